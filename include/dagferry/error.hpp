@@ -1,0 +1,47 @@
+// How dagferry reports failure: by value, with a code for programs and a sentence for people.
+#pragma once
+
+#include <cstdint>
+#include <expected>
+#include <string>
+#include <string_view>
+
+namespace dagferry {
+
+// Later releases may add codes, so give every switch a default.
+enum class ErrorCode : std::uint8_t {
+  invalid_argument,  // A CID, address, selector or option is mistyped or contradicts another.
+  unsupported,       // Valid, but it needs a hash, codec or protocol that dagferry lacks.
+  corrupt,           // Bytes that do not parse, or do not match their hash.
+  not_found,         // No such root, path or file.
+  exists,            // The destination is in the way.
+  unsafe_name,       // A name in the DAG could lead outside the destination.
+  source_changed,    // A file changed after it was added or shared.
+  disk_full,         // No space, quota or file size left.
+  io,                // Any other failure of the operating system.
+  repo_in_use,       // Another process owns the repo.
+  limit,             // A stated limit on size, nesting or work was passed.
+  unreachable,       // No connection could be made.
+  wrong_peer,        // The address is answered by a peer with another ID.
+  disconnected,      // The connection was lost.
+  timeout,           // The peer is connected but made no progress by the deadline.
+  rejected,          // The peer refused the request.
+  busy,              // The peer has too many requests.
+  peer_failed,       // The peer gave up on the request.
+  protocol,          // The peer broke the protocol.
+  interrupted,       // Stopped by the caller.
+};
+
+// The enumerator's name, as it appears in JSON output.
+std::string_view to_string(ErrorCode code);
+
+struct Error {
+  ErrorCode code;
+  // One line that names the cause. Names and text from peers are escaped, so it is safe to print.
+  std::string message;
+};
+
+template <typename T>
+using Result = std::expected<T, Error>;
+
+}  // namespace dagferry

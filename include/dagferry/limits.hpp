@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace dagferry {
+
+// What peers may ask of a node. A peer with nothing may always have one request running and one
+// block queued, so that others who are stuck cannot shut it out.
+struct Limits {
+  // Bytes loaded ahead and not yet sent. Peers that are sending share the total equally.
+  std::size_t send_budget_per_peer = std::size_t{16} << 20U;
+  std::size_t send_budget = std::size_t{256} << 20U;
+
+  // Further requests wait.
+  std::size_t running_per_peer = 32;
+  std::size_t running = 1024;
+  // Requests that are not running, paused ones included. Further ones are answered with "busy".
+  std::size_t waiting_per_peer = 1024;
+  std::size_t waiting = 16384;
+  // Requests that a peer has paused. Further ones are dropped, and resume by their path.
+  std::size_t paused_per_peer = 256;
+
+  // A request is dropped when it has been paused, or has waited for the policy, for this long.
+  std::chrono::milliseconds pause_timeout = std::chrono::hours(1);
+  // A peer's requests are dropped when it has taken none of our data for this long.
+  std::chrono::milliseconds send_timeout = std::chrono::minutes(10);
+};
+
+}  // namespace dagferry

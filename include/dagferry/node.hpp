@@ -1,0 +1,157 @@
+// The library's entry point. Everything else in this folder is reached from here.
+#pragma once
+
+#include "dagferry/events.hpp"
+#include "dagferry/limits.hpp"
+#include "dagferry/policy.hpp"
+#include "dagferry/transfer.hpp"
+
+namespace dagferry {
+
+// The profiles of IPIP-499. The same input gets the same CID as in Kubo.
+enum class Profile : std::uint8_t { unixfs_v1_2025, unixfs_v0_2015 };
+
+struct ImportOptions {
+  Profile profile = Profile::unixfs_v1_2025;
+  // Copies the data into the repo. Otherwise the repo refers to it where it is.
+  bool copy = false;
+  // Records modes and mtimes, which changes the CIDs.
+  bool preserve = false;
+  // Treats a CAR as a plain file, and not as the DAG inside it.
+  bool as_file = false;
+};
+
+struct AddRequest {
+  // A file, a folder or a CAR.
+  std::filesystem::path path;
+  // If not negative, this is read to its end instead. It is not closed.
+  int descriptor = -1;
+  ImportOptions options;
+};
+
+struct Root {
+  enum class Origin : std::uint8_t { added, served, fetched };
+
+  Cid cid;
+  // What it was read from or written to. Empty for a stream.
+  std::filesystem::path path;
+  Origin origin = Origin::added;
+  // False for a CAR that lacks blocks. Unknown for what was fetched.
+  std::optional<bool> complete;
+  // Of its blocks, with a repeated subtree counted at each place. Unknown for what was fetched.
+  std::optional<std::uint64_t> bytes;
+};
+
+struct Added {
+  // One, but any number for a CAR.
+  std::vector<Root> roots;
+  Missing missing;
+};
+
+struct Entry {
+  enum class Type : std::uint8_t { file, folder, symlink, other, missing };
+
+  // Raw bytes, which need escaping for display.
+  std::string name;
+  Cid cid;
+  Type type = Type::other;
+  // Of a file.
+  std::optional<std::uint64_t> size;
+};
+
+struct ServeOptions {
+  // Only these are served. With none, every root that is or gets added to the repo is.
+  std::vector<AddRequest> sources;
+  // Multiaddrs. With none: every interface, on a port that the repo remembers.
+  std::vector<std::string> listen;
+  // Hears of trouble with the sources while they are served, on a worker thread. Safe to print.
+  std::function<void(std::string_view)> on_notice;
+};
+
+namespace detail {
+class Core;
+struct ServingState;
+}  // namespace detail
+
+// What one call of Node::serve() offers, until this is destroyed. It must not outlive its Node.
+class Serving {
+ public:
+  explicit Serving(std::shared_ptr<const detail::ServingState> state) : state_(std::move(state)) {}
+
+  [[nodiscard]] const std::vector<Root>& roots() const;
+  // To give to peers, ending in /p2p/PEER_ID. The likeliest to be reachable are first.
+  [[nodiscard]] const std::vector<std::string>& addresses() const;
+  // As bound, with the real ports.
+  [[nodiscard]] const std::vector<std::string>& listening() const;
+
+ private:
+  std::shared_ptr<const detail::ServingState> state_;
+};
+
+struct PeerInfo {
+  std::string peer;
+  // Both are the peer's own words, escaped.
+  std::string agent;
+  std::vector<std::string> protocols;
+  std::chrono::microseconds round_trip{};
+};
+
+struct NodeOptions {
+  Limits limits;
+  std::shared_ptr<Policy> policy;
+};
+
+// One repo, its identity and its connections. Every function is safe to call from several threads
+// at once. Failures are returned, not thrown.
+class Node {
+ public:
+  // Makes the repo on first use. Fails with `repo_in_use` if another Node has it, in any process.
+  static Result<Node> open(const std::filesystem::path& repo, NodeOptions options = {});
+
+  Node(Node&& other) noexcept;
+  Node& operator=(Node&& other) noexcept;
+  // Interrupts fetches, and waits until they have saved. No call may be under way.
+  ~Node();
+
+  // An Ed25519 key is made on first use.
+  Result<std::string> peer_id();
+  // Takes a libp2p private key in its protobuf form, raw or in base64. Fails with `exists` if the
+  // repo has another and `replace` is false, and with `repo_in_use` once the node has used its own.
+  Result<void> import_identity(std::span<const std::uint8_t> key, bool replace);
+
+  // Blocks while it hashes. An unchanged file is not read again.
+  Result<Added> add(const AddRequest& request, const Watch& watch = {});
+  Result<std::vector<Root>> roots();
+  // A folder's entries, a file itself, or another block's links. Only the repo is read.
+  Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
+
+  // Blocks while it hashes the sources. Several calls add up; they must agree on `listen`, or
+  // leave it empty.
+  Result<Serving> serve(const ServeOptions& options, const Watch& watch = {});
+
+  // Fetches, and blocks until that has ended. The disk work runs on the caller's thread.
+  Outcome get(const GetRequest& request, const Watch& watch = {});
+  // The same, in the background. It fails here only if the request is invalid.
+  Result<Transfer> start(const GetRequest& request);
+  // Connects to a peer, asks who it is, and pings it.
+  Result<PeerInfo> probe(std::string_view address, const Watch& watch = {});
+
+  // Both return at once, and ignore a request that has ended.
+  // Answers a request that Policy::on_request() left open.
+  void decide(RequestId id, Admission admission);
+  // Pauses, resumes, ends or updates a request in either direction.
+  void steer(RequestId id, Verdict verdict);
+
+  Result<Subscription> subscribe(const EventFilter& filter = {});
+
+ private:
+  friend class Diagnostics;
+  explicit Node(std::unique_ptr<detail::Core> core);
+
+  std::unique_ptr<detail::Core> core_;
+};
+
+// "MAJOR.MINOR.PATCH"
+std::string_view version();
+
+}  // namespace dagferry

@@ -1,0 +1,83 @@
+// How long work reports on itself, as it goes and at its end.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "dagferry/cid.hpp"
+
+namespace dagferry {
+
+// Later releases may add phases.
+enum class Phase : std::uint8_t {
+  hashing,   // Reading files or a CAR into the repo.
+  checking,  // Going through what is already here.
+  connecting,
+  queued,  // The request is out, and no block has come yet.
+  transferring,
+  paused,  // By either side.
+};
+
+std::string_view to_string(Phase phase);
+
+struct Progress {
+  Phase phase = Phase::checking;
+  // Each CID counts once, and identity CIDs not at all.
+  std::uint64_t blocks = 0;
+  // A repeated subtree counts at every place where it occurs. Never goes down, and counts nothing
+  // twice after a restart.
+  std::uint64_t bytes = 0;
+  // Absent while unknown, or if the DAG's own claim proves wrong. Equal to `bytes` on completion.
+  std::optional<std::uint64_t> total_bytes;
+  // How far the check of a continued transfer's earlier output has got, out of `bytes`.
+  std::optional<std::uint64_t> checked_bytes;
+  // GraphSync messages in this run, both ways.
+  std::uint64_t wire_bytes = 0;
+};
+
+struct MissingLink {
+  Cid cid;
+  // Entry names and map keys from the root. Raw bytes, which need escaping for display.
+  std::string path;
+  // Why, if known. Safe to print.
+  std::string reason;
+};
+
+// Links whose blocks could not be had, each CID once.
+struct Missing {
+  // The first 1,000.
+  std::vector<MissingLink> links;
+  std::uint64_t count = 0;
+};
+
+struct Outcome {
+  enum class Status : std::uint8_t {
+    completed,    // Everything asked for is there and verified.
+    partial,      // All that the source had is there; `missing` names the rest.
+    failed,       // `error` names the cause.
+    interrupted,  // Stopped by the caller.
+  };
+
+  // In every case what was verified is kept, and the same request continues from there.
+  Status status = Status::failed;
+  Progress progress;
+  Missing missing;
+  // Set if failed or interrupted.
+  std::optional<Error> error;
+};
+
+std::string_view to_string(Outcome::Status status);
+
+// Lets the caller of a blocking function watch and stop it. Callbacks run on the caller's thread,
+// and must not throw.
+struct Watch {
+  std::function<void(const Progress&)> on_progress;
+  // Something that a user should know, such as a file that was left out. Safe to print.
+  std::function<void(std::string_view)> on_notice;
+  std::stop_token stop;
+};
+
+}  // namespace dagferry

@@ -1,0 +1,52 @@
+// The terms in which policies, events and diagnostics speak of GraphSync requests.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dagferry/cid.hpp"
+
+namespace dagferry {
+
+// Unique within one Node, across both directions. An outgoing request keeps its ID when it is sent
+// again, although the ID on the wire changes.
+using RequestId = std::uint64_t;
+
+enum class Direction : std::uint8_t {
+  incoming,  // The peer asked, and we send blocks.
+  outgoing,  // We asked.
+};
+
+// One IPLD value, encoded as DAG-CBOR.
+using DagCbor = std::vector<std::uint8_t>;
+Result<DagCbor> from_dag_json(std::string_view json);
+Result<std::string> to_dag_json(std::span<const std::uint8_t> dag_cbor);
+
+// GraphSync extensions by name. Names that start with "dagferry/" belong to the library.
+using Extensions = std::map<std::string, DagCbor, std::less<>>;
+
+struct RequestInfo {
+  RequestId id = 0;
+  // The peer's ID.
+  std::string peer;
+  Cid root;
+  DagCbor selector;
+  // Higher goes first among one peer's requests.
+  std::int32_t priority = 0;
+  Extensions extensions;
+};
+
+struct BlockInfo {
+  Cid cid;
+  // The load's place in the walk, from 1, as go-graphsync counts it.
+  std::uint64_t index = 0;
+  std::uint64_t size = 0;
+  // The block's size if its bytes travel, else 0.
+  std::uint64_t wire_bytes = 0;
+};
+
+}  // namespace dagferry

@@ -1,0 +1,112 @@
+// What to fetch, from where and into what, and a handle on the fetch while it runs.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+
+#include "dagferry/block_store.hpp"
+#include "dagferry/progress.hpp"
+#include "dagferry/request.hpp"
+
+namespace dagferry {
+
+// A root, and a path of entry names or map keys under it.
+struct Target {
+  Cid root;
+  std::vector<std::string> path;
+
+  // Reads "CID/a/b", "/ipfs/CID/a/b" or "ipfs://CID/a/b". Only the last is percent-decoded.
+  static Result<Target> parse(std::string_view text);
+};
+
+// How much of what the path leads to is wanted. The blocks on the path always come too.
+enum class Scope : std::uint8_t {
+  all,     // Everything under it.
+  entity,  // A whole file, or a folder's listing without its entries.
+  block,   // One block.
+};
+
+// Both ends are included. A negative position counts from the end: -1 is the last byte.
+struct ByteRange {
+  std::int64_t from = 0;
+  std::int64_t to = -1;
+};
+
+// The place in the walk at which to begin. What comes before it is left out, but for the blocks
+// on the way.
+struct StartPoint {
+  // From the root, so it includes the target's path. Segments are joined by '/'.
+  std::string path;
+  // In the file that the path leads to. The walk begins with the chunk that holds this byte.
+  std::uint64_t offset = 0;
+};
+
+struct Destination {
+  enum class Kind : std::uint8_t {
+    files,   // A file or a folder, at `path`.
+    car,     // A CARv1 at `path`: in walk order, each CID once, without identity blocks.
+    blocks,  // Only the blocks: into `store` if it is set, else into the repo.
+  };
+
+  Kind kind = Kind::blocks;
+  std::filesystem::path path;
+  // If not negative, a file's bytes or a CAR are streamed here instead. It is not closed. Ignore
+  // SIGPIPE, or a reader that goes away ends the process.
+  int descriptor = -1;
+  std::shared_ptr<BlockStore> store;
+  // Replaces files that are in the way. Other files in a folder are left alone.
+  bool overwrite = false;
+};
+
+struct GetRequest {
+  Target target;
+  // Multiaddrs that end in /p2p/PEER_ID. The first to connect is used, with a head start for the
+  // earlier ones. With none, or with this node's own ID, only the repo is read.
+  std::vector<std::string> sources;
+  Destination destination;
+
+  Scope scope = Scope::all;
+  // Of a file.
+  std::optional<ByteRange> bytes;
+  // A selector in DAG-JSON, applied at the target, in place of a scope and a range.
+  std::string selector;
+  // Not for files.
+  std::optional<StartPoint> start;
+
+  std::int32_t priority = 0;
+  // Sent with each GraphSync request that the fetch makes.
+  Extensions extensions;
+  // How long the peer may bring nothing new while we wait for it.
+  std::chrono::milliseconds idle_timeout = std::chrono::hours(1);
+};
+
+namespace detail {
+class TransferState;
+}
+
+// A fetch that runs in the background. Copies refer to the same fetch, which goes on if they are
+// all destroyed. Safe to use from any thread, also after its Node is gone.
+class Transfer {
+ public:
+  explicit Transfer(std::shared_ptr<detail::TransferState> state) : state_(std::move(state)) {}
+
+  [[nodiscard]] RequestId id() const;
+  [[nodiscard]] Progress progress() const;
+
+  // Blocks until nothing more can arrive and all that did is saved, or until the fetch ends. If the
+  // peer does not answer within `timeout`, its request is cancelled and the error is `timeout`; the
+  // fetch is paused all the same. From a Policy, return a Verdict instead.
+  [[nodiscard]] Result<void> pause(
+      std::chrono::milliseconds timeout = std::chrono::seconds(10)) const;
+  void resume() const;
+  // It ends as interrupted.
+  void cancel() const;
+  // Blocks until it has ended.
+  [[nodiscard]] Outcome wait() const;
+
+ private:
+  std::shared_ptr<detail::TransferState> state_;
+};
+
+}  // namespace dagferry

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "base/time.hpp"
+
+namespace dagferry {
+
+// Work that a state machine cannot do on its own thread, because it hashes or touches the disk.
+struct Job {
+  // Runs on any thread, and touches only what the job owns.
+  std::move_only_function<void()> work;
+  // Runs afterwards on the thread that owns the state machine.
+  std::move_only_function<void(Instant now)> done;
+};
+
+// Takes jobs. It must not run them before it returns.
+using JobQueue = std::function<void(Job)>;
+
+}  // namespace dagferry

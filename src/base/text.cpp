@@ -1,0 +1,102 @@
+#include "base/text.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <bit>
+#include <optional>
+
+namespace dagferry {
+namespace {
+
+struct CodePoint {
+  std::uint32_t value;
+  std::size_t length;
+};
+
+std::optional<CodePoint> first_code_point(ByteView text) {
+  const auto length = static_cast<std::size_t>(std::countl_one(text[0]));
+  if (length == 0) return CodePoint{text[0], 1};
+  if (length == 1 || length > 4 || length > text.size()) return std::nullopt;
+
+  std::uint32_t value = text[0] & (0x7FU >> length);
+  for (const std::uint8_t byte : text.subspan(1, length - 1)) {
+    if ((byte & 0xC0U) != 0x80) return std::nullopt;
+    value = value << 6U | (byte & 0x3FU);
+  }
+  constexpr std::array<std::uint32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = value >= 0xD800 && value <= 0xDFFF;
+  if (value < smallest.at(length) || value > 0x10FFFF || surrogate) return std::nullopt;
+  return CodePoint{value, length};
+}
+
+bool is_control(std::uint32_t value) {
+  const bool reorders_text =
+      (value >= 0x202A && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069);
+  return value < 0x20 || (value >= 0x7F && value < 0xA0) || reorders_text;
+}
+
+}  // namespace
+
+std::string escape(std::string_view text) {
+  std::string out;
+  for (ByteView rest = as_bytes(text); !rest.empty();) {
+    const auto point = first_code_point(rest);
+    const ByteView bytes = take(rest, point ? point->length : 1);
+    if (bytes[0] == '\\') {
+      out += "\\\\";
+    } else if (bytes[0] == '\n') {
+      out += "\\n";
+    } else if (point && !is_control(point->value)) {
+      out += as_text(bytes);
+    } else {
+      for (const std::uint8_t byte : bytes) out += fmt::format("\\x{:02x}", byte);
+    }
+  }
+  return out;
+}
+
+std::string quote(std::string_view text) { return fmt::format("'{}'", escape(text)); }
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+bool is_utf8(std::string_view text) {
+  for (ByteView rest = as_bytes(text); !rest.empty();) {
+    const auto point = first_code_point(rest);
+    if (!point) return false;
+    take(rest, point->length);
+  }
+  return true;
+}
+
+std::string to_hex(ByteView bytes) {
+  std::string out;
+  for (const std::uint8_t byte : bytes) out += fmt::format("{:02x}", byte);
+  return out;
+}
+
+std::string format_size(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  const auto power = static_cast<std::size_t>(std::bit_width(bytes) - 1) / 10;
+  const double scaled = static_cast<double>(bytes) / static_cast<double>(1ULL << (10 * power));
+  return fmt::format("{:.1f} {}iB", scaled, std::string_view("KMGTPE").at(power - 1));
+}
+
+std::string format_duration(Duration duration) {
+  const auto millis = std::chrono::duration_cast<std::chrono::milliseconds>(duration).count();
+  if (millis < 1000) return fmt::format("{} ms", millis);
+  const auto seconds = (millis + 500) / 1000;
+  if (seconds < 60) return fmt::format("{} s", seconds);
+
+  const bool hours = seconds >= 3600;
+  const auto small = hours ? seconds / 60 : seconds;
+  std::string out = fmt::format("{} {}", small / 60, hours ? "h" : "min");
+  if (small % 60 != 0) out += fmt::format(" {} {}", small % 60, hours ? "min" : "s");
+  return out;
+}
+
+}  // namespace dagferry

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+
+#include "ipld/cid.hpp"
+
+namespace dagferry::ipld {
+
+std::array<std::uint8_t, 32> sha256(ByteView data);
+
+// Fails with `unsupported` unless we can check a block against this CID.
+Result<void> check_hash_supported(const Cid& cid);
+
+// Bytes and the CID that they hash to. There is no way to make one without hashing.
+class Block {
+ public:
+  static Result<Block> hash(const Prefix& prefix, SharedBytes data);
+  static Result<Block> verify(const Cid& cid, SharedBytes data);
+  // The block that an identity CID holds within itself.
+  static Result<Block> inlined(const Cid& cid);
+
+  [[nodiscard]] const Cid& cid() const { return cid_; }
+  [[nodiscard]] const SharedBytes& data() const { return data_; }
+
+ private:
+  Block(Cid cid, SharedBytes data) : cid_(std::move(cid)), data_(std::move(data)) {}
+
+  Cid cid_;
+  SharedBytes data_;
+};
+
+}  // namespace dagferry::ipld

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ipld/seen.hpp"
+
+namespace dagferry::ipld {
+
+// A walk's position, just before one load. It means nothing without the same root and selector.
+struct Cursor {
+  // For each block from the root down, which of the links that the walk takes from it leads on.
+  std::vector<std::uint32_t> turns;
+  // Instead of a long path: all the links that are left, each wanted with its whole DAG.
+  std::vector<Cid> links;
+  // What the walk had covered.
+  Extent covered;
+
+  [[nodiscard]] Bytes encode() const;
+  static Result<Cursor> decode(ByteView bytes);
+  bool operator==(const Cursor&) const = default;
+};
+
+}  // namespace dagferry::ipld

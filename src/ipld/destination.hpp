@@ -1,0 +1,69 @@
+// Where a transfer's blocks end up. Each object serves one transfer, on one thread at a time, and
+// may block.
+#pragma once
+
+#include "ipld/block_source.hpp"
+
+namespace dagferry::ipld {
+
+// One load of a walk, as its sink sees it.
+struct Visit {
+  const Step* step;
+  Found found;
+  // Set if the block has just arrived. The sink must then place it, or keep it in the store.
+  const Block* fresh = nullptr;
+  // The output does not have this CID yet.
+  bool first = false;
+};
+
+// Turns one walk into output. Walking over output that already exists completes it.
+class WalkSink {
+ public:
+  virtual ~WalkSink() = default;
+
+  // Whether a repeated subtree is to be walked again.
+  [[nodiscard]] virtual bool wants_repeats() const { return false; }
+  // Whether a walk can only be taken up again with all the blocks above its position.
+  [[nodiscard]] virtual bool needs_ancestors() const { return false; }
+  // Whether the part of the output that lies before a restored cursor has this block.
+  virtual Result<bool> wrote_earlier(const Cid& /*cid*/) { return false; }
+  virtual Result<void> on_block(const Visit& visit) = 0;
+  virtual Result<void> on_gap(const Step& /*step*/) { return {}; }
+  // The subtrees of all blocks at `depth` or deeper have ended.
+  virtual Result<void> on_leave(std::size_t /*depth*/) { return {}; }
+  // The transfer's last walk has ended, with or without gaps.
+  virtual Result<void> finish() { return {}; }
+};
+
+// What an earlier run of the same transfer left behind.
+struct Earlier {
+  // As given to Destination::save(). Empty if the walk has to start at the root.
+  Bytes checkpoint;
+  // The output before the checkpoint is known to be as it was written.
+  bool intact = false;
+  // It reached the end of the walk, so whatever is absent now is a hole.
+  bool walked_to_end = false;
+};
+
+class Destination {
+ public:
+  virtual ~Destination() = default;
+
+  // Comes first. Fails if something else is in the destination's place.
+  virtual Result<Earlier> open() = 0;
+  virtual BlockKeeper& store() = 0;
+  // An empty set that never forgets.
+  virtual std::unique_ptr<SeenSet> make_set() = 0;
+  // The sink for a walk from the root or from the checkpoint. It replaces any earlier one, and may
+  // use `seen` until then.
+  virtual Result<WalkSink*> begin_walk(bool from_checkpoint, SeenSet& seen) = 0;
+
+  // Enough was written since the last save() to be worth one.
+  [[nodiscard]] virtual bool save_is_due() const = 0;
+  // Makes the blocks durable, and then the checkpoint.
+  virtual Result<void> save(ByteView checkpoint) = 0;
+  // Comes last, however the transfer ended. Saves what it can.
+  virtual Result<void> close(ByteView checkpoint, bool walked_to_end) = 0;
+};
+
+}  // namespace dagferry::ipld

@@ -1,0 +1,162 @@
+#include "ipld/expansion.hpp"
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "ipld/cbor.hpp"
+#include "ipld/codecs.hpp"
+#include "ipld/select.hpp"
+
+namespace dagferry::ipld {
+namespace {
+
+// Links/i/Hash
+constexpr std::uint16_t dag_pb_link_segments = 3;
+
+Edge edge_at(Path path, Cid link, SelectorPtr selector) {
+  return {.cid = std::move(link),
+          .selector = std::move(selector),
+          .label = format_path(path),
+          .segments = static_cast<std::uint16_t>(path.size())};
+}
+
+class EdgeCollector final : public SelectionVisitor {
+ public:
+  // `index_segment` is the segment of a link's path that gives its place in a DAG-PB node.
+  EdgeCollector(const Views& views, std::size_t index_segment)
+      : views_(&views), index_segment_(index_segment) {}
+
+  Result<Expansion> collect(const Value& root, const SelectorPtr& selector, bool view_opened) {
+    TRY(select(root, selector, view_opened, *this));
+    return std::move(expansion_);
+  }
+
+  void on_node(Path path, const Value& /*node*/, std::optional<Match> /*match*/) override {
+    expansion_.reach = std::max(expansion_.reach, path.size());
+  }
+
+  Result<void> on_link(Path path, const Cid& link, SelectorPtr selector) override {
+    // A union can name one link many times over.
+    if (expansion_.edges.size() >= limits::value_items) {
+      return fail(ErrorCode::limit, "the selector follows too many links in one block");
+    }
+    Edge& edge = expansion_.edges.emplace_back(edge_at(path, link, std::move(selector)));
+    if (index_segment_ < path.size()) {
+      edge.link_index = static_cast<std::uint32_t>(path[index_segment_].position);
+    }
+    return {};
+  }
+
+  Result<void> check_view(std::string_view name) override {
+    if (views_->has(name)) return {};
+    return fail(ErrorCode::unsupported, "the selector asks for the unknown view {}",
+                quote(name.substr(0, 64)));
+  }
+
+ private:
+  const Views* views_;
+  std::size_t index_segment_;
+  Expansion expansion_;
+};
+
+// Lists every link of a DAG-CBOR block without building its tree.
+class LinkScanner {
+ public:
+  LinkScanner(ByteView block, const SelectorPtr& selector) : reader_(block), selector_(&selector) {}
+
+  // Returns nothing for a block with unsorted keys: only a full decode can rule out repeats there.
+  Result<std::optional<Expansion>> scan() && {
+    if (!TRY(scan_value())) return std::nullopt;
+    TRY(reader_.finish());
+    return std::move(expansion_);
+  }
+
+ private:
+  Result<bool> scan_value() {
+    const cbor::Item item = TRY(reader_.next());
+    if (item.kind == cbor::Kind::link) {
+      Cid link = TRY(Cid::from_bytes(item.payload));
+      // A block that is nothing but a link has no children.
+      if (!path_.empty()) expansion_.edges.push_back(edge_at(path_, std::move(link), *selector_));
+    }
+    if (item.kind != cbor::Kind::list && item.kind != cbor::Kind::map) return true;
+    if (path_.size() >= limits::value_nesting) return false;
+
+    path_.push_back({.in_list = item.kind == cbor::Kind::list});
+    for (std::size_t at = 0; at < item.number; ++at) {
+      path_.back().position = at;
+      if (item.kind == cbor::Kind::map) {
+        const std::string_view key = TRY(reader_.text());
+        if (at > 0 && !cbor::key_less(path_.back().key, key)) return false;
+        path_.back().key = key;
+      }
+      if (!TRY(scan_value())) return false;
+    }
+    path_.pop_back();
+    return true;
+  }
+
+  cbor::Reader reader_;
+  const SelectorPtr* selector_;
+  std::vector<Segment> path_;
+  Expansion expansion_;
+};
+
+Result<Expansion> expand_dag_pb(ByteView block, const SelectorPtr& selector, const Views& views) {
+  const dag_pb::Node node = TRY(dag_pb::decode(block));
+  EdgeCollector collector(views, 1);
+  if (const auto* view = selector->as<Selector::InterpretAs>()) {
+    TRY(collector.check_view(view->view));
+    return views.open(view->view, node, view->next);
+  }
+  Expansion expansion;
+  if (selector->is_whole_dag()) {
+    expansion.edges.reserve(node.links.size());
+    for (std::uint32_t at = 0; at < node.links.size(); ++at) {
+      expansion.edges.push_back({.cid = node.links[at].cid,
+                                 .selector = selector,
+                                 .link_index = at,
+                                 .segments = dag_pb_link_segments});
+    }
+  } else {
+    expansion = TRY(collector.collect(dag_pb::to_value(node), selector, false));
+  }
+  const std::size_t prefix = expansion.edges.empty() ? 0 : views.name_prefix_size(node);
+  for (Edge& edge : expansion.edges) {
+    const std::string_view name = node.links[edge.link_index].name.value_or("");
+    const Segment segment{name.substr(std::min(prefix, name.size()))};
+    edge.label = format_path({&segment, 1});
+  }
+  return expansion;
+}
+
+}  // namespace
+
+bool needs_block(const Edge& edge) {
+  if (is_leaf_codec(edge.cid.codec())) return false;
+  return edge.task || edge.selector->as<Selector::Matcher>() == nullptr;
+}
+
+Result<Expansion> expand(const Edge& edge, ByteView block, const Views& views) {
+  if (!needs_block(edge)) return Expansion{};
+  if (edge.task) return edge.task->expand(edge.cid, block);
+
+  const std::uint64_t code = edge.cid.codec();
+  if (code == codec::dag_pb) return expand_dag_pb(block, edge.selector, views);
+  if (code == codec::dag_cbor && edge.selector->is_whole_dag()) {
+    if (auto scanned = TRY(LinkScanner(block, edge.selector).scan())) return *std::move(scanned);
+  }
+  const Value root = TRY(decode(code, block));
+  return EdgeCollector(views, SIZE_MAX).collect(root, edge.selector, false);
+}
+
+Result<Expansion> expand_named_links(const dag_pb::Node& node, const SelectorPtr& selector,
+                                     const Views& views) {
+  Map entries;
+  entries.reserve(node.links.size());
+  for (const dag_pb::Link& link : node.links) {
+    entries.push_back({std::string(link.name.value_or("")), Value(link.cid)});
+  }
+  return EdgeCollector(views, 0).collect(Value(std::move(entries)), selector, true);
+}
+
+}  // namespace dagferry::ipld

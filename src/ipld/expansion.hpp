@@ -1,0 +1,64 @@
+// What a walk does with one block: a pure function from the block to the links that come next.
+#pragma once
+
+#include "ipld/dag_pb.hpp"
+#include "ipld/selector.hpp"
+
+namespace dagferry::ipld {
+
+class ViewTask;
+
+// What Go does when a link's block is missing.
+enum class OnGap : std::uint8_t { skip_link, end_file_read, fail_walk };
+
+// A link that the walk will load, and what it will do with the block.
+struct Edge {
+  Cid cid;
+  // Exactly one of these is set.
+  SelectorPtr selector;
+  std::shared_ptr<const ViewTask> task;
+  // For people: the entry's name, or the path within the parent block. Empty within a file.
+  std::string label;
+  // The link's place among the links of a DAG-PB parent.
+  std::uint32_t link_index = 0;
+  // Data-model path segments from the parent's root to this block's.
+  std::uint16_t segments = 0;
+  OnGap on_gap = OnGap::skip_link;
+  // Go has this block in a view's cache, so it is not reported again unless it is missing.
+  bool cached = false;
+};
+
+struct Expansion {
+  std::vector<Edge> edges;
+  // The longest path, in segments, to a node that the selector visited within the block.
+  std::size_t reach = 0;
+};
+
+// The work on a block that lies inside a view, such as a file's chunk or a directory's shard.
+class ViewTask {
+ public:
+  virtual ~ViewTask() = default;
+  [[nodiscard]] virtual Result<Expansion> expand(const Cid& cid, ByteView block) const = 0;
+};
+
+// The views that interpret-as clauses may name. Views apply to DAG-PB blocks only.
+class Views {
+ public:
+  virtual ~Views() = default;
+  [[nodiscard]] virtual bool has(std::string_view name) const = 0;
+  [[nodiscard]] virtual Result<Expansion> open(std::string_view name, const dag_pb::Node& node,
+                                               const SelectorPtr& selector) const = 0;
+  // The number of characters at the front of each link's name that are not part of its label.
+  [[nodiscard]] virtual std::size_t name_prefix_size(const dag_pb::Node& node) const = 0;
+};
+
+// False if the block's content cannot affect the walk, so that it need not be read.
+bool needs_block(const Edge& edge);
+
+Result<Expansion> expand(const Edge& edge, ByteView block, const Views& views);
+
+// For views: applies `selector` to the node seen as a map from link names to links.
+Result<Expansion> expand_named_links(const dag_pb::Node& node, const SelectorPtr& selector,
+                                     const Views& views);
+
+}  // namespace dagferry::ipld
