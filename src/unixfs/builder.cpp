@@ -1,0 +1,167 @@
+#include "unixfs/builder.hpp"
+
+#include <deque>
+
+#include "base/text.hpp"
+#include "unixfs/shard.hpp"
+
+namespace dagferry::unixfs {
+namespace {
+
+using ipld::dag_pb::Link;
+
+constexpr std::size_t directory_bytes_max = 256 << 10;
+constexpr unsigned shard_width = 8;
+constexpr std::size_t shard_fanout = 1U << shard_width;
+
+Bytes encode_node(std::vector<Link> links, const Data& data) {
+  const Bytes encoded = encode(data);
+  return ipld::dag_pb::encode({std::move(links), encoded});
+}
+
+Result<Built> build_node(const Profile& profile, std::vector<Link> links, const Data& data,
+                         const BlockConsumer& consume) {
+  std::uint64_t below = 0;
+  for (const Link& link : links) below += link.total_size.value_or(0);
+  const ipld::Prefix prefix{.version = profile.cid_version, .codec = ipld::codec::dag_pb};
+  const auto block =
+      TRY(ipld::Block::hash(prefix, SharedBytes(encode_node(std::move(links), data))));
+  TRY(consume(block, std::nullopt));
+  return Built{block.cid(), below + block.data().size()};
+}
+
+Link link_to(const Built& target, std::string_view name) {
+  return {target.cid, name, target.total_size};
+}
+
+struct HashedEntry {
+  std::uint64_t hash;
+  const Entry* entry;
+};
+
+// `entries` are sorted by hash, and agree in its first `used_bits`.
+Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> entries,
+                          unsigned used_bits, const Attributes& attributes,
+                          const BlockConsumer& consume) {
+  const auto slot_of = [&](const HashedEntry& one) {
+    return hash_slot(one.hash, used_bits, shard_width);
+  };
+  std::deque<std::string> names;
+  std::vector<Link> links;
+  std::array<std::uint8_t, shard_fanout / 8> occupied{};
+  while (!entries.empty()) {
+    const auto slot = slot_of(entries.front());
+    if (!slot) {
+      return fail(ErrorCode::limit, "{} has the same hash as another name in its folder",
+                  quote(entries.front().entry->name));
+    }
+    const std::span<const HashedEntry> together(
+        entries.begin(), std::ranges::upper_bound(entries, slot, {}, slot_of));
+    entries = entries.subspan(together.size());
+
+    occupied.at(occupied.size() - 1 - *slot / 8) |= static_cast<std::uint8_t>(1U << (*slot % 8));
+    std::string& name = names.emplace_back(fmt::format("{:02X}", *slot));
+    Built target = together.front().entry->target;
+    if (together.size() == 1) {
+      name += together.front().entry->name;
+    } else {
+      target = TRY(build_shard(profile, together, used_bits + shard_width, {}, consume));
+    }
+    links.push_back(link_to(target, name));
+  }
+  ByteView bit_field = occupied;
+  while (!bit_field.empty() && bit_field.front() == 0) take(bit_field, 1);
+  const Data data{.type = Type::shard,
+                  .content = bit_field,
+                  .hash_type = murmur3_code,
+                  .fanout = shard_fanout,
+                  .attributes = attributes};
+  return build_node(profile, std::move(links), data, consume);
+}
+
+}  // namespace
+
+Result<void> FileBuilder::add_chunk(SharedBytes chunk) {
+  if (last_chunk_) TRY(add_part(0, TRY(build_leaf(*last_chunk_, {}))));
+  last_chunk_ = std::move(chunk);
+  return {};
+}
+
+Result<Built> FileBuilder::finish() && {
+  const SharedBytes last = last_chunk_.value_or(SharedBytes());
+  // A raw leaf cannot carry attributes, so it gets a parent that does.
+  if (levels_.empty() && !(profile_.raw_leaves && attributes_.any())) {
+    return TRY(build_leaf(last, attributes_)).dag;
+  }
+  TRY(add_part(0, TRY(build_leaf(last, {}))));
+  for (std::size_t level = 0; level + 1 < levels_.size(); ++level) {
+    TRY(add_part(level + 1, TRY(build_parent(level, {}))));
+  }
+  return TRY(build_parent(levels_.size() - 1, attributes_)).dag;
+}
+
+Result<FileBuilder::Part> FileBuilder::build_leaf(const SharedBytes& chunk,
+                                                  const Attributes& attributes) {
+  const std::uint64_t offset = std::exchange(offset_, offset_ + chunk.size());
+  if (profile_.raw_leaves) {
+    const auto block = TRY(ipld::Block::hash({}, chunk));
+    TRY(consume_(block, offset));
+    return Part{{block.cid(), chunk.size()}, chunk.size()};
+  }
+  Data data{.type = Type::file, .file_size = chunk.size(), .attributes = attributes};
+  if (chunk.size() > 0) data.content = chunk.view();
+  return Part{TRY(build_node(profile_, {}, data, consume_)), chunk.size()};
+}
+
+Result<FileBuilder::Part> FileBuilder::build_parent(std::size_t level,
+                                                    const Attributes& attributes) {
+  Data data{.type = Type::file, .attributes = attributes};
+  std::vector<Link> links;
+  std::uint64_t file_bytes = 0;
+  for (const Part& part : std::exchange(levels_[level], {})) {
+    links.push_back(link_to(part.dag, ""));
+    data.block_sizes.push_back(part.file_bytes);
+    file_bytes += part.file_bytes;
+  }
+  data.file_size = file_bytes;
+  return Part{TRY(build_node(profile_, std::move(links), data, consume_)), file_bytes};
+}
+
+Result<void> FileBuilder::add_part(std::size_t level, Part part) {
+  if (level == levels_.size()) levels_.emplace_back();
+  if (levels_[level].size() == profile_.file_links_max) {
+    TRY(add_part(level + 1, TRY(build_parent(level, {}))));
+  }
+  levels_[level].push_back(std::move(part));
+  return {};
+}
+
+Result<Built> build_directory(const Profile& profile, std::vector<Entry> entries,
+                              const Attributes& attributes, const BlockConsumer& consume) {
+  std::ranges::sort(entries, {}, &Entry::name);
+  const Data data{.type = Type::directory, .attributes = attributes};
+  std::vector<Link> links;
+  std::size_t size = 0;
+  for (const Entry& entry : entries) {
+    links.push_back(link_to(entry.target, entry.name));
+    size += entry.name.size() + entry.target.cid.bytes().size();
+  }
+  if (profile.measures_directory_block && size <= directory_bytes_max) {
+    size = encode_node(links, data).size();
+  }
+  if (size <= directory_bytes_max) return build_node(profile, std::move(links), data, consume);
+
+  std::vector<HashedEntry> hashed;
+  hashed.reserve(entries.size());
+  for (const Entry& entry : entries) hashed.push_back({hash_name(entry.name), &entry});
+  std::ranges::sort(hashed, {}, &HashedEntry::hash);
+  return build_shard(profile, hashed, 0, attributes, consume);
+}
+
+Result<Built> build_symlink(const Profile& profile, std::string_view target,
+                            const Attributes& attributes, const BlockConsumer& consume) {
+  const Data data{.type = Type::symlink, .content = as_bytes(target), .attributes = attributes};
+  return build_node(profile, {}, data, consume);
+}
+
+}  // namespace dagferry::unixfs

@@ -1,0 +1,75 @@
+// Builds UnixFS DAGs block by block, to the profiles of IPIP-499.
+#pragma once
+
+#include <functional>
+
+#include "ipld/block.hpp"
+#include "unixfs/node.hpp"
+
+namespace dagferry::unixfs {
+
+struct Profile {
+  std::string_view name;
+  std::uint64_t cid_version;
+  std::size_t chunk_bytes;
+  std::size_t file_links_max;
+  bool raw_leaves;
+  // Whether a directory's size is that of its block, or of its names and CIDs alone.
+  bool measures_directory_block;
+};
+
+inline constexpr Profile profile_v1{"unixfs-v1-2025", 1, 1 << 20, 1024, true, true};
+inline constexpr Profile profile_v0{"unixfs-v0-2015", 0, 256 << 10, 174, false, false};
+
+// A finished DAG, as its parent's link describes it.
+struct Built {
+  Cid cid;
+  std::uint64_t total_size = 0;
+};
+
+struct Entry {
+  std::string name;
+  Built target;
+};
+
+// Takes each block, children first. `file_offset` is set if the block is that range of the file.
+using BlockConsumer =
+    std::function<Result<void>(const ipld::Block&, std::optional<std::uint64_t> file_offset)>;
+
+// The balanced layout. It holds one open node for each level.
+class FileBuilder {
+ public:
+  FileBuilder(const Profile& profile, Attributes attributes, BlockConsumer consume)
+      : profile_(profile), attributes_(attributes), consume_(std::move(consume)) {}
+
+  // Every chunk but the last must have the profile's size.
+  Result<void> add_chunk(SharedBytes chunk);
+  Result<Built> finish() &&;
+
+ private:
+  struct Part {
+    Built dag;
+    std::uint64_t file_bytes;
+  };
+
+  Result<Part> build_leaf(const SharedBytes& chunk, const Attributes& attributes);
+  Result<Part> build_parent(std::size_t level, const Attributes& attributes);
+  Result<void> add_part(std::size_t level, Part part);
+
+  Profile profile_;
+  Attributes attributes_;
+  BlockConsumer consume_;
+  // Held back, because a file's only chunk is also its root.
+  std::optional<SharedBytes> last_chunk_;
+  std::uint64_t offset_ = 0;
+  std::vector<std::vector<Part>> levels_;
+};
+
+// Shards the directory if it is larger than the profile allows.
+Result<Built> build_directory(const Profile& profile, std::vector<Entry> entries,
+                              const Attributes& attributes, const BlockConsumer& consume);
+
+Result<Built> build_symlink(const Profile& profile, std::string_view target,
+                            const Attributes& attributes, const BlockConsumer& consume);
+
+}  // namespace dagferry::unixfs
