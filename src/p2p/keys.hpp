@@ -1,0 +1,49 @@
+// libp2p identity keys of all four types, in their protobuf encoding.
+#pragma once
+
+#include <memory>
+
+#include "p2p/peer_id.hpp"
+
+struct evp_pkey_st;
+
+namespace dagferry::p2p {
+
+enum class KeyType : std::uint8_t { rsa, ed25519, secp256k1, ecdsa };
+
+class PublicKey {
+ public:
+  static Result<PublicKey> decode(ByteView encoded);
+
+  [[nodiscard]] Bytes encode() const;
+  [[nodiscard]] PeerId peer_id() const { return PeerId::of_key(encode()); }
+  [[nodiscard]] bool verify(ByteView message, ByteView signature) const;
+
+ private:
+  friend class PrivateKey;
+  PublicKey(KeyType type, std::shared_ptr<evp_pkey_st> key) : type_(type), key_(std::move(key)) {}
+
+  KeyType type_;
+  std::shared_ptr<evp_pkey_st> key_;
+};
+
+class PrivateKey {
+ public:
+  // Ed25519.
+  static PrivateKey generate();
+  static Result<PrivateKey> decode(ByteView encoded);
+
+  [[nodiscard]] const Bytes& encoded() const { return encoded_; }
+  [[nodiscard]] const PublicKey& public_key() const { return pair_; }
+  [[nodiscard]] Bytes sign(ByteView message) const;
+
+ private:
+  PrivateKey(PublicKey pair, Bytes encoded)
+      : pair_(std::move(pair)), encoded_(std::move(encoded)) {}
+
+  // Its OpenSSL key also has the private half.
+  PublicKey pair_;
+  Bytes encoded_;
+};
+
+}  // namespace dagferry::p2p

@@ -1,0 +1,170 @@
+#include "p2p/tls_channel.hpp"
+
+#include <openssl/ssl.h>
+
+#include <array>
+
+#include "p2p/tls_certificate.hpp"
+
+namespace dagferry::p2p {
+namespace {
+
+using openssl::require;
+
+constexpr std::size_t record_bytes_max = 16 << 10;
+// Each name follows its length. "libp2p" leaves the muxer to multistream-select.
+constexpr std::string_view offered_protocols = "\014/yamux/1.0.0\006libp2p";
+
+class TlsChannel final : public SecureChannel {
+ public:
+  TlsChannel(SSL_CTX* context, Side side, std::time_t calendar_time)
+      : ssl_(SSL_new(context)), calendar_time_(calendar_time) {
+    BIO* bio = BIO_new(bio_method());
+    require(ssl_ && bio != nullptr);
+    BIO_set_data(bio, this);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl_.get(), bio, bio);
+    if (side == Side::listener) {
+      SSL_set_accept_state(ssl_.get());
+    } else {
+      SSL_set_connect_state(ssl_.get());
+      SSL_do_handshake(ssl_.get());
+    }
+  }
+
+  // OpenSSL holds our address.
+  TlsChannel(const TlsChannel&) = delete;
+  TlsChannel& operator=(const TlsChannel&) = delete;
+
+  Result<ByteView> open(ByteView& input) override {
+    input_ = input;
+    std::size_t size = 0;
+    const int status = SSL_read_ex(ssl_.get(), plaintext_.data(), plaintext_.size(), &size);
+    input = std::exchange(input_, {});
+    if (status != 1 && SSL_get_error(ssl_.get(), status) != SSL_ERROR_WANT_READ) {
+      return std::unexpected(last_error(status));
+    }
+    if (!secured_ && peer_ && SSL_is_init_finished(ssl_.get()) == 1) {
+      const unsigned char* protocol = nullptr;
+      unsigned length = 0;
+      SSL_get0_alpn_selected(ssl_.get(), &protocol, &length);
+      secured_ = {*peer_, as_text({protocol, length}) == yamux_protocol};
+    }
+    return ByteView(plaintext_).first(size);
+  }
+
+  void flush(Bytes& out) override { append(out, std::exchange(own_output_, {})); }
+
+  Result<void> seal(ByteView plaintext, Bytes& out) override {
+    output_ = &out;
+    std::size_t written = 0;
+    const int status = SSL_write_ex(ssl_.get(), plaintext.data(), plaintext.size(), &written);
+    output_ = &own_output_;
+    if (status != 1) return std::unexpected(last_error(status));
+    return {};
+  }
+
+  [[nodiscard]] std::size_t record_bytes() const override { return record_bytes_max; }
+  [[nodiscard]] const Secured* secured() const override { return secured_ ? &*secured_ : nullptr; }
+
+  // Stands in for chain verification: libp2p has no authorities.
+  static int verify_peer(X509_STORE_CTX* store, void* /*unused*/) {
+    const auto* ssl =
+        static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    TlsChannel& channel = of(SSL_get_rbio(ssl));
+    channel.peer_ =
+        sk_X509_num(X509_STORE_CTX_get0_untrusted(store)) == 1
+            ? verify_certificate(X509_STORE_CTX_get0_cert(store), channel.calendar_time_)
+            : fail(ErrorCode::protocol, "the peer sent more than one TLS certificate");
+    if (channel.peer_) return 1;
+    X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
+    return 0;
+  }
+
+ private:
+  static TlsChannel& of(BIO* bio) { return *static_cast<TlsChannel*>(BIO_get_data(bio)); }
+
+  // Lets OpenSSL read from and write to our buffers directly.
+  static const BIO_METHOD* bio_method() {
+    static const BIO_METHOD* const method = [] {
+      BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "dagferry");
+      BIO_meth_set_read_ex(made, [](BIO* bio, char* to, std::size_t wanted, std::size_t* size) {
+        const ByteView part = take(of(bio).input_, wanted);
+        std::ranges::copy(as_text(part), to);
+        *size = part.size();
+        BIO_clear_retry_flags(bio);
+        if (part.empty()) BIO_set_retry_read(bio);
+        return part.empty() ? 0 : 1;
+      });
+      BIO_meth_set_write_ex(made,
+                            [](BIO* bio, const char* from, std::size_t size, std::size_t* written) {
+                              append(*of(bio).output_, as_bytes({from, size}));
+                              *written = size;
+                              return 1;
+                            });
+      BIO_meth_set_ctrl(
+          made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+      return made;
+    }();
+    return method;
+  }
+
+  [[nodiscard]] Error last_error(int status) const {
+    const bool closed = SSL_get_error(ssl_.get(), status) == SSL_ERROR_ZERO_RETURN;
+    const std::string reason = openssl::take_error();
+    if (closed) return make_error(ErrorCode::disconnected, "the peer closed the connection");
+    if (!peer_ && !peer_.error().message.empty()) return peer_.error();
+    return make_error(ErrorCode::protocol, "TLS failed: {}", reason);
+  }
+
+  openssl::Owned<SSL, SSL_free> ssl_;
+  std::time_t calendar_time_;
+  // An error without a message until the peer's certificate has been judged.
+  Result<PeerId> peer_ = std::unexpected(Error{ErrorCode::protocol});
+  std::optional<Secured> secured_;
+  ByteView input_;
+  Bytes own_output_;
+  Bytes* output_ = &own_output_;
+  std::array<std::uint8_t, record_bytes_max> plaintext_{};
+};
+
+int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* chosen_size,
+                    const unsigned char* offer, unsigned offer_size, void* /*unused*/) {
+  for (ByteView rest(offer, offer_size); !rest.empty();) {
+    const ByteView name = take(rest, take(rest, 1).front());
+    if (as_text(name) != yamux_protocol && as_text(name) != "libp2p") continue;
+    *chosen = name.data();
+    *chosen_size = static_cast<unsigned char>(name.size());
+    return SSL_TLSEXT_ERR_OK;
+  }
+  return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+}  // namespace
+
+TlsContext::TlsContext(const PrivateKey& identity)
+    : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
+  SSL_CTX* context = context_.get();
+  const Certificate certificate = make_certificate(identity);
+  require(SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
+          SSL_CTX_set_ciphersuites(context,
+                                   "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:"
+                                   "TLS_CHACHA20_POLY1305_SHA256") == 1 &&
+          SSL_CTX_use_certificate(context, certificate.x509.get()) == 1 &&
+          SSL_CTX_use_PrivateKey(context, certificate.key.get()) == 1 &&
+          SSL_CTX_set_num_tickets(context, 0) == 1 &&
+          SSL_CTX_set_alpn_protos(context, as_bytes(offered_protocols).data(),
+                                  offered_protocols.size()) == 0);
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  SSL_CTX_set_cert_verify_callback(context, TlsChannel::verify_peer, nullptr);
+  SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
+}
+
+std::unique_ptr<SecureChannel> TlsContext::make_channel(Side side,
+                                                        std::time_t calendar_time) const {
+  return std::make_unique<TlsChannel>(context_.get(), side, calendar_time);
+}
+
+}  // namespace dagferry::p2p
