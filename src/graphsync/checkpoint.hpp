@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ipld/cursor.hpp"
+
+namespace dagferry::graphsync {
+
+// What a download saves in order to go on from where it was.
+struct Checkpoint {
+  ipld::Cursor cursor;
+  std::uint64_t blocks = 0;
+  std::optional<std::uint64_t> total_bytes;
+  // What lies before the cursor has gaps, or has not been checked.
+  bool needs_check = false;
+
+  [[nodiscard]] Bytes encode() const;
+  static std::optional<Checkpoint> decode(ByteView bytes);
+};
+
+}  // namespace dagferry::graphsync

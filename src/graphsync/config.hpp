@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+
+#include "base/job.hpp"
+#include "dagferry/events.hpp"
+#include "dagferry/limits.hpp"
+#include "dagferry/policy.hpp"
+#include "ipld/block_source.hpp"
+
+namespace dagferry::graphsync {
+
+class EventSink {
+ public:
+  virtual ~EventSink() = default;
+  // If not, per-block records need not be kept.
+  [[nodiscard]] virtual bool has_subscribers() const = 0;
+  // Must not call back.
+  virtual void publish(const Event& event) = 0;
+};
+
+// What the state machines get from whoever drives them.
+struct Config {
+  Limits limits;
+  JobQueue run;
+  // Walks that may be on workers at once.
+  std::size_t uploads_at_once = 4;
+  EventSink* events = nullptr;
+  // May be null.
+  std::shared_ptr<Policy> policy;
+  // What a request is served from, unless the policy chooses a store.
+  std::function<std::unique_ptr<ipld::BlockSource>()> make_source;
+  // Told, within a job, of trouble with our own storage. A peer hears of it only in outline.
+  std::function<void(const Error&)> on_source_error;
+};
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,223 @@
+#include "graphsync/download.hpp"
+
+#include "base/limits.hpp"
+#include "base/numbers.hpp"
+
+namespace dagferry::graphsync {
+namespace {
+
+// A slice is short, so that credit, progress and a pause follow closely.
+constexpr std::size_t slice_steps_max = 2048;
+constexpr std::size_t slice_bytes_max = 2 << 20;
+
+ipld::SeenKey missing_key(const Cid& cid) {
+  return ipld::SeenKey::of(ipld::seen_missing, cid.bytes());
+}
+
+}  // namespace
+
+Download::Download(Setup setup)
+    : planner_(setup.wanted.root, setup.wanted.query, !setup.wanted.start),
+      walk_(std::move(setup.wanted), std::move(setup.destination)),
+      has_peer_(setup.has_peer),
+      policy_(std::move(setup.policy)) {}
+
+Download::Report Download::run(Input input) {
+  info_ = input.info;
+  recording_ = input.record_blocks;
+  slice_bytes_ = 0;
+  const Result<void> worked = input.abort ? std::unexpected(*input.abort) : work(input);
+  if (!worked || finished_) {
+    end_leg();
+    report_.request.reset();
+    report_.outcome = walk_.close(worked ? std::nullopt : std::optional(worked.error()));
+    return std::exchange(report_, {});
+  }
+  store().rest();
+  report_.buffered_responses = leg_ ? leg_->buffered_responses() : 0;
+  report_.can_pause = leg_ && leg_->can_pause() && !leg_->is_over();
+  report_.unsaved = unsaved_;
+  report_.progress = walk_.progress();
+  report_.loads = walk_.walker().covered().loads;
+  report_.path = walk_.walker().path();
+  return std::exchange(report_, {});
+}
+
+Result<void> Download::work(Input& input) {
+  if (!reported_missing_) TRY(open());
+  take_in(std::move(input.responses));
+  if (leg_ && input.leg_closed) {
+    leg_closed_ = true;
+    leg_lost_ = std::move(input.lost);
+  }
+  report_.runnable = true;
+  for (std::size_t steps = 0; report_.runnable && report_.verdicts.empty(); ++steps) {
+    if (steps == slice_steps_max || slice_bytes_ >= slice_bytes_max) break;
+    report_.runnable = TRY(advance(input));
+  }
+  const bool resting = input.paused && !report_.runnable;
+  if (finished_ || !unsaved_ || !(input.save || resting || walk_.destination().save_is_due())) {
+    return {};
+  }
+  unsaved_ = false;
+  return walk_.save();
+}
+
+Result<void> Download::open() {
+  TRY(walk_.open());
+  planner_.begin_walk(walk_.expects_holes());
+  reported_missing_ = walk_.destination().make_set();
+  return {};
+}
+
+void Download::take_in(std::vector<Response> responses) {
+  if (!leg_) return;
+  for (Response& response : responses) {
+    if (policy_) {
+      Extensions extensions = response.extensions;
+      take_own(extensions);
+      heed(policy_->on_response(*info_, std::to_underlying(response.status), extensions));
+    }
+    leg_->push(std::move(response));
+  }
+}
+
+Result<bool> Download::advance(const Input& input) {
+  const ipld::Step* step = TRY(walk_.step());
+  if (step == nullptr) {
+    end_leg();
+    finished_ = !TRY(walk_.next_walk());
+    planner_.begin_walk(true);
+    return !finished_;
+  }
+  const bool has_input = leg_ && (leg_closed_ || leg_->buffered_responses() > 0);
+  if (input.paused && !has_input) return false;
+  // While the peer is in step with us, the store need not be asked.
+  if (leg_ && leg_->has_next(step->cid)) return pull(*step, *leg_);
+
+  if (!looked_locally_) {
+    why_not_local_.clear();
+    if (const auto found = TRY(find_if_intact(store(), *step, &why_not_local_))) {
+      TRY(supply(*step, *found, nullptr));
+      return true;
+    }
+    looked_locally_ = true;
+  }
+  return advance_without_block(*step);
+}
+
+Result<bool> Download::advance_without_block(const ipld::Step& step) {
+  if (step.retraced && walk_.is_resumed()) {
+    looked_locally_ = false;
+    TRY(walk_.restart());
+    planner_.begin_walk(true);
+    return true;
+  }
+  if (!has_peer_ || TRY(reported_missing_->find(missing_key(step.cid)))) {
+    TRY(give_up_on(step));
+    return true;
+  }
+  if (leg_) return pull(step, *leg_);
+  leg_ = std::make_unique<Leg>(planner_.plan(walk_.walker()));
+  report_.request = leg_->make_request(*info_);
+  return false;
+}
+
+Result<bool> Download::pull(const ipld::Step& step, Leg& leg) {
+  Leg::Next next = TRY(leg.next(store(), *reported_missing_));
+  if (auto* verified = std::get_if<Leg::Verified>(&next)) {
+    TRY(use(step, leg, std::move(*verified)));
+    return true;
+  }
+  if (std::holds_alternative<Leg::Starved>(next)) {
+    if (leg_lost_) return std::unexpected(*leg_lost_);
+    if (!leg_closed_) return false;
+    planner_.on_dropped();
+  } else if (const auto* withheld = std::get_if<Leg::Withheld>(&next)) {
+    TRY(planner_.on_withheld(leg, *withheld));
+  } else if (const auto* refused = std::get_if<Leg::Refused>(&next)) {
+    TRY(planner_.on_refused(*refused));
+  } else if (std::holds_alternative<Leg::Unconfirmed>(next)) {
+    planner_.on_unconfirmed();
+  }
+  end_leg();
+  return true;
+}
+
+Result<void> Download::use(const ipld::Step& step, Leg& leg, Leg::Verified verified) {
+  const Entry& entry = verified.entry;
+  const bool awaited = entry.cid == step.cid;
+  report_.progressed = true;
+  if (entry.action == Action::missing) {
+    if (verified.reason && reasons_.size() < limits::missing_links_listed)
+      reasons_[entry.cid] = *verified.reason;
+    return reported_missing_->insert(missing_key(entry.cid), {});
+  }
+  if (entry.block) {
+    const std::size_t size = entry.block->data().size();
+    if (recording_) report_.received.push_back({entry.cid, verified.index, size, size});
+    if (awaited) return supply(step, ipld::Found::of(*entry.block), entry.block.get());
+    slice_bytes_ += size;
+    if (TRY(store().keep(*entry.block))) {
+      unsaved_ = true;
+      planner_.on_progress();
+      return {};
+    }
+  } else if (awaited) {
+    if (const auto found = TRY(find_if_intact(store(), step))) return supply(step, *found, nullptr);
+    TRY(planner_.on_withheld(leg, {entry.cid, verified.index}));
+    end_leg();
+    return {};
+  }
+  if (!leg.was_skipped(verified.index) && !planner_.on_idle_entry()) end_leg();
+  return {};
+}
+
+Result<void> Download::supply(const ipld::Step& step, const ipld::Found& found,
+                              const ipld::Block* fresh) {
+  const bool tells_policy = policy_ && !step.retraced && !step.cached;
+  const BlockInfo block{step.cid, saturating_add(walk_.walker().covered().loads, 1), found.size,
+                        fresh != nullptr ? found.size : 0};
+  const std::string path = tells_policy ? walk_.walker().path() : std::string();
+  TRY(walk_.supply(found, fresh));
+  looked_locally_ = false;
+  unsaved_ = true;
+  slice_bytes_ += found.size;
+  planner_.on_progress();
+  if (tells_policy) heed(policy_->on_block_received(*info_, block, path));
+  return {};
+}
+
+Result<void> Download::give_up_on(const ipld::Step& step) {
+  // Some Go stores report an empty block as missing.
+  if (const auto empty = ipld::Block::verify(step.cid, {})) {
+    return supply(step, ipld::Found::of(*empty), &*empty);
+  }
+  looked_locally_ = false;
+  std::string why = has_peer_ ? "" : why_not_local_;
+  bool changed = !why.empty();
+  if (const auto reason = reasons_.find(step.cid); reason != reasons_.end()) {
+    why = reason->second.message;
+    changed = reason->second.code == to_string(ErrorCode::source_changed);
+  } else if (why.empty() && step.depth == 0) {
+    why = has_peer_ ? "the peer does not have it, or does not share it" : "it is not in the repo";
+  }
+  return walk_.skip_missing(std::move(why),
+                            changed ? ErrorCode::source_changed : ErrorCode::not_found);
+}
+
+void Download::end_leg() {
+  if (!leg_) return;
+  report_.leg_ended = true;
+  report_.cancel = !leg_->is_over();
+  leg_ = nullptr;
+  leg_closed_ = false;
+  leg_lost_.reset();
+}
+
+void Download::heed(Verdict verdict) {
+  if (verdict.action == Verdict::Action::none && verdict.extensions.empty()) return;
+  report_.verdicts.push_back(std::move(verdict));
+}
+
+}  // namespace dagferry::graphsync

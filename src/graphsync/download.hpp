@@ -1,0 +1,109 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "dagferry/policy.hpp"
+#include "graphsync/leg_planner.hpp"
+#include "graphsync/local_walk.hpp"
+
+namespace dagferry::graphsync {
+
+// Feeds our own walk: from the store while it can, and otherwise from requests to a peer. It runs
+// on a worker, a slice at a time; the Requester carries its requests and responses.
+//
+// A verified block that our walk is waiting for goes straight to its place in the destination. One
+// that comes early goes to the store, where the walk finds it later.
+class Download {
+ public:
+  struct Setup {
+    Wanted wanted;
+    std::unique_ptr<ipld::Destination> destination;
+    // If not, a block that is not here is missing.
+    bool has_peer = true;
+    std::shared_ptr<Policy> policy;
+  };
+
+  struct Input {
+    std::shared_ptr<const RequestInfo> info;
+    // Of the open leg.
+    std::vector<Response> responses;
+    // No more will come for the open leg. If `lost` is set that is a failure, once we need more.
+    bool leg_closed = false;
+    std::optional<Error> lost;
+    // Uses up what has arrived, and does no more.
+    bool paused = false;
+    bool save = false;
+    bool record_blocks = false;
+    // Ends the transfer now.
+    std::optional<Error> abort;
+  };
+
+  struct Report {
+    // There is more to do without any input.
+    bool runnable = false;
+    // The leg that was open has ended, and the peer has to be told if `cancel` is set.
+    bool leg_ended = false;
+    bool cancel = false;
+    // Opens a new leg.
+    std::optional<Request> request;
+    // Of the open leg.
+    std::size_t buffered_responses = 0;
+    bool can_pause = false;
+
+    // Something verified came from the peer.
+    bool progressed = false;
+    bool unsaved = false;
+    Progress progress;
+    std::uint64_t loads = 0;
+    std::string path;
+    std::vector<BlockInfo> received;
+    std::vector<Verdict> verdicts;
+    std::optional<Outcome> outcome;
+  };
+
+  explicit Download(Setup setup);
+
+  Report run(Input input);
+
+ private:
+  Result<void> work(Input& input);
+  Result<void> open();
+  void take_in(std::vector<Response> responses);
+
+  // Each returns false to end the slice.
+  Result<bool> advance(const Input& input);
+  Result<bool> advance_without_block(const ipld::Step& step);
+  Result<bool> pull(const ipld::Step& step, Leg& leg);
+
+  Result<void> use(const ipld::Step& step, Leg& leg, Leg::Verified verified);
+  Result<void> supply(const ipld::Step& step, const ipld::Found& found, const ipld::Block* fresh);
+  Result<void> give_up_on(const ipld::Step& step);
+  void end_leg();
+  void heed(Verdict verdict);
+  ipld::BlockKeeper& store() { return walk_.destination().store(); }
+
+  LegPlanner planner_;
+  LocalWalk walk_;
+  bool has_peer_;
+  std::shared_ptr<Policy> policy_;
+  std::shared_ptr<const RequestInfo> info_;
+  std::unique_ptr<Leg> leg_;
+  bool leg_closed_ = false;
+  std::optional<Error> leg_lost_;
+
+  // What the peer said it lacks, and why, for the first so many.
+  std::unique_ptr<ipld::SeenSet> reported_missing_;
+  std::unordered_map<Cid, Reason> reasons_;
+  // The store was asked for the current step, in vain.
+  bool looked_locally_ = false;
+  std::string why_not_local_;
+  bool unsaved_ = false;
+  bool finished_ = false;
+
+  // Of the current slice.
+  Report report_;
+  bool recording_ = false;
+  std::size_t slice_bytes_ = 0;
+};
+
+}  // namespace dagferry::graphsync

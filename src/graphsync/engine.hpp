@@ -1,0 +1,51 @@
+#pragma once
+
+#include "graphsync/requester.hpp"
+#include "graphsync/responder.hpp"
+
+namespace dagferry::graphsync {
+
+// GraphSync in both roles, on one host. It owns no socket, thread, file or clock. After any input
+// to it or to the host, and after any job's `done`, call settle().
+class Engine final : private Wire::Listener {
+ public:
+  Engine(p2p::Host& host, Config config);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  // Outgoing requests take odd IDs, which their starter chooses. Incoming ones get even IDs.
+  static bool is_outgoing(RequestId id) { return id % 2 == 1; }
+
+  Requester& requester() { return requester_; }
+  void decide(RequestId id, Admission admission, Instant now);
+  void steer(RequestId id, Verdict verdict, Instant now);
+
+  void settle(Instant now);
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const;
+
+  [[nodiscard]] PeerStats peer_stats(const p2p::PeerId& peer, Instant now) const;
+  [[nodiscard]] NodeStats totals() const;
+  [[nodiscard]] std::vector<std::string> check() const;
+
+ private:
+  void on_request(p2p::ConnectionId connection, const p2p::PeerId& peer, Request request,
+                  Instant now) override;
+  void on_response(const p2p::PeerId& peer, Response response, Reservation held,
+                   Instant now) override;
+  void on_sent(Parcel parcel, Instant now) override;
+  void on_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer,
+                      std::vector<Parcel> unsent, const Error& error, Instant now) override;
+  void on_receive_failed(const p2p::PeerId& peer, const Error& error, Instant now) override;
+  void on_disconnected(p2p::ConnectionId connection, const p2p::PeerId& peer, const Error& error,
+                       Instant now) override;
+  [[nodiscard]] bool expects_responses(const p2p::PeerId& peer) const override;
+
+  Config config_;
+  Wire wire_;
+  Responder responder_;
+  Requester requester_;
+  RequestId last_incoming_id_ = 0;
+};
+
+}  // namespace dagferry::graphsync

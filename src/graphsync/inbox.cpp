@@ -1,0 +1,70 @@
+#include "graphsync/inbox.hpp"
+
+namespace dagferry::graphsync {
+namespace {
+
+// A peer needs one stream, and another while it replaces that one.
+constexpr std::size_t streams_max = 4;
+constexpr std::size_t batches_at_once = 2;
+constexpr std::size_t batch_bytes_target = 512 << 10;
+// So that a flood of tiny frames is charged what it costs.
+constexpr std::size_t frame_overhead_bytes = 128;
+
+}  // namespace
+
+void Inbox::Batch::decode() {
+  for (const SharedBytes& frame : std::exchange(frames, {})) {
+    messages.push_back(decode_message(frame));
+  }
+}
+
+bool Inbox::open(p2p::StreamRef stream) {
+  return streams_.size() < streams_max && streams_.try_emplace(stream).second;
+}
+
+Result<void> Inbox::handle_data(p2p::StreamRef stream, ByteView data, std::size_t frame_bytes_max) {
+  const auto found = streams_.find(stream);
+  if (found == streams_.end()) return fail(ErrorCode::protocol, "the peer wrote to our own stream");
+  found->second.credit_owed += data.size();
+  found->second.frames.set_limit(frame_bytes_max);
+  while (auto frame = TRY(found->second.frames.read(data))) {
+    if (batches_.size() == started_ || batches_.back()->bytes >= batch_bytes_target) {
+      batches_.push_back(std::make_shared<Batch>());
+    }
+    batches_.back()->bytes += frame->size() + frame_overhead_bytes;
+    batched_bytes_ += frame->size() + frame_overhead_bytes;
+    batches_.back()->frames.push_back(*std::move(frame));
+  }
+  return {};
+}
+
+bool Inbox::close(p2p::StreamRef stream) {
+  const auto closed = streams_.extract(stream);
+  return !closed.empty() && closed.mapped().frames.in_frame();
+}
+
+std::shared_ptr<Inbox::Batch> Inbox::start_batch() {
+  if (started_ == batches_.size() || started_ == batches_at_once) return nullptr;
+  return batches_[started_++];
+}
+
+std::shared_ptr<Inbox::Batch> Inbox::take_decoded() {
+  if (batches_.empty() || !batches_.front()->decoded) return nullptr;
+  std::shared_ptr<Batch> batch = std::move(batches_.front());
+  batches_.pop_front();
+  --started_;
+  batched_bytes_ -= batch->bytes;
+  return batch;
+}
+
+// A message in progress is not counted, so credit always flows until it is whole.
+bool Inbox::return_credit(Instant now) {
+  if (batched_bytes_ + held_->used > held_bytes_max) return true;
+  for (auto& [ref, stream] : streams_) {
+    if (stream.credit_owed > 0)
+      host_->release_credit(ref, std::exchange(stream.credit_owed, 0), now);
+  }
+  return false;
+}
+
+}  // namespace dagferry::graphsync

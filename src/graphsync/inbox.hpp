@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+
+#include "base/frame_reader.hpp"
+#include "graphsync/account.hpp"
+#include "graphsync/message.hpp"
+#include "p2p/host.hpp"
+
+namespace dagferry::graphsync {
+
+// What arrives from one connection: cut into frames, decoded and hashed by jobs, and handed on in
+// order. Credit goes back to the peer only while little of it is waiting to be consumed.
+class Inbox {
+ public:
+  static constexpr std::size_t held_bytes_max = 6 << 20;
+
+  // Frames for one job, which fills in the messages.
+  struct Batch {
+    std::vector<SharedBytes> frames;
+    std::vector<Result<Message>> messages;
+    std::size_t bytes = 0;
+    bool decoded = false;
+
+    void decode();
+  };
+
+  explicit Inbox(p2p::Host& host) : host_(&host) {}
+
+  // False if the peer has too many streams.
+  bool open(p2p::StreamRef stream);
+  Result<void> handle_data(p2p::StreamRef stream, ByteView data, std::size_t frame_bytes_max);
+  // True if part of a message is lost with it.
+  bool close(p2p::StreamRef stream);
+
+  // The next batch to decode, if there is one and few enough are under way.
+  std::shared_ptr<Batch> start_batch();
+  // The oldest batch, once it is decoded.
+  std::shared_ptr<Batch> take_decoded();
+  [[nodiscard]] bool is_drained() const { return batches_.empty(); }
+
+  // For whoever holds on to part of a message.
+  [[nodiscard]] Reservation hold(std::size_t bytes) const { return {held_, bytes}; }
+  // True if some credit is still withheld.
+  bool return_credit(Instant now);
+
+ private:
+  struct Stream {
+    FrameReader frames{0};
+    std::size_t credit_owed = 0;
+  };
+
+  p2p::Host* host_;
+  std::map<p2p::StreamRef, Stream> streams_;
+  // The first `started_` of them have been given to jobs.
+  std::deque<std::shared_ptr<Batch>> batches_;
+  std::size_t started_ = 0;
+  std::size_t batched_bytes_ = 0;
+  std::shared_ptr<Account> held_ = std::make_shared<Account>();
+};
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+
+#include "graphsync/account.hpp"
+#include "graphsync/message.hpp"
+#include "p2p/host.hpp"
+
+namespace dagferry::graphsync {
+
+// A message on its way out, and what its owner wants back when it has gone or failed.
+struct Parcel {
+  Frame frame;
+  // The response that it belongs to, or 0.
+  RequestId owner = 0;
+  std::vector<BlockInfo> blocks;
+  Reservation reservation;
+};
+
+// The one stream on which we send to a connection. Messages wait here and not in the stream, so
+// that small ones can overtake and a cancelled request's can be taken back.
+class Outbox {
+ public:
+  // Go resets a stream on which no whole message has arrived for 10 s, and loses what races that.
+  static constexpr Duration quiet_time_max = std::chrono::seconds(3);
+
+  Outbox(p2p::Host& host, p2p::Protocol& protocol, p2p::ConnectionId connection)
+      : host_(&host), protocol_(&protocol), connection_(connection) {}
+
+  // An urgent parcel goes ahead of all that are not.
+  void push(Parcel parcel, bool urgent, Instant now);
+  // Takes back the owner's parcels that have not started to go out.
+  std::vector<Parcel> withdraw(RequestId owner);
+  // While held, a quiet stream is kept alive, since a new one could overtake it. Otherwise it is
+  // closed.
+  void hold(int change) { holds_ += change; }
+
+  // Returns the parcels that are now wholly in the socket.
+  std::vector<Parcel> handle_sent(std::size_t bytes, Instant now);
+  void handle_quiet(Instant now);
+  // Drops the stream, and returns every parcel.
+  std::vector<Parcel> abandon();
+
+  [[nodiscard]] bool owns(p2p::StreamRef stream) const { return stream_ == stream; }
+  // Since when nothing has been sent; never, if there is no stream.
+  [[nodiscard]] Instant quiet_since() const { return stream_ ? active_at_ : never; }
+  [[nodiscard]] bool is_out_of_credit() const;
+  [[nodiscard]] std::size_t backlog_bytes() const { return backlog_bytes_; }
+  [[nodiscard]] std::size_t unreserved_bytes() const { return unreserved_bytes_; }
+  [[nodiscard]] std::size_t count_reserved_bytes() const;
+
+ private:
+  void feed(Instant now);
+  void forget(const Parcel& parcel, std::size_t unsent_bytes);
+
+  p2p::Host* host_;
+  p2p::Protocol* protocol_;
+  p2p::ConnectionId connection_;
+  std::optional<p2p::StreamRef> stream_;
+  std::deque<Parcel> urgent_;
+  std::deque<Parcel> waiting_;
+  std::deque<Parcel> in_stream_;
+  std::size_t in_stream_bytes_ = 0;
+  // Of the first parcel in the stream.
+  std::size_t front_sent_bytes_ = 0;
+  std::size_t backlog_bytes_ = 0;
+  std::size_t unreserved_bytes_ = 0;
+  int holds_ = 0;
+  Instant active_at_;
+};
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,436 @@
+#include "graphsync/requester.hpp"
+
+#include "base/text.hpp"
+#include "graphsync/stats.hpp"
+
+namespace dagferry::graphsync {
+namespace {
+
+// What a crash can cost. A disk that is slow to sync is asked less often.
+constexpr Duration save_interval_min = std::chrono::milliseconds(250);
+constexpr int save_interval_per_save_time = 8;
+
+}  // namespace
+
+Requester::Transfer* Requester::find(RequestId id) {
+  const auto found = transfers_.find(id);
+  return found == transfers_.end() ? nullptr : &found->second;
+}
+
+std::vector<Requester::Transfer*> Requester::transfers_to(const p2p::PeerId& peer) {
+  std::vector<Transfer*> all;
+  const auto known = by_peer_.find(peer);
+  if (known == by_peer_.end()) return all;
+  for (const RequestId id : known->second) all.push_back(find(id));
+  return all;
+}
+
+void Requester::set_peer(Transfer& transfer, const p2p::PeerId& peer) {
+  transfer.setup.peer = peer;
+  transfer.setup.info.peer = peer.to_string();
+  transfer.info = std::make_shared<const RequestInfo>(transfer.setup.info);
+  by_peer_[peer].insert(transfer.id());
+}
+
+void Requester::forget_peer(const Transfer& transfer) {
+  std::set<RequestId>& ids = by_peer_.at(transfer.setup.peer);
+  ids.erase(transfer.id());
+  if (ids.empty()) by_peer_.erase(transfer.setup.peer);
+}
+
+void Requester::start(Setup setup, Instant now) {
+  Transfer& transfer = transfers_[setup.info.id];
+  transfer.download = std::make_shared<Download>(std::move(setup.download));
+  transfer.setup = std::move(setup);
+  transfer.created = now;
+  set_peer(transfer, transfer.setup.peer);
+  reconcile(transfer, now);
+}
+
+void Requester::handle_connected(RequestId id, Result<p2p::ConnectionId> connection, Instant now) {
+  Transfer* transfer = find(id);
+  if (transfer == nullptr) return;
+  transfer->connecting = false;
+  const p2p::PeerId* peer = connection ? wire_->attach(*connection) : nullptr;
+  if (peer != nullptr) {
+    transfer->connection = *connection;
+    forget_peer(*transfer);
+    set_peer(*transfer, *peer);
+  } else if (transfer->unsent) {
+    close_leg(*transfer,
+              connection ? make_error(ErrorCode::disconnected, "the peer closed the connection")
+                         : connection.error(),
+              now);
+  }
+  reconcile(*transfer, now);
+}
+
+void Requester::steer(RequestId id, Verdict verdict, Instant now) {
+  Transfer* transfer = find(id);
+  if (transfer == nullptr) return;
+  transfer->verdicts.push_back(std::move(verdict));
+  reconcile(*transfer, now);
+}
+
+void Requester::pause(RequestId id, Duration timeout, PauseCallback callback, Instant now) {
+  Transfer* transfer = find(id);
+  if (transfer == nullptr) return callback({});
+  transfer->pause_timeout = timeout;
+  transfer->pause_callbacks.push_back(std::move(callback));
+  steer(id, {Verdict::Action::pause}, now);
+}
+
+void Requester::interrupt_all(Instant now) {
+  for (auto& [id, transfer] : transfers_) steer(id, {Verdict::Action::end}, now);
+}
+
+void Requester::handle_response(const p2p::PeerId& peer, Response response, Reservation held,
+                                Instant now) {
+  const auto known = legs_.find(response.id);
+  if (known == legs_.end()) return;
+  Transfer& transfer = transfers_.at(known->second);
+  if (transfer.setup.peer != peer || !transfer.leg) return;
+
+  OpenLeg& leg = *transfer.leg;
+  leg.answered = true;
+  leg.has_entries = leg.has_entries || !response.entries.empty();
+  leg.paused_by_peer = response.status == Status::paused;
+  if (transfer.pause == Pause::asked && leg.paused_by_peer &&
+      response.extensions.contains(extension::pause)) {
+    leg.pause_answered = true;
+  }
+  if (leg.has_entries && !std::exchange(transfer.started, true)) {
+    publish(transfer, Event::Kind::request_started);
+  }
+  transfer.received_bytes += response.wire_bytes;
+  transfer.held.push_back(std::move(held));
+  const bool ended = is_terminal(response.status);
+  transfer.input.responses.push_back(std::move(response));
+  if (ended) forget_leg(transfer, false, now);
+  reconcile(transfer, now);
+}
+
+// A request that was answered has arrived. If the connection is gone, its last responses may still
+// be in decoding, and handle_disconnected() follows them.
+void Requester::handle_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer,
+                                   const Error& error, Instant now) {
+  if (wire_->attach(connection) == nullptr) return;
+  for (Transfer* transfer : transfers_to(peer)) {
+    if (transfer->connection != connection || !transfer->leg) continue;
+    // If an update to pause or resume went with the stream, a new leg sets things right.
+    if (transfer->leg->answered && !transfer->leg->paused_by_peer) continue;
+    const bool answered = transfer->leg->answered;
+    forget_leg(*transfer, answered, now);
+    close_leg(*transfer, answered ? std::nullopt : std::optional(error), now);
+    reconcile(*transfer, now);
+  }
+}
+
+// There is no telling which request a lost message was for. After a mere reset, the responder
+// either sends the message again or fails the request.
+void Requester::handle_receive_failed(const p2p::PeerId& peer, const Error& error, Instant now) {
+  if (error.code != ErrorCode::protocol) return;
+  for (Transfer* transfer : transfers_to(peer)) {
+    if (!transfer->leg) continue;
+    close_leg(*transfer, error, now);
+    reconcile(*transfer, now);
+  }
+}
+
+void Requester::handle_disconnected(p2p::ConnectionId connection, const p2p::PeerId& peer,
+                                    const Error& error, Instant now) {
+  for (Transfer* transfer : transfers_to(peer)) {
+    if (transfer->connection != connection) continue;
+    if (transfer->leg) {
+      const Error lost = fail("lost the connection to the peer", error).error();
+      close_leg(*transfer, transfer->wants_pause ? std::nullopt : std::optional(lost), now);
+    }
+    transfer->connection.reset();
+    reconcile(*transfer, now);
+  }
+}
+
+void Requester::handle_timeout(Instant now) {
+  while (poll_timeout() <= now) reconcile(transfers_.at(deadlines_.begin()->second), now);
+}
+
+// Checked at every change, so that a stream of empty responses cannot keep a deadline away.
+void Requester::enforce_deadlines(Transfer& transfer, Instant now) {
+  if (!transfer.leg) return;
+  if (transfer.pause_due_at <= now && !transfer.leg->pause_answered) {
+    transfer.pause_error = make_error(
+        ErrorCode::timeout, "the peer did not answer the pause within {}, so we cancelled instead",
+        format_duration(transfer.pause_timeout));
+    close_leg(transfer, std::nullopt, now);
+  } else if (transfer.pause == Pause::none && transfer.idle_at <= now) {
+    close_leg(transfer,
+              make_error(ErrorCode::timeout, "the peer {} for {}",
+                         transfer.leg->paused_by_peer ? "kept the request paused" : "sent no block",
+                         format_duration(transfer.setup.idle_timeout)),
+              now);
+  }
+}
+
+void Requester::reconcile(Transfer& transfer, Instant now) {
+  if (transfer.in_job) return;
+  for (Verdict& verdict : std::exchange(transfer.verdicts, {})) {
+    apply(transfer, std::move(verdict), now);
+  }
+  enforce_deadlines(transfer, now);
+  reconcile_pause(transfer, now);
+  if (transfer.unsent && !transfer.input.abort) send_unsent(transfer, now);
+
+  const Download::Input& input = transfer.input;
+  if (transfer.runnable || !input.responses.empty() || input.leg_closed || input.abort ||
+      transfer.save_at <= now) {
+    start_job(transfer, now);
+  } else {
+    rest(transfer);
+  }
+  transfer.setup.on_progress(progress_of(transfer));
+}
+
+void Requester::apply(Transfer& transfer, Verdict verdict, Instant now) {
+  if (const auto sendable = check_sendable(verdict.extensions); !sendable) {
+    transfer.input.abort = sendable.error();
+    return;
+  }
+  if (!verdict.extensions.empty()) send_update(transfer, std::move(verdict.extensions), now);
+  if (verdict.action == Verdict::Action::end) {
+    transfer.input.abort = {ErrorCode::interrupted,
+                            verdict.reason.empty() ? "interrupted" : escape(verdict.reason)};
+  } else if (verdict.action != Verdict::Action::none) {
+    transfer.wants_pause = verdict.action == Verdict::Action::pause;
+  }
+}
+
+// Only one update is under way at a time, so each answer belongs to the pause that awaits it.
+void Requester::reconcile_pause(Transfer& transfer, Instant now) {
+  const Pause before = transfer.pause;
+  if (transfer.pause == Pause::none && transfer.wants_pause) {
+    if (transfer.leg && transfer.leg->can_pause) {
+      transfer.leg->pause_answered = false;
+      send_update(transfer, {{extension::pause, encode_flag(true)}}, now);
+      transfer.pause = Pause::asked;
+      transfer.pause_due_at = now + transfer.pause_timeout;
+    } else {
+      if (transfer.leg || transfer.unsent) close_leg(transfer, std::nullopt, now);
+      transfer.pause = Pause::local;
+    }
+  }
+  if (transfer.pause != Pause::none && !transfer.leg) transfer.pause = Pause::local;
+  if (transfer.pause == Pause::asked && transfer.leg && transfer.leg->pause_answered) {
+    transfer.pause = Pause::held;
+  }
+  if (transfer.pause != Pause::asked) transfer.pause_due_at = never;
+
+  if (!transfer.wants_pause && transfer.pause != Pause::asked) {
+    if (transfer.pause == Pause::held) {
+      send_update(transfer, {{extension::pause, encode_flag(false)}}, now);
+    }
+    transfer.pause = Pause::none;
+    transfer.pause_error.reset();
+    for (const PauseCallback& callback : std::exchange(transfer.pause_callbacks, {})) callback({});
+  }
+  if (transfer.pause == before) return;
+  transfer.runnable = true;
+  transfer.idle_at = now + transfer.setup.idle_timeout;
+}
+
+void Requester::rest(Transfer& transfer) {
+  if (transfer.pause == Pause::held || transfer.pause == Pause::local) {
+    const std::optional<Error> error = std::exchange(transfer.pause_error, {});
+    for (const PauseCallback& callback : std::exchange(transfer.pause_callbacks, {})) {
+      callback(error ? std::unexpected(*error) : Result<void>());
+    }
+  }
+  if (!transfer.leg || transfer.pause != Pause::none) transfer.idle_at = never;
+  set_deadline(transfer, std::min({transfer.idle_at, transfer.save_at, transfer.pause_due_at}));
+}
+
+void Requester::set_deadline(Transfer& transfer, Instant deadline) {
+  deadlines_.erase({transfer.deadline, transfer.id()});
+  transfer.deadline = deadline;
+  if (deadline != never) deadlines_.emplace(deadline, transfer.id());
+}
+
+void Requester::start_job(Transfer& transfer, Instant now) {
+  set_deadline(transfer, never);
+  transfer.in_job = true;
+  Download::Input input = std::exchange(transfer.input, {});
+  input.info = transfer.info;
+  input.paused = transfer.pause != Pause::none;
+  input.save = transfer.save_at <= now;
+  input.record_blocks = config_->events->has_subscribers();
+  const auto report = std::make_shared<Download::Report>();
+  const JobQueue& run = transfer.setup.run ? transfer.setup.run : config_->run;
+  run({[download = transfer.download, input = std::move(input), report]() mutable {
+         *report = download->run(std::move(input));
+       },
+       [this, id = transfer.id(), report, now](Instant done_at) {
+         finish_job(transfers_.at(id), std::move(*report), done_at - now, done_at);
+       }});
+}
+
+void Requester::finish_job(Transfer& transfer, Download::Report report, Duration took,
+                           Instant now) {
+  transfer.in_job = false;
+  for (BlockInfo& block : report.received) {
+    publish(transfer, Event::Kind::block_received, {.block = std::move(block)});
+  }
+  if (report.leg_ended) {
+    forget_leg(transfer, report.cancel, now);
+    transfer.input = {};
+  }
+  if (report.outcome) return finish(transfer, *std::move(report.outcome));
+
+  while (transfer.held.size() > report.buffered_responses + transfer.input.responses.size()) {
+    transfer.held.pop_front();
+  }
+  if (report.request) transfer.unsent = std::move(report.request);
+  if (transfer.leg) transfer.leg->can_pause = report.can_pause;
+  // Time that we spend on local blocks is not the peer's.
+  if (report.progressed || report.runnable) transfer.idle_at = now + transfer.setup.idle_timeout;
+  if (!report.unsaved) {
+    transfer.save_at = never;
+    transfer.save_interval = std::max(save_interval_min, took * save_interval_per_save_time);
+  } else if (transfer.save_at == never) {
+    transfer.save_at = now + transfer.save_interval;
+  }
+  transfer.runnable = report.runnable;
+  transfer.progress = report.progress;
+  transfer.loads = report.loads;
+  transfer.path = std::move(report.path);
+  transfer.verdicts.insert(transfer.verdicts.begin(), report.verdicts.begin(),
+                           report.verdicts.end());
+  reconcile(transfer, now);
+}
+
+void Requester::finish(Transfer& transfer, Outcome outcome) {
+  outcome.progress.wire_bytes = transfer.sent_bytes + transfer.received_bytes;
+  publish(transfer, Event::Kind::request_finished, {.error = outcome.error});
+  forget_peer(transfer);
+  auto ended = transfers_.extract(transfer.id());
+  ended.mapped().download = nullptr;
+  ended.mapped().setup.on_done(std::move(outcome));
+  for (const PauseCallback& callback : ended.mapped().pause_callbacks) callback({});
+}
+
+void Requester::send_unsent(Transfer& transfer, Instant now) {
+  if (!transfer.connection || wire_->attach(*transfer.connection) == nullptr) {
+    transfer.connection.reset();
+    if (!std::exchange(transfer.connecting, true)) transfer.setup.connect();
+    return;
+  }
+  Request request = std::exchange(transfer.unsent, {}).value_or(Request());
+  for (auto& [name, value] : std::exchange(transfer.next_extensions, {})) {
+    request.extensions[name] = std::move(value);
+  }
+  transfer.leg = OpenLeg{request.id};
+  legs_[request.id] = transfer.id();
+  transfer.idle_at = now + transfer.setup.idle_timeout;
+  // An update must not overtake its request on a new stream.
+  wire_->outbox(*transfer.connection)->hold(1);
+  send(transfer, request, now);
+  if (!std::exchange(transfer.announced, true)) publish(transfer, Event::Kind::request_queued);
+}
+
+void Requester::send(Transfer& transfer, const Request& request, Instant now) {
+  if (!transfer.connection) return;
+  Frame frame = encode_request(request);
+  transfer.sent_bytes += frame.size;
+  wire_->send(*transfer.connection, {std::move(frame)}, true, now);
+}
+
+// Between legs, the extensions wait for the next request.
+void Requester::send_update(Transfer& transfer, Extensions extensions, Instant now) {
+  if (transfer.leg) {
+    return send(transfer,
+                {.id = transfer.leg->id,
+                 .type = Request::Type::update,
+                 .extensions = std::move(extensions)},
+                now);
+  }
+  for (auto& [name, value] : extensions) transfer.next_extensions[name] = std::move(value);
+}
+
+void Requester::forget_leg(Transfer& transfer, bool cancel, Instant now) {
+  transfer.unsent.reset();
+  if (!transfer.leg) return;
+  const WireId id = transfer.leg->id;
+  transfer.leg.reset();
+  legs_.erase(id);
+  if (cancel) send(transfer, {.id = id, .type = Request::Type::cancel}, now);
+  Outbox* outbox = transfer.connection ? wire_->outbox(*transfer.connection) : nullptr;
+  if (outbox != nullptr) outbox->hold(-1);
+}
+
+void Requester::close_leg(Transfer& transfer, std::optional<Error> lost, Instant now) {
+  forget_leg(transfer, true, now);
+  transfer.input.leg_closed = true;
+  transfer.input.lost = std::move(lost);
+}
+
+void Requester::publish(const Transfer& transfer, Event::Kind kind, Event event) const {
+  event.kind = kind;
+  event.request = transfer.id();
+  event.direction = Direction::outgoing;
+  event.peer = transfer.info->peer;
+  config_->events->publish(event);
+}
+
+Progress Requester::progress_of(const Transfer& transfer) {
+  Progress progress = transfer.progress;
+  progress.wire_bytes = transfer.sent_bytes + transfer.received_bytes;
+  if (transfer.pause != Pause::none || (transfer.leg && transfer.leg->paused_by_peer)) {
+    progress.phase = Phase::paused;
+  } else if (transfer.unsent) {
+    progress.phase = Phase::connecting;
+  } else if (transfer.leg && !transfer.started) {
+    progress.phase = Phase::queued;
+  } else {
+    const bool checking = !transfer.started || progress.checked_bytes;
+    progress.phase = checking ? Phase::checking : Phase::transferring;
+  }
+  return progress;
+}
+
+std::vector<RequestStats> Requester::stats(const p2p::PeerId& peer, Instant now) const {
+  std::vector<RequestStats> all;
+  const auto known = by_peer_.find(peer);
+  if (known == by_peer_.end()) return all;
+  for (const RequestId id : known->second) {
+    const Transfer& transfer = transfers_.at(id);
+    RequestStats& stats = all.emplace_back(begin_stats(*transfer.info, now - transfer.created));
+    const Phase phase = progress_of(transfer).phase;
+    const bool queued = phase == Phase::connecting || phase == Phase::queued;
+    stats.state = queued ? RequestState::queued : RequestState::running;
+    stats.waiting_on = transfer.in_job ? WaitingOn::disk : WaitingOn::peer;
+    if (phase == Phase::paused) {
+      stats.state = RequestState::paused;
+      stats.waiting_on = WaitingOn::pause;
+    }
+    stats.loads = transfer.loads;
+    stats.path = transfer.path;
+    stats.queued_bytes = stats.sent_bytes = transfer.sent_bytes;
+    stats.received_bytes = transfer.received_bytes;
+  }
+  return all;
+}
+
+void Requester::check(std::vector<std::string>& faults) const {
+  std::size_t legs = 0;
+  for (const auto& [id, transfer] : transfers_) {
+    legs += transfer.leg ? 1U : 0U;
+    const bool held_by_user = transfer.wants_pause && transfer.pause != Pause::asked;
+    if (!transfer.in_job && !transfer.connecting && !held_by_user &&
+        !deadlines_.contains({transfer.deadline, id})) {
+      faults.push_back(fmt::format("request {} has neither work nor a deadline", id));
+    }
+  }
+  if (legs != legs_.size()) {
+    faults.push_back(fmt::format("{} wire IDs are known for {} open requests", legs_.size(), legs));
+  }
+}
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,129 @@
+#pragma once
+
+#include "graphsync/scheduler.hpp"
+#include "graphsync/upload.hpp"
+#include "graphsync/wire.hpp"
+
+namespace dagferry::graphsync {
+
+// The life of each incoming request, from its admission to its one ending.
+class Responder {
+ public:
+  Responder(Wire& wire, const Config& config)
+      : wire_(&wire), config_(&config), scheduler_(config.limits) {}
+
+  // From the wire. `id` is the name that the request gets if it is new.
+  void handle_request(RequestId id, p2p::ConnectionId connection, const p2p::PeerId& peer,
+                      Request request, Instant now);
+  void handle_sent(Parcel parcel);
+  void handle_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer,
+                          std::vector<Parcel> unsent, const Error& error, Instant now);
+
+  // From the application. Both ignore a request that is gone.
+  void decide(RequestId id, Admission admission, Instant now);
+  void steer(RequestId id, Verdict verdict, Instant now);
+
+  // After any input: hands out turns.
+  void settle();
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const {
+    return deadlines_.empty() ? never : deadlines_.begin()->first;
+  }
+
+  [[nodiscard]] std::size_t size() const { return responses_.size(); }
+  [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
+  [[nodiscard]] std::vector<RequestStats> stats(const p2p::PeerId& peer, Instant now) const;
+  void check(std::vector<std::string>& faults) const;
+
+ private:
+  struct Response {
+    WireId wire_id;
+    p2p::ConnectionId connection;
+    p2p::PeerId peer;
+    std::shared_ptr<const RequestInfo> info;
+    Extensions own_extensions;
+    Instant created;
+
+    // Null until the request is accepted, and once it has ended.
+    std::shared_ptr<Upload> upload;
+    bool started = false;
+    bool paused_by_us = false;
+    bool paused_by_peer = false;
+    // The last status that we sent was "paused".
+    bool said_paused = false;
+    // The peer has asked for a pause, and is owed an answer.
+    bool owes_pause_answer = false;
+    Instant deadline = never;
+
+    // One job at a time has the request. What comes meanwhile waits, so that a resume cannot
+    // overtake the pause that the job is about to report.
+    bool in_job = false;
+    std::size_t turn_bytes = 0;
+    std::vector<Verdict> verdicts;
+    std::deque<Extensions> updates;
+    std::size_t update_bytes = 0;
+
+    // Published once no job and no parcel is left.
+    std::optional<Event> ending;
+    std::size_t parcels = 0;
+    std::size_t wanted_bytes = 0;
+    std::uint64_t loads = 0;
+    std::string path;
+    std::uint64_t queued_bytes = 0;
+    std::uint64_t sent_bytes = 0;
+
+    [[nodiscard]] RequestId id() const { return info->id; }
+    [[nodiscard]] bool is_paused() const { return paused_by_us || paused_by_peer; }
+  };
+
+  struct Peer {
+    // Requests that have not ended, and all of them.
+    std::map<WireId, RequestId> live;
+    std::set<RequestId> all;
+    std::set<RequestId> paused;
+  };
+
+  Response* find(RequestId id);
+  Response* find(const p2p::PeerId& peer, const WireId& id);
+
+  void open(RequestId id, p2p::ConnectionId connection, const p2p::PeerId& peer, Request request,
+            Instant now);
+  void accept(Response& response, Admission admission, Instant now);
+  void handle_update(Response& response, Extensions extensions, Instant now);
+  void ask_policy_about_update(Response& response);
+  void start_turn(Response& response, Scheduler::Turn turn);
+  void finish_turn(Response& response, Upload::Batch batch, Instant now);
+
+  // Brings the request in line with all that has happened to it. It may be gone afterwards.
+  void reconcile(Response& response, Instant now);
+  void apply(Response& response, Verdict verdict, Instant now);
+  void reconcile_pause(Response& response, Instant now);
+  void set_deadline(Response& response, Instant deadline);
+
+  void send(Response& response, Parcel parcel, bool urgent, Instant now);
+  void send_status(Response& response, Status status, const Extensions& extensions, Instant now);
+  void send_refusal(p2p::ConnectionId connection, const WireId& id, Status status,
+                    const Reason& reason, Instant now);
+  void settle_parcel(Parcel parcel, const Error* error);
+
+  // Ways to end. Each stops the walk; remove_if_done() then frees the request.
+  void complete(Response& response, Status status);
+  void fail_with(Response& response, Status status, const Reason& reason, Instant now,
+                 Extensions extensions = {});
+  void abandon(Response& response, Event::Kind kind, const Error& error);
+  void stop(Response& response, Event ending);
+  void remove_if_done(Response& response);
+
+  [[nodiscard]] static Event event_for(const Response& response, Event::Kind kind);
+  [[nodiscard]] RequestStats stats_of(const Response& response, Instant now) const;
+
+  Wire* wire_;
+  const Config* config_;
+  Scheduler scheduler_;
+  std::map<RequestId, Response> responses_;
+  std::map<p2p::PeerId, Peer> peers_;
+  std::set<std::pair<Instant, RequestId>> deadlines_;
+  std::size_t turns_under_way_ = 0;
+};
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,73 @@
+// The Responder's read-only side: what it shows of itself, and its check on its own books.
+#include "graphsync/responder.hpp"
+#include "graphsync/stats.hpp"
+
+namespace dagferry::graphsync {
+
+std::vector<RequestStats> Responder::stats(const p2p::PeerId& peer, Instant now) const {
+  std::vector<RequestStats> all;
+  const auto known = peers_.find(peer);
+  if (known == peers_.end()) return all;
+  for (const RequestId id : known->second.all) all.push_back(stats_of(responses_.at(id), now));
+  return all;
+}
+
+RequestStats Responder::stats_of(const Response& response, Instant now) const {
+  RequestStats stats = begin_stats(*response.info, now - response.created);
+  stats.loads = response.loads;
+  stats.path = response.path;
+  stats.queued_bytes = response.queued_bytes;
+  stats.sent_bytes = response.sent_bytes;
+
+  const auto set = [&stats](RequestState state, WaitingOn waiting_on) {
+    stats.state = state;
+    stats.waiting_on = waiting_on;
+  };
+  const Outbox* outbox = wire_->outbox(response.connection);
+  const bool out_of_credit = outbox != nullptr && outbox->is_out_of_credit();
+  const Scheduler::Place place = scheduler_.place(response.id());
+  if (response.ending) {
+    set(RequestState::completing_send, out_of_credit ? WaitingOn::peer_credit : WaitingOn::network);
+  } else if (!response.upload) {
+    set(RequestState::queued, WaitingOn::decision);
+  } else if (response.is_paused()) {
+    set(RequestState::paused, WaitingOn::pause);
+  } else if (place == Scheduler::Place::waiting) {
+    set(RequestState::queued, WaitingOn::slot);
+  } else if (place == Scheduler::Place::ready && scheduler_.is_out_of_budget(response.id())) {
+    set(RequestState::running, out_of_credit ? WaitingOn::peer_credit : WaitingOn::budget);
+  } else {
+    set(RequestState::running, WaitingOn::disk);
+  }
+  return stats;
+}
+
+void Responder::check(std::vector<std::string>& faults) const {
+  scheduler_.check(faults);
+  std::size_t reserved = 0;
+  for (const auto& [peer, known] : peers_) {
+    std::size_t held = wire_->count_reserved_bytes(peer);
+    for (const RequestId id : known.all) held += responses_.at(id).turn_bytes;
+    reserved += held;
+    if (held != scheduler_.reserved_bytes(peer)) {
+      faults.push_back(fmt::format("peer {} has {} bytes reserved, and {} in turns and queues",
+                                   peer.to_string(), scheduler_.reserved_bytes(peer), held));
+    }
+  }
+  if (reserved != scheduler_.reserved_bytes()) {
+    faults.push_back(fmt::format("{} bytes are reserved, and peers account for {}",
+                                 scheduler_.reserved_bytes(), reserved));
+  }
+  for (const auto& [id, response] : responses_) {
+    const bool scheduled = scheduler_.place(id) != Scheduler::Place::aside;
+    if (scheduled && (response.ending || (response.is_paused() && !response.in_job))) {
+      faults.push_back(fmt::format("request {} is paused or over, and still scheduled", id));
+    }
+    const bool moving = scheduled || response.in_job || (response.ending && response.parcels > 0);
+    if (!moving && !deadlines_.contains({response.deadline, id})) {
+      faults.push_back(fmt::format("request {} has neither work nor a deadline", id));
+    }
+  }
+}
+
+}  // namespace dagferry::graphsync
