@@ -1,0 +1,196 @@
+#include <unistd.h>
+
+#include "car/writer.hpp"
+#include "store/repo_output.hpp"
+
+namespace dagferry::store {
+namespace {
+
+constexpr std::size_t copy_bytes = 1 << 20;
+
+// Writes a CAR in walk order. What an earlier run wrote is matched section by section, and kept up
+// to the first difference: a torn tail, a change, or a gap that can now be filled.
+class CarOutput final : public RepoOutput, private ipld::WalkSink {
+ public:
+  using RepoOutput::RepoOutput;
+
+  Result<ipld::Earlier> open() override {
+    TRY(claim(false));
+    staging_ = staging_path(spec().path);
+    const auto finished = TRY(status_of(spec().path));
+    may_replace_ = spec().overwrite || (finished && TRY(sealed_record(spec().path, *finished)));
+    if (finished && !S_ISREG(finished->st_mode) && !may_replace_) return fail_exists(spec().path);
+
+    const auto staged = TRY(status_of(staging_));
+    ipld::Earlier found{.walked_to_end = earlier().walked_to_end && (finished || staged)};
+    if (staged && static_cast<std::uint64_t>(staged->st_size) >= earlier().position) {
+      found.checkpoint = earlier().checkpoint;
+      const auto sealed = TRY(sealed_record(spec().path, *staged));
+      found.intact = sealed && sealed->fingerprint == earlier().fingerprint &&
+                     sealed->extent <= earlier().position;
+    }
+    return found;
+  }
+
+  Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& /*seen*/) override {
+    TRY(park());
+    TRY(session().commit());
+    position_ = resumed_at_ = from_checkpoint ? earlier().position : 0;
+    return static_cast<ipld::WalkSink*>(this);
+  }
+
+ private:
+  // The index says where the block may be, and the file's own bytes confirm it.
+  Result<bool> wrote_earlier(const Cid& cid) override {
+    if (file_ == nullptr) TRY(open_file());
+    for (FileId before = INT64_MAX;;) {
+      const auto at = TRY(session().repo().index().find(cid.multihash(), before));
+      if (!at) return false;
+      before = at->file;
+      const Bytes head = car::encode_section_head(cid, at->size);
+      if (at->offset + at->size > resumed_at_ || at->offset < head.size()) continue;
+      if (earlier_ids_.contains(at->file) && TRY(has_bytes(at->offset - head.size(), head))) {
+        return true;
+      }
+    }
+  }
+
+  Result<void> on_block(const ipld::Visit& visit) override {
+    if (file_ == nullptr) TRY(open_file());
+    const Cid& cid = visit.step->cid;
+    if (!visit.first || ipld::is_identity(cid)) return {};
+
+    const Bytes head = car::encode_section_head(cid, visit.found.size);
+    const std::uint64_t offset = position_ + head.size();
+    const bool head_matches = matching_ && TRY(has_bytes(position_, head));
+    if (!head_matches || visit.fresh != nullptr ||
+        !session().reader().just_found(cid, status_, offset)) {
+      const ipld::Found block = visit.found.data ? visit.found : TRY(session().load(cid));
+      if (!head_matches || !TRY(has_bytes(offset, block.view()))) TRY(write({head, block.view()}));
+    }
+    session().record(*file_, cid, offset, visit.found.size);
+    position_ = offset + visit.found.size;
+    return {};
+  }
+
+  Result<void> finish() override {
+    if (file_ == nullptr) TRY(open_file());
+    if (static_cast<std::uint64_t>(status_.st_size) != position_) TRY(stop_matching());
+    TRY(session().end(*file_, {.replace = may_replace_}));
+    file_ = nullptr;
+    finished_ = true;
+    return {};
+  }
+
+  Result<void> open_file() {
+    const auto finished = TRY(status_of(spec().path));
+    const bool reads_finished = finished && S_ISREG(finished->st_mode) && !TRY(status_of(staging_));
+    File file = TRY(reads_finished ? File::open(spec().path, O_RDONLY | O_NOFOLLOW)
+                                   : File::open(staging_, O_RDWR | O_CREAT | O_NOFOLLOW));
+    status_ = TRY(file.status());
+    FileRecord record{.path = spec().path, .staging = reads_finished ? "" : staging_};
+    for (const FileRecord& older : TRY(session().repo().index().files_at(spec().path))) {
+      earlier_ids_.insert(older.id);
+      // A record is continued only if none of its locations can be cut off or overwritten.
+      if (record.id == 0 && older.fingerprint == fingerprint_of(status_) && !reads_finished &&
+          older.extent <= position_) {
+        record.id = older.id;
+        record.extent = older.extent;
+      }
+    }
+    file_ = &session().track(std::move(record), std::move(file));
+    matching_ = true;
+    if (position_ > 0) return {};
+
+    const Bytes header = car::encode_header({&spec().root, 1});
+    if (!TRY(has_bytes(0, header))) TRY(write({header}));
+    position_ = header.size();
+    return {};
+  }
+
+  Result<bool> has_bytes(std::uint64_t offset, ByteView bytes) {
+    return equal(TRY(file_->file().read_at(offset, bytes.size())).view(), bytes);
+  }
+
+  Result<void> write(std::initializer_list<ByteView> parts) {
+    TRY(stop_matching());
+    std::uint64_t offset = position_;
+    for (const ByteView part : parts) {
+      TRY(session().write(*file_, offset, part));
+      offset += part.size();
+    }
+    return {};
+  }
+
+  // The blocks past this point may be nowhere else, so a file that has any is set aside until the
+  // end, and a new one takes over from a copy of its start.
+  Result<void> stop_matching() {
+    if (!matching_) return {};
+    const bool reads_finished = file_->record.staging.empty();
+    if (reads_finished && !may_replace_) return fail_exists(spec().path);
+    if (!reads_finished && !TRY(set_aside_if_needed())) {
+      TRY(file_->file().truncate(position_));
+    } else {
+      File copy = TRY(File::open(staging_, O_RDWR | O_CREAT | O_EXCL));
+      for (std::uint64_t at = 0; at < position_; at += copy_bytes) {
+        const std::size_t size = std::min<std::uint64_t>(copy_bytes, position_ - at);
+        TRY(copy.write_at(at, TRY(file_->file().read_at(at, size)).view()));
+      }
+      TRY(copy.sync());
+      file_->exchange_file(std::move(copy));
+      file_->record.staging = staging_;
+    }
+    matching_ = false;
+    return {};
+  }
+
+  Result<bool> set_aside_if_needed() {
+    if (static_cast<std::uint64_t>(status_.st_size) <= position_) return false;
+    Index::Changes changes;
+    for (FileRecord& older : TRY(session().repo().index().files_at(spec().path))) {
+      if (older.staging != staging_ || older.extent <= position_) continue;
+      older.staging = aside_path();
+      changes.files.push_back(std::move(older));
+    }
+    if (changes.files.empty()) return false;
+    TRY(rename_file(staging_, aside_path(), true));
+    TRY(session().repo().index().apply(changes));
+    return true;
+  }
+
+  [[nodiscard]] std::string aside_path() const { return staging_ + ".old"; }
+
+  Result<void> park() override {
+    if (file_ != nullptr) TRY(session().end(*file_, {.whole = false}));
+    file_ = nullptr;
+    return {};
+  }
+
+  Result<void> describe(OutputRecord& record, bool closing) override {
+    record.position = position_;
+    if (!closing) return {};
+    if (finished_) ::unlink(aside_path().c_str());
+    if (const auto staged = TRY(status_of(staging_))) record.fingerprint = fingerprint_of(*staged);
+    const auto parent = File::open(parent_of(spec().path), O_RDONLY);
+    return parent ? parent->sync() : Result<void>();
+  }
+
+  std::string staging_;
+  bool may_replace_ = false;
+  TrackedFile* file_ = nullptr;
+  // As the file was when we opened it.
+  FileStatus status_{};
+  std::set<FileId> earlier_ids_;
+  bool matching_ = false;
+  bool finished_ = false;
+  std::uint64_t position_ = 0;
+  std::uint64_t resumed_at_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ipld::Destination> make_car_output(Repo& repo, OutputSpec spec) {
+  return std::make_unique<CarOutput>(repo, std::move(spec));
+}
+
+}  // namespace dagferry::store

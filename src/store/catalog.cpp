@@ -1,0 +1,158 @@
+#include "store/catalog.hpp"
+
+namespace dagferry::store {
+namespace {
+
+constexpr int format_version = 1;
+
+constexpr const char* schema = R"(
+  CREATE TABLE settings (name BLOB PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+  CREATE TABLE shares (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, path BLOB, added INTEGER NOT NULL);
+  CREATE INDEX shares_by_key ON shares (key);
+  CREATE TABLE roots (
+    share INTEGER, position INTEGER, cid BLOB NOT NULL, bytes INTEGER NOT NULL,
+    complete INTEGER NOT NULL, PRIMARY KEY (share, position)) WITHOUT ROWID;
+  CREATE TABLE outputs (
+    path BLOB NOT NULL, request BLOB NOT NULL, root BLOB NOT NULL, checkpoint BLOB NOT NULL,
+    position INTEGER NOT NULL, fingerprint BLOB NOT NULL, walked_to_end INTEGER NOT NULL,
+    PRIMARY KEY (path, request));
+)";
+
+std::int64_t flag(bool value) { return value ? 1 : 0; }
+
+template <typename T>
+std::optional<T> first_of(std::vector<T> all) {
+  if (all.empty()) return std::nullopt;
+  return std::move(all.front());
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Catalog>> Catalog::open(const std::string& path) {
+  return std::make_unique<Catalog>(TRY(Database::open(path, format_version, schema)));
+}
+
+Result<std::optional<std::int64_t>> Catalog::setting(std::string_view name) {
+  std::optional<std::int64_t> value;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query("SELECT value FROM settings WHERE name = ?", {name},
+                      [&](const Row& row) { value = row.integer(0); }));
+  return value;
+}
+
+Result<void> Catalog::set_setting(std::string_view name, std::int64_t value) {
+  const std::scoped_lock lock(mutex_);
+  return database_.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", {name, value});
+}
+
+Result<ShareId> Catalog::begin_share() {
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.execute("INSERT INTO shares (added) VALUES (0)"));
+  return database_.last_row_id();
+}
+
+Result<void> Catalog::save_share(const ShareRecord& share) {
+  const std::scoped_lock lock(mutex_);
+  return database_.transaction([&]() -> Result<void> {
+    TRY(database_.execute("UPDATE shares SET key = ?, path = ?, added = added OR ? WHERE id = ?",
+                          {share.key, share.path, flag(share.added), share.id}));
+    std::int64_t position = 0;
+    for (const RootRecord& root : share.roots) {
+      TRY(database_.execute(
+          "INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?, ?)",
+          {share.id, position++, root.cid.bytes(), root.bytes, flag(root.complete)}));
+    }
+    return {};
+  });
+}
+
+Result<void> Catalog::remove_share(ShareId id) {
+  const std::scoped_lock lock(mutex_);
+  return database_.transaction([&]() -> Result<void> {
+    TRY(database_.execute("DELETE FROM roots WHERE share = ?", {id}));
+    return database_.execute("DELETE FROM shares WHERE id = ?", {id});
+  });
+}
+
+Result<std::vector<ShareRecord>> Catalog::select_shares(const char* sql,
+                                                        Database::Parameters parameters) {
+  std::vector<ShareRecord> shares;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query(sql, parameters, [&](const Row& row) {
+    shares.push_back({row.integer(0), row.text(1), row.text(2), row.integer(3) != 0});
+  }));
+  for (ShareRecord& share : shares) {
+    const auto add_root = [&](const Row& row) {
+      share.roots.push_back(
+          {Cid::from_bytes(row.bytes(0)).value_or(Cid()), row.count(1), row.integer(2) != 0});
+    };
+    TRY(database_.query("SELECT cid, bytes, complete FROM roots WHERE share = ? ORDER BY position",
+                        {share.id}, add_root));
+  }
+  return shares;
+}
+
+Result<std::optional<ShareRecord>> Catalog::find_share(std::string_view key) {
+  return first_of(TRY(select_shares("SELECT * FROM shares WHERE key = ? LIMIT 1", {key})));
+}
+
+Result<std::vector<ShareRecord>> Catalog::shares() {
+  return select_shares("SELECT * FROM shares WHERE key IS NOT NULL ORDER BY id", {});
+}
+
+Result<Shares> Catalog::select_ids(const char* sql, Database::Parameters parameters) {
+  Shares ids;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query(sql, parameters, [&](const Row& row) { ids.insert(row.integer(0)); }));
+  return ids;
+}
+
+Result<Shares> Catalog::added_shares() {
+  return select_ids("SELECT id FROM shares WHERE added", {});
+}
+
+Result<Shares> Catalog::abandoned_shares() {
+  return select_ids("SELECT id FROM shares WHERE key IS NULL", {});
+}
+
+Result<Shares> Catalog::outdated_shares(std::string_view path, ShareId current) {
+  return select_ids("SELECT id FROM shares WHERE path = ? AND NOT added AND id != ?",
+                    {path, current});
+}
+
+Result<std::vector<OutputRecord>> Catalog::select_outputs(const char* sql,
+                                                          Database::Parameters parameters) {
+  std::vector<OutputRecord> outputs;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query(sql, parameters, [&](const Row& row) {
+    outputs.push_back({row.text(0), row.text(1), Cid::from_bytes(row.bytes(2)).value_or(Cid()),
+                       to_bytes(row.bytes(3)), row.count(4), row.text(5), row.integer(6) != 0});
+  }));
+  return outputs;
+}
+
+Result<std::optional<OutputRecord>> Catalog::output(std::string_view path,
+                                                    std::string_view request) {
+  return first_of(
+      TRY(select_outputs("SELECT * FROM outputs WHERE path = ? AND request = ?", {path, request})));
+}
+
+Result<std::vector<OutputRecord>> Catalog::finished_outputs() {
+  return select_outputs("SELECT * FROM outputs WHERE walked_to_end ORDER BY rowid", {});
+}
+
+Result<void> Catalog::save_output(const OutputRecord& output) {
+  const std::scoped_lock lock(mutex_);
+  return database_.transaction([&]() -> Result<void> {
+    if (!output.path.empty()) {
+      TRY(database_.execute("DELETE FROM outputs WHERE path = ?", {output.path}));
+    }
+    return database_.execute(
+        "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)",
+        {output.path, output.request, output.root.bytes(), ByteView(output.checkpoint),
+         output.position, output.fingerprint, flag(output.walked_to_end)});
+  });
+}
+
+}  // namespace dagferry::store

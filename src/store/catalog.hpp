@@ -1,0 +1,76 @@
+#pragma once
+
+#include "store/index.hpp"
+
+namespace dagferry::store {
+
+struct RootRecord {
+  Cid cid;
+  // Of the blocks that are there, a repeated subtree at each place.
+  std::uint64_t bytes = 0;
+  bool complete = false;
+};
+
+// A set of blocks that can be served: one import of a path or a stream.
+struct ShareRecord {
+  ShareId id = 0;
+  // Equal for two imports of the same content from the same place.
+  std::string key;
+  std::string path;
+  // By `add`, and not only served.
+  bool added = false;
+  std::vector<RootRecord> roots;
+};
+
+// A destination that this repo writes or wrote, and how far that got.
+struct OutputRecord {
+  // Empty for blocks that go to the repo.
+  std::string path;
+  // A hash of the root, the selector and the kind of output.
+  std::string request;
+  Cid root;
+  Bytes checkpoint;
+  // Of a CAR: its length at the checkpoint, and its fingerprint if it was closed there.
+  std::uint64_t position = 0;
+  std::string fingerprint;
+  bool walked_to_end = false;
+};
+
+// What the user did with the repo. Unlike the index, it cannot be made again. Safe to use from
+// several threads.
+class Catalog {
+ public:
+  static Result<std::unique_ptr<Catalog>> open(const std::string& path);
+  explicit Catalog(Database database) : database_(std::move(database)) {}
+
+  Result<std::optional<std::int64_t>> setting(std::string_view name);
+  Result<void> set_setting(std::string_view name, std::int64_t value);
+
+  // A share is begun, filled in the index, and then saved. Until then it is not listed.
+  Result<ShareId> begin_share();
+  Result<void> save_share(const ShareRecord& share);
+  Result<void> remove_share(ShareId id);
+  Result<std::optional<ShareRecord>> find_share(std::string_view key);
+  Result<std::vector<ShareRecord>> shares();
+  Result<Shares> added_shares();
+  // Those that were never saved.
+  Result<Shares> abandoned_shares();
+  // Those of this path that were only served, other than `current`.
+  Result<Shares> outdated_shares(std::string_view path, ShareId current);
+
+  Result<std::optional<OutputRecord>> output(std::string_view path, std::string_view request);
+  // Forgets any other request's claim to the same path.
+  Result<void> save_output(const OutputRecord& output);
+  Result<std::vector<OutputRecord>> finished_outputs();
+
+ private:
+  Result<Shares> select_ids(const char* sql, Database::Parameters parameters);
+  Result<std::vector<ShareRecord>> select_shares(const char* sql, Database::Parameters parameters);
+  Result<std::vector<OutputRecord>> select_outputs(const char* sql,
+                                                   Database::Parameters parameters);
+
+  std::mutex mutex_;
+  Database database_;
+};
+
+}  // namespace dagferry::store

@@ -1,0 +1,185 @@
+#include "store/import.hpp"
+
+#include <filesystem>
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "ipld/selector_syntax.hpp"
+#include "store/pipe.hpp"
+#include "store/spilling_set.hpp"
+#include "unixfs/views.hpp"
+
+namespace dagferry::store {
+namespace {
+
+class Importer {
+ public:
+  Importer(Repo& repo, const ImportSpec& spec, const Watch& watch)
+      : repo_(&repo),
+        spec_(&spec),
+        watch_(&watch),
+        session_(repo),
+        hasher_(session_, spec.recipe, watch) {}
+
+  Result<Import> run() && {
+    repo_->keep_spare_space();
+    const Result<void> read = read_source();
+    if (!read && read.error().code == ErrorCode::disk_full) repo_->release_spare_space();
+    const Result<void> committed = session_.commit();
+    TRY(read);
+    TRY(committed);
+
+    ShareRecord& share = result_.share;
+    share.added = spec_->add;
+    TRY(survey_roots());
+    TRY(session_.commit());
+    TRY(repo_->catalog().save_share(share));
+    if (!share.path.empty()) {
+      TRY(repo_->remove_shares(TRY(repo_->catalog().outdated_shares(share.path, share.id))));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Result<void> read_source() {
+    if (spec_->path.empty()) return read_stream(spec_->descriptor, "the input");
+    const File source = TRY(File::open(spec_->path, O_RDONLY));
+    const FileStatus status = TRY(source.status());
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
+      return read_stream(source.descriptor(), quote(spec_->path));
+    }
+    std::error_code error;
+    const std::string path = std::filesystem::canonical(spec_->path, error);
+    if (error) return fail_system("cannot resolve " + quote(spec_->path), error.value());
+    result_.share.path = path;
+    if (S_ISREG(status.st_mode) && is_car(TRY(source.read_at(0, car::sniff_bytes)).view())) {
+      auto read = read_car_file(path, status);
+      if (!read) return fail(escape(spec_->path), read.error());
+      return read;
+    }
+    return use_root(TRY(hasher_.add_tree(path)));
+  }
+
+  [[nodiscard]] bool is_car(ByteView start) const {
+    return !spec_->as_file && (spec_->path.ends_with(".car") || car::looks_like_car(start));
+  }
+
+  Result<void> read_car_file(const std::string& path, const FileStatus& status) {
+    const char* kind = spec_->recipe.copy ? "car copy" : "car";
+    if (TRY(find_share(fmt::format("{} {} {}", kind, fingerprint_of(status), path)))) {
+      for (const FileRecord& known : TRY(repo_->index().files_at(path))) {
+        if (known.recipe == kind && known.fingerprint == fingerprint_of(status)) return {};
+      }
+    }
+    TRY(begin_share());
+    use_roots(TRY(hasher_.add_car_file(TRY(File::open(path, O_RDONLY)), result_.share.id)));
+    return {};
+  }
+
+  Result<void> read_stream(int descriptor, std::string name) {
+    Pipe pipe(descriptor, std::move(name), watch_->stop);
+    Bytes start(car::sniff_bytes);
+    start.resize(TRY(pipe.read(start)));
+    ByteView unread = start;
+    const auto read = [&](MutableBytes out) -> Result<std::size_t> {
+      const ByteView part = take(unread, out.size());
+      std::ranges::copy(part, out.begin());
+      if (start.size() < car::sniff_bytes) return part.size();
+      return part.size() + TRY(pipe.read(out.subspan(part.size())));
+    };
+    if (!is_car(start)) return use_root(TRY(hasher_.add_stream(read)));
+    TRY(begin_share());
+    result_.share.key = fmt::format("stream {}", result_.share.id);
+    use_roots(TRY(hasher_.add_car_stream(read, result_.share.id)));
+    return {};
+  }
+
+  Result<bool> find_share(const std::string& key) {
+    const auto known = TRY(repo_->catalog().find_share(key));
+    result_.share = known.value_or(ShareRecord{.key = key, .path = result_.share.path});
+    return known.has_value();
+  }
+
+  Result<void> begin_share() {
+    if (result_.share.id == 0) result_.share.id = TRY(repo_->catalog().begin_share());
+    return {};
+  }
+
+  Result<void> use_root(const unixfs::Built& root) {
+    const std::string key = fmt::format("tree {} {}", root.cid.to_string(), result_.share.path);
+    if (TRY(find_share(key))) return {};
+    use_roots({root.cid});
+    lists_members_ = true;
+    return begin_share();
+  }
+
+  void use_roots(const std::vector<Cid>& roots) {
+    result_.share.roots.clear();
+    for (const Cid& root : roots) result_.share.roots.push_back({root});
+  }
+
+  // Walks each root that is not known to be complete. A tree's members are found this way too,
+  // because the blocks of its unchanged files were not seen.
+  Result<void> survey_roots() {
+    Reader::Options options{.always_verify = false};
+    if (!lists_members_) {
+      Shares visible = spec_->add ? TRY(repo_->catalog().added_shares()) : Shares();
+      visible.insert(result_.share.id);
+      options.only = std::make_shared<const Shares>(std::move(visible));
+    }
+    Reader reader(*repo_, options);
+    for (RootRecord& root : result_.share.roots) {
+      if (root.complete) continue;
+      const Result<void> surveyed = survey(root, reader);
+      if (surveyed) continue;
+      const ErrorCode code = surveyed.error().code;
+      if (code != ErrorCode::unsupported && code != ErrorCode::corrupt) return surveyed;
+      result_.unwalkable = surveyed.error();
+    }
+    return {};
+  }
+
+  Result<void> survey(RootRecord& root, Reader& reader) {
+    SpillingSet seen(*repo_);
+    ipld::Walker walker(root.cid, ipld::Query::whole_dag().selector, unixfs::views(), {&seen});
+    bool complete = true;
+    while (const ipld::Step* step = walker.step()) {
+      if (watch_->stop.stop_requested()) return fail_interrupted();
+      if (step->repeat) {
+        TRY(walker.skip_repeat());
+        continue;
+      }
+      if (lists_members_) session_.add_member(step->cid, result_.share.id);
+      if (session_.commit_is_due()) TRY(session_.commit());
+      if (const auto found = TRY(ipld::find_if_intact(reader, *step))) {
+        TRY(walker.supply(found->view(), found->size));
+        continue;
+      }
+      complete = false;
+      if (TRY(missing_.add(ipld::SeenKey::of(ipld::seen_missing, step->cid.bytes()))) &&
+          ++result_.missing.count <= limits::missing_links_listed) {
+        result_.missing.links.push_back({step->cid, walker.path()});
+      }
+      TRY(walker.skip_missing());
+    }
+    root = {root.cid, walker.covered().bytes, complete};
+    return {};
+  }
+
+  Repo* repo_;
+  const ImportSpec* spec_;
+  const Watch* watch_;
+  Session session_;
+  Hasher hasher_;
+  SpillingSet missing_{*repo_};
+  bool lists_members_ = false;
+  Import result_;
+};
+
+}  // namespace
+
+Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
+  return Importer(repo, spec, watch).run();
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+
+#include "ipld/cid.hpp"
+#include "store/sqlite.hpp"
+
+namespace dagferry::store {
+
+using FileId = std::int64_t;
+using ShareId = std::int64_t;
+using Shares = std::set<ShareId>;
+
+// A file that holds blocks: one of our packs, a user's CAR or a user's plain file.
+//
+// Its locations are trusted only while the file matches `fingerprint`. Otherwise each block is
+// hashed when it is used. So a fingerprint may be set only by someone who knows all of the
+// record's locations to be right.
+struct FileRecord {
+  FileId id = 0;
+  // Absolute, but relative to the repo for a pack.
+  std::string path;
+  // Where the file is until it is whole, or empty.
+  std::string staging;
+  bool is_pack = false;
+  std::string fingerprint;
+  // The end of its last block.
+  std::uint64_t extent = 0;
+  // How it was imported; empty for output.
+  std::string recipe;
+  // The UnixFS file that it is, if known.
+  Cid content;
+  std::uint64_t content_total_size = 0;
+};
+
+struct Location {
+  FileId file = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+// Maps multihashes to the places that hold them, and to the shares that they belong to. All of it
+// can be made again from the files. Safe to use from several threads.
+class Index {
+ public:
+  // Applied together or not at all.
+  struct Changes {
+    std::vector<FileRecord> files;
+    // Files that are now whole under their path. Older records of those paths are dropped.
+    std::vector<FileRecord> settled_files;
+    // Multihashes.
+    std::vector<std::pair<std::string, Location>> locations;
+    std::vector<std::pair<std::string, ShareId>> members;
+  };
+
+  static Result<std::unique_ptr<Index>> open(const std::string& path);
+  Index(Database database, FileId last_id) : database_(std::move(database)), last_id_(last_id) {}
+
+  // Never reused, so a location that outlives its file's record leads nowhere.
+  FileId new_file_id() { return ++last_id_; }
+  // Sorts the changes as it goes.
+  Result<void> apply(Changes& changes);
+  // The file is gone. Its record is dropped with the next changes.
+  void forget(FileId file);
+  Result<void> remove_share(ShareId share);
+
+  // The block's location in the newest file older than `before`.
+  Result<std::optional<Location>> find(ByteView multihash, FileId before);
+  Result<bool> is_shared(ByteView multihash, const Shares& shares);
+  Result<std::optional<FileRecord>> file(FileId id);
+  // Newest first.
+  Result<std::vector<FileRecord>> files_at(std::string_view path);
+  Result<std::vector<FileRecord>> packs_smaller_than(std::uint64_t bytes);
+
+ private:
+  Result<void> write(const Changes& changes);
+  Result<void> write_file(const FileRecord& file);
+  Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameter parameter);
+
+  std::mutex mutex_;
+  Database database_;
+  std::atomic<FileId> last_id_;
+  std::set<FileId> forgotten_;
+};
+
+}  // namespace dagferry::store

@@ -1,0 +1,86 @@
+#include "store/reader.hpp"
+
+#include "base/text.hpp"
+
+namespace dagferry::store {
+namespace {
+
+// A walk alternates between a pack and a file or two.
+constexpr std::size_t open_files_max = 4;
+
+}  // namespace
+
+Result<std::optional<ipld::Found>> Reader::find_stored(const Cid& cid, std::size_t read_up_to) {
+  Index& index = repo_->index();
+  if (options_.only && !TRY(index.is_shared(cid.multihash(), *options_.only))) return std::nullopt;
+
+  std::optional<Error> trouble;
+  for (FileId before = INT64_MAX;;) {
+    const auto at = TRY(index.find(cid.multihash(), before));
+    if (!at) break;
+    before = at->file;
+    const auto from = open(at->file);
+    if (from && *from == nullptr) continue;
+    auto found = from ? read(cid, **from, *at, read_up_to) : std::unexpected(from.error());
+    if (found && *found) return found;
+    // Another location may still do.
+    trouble = !found ? found.error()
+                     : make_error(ErrorCode::source_changed, "{} was {} after it was stored",
+                                  quote((*from)->record.path),
+                                  (*from)->file.is_open() ? "changed" : "moved or removed");
+  }
+  if (trouble) return std::unexpected(*trouble);
+  if (!options_.only) return std::nullopt;
+  return fail(ErrorCode::source_changed, "the file that held block {} has changed",
+              cid.to_string());
+}
+
+Result<const Reader::OpenFile*> Reader::open(FileId id) {
+  const auto cached =
+      std::ranges::find(open_, id, [](const OpenFile& one) { return one.record.id; });
+  if (cached != open_.end()) {
+    std::rotate(cached, cached + 1, open_.end());
+    return &open_.back();
+  }
+  auto record = TRY(repo_->index().file(id));
+  if (!record || (options_.packs_only && !record->is_pack)) return nullptr;
+
+  // In this order, a file that gets its final name meanwhile is still found.
+  const std::string path = record->is_pack ? repo_->path_of(record->path) : record->path;
+  auto file = File::open(record->staging.empty() ? path : record->staging, O_RDONLY);
+  if (!file && !record->staging.empty()) file = File::open(path, O_RDONLY);
+  if (!file && file.error().code != ErrorCode::not_found) return std::unexpected(file.error());
+  // A source may be on a disk that comes back, and its name explains what is missing.
+  if (!file && record->recipe.empty() && !record->is_pack) repo_->index().forget(id);
+
+  if (open_.size() == open_files_max) open_.erase(open_.begin());
+  return &open_.emplace_back(*std::move(record), std::move(file).value_or(File()));
+}
+
+Result<std::optional<ipld::Found>> Reader::read(const Cid& cid, const OpenFile& from,
+                                                const Location& at, std::size_t read_up_to) {
+  if (!from.file.is_open()) return std::nullopt;
+  const bool wanted = at.size <= read_up_to;
+  // Read first, so that the status below covers what was read.
+  Result<SharedBytes> data = wanted ? from.file.read_at(at.offset, at.size) : SharedBytes();
+  const FileStatus status = TRY(from.file.status());
+  if (!S_ISREG(status.st_mode) ||
+      static_cast<std::uint64_t>(status.st_size) < at.offset + at.size) {
+    return std::nullopt;
+  }
+  const bool trusted = from.record.is_pack || from.record.fingerprint == fingerprint_of(status);
+  if (!trusted && !wanted) data = from.file.read_at(at.offset, at.size);
+  if (!data) return std::unexpected(data.error());
+  if ((!trusted || (wanted && options_.always_verify)) && !ipld::Block::verify(cid, *data)) {
+    return std::nullopt;
+  }
+  last_found_ = {cid, status.st_dev, status.st_ino, at.offset};
+  return ipld::Found{at.size, wanted ? std::optional(*std::move(data)) : std::nullopt};
+}
+
+bool Reader::just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const {
+  return last_found_.offset == offset && last_found_.inode == file.st_ino &&
+         last_found_.device == file.st_dev && last_found_.cid == cid;
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "ipld/block_source.hpp"
+#include "store/repo.hpp"
+
+namespace dagferry::store {
+
+// Reads blocks from wherever they lie, trying each location in turn.
+class Reader final : public ipld::BlockSource {
+ public:
+  struct Options {
+    // If set, other blocks are absent.
+    std::shared_ptr<const Shares> only;
+    // Hashes every block that it reads, also from files that look unchanged. A responder need not:
+    // its requester does.
+    bool always_verify = true;
+    bool packs_only = false;
+  };
+
+  Reader(Repo& repo, Options options) : repo_(&repo), options_(std::move(options)) {}
+
+  void rest() override { open_.clear(); }
+  // Whether the last block found was this one, at this offset in this file.
+  [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
+
+ private:
+  struct OpenFile {
+    FileRecord record;
+    // Closed if the file is gone.
+    File file;
+  };
+
+  struct Place {
+    Cid cid;
+    dev_t device = 0;
+    ino_t inode = 0;
+    std::uint64_t offset = 0;
+  };
+
+  Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
+  // Null if the file's record is gone.
+  Result<const OpenFile*> open(FileId id);
+  Result<std::optional<ipld::Found>> read(const Cid& cid, const OpenFile& from, const Location& at,
+                                          std::size_t read_up_to);
+
+  Repo* repo_;
+  Options options_;
+  // The one used last is last.
+  std::vector<OpenFile> open_;
+  Place last_found_;
+};
+
+}  // namespace dagferry::store

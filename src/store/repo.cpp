@@ -1,0 +1,98 @@
+#include "store/repo.hpp"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+
+#include "base/text.hpp"
+
+namespace dagferry::store {
+namespace {
+
+constexpr off_t spare_bytes = 512 << 10;
+constexpr std::size_t identity_bytes_max = 16 << 10;
+
+Result<void> make_private_folder(const std::string& path) {
+  if (::mkdir(path.c_str(), 0700) == 0 || errno == EEXIST) return {};
+  return fail_on_path("create the folder", path);
+}
+
+Result<std::string> make_repo_folder(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::path path = std::filesystem::absolute(folder, error);
+  if (!path.has_filename()) path = path.parent_path();
+  if (!error) std::filesystem::create_directories(path.parent_path(), error);
+  if (!error) TRY(make_private_folder(path));
+  if (!error) path = std::filesystem::canonical(path, error);
+  if (error) return fail_system("cannot use the repo " + quote(folder), error.value());
+  return path.string();
+}
+
+}  // namespace
+
+Repo::Claim::~Claim() {
+  const std::scoped_lock lock(repo_->mutex_);
+  repo_->claimed_.erase(path_);
+}
+
+Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder) {
+  auto repo = std::make_unique<Repo>();
+  repo->folder_ = TRY(make_repo_folder(folder));
+  repo->lock_ = TRY(File::open(repo->path_of("lock"), O_RDWR | O_CREAT, 0600));
+  if (::flock(repo->lock_.descriptor(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return fail_on_path("lock", repo->lock_.path());
+    return fail(ErrorCode::repo_in_use, "the repo {} is in use by another program",
+                quote(repo->folder_));
+  }
+  repo->catalog_ = TRY(Catalog::open(repo->path_of("repo.db")));
+  repo->index_ = TRY(Index::open(repo->path_of("index.db")));
+  TRY(make_private_folder(repo->path_of("packs")));
+  TRY(repo->remove_shares(TRY(repo->catalog_->abandoned_shares())));
+  return repo;
+}
+
+std::string Repo::path_of(std::string_view name) const {
+  return fmt::format("{}/{}", folder_, name);
+}
+
+std::unique_ptr<Repo::Claim> Repo::claim(const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  if (!claimed_.insert(path).second) return nullptr;
+  return std::make_unique<Claim>(*this, path);
+}
+
+Result<void> Repo::remove_shares(const Shares& shares) {
+  for (const ShareId share : shares) {
+    // In this order, a crash leaves members that belong to nothing, and not a share without them.
+    TRY(catalog_->remove_share(share));
+    TRY(index_->remove_share(share));
+  }
+  return {};
+}
+
+void Repo::keep_spare_space() const {
+  const auto spare = File::open(path_of("spare"), O_WRONLY | O_CREAT | O_EXCL, 0600);
+  if (spare && ::fallocate(spare->descriptor(), 0, 0, spare_bytes) != 0) release_spare_space();
+}
+
+void Repo::release_spare_space() const { ::unlink(path_of("spare").c_str()); }
+
+Result<Bytes> Repo::read_identity() const {
+  const auto file = File::open(path_of("identity.key"), O_RDONLY);
+  if (!file && file.error().code == ErrorCode::not_found) return Bytes();
+  if (!file) return std::unexpected(file.error());
+  return to_bytes(TRY(file->read_at(0, identity_bytes_max)).view());
+}
+
+Result<void> Repo::write_identity(ByteView key) const {
+  const File file =
+      TRY(File::open(path_of("identity.key.new"), O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  TRY(file.write_at(0, key));
+  TRY(file.sync());
+  TRY(rename_file(file.path(), path_of("identity.key"), true));
+  return TRY(File::open(folder_, O_RDONLY)).sync();
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,237 @@
+#include "store/session.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+#include "car/writer.hpp"
+
+namespace dagferry::store {
+namespace {
+
+constexpr std::uint64_t pack_bytes_target = 1 << 30;
+
+// What a crash can cost, and what a session holds in memory.
+constexpr std::uint64_t commit_bytes = 32 << 20;
+constexpr std::size_t commit_records = 1 << 15;
+constexpr std::size_t commit_files = 4096;
+constexpr std::size_t files_synced_singly_max = 8;
+
+std::string key_of(const Cid& cid) { return std::string(as_text(cid.multihash())); }
+
+}  // namespace
+
+Result<void> apply_attributes(const std::string& path, const unixfs::Attributes& attributes) {
+  if (attributes.mode && ::chmod(path.c_str(), *attributes.mode & 01777U) != 0) {
+    return fail_on_path("set the mode of", path);
+  }
+  if (!attributes.mtime) return {};
+  const std::array<timespec, 2> times{
+      {{0, UTIME_OMIT}, {attributes.mtime->seconds, attributes.mtime->nanoseconds}}};
+  if (::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0) return {};
+  return fail_on_path("set the time of", path);
+}
+
+Result<std::optional<ipld::Found>> Session::find_stored(const Cid& cid, std::size_t read_up_to) {
+  const auto pending = pending_.find(key_of(cid));
+  if (pending == pending_.end()) return reader_.find(cid, read_up_to);
+  const Location& at = pending->second;
+  if (at.size > read_up_to) return ipld::Found{at.size};
+  TrackedFile& file = files_.at(at.file);
+  const auto block = ipld::Block::verify(cid, TRY(file.read(at)));
+  if (block) return ipld::Found::of(*block);
+  return fail(ErrorCode::source_changed, "{} was changed while it was being written",
+              quote(file.record.path));
+}
+
+Result<bool> Session::keep(const ipld::Block& block) {
+  const bool held = find(block.cid(), ipld::read_never).value_or(std::nullopt).has_value();
+  if (!held) TRY(append_to_pack(block));
+  return !held;
+}
+
+Result<void> Session::pack(const ipld::Block& block) {
+  if (ipld::is_identity(block.cid()) || TRY(is_packed(block.cid()))) return {};
+  return append_to_pack(block);
+}
+
+Result<bool> Session::is_packed(const Cid& cid) {
+  const auto pending = pending_.find(key_of(cid));
+  if (pending != pending_.end()) return files_.at(pending->second.file).record.is_pack;
+  return Reader(*repo_, {.packs_only = true})
+      .find(cid, ipld::read_never)
+      .value_or(std::nullopt)
+      .has_value();
+}
+
+Result<void> Session::append_to_pack(const ipld::Block& block) {
+  if (pack_ == nullptr) TRY(open_pack());
+  const Bytes head = car::encode_section_head(block.cid(), block.data().size());
+  TRY(write(*pack_, pack_end_, head));
+  TRY(write(*pack_, pack_end_ + head.size(), block.data().view()));
+  record(*pack_, block.cid(), pack_end_ + head.size(), block.data().size());
+  pack_end_ += head.size() + block.data().size();
+  return {};
+}
+
+// A pack is a CARv1 without roots. Small ones are appended to, by one session at a time.
+Result<void> Session::open_pack() {
+  Index& index = repo_->index();
+  FileRecord record;
+  for (const FileRecord& candidate : TRY(index.packs_smaller_than(pack_bytes_target))) {
+    const auto status = TRY(status_of(repo_->path_of(candidate.path)));
+    pack_claim_ = repo_->claim(candidate.path);
+    // Read again, since its last writer may have committed between the list and the claim.
+    const auto current = pack_claim_ ? TRY(index.file(candidate.id)) : std::nullopt;
+    if (current && status && static_cast<std::uint64_t>(status->st_size) >= current->extent) {
+      record = *current;
+      break;
+    }
+  }
+  if (record.id == 0) {
+    record = {.id = index.new_file_id(), .is_pack = true};
+    record.path = fmt::format("packs/{:08}.car", record.id);
+    pack_claim_ = repo_->claim(record.path);
+  }
+  File file = TRY(File::open(repo_->path_of(record.path), O_RDWR | O_CREAT, 0600));
+  // Whatever lies past the last recorded block is the torn tail of a crash.
+  TRY(file.truncate(record.extent));
+  pack_end_ = record.extent;
+  if (pack_end_ == 0) {
+    const Bytes header = car::encode_header({});
+    TRY(file.write_at(0, header));
+    TRY(TRY(File::open(repo_->path_of("packs"), O_RDONLY)).sync());
+    pack_end_ = header.size();
+  }
+  pack_ = &track(std::move(record), std::move(file));
+  return {};
+}
+
+TrackedFile& Session::track(FileRecord record, File file) {
+  if (record.id == 0) record.id = repo_->index().new_file_id();
+  const FileId id = record.id;
+  return files_.try_emplace(id, std::move(record), std::move(file)).first->second;
+}
+
+Result<void> Session::write(TrackedFile& file, std::uint64_t offset, ByteView bytes) {
+  written_bytes_ += bytes.size();
+  return file.write(offset, bytes);
+}
+
+void Session::record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size) {
+  if (ipld::is_identity(cid)) return;
+  const Location at{file.record.id, offset, size};
+  file.record.extent = std::max(file.record.extent, offset + size);
+  pending_[key_of(cid)] = at;
+  changes_.locations.emplace_back(key_of(cid), at);
+}
+
+Result<void> Session::end(TrackedFile& file, const Ending& ending) {
+  TRY(file.flush());
+  ended_.push_back({file.record, ending});
+  file.record.fingerprint.clear();
+  File closing = file.exchange_file({});
+  if (!file.take_unsynced()) return {};
+  if (closed_unsynced_.size() < files_synced_singly_max) {
+    closed_unsynced_.push_back(std::move(closing));
+  } else {
+    many_unsynced_ = true;
+  }
+  return {};
+}
+
+void Session::set_attributes_later(std::string path, const unixfs::Attributes& attributes) {
+  ended_.push_back({{.path = std::move(path)}, {.attributes = attributes}});
+}
+
+void Session::add_member(const Cid& cid, ShareId share) {
+  if (!ipld::is_identity(cid)) changes_.members.emplace_back(key_of(cid), share);
+}
+
+bool Session::commit_is_due() const {
+  return written_bytes_ >= commit_bytes || ended_.size() >= commit_files ||
+         changes_.locations.size() + changes_.members.size() >= commit_records;
+}
+
+Result<void> Session::commit() {
+  const Result<void> flushed = flush_all();
+  TRY(sync_all());
+  TRY(record_all());
+  TRY(settle_ended());
+  if (flushed && pack_ != nullptr && pack_end_ >= pack_bytes_target) {
+    files_.erase(std::exchange(pack_, nullptr)->record.id);
+  }
+  return flushed;
+}
+
+Result<void> Session::flush_all() {
+  Result<void> result;
+  for (auto& [id, file] : files_) {
+    if (auto flushed = file.flush(); !flushed) result = std::move(flushed);
+  }
+  if (result) return {};
+  const auto is_lost = [this](const auto& one) {
+    return files_.at(one.second.file).lacks(one.second);
+  };
+  std::erase_if(changes_.locations, is_lost);
+  // A pack is continued from its extent, which must be the end of a block that is really there.
+  for (auto& [id, file] : files_) file.record.extent = file.committed_extent;
+  for (const auto& [multihash, at] : changes_.locations) {
+    std::uint64_t& extent = files_.at(at.file).record.extent;
+    extent = std::max(extent, at.offset + at.size);
+  }
+  return result;
+}
+
+Result<void> Session::sync_all() {
+  if (many_unsynced_) TRY(closed_unsynced_.front().sync_file_system());
+  for (const File& file : closed_unsynced_) TRY(file.sync());
+  for (auto& [id, file] : files_) {
+    if (file.take_unsynced()) TRY(file.file().sync());
+  }
+  closed_unsynced_.clear();
+  many_unsynced_ = false;
+  written_bytes_ = 0;
+  return {};
+}
+
+// Ended files are recorded under both names before they are renamed, so that a crash in between
+// loses nothing.
+Result<void> Session::record_all() {
+  changes_.files.clear();
+  for (const auto& [id, file] : files_) changes_.files.push_back(file.record);
+  if (changes_.files.empty() && changes_.members.empty()) return {};
+  TRY(repo_->index().apply(changes_));
+  for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
+  changes_ = {};
+  pending_.clear();
+  reader_.rest();
+  std::erase_if(files_, [](const auto& one) { return !one.second.file().is_open(); });
+  return {};
+}
+
+Result<void> Session::settle_ended() {
+  Index::Changes changes;
+  const auto settle = [&changes](Ended& ended) -> Result<void> {
+    FileRecord& record = ended.record;
+    if (ended.ending.whole && !record.staging.empty()) {
+      TRY(rename_file(record.staging, record.path, ended.ending.replace));
+      record.staging.clear();
+    }
+    TRY(apply_attributes(record.path, ended.ending.attributes));
+    if (record.id == 0) return {};
+    if (record.fingerprint.empty()) {
+      const auto status = TRY(status_of(record.staging.empty() ? record.path : record.staging));
+      if (status) record.fingerprint = fingerprint_of(*status);
+    }
+    (ended.ending.whole ? changes.settled_files : changes.files).push_back(std::move(record));
+    return {};
+  };
+  Result<void> result;
+  for (Ended& ended : std::exchange(ended_, {})) {
+    if (auto settled = settle(ended); !settled && result) result = std::move(settled);
+  }
+  if (!changes.files.empty() || !changes.settled_files.empty()) TRY(repo_->index().apply(changes));
+  return result;
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "store/reader.hpp"
+#include "store/tracked_file.hpp"
+#include "unixfs/node.hpp"
+
+namespace dagferry::store {
+
+// One transfer's or import's writes to a repo. It sees its own blocks at once; others see them
+// after commit(), which syncs the data in one batch and only then records it.
+class Session final : public ipld::BlockKeeper {
+ public:
+  // What happens to a file once its data is durable.
+  struct Ending {
+    // It takes its final name, and older records of that name are dropped. If not, it is only
+    // sealed as it stands.
+    bool whole = true;
+    bool replace = false;
+    unixfs::Attributes attributes;
+  };
+
+  explicit Session(Repo& repo) : repo_(&repo), reader_(repo, {}) {}
+
+  // Into a pack.
+  Result<bool> keep(const ipld::Block& block) override;
+  // The same, even if a user's file has the block.
+  Result<void> pack(const ipld::Block& block);
+  void rest() override { reader_.rest(); }
+
+  // The file stays valid until it is ended. A record without an ID gets a new one.
+  TrackedFile& track(FileRecord record, File file);
+  Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes);
+  void record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
+  // A fingerprint that the record already has is kept.
+  Result<void> end(TrackedFile& file, const Ending& ending);
+  // Applied after the files that were ended before.
+  void set_attributes_later(std::string path, const unixfs::Attributes& attributes);
+  void add_member(const Cid& cid, ShareId share);
+
+  [[nodiscard]] bool commit_is_due() const;
+  // Records as much as it can, also when it fails.
+  Result<void> commit();
+
+  [[nodiscard]] const Reader& reader() const { return reader_; }
+  Repo& repo() { return *repo_; }
+
+ private:
+  struct Ended {
+    FileRecord record;
+    Ending ending;
+  };
+
+  Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
+  Result<bool> is_packed(const Cid& cid);
+  Result<void> append_to_pack(const ipld::Block& block);
+  Result<void> open_pack();
+  Result<void> flush_all();
+  Result<void> sync_all();
+  Result<void> record_all();
+  Result<void> settle_ended();
+
+  Repo* repo_;
+  Reader reader_;
+  std::map<FileId, TrackedFile> files_;
+  TrackedFile* pack_ = nullptr;
+  std::unique_ptr<Repo::Claim> pack_claim_;
+  std::uint64_t pack_end_ = 0;
+
+  // Since the last commit. A multihash's last location is the one that we read.
+  Index::Changes changes_;
+  std::unordered_map<std::string, Location> pending_;
+  std::uint64_t written_bytes_ = 0;
+  std::vector<Ended> ended_;
+  // Written files that were ended. If there are many, their whole file system is synced instead.
+  std::vector<File> closed_unsynced_;
+  bool many_unsynced_ = false;
+};
+
+// Sets a mode and an mtime, without following a symlink. Set-ID bits are never applied.
+Result<void> apply_attributes(const std::string& path, const unixfs::Attributes& attributes);
+
+}  // namespace dagferry::store

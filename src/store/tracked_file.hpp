@@ -1,0 +1,39 @@
+#pragma once
+
+#include "store/file.hpp"
+#include "store/index.hpp"
+
+namespace dagferry::store {
+
+// A file in which a session records blocks, and which it may be writing.
+class TrackedFile {
+ public:
+  TrackedFile(FileRecord initial, File file)
+      : record(std::move(initial)), committed_extent(record.extent), file_(std::move(file)) {}
+
+  // Small writes that follow each other are gathered until flush().
+  Result<void> write(std::uint64_t offset, ByteView bytes);
+  Result<void> flush();
+  // Whether a flush that failed has left out some of this range.
+  [[nodiscard]] bool lacks(const Location& range) const;
+  Result<SharedBytes> read(const Location& range);
+
+  [[nodiscard]] const File& file() const { return file_; }
+  File exchange_file(File file) { return std::exchange(file_, std::move(file)); }
+  // Whether it was written since the last call.
+  bool take_unsynced() { return std::exchange(unsynced_, false); }
+
+  FileRecord record;
+  std::uint64_t committed_extent;
+
+ private:
+  Result<void> write_through(std::uint64_t offset, ByteView bytes);
+
+  File file_;
+  Bytes gathered_;
+  std::uint64_t gathered_at_ = 0;
+  bool unsynced_ = false;
+  std::uint64_t bytes_since_write_back_ = 0;
+};
+
+}  // namespace dagferry::store
