@@ -1,0 +1,87 @@
+#include "cli/commands.hpp"
+
+#include "base/text.hpp"
+
+namespace dagferry::cli {
+namespace {
+
+constexpr std::size_t missing_links_shown = 20;
+
+// The number in /dev/fd/N and its like, as a shell's <(...) passes it.
+std::optional<std::string> descriptor_named_by(std::string_view path) {
+  if (path == "/dev/stdin") return "0";
+  if (path == "/dev/stdout") return "1";
+  for (const std::string_view prefix : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (path.starts_with(prefix)) return std::string(path.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::filesystem::path Caller::resolve(const std::string& path) const {
+  const auto descriptor = descriptor_named_by(path);
+  if (descriptor && process) return fmt::format("/proc/{}/fd/{}", *process, *descriptor);
+  return path.empty() ? std::filesystem::path() : folder / path;
+}
+
+bool Caller::uses_stream(const Arguments& arguments) const {
+  const auto is_stream = [this](const std::optional<std::string>& path) {
+    std::error_code absent;
+    return path && (*path == "-" || descriptor_named_by(*path) ||
+                    std::filesystem::is_other(resolve(*path), absent));
+  };
+  return is_stream(arguments.output) || is_stream(arguments.car) || is_stream(arguments.key_file) ||
+         std::ranges::any_of(arguments.paths, is_stream);
+}
+
+int Context::fail_with(const Error& error) const {
+  if (error.code == ErrorCode::interrupted && caller.is_handed_back()) return exit_interrupted;
+  return console.report(error);
+}
+
+AddRequest Context::add_request(const std::string& path) const {
+  if (path == "-") return {.descriptor = caller.input, .options = arguments.import};
+  return {.path = caller.resolve(path), .options = arguments.import};
+}
+
+int run_command(Node& node, const Arguments& arguments, const Caller& caller) {
+  Console console(caller.output, caller.error, caller.abandon);
+  const Context context{node, arguments, caller, console};
+  switch (arguments.command) {
+    case Command::serve:
+      return console.finish(run_serve(context));
+    case Command::add:
+      return console.finish(run_add(context));
+    case Command::ls:
+      return console.finish(run_ls(context));
+    case Command::id:
+      return console.finish(run_id(context));
+    default:
+      return console.finish(run_get(context));
+  }
+}
+
+Json missing_as_json(const Missing& missing) {
+  Json links = Json::array();
+  for (const MissingLink& link : missing.links) {
+    Json& object = links.emplace_back(Json{{"cid", link.cid.to_string()}});
+    set_name(object, "path", link.path);
+    if (!link.reason.empty()) object["reason"] = link.reason;
+  }
+  return links;
+}
+
+void tell_missing(Console& console, const Missing& missing) {
+  const std::size_t shown = std::min(missing.links.size(), missing_links_shown);
+  for (const MissingLink& link : std::span(missing.links).first(shown)) {
+    console.tell(fmt::format("  missing {}{}{}", link.cid.to_string(),
+                             link.path.empty() ? "" : " at " + escape(link.path),
+                             link.reason.empty() ? "" : " (" + link.reason + ")"));
+  }
+  if (missing.count == shown) return;
+  console.tell(fmt::format("  and {} more; --json lists up to {}", missing.count - shown,
+                           missing.links.size()));
+}
+
+}  // namespace dagferry::cli

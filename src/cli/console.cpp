@@ -1,0 +1,79 @@
+#include "cli/console.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/text.hpp"
+
+namespace dagferry::cli {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+constexpr std::size_t default_width = 80;
+
+}  // namespace
+
+Console::Console(int output, int error, const std::stop_token& abandon)
+    : error_descriptor_(error),
+      output_(output, "standard output", abandon),
+      error_(error, "standard error", abandon) {}
+
+void Console::print(std::string_view line) {
+  const std::scoped_lock lock(mutex_);
+  if (output_error_) return;
+  clear_status();
+  Result<void> written = output_.write(as_bytes(fmt::format("{}\n", line)));
+  if (written) written = output_.flush();
+  if (!written) output_error_ = written.error();
+}
+
+void Console::print_json(const Json& object) {
+  print(object.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
+
+void Console::tell(std::string_view line) {
+  const std::scoped_lock lock(mutex_);
+  clear_status();
+  write_error(fmt::format("{}\n", line));
+}
+
+int Console::report(const Error& error) {
+  warn(error.message);
+  if (error.code == ErrorCode::interrupted) return exit_interrupted;
+  return error.code == ErrorCode::invalid_argument ? exit_usage : exit_failed;
+}
+
+std::size_t Console::terminal_width() const {
+  winsize size{};
+  if (::ioctl(error_descriptor_, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col > 0 ? size.ws_col : default_width;
+}
+
+void Console::show_status(std::string_view text) {
+  const std::scoped_lock lock(mutex_);
+  if (text.empty()) return clear_status();
+  has_status_ = true;
+  write_error(fmt::format("\r{}\x1b[K", text));
+}
+
+void Console::clear_status() {
+  if (std::exchange(has_status_, false)) write_error(erase_line);
+}
+
+// There is nowhere left to report a failure to.
+void Console::write_error(std::string_view text) {
+  if (error_.write(as_bytes(text))) std::ignore = error_.flush();
+}
+
+int Console::finish(int exit_code) {
+  show_status({});
+  if (!output_error_ || exit_code != exit_ok) return exit_code;
+  return report(*output_error_);
+}
+
+void set_name(Json& object, const std::string& key, const std::string& bytes) {
+  object[key] = bytes;
+  if (!is_utf8(bytes)) object[key + "_hex"] = to_hex(as_bytes(bytes));
+}
+
+}  // namespace dagferry::cli

@@ -1,0 +1,54 @@
+// The Unix socket in a repo, over which a command is handed to the process that owns the repo.
+#pragma once
+
+#include <chrono>
+
+#include "base/frame_reader.hpp"
+#include "ipld/value.hpp"
+#include "store/file.hpp"
+
+namespace dagferry::cli {
+
+// Messages are DAG-CBOR maps. The guest sends one, with its three standard streams:
+//   {"version", "words", "folder", "umask", "listening"}
+// and closes its side for Ctrl-C. The owner sends any number of
+//   {} to show that it lives, and {"listening": [...]},
+// and then {"exit": code}, or {"again": true} when it leaves and the guest should take over.
+class ControlSocket {
+ public:
+  static constexpr std::chrono::seconds heartbeat{1};
+
+  // An owner must not wait for a guest that is suspended. Its messages are too small to be split.
+  ControlSocket(store::Descriptor socket, bool may_wait)
+      : socket_(std::move(socket)), may_wait_(may_wait) {}
+
+  static Result<store::Descriptor> listen(const std::string& repo);
+  static void unlink(const std::string& repo);
+  // Nothing if nobody listens.
+  static Result<std::optional<ControlSocket>> connect(const std::string& repo);
+
+  // The other end's process ID. Fails if it belongs to another user, whose rights differ.
+  [[nodiscard]] Result<int> peer_process() const;
+
+  Result<void> send(const ipld::Value& message, std::span<const int> descriptors = {});
+  // Nothing if no whole message comes within `wait`. Fails with `disconnected` at the end.
+  Result<std::optional<ipld::Value>> receive(std::chrono::milliseconds wait);
+  std::vector<store::Descriptor> take_descriptors() { return std::exchange(received_, {}); }
+  void close_sending() const;
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
+
+ private:
+  Result<void> read_some();
+
+  store::Descriptor socket_;
+  bool may_wait_;
+  FrameReader frames_{4 << 20};
+  SharedBytes unread_;
+  std::vector<store::Descriptor> received_;
+};
+
+ipld::Value to_value(const std::vector<std::string>& strings);
+// Empty if `list` is null or not a list.
+std::vector<std::string> to_strings(const ipld::Value* list);
+
+}  // namespace dagferry::cli

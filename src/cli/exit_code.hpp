@@ -1,0 +1,11 @@
+#pragma once
+
+namespace dagferry::cli {
+
+inline constexpr int exit_ok = 0;
+inline constexpr int exit_failed = 1;
+inline constexpr int exit_usage = 2;
+inline constexpr int exit_partial = 3;
+inline constexpr int exit_interrupted = 130;
+
+}  // namespace dagferry::cli

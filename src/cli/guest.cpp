@@ -1,0 +1,61 @@
+#include "cli/guest.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace dagferry::cli {
+namespace {
+
+using ipld::Value;
+
+constexpr std::chrono::milliseconds stop_check_interval{50};
+constexpr std::chrono::seconds silence_max{20};
+
+Result<Value> describe_command(const std::vector<std::string>& words, const Caller& caller) {
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error);
+  if (error) return fail_system("cannot find the working folder", error.value());
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  return Value(ipld::Map{{"version", Value(std::string(version()))},
+                         {"words", to_value(words)},
+                         {"folder", Value(folder)},
+                         {"umask", Value::integer(mask)},
+                         {"listening", to_value(caller.was_listening)}});
+}
+
+}  // namespace
+
+Result<std::optional<int>> hand_over(ControlSocket socket, const std::vector<std::string>& words,
+                                     const Arguments& arguments, Caller& caller) {
+  const int owner = TRY(socket.peer_process());
+  const std::array streams{caller.input, caller.output, caller.error};
+  if (!socket.send(TRY(describe_command(words, caller)), streams)) return std::nullopt;
+  const std::stop_callback on_stop(caller.stop, [&socket] { socket.close_sending(); });
+
+  // The owner's first message comes before it touches a stream.
+  bool started = false;
+  for (std::chrono::milliseconds silence{}; silence < silence_max; silence += stop_check_interval) {
+    const auto message = socket.receive(stop_check_interval);
+    if (message && !*message) continue;
+    if (!message || (*message)->find("again") != nullptr) {
+      if (!started || !caller.uses_stream(arguments)) return std::nullopt;
+      return fail(ErrorCode::repo_in_use,
+                  "process {}, which owned the repo, ended in the middle of this command's stream; "
+                  "run the command again",
+                  owner);
+    }
+    started = true;
+    silence = {};
+    if (const Value* listening = (*message)->find("listening")) {
+      caller.was_listening = to_strings(listening);
+    }
+    if (const Value* code = (*message)->find("exit")) return code->as_int64().value_or(exit_failed);
+  }
+  return fail(ErrorCode::repo_in_use,
+              "process {} owns the repo and has not answered for {}; is it suspended?", owner,
+              format_duration(silence_max));
+}
+
+}  // namespace dagferry::cli

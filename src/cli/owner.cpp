@@ -1,0 +1,153 @@
+#include "cli/owner.hpp"
+
+#include <sched.h>
+#include <sys/socket.h>
+
+#include <future>
+
+namespace dagferry::cli {
+namespace {
+
+using ipld::Value;
+using namespace std::chrono_literals;
+
+constexpr std::size_t visits_max = 256;
+constexpr std::chrono::milliseconds check_interval = 20ms;
+constexpr std::chrono::milliseconds request_timeout = 2s;
+// How long a stopped command may wait for its output to be read.
+constexpr std::chrono::milliseconds last_words_timeout = 2s;
+
+std::string text_field(const Value& message, std::string_view key) {
+  const Value* field = message.find(key);
+  const auto* text = field != nullptr ? field->as<std::string>() : nullptr;
+  return text != nullptr ? *text : "";
+}
+
+// A thread can have a mask of its own. Where a sandbox forbids that, ours applies.
+void adopt_umask(const Value& request) {
+  const Value* mask = request.find("umask");
+  if (mask == nullptr || ::unshare(CLONE_FS) != 0) return;
+  ::umask(static_cast<mode_t>(mask->as_int64().value_or(022)));
+}
+
+}  // namespace
+
+// Without a socket, as on a file system that has none, other commands wait for us to end.
+Owner::Owner(Node& node, std::string repo)
+    : node_(&node),
+      repo_(std::move(repo)),
+      listener_(ControlSocket::listen(repo_).value_or(store::Descriptor())) {
+  if (listener_)
+    acceptor_ = std::jthread([this](const std::stop_token& stop) { accept_until(stop); });
+}
+
+Owner::~Owner() {
+  ControlSocket::unlink(repo_);
+  acceptor_ = {};
+  for (Visit& visit : visits_) visit.thread.request_stop();
+}
+
+void Owner::finish_streams(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  stream_ended_.wait(lock, stop, [this] { return streams_ == 0; });
+}
+
+void Owner::count_stream(int change) {
+  const std::scoped_lock lock(mutex_);
+  streams_ += change;
+  stream_ended_.notify_all();
+}
+
+void Owner::accept_until(const std::stop_token& stop) {
+  const std::stop_callback on_stop(stop, [this] { ::shutdown(listener_.get(), SHUT_RDWR); });
+  while (!stop.stop_requested()) {
+    store::Descriptor accepted(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (stop.stop_requested()) return;
+    visits_.remove_if([](const Visit& visit) { return visit.ended.load(); });
+    // A guest that is turned away tries again.
+    if (!accepted || visits_.size() >= visits_max) {
+      std::this_thread::sleep_for(check_interval);
+      continue;
+    }
+    Visit& visit = visits_.emplace_back();
+    visit.thread = std::jthread(
+        [this, &visit, accepted = std::move(accepted)](const std::stop_token& leaving) mutable {
+          ControlSocket socket(std::move(accepted), false);
+          attend(socket, leaving);
+          visit.ended = true;
+        });
+  }
+}
+
+void Owner::attend(ControlSocket& socket, const std::stop_token& leaving) {
+  const auto process = socket.peer_process();
+  if (!process) return;
+  const auto request = socket.receive(request_timeout).value_or(std::nullopt);
+  const std::vector<store::Descriptor> streams = socket.take_descriptors();
+  if (!request || streams.size() != 3 || leaving.stop_requested()) return;
+
+  Caller caller{streams[0].get(), streams[1].get(), streams[2].get(),
+                text_field(*request, "folder"), *process};
+  caller.was_listening = to_strings(request->find("listening"));
+  const auto parsed = parse_arguments(to_strings(request->find("words")));
+  const auto* arguments = std::get_if<Arguments>(&parsed);
+  int code = exit_failed;
+  if (arguments == nullptr || text_field(*request, "version") != version()) {
+    Console(caller.output, caller.error, leaving)
+        .warn(fmt::format("the repo is in use by dagferry {}; stop that, or use the same version",
+                          version()));
+  } else {
+    const int streaming =
+        caller.uses_stream(*arguments) && arguments->command != Command::serve ? 1 : 0;
+    count_stream(streaming);
+    code = supervise(socket, *request, *arguments, caller, leaving);
+    count_stream(-streaming);
+  }
+  const bool again = code == exit_interrupted && caller.is_handed_back();
+  std::ignore = socket.send(again ? Value::map_of("again", Value(true))
+                                  : Value::map_of("exit", Value::integer(code)));
+}
+
+int Owner::supervise(ControlSocket& socket, const Value& request, const Arguments& arguments,
+                     Caller& caller, const std::stop_token& leaving) {
+  std::mutex sending;
+  const auto send = [&](const Value& message) {
+    const std::scoped_lock lock(sending);
+    std::ignore = socket.send(message);
+  };
+  std::stop_source stop;
+  std::stop_source abandon;
+  std::stop_source stopped_by_guest;
+  caller.stop = stop.get_token();
+  caller.abandon = abandon.get_token();
+  caller.is_handed_back = [leaving, guest = stopped_by_guest.get_token()] {
+    return leaving.stop_requested() && !guest.stop_requested();
+  };
+  caller.on_listening = [&send](const auto& addresses) {
+    send(Value::map_of("listening", to_value(addresses)));
+  };
+  send(Value(ipld::Map()));
+  std::future<int> code = std::async(std::launch::async, [&] {
+    adopt_umask(request);
+    return run_command(*node_, arguments, caller);
+  });
+
+  std::chrono::milliseconds quiet{};
+  std::chrono::milliseconds stopping{};
+  while (code.wait_for(check_interval) != std::future_status::ready) {
+    if (!stop.stop_requested() && !socket.receive(0ms)) stopped_by_guest.request_stop();
+    if (stopped_by_guest.stop_requested() || leaving.stop_requested()) {
+      stop.request_stop();
+      stopping += check_interval;
+    }
+    if (stopping >= last_words_timeout) abandon.request_stop();
+    quiet += check_interval;
+    if (quiet >= ControlSocket::heartbeat) {
+      send(Value(ipld::Map()));
+      quiet = {};
+    }
+  }
+  return code.get();
+}
+
+}  // namespace dagferry::cli

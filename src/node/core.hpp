@@ -1,0 +1,56 @@
+#pragma once
+
+#include "dagferry/node.hpp"
+#include "node/event_hub.hpp"
+#include "node/network.hpp"
+#include "node/offers.hpp"
+#include "store/import.hpp"
+
+namespace dagferry::detail {
+
+// What stands behind a Node. Safe to use from several threads.
+class Core {
+ public:
+  Core(std::unique_ptr<store::Repo> repo, NodeOptions options)
+      : repo_(std::move(repo)), options_(std::move(options)) {}
+  ~Core();
+
+  store::Repo& repo() { return *repo_; }
+  [[nodiscard]] const NodeOptions& options() const { return options_; }
+  EventHub& events() { return events_; }
+  Offers& offers() { return offers_; }
+  RequestId new_outgoing_id() { return next_outgoing_id_.fetch_add(2); }
+  // Stops when the node closes.
+  [[nodiscard]] std::stop_token closing() const { return closing_.get_token(); }
+
+  Result<p2p::PeerId> peer_id();
+  Result<void> import_identity(ByteView key, bool replace);
+
+  // Started on first use, so that local work needs no key and no threads.
+  Result<std::shared_ptr<Network>> network();
+  // Null if it has not been started.
+  std::shared_ptr<Network> running_network();
+
+  // Held by whoever changes what the node listens on.
+  std::mutex listening_mutex;
+  std::vector<p2p::Address> listening;
+
+ private:
+  Result<p2p::PrivateKey> load_identity();
+
+  std::unique_ptr<store::Repo> repo_;
+  NodeOptions options_;
+  EventHub events_;
+  Offers offers_;
+  std::atomic<RequestId> next_outgoing_id_ = 1;
+  std::stop_source closing_;
+  std::mutex mutex_;
+  std::shared_ptr<Network> network_;
+};
+
+store::ImportSpec import_spec(const AddRequest& request, bool add);
+std::vector<Root> roots_of(const store::ShareRecord& share);
+// Fails with `invalid_argument` unless it can be dialled.
+Result<p2p::Address> parse_source(std::string_view text);
+
+}  // namespace dagferry::detail

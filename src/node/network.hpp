@@ -1,0 +1,66 @@
+#pragma once
+
+#include <future>
+
+#include "graphsync/engine.hpp"
+#include "p2p/identify.hpp"
+#include "p2p/ping.hpp"
+#include "runtime/dialer.hpp"
+#include "runtime/workers.hpp"
+
+namespace dagferry::detail {
+
+// The state machines of one identity, on a running loop with its workers.
+class Network final : private runtime::Loop::Machine {
+ public:
+  // What tasks on the loop's thread may use.
+  struct Parts {
+    Parts(p2p::PrivateKey key, graphsync::Config config, runtime::Loop::Machine& machine);
+
+    p2p::Host host;
+    p2p::Identify identify;
+    p2p::Ping ping;
+    graphsync::Engine engine;
+    runtime::Loop loop;
+    runtime::Dialer dialer;
+  };
+
+  // Fills in the config's job queue.
+  Network(p2p::PrivateKey key, graphsync::Config config);
+  ~Network() override { stop(); }
+
+  // All from any thread.
+  [[nodiscard]] const p2p::PeerId& peer_id() const { return peer_id_; }
+  void post(std::move_only_function<void(Parts&, Instant now)> task);
+  void run_on_worker(Job job);
+  // For a job whose work was done elsewhere.
+  void finish_job(Job job);
+
+  // Waits for the task's result. Not from the loop's own thread.
+  template <typename Task>
+  auto call(Task task) {
+    std::packaged_task<std::invoke_result_t<Task, Parts&, Instant>(Parts&, Instant)> packaged(
+        std::move(task));
+    auto result = packaged.get_future();
+    post(std::move(packaged));
+    return result.get();
+  }
+
+  // Interrupts every fetch, and waits until all have ended.
+  void drain();
+  // Ends the threads. Tasks that come later are never run.
+  void stop();
+
+ private:
+  void settle(Instant now) override;
+  void handle_timeout(Instant now) override { parts_.engine.handle_timeout(now); }
+  [[nodiscard]] Instant poll_timeout() const override { return parts_.engine.poll_timeout(); }
+  graphsync::Config with_workers(graphsync::Config config);
+
+  p2p::PeerId peer_id_;
+  Parts parts_;
+  std::optional<std::promise<void>> drained_;
+  std::unique_ptr<runtime::Workers> workers_;
+};
+
+}  // namespace dagferry::detail

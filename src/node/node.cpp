@@ -1,0 +1,120 @@
+#include "dagferry/node.hpp"
+
+#include "base/text.hpp"
+#include "node/core.hpp"
+#include "store/pipe.hpp"
+
+namespace dagferry {
+namespace {
+
+constexpr Duration probe_timeout = runtime::Dialer::timeout + std::chrono::seconds(10);
+constexpr std::chrono::milliseconds stop_check_interval{50};
+
+using ProbePromise = std::shared_ptr<std::promise<Result<PeerInfo>>>;
+
+void ask_and_ping(detail::Network::Parts& parts, p2p::ConnectionId connection, Instant now,
+                  const ProbePromise& promise) {
+  parts.ping.ping(connection, now, [&parts, connection, promise](Result<Duration> round_trip) {
+    if (!round_trip) return promise->set_value(fail("cannot ping the peer", round_trip.error()));
+    PeerInfo info{.round_trip = std::chrono::ceil<std::chrono::microseconds>(*round_trip)};
+    parts.identify.ask(connection, [info, promise](const Result<p2p::PeerInfo>& answer) mutable {
+      if (!answer) return promise->set_value(fail("cannot identify the peer", answer.error()));
+      info.agent = escape(answer->agent);
+      for (const std::string& name : answer->protocols) info.protocols.push_back(escape(name));
+      std::ranges::sort(info.protocols);
+      promise->set_value(std::move(info));
+    });
+  });
+}
+
+}  // namespace
+
+std::string_view version() { return DAGFERRY_VERSION; }
+
+Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
+  options.limits.pause_timeout = bounded(options.limits.pause_timeout);
+  options.limits.send_timeout = bounded(options.limits.send_timeout);
+  auto core = std::make_unique<detail::Core>(TRY(store::Repo::open(repo)), std::move(options));
+  core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
+  return Node(std::move(core));
+}
+
+Node::Node(std::unique_ptr<detail::Core> core) : core_(std::move(core)) {}
+Node::Node(Node&& other) noexcept = default;
+Node& Node::operator=(Node&& other) noexcept = default;
+Node::~Node() = default;
+
+Result<std::string> Node::peer_id() { return TRY(core_->peer_id()).to_string(); }
+
+Result<void> Node::import_identity(std::span<const std::uint8_t> key, bool replace) {
+  return core_->import_identity(key, replace);
+}
+
+Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
+  store::Import imported =
+      TRY(store::import(core_->repo(), detail::import_spec(request, true), watch));
+  core_->offers().add_to_repo({imported.share.id});
+  if (imported.unwalkable) {
+    return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
+  }
+  return Added{detail::roots_of(imported.share), std::move(imported.missing)};
+}
+
+Result<std::vector<Root>> Node::roots() {
+  store::Catalog& catalog = core_->repo().catalog();
+  std::vector<Root> roots;
+  for (const store::ShareRecord& share : TRY(catalog.shares())) {
+    std::ranges::move(detail::roots_of(share), std::back_inserter(roots));
+  }
+  for (const store::OutputRecord& output : TRY(catalog.finished_outputs())) {
+    roots.push_back({output.root, output.path, Root::Origin::fetched});
+  }
+  return roots;
+}
+
+Result<PeerInfo> Node::probe(std::string_view address, const Watch& watch) {
+  const p2p::Address source = TRY(detail::parse_source(address));
+  const auto promise = std::make_shared<ProbePromise::element_type>();
+  std::future<Result<PeerInfo>> answer = promise->get_future();
+  TRY(core_->network())->post([source, promise](detail::Network::Parts& parts, Instant) {
+    parts.dialer.dial({source},
+                      [&parts, promise](Result<p2p::ConnectionId> connection, Instant now) {
+                        if (!connection)
+                          return promise->set_value(std::unexpected(connection.error()));
+                        ask_and_ping(parts, *connection, now, promise);
+                      });
+  });
+  for (Duration waited{}; answer.wait_for(stop_check_interval) != std::future_status::ready;) {
+    if (watch.stop.stop_requested()) return store::fail_interrupted();
+    waited += stop_check_interval;
+    if (waited < probe_timeout) continue;
+    return fail(ErrorCode::timeout, "the peer did not answer within {}", format_duration(waited));
+  }
+  PeerInfo info = TRY(answer.get());
+  info.peer = source.peer.value_or(p2p::PeerId()).to_string();
+  return info;
+}
+
+void Node::decide(RequestId id, Admission admission) {
+  const auto network = core_->running_network();
+  if (!network) return;
+  network->post([id, admission = std::move(admission)](auto& parts, Instant now) mutable {
+    parts.engine.decide(id, std::move(admission), now);
+  });
+}
+
+void Node::steer(RequestId id, Verdict verdict) {
+  const auto network = core_->running_network();
+  if (!network) return;
+  network->post([id, verdict = std::move(verdict)](auto& parts, Instant now) mutable {
+    parts.engine.steer(id, std::move(verdict), now);
+  });
+}
+
+Result<Subscription> Node::subscribe(const EventFilter& filter) {
+  EventFilter normal = filter;
+  if (!filter.peer.empty()) normal.peer = TRY(p2p::PeerId::parse(filter.peer)).to_string();
+  return core_->events().subscribe(std::move(normal));
+}
+
+}  // namespace dagferry

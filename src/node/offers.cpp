@@ -1,0 +1,61 @@
+#include "node/offers.hpp"
+
+namespace dagferry::detail {
+namespace {
+
+constexpr std::size_t notices_remembered = 1024;
+
+}  // namespace
+
+Offers::Id Offers::add(Offer offer) {
+  const std::scoped_lock lock(mutex_);
+  offers_[++last_id_] = std::move(offer);
+  sum_up();
+  return last_id_;
+}
+
+void Offers::remove(Id id) {
+  const std::scoped_lock no_notices(notice_mutex_);
+  const std::scoped_lock lock(mutex_);
+  offers_.erase(id);
+  sum_up();
+}
+
+void Offers::add_to_repo(const store::Shares& added) {
+  const std::scoped_lock lock(mutex_);
+  added_.insert(added.begin(), added.end());
+  sum_up();
+}
+
+void Offers::sum_up() {
+  store::Shares all;
+  for (const auto& [id, offer] : offers_) {
+    all.insert(offer.shares.begin(), offer.shares.end());
+    if (offer.includes_added) all.insert(added_.begin(), added_.end());
+  }
+  shares_ = std::make_shared<const store::Shares>(std::move(all));
+}
+
+bool Offers::empty() const {
+  const std::scoped_lock lock(mutex_);
+  return offers_.empty();
+}
+
+std::shared_ptr<const store::Shares> Offers::shares() const {
+  const std::scoped_lock lock(mutex_);
+  return shares_;
+}
+
+void Offers::notify(const std::string& notice) {
+  const std::scoped_lock one_at_a_time(notice_mutex_);
+  if (noticed_.size() >= notices_remembered) noticed_.clear();
+  if (!noticed_.insert(notice).second) return;
+  std::unique_lock lock(mutex_);
+  const std::map<Id, Offer> offers = offers_;
+  lock.unlock();
+  for (const auto& [id, offer] : offers) {
+    if (offer.on_notice) offer.on_notice(notice);
+  }
+}
+
+}  // namespace dagferry::detail

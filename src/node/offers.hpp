@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "store/index.hpp"
+
+namespace dagferry::detail {
+
+// What the node serves at this moment: the sum of all calls of serve() that are in force. Safe to
+// use from several threads.
+class Offers {
+ public:
+  struct Offer {
+    store::Shares shares;
+    // Also all that is added to the repo.
+    bool includes_added = false;
+    std::function<void(std::string_view)> on_notice;
+  };
+  using Id = std::uint64_t;
+
+  Id add(Offer offer);
+  // The offer's on_notice is not called after this returns.
+  void remove(Id id);
+  void add_to_repo(const store::Shares& added);
+
+  [[nodiscard]] bool empty() const;
+  [[nodiscard]] std::shared_ptr<const store::Shares> shares() const;
+  // A notice that was given lately is not repeated.
+  void notify(const std::string& notice);
+
+ private:
+  void sum_up();
+
+  // Held while a callback runs, and never by the loop's thread.
+  std::recursive_mutex notice_mutex_;
+  std::set<std::string> noticed_;
+  mutable std::mutex mutex_;
+  std::map<Id, Offer> offers_;
+  Id last_id_ = 0;
+  store::Shares added_;
+  std::shared_ptr<const store::Shares> shares_ = std::make_shared<const store::Shares>();
+};
+
+}  // namespace dagferry::detail

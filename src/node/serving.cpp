@@ -1,0 +1,170 @@
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "node/core.hpp"
+#include "runtime/resolver.hpp"
+
+namespace dagferry {
+namespace {
+
+using p2p::Address;
+using Addresses = std::vector<Address>;
+using Parts = detail::Network::Parts;
+
+constexpr std::string_view port_setting = "port";
+// Below the range from which Linux takes the ports of outgoing connections.
+constexpr std::uint16_t default_port_first = 20000;
+constexpr std::uint16_t default_port_count = 12000;
+constexpr int default_port_attempts = 16;
+
+Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
+  Addresses addresses;
+  for (const std::string& text : texts) {
+    Address& address = addresses.emplace_back(TRY(Address::parse(text)));
+    address.peer.reset();
+    if (address.is_ip()) continue;
+    return fail(ErrorCode::invalid_argument, "cannot listen on the name {}; give an IP address",
+                quote(address.host));
+  }
+  return addresses;
+}
+
+// Port 0 stands for whichever was chosen.
+bool is_bound_as(const Addresses& wanted, const Addresses& bound) {
+  return std::ranges::is_permutation(wanted, bound, [](const Address& a, const Address& b) {
+    return Address{a.kind, a.host}.encode() == Address{b.kind, b.host}.encode() &&
+           (a.port == b.port || a.port == 0 || b.port == 0);
+  });
+}
+
+Result<Addresses> listen_on(Parts& parts, const Addresses& wanted) {
+  Addresses bound;
+  for (const Address& address : wanted) {
+    const auto listening = parts.loop.listen(address);
+    if (!listening) parts.loop.stop_listening();
+    bound.push_back(TRY(listening));
+  }
+  return bound;
+}
+
+// A machine without IPv6 is served on IPv4 alone.
+Result<Addresses> listen_everywhere(Parts& parts, std::uint16_t port) {
+  Addresses bound{TRY(parts.loop.listen({Address::Kind::ip4, "0.0.0.0", port}))};
+  if (const auto v6 = parts.loop.listen({Address::Kind::ip6, "::", port})) bound.push_back(*v6);
+  return bound;
+}
+
+std::uint16_t random_port() {
+  std::array<std::uint8_t, 4> bytes{};
+  random_bytes(bytes);
+  return static_cast<std::uint16_t>(default_port_first +
+                                    read_big_endian(bytes) % default_port_count);
+}
+
+Result<Addresses> listen_by_default(detail::Network& network, store::Catalog& catalog,
+                                    const Watch& watch) {
+  const auto remembered = TRY(catalog.setting(port_setting));
+  auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
+  const auto attempt = [&port](Parts& parts, Instant) { return listen_everywhere(parts, port); };
+  Result<Addresses> bound = network.call(attempt);
+  if (!bound && remembered && watch.on_notice) {
+    watch.on_notice(bound.error().message + "; using another port this time");
+  }
+  for (int attempts = 1; !bound && attempts < default_port_attempts; ++attempts) {
+    port = random_port();
+    bound = network.call(attempt);
+  }
+  if (bound && !remembered) TRY(catalog.set_setting(port_setting, port));
+  return bound;
+}
+
+void notify_of_gaps(const store::Import& imported, const AddRequest& source, const Watch& watch) {
+  if (!watch.on_notice) return;
+  const std::string name = quote(source.path.native());
+  if (imported.unwalkable) watch.on_notice(name + ": " + imported.unwalkable->message);
+  if (imported.share.roots.empty()) watch.on_notice(name + " names no root; its blocks are served");
+  if (imported.missing.count == 0) return;
+  watch.on_notice(fmt::format("{} is incomplete: {} of its links are missing, first {}", name,
+                              imported.missing.count,
+                              imported.missing.links.front().cid.to_string()));
+}
+
+}  // namespace
+
+struct detail::ServingState {
+  ServingState(Core& owner, std::shared_ptr<Network> running, Offers::Offer offer)
+      : core(&owner), network(std::move(running)), id(owner.offers().add(std::move(offer))) {}
+  ServingState(const ServingState&) = delete;
+  ServingState& operator=(const ServingState&) = delete;
+
+  ~ServingState() {
+    const std::scoped_lock lock(core->listening_mutex);
+    core->offers().remove(id);
+    if (!core->offers().empty()) return;
+    core->listening.clear();
+    network->call([](Parts& parts, Instant) {
+      parts.loop.stop_listening();
+      parts.identify.set_listen_addresses({});
+    });
+  }
+
+  Result<void> listen(const Addresses& wanted, const Watch& watch) {
+    const std::scoped_lock lock(core->listening_mutex);
+    if (core->listening.empty()) {
+      core->listening =
+          TRY(wanted.empty()
+                  ? listen_by_default(*network, core->repo().catalog(), watch)
+                  : network->call([&](Parts& parts, Instant) { return listen_on(parts, wanted); }));
+    } else if (!wanted.empty() && !is_bound_as(wanted, core->listening)) {
+      return fail(ErrorCode::invalid_argument,
+                  "this repo is already served on {}; leave out --listen, or give the same",
+                  core->listening.front().to_string());
+    }
+    Addresses dialable = runtime::dialable_addresses(core->listening);
+    network->call([&](Parts& parts, Instant) { parts.identify.set_listen_addresses(dialable); });
+    for (const Address& address : core->listening) listening.push_back(address.to_string());
+    for (Address& address : dialable) {
+      address.peer = network->peer_id();
+      addresses.push_back(address.to_string());
+    }
+    return {};
+  }
+
+  Core* core;
+  std::shared_ptr<Network> network;
+  Offers::Id id;
+  std::vector<Root> roots;
+  std::vector<std::string> addresses;
+  std::vector<std::string> listening;
+};
+
+const std::vector<Root>& Serving::roots() const { return state_->roots; }
+const std::vector<std::string>& Serving::addresses() const { return state_->addresses; }
+const std::vector<std::string>& Serving::listening() const { return state_->listening; }
+
+Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
+  const Addresses wanted = TRY(parse_listen(options.listen));
+  detail::Offers::Offer offer{.includes_added = options.sources.empty(),
+                              .on_notice = options.on_notice};
+  std::vector<store::ShareRecord> shares;
+  for (const AddRequest& source : options.sources) {
+    store::Import imported =
+        TRY(store::import(core_->repo(), detail::import_spec(source, false), watch));
+    notify_of_gaps(imported, source, watch);
+    offer.shares.insert(imported.share.id);
+    shares.push_back(std::move(imported.share));
+  }
+  if (offer.includes_added) {
+    shares = TRY(core_->repo().catalog().shares());
+    std::erase_if(shares, [](const store::ShareRecord& share) { return !share.added; });
+  }
+  auto network = TRY(core_->network());
+  const auto state =
+      std::make_shared<detail::ServingState>(*core_, std::move(network), std::move(offer));
+  for (const store::ShareRecord& share : shares) {
+    std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
+  }
+  TRY(state->listen(wanted, watch));
+  return Serving(state);
+}
+
+}  // namespace dagferry

@@ -1,0 +1,85 @@
+// The public enumerations' names, and the public conversions between text and data.
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "dagferry/diagnostics.hpp"
+#include "dagferry/transfer.hpp"
+#include "ipld/dag_cbor.hpp"
+#include "ipld/dag_json.hpp"
+
+namespace dagferry {
+namespace {
+
+template <typename Enum>
+std::string_view name_of(Enum value, std::initializer_list<std::string_view> names) {
+  const std::size_t at = std::to_underlying(value);
+  return at < names.size() ? std::span(names)[at] : "unknown";
+}
+
+// A percent sign that starts no escape stands for itself.
+std::string percent_decode(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    const bool escaped = text.size() >= 3 && text.front() == '%';
+    const auto byte = escaped ? parse_number<std::uint8_t>(text.substr(1, 2), 16) : std::nullopt;
+    decoded += byte ? static_cast<char>(*byte) : text.front();
+    text.remove_prefix(byte ? 3 : 1);
+  }
+  return decoded;
+}
+
+bool remove_prefix(std::string_view& text, std::string_view prefix) {
+  const bool present = text.starts_with(prefix);
+  if (present) text.remove_prefix(prefix.size());
+  return present;
+}
+
+}  // namespace
+
+std::string_view to_string(Phase phase) {
+  return name_of(phase, {"hashing", "checking", "connecting", "queued", "transferring", "paused"});
+}
+
+std::string_view to_string(Outcome::Status status) {
+  return name_of(status, {"completed", "partial", "failed", "interrupted"});
+}
+
+std::string_view to_string(RequestState state) {
+  return name_of(state, {"queued", "running", "paused", "completing_send"});
+}
+
+std::string_view to_string(WaitingOn waiting_on) {
+  return name_of(waiting_on,
+                 {"decision", "slot", "budget", "peer_credit", "disk", "pause", "peer", "network"});
+}
+
+Result<DagCbor> from_dag_json(std::string_view json) {
+  return ipld::dag_cbor::encode(TRY(ipld::dag_json::decode(json)));
+}
+
+Result<std::string> to_dag_json(std::span<const std::uint8_t> dag_cbor) {
+  return ipld::dag_json::encode(TRY(ipld::dag_cbor::decode(dag_cbor)));
+}
+
+Result<Target> Target::parse(std::string_view text) {
+  const bool is_url = remove_prefix(text, "ipfs://");
+  if (is_url) {
+    text = text.substr(0, text.find_first_of("?#"));
+  } else if (!remove_prefix(text, "/ipfs/") && (text.starts_with('/') || text.contains("://"))) {
+    return fail(ErrorCode::invalid_argument,
+                "{} is not a CID; write CID/PATH, /ipfs/CID/PATH or ipfs://CID/PATH", quote(text));
+  }
+  const auto next_segment = [&text] {
+    const std::string_view segment = text.substr(0, text.find('/'));
+    text.remove_prefix(std::min(segment.size() + 1, text.size()));
+    return segment;
+  };
+  Target target{TRY(Cid::parse(trim(next_segment())))};
+  while (!text.empty()) {
+    const std::string_view segment = next_segment();
+    if (!segment.empty())
+      target.path.push_back(is_url ? percent_decode(segment) : std::string(segment));
+  }
+  return target;
+}
+
+}  // namespace dagferry

@@ -1,0 +1,130 @@
+#include "runtime/resolver.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <resolv.h>
+
+#include <array>
+
+namespace dagferry::runtime {
+namespace {
+
+using p2p::Address;
+using Addresses = std::vector<Address>;
+
+constexpr std::size_t dnsaddr_depth_max = 4;
+constexpr std::size_t lookups_max = 32;
+constexpr std::size_t addresses_max = 100;
+
+std::optional<Address> numeric_address(const sockaddr* socket_address, const Address& like) {
+  if (socket_address == nullptr) return std::nullopt;
+  const bool is_v4 = socket_address->sa_family == AF_INET;
+  std::array<char, NI_MAXHOST> host{};
+  if (::getnameinfo(socket_address, is_v4 ? sizeof(sockaddr_in) : sizeof(sockaddr_in6), host.data(),
+                    host.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return std::nullopt;
+  }
+  // A link-local address needs its zone, which means nothing on another machine.
+  if (std::string_view(host.data()).contains('%')) return std::nullopt;
+  return Address{is_v4 ? Address::Kind::ip4 : Address::Kind::ip6, host.data(), like.port,
+                 like.peer};
+}
+
+Result<void> resolve_host(const Address& address, Addresses& out) {
+  addrinfo hints{.ai_socktype = SOCK_STREAM};
+  if (address.kind == Address::Kind::dns4) hints.ai_family = AF_INET;
+  if (address.kind == Address::Kind::dns6) hints.ai_family = AF_INET6;
+  addrinfo* first = nullptr;
+  if (const int status = ::getaddrinfo(address.host.c_str(), nullptr, &hints, &first);
+      status != 0) {
+    return fail(ErrorCode::unreachable, "cannot resolve {}: {}", address.host,
+                ::gai_strerror(status));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(first, ::freeaddrinfo);
+  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+    if (auto numeric = numeric_address(one->ai_addr, address)) out.push_back(*std::move(numeric));
+  }
+  return {};
+}
+
+struct Resolution {
+  const TextLookup* lookup;
+  Addresses found;
+  std::size_t lookups = 0;
+
+  Result<void> add(const Address& address, std::size_t depth) {
+    if (address.is_ip()) {
+      found.push_back(address);
+      return {};
+    }
+    if (++lookups > lookups_max || depth > dnsaddr_depth_max) return {};
+    if (address.kind != Address::Kind::dnsaddr) return resolve_host(address, found);
+
+    constexpr std::string_view prefix = "dnsaddr=";
+    for (const std::string& record : TRY((*lookup)("_dnsaddr." + address.host))) {
+      if (!record.starts_with(prefix) || found.size() >= addresses_max) continue;
+      // The list may hold other transports and other peers, and names that no longer resolve.
+      auto listed = Address::parse(std::string_view(record).substr(prefix.size()));
+      if (!listed || (listed->peer && listed->peer != address.peer)) continue;
+      listed->peer = address.peer;
+      std::ignore = add(*listed, depth + 1);
+    }
+    return {};
+  }
+};
+
+bool is_loopback(const Address& address) {
+  return address.host.starts_with("127.") || address.host == "::1";
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> look_up_text(const std::string& name) {
+  Bytes answer(NS_MAXMSG);
+  const int size = ::res_query(name.c_str(), ns_c_in, ns_t_txt, answer.data(), NS_MAXMSG);
+  ns_msg message{};
+  if (size < 0 || ::ns_initparse(answer.data(), size, &message) != 0) {
+    return fail(ErrorCode::unreachable, "cannot resolve {}: {}", name, ::hstrerror(h_errno));
+  }
+  std::vector<std::string> records;
+  ns_rr record{};
+  for (int at = 0; ::ns_parserr(&message, ns_s_an, at, &record) == 0; ++at) {
+    if (record.type != ns_t_txt) continue;
+    std::string& text = records.emplace_back();
+    for (ByteView parts(record.rdata, record.rdlength); !parts.empty();) {
+      text += as_text(take(parts, take(parts, 1).front()));
+    }
+  }
+  return records;
+}
+
+Result<Addresses> resolve(const Address& address, const TextLookup& lookup) {
+  Resolution resolution{&lookup};
+  TRY(resolution.add(address, 0));
+  if (!resolution.found.empty()) return std::move(resolution.found);
+  return fail(ErrorCode::unreachable, "{} lists no TCP address for this peer", address.host);
+}
+
+Addresses dialable_addresses(const Addresses& listening) {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return listening;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(first, ::freeifaddrs);
+  Addresses dialable;
+  for (const Address& listener : listening) {
+    if (listener.host != "0.0.0.0" && listener.host != "::") {
+      dialable.push_back(listener);
+      continue;
+    }
+    for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
+      auto address = numeric_address(one->ifa_addr, listener);
+      if (address && address->kind == listener.kind && (one->ifa_flags & IFF_RUNNING) != 0) {
+        dialable.push_back(*std::move(address));
+      }
+    }
+  }
+  std::ranges::stable_sort(dialable, {}, is_loopback);
+  return dialable;
+}
+
+}  // namespace dagferry::runtime
