@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -21,6 +22,11 @@ inline std::string_view as_text(ByteView bytes) {
 }
 inline Bytes to_bytes(ByteView bytes) { return {bytes.begin(), bytes.end()}; }
 inline bool equal(ByteView a, ByteView b) { return as_text(a) == as_text(b); }
+
+// Into the front of `to`. std::ranges::copy goes byte by byte between spans in g++ 12.
+inline void copy_bytes(ByteView from, MutableBytes to) {
+  if (!from.empty()) std::memcpy(to.first(from.size()).data(), from.data(), from.size());
+}
 
 void append(Bytes& out, ByteView bytes);
 void append_big_endian(Bytes& out, std::uint64_t value, std::size_t width);

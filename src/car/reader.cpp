@@ -132,7 +132,7 @@ Result<ByteView> Reader::fill(std::size_t size) {
   if (buffered_.size() >= size || input_ended_) return buffered_.view();
   // Blocks share the buffer that they were read into, so each refill takes a new one.
   Buffer buffer(std::max(size + varint_bytes_max, read_ahead_bytes));
-  std::ranges::copy(buffered_.view(), buffer.span().begin());
+  copy_bytes(buffered_.view(), buffer.span());
   const std::size_t filled = buffered_.size() + TRY(read_(buffer.span().subspan(buffered_.size())));
   input_ended_ = filled < buffer.size();
   const SharedBytes whole = std::move(buffer).freeze();

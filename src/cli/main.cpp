@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -100,6 +101,8 @@ Result<int> run_in_repo(const std::vector<std::string>& words, const Arguments& 
 int run(const std::vector<std::string>& words) {
   fill_standard_streams();
   raise_descriptor_limit();
+  // Memory that one thread frees should serve the next, whichever worker that is.
+  ::mallopt(M_ARENA_MAX, 2);
   Caller caller{.stop = stop_on_signals()};
   Console console(caller.output, caller.error, {});
   const auto parsed = parse_arguments(words);

@@ -279,7 +279,10 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
     publish(transfer, Event::Kind::block_received, {.block = std::move(block)});
   }
   if (report.leg_ended) {
-    forget_leg(transfer, report.cancel, now);
+    // A response that has sent its last block ends by itself, unless it is paused.
+    const bool paused =
+        transfer.pause != Pause::none || (transfer.leg && transfer.leg->paused_by_peer);
+    forget_leg(transfer, report.cancel || paused, now);
     transfer.input = {};
   }
   if (report.outcome) return finish(transfer, *std::move(report.outcome));

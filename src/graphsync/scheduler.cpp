@@ -21,7 +21,7 @@ bool Scheduler::add(RequestId id, const p2p::PeerId& peer_id, std::int32_t prior
     peer = peers_.emplace(peer_id, Peer{std::make_shared<Account>(0, total_)}).first;
   } else if (peer->second.requests >= limits_->waiting_per_peer + limits_->running_per_peer ||
              peer->second.request_bytes + bytes > request_bytes_max ||
-             tickets_.size() >= limits_->waiting + running_) {
+             tickets_.size() >= limits_->waiting + limits_->running) {
     return false;
   }
   ++peer->second.requests;
@@ -57,6 +57,8 @@ void Scheduler::move(Ticket& ticket, Place place) {
     --running_;
     if (--peer.running == 0) --running_peers_;
   }
+  if (ticket.place == Place::working) --peer.working;
+  if (place == Place::working) ++peer.working;
   ticket.place = place;
   ticket.rank.serial = ++serial_;
   if (place == Place::waiting) peer.waiting.insert(ticket.rank);
@@ -89,7 +91,8 @@ std::optional<Scheduler::Turn> Scheduler::next_turn() {
     Peer& peer = found->second;
     fill_slots(peer);
     peer.in_line = false;
-    if (peer.ready.empty()) continue;
+    // Turns side by side would give a peer with many requests a larger share of the disk.
+    if (peer.ready.empty() || (peer.working > 0 && running_peers_ > 1)) continue;
     Ticket& ticket = tickets_.at(peer.ready.begin()->id);
     const auto bytes = allowance(ticket);
     if (!bytes) continue;

@@ -72,6 +72,7 @@ class Scheduler {
     std::size_t requests = 0;
     std::size_t request_bytes = 0;
     std::size_t running = 0;
+    std::size_t working = 0;
     bool in_line = false;
   };
   using Peers = std::map<p2p::PeerId, Peer>;

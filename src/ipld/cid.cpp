@@ -72,7 +72,7 @@ Result<Cid> Cid::from_bytes(ByteView bytes) {
   cid.multihash_at_ = static_cast<std::uint8_t>(layout.multihash_at);
   cid.digest_at_ = static_cast<std::uint8_t>(layout.digest_at);
   if (bytes.size() <= cid.small_.size()) {
-    std::ranges::copy(bytes, cid.small_.begin());
+    copy_bytes(bytes, cid.small_);
   } else {
     cid.large_ = std::make_shared<const Bytes>(to_bytes(bytes));
   }

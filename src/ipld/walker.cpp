@@ -38,7 +38,7 @@ Walker::Walker(Cid root, SelectorPtr selector, const Views& views, WalkOptions o
 
 void Walker::start_at(Guide guide) {
   guide_ = std::move(guide);
-  step_.retraced = true;
+  step_.retraced = guide_ != nullptr;
 }
 
 void Walker::start_at(const Cursor& cursor) {

@@ -90,7 +90,7 @@ class TlsChannel final : public SecureChannel {
       BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "dagferry");
       BIO_meth_set_read_ex(made, [](BIO* bio, char* to, std::size_t wanted, std::size_t* size) {
         const ByteView part = take(of(bio).input_, wanted);
-        std::ranges::copy(as_text(part), to);
+        copy_bytes(part, {reinterpret_cast<std::uint8_t*>(to), wanted});
         *size = part.size();
         BIO_clear_retry_flags(bio);
         if (part.empty()) BIO_set_retry_read(bio);

@@ -245,7 +245,7 @@ class Loop::Impl {
       return true;
     }
     Buffer kept(rest.size());
-    std::ranges::copy(rest, kept.span().begin());
+    copy_bytes(rest, kept.span());
     socket->unsent = std::move(kept).freeze();
     await_writable(socket);
     return false;

@@ -6,7 +6,7 @@
 namespace dagferry::store {
 namespace {
 
-constexpr std::size_t copy_bytes = 1 << 20;
+constexpr std::size_t copy_step_bytes = 1 << 20;
 
 // Writes a CAR in walk order. What an earlier run wrote is matched section by section, and kept up
 // to the first difference: a torn tail, a change, or a gap that can now be filled.
@@ -22,7 +22,7 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     if (finished && !S_ISREG(finished->st_mode) && !may_replace_) return fail_exists(spec().path);
 
     const auto staged = TRY(status_of(staging_));
-    ipld::Earlier found{.walked_to_end = earlier().walked_to_end && (finished || staged)};
+    ipld::Earlier found{.walked_to_end = earlier().walked_to_end};
     if (staged && static_cast<std::uint64_t>(staged->st_size) >= earlier().position) {
       found.checkpoint = earlier().checkpoint;
       const auto sealed = TRY(sealed_record(spec().path, *staged));
@@ -132,8 +132,8 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
       TRY(file_->file().truncate(position_));
     } else {
       File copy = TRY(File::open(staging_, O_RDWR | O_CREAT | O_EXCL));
-      for (std::uint64_t at = 0; at < position_; at += copy_bytes) {
-        const std::size_t size = std::min<std::uint64_t>(copy_bytes, position_ - at);
+      for (std::uint64_t at = 0; at < position_; at += copy_step_bytes) {
+        const std::size_t size = std::min<std::uint64_t>(copy_step_bytes, position_ - at);
         TRY(copy.write_at(at, TRY(file_->file().read_at(at, size)).view()));
       }
       TRY(copy.sync());

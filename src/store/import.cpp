@@ -83,7 +83,7 @@ class Importer {
     ByteView unread = start;
     const auto read = [&](MutableBytes out) -> Result<std::size_t> {
       const ByteView part = take(unread, out.size());
-      std::ranges::copy(part, out.begin());
+      copy_bytes(part, out);
       if (start.size() < car::sniff_bytes) return part.size();
       return part.size() + TRY(pipe.read(out.subspan(part.size())));
     };

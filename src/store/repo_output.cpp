@@ -38,7 +38,8 @@ Result<void> RepoOutput::claim(bool may_fill_empty_folder) {
       !(may_fill_empty_folder && is_empty_folder(spec_.path, *present))) {
     return fail_exists(spec_.path);
   }
-  earlier_ = known.value_or(OutputRecord{spec_.path, spec_.request, spec_.root});
+  const bool is_gone = !spec_.path.empty() && !present && !TRY(status_of(staging_path(spec_.path)));
+  earlier_ = known && !is_gone ? *known : OutputRecord{spec_.path, spec_.request, spec_.root};
   // Recorded before anything is written, so that a crash leaves nothing that we would not own.
   if (!known) TRY(repo.catalog().save_output(earlier_));
   repo.keep_spare_space();
@@ -73,7 +74,7 @@ Result<void> RepoOutput::commit(ByteView checkpoint, bool closing, bool walked_t
   TRY(session_.commit());
   if (!claim_) return {};
   OutputRecord record{spec_.path, spec_.request, spec_.root, to_bytes(checkpoint)};
-  record.walked_to_end = walked_to_end || (earlier_.walked_to_end && checkpoint.empty());
+  record.walked_to_end = walked_to_end || earlier_.walked_to_end;
   TRY(describe(record, closing));
   return session_.repo().catalog().save_output(record);
 }

@@ -16,9 +16,6 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   Result<ipld::Earlier> open() override {
     TRY(claim(true));
-    if (!TRY(status_of(spec().path)) && !TRY(status_of(staging_path(spec().path)))) {
-      return ipld::Earlier{};
-    }
     // Only a walk from the root shows that none of the earlier files was changed or removed.
     return ipld::Earlier{earlier().checkpoint, false, earlier().walked_to_end};
   }

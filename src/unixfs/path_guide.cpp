@@ -78,6 +78,7 @@ class PathGuide {
 }  // namespace
 
 ipld::Guide guide_to(std::string path, std::uint64_t offset) {
+  if (path.empty() && offset == 0) return nullptr;
   return PathGuide(std::move(path), offset);
 }
 

@@ -1,0 +1,136 @@
+// The measurements that need the library's hooks. Each prints one JSON object.
+//
+//   library_bench resume FOLDER   also leaves whole.car and prefix.car there, for the Go peer
+//   library_bench stats FOLDER
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "dagferry/diagnostics.hpp"
+#include "dagferry/node.hpp"
+#include "support/dag.hpp"
+#include "support/hooks.hpp"
+
+namespace dagferry::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+using Json = nlohmann::json;
+
+// With a fanout of 16, these make a tree of 1,000,000 blocks.
+constexpr std::size_t leaves = 937'497;
+constexpr std::size_t leaf_bytes = 253;
+constexpr int samples = 2001;
+
+Result<Serving> listen(Node& node) { return node.serve({.listen = {"/ip4/127.0.0.1/tcp/0"}}); }
+
+Result<Outcome> expect(Outcome outcome, Outcome::Status status) {
+  if (outcome.status == status) return outcome;
+  return std::unexpected(outcome.error.value_or(Error{ErrorCode::io, "it ended another way"}));
+}
+
+Result<Json> measure_resume(const fs::path& folder) {
+  const auto dag = std::make_shared<Dag>();
+  const Cid root = dag->add_tree(leaves, leaf_bytes);
+  const std::size_t stop = dag->size() * 9 / 10;
+  dag->write_car(folder / "whole.car", root);
+  Dag prefix;
+  prefix.copy_from(*dag, walk(*dag, root, ipld::Query::whole_dag(), stop).cids);
+  prefix.write_car(folder / "prefix.car", root);
+
+  const auto serving_hooks = std::make_shared<Hooks>();
+  serving_hooks->request = [dag](const auto&) { return Admission{.store = dag}; };
+  Node server = TRY(Node::open(folder / "server", {.policy = serving_hooks}));
+  const Serving serving = TRY(listen(server));
+  const auto hooks = std::make_shared<Hooks>();
+  std::uint64_t request_bytes = 0;
+  const auto get = [&](const char* repo, const char* car) -> Result<Outcome> {
+    Node client = TRY(Node::open(folder / repo, {.policy = hooks}));
+    Outcome outcome =
+        client.get({{root}, serving.addresses(), {Destination::Kind::car, folder / car}});
+    request_bytes = Diagnostics(client).totals().traffic.sent_bytes;
+    return outcome;
+  };
+  const Outcome whole = TRY(expect(TRY(get("whole", "in-one.car")), Outcome::Status::completed));
+  hooks->received = [stop](const auto&, const BlockInfo& block, auto) {
+    return Verdict{block.index == stop ? Verdict::Action::end : Verdict::Action::none};
+  };
+  TRY(expect(TRY(get("resumed", "in-two.car")), Outcome::Status::interrupted));
+  while (Diagnostics(server).totals().incoming > 0) std::this_thread::yield();
+
+  const std::size_t reads_before = dag->reads();
+  std::size_t path_reads = 0;
+  serving_hooks->queued = [&](const auto&, const BlockInfo& block) {
+    if (block.index == stop + 1) path_reads = dag->reads() - reads_before - 1;
+    return Verdict{};
+  };
+  const Clock::time_point start = Clock::now();
+  Seconds first_block{};
+  hooks->received = [&](const auto&, const BlockInfo& block, auto) {
+    if (block.index == stop + 1) first_block = Clock::now() - start;
+    return Verdict{};
+  };
+  const Outcome rest = TRY(expect(TRY(get("resumed", "in-two.car")), Outcome::Status::completed));
+  return Json{{"root", root.to_string()},
+              {"blocks", dag->size()},
+              {"request_bytes", request_bytes},
+              {"path_reads", path_reads},
+              {"whole_wire_bytes", whole.progress.wire_bytes},
+              {"rest_wire_bytes", rest.progress.wire_bytes},
+              {"first_new_block_seconds", first_block.count()}};
+}
+
+Result<double> median_stats_seconds(const Node& node, const std::string& peer) {
+  std::vector<double> times;
+  for (int count = 0; count < samples; ++count) {
+    const Clock::time_point start = Clock::now();
+    TRY(Diagnostics(node).peer(peer));
+    times.push_back(Seconds(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+Result<Json> measure_stats(const fs::path& folder) {
+  const auto hooks = std::make_shared<Hooks>();
+  hooks->request = [](const auto&) { return Admission{Admission::Action::accept_paused}; };
+  Node server = TRY(Node::open(folder / "server", {.policy = hooks}));
+  const Serving serving = TRY(listen(server));
+  std::vector<Node> clients;
+  const auto add_client = [&](std::size_t requests) -> Result<void> {
+    Node& client = clients.emplace_back(TRY(Node::open(folder / std::to_string(clients.size()))));
+    const GetRequest request{
+        {Dag().add_leaf(1, 8)}, serving.addresses(), {.store = std::make_shared<Dag>()}};
+    std::vector<Transfer> transfers;
+    while (transfers.size() < requests) transfers.push_back(TRY(client.start(request)));
+    for (const Transfer& transfer : transfers) {
+      while (transfer.progress().phase != Phase::paused) std::this_thread::yield();
+    }
+    return {};
+  };
+  TRY(add_client(10));
+  const std::string peer = TRY(clients.front().peer_id());
+  const double alone = TRY(median_stats_seconds(server, peer));
+  for (int count = 0; count < 10; ++count) TRY(add_client(1000));
+  return Json{{"other_requests", Diagnostics(server).totals().incoming - 10},
+              {"alone_seconds", alone},
+              {"crowded_seconds", TRY(median_stats_seconds(server, peer))}};
+}
+
+}  // namespace
+}  // namespace dagferry::test
+
+int main(int count, char** words) try {
+  const std::span arguments(words, static_cast<std::size_t>(count));
+  if (arguments.size() != 3) return 2;
+  const auto result = std::string_view(arguments[1]) == "resume"
+                          ? dagferry::test::measure_resume(arguments[2])
+                          : dagferry::test::measure_stats(arguments[2]);
+  std::cout << (result ? result->dump() : result.error().message) << '\n';
+  return result ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

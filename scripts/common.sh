@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+preset=${DAGFERRY_PRESET:-release}
+export DAGFERRY_BUILD=$root/build/$preset
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian; make sure that you have the likes of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "Installing ${missing[*]}" >&2
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+configure() {
+  need_packages g++ cmake ninja-build ccache pkgconf libboost1.81-dev libcli11-dev libfmt-dev \
+    libgmock-dev libgtest-dev libmurmurhash-dev libprotozero-dev libsodium-dev libsqlite3-dev \
+    libssl-dev nlohmann-json3-dev
+  [ -f "$DAGFERRY_BUILD/build.ninja" ] || cmake -S "$root" --preset "$preset" >/dev/null
+}
+
+# Builds the named targets, or all.
+build() {
+  configure
+  cmake --build "$DAGFERRY_BUILD" --parallel "$(nproc)" --target "${@:-all}"
+}
+
+# The Go peer's modules need a newer Go than Debian 12's.
+has_go() {
+  command -v go >/dev/null && (cd "$root/tests/interop/gopeer" && go list -m >/dev/null 2>&1)
+}
+
+# Sets DAGFERRY_GO_PEER, if there is a Go to build it with.
+build_go_peer() {
+  has_go || return 0
+  export DAGFERRY_GO_PEER=$root/build/gopeer
+  go build -C "$root/tests/interop/gopeer" -o "$DAGFERRY_GO_PEER" .
+}
+
+# Sets DAGFERRY_KUBO, if there is a Kubo 0.40 or micromamba can fetch one.
+find_kubo() {
+  local own=$root/build/kubo candidate
+  for candidate in "${DAGFERRY_KUBO:-}" "$own/bin/ipfs" "$(command -v ipfs || true)"; do
+    if [[ -x $candidate && $("$candidate" version -n) == 0.40.* ]]; then
+      export DAGFERRY_KUBO=$candidate
+      return
+    fi
+  done
+  unset DAGFERRY_KUBO
+  if command -v micromamba >/dev/null && micromamba create -yq -p "$own" -c conda-forge kubo=0.40; then
+    export DAGFERRY_KUBO=$own/bin/ipfs
+  fi
+}

@@ -1,0 +1,80 @@
+import itertools
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness.kubo import Kubo
+from harness.programs import ROOT, GoPeer, Repo, run
+from harness.proxy import Proxy
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and "CI" in os.environ:
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+
+
+@pytest.fixture
+def cleanup(tmp_path, monkeypatch):
+    """Each test works in its own folder, which goes afterwards: some fill gigabytes."""
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, tmp_path, ignore_errors=True)
+        yield stack
+
+
+@pytest.fixture
+def new_repo(tmp_path, cleanup):
+    numbers = itertools.count()
+    return lambda: Repo(tmp_path / f"repo{next(numbers)}", cleanup)
+
+
+@pytest.fixture
+def sender(new_repo):
+    return new_repo()
+
+
+@pytest.fixture
+def receiver(new_repo):
+    return new_repo()
+
+
+@pytest.fixture
+def proxy(cleanup):
+    return lambda address, limit: cleanup.enter_context(Proxy(address, limit))
+
+
+@pytest.fixture
+def fixtures():
+    path = Path(os.environ.get("DAGFERRY_FIXTURES", ROOT / "../shared/fixtures")).resolve()
+    if not (path / "manifest.tsv").exists():
+        pytest.skip("there are no conformance fixtures")
+    return path
+
+
+@pytest.fixture
+def go(cleanup):
+    if "DAGFERRY_GO_PEER" not in os.environ:
+        pytest.skip("there is no Go peer")
+    return GoPeer(Path(os.environ["DAGFERRY_GO_PEER"]), cleanup)
+
+
+@pytest.fixture
+def kubo(tmp_path, cleanup):
+    if "DAGFERRY_KUBO" not in os.environ:
+        pytest.skip("there is no Kubo")
+    return Kubo(Path(os.environ["DAGFERRY_KUBO"]), tmp_path / "kubo")
+
+
+@pytest.fixture
+def in_namespace(cleanup):
+    """Runs a shell script with mounts and a network of its own, which has only loopback."""
+    words = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc"]
+    if run(*words, "ip", "link", "set", "lo", "up", expect=None).code != 0:
+        pytest.skip("this system allows no namespaces")
+    return lambda script: run(*words, "bash", "-euc", "ip link set lo up\n" + script)

@@ -1,0 +1,175 @@
+"""Runs dagferry and the Go peer as a user would, on loopback only."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARIES = Path(os.environ.get("DAGFERRY_BUILD", ROOT / "build/release")) / "bin"
+DAGFERRY = BINARIES / "dagferry"
+LOOPBACK = "/ip4/127.0.0.1/tcp/0"
+WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'
+# Only a hang takes this long.
+PATIENCE_SECONDS = 300
+
+Word = str | Path | int
+Line = dict[str, Any]
+
+
+@dataclass
+class Finished:
+    code: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode().strip()
+
+    @property
+    def lines(self) -> list[Line]:
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+    @property
+    def done(self) -> Line:
+        return self.lines[-1]
+
+
+def run(*words: Word, expect: int | None = 0, **options: Any) -> Finished:
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    child = subprocess.run(
+        [str(word) for word in words], capture_output=True, timeout=PATIENCE_SECONDS, **options
+    )
+    finished = Finished(child.returncode, child.stdout, child.stderr.decode())
+    if expect is not None and finished.code != expect:
+        raise AssertionError(f"{words} gave {finished.code}, not {expect}: {finished.stderr}")
+    return finished
+
+
+class Background:
+    """A child whose standard output is JSON lines."""
+
+    def __init__(self, words: Sequence[Word], **options: Any) -> None:
+        self.process = subprocess.Popen(
+            [str(word) for word in words],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            **options,
+        )
+        self.ready: Line = {}
+        self._lines: queue.Queue[bytes] = queue.Queue()
+        self._stderr = b""
+        self._readers = [threading.Thread(target=job) for job in (self._read, self._read_errors)]
+        for reader in self._readers:
+            reader.start()
+
+    def _read(self) -> None:
+        for line in self.process.stdout or ():
+            self._lines.put(line)
+        self._lines.put(b"")
+
+    def _read_errors(self) -> None:
+        for line in self.process.stderr or ():
+            self._stderr += line
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def expect(self, event: str, wanted: Callable[[Line], bool] = lambda _: True) -> Line:
+        """The next line of this event, passing over others."""
+        while text := self._lines.get(timeout=PATIENCE_SECONDS):
+            line: Line = json.loads(text)
+            if line.get("event") == event and wanted(line):
+                return line
+        raise AssertionError(f"ended before '{event}': {self._stderr.decode()}")
+
+    def until_ready(self) -> Self:
+        self.ready = self.expect("ready")
+        return self
+
+    @property
+    def address(self) -> str:
+        return str(self.ready["addresses"][0])
+
+    @property
+    def root(self) -> str:
+        return str(self.ready["roots"][0]["cid"])
+
+    def tell(self, command: str) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(f"{command}\n".encode())
+        self.process.stdin.flush()
+
+    def status(self, field: str) -> int:
+        """A number from /proc/PID/status or /proc/PID/io."""
+        for name in ("status", "io"):
+            for row in Path(f"/proc/{self.process.pid}/{name}").read_text().splitlines():
+                if row.startswith(f"{field}:"):
+                    return int(row.split()[1])
+        raise KeyError(field)
+
+    def wait(self) -> Finished:
+        code = self.process.wait(PATIENCE_SECONDS)
+        for reader in self._readers:
+            reader.join(PATIENCE_SECONDS)
+        return Finished(code, b"", self._stderr.decode())
+
+    def stop(self, number: int = signal.SIGINT) -> Finished:
+        self.process.send_signal(number)
+        return self.wait()
+
+
+@dataclass
+class Repo:
+    """dagferry with one repo. What it starts is killed when `cleanup` closes."""
+
+    path: Path
+    cleanup: ExitStack
+
+    def words(self, *words: Word) -> list[Word]:
+        return [DAGFERRY, "--repo", self.path, *words]
+
+    def run(self, *words: Word, **options: Any) -> Finished:
+        return run(*self.words(*words), **options)
+
+    def start(self, *words: Word, **options: Any) -> Background:
+        return self.cleanup.enter_context(Background(self.words("--json", *words), **options))
+
+    def serve(self, *words: Word, listen: str = LOOPBACK) -> Background:
+        return self.start("serve", "--listen", listen, *words).until_ready()
+
+    def get(self, target: str, source: str, *words: Word, **options: Any) -> Line:
+        return self.run("get", target, "--from", source, "--json", *words, **options).done
+
+    def disk_bytes(self) -> int:
+        return sum(path.stat().st_blocks * 512 for path in self.path.rglob("*"))
+
+
+@dataclass
+class GoPeer:
+    program: Path
+    cleanup: ExitStack
+
+    def start(self, *words: Word) -> Background:
+        return self.cleanup.enter_context(Background([self.program, *words])).until_ready()
+
+    def fetch(self, source: str, root: str, *flags: Word, selector: str = WHOLE_DAG) -> Line:
+        return run(self.program, "fetch", *flags, source, root, selector).done
+
+
+def assert_same_tree(a: Path, b: Path) -> None:
+    run("diff", "-rq", "--no-dereference", a, b)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "support/check.hpp"
+#include "support/process.hpp"
+
+namespace dagferry::test {
+
+// scripts/test builds the Go peer and names it in DAGFERRY_GO_PEER.
+class WithGoPeer : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (std::getenv("DAGFERRY_GO_PEER") == nullptr) GTEST_SKIP() << "there is no Go peer";
+  }
+
+  static Process go(std::vector<std::string> words) {
+    words.insert(words.begin(), std::getenv("DAGFERRY_GO_PEER"));
+    return Process(std::move(words));
+  }
+
+  TempFolder folder;
+};
+
+}  // namespace dagferry::test

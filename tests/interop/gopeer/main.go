@@ -1,0 +1,40 @@
+// Command gopeer is the other end of dagferry's interoperability tests and benchmarks: stock
+// go-graphsync on go-libp2p, serving and fetching CARs. It binds and dials loopback only.
+//
+//	gopeer serve [flags] CAR...   until standard input closes
+//	gopeer fetch [flags] ADDRESS ROOT SELECTOR
+//	gopeer walk                   one walk for each line of standard input
+//
+// Everything that it reports is one JSON object a line on standard output.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
+)
+
+type object = map[string]any
+
+var outputLock sync.Mutex
+
+func emit(line object) {
+	outputLock.Lock()
+	defer outputLock.Unlock()
+	if err := json.NewEncoder(os.Stdout).Encode(line); err != nil {
+		os.Exit(1)
+	}
+}
+
+func main() {
+	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk}
+	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
+		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk ...")
+		os.Exit(2)
+	}
+	if err := commands[os.Args[1]](os.Args[2:]); err != nil {
+		fmt.Fprintln(os.Stderr, "gopeer:", err)
+		os.Exit(1)
+	}
+}

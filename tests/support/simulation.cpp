@@ -1,0 +1,166 @@
+#include "support/simulation.hpp"
+
+#include <ranges>
+
+namespace dagferry::test {
+namespace {
+
+constexpr std::size_t socket_buffer_bytes = 512 << 10;
+
+// Noise's messages always have the same sizes, which keeps a seed's run the same.
+p2p::Credentials noise_credentials() {
+  p2p::Credentials credentials(p2p::PrivateKey::generate());
+  credentials.security = {std::string(p2p::noise_protocol)};
+  return credentials;
+}
+
+}  // namespace
+
+Endpoint::Endpoint() : host(noise_credentials()), id(host.key().public_key().peer_id()) {}
+
+Cable& Simulation::dial(Endpoint& from, Endpoint& to,
+                        std::function<void(Result<p2p::ConnectionId>)> callback) {
+  Cable& cable = cables_.emplace_back();
+  const p2p::Address anywhere{p2p::Address::Kind::ip4, "127.0.0.1", 1};
+  p2p::Address target = anywhere;
+  target.peer = to.id;
+  cable.ends_ = {{{&from, from.host.add_connection(target, 0, now_)},
+                  {&to, to.host.add_connection(anywhere, 0, now_)}}};
+  for (const std::size_t side : {0U, 1U}) {
+    const Cable::End& end = cable.ends_.at(side);
+    ends_[{end.endpoint, end.connection}] = {&cable, side};
+    schedule({}, *end.endpoint, [] {});
+  }
+  dials_[{&from, cable.dialer_end()}] = std::move(callback);
+  return cable;
+}
+
+Cable& Simulation::connect(Endpoint& from, Endpoint& to) {
+  Cable& cable = dial(from, to, [](const auto&) {});
+  ensure(run_until([&] { return to.host.connection(cable.listener_end()) != nullptr; }),
+         "a simulated handshake ends");
+  return cable;
+}
+
+Cable& Simulation::cable_of(const Endpoint& dialer) {
+  return *std::ranges::find(std::views::reverse(cables_), &dialer,
+                            [](const Cable& cable) { return cable.ends_[0].endpoint; });
+}
+
+void Simulation::reset(Cable& cable) {
+  cable.silent_ = true;
+  for (const Cable::End& end : cable.ends_) {
+    schedule(up_to(weather_.delay), *end.endpoint, [this, &end] {
+      end.endpoint->host.handle_closed(end.connection,
+                                       {ErrorCode::disconnected, "Connection reset by peer"}, now_);
+    });
+  }
+}
+
+void Simulation::act(Endpoint& endpoint, const std::function<void()>& input) {
+  input();
+  pump(endpoint);
+}
+
+void Simulation::schedule(Duration delay, Endpoint& endpoint,
+                          std::move_only_function<void()> input) {
+  agenda_.emplace(now_ + delay, Scheduled{&endpoint, std::move(input)});
+}
+
+JobQueue Simulation::job_queue(Endpoint& endpoint) {
+  return [this, &endpoint](Job job) {
+    schedule(endpoint.disk_delay + up_to(weather_.job_time / 2), endpoint,
+             [this, &endpoint, job = std::move(job)]() mutable {
+               job.work();
+               schedule(up_to(weather_.job_time / 2), endpoint,
+                        [this, done = std::move(job.done)]() mutable { done(now_); });
+             });
+  };
+}
+
+bool Simulation::run_until(const std::function<bool()>& done, Duration limit) {
+  const Instant end = now_ + limit;
+  while (!done()) {
+    if (agenda_.empty() || agenda_.begin()->first > end) {
+      now_ = end;
+      return false;
+    }
+    auto next = agenda_.extract(agenda_.begin());
+    now_ = next.key();
+    std::exchange(next.mapped().input, nullptr)();
+    pump(*next.mapped().endpoint);
+  }
+  return true;
+}
+
+void Simulation::run_for(Duration duration) {
+  run_until([] { return false; }, duration);
+}
+
+void Simulation::pump(Endpoint& endpoint) {
+  for (bool active = true; active;) {
+    handle_events(endpoint);
+    endpoint.settle(now_);
+    const std::set<p2p::ConnectionId> connections = endpoint.host.take_active();
+    active = !connections.empty();
+    for (const p2p::ConnectionId connection : connections) {
+      const auto [cable, side] = ends_.at({&endpoint, connection});
+      transmit(*cable, side);
+    }
+  }
+  const Instant due =
+      std::max(now_, std::min(endpoint.host.poll_timeout(), endpoint.poll_timeout()));
+  if (due >= timers_[&endpoint]) return;
+  timers_[&endpoint] = due;
+  schedule(due - now_, endpoint, [this, &endpoint, due] {
+    if (timers_[&endpoint] != due) return;
+    timers_[&endpoint] = never;
+    endpoint.host.handle_timeout(now_);
+    endpoint.handle_timeout(now_);
+  });
+}
+
+void Simulation::handle_events(Endpoint& endpoint) {
+  while (const auto event = endpoint.host.poll_event()) {
+    const Key key{&endpoint, event->connection};
+    Cable& cable = *ends_.at(key).first;
+    if (event->closed && !cable.silent_) reset(cable);
+    if (const auto dial = dials_.extract(key); !dial.empty()) {
+      dial.mapped()(event->closed ? std::unexpected(*event->closed)
+                                  : Result<p2p::ConnectionId>(key.second));
+    }
+  }
+}
+
+void Simulation::transmit(Cable& cable, std::size_t side) {
+  Cable::End& end = cable.ends_.at(side);
+  if (end.blocked) return;
+  Bytes bytes;
+  end.endpoint->host.poll_transmit(end.connection, bytes, now_);
+  if (bytes.empty()) return;
+  end.sent_bytes += bytes.size();
+  end.in_flight_bytes += bytes.size();
+  end.blocked = end.in_flight_bytes > socket_buffer_bytes;
+  if (!end.blocked) end.endpoint->host.handle_transmitted(end.connection, now_);
+  end.last_arrival = std::max(end.last_arrival, now_ + weather_.delay + up_to(weather_.delay));
+  schedule(end.last_arrival - now_, *cable.ends_.at(1 - side).endpoint,
+           [this, &cable, side, bytes = std::move(bytes)] { deliver(cable, side, bytes); });
+}
+
+void Simulation::deliver(Cable& cable, std::size_t side, ByteView bytes) {
+  if (cable.silent_) return;
+  Cable::End& from = cable.ends_.at(side);
+  const Cable::End& to = cable.ends_.at(1 - side);
+  from.in_flight_bytes -= bytes.size();
+  while (!bytes.empty()) {
+    to.endpoint->host.handle_bytes(to.connection, take(bytes, 1 + pick(weather_.read_bytes_max)),
+                                   now_);
+  }
+  if (!from.blocked || from.in_flight_bytes > socket_buffer_bytes) return;
+  act(*from.endpoint, [&] {
+    from.blocked = false;
+    from.endpoint->host.handle_transmitted(from.connection, now_);
+  });
+}
+
+}  // namespace dagferry::test

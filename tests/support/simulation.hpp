@@ -1,0 +1,123 @@
+// The real state machines on a virtual clock, network and disk. One seed gives one run.
+#pragma once
+
+#include <list>
+#include <random>
+
+#include "graphsync/engine.hpp"
+#include "support/dag.hpp"
+
+namespace dagferry::test {
+
+using namespace std::chrono_literals;
+
+struct Weather {
+  std::uint64_t seed = 1;
+  // One way. Each write is delayed by up to twice this, in order.
+  Duration delay = 1ms;
+  // Writes arrive in pieces of up to this size.
+  std::size_t read_bytes_max = 64 << 10;
+  // A job takes up to this long.
+  Duration job_time = 1ms;
+};
+
+// Something on the simulated network.
+class Endpoint {
+ public:
+  Endpoint();
+  virtual ~Endpoint() = default;
+
+  virtual void settle(Instant /*now*/) {}
+  virtual void handle_timeout(Instant /*now*/) {}
+  [[nodiscard]] virtual Instant poll_timeout() const { return never; }
+
+  p2p::Host host;
+  p2p::PeerId id;
+  // Added to each job.
+  Duration disk_delay{};
+};
+
+// A connection between two endpoints.
+class Cable {
+ public:
+  [[nodiscard]] p2p::ConnectionId dialer_end() const { return ends_[0].connection; }
+  [[nodiscard]] p2p::ConnectionId listener_end() const { return ends_[1].connection; }
+  [[nodiscard]] std::uint64_t bytes_from_dialer() const { return ends_[0].sent_bytes; }
+  [[nodiscard]] std::uint64_t bytes_from_listener() const { return ends_[1].sent_bytes; }
+  // From now on nothing arrives, and nobody is told.
+  void silence() { silent_ = true; }
+
+ private:
+  friend class Simulation;
+  struct End {
+    Endpoint* endpoint = nullptr;
+    p2p::ConnectionId connection = 0;
+    std::uint64_t sent_bytes = 0;
+    std::size_t in_flight_bytes = 0;
+    bool blocked = false;
+    Instant last_arrival;
+  };
+
+  std::array<End, 2> ends_;
+  bool silent_ = false;
+};
+
+class Simulation {
+ public:
+  explicit Simulation(Weather weather = {}) : weather_(weather), random_(weather.seed) {}
+
+  template <typename T, typename... Args>
+  T& add(Args&&... args) {
+    auto endpoint = std::make_unique<T>(*this, std::forward<Args>(args)...);
+    T& added = *endpoint;
+    timers_[&added] = never;
+    endpoints_.push_back(std::move(endpoint));
+    return added;
+  }
+
+  // Calls back once the handshake has ended, at the dialer.
+  Cable& dial(Endpoint& from, Endpoint& to,
+              std::function<void(Result<p2p::ConnectionId>)> callback);
+  // Runs until the handshake has ended on both sides.
+  Cable& connect(Endpoint& from, Endpoint& to);
+  void reset(Cable& cable);
+  // The newest cable that this endpoint dialled.
+  Cable& cable_of(const Endpoint& dialer);
+
+  // An input to an endpoint, followed by all that it causes there.
+  void act(Endpoint& endpoint, const std::function<void()>& input);
+  void schedule(Duration delay, Endpoint& endpoint, std::move_only_function<void()> input);
+  JobQueue job_queue(Endpoint& endpoint);
+
+  // False if that did not happen within `limit`.
+  bool run_until(const std::function<bool()>& done, Duration limit = 10min);
+  void run_for(Duration duration);
+
+  [[nodiscard]] Instant now() const { return now_; }
+  std::size_t pick(std::size_t count) { return random_() % count; }
+  Duration up_to(Duration most) { return Duration(pick(most.count() + 1)); }
+
+ private:
+  struct Scheduled {
+    Endpoint* endpoint;
+    std::move_only_function<void()> input;
+  };
+  using Key = std::pair<const Endpoint*, p2p::ConnectionId>;
+
+  void pump(Endpoint& endpoint);
+  void handle_events(Endpoint& endpoint);
+  void transmit(Cable& cable, std::size_t side);
+  void deliver(Cable& cable, std::size_t side, ByteView bytes);
+
+  Weather weather_;
+  std::mt19937_64 random_;
+  Instant now_ = Instant() + 1h;
+  std::vector<std::unique_ptr<Endpoint>> endpoints_;
+  std::list<Cable> cables_;
+  std::map<Key, std::pair<Cable*, std::size_t>> ends_;
+  std::map<Key, std::function<void(Result<p2p::ConnectionId>)>> dials_;
+  std::map<const Endpoint*, Instant> timers_;
+  std::multimap<Instant, Scheduled> agenda_;
+};
+
+}  // namespace dagferry::test

@@ -1,0 +1,114 @@
+#include <random>
+
+#include "store/session.hpp"
+#include "store/spilling_set.hpp"
+#include "support/check.hpp"
+#include "support/dag.hpp"
+
+namespace dagferry::test {
+namespace {
+
+using namespace store;
+
+ipld::Block block_of(std::string_view text) {
+  return must(ipld::Block::hash({}, SharedBytes(to_bytes(as_bytes(text)))));
+}
+
+class Store : public testing::Test {
+ protected:
+  // Drops what was not committed, as a crash does.
+  void reopen() {
+    session = nullptr;
+    repo = nullptr;
+    repo = must(Repo::open(folder / "repo"));
+    session = std::make_unique<Session>(*repo);
+  }
+
+  void record_file(const std::string& name, const std::string& content) {
+    write_file(folder / name, content);
+    TrackedFile& file =
+        session->track({.path = folder / name}, must(File::open(folder / name, O_RDONLY)));
+    session->record(file, block_of(content).cid(), 0, content.size());
+    must(session->end(file, {}));
+    must(session->commit());
+  }
+
+  TempFolder folder;
+  std::unique_ptr<Repo> repo = must(Repo::open(folder / "repo"));
+  std::unique_ptr<Session> session = std::make_unique<Session>(*repo);
+};
+
+TEST_F(Store, AgreesWithAMapAcrossCommitsAndCrashes) {
+  std::mt19937 random(1);
+  std::set<std::string> durable;
+  std::set<std::string> model;
+  for (int step = 0; step < 3000; ++step) {
+    const std::string text((random() % 400) * 150, 'x');
+    const unsigned choice = random() % 100;
+    if (choice < 30) {
+      ASSERT_EQ(must(session->keep(block_of(text))), model.insert(text).second);
+    } else if (choice < 33) {
+      must(session->commit());
+      durable = model;
+    } else if (choice < 35) {
+      reopen();
+      model = durable;
+    } else {
+      const auto found = must(session->find(block_of(text).cid(), ipld::read_always));
+      ASSERT_EQ(found.has_value(), model.contains(text));
+      ASSERT_TRUE(!found || as_text(found->view()) == text);
+    }
+  }
+  must(session->keep(block_of("last")));
+  must(session->commit());
+  std::size_t packed = 0;
+  for (const auto& pack : std::filesystem::directory_iterator(folder / "repo/packs")) {
+    packed += must(read_car(as_bytes(read_file(pack)))).cids.size();
+  }
+  EXPECT_EQ(packed, model.size() + 1) << "packs are CARs, with torn tails cut off";
+}
+
+TEST_F(Store, NoticesAChangeThatKeepsSizeAndMtimeAndTriesOtherLocations) {
+  record_file("a", "same");
+  record_file("b", "same");
+  const auto mtime = std::filesystem::last_write_time(folder / "b");
+  std::filesystem::remove(folder / "b");
+  write_file(folder / "b", "sane");
+  std::filesystem::last_write_time(folder / "b", mtime);
+  const Reader::Options trusting{.always_verify = false};
+  EXPECT_EQ(as_text(must(Reader(*repo, trusting).load(block_of("same").cid())).view()), "same");
+
+  write_file(folder / "a", "tame!");
+  EXPECT_THAT(error_of(Reader(*repo, trusting).find(block_of("same").cid(), ipld::read_never)),
+              is_error(ErrorCode::source_changed, "/a' was changed"));
+}
+
+TEST_F(Store, StillReadsAFileThatWasOnlyTouched) {
+  record_file("a", "same");
+  std::filesystem::last_write_time(folder / "a", std::filesystem::file_time_type());
+  EXPECT_EQ(as_text(must(session->load(block_of("same").cid())).view()), "same");
+}
+
+TEST_F(Store, HasOneOwnerAndRefusesANewerFormatUntouched) {
+  EXPECT_EQ(error_of(Repo::open(folder / "repo")).code, ErrorCode::repo_in_use);
+  std::filesystem::create_directory(folder / "newer");
+  must(Database::open(folder / "newer/repo.db", 2, "CREATE TABLE future (x);"));
+  const std::string before = read_file(folder / "newer/repo.db");
+  EXPECT_THAT(error_of(Repo::open(folder / "newer")),
+              is_error(ErrorCode::unsupported, "has format 2"));
+  EXPECT_EQ(read_file(folder / "newer/repo.db"), before);
+}
+
+TEST_F(Store, ASpillingSetForgetsNothing) {
+  SpillingSet set(*repo, 100);
+  const auto key = [](std::uint64_t number) { return ipld::SeenKey::of(number, {}); };
+  for (std::uint64_t number = 0; number < 2000; number += 2)
+    must(set.insert(key(number), {number, 7}));
+  for (std::uint64_t number = 0; number < 2000; ++number) {
+    ASSERT_EQ(must(set.find(key(number))),
+              number % 2 == 0 ? std::optional(ipld::Extent{number, 7}) : std::nullopt);
+  }
+}
+
+}  // namespace
+}  // namespace dagferry::test
