@@ -20,7 +20,7 @@ using Seconds = std::chrono::duration<double>;
 using Json = nlohmann::json;
 
 // With a fanout of 16, these make a tree of 1,000,000 blocks.
-constexpr std::size_t leaves = 937'497;
+constexpr std::size_t leaves = 937'498;
 constexpr std::size_t leaf_bytes = 253;
 constexpr int samples = 2001;
 

@@ -62,7 +62,7 @@ class Bench:
         return sample
 
     def in_turn(self, contenders: dict[str, Callable[[], Sample]]) -> dict[str, list[Sample]]:
-        """Alternates, so that a slow spell of the machine hits all alike. The first round warms up."""
+        """Alternates, so that a slow spell hits all alike. The first round only warms up."""
         rounds = [{name: one() for name, one in contenders.items()} for _ in range(self.runs + 1)]
         return {name: [samples[name] for samples in rounds[1:]] for name in contenders}
 
@@ -106,7 +106,7 @@ def memory(bench: Bench) -> None:
     """Peak memory for the system's headers and a 2 GiB file"""
     source = bench.folder / "source"
     shutil.copytree("/usr/include", source, symlinks=True)
-    write_noise(source / "video", 2 * GIBIBYTE)
+    write_noise(source / "large.bin", 2 * GIBIBYTE)
     server = bench.repo().serve(source)
     sample = bench.checked(source, *bench.get(server.root, server.address, "-o"))
     files = sum(1 for path in source.rglob("*") if path.is_file())

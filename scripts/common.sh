@@ -31,15 +31,22 @@ configure() {
   [ -f "$DAGFERRY_BUILD/build.ninja" ] || cmake -S "$root" --preset "$preset" >/dev/null
 }
 
-# Builds the named targets, or all.
+# Builds the named targets.
 build() {
   configure
-  cmake --build "$DAGFERRY_BUILD" --parallel "$(nproc)" --target "${@:-all}"
+  cmake --build "$DAGFERRY_BUILD" --parallel "$(nproc)" --target "$@"
+}
+
+# Installs a conda-forge package in build/NAME, if there is a micromamba to do it with.
+need_conda_package() {
+  [ -d "$root/build/$1/bin" ] ||
+    { command -v micromamba >/dev/null && micromamba create -yq -p "$root/build/$1" -c conda-forge "$1=$2"; }
 }
 
 # The Go peer's modules need a newer Go than Debian 12's.
 has_go() {
-  command -v go >/dev/null && (cd "$root/tests/interop/gopeer" && go list -m >/dev/null 2>&1)
+  go list -C "$root/tests/interop/gopeer" -m >/dev/null 2>&1 && return
+  need_conda_package go 1.26 && export PATH=$root/build/go/bin:$PATH CGO_ENABLED=0
 }
 
 # Sets DAGFERRY_GO_PEER, if there is a Go to build it with.
@@ -49,17 +56,15 @@ build_go_peer() {
   go build -C "$root/tests/interop/gopeer" -o "$DAGFERRY_GO_PEER" .
 }
 
-# Sets DAGFERRY_KUBO, if there is a Kubo 0.40 or micromamba can fetch one.
+# Sets DAGFERRY_KUBO, if there is a Kubo 0.40.
 find_kubo() {
-  local own=$root/build/kubo candidate
-  for candidate in "${DAGFERRY_KUBO:-}" "$own/bin/ipfs" "$(command -v ipfs || true)"; do
+  local candidate
+  for candidate in "${DAGFERRY_KUBO:-}" "$(command -v ipfs || true)"; do
     if [[ -x $candidate && $("$candidate" version -n) == 0.40.* ]]; then
       export DAGFERRY_KUBO=$candidate
       return
     fi
   done
   unset DAGFERRY_KUBO
-  if command -v micromamba >/dev/null && micromamba create -yq -p "$own" -c conda-forge kubo=0.40; then
-    export DAGFERRY_KUBO=$own/bin/ipfs
-  fi
+  if need_conda_package kubo 0.40; then export DAGFERRY_KUBO=$root/build/kubo/bin/ipfs; fi
 }

@@ -7,7 +7,7 @@ namespace dagferry {
 namespace {
 
 constexpr std::size_t pool_granule_bytes = 64 << 10;
-constexpr std::size_t pool_bytes_max = 8 << 20;
+constexpr std::size_t pool_bytes_max = 4 << 20;
 
 class Pool {
  public:

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <latch>
 
 #include "base/text.hpp"
@@ -101,6 +103,8 @@ Result<void> announce_as_json(const Context& context, const Serving& serving) {
 int run_serve(const Context& context) {
   const Result<Serving> serving = start_serving(context);
   if (!serving) return context.fail_with(serving.error());
+  // Hashing is over, and what it freed should not stay with a process that may run for months.
+  ::malloc_trim(0);
   context.caller.on_listening(serving->listening());
   if (!context.caller.was_listening.empty()) {
     // It has changed hands, and was announced before.

@@ -65,7 +65,10 @@ void Engine::on_response(const p2p::PeerId& peer, Response response, Reservation
   requester_.handle_response(peer, std::move(response), std::move(held), now);
 }
 
-void Engine::on_sent(Parcel parcel, Instant /*now*/) { responder_.handle_sent(std::move(parcel)); }
+void Engine::on_sent(Parcel parcel, Instant /*now*/) {
+  if (is_outgoing(parcel.owner)) return requester_.handle_sent(parcel);
+  responder_.handle_sent(std::move(parcel));
+}
 
 void Engine::on_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer,
                             std::vector<Parcel> unsent, const Error& error, Instant now) {

@@ -11,7 +11,7 @@ namespace dagferry::graphsync {
 // A message on its way out, and what its owner wants back when it has gone or failed.
 struct Parcel {
   Frame frame;
-  // The response that it belongs to, or 0.
+  // The request that it belongs to, or 0.
   RequestId owner = 0;
   std::vector<BlockInfo> blocks;
   Reservation reservation;

@@ -40,6 +40,7 @@ void Requester::forget_peer(const Transfer& transfer) {
 
 void Requester::start(Setup setup, Instant now) {
   Transfer& transfer = transfers_[setup.info.id];
+  transfer.has_peer = setup.download.has_peer;
   transfer.download = std::make_shared<Download>(std::move(setup.download));
   transfer.setup = std::move(setup);
   transfer.created = now;
@@ -108,6 +109,10 @@ void Requester::handle_response(const p2p::PeerId& peer, Response response, Rese
   transfer.input.responses.push_back(std::move(response));
   if (ended) forget_leg(transfer, false, now);
   reconcile(transfer, now);
+}
+
+void Requester::handle_sent(const Parcel& parcel) {
+  if (Transfer* transfer = find(parcel.owner)) transfer->sent_bytes += parcel.frame.size;
 }
 
 // A request that was answered has arrived. If the connection is gone, its last responses may still
@@ -310,7 +315,7 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
 }
 
 void Requester::finish(Transfer& transfer, Outcome outcome) {
-  outcome.progress.wire_bytes = transfer.sent_bytes + transfer.received_bytes;
+  outcome.progress.wire_bytes = transfer.queued_bytes + transfer.received_bytes;
   publish(transfer, Event::Kind::request_finished, {.error = outcome.error});
   forget_peer(transfer);
   auto ended = transfers_.extract(transfer.id());
@@ -341,8 +346,8 @@ void Requester::send_unsent(Transfer& transfer, Instant now) {
 void Requester::send(Transfer& transfer, const Request& request, Instant now) {
   if (!transfer.connection) return;
   Frame frame = encode_request(request);
-  transfer.sent_bytes += frame.size;
-  wire_->send(*transfer.connection, {std::move(frame)}, true, now);
+  transfer.queued_bytes += frame.size;
+  wire_->send(*transfer.connection, {std::move(frame), transfer.id()}, true, now);
 }
 
 // Between legs, the extensions wait for the next request.
@@ -384,7 +389,7 @@ void Requester::publish(const Transfer& transfer, Event::Kind kind, Event event)
 
 Progress Requester::progress_of(const Transfer& transfer) {
   Progress progress = transfer.progress;
-  progress.wire_bytes = transfer.sent_bytes + transfer.received_bytes;
+  progress.wire_bytes = transfer.queued_bytes + transfer.received_bytes;
   if (transfer.pause != Pause::none || (transfer.leg && transfer.leg->paused_by_peer)) {
     progress.phase = Phase::paused;
   } else if (transfer.unsent) {
@@ -392,7 +397,7 @@ Progress Requester::progress_of(const Transfer& transfer) {
   } else if (transfer.leg && !transfer.started) {
     progress.phase = Phase::queued;
   } else {
-    const bool checking = !transfer.started || progress.checked_bytes;
+    const bool checking = (transfer.has_peer && !transfer.started) || progress.checked_bytes;
     progress.phase = checking ? Phase::checking : Phase::transferring;
   }
   return progress;
@@ -415,7 +420,8 @@ std::vector<RequestStats> Requester::stats(const p2p::PeerId& peer, Instant now)
     }
     stats.loads = transfer.loads;
     stats.path = transfer.path;
-    stats.queued_bytes = stats.sent_bytes = transfer.sent_bytes;
+    stats.queued_bytes = transfer.queued_bytes;
+    stats.sent_bytes = transfer.sent_bytes;
     stats.received_bytes = transfer.received_bytes;
   }
   return all;

@@ -40,6 +40,7 @@ class Requester {
 
   // From the wire.
   void handle_response(const p2p::PeerId& peer, Response response, Reservation held, Instant now);
+  void handle_sent(const Parcel& parcel);
   void handle_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer, const Error& error,
                           Instant now);
   void handle_receive_failed(const p2p::PeerId& peer, const Error& error, Instant now);
@@ -83,6 +84,7 @@ class Requester {
     Setup setup;
     std::shared_ptr<const RequestInfo> info;
     std::shared_ptr<Download> download;
+    bool has_peer = true;
     Instant created;
 
     std::optional<p2p::ConnectionId> connection;
@@ -117,6 +119,7 @@ class Requester {
     Progress progress;
     std::uint64_t loads = 0;
     std::string path;
+    std::uint64_t queued_bytes = 0;
     std::uint64_t sent_bytes = 0;
     std::uint64_t received_bytes = 0;
 

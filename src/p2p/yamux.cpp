@@ -12,7 +12,12 @@ constexpr std::size_t payload_bytes_max = 65507;
 constexpr std::size_t control_bytes_max = 1 << 20;
 constexpr std::uint32_t code_resource_limit = 0x1002;
 // On a fast link, the wait for a processor matters more than the wire's delay.
-constexpr Duration round_trip_min = std::chrono::milliseconds(2);
+constexpr Duration round_trip_min = std::chrono::microseconds(500);
+// The first answer also waits for the peer to finish its handshake, so we ask a few times.
+constexpr std::uint32_t round_trip_samples = 3;
+
+// On a slow link the sender's pings wait behind its own data, and credit is all that it hears.
+constexpr Duration credit_interval = std::chrono::seconds(1);
 
 std::unexpected<Error> violation(std::string_view what) {
   return fail(ErrorCode::protocol, "the peer broke the yamux protocol: {}", what);
@@ -105,8 +110,10 @@ void Yamux::handle_ping(Instant now) {
   if (frame_.has(flag_syn)) {
     Header{type_ping, flag_ack, 0, frame_.length}.append_to(control_);
   } else if (frame_.length == ping_id_) {
-    round_trip_ = now - pinged_at_;
+    // Later pings wait behind data, and would make the window grow because it is large.
+    round_trip_ = pongs_ == 0 ? now - pinged_at_ : std::min(round_trip_, now - pinged_at_);
     ++ping_id_;
+    if (++pongs_ < round_trip_samples) send_ping(now);
   }
 }
 
@@ -229,7 +236,10 @@ void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {
     stream.consumed = 0;
     stream.epoch = now;
   }
-  if (stream.unreturned < stream.window / 8) return;
+  const bool is_due =
+      stream.unreturned >= stream.window / 8 || now - stream.credited_at >= credit_interval;
+  if (!is_due || stream.unreturned == 0) return;
+  stream.credited_at = now;
   Header{type_window, flag_none, id, stream.unreturned}.append_to(control_);
   stream.receive_credit += std::exchange(stream.unreturned, 0);
 }

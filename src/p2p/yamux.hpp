@@ -92,6 +92,7 @@ class Yamux {
     std::uint32_t window = window_bytes_initial;
     std::uint64_t receive_credit = window_bytes_initial;
     std::uint32_t unreturned = 0;
+    Instant credited_at;
     // Consumption since `epoch` decides whether the window grows.
     std::uint64_t consumed = 0;
     Instant epoch;
@@ -119,6 +120,7 @@ class Yamux {
   Instant heard_at_;
   bool probing_ = false;
   std::uint32_t ping_id_ = 0;
+  std::uint32_t pongs_ = 0;
   Instant pinged_at_;
   Duration round_trip_{};
 };

@@ -11,7 +11,9 @@ namespace dagferry::store {
 
 std::unexpected<Error> fail_on_path(std::string_view verb, std::string_view path) {
   const int error_number = errno;
-  return fail_system(fmt::format("cannot {} {}", verb, quote(path)), error_number);
+  auto failure = fail_system(fmt::format("cannot {} {}", verb, quote(path)), error_number);
+  errno = error_number;
+  return failure;
 }
 
 // Without the device, whose number can change at a reboot.

@@ -14,7 +14,7 @@ namespace dagferry::store {
 
 using FileStatus = struct stat;
 
-// "cannot <verb> '<path>': <errno's text>"
+// "cannot <verb> '<path>': <errno's text>". Leaves errno as it was.
 std::unexpected<Error> fail_on_path(std::string_view verb, std::string_view path);
 
 // Changes whenever a file is written or replaced, even if its mtime is then set back.

@@ -1,5 +1,7 @@
 #include "store/reader.hpp"
 
+#include <cerrno>
+
 #include "base/text.hpp"
 
 namespace dagferry::store {
@@ -49,7 +51,12 @@ Result<const Reader::OpenFile*> Reader::open(FileId id) {
   const std::string path = record->is_pack ? repo_->path_of(record->path) : record->path;
   auto file = File::open(record->staging.empty() ? path : record->staging, O_RDONLY);
   if (!file && !record->staging.empty()) file = File::open(path, O_RDONLY);
-  if (!file && file.error().code != ErrorCode::not_found) return std::unexpected(file.error());
+  if (!file && file.error().code != ErrorCode::not_found) {
+    // A shortage passes, so it must not make the block count as gone. Lost rights do.
+    const bool is_shortage = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    return fail(is_shortage ? ErrorCode::io : ErrorCode::source_changed, "{}",
+                file.error().message);
+  }
   // A source may be on a disk that comes back, and its name explains what is missing.
   if (!file && record->recipe.empty() && !record->is_pack) repo_->index().forget(id);
 

@@ -13,7 +13,7 @@ constexpr std::uint64_t pack_bytes_target = 1 << 30;
 // What a crash can cost, and what a session holds in memory.
 constexpr std::uint64_t commit_bytes = 32 << 20;
 constexpr std::size_t commit_records = 1 << 15;
-constexpr std::size_t commit_files = 4096;
+constexpr std::size_t commit_files = 2048;
 constexpr std::size_t files_synced_singly_max = 8;
 
 std::string key_of(const Cid& cid) { return std::string(as_text(cid.multihash())); }

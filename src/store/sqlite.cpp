@@ -62,7 +62,7 @@ Result<Database> Database::open(const std::string& path, int format_version, con
                 quote(path), found, format_version);
   }
   TRY(database.run_script(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;"
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -4096;"
       "PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY;"));
   if (found == 0) {
     TRY(database.run_script(

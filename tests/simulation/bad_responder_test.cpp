@@ -1,4 +1,5 @@
 #include "base/varint.hpp"
+#include "ipld/dag_cbor.hpp"
 #include "simulation/common.hpp"
 
 namespace dagferry::test {
@@ -120,6 +121,37 @@ TEST_F(BadResponder, AnotherPeerCannotAnswer) {
   add(order.size());
   answer(Status::completed_full);
   EXPECT_EQ(finish(simulation, fetch), "completed");
+}
+
+// Go packs responses together, with one pool of blocks.
+TEST_F(BadResponder, OneMessageForTwoRequestsGivesEventsForEach) {
+  using ipld::Value;
+  const Fetch& other = client.fetch(mock, root);
+  ASSERT_TRUE(simulation.run_until([&] { return mock.requests.size() == 2; }));
+  const Bytes block = must(must(dag.get(root)));
+  const Value entry(ipld::List{Value(root), Value("p")});
+  ipld::List responses;
+  for (const graphsync::Request& request : mock.requests) {
+    responses.emplace_back(ipld::Map{{"reqid", Value(to_bytes(request.id))},
+                                     {"stat", Value::integer(14)},
+                                     {"meta", Value(ipld::List{entry})}});
+  }
+  const Value pooled(ipld::List{Value(ipld::Prefix::of(root).encode()), Value(block)});
+  const Bytes body = ipld::dag_cbor::encode(Value::map_of(
+      "gs2", Value(ipld::Map{{"blk", Value(ipld::List{pooled})}, {"rsp", Value(responses)}})));
+  Bytes length;
+  append_varint(length, body.size());
+  mock.send(client, {{SharedBytes(length), SharedBytes(body)}});
+  simulation.run_for(1s);
+
+  std::set<RequestId> told;
+  for (const Event& event : client.events) {
+    if (event.kind != Kind::block_received) continue;
+    EXPECT_EQ(std::tuple(event.peer, event.block.cid, event.block.index, event.block.wire_bytes),
+              std::tuple(mock.id.to_string(), root, 1U, block.size()));
+    told.insert(event.request);
+  }
+  EXPECT_EQ(told, (std::set{fetch.id, other.id}));
 }
 
 TEST_F(BadResponder, IgnoringAPauseGivesATimeoutAndACancel) {

@@ -124,14 +124,27 @@ TEST_F(Session, BoundsStreamsAndUnreadAnswers) {
   EXPECT_THAT(error_of(flooded), is_error(ErrorCode::protocol, "does not read"));
 }
 
+TEST_F(Session, ReturnsSomeCreditEverySecondHoweverSlowlyItReads) {
+  Yamux sender(Side::dialer, now);
+  const Yamux::StreamId id = sender.open();
+  sender.write(id, SharedBytes(Bytes(1000)));
+  carry(sender, session);
+  now += 1s;
+  session.release_credit(id, 10, now);
+  carry(session, sender);
+  EXPECT_EQ(sender.send_credit(id), Yamux::window_bytes_initial - 990);
+}
+
 TEST_F(Session, GrowsTheWindowOnALongLinkOnlyForAReaderThatKeepsUp) {
   for (const Duration pace : {Duration(200ms), Duration(5s)}) {
     Yamux sender(Side::dialer, now);
     session = Yamux(Side::listener, now);
     const Yamux::StreamId id = sender.open();
-    carry(session, sender);
-    now += 200ms;
-    carry(sender, session);
+    for (int ping = 0; ping < 4; ++ping) {
+      carry(session, sender);
+      now += 200ms;
+      carry(sender, session);
+    }
     const SharedBytes data(Bytes(Yamux::window_bytes_max));
     for (int round = 0; round < 10; ++round) {
       sender.write(id, data);

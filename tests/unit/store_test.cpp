@@ -83,6 +83,15 @@ TEST_F(Store, NoticesAChangeThatKeepsSizeAndMtimeAndTriesOtherLocations) {
               is_error(ErrorCode::source_changed, "/a' was changed"));
 }
 
+TEST_F(Store, AFileThatCanNoLongerBeOpenedCountsAsChanged) {
+  record_file("a", "same");
+  std::filesystem::remove(folder / "a");
+  std::filesystem::create_symlink("a", folder / "a");
+  EXPECT_THAT(error_of(session->load(block_of("same").cid())),
+              is_error(ErrorCode::source_changed, "symbolic links"));
+  EXPECT_TRUE(must(session->keep(block_of("same"))));
+}
+
 TEST_F(Store, StillReadsAFileThatWasOnlyTouched) {
   record_file("a", "same");
   std::filesystem::last_write_time(folder / "a", std::filesystem::file_time_type());
