@@ -1,13 +1,15 @@
 #include "base/bytes.hpp"
 
+#include <sys/mman.h>
+
 #include <deque>
 #include <mutex>
 
 namespace dagferry {
 namespace {
 
-constexpr std::size_t pool_granule_bytes = 64 << 10;
-constexpr std::size_t pool_bytes_max = 4 << 20;
+constexpr std::size_t pool_granule_bytes = 32 << 10;
+constexpr std::size_t pool_bytes_max = 6 << 20;
 
 class Pool {
  public:
@@ -29,7 +31,11 @@ class Pool {
         return memory;
       }
     }
-    return ::operator new(capacity);
+    // Outside the heap, where the holes that small objects leave could not be used for these.
+    void* memory =
+        ::mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    return memory;
   }
 
   void release(void* memory, std::size_t capacity) {
@@ -37,7 +43,7 @@ class Pool {
     idle_.push_front({memory, capacity});
     idle_bytes_ += capacity;
     while (idle_bytes_ > pool_bytes_max) {
-      ::operator delete(idle_.back().memory);
+      ::munmap(idle_.back().memory, idle_.back().capacity);
       idle_bytes_ -= idle_.back().capacity;
       idle_.pop_back();
     }
@@ -78,6 +84,12 @@ Buffer::Buffer(std::size_t size) : size_(size) {
   const std::size_t capacity = (size / pool_granule_bytes + 1) * pool_granule_bytes;
   memory_ = {static_cast<std::uint8_t*>(Pool::instance().acquire(capacity)),
              [capacity](std::uint8_t* memory) { Pool::instance().release(memory, capacity); }};
+}
+
+SharedBytes Buffer::copy_of(ByteView bytes) {
+  Buffer buffer(bytes.size());
+  copy_bytes(bytes, buffer.span());
+  return std::move(buffer).freeze();
 }
 
 SharedBytes Buffer::freeze() && {

@@ -69,6 +69,7 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(std::size_t size);
+  static SharedBytes copy_of(ByteView bytes);
 
   [[nodiscard]] MutableBytes span() { return {memory_.get(), size_}; }
   [[nodiscard]] std::size_t size() const { return size_; }

@@ -33,14 +33,6 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// The send budget is filled by whichever worker has the turn, with small blocks and then with large
-// ones. With a heap for each thread, and mappings for large blocks, each would keep its own peak.
-void share_one_heap() {
-  ::mallopt(M_ARENA_MAX, 1);
-  ::mallopt(M_MMAP_THRESHOLD, 8 << 20);
-  ::mallopt(M_TRIM_THRESHOLD, 16 << 20);
-}
-
 // The first signal asks for an orderly stop, and a second leaves at once. Must come before any
 // other thread is started, since they inherit the mask.
 std::stop_token stop_on_signals() {
@@ -109,7 +101,8 @@ Result<int> run_in_repo(const std::vector<std::string>& words, const Arguments& 
 int run(const std::vector<std::string>& words) {
   fill_standard_streams();
   raise_descriptor_limit();
-  share_one_heap();
+  // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.
+  ::mallopt(M_ARENA_MAX, 1);
   Caller caller{.stop = stop_on_signals()};
   Console console(caller.output, caller.error, {});
   const auto parsed = parse_arguments(words);

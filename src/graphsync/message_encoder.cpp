@@ -8,7 +8,7 @@ namespace {
 namespace cbor = ipld::cbor;
 
 // A smaller block is cheaper to copy than to keep as a piece of its own.
-constexpr std::size_t shared_block_bytes_min = 16 << 10;
+constexpr std::size_t shared_block_bytes_min = 64 << 10;
 
 std::size_t count_true(std::initializer_list<bool> conditions) {
   return static_cast<std::size_t>(std::ranges::count(conditions, true));
@@ -92,7 +92,8 @@ void ResponseWriter::add_block(const Cid& cid, const SharedBytes& data) {
   cbor::write_bytes(blocks_, ipld::Prefix::of(cid).encode());
   cbor::begin_bytes(blocks_, data.size());
   if (data.size() < shared_block_bytes_min) return append(blocks_, data.view());
-  seal(SharedBytes(std::exchange(blocks_, {})));
+  seal(Buffer::copy_of(blocks_));
+  blocks_.clear();
   seal(data);
 }
 
@@ -122,8 +123,7 @@ Frame ResponseWriter::finish(const WireId& id, Status status, const Extensions& 
   cbor::write_text(tail, "reqid");
   cbor::write_bytes(tail, id);
   // The budget counts a message's size, so it should hold no spare room while it waits.
-  tail.shrink_to_fit();
-  seal(SharedBytes(std::move(tail)));
+  seal(Buffer::copy_of(tail));
   return make_frame(head, std::exchange(*this, {}).sealed_);
 }
 

@@ -244,9 +244,7 @@ class Loop::Impl {
       host_->handle_transmitted(socket->connection, now);
       return true;
     }
-    Buffer kept(rest.size());
-    copy_bytes(rest, kept.span());
-    socket->unsent = std::move(kept).freeze();
+    socket->unsent = Buffer::copy_of(rest);
     await_writable(socket);
     return false;
   }

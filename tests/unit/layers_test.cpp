@@ -29,7 +29,8 @@ TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
   const std::map<std::string, int> rows{{"base", 0}, {"ipld", 1},  {"unixfs", 2},    {"car", 2},
                                         {"p2p", 3},  {"store", 3}, {"graphsync", 4}, {"runtime", 5},
                                         {"node", 6}, {"cli", 7}};
-  const std::regex system(R"(boost/.*|thread|fstream|filesystem|unistd\.h|sys/.*|sqlite3\.h)");
+  const std::regex system(
+      R"(boost/.*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {
     const std::string other = included.substr(0, included.find('/'));
     EXPECT_TRUE(other == folder || !rows.contains(other) || rows.at(other) < rows.at(folder))

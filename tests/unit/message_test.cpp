@@ -33,7 +33,7 @@ Result<Message> decode_json(const std::string& fields) {
 
 Frame sample_response() {
   ResponseWriter writer;
-  for (const std::size_t size : {0U, 20'000U, 9U}) {
+  for (const std::size_t size : {0U, 70'000U, 9U}) {
     const ipld::Block block = must(ipld::Block::hash({}, SharedBytes(Bytes(size, 7))));
     writer.add_entry(block.cid(), Action::present);
     writer.add_block(block.cid(), block.data());
@@ -63,7 +63,7 @@ TEST(Message, IsCanonicalAndReadsBack) {
   EXPECT_EQ(decoded.extensions.at("z"), Bytes{1});
   ASSERT_EQ(decoded.entries.size(), 4U);
   EXPECT_EQ(decoded.entries[0].block->data().size(), 0U);
-  EXPECT_EQ(decoded.entries[1].block->data().size(), 20'000U);
+  EXPECT_EQ(decoded.entries[1].block->data().size(), 70'000U);
   EXPECT_EQ(decoded.entries[3].block, nullptr);
 }
 
@@ -89,7 +89,7 @@ TEST(Message, TakesEveryStatusAndActionAndNoOthers) {
 TEST(Message, ThatIsDamagedNeverYieldsABlockThatDoesNotMatch) {
   const Bytes good = to_bytes(unframe(sample_response()).view());
   std::size_t refused = 0;
-  for (std::size_t at = 0; at < good.size(); at += at > 60 && at < 19'990 ? 1000 : 1) {
+  for (std::size_t at = 0; at < good.size(); at += at > 60 && at < 70'000 ? 1000 : 1) {
     EXPECT_FALSE(decode_message(SharedBytes(to_bytes(ByteView(good).first(at)))));
     for (const std::uint8_t flip : {0x01, 0x20, 0x80, 0xFF}) {
       Bytes damaged = good;
