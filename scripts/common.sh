@@ -24,16 +24,16 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-configure() {
+need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkgconf libboost1.81-dev libcli11-dev libfmt-dev \
     libgmock-dev libgtest-dev libmurmurhash-dev libprotozero-dev libsodium-dev libsqlite3-dev \
     libssl-dev nlohmann-json3-dev
-  [ -f "$DAGFERRY_BUILD/build.ninja" ] || cmake -S "$root" --preset "$preset" >/dev/null
 }
 
 # Builds the named targets.
 build() {
-  configure
+  need_build_packages
+  [ -f "$DAGFERRY_BUILD/build.ninja" ] || cmake -S "$root" --preset "$preset" >/dev/null
   cmake --build "$DAGFERRY_BUILD" --parallel "$(nproc)" --target "$@"
 }
 

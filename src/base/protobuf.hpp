@@ -35,7 +35,8 @@ inline std::uint64_t get_varint(Reader& field) {
 template <typename Visit>
 Result<void> for_each_field(ByteView message, Visit visit) {
   try {
-    Reader field(as_text(message).data(), message.size());
+    const std::string_view text = as_text(message);
+    Reader field(text.data(), text.size());
     while (field.next()) TRY(visit(field));
     return {};
   } catch (const protozero::exception& error) {
@@ -49,7 +50,8 @@ class Writer {
   void add_varint(std::uint32_t tag, std::uint64_t value) { fields().add_uint64(tag, value); }
   void add_fixed32(std::uint32_t tag, std::uint32_t value) { fields().add_fixed32(tag, value); }
   void add_bytes(std::uint32_t tag, ByteView value) {
-    fields().add_bytes(tag, as_text(value).data(), value.size());
+    const std::string_view text = as_text(value);
+    fields().add_bytes(tag, text.data(), text.size());
   }
   [[nodiscard]] Bytes finish() const { return to_bytes(as_bytes(out_)); }
 

@@ -49,6 +49,11 @@ class Grammar {
   }
 
   std::variant<Arguments, Reply> parse(std::vector<std::string> words) {
+    // CLI11 would read a path like "[a,b]" as the two paths "a" and "b".
+    for (std::size_t at = 1; at < words.size(); ++at) {
+      const bool looks_like_a_list = words[at].starts_with('[') && words[at].ends_with(']');
+      if (looks_like_a_list && words[at - 1] != "--selector") words[at].insert(0, "./");
+    }
     std::ranges::reverse(words);
     try {
       app_.parse(words);

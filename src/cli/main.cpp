@@ -42,11 +42,9 @@ std::stop_token stop_on_signals() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
-  // Under nohup, a hang-up stays ignored.
-  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::stop_source stop;
-  std::thread([signals, stop]() mutable {
+  const std::stop_source stop;
+  std::thread([signals, stop] {
     int number = 0;
     ::sigwait(&signals, &number);
     stop.request_stop();

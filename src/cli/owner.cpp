@@ -115,9 +115,9 @@ int Owner::supervise(ControlSocket& socket, const Value& request, const Argument
     const std::scoped_lock lock(sending);
     std::ignore = socket.send(message);
   };
-  std::stop_source stop;
-  std::stop_source abandon;
-  std::stop_source stopped_by_guest;
+  const std::stop_source stop;
+  const std::stop_source abandon;
+  const std::stop_source stopped_by_guest;
   caller.stop = stop.get_token();
   caller.abandon = abandon.get_token();
   caller.is_handed_back = [leaving, guest = stopped_by_guest.get_token()] {

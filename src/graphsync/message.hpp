@@ -14,19 +14,19 @@ using WireId = std::array<std::uint8_t, 16>;
 
 enum class Status : std::uint8_t {
   acknowledged = 10,
-  additional_peers,
-  not_enough_gas,
-  other_protocol,
-  partial_response,
-  paused,
+  additional_peers = 11,
+  not_enough_gas = 12,
+  other_protocol = 13,
+  partial_response = 14,
+  paused = 15,
   completed_full = 20,
-  completed_partial,
+  completed_partial = 21,
   rejected = 30,
-  failed_busy,
-  failed_unknown,
-  failed_legal,
-  failed_not_found,
-  cancelled,
+  failed_busy = 31,
+  failed_unknown = 32,
+  failed_legal = 33,
+  failed_not_found = 34,
+  cancelled = 35,
 };
 
 inline bool is_terminal(Status status) { return status >= Status::completed_full; }

@@ -82,7 +82,7 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
                 [this, id, answer](Instant done_at) {
                   Response& asked = responses_.at(id);
                   asked.in_job = false;
-                  if (*answer) accept(asked, **std::move(answer), done_at);
+                  if (*answer) accept(asked, std::move(**answer), done_at);
                   // Without an answer yet, the peer still learns that it was heard.
                   if (!asked.upload && !asked.ending)
                     send_status(asked, Status::acknowledged, {}, done_at);

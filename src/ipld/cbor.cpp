@@ -19,12 +19,12 @@ enum Major : std::uint8_t {
 
 enum Simple : std::uint8_t {
   simple_false = 20,
-  simple_true,
-  simple_null,
-  simple_undefined,
+  simple_true = 21,
+  simple_null = 22,
+  simple_undefined = 23,
   simple_half = 25,
-  simple_single,
-  simple_double,
+  simple_single = 26,
+  simple_double = 27,
 };
 
 constexpr std::uint8_t minor_one_byte = 24;

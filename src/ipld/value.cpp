@@ -15,6 +15,7 @@ std::optional<std::int64_t> Integer::to_int64() const {
   return negative ? -1 - value : value;
 }
 
+Value::Value() = default;
 Value::Value(List value) : data_(std::move(value)) {}
 Value::Value(Map value) : data_(std::move(value)) {}
 

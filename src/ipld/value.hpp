@@ -27,18 +27,18 @@ using Map = std::vector<MapEntry>;
 // A node of the IPLD data model. Strings need not be UTF-8.
 class Value {
  public:
-  Value() = default;
-  explicit Value(bool value) : data_(value) {}
-  explicit Value(Integer value) : data_(value) {}
-  explicit Value(double value) : data_(value) {}
-  explicit Value(std::string value) : data_(std::move(value)) {}
-  explicit Value(const char* value) : data_(std::string(value)) {}
-  explicit Value(Bytes value) : data_(std::move(value)) {}
-  explicit Value(Cid value) : data_(std::move(value)) {}
+  Value();
+  explicit Value(bool value);
+  explicit Value(Integer value);
+  explicit Value(double value);
+  explicit Value(std::string value);
+  explicit Value(const char* value);
+  explicit Value(Bytes value);
+  explicit Value(Cid value);
   explicit Value(List value);
   explicit Value(Map value);
 
-  static Value integer(std::int64_t value) { return Value(Integer::of(value)); }
+  static Value integer(std::int64_t value);
   // A map with one entry.
   static Value map_of(std::string key, Value value);
 
@@ -64,6 +64,16 @@ struct MapEntry {
 
   bool operator==(const MapEntry&) const = default;
 };
+
+// Here, where MapEntry is complete.
+inline Value::Value(bool value) : data_(value) {}
+inline Value::Value(Integer value) : data_(value) {}
+inline Value::Value(double value) : data_(value) {}
+inline Value::Value(std::string value) : data_(std::move(value)) {}
+inline Value::Value(const char* value) : data_(std::string(value)) {}
+inline Value::Value(Bytes value) : data_(std::move(value)) {}
+inline Value::Value(Cid value) : data_(std::move(value)) {}
+inline Value Value::integer(std::int64_t value) { return Value(Integer::of(value)); }
 
 const Value* find(const Map& map, std::string_view key);
 

@@ -46,6 +46,7 @@ void Walker::start_at(const Cursor& cursor) {
   if (!cursor.links.empty()) {
     const SelectorPtr whole_dag = Query::whole_dag().selector;
     std::vector<Edge> edges;
+    edges.reserve(cursor.links.size());
     for (const Cid& link : cursor.links) edges.push_back({.cid = link, .selector = whole_dag});
     rootless_ = true;
     descend(std::move(edges), 0, {});

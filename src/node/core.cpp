@@ -88,6 +88,7 @@ store::ImportSpec import_spec(const AddRequest& request, bool add) {
 
 std::vector<Root> roots_of(const store::ShareRecord& share) {
   std::vector<Root> roots;
+  roots.reserve(share.roots.size());
   for (const store::RootRecord& root : share.roots) {
     roots.push_back({root.cid, share.path, share.added ? Root::Origin::added : Root::Origin::served,
                      root.complete, root.bytes});

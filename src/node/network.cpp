@@ -54,7 +54,7 @@ void Network::finish_job(Job job) {
 
 void Network::drain() {
   std::promise<void> promise;
-  std::future<void> drained = promise.get_future();
+  const std::future<void> drained = promise.get_future();
   post([this, promise = std::move(promise)](Parts& parts, Instant now) mutable {
     drained_ = std::move(promise);
     parts.engine.requester().interrupt_all(now);

@@ -151,6 +151,11 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
         TRY(store::import(core_->repo(), detail::import_spec(source, false), watch));
     notify_of_gaps(imported, source, watch);
     offer.shares.insert(imported.share.id);
+    // The user knows it by the link's name.
+    std::error_code no_link;
+    if (!imported.share.path.empty() && std::filesystem::is_symlink(source.path, no_link)) {
+      imported.share.path = std::filesystem::absolute(source.path, no_link);
+    }
     shares.push_back(std::move(imported.share));
   }
   if (offer.includes_added) {

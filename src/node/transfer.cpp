@@ -14,7 +14,7 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   // With `lends_thread`, the fetch's jobs wait for work_until_done() and not for a worker.
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
                                                       bool lends_thread) {
-    const auto state = std::make_shared<TransferState>();
+    auto state = std::make_shared<TransferState>();
     FetchPlan plan = TRY(FetchPlan::make(request, core.repo(), state->stop_.get_token()));
     const std::shared_ptr<Network> network = TRY(core.network());
     const p2p::PeerId self = network->peer_id();

@@ -13,7 +13,7 @@
 namespace dagferry::p2p {
 namespace {
 
-enum Field : std::uint8_t { field_type = 1, field_data };
+enum KeyField : std::uint8_t { field_type = 1, field_data };
 
 constexpr std::size_t scalar_bytes = 32;
 constexpr int rsa_bits_min = 2048;

@@ -53,7 +53,7 @@ void add_extension(X509* certificate, const PrivateKey& identity) {
   require(X509_add_ext(certificate, extension.get(), -1) == 1);
 }
 
-std::unexpected<Error> invalid(std::string_view why) {
+std::unexpected<Error> bad_certificate(std::string_view why) {
   ERR_clear_error();
   return fail(ErrorCode::protocol, "the peer's TLS certificate {}", why);
 }
@@ -63,14 +63,14 @@ Result<ByteView> find_extension(const X509* certificate) {
   for (int at = 0; at < X509_get_ext_count(certificate); ++at) {
     X509_EXTENSION* extension = X509_get_ext(certificate, at);
     if (OBJ_cmp(X509_EXTENSION_get_object(extension), extension_id()) == 0) {
-      if (value) return invalid("names two identities");
+      if (value) return bad_certificate("names two identities");
       value = view_of(X509_EXTENSION_get_data(extension));
     } else if (X509_EXTENSION_get_critical(extension) != 0 &&
                X509_supported_extension(extension) == 0) {
-      return invalid("has an unknown critical extension");
+      return bad_certificate("has an unknown critical extension");
     }
   }
-  if (!value) return invalid("has no libp2p identity");
+  if (!value) return bad_certificate("has no libp2p identity");
   return *value;
 }
 
@@ -98,11 +98,11 @@ Certificate make_certificate(const PrivateKey& identity) {
 Result<PeerId> verify_certificate(X509* certificate, std::time_t calendar_time) {
   if (X509_cmp_time(X509_get0_notBefore(certificate), &calendar_time) >= 0 ||
       X509_cmp_time(X509_get0_notAfter(certificate), &calendar_time) <= 0) {
-    return invalid("has expired or is not yet valid; check both clocks");
+    return bad_certificate("has expired or is not yet valid; check both clocks");
   }
   EVP_PKEY* own_key = X509_get0_pubkey(certificate);
   if (own_key == nullptr || X509_verify(certificate, own_key) != 1) {
-    return invalid("is not signed by its own key");
+    return bad_certificate("is not signed by its own key");
   }
 
   const ByteView der = TRY(find_extension(certificate));
@@ -114,11 +114,11 @@ Result<PeerId> verify_certificate(X509* certificate, std::time_t calendar_time) 
     if (ASN1_TYPE_get(element) != V_ASN1_OCTET_STRING) break;
     parts.push_back(view_of(element->value.octet_string));
   }
-  if (parts.size() != 2) return invalid("has a malformed libp2p identity");
+  if (parts.size() != 2) return bad_certificate("has a malformed libp2p identity");
 
   const PublicKey identity = TRY(PublicKey::decode(parts[0]));
   if (!identity.verify(signed_text(certificate), parts[1])) {
-    return invalid("is not vouched for by the identity that it names");
+    return bad_certificate("is not vouched for by the identity that it names");
   }
   return identity.peer_id();
 }

@@ -105,7 +105,7 @@ class Yamux {
   void handle_ping(Instant now);
   void end_frame(Listener& listener);
   void send_ping(Instant now);
-  std::size_t transmit_frame(StreamId id, Stream& stream, Output& out);
+  static std::size_t transmit_frame(StreamId id, Stream& stream, Output& out);
   [[nodiscard]] bool is_ours(StreamId id) const { return id % 2 == next_id_ % 2; }
 
   Streams streams_;

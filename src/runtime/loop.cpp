@@ -286,6 +286,7 @@ class Loop::Impl {
 };
 
 Loop::Loop(p2p::Host& host, Machine& machine) : impl_(std::make_unique<Impl>(host, machine)) {}
+// NOLINTNEXTLINE(bugprone-exception-escape): if the thread cannot be stopped, we must not go on.
 Loop::~Loop() { stop(); }
 
 void Loop::post(Task task) { impl_->post(std::move(task)); }

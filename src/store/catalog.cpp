@@ -3,9 +3,9 @@
 namespace dagferry::store {
 namespace {
 
-constexpr int format_version = 1;
+constexpr int catalog_format = 1;
 
-constexpr const char* schema = R"(
+constexpr const char* catalog_schema = R"(
   CREATE TABLE settings (name BLOB PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
   CREATE TABLE shares (
     id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, path BLOB, added INTEGER NOT NULL);
@@ -30,7 +30,7 @@ std::optional<T> first_of(std::vector<T> all) {
 }  // namespace
 
 Result<std::unique_ptr<Catalog>> Catalog::open(const std::string& path) {
-  return std::make_unique<Catalog>(TRY(Database::open(path, format_version, schema)));
+  return std::make_unique<Catalog>(TRY(Database::open(path, catalog_format, catalog_schema)));
 }
 
 Result<std::optional<std::int64_t>> Catalog::setting(std::string_view name) {

@@ -68,7 +68,7 @@ Result<unixfs::Built> Hasher::add_file(const std::string& path, const FileStatus
   }
   TrackedFile& file =
       *TRY(begin_source(TRY(File::open(path, O_RDONLY | O_NOFOLLOW)), recipe_name()));
-  const unixfs::Built built =
+  unixfs::Built built =
       TRY(add_chunks(read_in_sequence(file.file()), &file, attributes_of(scanned)));
   file.record.content = built.cid;
   file.record.content_total_size = built.total_size;

@@ -3,10 +3,10 @@
 namespace dagferry::store {
 namespace {
 
-constexpr int format_version = 1;
+constexpr int index_format = 1;
 constexpr std::size_t forgotten_max = 1 << 16;
 
-constexpr const char* schema = R"(
+constexpr const char* index_schema = R"(
   CREATE TABLE files (
     id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL, staging BLOB NOT NULL,
     is_pack INTEGER NOT NULL, fingerprint BLOB NOT NULL, extent INTEGER NOT NULL,
@@ -23,7 +23,7 @@ constexpr const char* schema = R"(
 }  // namespace
 
 Result<std::unique_ptr<Index>> Index::open(const std::string& path) {
-  Database database = TRY(Database::open(path, format_version, schema));
+  Database database = TRY(Database::open(path, index_format, index_schema));
   FileId last_id = 0;
   TRY(database.query("SELECT seq FROM sqlite_sequence WHERE name = 'files'", {},
                      [&](const Row& row) { last_id = row.integer(0); }));

@@ -9,7 +9,7 @@ namespace dagferry::store {
 namespace {
 
 constexpr int stop_check_milliseconds = 100;
-constexpr std::size_t gathered_bytes_max = 64 << 10;
+constexpr std::size_t pipe_buffer_bytes = 64 << 10;
 
 bool should_retry() { return errno == EINTR || errno == EAGAIN; }
 
@@ -40,8 +40,8 @@ Result<std::size_t> Pipe::read(MutableBytes out) {
 }
 
 Result<void> Pipe::write(ByteView bytes) {
-  if (gathered_.size() + bytes.size() > gathered_bytes_max) TRY(flush());
-  if (bytes.size() >= gathered_bytes_max) return write_now(bytes);
+  if (gathered_.size() + bytes.size() > pipe_buffer_bytes) TRY(flush());
+  if (bytes.size() >= pipe_buffer_bytes) return write_now(bytes);
   append(gathered_, bytes);
   return {};
 }

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t filter_bits = 1 << 26;
 
-constexpr const char* schema = R"(
+constexpr const char* scratch_schema = R"(
   CREATE TABLE seen (
     high INTEGER, low INTEGER, loads INTEGER, bytes INTEGER, PRIMARY KEY (high, low)) WITHOUT ROWID
 )";
@@ -43,7 +43,7 @@ Result<void> SpillingSet::open_scratch() {
   std::array<std::uint8_t, 8> name{};
   random_bytes(name);
   const std::string path = repo_->path_of("scratch-" + to_hex(name));
-  auto database = Database::open_scratch(path, schema);
+  auto database = Database::open_scratch(path, scratch_schema);
   ::unlink(path.c_str());
   spilled_ = std::make_unique<Database>(TRY(std::move(database)));
   maybe_spilled_.resize(filter_bits);

@@ -38,6 +38,15 @@ def test_a_newcomers_first_try_in_two_terminals(source, cleanup):
     assert stat.S_IMODE(Path("home/.local/share/dagferry/identity.key").stat().st_mode) == 0o600
 
 
+def test_paths_are_taken_as_typed(sender, receiver, source):
+    source.rename("[a,b]")
+    Path("get").symlink_to("[a,b]/small")
+    server = sender.serve("[a,b]", "get")
+    assert [Path(root["path"]).name for root in server.ready["roots"]] == ["[a,b]", "get"]
+    receiver.run("get", "--from", server.address, server.root + "/small", "--bytes", "-3:-1")
+    assert Path("small").read_text() == "all"
+
+
 def test_the_default_port_survives_a_restart(in_namespace, source):
     finished = in_namespace(f"""
         for _ in 1 2; do

@@ -47,7 +47,7 @@ class Nodes : public testing::Test {
 
   std::filesystem::path staged() {
     for (const auto& entry : std::filesystem::directory_iterator(folder / "")) {
-      if (entry.path().extension() == ".part") return entry;
+      if (entry.path().extension() == ".part") return entry.path();
     }
     return {};
   }

@@ -56,7 +56,7 @@ TEST_F(Resume, Scenario11AtNinetyPercentCostsASmallRequestAndTheLastTenth) {
   EXPECT_LT(client.stats(server).traffic.sent_bytes, 4096U);
   EXPECT_EQ(options.disk->dag().size(), blocks);
   // A block costs its bytes, 7 to 9 to frame them, and 44 for its entry.
-  const double rest_bytes = (fetch.ended().progress.bytes + (blocks * 52.0)) / 10;
+  const double rest_bytes = static_cast<double>(fetch.ended().progress.bytes + (blocks * 52)) / 10;
   EXPECT_NEAR(cable->bytes_from_listener() - whole_bytes, rest_bytes, rest_bytes * 0.02);
 }
 

@@ -52,7 +52,7 @@ TEST(CarFixtures, BlocksLieAtTheSpecifiedOffsets) {
     const auto layout = nlohmann::json::parse(read_file(folder / (name + ".json")));
     for (const auto& expected : layout["blocks"]) {
       const car::Section section = must(must(reader.next()));
-      EXPECT_EQ(section.block.cid().to_string(), expected["cid"]["/"]);
+      EXPECT_EQ(expected["cid"]["/"], section.block.cid().to_string());
       EXPECT_EQ(section.offset, expected["blockOffset"]);
       EXPECT_EQ(section.block.data().size(), expected["blockLength"]);
     }

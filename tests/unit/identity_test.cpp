@@ -25,7 +25,7 @@ TEST(PeerIdFixtures, KeysOfAllFourTypes) {
     const PrivateKey private_key = must(PrivateKey::decode(bytes_of(one["private_key_hex"])));
     const PublicKey public_key = must(PublicKey::decode(bytes_of(one["public_key_hex"])));
     EXPECT_EQ(private_key.public_key().encode(), bytes_of(one["public_key_hex"]));
-    EXPECT_EQ(public_key.peer_id().to_string(), one["derived_peer_id"]);
+    EXPECT_EQ(one["derived_peer_id"], public_key.peer_id().to_string());
     EXPECT_EQ(must(PeerId::parse(one.value("derived_peer_id_cid", ""))), public_key.peer_id());
     const Bytes signature = private_key.sign(as_bytes("message"));
     EXPECT_TRUE(public_key.verify(as_bytes("message"), signature));

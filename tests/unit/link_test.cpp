@@ -9,7 +9,7 @@ namespace {
 using namespace p2p;
 using namespace std::chrono_literals;
 
-constexpr std::time_t year_2026 = 1'780'000'000;
+constexpr std::time_t calendar_time = 1'780'000'000;
 
 class Links : public testing::TestWithParam<std::string_view> {
  protected:
@@ -39,11 +39,11 @@ class Links : public testing::TestWithParam<std::string_view> {
     made.security = {std::string(GetParam())};
     return made;
   }();
-  Link listener{theirs, std::nullopt, year_2026};
+  Link listener{theirs, std::nullopt, calendar_time};
 };
 
 TEST_P(Links, CarryBytesOfAnySizeAndNoticeTampering) {
-  Link dialer(ours, theirs.key.public_key().peer_id(), year_2026);
+  Link dialer(ours, theirs.key.public_key().peer_id(), calendar_time);
   must(shake_hands(dialer));
   ASSERT_TRUE(dialer.established() && listener.established());
   EXPECT_EQ(listener.peer(), ours.key.public_key().peer_id());
@@ -61,7 +61,7 @@ TEST_P(Links, CarryBytesOfAnySizeAndNoticeTampering) {
 }
 
 TEST_P(Links, RefuseAnotherPeerThanTheOneDialled) {
-  Link dialer(ours, PrivateKey::generate().public_key().peer_id(), year_2026);
+  Link dialer(ours, PrivateKey::generate().public_key().peer_id(), calendar_time);
   EXPECT_THAT(error_of(shake_hands(dialer)),
               is_error(ErrorCode::wrong_peer, theirs.key.public_key().peer_id().to_string()));
   EXPECT_FALSE(listener.established());
@@ -74,7 +74,7 @@ TEST_P(Links, RefuseAnotherServicesBanner) {
 
 INSTANTIATE_TEST_SUITE_P(Security, Links, testing::Values(tls_protocol, noise_protocol));
 
-class Session : public testing::Test, protected Yamux::Listener {
+class YamuxSession : public testing::Test, protected Yamux::Listener {
  protected:
   void on_stream_opened(Yamux::StreamId id) override { log += fmt::format("open {};", id); }
   void on_stream_data(Yamux::StreamId /*id*/, ByteView data) override { received += data.size(); }
@@ -98,7 +98,7 @@ class Session : public testing::Test, protected Yamux::Listener {
   std::size_t received = 0;
 };
 
-TEST_F(Session, EndsOnAViolation) {
+TEST_F(YamuxSession, EndsOnAViolation) {
   for (const char* frames : {"01 00 0000 00000001 00000000", "00 09 0000 00000001 00000000",
                              "00 01 0001 00000002 00000000", "00 00 0001 00000001 00040001",
                              "00 01 0001 00000001 00000000 00 01 0001 00000001 00000000"}) {
@@ -107,7 +107,7 @@ TEST_F(Session, EndsOnAViolation) {
   }
 }
 
-TEST_F(Session, SkipsFramesForForgottenStreamsAndEndsAfterThePayload) {
+TEST_F(YamuxSession, SkipsFramesForForgottenStreamsAndEndsAfterThePayload) {
   must(give("00 00 0000 00000009 00000002 abcd  00 00 0005 00000001 00000002 ab"));
   EXPECT_EQ(log, "open 1;");
   must(give("cd  00 01 0008 00000001 00001002"));
@@ -115,7 +115,7 @@ TEST_F(Session, SkipsFramesForForgottenStreamsAndEndsAfterThePayload) {
   EXPECT_EQ(received, 2U);
 }
 
-TEST_F(Session, BoundsStreamsAndUnreadAnswers) {
+TEST_F(YamuxSession, BoundsStreamsAndUnreadAnswers) {
   for (int id = 1; id < 2000; id += 2) must(give(fmt::format("00 01 0001 {:08x} 00000000", id)));
   EXPECT_EQ(std::ranges::count(log, ';'), Yamux::inbound_streams_max);
   Result<void> flooded;
@@ -124,7 +124,7 @@ TEST_F(Session, BoundsStreamsAndUnreadAnswers) {
   EXPECT_THAT(error_of(flooded), is_error(ErrorCode::protocol, "does not read"));
 }
 
-TEST_F(Session, ReturnsSomeCreditEverySecondHoweverSlowlyItReads) {
+TEST_F(YamuxSession, ReturnsSomeCreditEverySecondHoweverSlowlyItReads) {
   Yamux sender(Side::dialer, now);
   const Yamux::StreamId id = sender.open();
   sender.write(id, SharedBytes(Bytes(1000)));
@@ -135,7 +135,7 @@ TEST_F(Session, ReturnsSomeCreditEverySecondHoweverSlowlyItReads) {
   EXPECT_EQ(sender.send_credit(id), Yamux::window_bytes_initial - 990);
 }
 
-TEST_F(Session, GrowsTheWindowOnALongLinkOnlyForAReaderThatKeepsUp) {
+TEST_F(YamuxSession, GrowsTheWindowOnALongLinkOnlyForAReaderThatKeepsUp) {
   for (const Duration pace : {Duration(200ms), Duration(5s)}) {
     Yamux sender(Side::dialer, now);
     session = Yamux(Side::listener, now);
@@ -145,7 +145,7 @@ TEST_F(Session, GrowsTheWindowOnALongLinkOnlyForAReaderThatKeepsUp) {
       now += 200ms;
       carry(sender, session);
     }
-    const SharedBytes data(Bytes(Yamux::window_bytes_max));
+    const SharedBytes data{Bytes(Yamux::window_bytes_max)};
     for (int round = 0; round < 10; ++round) {
       sender.write(id, data);
       carry(sender, session);

@@ -47,7 +47,7 @@ TEST(Ipip499Fixtures, EveryFileGetsItsCid) {
                                    : source.next(size)));
         left -= size;
       }
-      EXPECT_EQ(must(std::move(builder).finish()).cid.to_string(), file["cid"]);
+      EXPECT_EQ(file["cid"], must(std::move(builder).finish()).cid.to_string());
       ++files;
     }
   }
