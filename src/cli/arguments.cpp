@@ -154,9 +154,9 @@ class Grammar {
   void add_get() {
     CLI::App& app = add_command(Command::get, "get", "Fetch from a peer; run it again to continue");
     add_target(app)->required();
-    app.add_option("--from", parsed_.request.sources,
-                   "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID; of several, the first to connect is used")
-        ->type_name("ADDRESS")
+    add_repeated(app, "--from", "ADDRESS",
+                 "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID; if repeated, the first to connect is used",
+                 parsed_.request.sources)
         ->required();
     add_output_options(app);
     add_value(app, "--idle-timeout", "TIME",
