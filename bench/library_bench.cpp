@@ -100,7 +100,8 @@ Result<Json> measure_stats(const fs::path& folder) {
   const Serving serving = TRY(listen(server));
   std::vector<Node> clients;
   const auto add_client = [&](std::size_t requests) -> Result<void> {
-    Node& client = clients.emplace_back(TRY(Node::open(folder / std::to_string(clients.size()))));
+    Node& client = clients.emplace_back(TRY(
+        Node::open(folder / std::to_string(clients.size()), {{.transfers_per_peer = requests}})));
     const GetRequest request{
         {Dag().add_leaf(1, 8)}, serving.addresses(), {.store = std::make_shared<Dag>()}};
     std::vector<Transfer> transfers;

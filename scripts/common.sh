@@ -56,6 +56,13 @@ build_go_peer() {
   go build -C "$root/tests/interop/gopeer" -o "$DAGFERRY_GO_PEER" .
 }
 
+# Sets DAGFERRY_LASSIE, likewise.
+build_lassie() {
+  has_go || return 0
+  export DAGFERRY_LASSIE=$root/build/lassie
+  go build -C "$root/tests/interop/lassie" -o "$DAGFERRY_LASSIE" .
+}
+
 # Sets DAGFERRY_KUBO, if there is a Kubo 0.40.
 find_kubo() {
   local candidate

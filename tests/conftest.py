@@ -46,7 +46,7 @@ def receiver(new_repo):
 
 @pytest.fixture
 def proxy(cleanup):
-    return lambda address, limit: cleanup.enter_context(Proxy(address, limit))
+    return lambda *arguments, **options: cleanup.enter_context(Proxy(*arguments, **options))
 
 
 @pytest.fixture
@@ -62,6 +62,13 @@ def go(cleanup):
     if "DAGFERRY_GO_PEER" not in os.environ:
         pytest.skip("there is no Go peer")
     return GoPeer(Path(os.environ["DAGFERRY_GO_PEER"]), cleanup)
+
+
+@pytest.fixture
+def lassie():
+    if "DAGFERRY_LASSIE" not in os.environ:
+        pytest.skip("there is no Lassie client")
+    return Path(os.environ["DAGFERRY_LASSIE"])
 
 
 @pytest.fixture

@@ -10,20 +10,7 @@ class Node;
 
 enum class RequestState : std::uint8_t { queued, running, paused, completing_send };
 
-// Later releases may add values.
-enum class WaitingOn : std::uint8_t {
-  decision,     // The policy has not answered.
-  slot,         // Too many requests are running.
-  budget,       // The send budget is used up, and the network is draining it.
-  peer_credit,  // The peer has stopped taking data.
-  disk,         // Blocks are being read, or checked and written, or are next in turn.
-  pause,        // Either side paused it.
-  peer,         // The peer's response, or the connection to it.
-  network,      // The last bytes are on their way out.
-};
-
 std::string_view to_string(RequestState state);
-std::string_view to_string(WaitingOn waiting_on);
 
 struct RequestStats {
   // Its extensions have their names only.
@@ -66,6 +53,10 @@ struct NodeStats {
   std::size_t outgoing = 0;
   Traffic traffic;
   std::uint64_t reserved_bytes = 0;
+  // Those that have not finished.
+  std::size_t transfers = 0;
+  // Some Serving is in force.
+  bool serving = false;
 };
 
 // A close look at a node, which must outlive this object. Safe to use from any thread.
@@ -76,7 +67,8 @@ class Diagnostics {
   // Costs in proportion to this peer's requests alone. Fails if `peer_id` is mistyped.
   [[nodiscard]] Result<PeerStats> peer(std::string_view peer_id) const;
   [[nodiscard]] NodeStats totals() const;
-  // Compares requests with queues and reservations. Each line is a fault in dagferry.
+  // The audit. Compares transfers with requests and deadlines, and requests with queues and
+  // reservations. Each line is a fault in dagferry.
   [[nodiscard]] std::vector<std::string> check() const;
 
  private:

@@ -30,6 +30,7 @@ enum class ErrorCode : std::uint8_t {
   peer_failed,       // The peer gave up on the request.
   protocol,          // The peer broke the protocol.
   interrupted,       // Stopped by the caller.
+  cancelled,         // Either side ended the transfer for good.
 };
 
 // The enumerator's name, as it appears in JSON output.

@@ -4,11 +4,11 @@
 #include <memory>
 #include <optional>
 
-#include "dagferry/request.hpp"
+#include "dagferry/channel.hpp"
 
 namespace dagferry {
 
-// Something that happened on the wire. Later releases may add kinds.
+// Something that happened on the wire, or to a transfer. Later releases may add kinds.
 struct Event {
   enum class Kind : std::uint8_t {
     request_queued,   // A peer's request was admitted, or ours was sent.
@@ -24,6 +24,9 @@ struct Event {
     cancelled_by_peer,   // The requester cancelled.
     response_failed,     // Our response could not be delivered; `error` says why.
     request_finished,    // Our request ended; `error` is set unless it reached the walk's end.
+
+    // Has no request. It is published once it is durable, and `cleanup_complete` is an ending.
+    transfer_changed,
   };
 
   Kind kind = Kind::request_queued;
@@ -39,6 +42,11 @@ struct Event {
   std::optional<Error> error;
   // Events that were dropped just before this one. Never block events or endings.
   std::uint64_t dropped_before = 0;
+
+  // Of transfer_changed. The status is the one after the event.
+  TransferId transfer;
+  TransferEvent transfer_event = TransferEvent::open;
+  TransferStatus transfer_status = TransferStatus::requested;
 };
 
 struct EventFilter {
@@ -47,6 +55,7 @@ struct EventFilter {
   std::optional<RequestId> request;
   // The number of unread events from which block events are merged, and others dropped.
   std::size_t capacity = 4096;
+  TransferId transfer;
 };
 
 namespace detail {

@@ -16,12 +16,23 @@ struct Limits {
   std::size_t running_per_peer = 32;
   std::size_t running = 1024;
   // Requests that are not running, paused ones included. Further ones are answered with "busy".
+  // The channels that peers open are bounded by the sum of both, and idle ones make room.
   std::size_t waiting_per_peer = 1024;
   std::size_t waiting = 16384;
   // Requests that a peer has paused. Further ones are dropped, and resume by their path.
   std::size_t paused_per_peer = 256;
 
-  // A request is dropped when it has been paused, or has waited for the policy, for this long.
+  // Our own transfers that are moving, and pushes that we are receiving. Further ones wait.
+  std::size_t transfers_per_peer = 64;
+  std::size_t transfers = 1024;
+  // Peers that are being dialled at once.
+  std::size_t dials = 64;
+  // Finished transfers stay in the journal for this long, and only the latest so many.
+  std::chrono::milliseconds journal_age = std::chrono::days(7);
+  std::size_t journal_length = 100'000;
+
+  // A request is dropped when it has waited for the policy for this long, or if it is not under a
+  // channel, when it has been paused for this long.
   std::chrono::milliseconds pause_timeout = std::chrono::hours(1);
   // A peer's requests are dropped when it has taken none of our data for this long.
   std::chrono::milliseconds send_timeout = std::chrono::minutes(10);

@@ -5,6 +5,7 @@
 #include "dagferry/limits.hpp"
 #include "dagferry/policy.hpp"
 #include "dagferry/transfer.hpp"
+#include "dagferry/transfers.hpp"
 
 namespace dagferry {
 
@@ -27,13 +28,15 @@ struct AddRequest {
   // If not negative, this is read to its end instead. It is not closed.
   int descriptor = -1;
   ImportOptions options;
+  // If not, it is only hashed, as for a push, and a node that serves the repo does not offer it.
+  bool share = true;
 };
 
 struct Root {
-  enum class Origin : std::uint8_t { added, served, fetched };
+  enum class Origin : std::uint8_t { added, served, fetched, pushed };
 
   Cid cid;
-  // What it was read from or written to. Empty for a stream.
+  // What it was read from or written to. Empty for a stream, and for a push that came to the repo.
   std::filesystem::path path;
   Origin origin = Origin::added;
   // False for a CAR that lacks blocks. Unknown for what was fetched.
@@ -60,12 +63,19 @@ struct Entry {
 };
 
 struct ServeOptions {
-  // Only these are served. With none, every root that is or gets added to the repo is.
+  // Only these are served. With none, every root that is or gets added or pushed to the repo is.
   std::vector<AddRequest> sources;
   // Multiaddrs. With none: every interface, on a port that the repo remembers.
   std::vector<std::string> listen;
-  // Hears of trouble with the sources while they are served, on a worker thread. Safe to print.
+  // Hears of pushes, and of trouble with the sources, on a worker thread. Safe to print.
   std::function<void(std::string_view)> on_notice;
+
+  // The IDs of the peers that may push with our voucher, or "any".
+  std::vector<std::string> accept_push;
+  // If set, pushes are written into this folder: as files, or else as a CAR.
+  std::filesystem::path inbox;
+  // For the channels that peers open.
+  MonitorOptions monitor;
 };
 
 namespace detail {
@@ -99,6 +109,8 @@ struct PeerInfo {
 struct NodeOptions {
   Limits limits;
   std::shared_ptr<Policy> policy;
+  // By the type of a channel's first voucher. They replace the library's own for the same type.
+  std::map<std::string, std::shared_ptr<Validator>> validators;
 };
 
 // One repo, its identity and its connections. Every function is safe to call from several threads
@@ -110,7 +122,7 @@ class Node {
 
   Node(Node&& other) noexcept;
   Node& operator=(Node&& other) noexcept;
-  // Interrupts fetches, and waits until they have saved. No call may be under way.
+  // Interrupts transfers, and waits until they have saved. No call may be under way.
   ~Node();
 
   // An Ed25519 key is made on first use.
@@ -125,14 +137,18 @@ class Node {
   // A folder's entries, a file itself, or another block's links. Only the repo is read.
   Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
 
-  // Blocks while it hashes the sources. Several calls add up; they must agree on `listen`, or
-  // leave it empty.
+  // Blocks while it hashes the sources. Several calls add up; they must agree on `listen`,
+  // `accept_push`, `inbox` and `monitor`, or leave them as they are by default.
   Result<Serving> serve(const ServeOptions& options, const Watch& watch = {});
 
-  // Fetches, and blocks until that has ended. The disk work runs on the caller's thread.
+  // Both block until the transfer has ended. A fetch's disk work runs on the caller's thread.
+  // `watch.stop` interrupts: the transfer is then paused, and the same request continues it.
   Outcome get(const GetRequest& request, const Watch& watch = {});
-  // The same, in the background. It fails here only if the request is invalid.
+  Outcome push(const PushRequest& request, const Watch& watch = {});
+  // The same, in the background. They fail here only if the request is invalid, or if a detached
+  // transfer cannot be stored. A push first checks what it has to send.
   Result<Transfer> start(const GetRequest& request);
+  Result<Transfer> start_push(const PushRequest& request);
   // Connects to a peer, asks who it is, and pings it.
   Result<PeerInfo> probe(std::string_view address, const Watch& watch = {});
 
@@ -146,6 +162,7 @@ class Node {
 
  private:
   friend class Diagnostics;
+  friend class Transfers;
   explicit Node(std::unique_ptr<detail::Core> core);
 
   std::unique_ptr<detail::Core> core_;

@@ -3,8 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "dagferry/block_store.hpp"
-#include "dagferry/request.hpp"
+#include "dagferry/channel.hpp"
 
 namespace dagferry {
 
@@ -43,7 +42,8 @@ class Policy {
  public:
   virtual ~Policy() = default;
 
-  // Incoming requests.
+  // Incoming requests. One that opens a pull goes to its Validator next. This is not asked about
+  // those with which a peer takes our own push.
   virtual std::optional<Admission> on_request(const RequestInfo& /*request*/) {
     return Admission{};
   }
@@ -66,6 +66,10 @@ class Policy {
                                     std::string_view /*path*/) {
     return {};
   }
+
+  // Transfers that we opened with a voucher of the application's. The last of `voucher_results` is
+  // new. A voucher that is returned is sent to the responder.
+  virtual std::optional<Voucher> on_voucher_result(const TransferInfo& /*transfer*/) { return {}; }
 };
 
 }  // namespace dagferry

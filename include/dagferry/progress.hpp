@@ -18,7 +18,9 @@ enum class Phase : std::uint8_t {
   connecting,
   queued,  // The request is out, and no block has come yet.
   transferring,
-  paused,  // By either side.
+  paused,      // By either side.
+  stalled,     // No data moves, or the connection is lost. It waits to restart.
+  restarting,  // It is dialling again, or awaits the answer.
 };
 
 std::string_view to_string(Phase phase);
@@ -59,14 +61,19 @@ struct Outcome {
     partial,      // All that the source had is there; `missing` names the rest.
     failed,       // `error` names the cause.
     interrupted,  // Stopped by the caller.
+    cancelled,    // By either side.
   };
 
   // In every case what was verified is kept, and the same request continues from there.
   Status status = Status::failed;
   Progress progress;
   Missing missing;
-  // Set if failed or interrupted.
+  // Set unless completed or partial.
   std::optional<Error> error;
+  // In this run.
+  std::uint32_t restarts = 0;
+  // Its ID in the journal. Empty if it only read the repo, or never started.
+  std::string transfer;
 };
 
 std::string_view to_string(Outcome::Status status);

@@ -21,6 +21,31 @@ enum class Direction : std::uint8_t {
   outgoing,  // We asked.
 };
 
+// What holds up a request or a transfer. Later releases may add values.
+enum class WaitingOn : std::uint8_t {
+  decision,     // The policy or the validator has not answered.
+  slot,         // Too many requests or transfers are running.
+  budget,       // The send budget is used up, and the network is draining it.
+  peer_credit,  // The peer has stopped taking data.
+  disk,         // Blocks are being read, or checked and written, or are next in turn.
+  pause,        // Either side paused the request; our own user paused the transfer.
+  peer,         // The peer's response, or the connection to it.
+  network,      // The last bytes are on their way out.
+
+  // Only of transfers.
+  connection,  // We are dialling, or are in line for that.
+  backoff,     // It stalled or lost its connection, and will try again.
+  acceptance,  // The peer has not answered the opening or the restart.
+  peer_queue,  // The peer has accepted, and has not got to it.
+  peer_pause,  // The peer paused it.
+  voucher,     // Our data limit or finalization needs new terms.
+  restart,     // Only the initiator can take it up again.
+  completion,  // The data has moved, and the responder has not said that it is done.
+  daemon,      // It is stored, and this node has not taken it up.
+};
+
+std::string_view to_string(WaitingOn waiting_on);
+
 // One IPLD value, encoded as DAG-CBOR.
 using DagCbor = std::vector<std::uint8_t>;
 Result<DagCbor> from_dag_json(std::string_view json);

@@ -1,13 +1,11 @@
-// What to fetch, from where and into what, and a handle on the fetch while it runs.
+// What to fetch or push, and a handle on the transfer while it runs.
 #pragma once
 
 #include <chrono>
 #include <filesystem>
 #include <memory>
 
-#include "dagferry/block_store.hpp"
-#include "dagferry/progress.hpp"
-#include "dagferry/request.hpp"
+#include "dagferry/channel.hpp"
 
 namespace dagferry {
 
@@ -77,32 +75,57 @@ struct GetRequest {
   std::int32_t priority = 0;
   // Sent with each GraphSync request that the fetch makes.
   Extensions extensions;
-  // How long the peer may bring nothing new while we wait for it.
-  std::chrono::milliseconds idle_timeout = std::chrono::hours(1);
+
+  Protocol protocol = Protocol::automatic;
+  // In place of ours. There is then no other protocol to fall back on.
+  std::optional<Voucher> voucher;
+  MonitorOptions monitor;
+  // For Node::start(). It goes on after a reboot: see Transfers::resume_stored(). Not with a
+  // stream or a store.
+  bool detached = false;
+};
+
+struct PushRequest {
+  // The whole DAG under it is sent: from `store` if that is set, else from the repo. It is open
+  // only to this peer, for this transfer.
+  Cid root;
+  // Multiaddrs that end in /p2p/PEER_ID. The first to connect is used.
+  std::vector<std::string> addresses;
+  // What a dagferry receiver with an inbox calls it, if it can. Not sent with your own voucher.
+  std::string name;
+  std::shared_ptr<BlockStore> store;
+
+  // In place of ours.
+  std::optional<Voucher> voucher;
+  MonitorOptions monitor;
+  // For Node::start_push(). It goes on after a reboot. Not with a store.
+  bool detached = false;
 };
 
 namespace detail {
 class TransferState;
 }
 
-// A fetch that runs in the background. Copies refer to the same fetch, which goes on if they are
+// A transfer that runs in the background. Copies refer to the same one, which goes on if they are
 // all destroyed. Safe to use from any thread, also after its Node is gone.
 class Transfer {
  public:
   explicit Transfer(std::shared_ptr<detail::TransferState> state) : state_(std::move(state)) {}
 
-  [[nodiscard]] RequestId id() const;
+  [[nodiscard]] const TransferId& id() const;
+  // The GraphSync request of a fetch, which it keeps across restarts unless it is detached.
+  [[nodiscard]] RequestId request_id() const;
   [[nodiscard]] Progress progress() const;
 
-  // Blocks until nothing more can arrive and all that did is saved, or until the fetch ends. If the
-  // peer does not answer within `timeout`, its request is cancelled and the error is `timeout`; the
-  // fetch is paused all the same. From a Policy, return a Verdict instead.
+  // A fetch blocks until nothing more can arrive and all that did is saved, or until it ends. If
+  // the peer does not answer within `timeout`, its request is cancelled and the error is `timeout`;
+  // the fetch is paused all the same. From a Policy, return a Verdict instead.
   [[nodiscard]] Result<void> pause(
       std::chrono::milliseconds timeout = std::chrono::seconds(10)) const;
   void resume() const;
-  // It ends as interrupted.
+  // The peer is told, and it ends as cancelled. What was verified is kept.
   void cancel() const;
-  // Blocks until it has ended.
+  // Blocks until it has ended. It counts as interrupted if its Node closes first.
   [[nodiscard]] Outcome wait() const;
 
  private:

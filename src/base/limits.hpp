@@ -35,6 +35,12 @@ inline constexpr std::size_t cursor_turns = 600;
 // Loads in a row that bring nothing new. Only a peer that cannot skip repeats causes them.
 inline constexpr std::uint64_t repeated_loads = 1 << 22;
 
+// A data-transfer message. What the journal keeps of one is bounded more tightly, because a node
+// holds thousands for peers that it does not know.
+inline constexpr std::size_t channel_message_bytes = 128 << 10;
+inline constexpr std::size_t channel_selector_bytes = 16 << 10;
+inline constexpr std::size_t voucher_bytes = 8 << 10;
+
 // The others are only counted.
 inline constexpr std::size_t missing_links_listed = 1000;
 

@@ -49,6 +49,8 @@ std::string_view to_string(ErrorCode code) {
       return "protocol";
     case ErrorCode::interrupted:
       return "interrupted";
+    case ErrorCode::cancelled:
+      return "cancelled";
   }
   return "unknown";
 }

@@ -41,9 +41,11 @@ class Grammar {
     add_common(app_);
     add_serve();
     add_get();
+    add_push();
     add_add();
     add_export();
     add_ls();
+    add_transfers();
     add_id();
     app_.require_subcommand(0, 1);
   }
@@ -139,6 +141,44 @@ class Grammar {
     app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
   }
 
+  void add_monitor_options(CLI::App& app) {
+    MonitorOptions& monitor = parsed_.monitor;
+    const auto add = [&app](const char* name, const char* type, const char* help,
+                            const Setter& set) {
+      const Setter named = [name, set](const std::string& text) {
+        try {
+          set(text);
+        } catch (const CLI::ValidationError& error) {
+          throw CLI::ValidationError(name, error.what());
+        }
+      };
+      add_value(app, name, type, help, named)->group("Stalls, restarts and deadlines");
+    };
+    const auto time = [](std::chrono::milliseconds& to) {
+      return [&to](const std::string& text) { to = or_throw(parse_duration(text)); };
+    };
+    const auto count = [](std::uint32_t& to) {
+      return [&to](const std::string& text) { to = or_throw(parse_count(text)); };
+    };
+    add("--stall-interval", "TIME", "Restart if too little moves for this long [30s]",
+        time(monitor.stall_interval));
+    add("--stall-checks", "N", "Checks in each interval [10]", count(monitor.stall_checks));
+    add("--stall-min-bytes", "SIZE", "What must move in an interval; 0 for no checks [1KiB]",
+        [&monitor](const std::string& text) {
+          monitor.stall_min_bytes = or_throw(parse_size(text));
+        });
+    add("--max-restarts", "N", "Fail after this many in a row with no progress [15]",
+        count(monitor.max_restarts));
+    add("--restart-backoff", "TIME", "The first wait; it doubles up to 5m [1s]",
+        time(monitor.restart_backoff));
+    add("--accept-timeout", "TIME", "Fail if the peer has not accepted by then [1h]",
+        time(monitor.accept_timeout));
+    add("--idle-timeout", "TIME", "Fail after this long with no progress [1h]",
+        time(monitor.idle_timeout));
+    add("--complete-timeout", "TIME", "How long the end may take once the data has moved [10m]",
+        time(monitor.complete_timeout));
+  }
+
   void add_serve() {
     CLI::App& app = add_command(Command::serve, "serve", "Offer files, folders or CARs to peers");
     app.add_option("path", parsed_.paths, "What to serve [all that was added to the repo]")
@@ -147,7 +187,16 @@ class Grammar {
                  "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
                  parsed_.listen);
     add_repeated(app, "--cars", "DIR", "Serve every CAR in this folder", parsed_.car_folders);
+    add_repeated(app, "--accept-push", "PEER_ID|any", "Let this peer push to us [nobody]",
+                 parsed_.accept_push);
+    add_value(app, "--inbox", "DIR", "Write what is pushed into this folder [the repo]",
+              [this](const std::string& folder) {
+                if (folder.empty()) throw CLI::ValidationError("--inbox needs a folder");
+                parsed_.inbox = folder;
+              })
+        ->needs("--accept-push");
     add_import_options(app);
+    add_monitor_options(app);
     add_common(app);
   }
 
@@ -159,11 +208,65 @@ class Grammar {
                  parsed_.request.sources)
         ->required();
     add_output_options(app);
-    add_value(app, "--idle-timeout", "TIME",
-              "Fail if the peer sends nothing new for this long [1h]",
-              [this](const std::string& text) {
-                parsed_.request.idle_timeout = or_throw(parse_duration(text));
+    add_value(app, "--protocol", "NAME", "auto (the default), graphsync, data-transfer or filecoin",
+              [this](const std::string& name) {
+                parsed_.request.protocol = or_throw(parse_protocol(name));
               });
+    app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
+    add_monitor_options(app);
+    add_common(app);
+  }
+
+  void add_push() {
+    CLI::App& app = add_command(Command::push, "push", "Send to a peer; run it again to continue");
+    add_value(app, "source", "PATH|CID",
+              "A file, folder or CAR, - for standard input, or a root in the repo",
+              [this](const std::string& word) { parsed_.paths = {word}; })
+        ->required();
+    add_repeated(app, "--to", "ADDRESS", "A peer that runs 'serve --accept-push'",
+                 parsed_.request.sources)
+        ->required();
+    add_import_options(app);
+    app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
+    add_monitor_options(app);
+    add_common(app);
+  }
+
+  void add_transfers() {
+    CLI::App& app = add_command(Command::transfers, "transfers",
+                                "List, inspect and steer the repo's transfers");
+    TransferFilter& filter = parsed_.filter;
+    add_value(
+        app, "action", "ACTION",
+        "list (the default), show, pause, resume, restart, cancel or prune",
+        [this](const std::string& name) {
+          parsed_.action = or_throw(parse_choice(
+              name, "action", {"list", "show", "pause", "resume", "restart", "cancel", "prune"}));
+        });
+    add_value(app, "id", "ID", "A transfer's ID, or the start of it",
+              [&filter](const std::string& id) {
+                if (id.empty()) throw CLI::ValidationError("the transfer's ID is empty");
+                filter.id_prefix = id;
+              });
+    app.add_option_function<std::vector<std::string>>(
+           "--status",
+           [&filter](const std::vector<std::string>& names) {
+             for (const std::string& name : names)
+               filter.statuses.push_back(or_throw(parse_status(name)));
+           },
+           "Only those with this status, like Ongoing or Failed")
+        ->type_name("STATUS")
+        ->allow_extra_args(false)
+        ->delimiter(',');
+    add_value(app, "--peer", "PEER_ID", "Only those with this peer",
+              [&filter](const std::string& peer) {
+                if (peer.empty()) throw CLI::ValidationError("--peer needs a peer ID");
+                filter.peer = peer;
+              });
+    add_value(
+        app, "--older-than", "TIME", "Only those that finished, or else began, this long ago",
+        [&filter](const std::string& text) { filter.older_than = or_throw(parse_duration(text)); });
+    app.add_flag("--summary", parsed_.summary, "Count them by status, beside the live requests");
     add_common(app);
   }
 

@@ -9,7 +9,7 @@
 
 namespace dagferry::cli {
 
-enum class Command : std::uint8_t { serve, get, add, export_dag, ls, id };
+enum class Command : std::uint8_t { serve, get, push, add, export_dag, ls, id, transfers };
 
 // A command line that parses. Paths are as the user typed them.
 struct Arguments {
@@ -17,18 +17,29 @@ struct Arguments {
   std::string repo;
   bool json = false;
 
-  // serve, add
+  // serve, add, push
   std::vector<std::string> paths;
   std::vector<std::string> car_folders;
   std::vector<std::string> listen;
   ImportOptions import;
+  std::vector<std::string> accept_push;
+  std::string inbox;
 
-  // get, export, ls. Only the request's destination and target are left to fill in.
+  // get, push, serve
+  MonitorOptions monitor;
+  bool detach = false;
+
+  // get, export, ls. A push has its addresses in the request too.
   std::optional<Target> target;
   GetRequest request;
   std::optional<std::string> output;
   std::optional<std::string> car;
   bool force = false;
+
+  // transfers
+  std::string action = "list";
+  TransferFilter filter;
+  bool summary = false;
 
   // id
   std::optional<std::string> key_file;

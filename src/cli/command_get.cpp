@@ -1,7 +1,6 @@
 // `get`, and `export`, which is a get from the repo alone.
 #include "base/text.hpp"
-#include "cli/commands.hpp"
-#include "cli/meter.hpp"
+#include "cli/transfer_report.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -30,6 +29,8 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   const Arguments& arguments = context.arguments;
   GetRequest request = arguments.request;
   request.target = arguments.target.value_or(Target());
+  request.monitor = arguments.monitor;
+  request.detached = arguments.detach;
   request.destination = {.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files,
                          .overwrite = arguments.force};
   if (!writes_to_standard_output(arguments)) {
@@ -42,40 +43,16 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   return request;
 }
 
-void print_done(const Arguments& arguments, Console& console, const Outcome& outcome) {
-  if (!arguments.json || !arguments.target || writes_to_standard_output(arguments)) return;
-  const auto& error = outcome.error;
-  console.print_json(
-      {{"event", "done"},
-       {"status", to_string(outcome.status)},
-       {"root", arguments.target->root.to_string()},
-       {"blocks", outcome.progress.blocks},
-       {"bytes", outcome.progress.bytes},
-       {"total_bytes", json_or_null(outcome.progress.total_bytes)},
-       {"wire_bytes", outcome.progress.wire_bytes},
-       // A lost connection ends the command, so there are none.
-       {"restarts", 0},
-       {"missing", missing_as_json(outcome.missing)},
-       {"missing_count", outcome.missing.count},
-       {"error",
-        error ? Json{{"code", to_string(error->code)}, {"message", error->message}} : Json()}});
+void print_get_done(const Arguments& arguments, Console& console, const Outcome& outcome) {
+  if (!arguments.json || writes_to_standard_output(arguments)) return;
+  print_done(console, arguments.target ? std::optional(arguments.target->root) : std::nullopt,
+             outcome);
 }
 
 int summarise(const Context& context, const Outcome& outcome, const std::string& name,
               Duration took) {
-  const Progress& progress = outcome.progress;
-  if (outcome.error) {
-    Error error = *outcome.error;
-    const bool can_continue =
-        error.code == ErrorCode::interrupted || error.code == ErrorCode::timeout ||
-        error.code == ErrorCode::disconnected || error.code == ErrorCode::disk_full;
-    if (can_continue && progress.bytes > 0) {
-      error.message += "; what was verified is kept, so run the same command again to continue";
-    }
-    return context.console.report(error);
-  }
-  const std::string amount = fmt::format("{} in {} block{}", format_size(progress.bytes),
-                                         progress.blocks, progress.blocks == 1 ? "" : "s");
+  if (outcome.error) return report_unfinished(context, outcome);
+  const std::string amount = format_amount(outcome.progress);
   const std::string place = name == "-" ? "standard output" : escape(name);
   if (outcome.status == Outcome::Status::partial) {
     context.console.warn(fmt::format("{} is partial: it has {}, and the source lacks {} more",
@@ -84,22 +61,25 @@ int summarise(const Context& context, const Outcome& outcome, const std::string&
     return exit_partial;
   }
   if (context.arguments.json) return exit_ok;
-  const std::string source = progress.wire_bytes == 0
-                                 ? "all from the repo"
-                                 : format_size(progress.wire_bytes) + " over the network";
-  context.console.tell(
-      fmt::format("{}: {}, verified ({}, {})", place, amount, source, format_duration(took)));
+  context.console.tell(fmt::format("{}: {}, verified ({})", place, amount,
+                                   format_effort(outcome, "all from the repo", took)));
   return exit_ok;
+}
+
+Result<void> detach_get(const Context& context, const GetRequest& request) {
+  TRY(require_daemon(context));
+  return leave_with_daemon(context, TRY(context.node.start(request)));
 }
 
 }  // namespace
 
 int report_failure(const Arguments& arguments, Console& console, const Error& error) {
   const bool stopped = error.code == ErrorCode::interrupted;
-  if (arguments.command == Command::get || arguments.command == Command::export_dag) {
-    print_done(arguments, console,
-               {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
-                .error = error});
+  if (arguments.command == Command::get || arguments.command == Command::export_dag ||
+      arguments.command == Command::push) {
+    print_get_done(arguments, console,
+                   {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
+                    .error = error});
   }
   return console.report(error);
 }
@@ -109,18 +89,18 @@ int run_get(const Context& context) {
   const auto name = destination_name(arguments, arguments.target.value_or(Target()));
   const auto request = name ? make_request(context, *name) : std::unexpected(name.error());
   if (!request) return report_failure(arguments, context.console, request.error());
+  if (request->detached) {
+    const Result<void> left = detach_get(context, *request);
+    return left ? exit_ok : report_failure(arguments, context.console, left.error());
+  }
 
   const Instant started = std::chrono::steady_clock::now();
-  const Outcome outcome = [&] {
-    Meter meter(context.console, arguments.json);
-    return context.node.get(*request,
-                            {.on_progress = [&](const Progress& now) { meter.update(now); },
-                             .stop = context.caller.stop});
-  }();
+  const Outcome outcome = watch_transfer(
+      context, [&](const Watch& watch) { return context.node.get(*request, watch); });
   if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back()) {
     return exit_interrupted;
   }
-  print_done(arguments, context.console, outcome);
+  print_get_done(arguments, context.console, outcome);
   return summarise(context, outcome, *name, std::chrono::steady_clock::now() - started);
 }
 

@@ -7,7 +7,7 @@ namespace dagferry::cli {
 namespace {
 
 std::string_view name_of(Root::Origin origin) {
-  return std::array{"added", "served", "fetched"}.at(std::to_underlying(origin));
+  return std::array{"added", "served", "fetched", "pushed"}.at(std::to_underlying(origin));
 }
 
 std::string_view name_of(Entry::Type type) {

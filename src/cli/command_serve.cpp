@@ -39,7 +39,10 @@ Result<Serving> start_serving(const Context& context) {
   const auto warn = [&console = context.console](std::string_view notice) { console.warn(notice); };
   const auto& was_listening = context.caller.was_listening;
   ServeOptions options{.listen = was_listening.empty() ? context.arguments.listen : was_listening,
-                       .on_notice = warn};
+                       .on_notice = warn,
+                       .accept_push = context.arguments.accept_push,
+                       .inbox = context.caller.resolve(context.arguments.inbox),
+                       .monitor = context.arguments.monitor};
   for (const std::string& path : paths) options.sources.push_back(context.add_request(path));
   Meter meter(context.console, false);
   return context.node.serve(options, {[&](const Progress& progress) { meter.update(progress); },
@@ -81,6 +84,14 @@ void announce(const Context& context, const Serving& serving) {
   for (std::size_t at = 1; at < addresses.size(); ++at) {
     console.print(
         fmt::format("{}  {}", at == 1 ? "Other addresses of this machine:\n" : "", addresses[at]));
+  }
+  if (const auto& pushers = context.arguments.accept_push; !pushers.empty()) {
+    const bool anyone = std::ranges::find(pushers, "any") != pushers.end();
+    const std::string& inbox = context.arguments.inbox;
+    console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
+                              addresses.size() > 1 ? "\n" : "",
+                              anyone ? "Anyone" : "The peers that you named",
+                              inbox.empty() ? "the repo" : escape(inbox), address));
   }
   console.print("Anyone who can reach this machine and has the CID may fetch it. Ctrl-C stops.");
 }

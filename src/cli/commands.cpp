@@ -51,6 +51,10 @@ int run_command(Node& node, const Arguments& arguments, const Caller& caller) {
   switch (arguments.command) {
     case Command::serve:
       return console.finish(run_serve(context));
+    case Command::push:
+      return console.finish(run_push(context));
+    case Command::transfers:
+      return console.finish(run_transfers(context));
     case Command::add:
       return console.finish(run_add(context));
     case Command::ls:

@@ -48,6 +48,8 @@ struct Context {
 int run_command(Node& node, const Arguments& arguments, const Caller& caller);
 int run_serve(const Context& context);
 int run_get(const Context& context);
+int run_push(const Context& context);
+int run_transfers(const Context& context);
 int run_add(const Context& context);
 int run_ls(const Context& context);
 int run_id(const Context& context);

@@ -50,6 +50,10 @@ Json json_or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+inline Json error_as_json(const std::optional<Error>& error) {
+  return error ? Json{{"code", to_string(error->code)}, {"message", error->message}} : Json();
+}
+
 // Sets `key`, and beside it `<key>_hex` if the bytes are not UTF-8 and so cannot be told exactly.
 void set_name(Json& object, const std::string& key, const std::string& bytes);
 

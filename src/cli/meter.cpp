@@ -74,8 +74,12 @@ Meter::~Meter() {
 void Meter::update(const Progress& progress) {
   const std::scoped_lock lock(mutex_);
   latest_ = progress;
-  if (!json_events_ || progress.bytes == event_bytes_ || clock_now() < next_event_at_) return;
-  print_event(progress);
+  // A script must see trouble, however briefly it lasts.
+  const bool is_trouble = progress.phase != event_phase_ &&
+                          (progress.phase == Phase::stalled || progress.phase == Phase::restarting);
+  if (json_events_ &&
+      (is_trouble || (progress.bytes != event_bytes_ && clock_now() >= next_event_at_)))
+    print_event(progress);
 }
 
 void Meter::print_event(const Progress& progress) {

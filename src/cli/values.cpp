@@ -20,6 +20,33 @@ constexpr std::array time_units{Unit{"ms", 1},      Unit{"s", 1e3},    Unit{"sec
                                 Unit{"d", 86'400e3}};
 constexpr double milliseconds_max = 1e15;
 
+bool equal_in_any_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+}
+
+// "KiB" and "K" count in 1,024s, and "KB" in 1,000s.
+std::optional<double> bytes_in(std::string_view unit) {
+  if (unit.empty() || equal_in_any_case(unit, "B")) return 1;
+  const std::size_t power = std::string_view("KMGTP").find(
+      static_cast<char>(std::toupper(static_cast<unsigned char>(unit.front()))));
+  const std::string_view rest = unit.substr(1);
+  const bool is_binary =
+      rest.empty() || equal_in_any_case(rest, "iB") || equal_in_any_case(rest, "i");
+  if (power == std::string_view::npos || (!is_binary && !equal_in_any_case(rest, "B")))
+    return std::nullopt;
+  return std::pow(is_binary ? 1024.0 : 1000.0, static_cast<double>(power + 1));
+}
+
+template <typename Enum>
+Result<Enum> parse_named(std::string_view text, std::string_view what,
+                         std::initializer_list<Enum> values) {
+  std::vector<std::string_view> names;
+  for (const Enum value : values) names.push_back(to_string(value));
+  const std::string name = TRY(parse_choice(text, what, names));
+  return *std::ranges::find(values, name, [](Enum value) { return to_string(value); });
+}
+
 }  // namespace
 
 Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
@@ -41,6 +68,50 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
     total += amount * unit->milliseconds;
   } while (!rest.empty());
   return std::chrono::milliseconds(std::llround(std::min(total, milliseconds_max)));
+}
+
+Result<std::uint64_t> parse_size(std::string_view text) {
+  const std::string_view trimmed = trim(text);
+  double amount = 0;
+  const auto [end, error] =
+      std::from_chars(trimmed.begin(), trimmed.end(), amount, std::chars_format::fixed);
+  const std::optional<double> unit = bytes_in(trim({end, trimmed.end()}));
+  if (error != std::errc() || !unit || amount < 0 || !std::isfinite(amount) ||
+      amount * *unit >= static_cast<double>(count_max)) {
+    return fail(ErrorCode::invalid_argument,
+                "{} is not a size; write it like 512, 1KiB, 10MiB or 1.5GB", quote(text));
+  }
+  return static_cast<std::uint64_t>(std::llround(amount * *unit));
+}
+
+Result<std::uint32_t> parse_count(std::string_view text) {
+  if (const auto count = parse_number<std::uint32_t>(trim(text))) return *count;
+  return fail(ErrorCode::invalid_argument, "{} is not a whole number from 0 to {}", quote(text),
+              UINT32_MAX);
+}
+
+Result<std::string> parse_choice(std::string_view text, std::string_view what,
+                                 const std::vector<std::string_view>& names) {
+  std::string all;
+  for (const std::string_view name : names) {
+    if (equal_in_any_case(name, trim(text))) return std::string(name);
+    if (!all.empty()) all += name == names.back() ? " or " : ", ";
+    all += name;
+  }
+  return fail(ErrorCode::invalid_argument, "there is no {} {}; use {}", what, quote(text), all);
+}
+
+Result<Protocol> parse_protocol(std::string_view text) {
+  using enum Protocol;
+  return parse_named(text, "protocol", {automatic, graphsync, data_transfer, filecoin});
+}
+
+Result<TransferStatus> parse_status(std::string_view text) {
+  using enum TransferStatus;
+  return parse_named(text, "status",
+                     {requested, queued, ongoing, transfer_finished, responder_completed,
+                      finalizing, responder_finalizing, responder_finalizing_transfer_finished,
+                      completing, completed, failing, failed, cancelling, cancelled});
 }
 
 Result<ByteRange> parse_byte_range(std::string_view text) {

@@ -19,6 +19,9 @@ class EventSink {
   virtual void publish(const Event& event) = 0;
 };
 
+// Who decides on a peer's request.
+enum class Claim : std::uint8_t { policy, policy_then_owner, owner };
+
 // What the state machines get from whoever drives them.
 struct Config {
   Limits limits;
@@ -32,6 +35,7 @@ struct Config {
   std::function<std::unique_ptr<ipld::BlockSource>()> make_source;
   // Told, within a job, of trouble with our own storage. A peer hears of it only in outline.
   std::function<void(const Error&)> on_source_error;
+  std::function<Claim(const Extensions&)> claim;
 };
 
 }  // namespace dagferry::graphsync

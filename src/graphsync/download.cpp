@@ -17,7 +17,7 @@ ipld::SeenKey missing_key(const Cid& cid) {
 }  // namespace
 
 Download::Download(Setup setup)
-    : planner_(setup.wanted.root, setup.wanted.query, !setup.wanted.start),
+    : planner_(setup.wanted.root, setup.wanted.query, !setup.wanted.start, setup.root_only),
       walk_(std::move(setup.wanted), std::move(setup.destination)),
       has_peer_(setup.has_peer),
       policy_(std::move(setup.policy)) {}
@@ -27,6 +27,7 @@ Download::Report Download::run(Input input) {
   recording_ = input.record_blocks;
   slice_bytes_ = 0;
   const Result<void> worked = input.abort ? std::unexpected(*input.abort) : work(input);
+  report_.payload_bytes = payload_bytes_;
   if (!worked || finished_) {
     end_leg();
     report_.request.reset();
@@ -46,16 +47,13 @@ Download::Report Download::run(Input input) {
 Result<void> Download::work(Input& input) {
   if (!reported_missing_) TRY(open());
   take_in(std::move(input.responses));
-  if (leg_ && input.leg_closed) {
-    leg_closed_ = true;
-    leg_lost_ = std::move(input.lost);
-  }
+  if (leg_ && input.leg_closed) leg_closed_ = true;
   report_.runnable = true;
   for (std::size_t steps = 0; report_.runnable && report_.verdicts.empty(); ++steps) {
     if (steps == slice_steps_max || slice_bytes_ >= slice_bytes_max) break;
     report_.runnable = TRY(advance(input));
   }
-  const bool resting = input.paused && !report_.runnable;
+  const bool resting = (input.paused || payload_bytes_ >= input.allowance) && !report_.runnable;
   if (finished_ || !unsaved_ || !(input.save || resting || walk_.destination().save_is_due())) {
     return {};
   }
@@ -90,6 +88,11 @@ Result<bool> Download::advance(const Input& input) {
     planner_.begin_walk(true);
     return !finished_;
   }
+  if (payload_bytes_ >= input.allowance) {
+    if (leg_) planner_.on_dropped();
+    end_leg();
+    return false;
+  }
   const bool has_input = leg_ && (leg_closed_ || leg_->buffered_responses() > 0);
   if (input.paused && !has_input) return false;
   // While the peer is in step with us, the store need not be asked.
@@ -118,7 +121,7 @@ Result<bool> Download::advance_without_block(const ipld::Step& step) {
     return true;
   }
   if (leg_) return pull(step, *leg_);
-  leg_ = std::make_unique<Leg>(planner_.plan(walk_.walker()));
+  leg_ = std::make_unique<Leg>(TRY(planner_.plan(walk_.walker())));
   report_.request = leg_->make_request(*info_);
   return false;
 }
@@ -130,13 +133,14 @@ Result<bool> Download::pull(const ipld::Step& step, Leg& leg) {
     return true;
   }
   if (std::holds_alternative<Leg::Starved>(next)) {
-    if (leg_lost_) return std::unexpected(*leg_lost_);
     if (!leg_closed_) return false;
     planner_.on_dropped();
   } else if (const auto* withheld = std::get_if<Leg::Withheld>(&next)) {
     TRY(planner_.on_withheld(leg, *withheld));
   } else if (const auto* refused = std::get_if<Leg::Refused>(&next)) {
-    TRY(planner_.on_refused(*refused));
+    if (auto error = planner_.on_refused(*refused)) {
+      report_.refusal = {*std::move(error), refused->status, refused->reason};
+    }
   } else if (std::holds_alternative<Leg::Unconfirmed>(next)) {
     planner_.on_unconfirmed();
   }
@@ -160,6 +164,7 @@ Result<void> Download::use(const ipld::Step& step, Leg& leg, Leg::Verified verif
     slice_bytes_ += size;
     if (TRY(store().keep(*entry.block))) {
       unsaved_ = true;
+      payload_bytes_ += size;
       planner_.on_progress();
       return {};
     }
@@ -183,6 +188,7 @@ Result<void> Download::supply(const ipld::Step& step, const ipld::Found& found,
   looked_locally_ = false;
   unsaved_ = true;
   slice_bytes_ += found.size;
+  payload_bytes_ += block.wire_bytes;
   planner_.on_progress();
   if (tells_policy) heed(policy_->on_block_received(*info_, block, path));
   return {};
@@ -210,9 +216,9 @@ void Download::end_leg() {
   if (!leg_) return;
   report_.leg_ended = true;
   report_.cancel = !leg_->is_over();
+  report_.leg_finished = leg_->is_finished();
   leg_ = nullptr;
   leg_closed_ = false;
-  leg_lost_.reset();
 }
 
 void Download::heed(Verdict verdict) {

@@ -5,6 +5,7 @@
 #include "dagferry/policy.hpp"
 #include "graphsync/leg_planner.hpp"
 #include "graphsync/local_walk.hpp"
+#include "graphsync/notices.hpp"
 
 namespace dagferry::graphsync {
 
@@ -20,6 +21,8 @@ class Download {
     std::unique_ptr<ipld::Destination> destination;
     // If not, a block that is not here is missing.
     bool has_peer = true;
+    // Every leg must be for the root and the query that are wanted.
+    bool root_only = false;
     std::shared_ptr<Policy> policy;
   };
 
@@ -27,9 +30,10 @@ class Download {
     std::shared_ptr<const RequestInfo> info;
     // Of the open leg.
     std::vector<Response> responses;
-    // No more will come for the open leg. If `lost` is set that is a failure, once we need more.
+    // No more will come for the open leg.
     bool leg_closed = false;
-    std::optional<Error> lost;
+    // Once this many bytes of blocks have been newly stored, the leg is dropped and the walk rests.
+    std::uint64_t allowance = no_allowance_limit;
     // Uses up what has arrived, and does no more.
     bool paused = false;
     bool save = false;
@@ -44,6 +48,8 @@ class Download {
     // The leg that was open has ended, and the peer has to be told if `cancel` is set.
     bool leg_ended = false;
     bool cancel = false;
+    bool leg_finished = false;
+    std::optional<Setback> refusal;
     // Opens a new leg.
     std::optional<Request> request;
     // Of the open leg.
@@ -52,6 +58,7 @@ class Download {
 
     // Something verified came from the peer.
     bool progressed = false;
+    std::uint64_t payload_bytes = 0;
     bool unsaved = false;
     Progress progress;
     std::uint64_t loads = 0;
@@ -89,7 +96,7 @@ class Download {
   std::shared_ptr<const RequestInfo> info_;
   std::unique_ptr<Leg> leg_;
   bool leg_closed_ = false;
-  std::optional<Error> leg_lost_;
+  std::uint64_t payload_bytes_ = 0;
 
   // What the peer said it lacks, and why, for the first so many.
   std::unique_ptr<ipld::SeenSet> reported_missing_;

@@ -5,8 +5,8 @@ namespace dagferry::graphsync {
 Engine::Engine(p2p::Host& host, Config config)
     : config_(std::move(config)),
       wire_(host, config_, *this),
-      responder_(wire_, config_),
-      requester_(wire_, config_) {
+      responder_(wire_, config_, notices_),
+      requester_(wire_, config_, notices_) {
   host.add_protocol(wire_);
 }
 
@@ -52,6 +52,13 @@ std::vector<std::string> Engine::check() const {
   responder_.check(faults);
   requester_.check(faults);
   return faults;
+}
+
+std::vector<RequestId> Engine::owned_requests() const {
+  std::vector<RequestId> ids;
+  responder_.list_owned(ids);
+  requester_.list_owned(ids);
+  return ids;
 }
 
 void Engine::on_request(p2p::ConnectionId connection, const p2p::PeerId& peer, Request request,

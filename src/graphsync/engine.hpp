@@ -13,10 +13,17 @@ class Engine final : private Wire::Listener {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
-  // Outgoing requests take odd IDs, which their starter chooses. Incoming ones get even IDs.
+  // Outgoing requests get odd IDs, and incoming ones even IDs.
   static bool is_outgoing(RequestId id) { return id % 2 == 1; }
 
   Requester& requester() { return requester_; }
+  Responder& responder() { return responder_; }
+  [[nodiscard]] const Wire& wire() const { return wire_; }
+  std::optional<Notice> poll_notice() { return notices_.poll(); }
+  // Nothing if the request is gone.
+  [[nodiscard]] std::optional<Standing> standing(RequestId id) const {
+    return is_outgoing(id) ? requester_.standing(id) : responder_.standing(id);
+  }
   void decide(RequestId id, Admission admission, Instant now);
   void steer(RequestId id, Verdict verdict, Instant now);
 
@@ -27,6 +34,8 @@ class Engine final : private Wire::Listener {
   [[nodiscard]] PeerStats peer_stats(const p2p::PeerId& peer, Instant now) const;
   [[nodiscard]] NodeStats totals() const;
   [[nodiscard]] std::vector<std::string> check() const;
+  // The requests that go on only for as long as their owner wants.
+  [[nodiscard]] std::vector<RequestId> owned_requests() const;
 
  private:
   void on_request(p2p::ConnectionId connection, const p2p::PeerId& peer, Request request,
@@ -42,6 +51,7 @@ class Engine final : private Wire::Listener {
   [[nodiscard]] bool expects_responses(const p2p::PeerId& peer) const override;
 
   Config config_;
+  Notices notices_;
   Wire wire_;
   Responder responder_;
   Requester requester_;

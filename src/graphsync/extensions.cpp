@@ -37,12 +37,14 @@ Result<ipld::Cursor> read_start(const Value& value) {
   ipld::Cursor cursor;
   const Value* loads = value.find("loads");
   const std::int64_t load_count = loads != nullptr ? loads->as_int64().value_or(-1) : 0;
+  const Value* bytes = value.find("bytes");
+  const std::int64_t byte_count = bytes != nullptr ? bytes->as_int64().value_or(-1) : 0;
   const Value* links = value.find("links");
   const Value* path = value.find("path");
-  if (load_count < 0 || (links == nullptr) == (path == nullptr)) {
+  if (load_count < 0 || byte_count < 0 || (links == nullptr) == (path == nullptr)) {
     return malformed(extension::start_at);
   }
-  cursor.covered.loads = static_cast<std::uint64_t>(load_count);
+  cursor.covered = {static_cast<std::uint64_t>(load_count), static_cast<std::uint64_t>(byte_count)};
   if (links != nullptr) {
     cursor.links = TRY(read_links(*links, extension::start_at));
     return cursor;
@@ -78,6 +80,7 @@ DagCbor encode_start(const ipld::Cursor& cursor) {
   for (const Cid& link : cursor.links) steps.emplace_back(link);
   return ipld::dag_cbor::encode(
       Value(ipld::Map{{"loads", Value(ipld::Integer{false, cursor.covered.loads})},
+                      {"bytes", Value(ipld::Integer{false, cursor.covered.bytes})},
                       {cursor.links.empty() ? "path" : "links", Value(std::move(steps))}}));
 }
 
@@ -99,6 +102,16 @@ Result<void> Wishes::read(const Extensions& extensions) {
     start = TRY(read_start(*position));
   }
   return {};
+}
+
+std::uint64_t skipped_loads(const Extensions& standard, const Extensions& own) {
+  Extensions both;
+  if (const auto first = standard.find(extension::do_not_send_first); first != standard.end())
+    both.insert(*first);
+  if (const auto start = own.find(extension::start_at); start != own.end()) both.insert(*start);
+  Wishes wishes;
+  if (!wishes.read(both)) return 0;
+  return wishes.start ? wishes.start->covered.loads : wishes.do_not_send_first;
 }
 
 Extensions confirmations(const Extensions& announced) {

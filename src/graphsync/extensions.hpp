@@ -36,6 +36,9 @@ struct Wishes {
   Result<void> read(const Extensions& extensions);
 };
 
+// The loads that a request wants left out, by either extension. Zero if that is not well formed.
+std::uint64_t skipped_loads(const Extensions& standard, const Extensions& own);
+
 // Those of our extensions that the request announced, as the responder confirms them.
 Extensions confirmations(const Extensions& announced);
 

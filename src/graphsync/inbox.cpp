@@ -57,9 +57,8 @@ std::shared_ptr<Inbox::Batch> Inbox::take_decoded() {
   return batch;
 }
 
-// A message in progress is not counted, so credit always flows until it is whole.
 bool Inbox::return_credit(Instant now) {
-  if (batched_bytes_ + held_->used > held_bytes_max) return true;
+  if (is_full()) return true;
   for (auto& [ref, stream] : streams_) {
     if (stream.credit_owed > 0)
       host_->release_credit(ref, std::exchange(stream.credit_owed, 0), now);

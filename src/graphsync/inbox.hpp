@@ -37,10 +37,16 @@ class Inbox {
   std::shared_ptr<Batch> start_batch();
   // The oldest batch, once it is decoded.
   std::shared_ptr<Batch> take_decoded();
+  [[nodiscard]] bool in_message() const {
+    return std::ranges::any_of(streams_,
+                               [](const auto& one) { return one.second.frames.in_frame(); });
+  }
   [[nodiscard]] bool is_drained() const { return batches_.empty(); }
 
   // For whoever holds on to part of a message.
   [[nodiscard]] Reservation hold(std::size_t bytes) const { return {held_, bytes}; }
+  // A message in progress is not counted, so credit always flows until it is whole.
+  [[nodiscard]] bool is_full() const { return batched_bytes_ + held_->used > held_bytes_max; }
   // True if some credit is still withheld.
   bool return_credit(Instant now);
 

@@ -36,6 +36,7 @@ void Leg::push(Response response) {
   }
   if (find_flag(response.extensions, extension::pause) == true) can_pause_ = true;
   ended_by_peer_ = is_terminal(response.status);
+  finished_by_peer_ = ended_by_peer_ && response.status < Status::rejected;
   responses_.push_back(std::move(response));
 }
 
@@ -55,8 +56,10 @@ bool Leg::was_skipped(std::uint64_t index) const {
   return !start_confirmed_ && index <= plan_.skip_first;
 }
 
-bool Leg::is_over() const {
-  return ended_by_peer_ || walk_failed_ || (walker_ && walker_->step() == nullptr);
+bool Leg::is_over() const { return ended_by_peer_ || is_finished(); }
+
+bool Leg::is_finished() const {
+  return finished_by_peer_ || walk_failed_ || (walker_ && walker_->step() == nullptr);
 }
 
 Result<Leg::Next> Leg::next(ipld::BlockSource& store, ipld::SeenSet& missing) {

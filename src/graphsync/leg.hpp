@@ -64,6 +64,8 @@ class Leg {
   [[nodiscard]] bool can_pause() const { return can_pause_; }
   // The responder needs no cancel.
   [[nodiscard]] bool is_over() const;
+  // It has reached the end of its walk.
+  [[nodiscard]] bool is_finished() const;
 
  private:
   ipld::Walker& walker();
@@ -78,6 +80,7 @@ class Leg {
   bool start_confirmed_ = false;
   bool can_pause_ = false;
   bool ended_by_peer_ = false;
+  bool finished_by_peer_ = false;
   // Go gives up here too.
   bool walk_failed_ = false;
 };

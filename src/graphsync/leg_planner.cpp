@@ -10,13 +10,15 @@ constexpr std::size_t hole_requests_max = 256;
 // Keeps the request under 4 KiB.
 constexpr std::size_t links_per_request = 48;
 constexpr std::size_t fruitless_refusals_max = 8;
+constexpr std::size_t fruitless_legs_max = 3;
 constexpr std::uint64_t idle_entries_min = 256;
 
-std::unexpected<Error> describe(const Leg::Refused& refusal) {
+Error describe(const Leg::Refused& refusal) {
   const auto with = [&](ErrorCode code, std::string_view what) {
     const bool explained = refusal.reason && !refusal.reason->message.empty();
-    return fail(code, "{} (GraphSync status {}){}{}", what, std::to_underlying(refusal.status),
-                explained ? ": " : "", explained ? refusal.reason->message : "");
+    return make_error(code, "{} (GraphSync status {}){}{}", what,
+                      std::to_underlying(refusal.status), explained ? ": " : "",
+                      explained ? refusal.reason->message : "");
   };
   switch (refusal.status) {
     case Status::completed_full:
@@ -58,14 +60,19 @@ ipld::Query LegPlanner::limited(const ipld::Query& query) const {
                                                           : query;
 }
 
-Leg::Plan LegPlanner::plan(const ipld::Walker& walker) {
+Result<Leg::Plan> LegPlanner::plan(const ipld::Walker& walker) {
   const ipld::Step& step = *walker.step();
   idle_entries_ = 0;
-  last_was_for_rest_ = can_ask_for_rest(walker);
+  if (root_only_ && ++fruitless_legs_ > fruitless_legs_max) {
+    return fail(ErrorCode::peer_failed, "the peer's walk does not get to block {}",
+                step.cid.to_string());
+  }
+  last_was_for_rest_ = root_only_ || can_ask_for_rest(walker);
   Leg::Plan plan{step.cid, ipld::Query::one_block()};
   if (last_was_for_rest_) {
     asked_for_rest_ = true;
     plan = {root_, limited(query_)};
+    if (step.retraced) return plan;
     if (step.depth > 0 && offers_start_ && walker.has_short_path()) plan.start = walker.cursor();
     if (counts_loads_) plan.skip_first = std::min(walker.covered().loads, skip_max_);
     plan.needs_start = !counts_loads_ && plan.start;
@@ -83,26 +90,28 @@ Leg::Plan LegPlanner::plan(const ipld::Walker& walker) {
 
 void LegPlanner::retry() {
   if (last_was_for_rest_) asked_for_rest_ = false;
+  fruitless_legs_ = 0;
 }
 
 void LegPlanner::on_dropped() { retry(); }
 
 void LegPlanner::on_unconfirmed() { offers_start_ = false; }
 
-Result<void> LegPlanner::on_refused(const Leg::Refused& refusal) {
+std::optional<Error> LegPlanner::on_refused(const Leg::Refused& refusal) {
   const std::string code = refusal.reason ? refusal.reason->code : "";
-  if (++fruitless_refusals_ > fruitless_refusals_max) return describe(refusal);
-  if (refusal.status == Status::rejected && !refusal.reason && last_was_unlimited_) {
-    depth_limited_ = true;
-  } else if (code == Reason::bad_start) {
+  const bool patient = ++fruitless_refusals_ <= fruitless_refusals_max;
+  if (patient && code == Reason::bad_start) {
     // The responder lacks a block on the way, so a walk from the root would not get here either.
     offers_start_ = false;
-    return {};
-  } else if (code != Reason::pause_dropped) {
-    return describe(refusal);
+    return std::nullopt;
   }
   retry();
-  return {};
+  if (refusal.status == Status::rejected && !refusal.reason && last_was_unlimited_ && !root_only_) {
+    depth_limited_ = true;
+    return std::nullopt;
+  }
+  if (patient && code == Reason::pause_dropped) return std::nullopt;
+  return describe(refusal);
 }
 
 // Our count of loads can be above the responder's, if we hold blocks under a link that it lacks,
@@ -129,7 +138,7 @@ bool LegPlanner::on_idle_entry() {
 
 void LegPlanner::on_progress() {
   idle_entries_ = 0;
-  fruitless_refusals_ = 0;
+  fruitless_refusals_ = fruitless_legs_ = 0;
 }
 
 }  // namespace dagferry::graphsync

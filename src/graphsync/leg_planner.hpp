@@ -11,19 +11,24 @@ namespace dagferry::graphsync {
 class LegPlanner {
  public:
   // `counts_loads` is false if the walk starts at a place of which Go's count is unknown.
-  LegPlanner(Cid root, ipld::Query query, bool counts_loads)
-      : root_(std::move(root)), query_(std::move(query)), counts_loads_(counts_loads) {}
+  // With `root_only`, the peer serves nothing but this root and query.
+  LegPlanner(Cid root, ipld::Query query, bool counts_loads, bool root_only)
+      : root_(std::move(root)),
+        query_(std::move(query)),
+        counts_loads_(counts_loads),
+        root_only_(root_only) {}
 
   // A walk begins. If `expects_holes`, most of what it needs should be here already.
   void begin_walk(bool expects_holes);
-  Leg::Plan plan(const ipld::Walker& walker);
+  Result<Leg::Plan> plan(const ipld::Walker& walker);
 
   // How the last leg ended, unless it simply finished. An error ends the transfer.
 
-  // We cancelled it, or the connection went, while we were paused.
+  // We cancelled it, or the connection went.
   void on_dropped();
   void on_unconfirmed();
-  Result<void> on_refused(const Leg::Refused& refusal);
+  // An error if there is no other way to ask. The next plan is then the same again.
+  std::optional<Error> on_refused(const Leg::Refused& refusal);
   Result<void> on_withheld(const Leg& leg, const Leg::Withheld& block);
 
   // An entry that brought nothing new. False if the leg is no longer worth following.
@@ -38,6 +43,7 @@ class LegPlanner {
   Cid root_;
   ipld::Query query_;
   bool counts_loads_;
+  bool root_only_;
 
   bool depth_limited_ = false;
   bool offers_start_ = true;
@@ -47,6 +53,7 @@ class LegPlanner {
   bool last_was_for_rest_ = false;
   bool last_was_unlimited_ = false;
   std::size_t fruitless_refusals_ = 0;
+  std::size_t fruitless_legs_ = 0;
   std::uint64_t idle_entries_ = 0;
   std::uint64_t idle_entries_max_ = 1 << 16;
 };

@@ -158,7 +158,8 @@ Result<void> LocalWalk::save() {
 Outcome LocalWalk::close(std::optional<Error> error) {
   if (opened_) {
     update_checkpoint();
-    const auto closed = destination_->close(checkpoint_, finished_);
+    auto closed = destination_->close(checkpoint_, finished_);
+    if (closed && finished_) closed = destination_->conclude(progress().bytes, missing_.count == 0);
     if (!closed && !error) error = closed.error();
   }
   Outcome outcome{Outcome::Status::completed, progress(), std::move(missing_), std::move(error)};

@@ -17,7 +17,10 @@ void Outbox::push(Parcel parcel, bool urgent, Instant now) {
 
 void Outbox::feed(Instant now) {
   while (in_stream_bytes_ < in_stream_bytes_target && !(urgent_.empty() && waiting_.empty())) {
-    if (!stream_) stream_ = host_->open_stream(connection_, *protocol_);
+    if (!stream_) {
+      stream_ = host_->open_stream(connection_, *protocol_);
+      opened_at_ = now;
+    }
     // The connection is gone, and we are about to hear of it.
     if (!stream_) return;
     if (in_stream_.empty()) active_at_ = now;
@@ -82,6 +85,10 @@ std::vector<Parcel> Outbox::abandon() {
   }
   in_stream_bytes_ = front_sent_bytes_ = backlog_bytes_ = unreserved_bytes_ = 0;
   return all;
+}
+
+bool Outbox::may_have_been_too_slow(Instant now) const {
+  return backlog_bytes_ > 0 && now - opened_at_ >= std::chrono::seconds(9);
 }
 
 bool Outbox::is_out_of_credit() const {

@@ -4,6 +4,7 @@
 
 #include "graphsync/account.hpp"
 #include "graphsync/message.hpp"
+#include "ipld/seen.hpp"
 #include "p2p/host.hpp"
 
 namespace dagferry::graphsync {
@@ -15,6 +16,9 @@ struct Parcel {
   RequestId owner = 0;
   std::vector<BlockInfo> blocks;
   Reservation reservation;
+  // The bytes of its blocks, and what the walk had covered with the last of them.
+  std::uint64_t payload_bytes = 0;
+  ipld::Extent covered;
 };
 
 // The one stream on which we send to a connection. Messages wait here and not in the stream, so
@@ -42,9 +46,14 @@ class Outbox {
   std::vector<Parcel> abandon();
 
   [[nodiscard]] bool owns(p2p::StreamRef stream) const { return stream_ == stream; }
+  // The stream is old enough for Go's limit on one message to have struck.
+  [[nodiscard]] bool may_have_been_too_slow(Instant now) const;
   // Since when nothing has been sent; never, if there is no stream.
   [[nodiscard]] Instant quiet_since() const { return stream_ ? active_at_ : never; }
   [[nodiscard]] bool is_out_of_credit() const;
+  [[nodiscard]] std::uint64_t credit_granted() const {
+    return stream_ ? host_->credit_granted(*stream_) : 0;
+  }
   [[nodiscard]] std::size_t backlog_bytes() const { return backlog_bytes_; }
   [[nodiscard]] std::size_t unreserved_bytes() const { return unreserved_bytes_; }
   [[nodiscard]] std::size_t count_reserved_bytes() const;
@@ -67,6 +76,7 @@ class Outbox {
   std::size_t unreserved_bytes_ = 0;
   int holds_ = 0;
   Instant active_at_;
+  Instant opened_at_;
 };
 
 }  // namespace dagferry::graphsync

@@ -1,7 +1,9 @@
 #include "graphsync/requester.hpp"
 
+#include "base/numbers.hpp"
+#include "base/random.hpp"
 #include "base/text.hpp"
-#include "graphsync/stats.hpp"
+#include "ipld/dag_cbor.hpp"
 
 namespace dagferry::graphsync {
 namespace {
@@ -9,6 +11,9 @@ namespace {
 // What a crash can cost. A disk that is slow to sync is asked less often.
 constexpr Duration save_interval_min = std::chrono::milliseconds(250);
 constexpr int save_interval_per_save_time = 8;
+// Go's walk never ends on a DAG that repeats itself enough.
+constexpr Duration parting_time_max = std::chrono::minutes(10);
+constexpr std::size_t partings_max = 1024;
 
 }  // namespace
 
@@ -38,31 +43,68 @@ void Requester::forget_peer(const Transfer& transfer) {
   if (ids.empty()) by_peer_.erase(transfer.setup.peer);
 }
 
-void Requester::start(Setup setup, Instant now) {
+RequestId Requester::start(Setup setup, std::uint64_t allowance, Instant now) {
+  setup.info.id = std::exchange(next_id_, next_id_ + 2);
+  setup.download.policy = config_->policy;
   Transfer& transfer = transfers_[setup.info.id];
   transfer.has_peer = setup.download.has_peer;
   transfer.download = std::make_shared<Download>(std::move(setup.download));
   transfer.setup = std::move(setup);
   transfer.created = now;
+  transfer.allowance = allowance;
   set_peer(transfer, transfer.setup.peer);
   reconcile(transfer, now);
+  return transfer.id();
 }
 
-void Requester::handle_connected(RequestId id, Result<p2p::ConnectionId> connection, Instant now) {
-  Transfer* transfer = find(id);
-  if (transfer == nullptr) return;
-  transfer->connecting = false;
-  const p2p::PeerId* peer = connection ? wire_->attach(*connection) : nullptr;
-  if (peer != nullptr) {
-    transfer->connection = *connection;
-    forget_peer(*transfer);
-    set_peer(*transfer, *peer);
-  } else if (transfer->unsent) {
-    close_leg(*transfer,
-              connection ? make_error(ErrorCode::disconnected, "the peer closed the connection")
-                         : connection.error(),
-              now);
+bool Requester::open_leg(RequestId id, p2p::ConnectionId connection, Extensions extensions,
+                         Instant now) {
+  Transfer& transfer = transfers_.at(id);
+  const p2p::PeerId* peer = wire_->attach(connection);
+  if (peer == nullptr) return false;
+  transfer.connection = connection;
+  if (*peer != transfer.setup.peer) {
+    forget_peer(transfer);
+    set_peer(transfer, *peer);
   }
+  Request request = std::exchange(transfer.unsent, {}).value_or(Request());
+  extensions.merge(std::exchange(transfer.next_extensions, {}));
+  extensions.merge(request.extensions);
+  request.extensions = std::move(extensions);
+  transfer.leg = OpenLeg{request.id};
+  transfer.has_entries = transfer.leg_finished = false;
+  legs_[request.id] = id;
+  // An update must not overtake its request on a new stream.
+  wire_->outbox(connection)->hold(1);
+  send(transfer, request, now);
+  if (!std::exchange(transfer.announced, true)) publish(transfer, Event::Kind::request_queued);
+  notices_->changed(id);
+  return true;
+}
+
+void Requester::drop_leg(RequestId id, Instant now) {
+  Transfer* transfer = find(id);
+  if (transfer == nullptr || !transfer->leg) return;
+  close_leg(*transfer, std::nullopt, now);
+  reconcile(*transfer, now);
+}
+
+void Requester::send_parting(p2p::ConnectionId connection, Request request, Instant now) {
+  if (wire_->attach(connection) == nullptr) return;
+  random_bytes(request.id);
+  request.extensions[extension::skip_repeats] = encode_flag(true);
+  request.extensions[extension::do_not_send_first] =
+      ipld::dag_cbor::encode(ipld::Value(ipld::Integer{false, count_max}));
+  wire_->send(connection, {encode_request(request)}, true, now);
+  if (partings_.size() == partings_max) partings_.pop_front();
+  partings_.push_back({now + parting_time_max, connection, request.id});
+}
+
+void Requester::allow(RequestId id, std::uint64_t payload_bytes, Instant now) {
+  Transfer* transfer = find(id);
+  if (transfer == nullptr || transfer->allowance == payload_bytes) return;
+  transfer->allowance = payload_bytes;
+  transfer->runnable = true;
   reconcile(*transfer, now);
 }
 
@@ -81,10 +123,6 @@ void Requester::pause(RequestId id, Duration timeout, PauseCallback callback, In
   steer(id, {Verdict::Action::pause}, now);
 }
 
-void Requester::interrupt_all(Instant now) {
-  for (auto& [id, transfer] : transfers_) steer(id, {Verdict::Action::end}, now);
-}
-
 void Requester::handle_response(const p2p::PeerId& peer, Response response, Reservation held,
                                 Instant now) {
   const auto known = legs_.find(response.id);
@@ -94,13 +132,15 @@ void Requester::handle_response(const p2p::PeerId& peer, Response response, Rese
 
   OpenLeg& leg = *transfer.leg;
   leg.answered = true;
-  leg.has_entries = leg.has_entries || !response.entries.empty();
+  leg.acknowledged = response.status == Status::acknowledged;
+  transfer.has_entries = transfer.has_entries || !response.entries.empty();
   leg.paused_by_peer = response.status == Status::paused;
   if (transfer.pause == Pause::asked && leg.paused_by_peer &&
       response.extensions.contains(extension::pause)) {
     leg.pause_answered = true;
   }
-  if (leg.has_entries && !std::exchange(transfer.started, true)) {
+  if (!response.extensions.empty()) notices_->push({transfer.id(), Heard{response.extensions}});
+  if (transfer.has_entries && !std::exchange(transfer.started, true)) {
     publish(transfer, Event::Kind::request_started);
   }
   transfer.received_bytes += response.wire_bytes;
@@ -156,34 +196,36 @@ void Requester::handle_disconnected(p2p::ConnectionId connection, const p2p::Pee
 }
 
 void Requester::handle_timeout(Instant now) {
+  for (; !partings_.empty() && partings_.front().cancel_at <= now; partings_.pop_front()) {
+    const Parting& parting = partings_.front();
+    wire_->send(parting.connection, {encode_request({parting.id, Request::Type::cancel})}, true,
+                now);
+  }
   while (poll_timeout() <= now) reconcile(transfers_.at(deadlines_.begin()->second), now);
 }
 
-// Checked at every change, so that a stream of empty responses cannot keep a deadline away.
-void Requester::enforce_deadlines(Transfer& transfer, Instant now) {
-  if (!transfer.leg) return;
-  if (transfer.pause_due_at <= now && !transfer.leg->pause_answered) {
-    transfer.pause_error = make_error(
-        ErrorCode::timeout, "the peer did not answer the pause within {}, so we cancelled instead",
-        format_duration(transfer.pause_timeout));
-    close_leg(transfer, std::nullopt, now);
-  } else if (transfer.pause == Pause::none && transfer.idle_at <= now) {
-    close_leg(transfer,
-              make_error(ErrorCode::timeout, "the peer {} for {}",
-                         transfer.leg->paused_by_peer ? "kept the request paused" : "sent no block",
-                         format_duration(transfer.setup.idle_timeout)),
-              now);
-  }
+Instant Requester::poll_timeout() const {
+  return std::min(deadlines_.empty() ? never : deadlines_.begin()->first,
+                  partings_.empty() ? never : partings_.front().cancel_at);
+}
+
+// Checked at every change, so that a stream of empty responses cannot keep the deadline away.
+void Requester::enforce_pause_deadline(Transfer& transfer, Instant now) {
+  if (!transfer.leg || transfer.pause_due_at > now || transfer.leg->pause_answered) return;
+  transfer.pause_error = make_error(
+      ErrorCode::timeout, "the peer did not answer the pause within {}, so we cancelled instead",
+      format_duration(transfer.pause_timeout));
+  close_leg(transfer, std::nullopt, now);
 }
 
 void Requester::reconcile(Transfer& transfer, Instant now) {
-  if (transfer.in_job) return;
+  notices_->changed(transfer.id());
+  if (transfer.in_job()) return;
   for (Verdict& verdict : std::exchange(transfer.verdicts, {})) {
     apply(transfer, std::move(verdict), now);
   }
-  enforce_deadlines(transfer, now);
+  enforce_pause_deadline(transfer, now);
   reconcile_pause(transfer, now);
-  if (transfer.unsent && !transfer.input.abort) send_unsent(transfer, now);
 
   const Download::Input& input = transfer.input;
   if (transfer.runnable || !input.responses.empty() || input.leg_closed || input.abort ||
@@ -192,7 +234,6 @@ void Requester::reconcile(Transfer& transfer, Instant now) {
   } else {
     rest(transfer);
   }
-  transfer.setup.on_progress(progress_of(transfer));
 }
 
 void Requester::apply(Transfer& transfer, Verdict verdict, Instant now) {
@@ -237,9 +278,7 @@ void Requester::reconcile_pause(Transfer& transfer, Instant now) {
     transfer.pause_error.reset();
     for (const PauseCallback& callback : std::exchange(transfer.pause_callbacks, {})) callback({});
   }
-  if (transfer.pause == before) return;
-  transfer.runnable = true;
-  transfer.idle_at = now + transfer.setup.idle_timeout;
+  if (transfer.pause != before) transfer.runnable = true;
 }
 
 void Requester::rest(Transfer& transfer) {
@@ -249,8 +288,7 @@ void Requester::rest(Transfer& transfer) {
       callback(error ? std::unexpected(*error) : Result<void>());
     }
   }
-  if (!transfer.leg || transfer.pause != Pause::none) transfer.idle_at = never;
-  set_deadline(transfer, std::min({transfer.idle_at, transfer.save_at, transfer.pause_due_at}));
+  set_deadline(transfer, std::min(transfer.save_at, transfer.pause_due_at));
 }
 
 void Requester::set_deadline(Transfer& transfer, Instant deadline) {
@@ -261,10 +299,12 @@ void Requester::set_deadline(Transfer& transfer, Instant deadline) {
 
 void Requester::start_job(Transfer& transfer, Instant now) {
   set_deadline(transfer, never);
-  transfer.in_job = true;
+  transfer.busy_since = now;
+  transfer.runnable = false;
   Download::Input input = std::exchange(transfer.input, {});
   input.info = transfer.info;
   input.paused = transfer.pause != Pause::none;
+  input.allowance = transfer.allowance;
   input.save = transfer.save_at <= now;
   input.record_blocks = config_->events->has_subscribers();
   const auto report = std::make_shared<Download::Report>();
@@ -279,7 +319,8 @@ void Requester::start_job(Transfer& transfer, Instant now) {
 
 void Requester::finish_job(Transfer& transfer, Download::Report report, Duration took,
                            Instant now) {
-  transfer.in_job = false;
+  transfer.busy_since = never;
+  transfer.payload_bytes = report.payload_bytes;
   for (BlockInfo& block : report.received) {
     publish(transfer, Event::Kind::block_received, {.block = std::move(block)});
   }
@@ -289,7 +330,9 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
         transfer.pause != Pause::none || (transfer.leg && transfer.leg->paused_by_peer);
     forget_leg(transfer, report.cancel || paused, now);
     transfer.input = {};
+    transfer.leg_finished = report.leg_finished;
   }
+  if (report.refusal) notices_->push({transfer.id(), *std::move(report.refusal)});
   if (report.outcome) return finish(transfer, *std::move(report.outcome));
 
   while (transfer.held.size() > report.buffered_responses + transfer.input.responses.size()) {
@@ -298,14 +341,14 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
   if (report.request) transfer.unsent = std::move(report.request);
   if (transfer.leg) transfer.leg->can_pause = report.can_pause;
   // Time that we spend on local blocks is not the peer's.
-  if (report.progressed || report.runnable) transfer.idle_at = now + transfer.setup.idle_timeout;
+  if (report.progressed || report.runnable) ++transfer.advances;
   if (!report.unsaved) {
     transfer.save_at = never;
     transfer.save_interval = std::max(save_interval_min, took * save_interval_per_save_time);
   } else if (transfer.save_at == never) {
     transfer.save_at = now + transfer.save_interval;
   }
-  transfer.runnable = report.runnable;
+  transfer.runnable = transfer.runnable || report.runnable;
   transfer.progress = report.progress;
   transfer.loads = report.loads;
   transfer.path = std::move(report.path);
@@ -320,27 +363,11 @@ void Requester::finish(Transfer& transfer, Outcome outcome) {
   forget_peer(transfer);
   auto ended = transfers_.extract(transfer.id());
   ended.mapped().download = nullptr;
-  ended.mapped().setup.on_done(std::move(outcome));
+  Standing last = standing_of(ended.mapped());
+  outcome.progress.phase = last.progress.phase;
+  last.progress = outcome.progress;
+  notices_->push({ended.key(), Fetched{std::move(outcome), last}});
   for (const PauseCallback& callback : ended.mapped().pause_callbacks) callback({});
-}
-
-void Requester::send_unsent(Transfer& transfer, Instant now) {
-  if (!transfer.connection || wire_->attach(*transfer.connection) == nullptr) {
-    transfer.connection.reset();
-    if (!std::exchange(transfer.connecting, true)) transfer.setup.connect();
-    return;
-  }
-  Request request = std::exchange(transfer.unsent, {}).value_or(Request());
-  for (auto& [name, value] : std::exchange(transfer.next_extensions, {})) {
-    request.extensions[name] = std::move(value);
-  }
-  transfer.leg = OpenLeg{request.id};
-  legs_[request.id] = transfer.id();
-  transfer.idle_at = now + transfer.setup.idle_timeout;
-  // An update must not overtake its request on a new stream.
-  wire_->outbox(*transfer.connection)->hold(1);
-  send(transfer, request, now);
-  if (!std::exchange(transfer.announced, true)) publish(transfer, Event::Kind::request_queued);
 }
 
 void Requester::send(Transfer& transfer, const Request& request, Instant now) {
@@ -376,7 +403,7 @@ void Requester::forget_leg(Transfer& transfer, bool cancel, Instant now) {
 void Requester::close_leg(Transfer& transfer, std::optional<Error> lost, Instant now) {
   forget_leg(transfer, true, now);
   transfer.input.leg_closed = true;
-  transfer.input.lost = std::move(lost);
+  if (lost) notices_->push({transfer.id(), Setback{*std::move(lost)}});
 }
 
 void Requester::publish(const Transfer& transfer, Event::Kind kind, Event event) const {
@@ -385,61 +412,6 @@ void Requester::publish(const Transfer& transfer, Event::Kind kind, Event event)
   event.direction = Direction::outgoing;
   event.peer = transfer.info->peer;
   config_->events->publish(event);
-}
-
-Progress Requester::progress_of(const Transfer& transfer) {
-  Progress progress = transfer.progress;
-  progress.wire_bytes = transfer.queued_bytes + transfer.received_bytes;
-  if (transfer.pause != Pause::none || (transfer.leg && transfer.leg->paused_by_peer)) {
-    progress.phase = Phase::paused;
-  } else if (transfer.unsent) {
-    progress.phase = Phase::connecting;
-  } else if (transfer.leg && !transfer.started) {
-    progress.phase = Phase::queued;
-  } else {
-    const bool checking = (transfer.has_peer && !transfer.started) || progress.checked_bytes;
-    progress.phase = checking ? Phase::checking : Phase::transferring;
-  }
-  return progress;
-}
-
-std::vector<RequestStats> Requester::stats(const p2p::PeerId& peer, Instant now) const {
-  std::vector<RequestStats> all;
-  const auto known = by_peer_.find(peer);
-  if (known == by_peer_.end()) return all;
-  for (const RequestId id : known->second) {
-    const Transfer& transfer = transfers_.at(id);
-    RequestStats& stats = all.emplace_back(begin_stats(*transfer.info, now - transfer.created));
-    const Phase phase = progress_of(transfer).phase;
-    const bool queued = phase == Phase::connecting || phase == Phase::queued;
-    stats.state = queued ? RequestState::queued : RequestState::running;
-    stats.waiting_on = transfer.in_job ? WaitingOn::disk : WaitingOn::peer;
-    if (phase == Phase::paused) {
-      stats.state = RequestState::paused;
-      stats.waiting_on = WaitingOn::pause;
-    }
-    stats.loads = transfer.loads;
-    stats.path = transfer.path;
-    stats.queued_bytes = transfer.queued_bytes;
-    stats.sent_bytes = transfer.sent_bytes;
-    stats.received_bytes = transfer.received_bytes;
-  }
-  return all;
-}
-
-void Requester::check(std::vector<std::string>& faults) const {
-  std::size_t legs = 0;
-  for (const auto& [id, transfer] : transfers_) {
-    legs += transfer.leg ? 1U : 0U;
-    const bool held_by_user = transfer.wants_pause && transfer.pause != Pause::asked;
-    if (!transfer.in_job && !transfer.connecting && !held_by_user &&
-        !deadlines_.contains({transfer.deadline, id})) {
-      faults.push_back(fmt::format("request {} has neither work nor a deadline", id));
-    }
-  }
-  if (legs != legs_.size()) {
-    faults.push_back(fmt::format("{} wire IDs are known for {} open requests", legs_.size(), legs));
-  }
 }
 
 }  // namespace dagferry::graphsync

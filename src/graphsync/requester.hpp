@@ -5,38 +5,44 @@
 
 namespace dagferry::graphsync {
 
-// The life of each of our own requests: its connection, its legs on the wire, pauses, deadlines
-// and its one ending.
+// The life of each of our own requests: its legs on the wire, pauses and its one ending. Its owner
+// gives it a connection for each leg, and decides how long to wait and whether to try again.
 class Requester {
  public:
-  // The callbacks run inside a state change, so they must only pass their news on.
   struct Setup {
+    // Without its ID and peer.
     RequestInfo info;
     p2p::PeerId peer;
     Download::Setup download;
-    // How long the peer may bring nothing verified while we wait for it.
-    Duration idle_timeout{};
     // Takes this request's jobs in place of the usual queue, if set.
     JobQueue run;
-    // Asks for handle_connected(), which must come by a deadline of the driver's.
-    std::function<void()> connect;
-    std::function<void(const Progress&)> on_progress;
-    std::function<void(Outcome)> on_done;
   };
+  // Runs inside a state change, so it must only pass its news on.
   using PauseCallback = std::function<void(Result<void>)>;
 
   static constexpr Duration pause_timeout_default = std::chrono::seconds(10);
 
-  Requester(Wire& wire, const Config& config) : wire_(&wire), config_(&config) {}
+  Requester(Wire& wire, const Config& config, Notices& notices)
+      : wire_(&wire), config_(&config), notices_(&notices) {}
 
-  // From the application and the driver. All ignore a request that is gone.
-  void start(Setup setup, Instant now);
-  void handle_connected(RequestId id, Result<p2p::ConnectionId> connection, Instant now);
+  // From the application and the owner. All ignore a request that is gone.
+  RequestId start(Setup setup, std::uint64_t allowance, Instant now);
   void steer(RequestId id, Verdict verdict, Instant now);
   // Calls back once nothing more can arrive and all is saved, or the request has ended. The error
   // is `timeout` if the peer did not answer, in which case the leg was cancelled instead.
   void pause(RequestId id, Duration timeout, PauseCallback callback, Instant now);
-  void interrupt_all(Instant now);
+  // The request rests once its payload has reached this, until it is raised.
+  void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
+  [[nodiscard]] std::optional<Standing> standing(RequestId id) const;
+
+  // Only while the request's standing wants a leg. False if the connection is gone.
+  [[nodiscard]] const Request& wanted_leg(RequestId id) const { return *transfers_.at(id).unsent; }
+  bool open_leg(RequestId id, p2p::ConnectionId connection, Extensions extensions, Instant now);
+  // Cancels the open leg. What has arrived for it is still used.
+  void drop_leg(RequestId id, Instant now);
+  // Has the peer walk to the end without sending a block, and ignores its responses. Go's sender
+  // counts a transfer as finished only after such a walk.
+  void send_parting(p2p::ConnectionId connection, Request request, Instant now);
 
   // From the wire.
   void handle_response(const p2p::PeerId& peer, Response response, Reservation held, Instant now);
@@ -48,9 +54,7 @@ class Requester {
                            const Error& error, Instant now);
 
   void handle_timeout(Instant now);
-  [[nodiscard]] Instant poll_timeout() const {
-    return deadlines_.empty() ? never : deadlines_.begin()->first;
-  }
+  [[nodiscard]] Instant poll_timeout() const;
 
   [[nodiscard]] std::size_t size() const { return transfers_.size(); }
   [[nodiscard]] bool has_requests_to(const p2p::PeerId& peer) const {
@@ -58,6 +62,7 @@ class Requester {
   }
   [[nodiscard]] std::vector<RequestStats> stats(const p2p::PeerId& peer, Instant now) const;
   void check(std::vector<std::string>& faults) const;
+  void list_owned(std::vector<RequestId>& ids) const;
 
  private:
   enum class Pause : std::uint8_t {
@@ -74,7 +79,7 @@ class Requester {
   struct OpenLeg {
     WireId id;
     bool answered = false;
-    bool has_entries = false;
+    bool acknowledged = false;
     bool can_pause = false;
     bool paused_by_peer = false;
     bool pause_answered = false;
@@ -88,9 +93,11 @@ class Requester {
     Instant created;
 
     std::optional<p2p::ConnectionId> connection;
-    bool connecting = false;
     std::optional<Request> unsent;
     std::optional<OpenLeg> leg;
+    // Of the latest leg, also once it has ended.
+    bool has_entries = false;
+    bool leg_finished = false;
     Extensions next_extensions;
 
     // For the next job, and the credit that responses hold until the download has used them.
@@ -98,7 +105,7 @@ class Requester {
     std::deque<Reservation> held;
     bool runnable = true;
     // Verdicts wait for the job, so that a resume cannot overtake the pause that it reports.
-    bool in_job = false;
+    Instant busy_since = never;
     std::vector<Verdict> verdicts;
 
     bool wants_pause = false;
@@ -107,7 +114,6 @@ class Requester {
     std::optional<Error> pause_error;
     std::vector<PauseCallback> pause_callbacks;
 
-    Instant idle_at = never;
     Instant save_at = never;
     Duration save_interval = std::chrono::milliseconds(250);
     Instant pause_due_at = never;
@@ -117,6 +123,9 @@ class Requester {
     bool announced = false;
     bool started = false;
     Progress progress;
+    std::uint64_t advances = 0;
+    std::uint64_t payload_bytes = 0;
+    std::uint64_t allowance = no_allowance_limit;
     std::uint64_t loads = 0;
     std::string path;
     std::uint64_t queued_bytes = 0;
@@ -124,6 +133,13 @@ class Requester {
     std::uint64_t received_bytes = 0;
 
     [[nodiscard]] RequestId id() const { return info->id; }
+    [[nodiscard]] bool in_job() const { return busy_since != never; }
+  };
+
+  struct Parting {
+    Instant cancel_at;
+    p2p::ConnectionId connection;
+    WireId id;
   };
 
   Transfer* find(RequestId id);
@@ -134,7 +150,7 @@ class Requester {
   // Brings the request in line with all that has happened to it.
   void reconcile(Transfer& transfer, Instant now);
   void apply(Transfer& transfer, Verdict verdict, Instant now);
-  void enforce_deadlines(Transfer& transfer, Instant now);
+  void enforce_pause_deadline(Transfer& transfer, Instant now);
   void reconcile_pause(Transfer& transfer, Instant now);
   void rest(Transfer& transfer);
   void set_deadline(Transfer& transfer, Instant deadline);
@@ -143,7 +159,6 @@ class Requester {
   void finish_job(Transfer& transfer, Download::Report report, Duration took, Instant now);
   void finish(Transfer& transfer, Outcome outcome);
 
-  void send_unsent(Transfer& transfer, Instant now);
   void send(Transfer& transfer, const Request& request, Instant now);
   void send_update(Transfer& transfer, Extensions extensions, Instant now);
   void forget_leg(Transfer& transfer, bool cancel, Instant now);
@@ -152,10 +167,14 @@ class Requester {
 
   void publish(const Transfer& transfer, Event::Kind kind, Event event = {}) const;
   [[nodiscard]] static Progress progress_of(const Transfer& transfer);
+  [[nodiscard]] static Standing standing_of(const Transfer& transfer);
 
   Wire* wire_;
   const Config* config_;
+  Notices* notices_;
+  RequestId next_id_ = 1;
   std::map<RequestId, Transfer> transfers_;
+  std::deque<Parting> partings_;
   std::map<WireId, RequestId> legs_;
   std::map<p2p::PeerId, std::set<RequestId>> by_peer_;
   std::set<std::pair<Instant, RequestId>> deadlines_;

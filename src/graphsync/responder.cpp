@@ -73,7 +73,9 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
   peers_[peer].all.insert(id);
   wire_->outbox(connection)->hold(1);
   config_->events->publish(event_for(response, Event::Kind::request_queued));
-  if (!config_->policy) return decide(id, {}, now);
+  const Claim claim = config_->claim(info->extensions);
+  response.claimed = claim != Claim::policy;
+  if (!config_->policy || claim == Claim::owner) return decide(id, {}, now);
 
   set_deadline(response, now + config_->limits.pause_timeout);
   response.in_job = true;
@@ -84,7 +86,7 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
                   asked.in_job = false;
                   if (*answer) accept(asked, std::move(**answer), done_at);
                   // Without an answer yet, the peer still learns that it was heard.
-                  if (!asked.upload && !asked.ending)
+                  if (!asked.upload && !asked.ending && !asked.admission)
                     send_status(asked, Status::acknowledged, {}, done_at);
                   reconcile(asked, done_at);
                 }});
@@ -98,7 +100,7 @@ void Responder::decide(RequestId id, Admission admission, Instant now) {
 }
 
 void Responder::accept(Response& response, Admission admission, Instant now) {
-  if (response.upload || response.ending) return;
+  if (response.upload || response.ending || response.admission) return;
   if (const auto sendable = check_sendable(admission.extensions); !sendable) {
     return fail_with(response, Status::failed_unknown, Reason::of(sendable.error()), now);
   }
@@ -108,15 +110,55 @@ void Responder::accept(Response& response, Admission admission, Instant now) {
                      std::move(admission.extensions));
   }
   set_deadline(response, never);
-  response.paused_by_us = admission.action == Admission::Action::accept_paused;
-  admission.extensions.merge(confirmations(response.own_extensions));
-  send_status(response, response.paused_by_us ? Status::paused : Status::acknowledged,
-              admission.extensions, now);
-  response.upload = std::make_shared<Upload>(
-      Upload::Setup{response.wire_id, response.info, std::move(response.own_extensions),
-                    admission.store ? std::make_unique<ipld::ApplicationStore>(admission.store)
-                                    : config_->make_source(),
-                    config_->policy, admission.link_budget, config_->on_source_error});
+  if (!response.claimed) return begin(response, std::move(admission), {.root_only = false}, now);
+  response.admission = std::move(admission);
+  notices_->push(
+      {response.id(), Asked{response.connection, response.peer, response.info,
+                            skipped_loads(response.info->extensions, response.own_extensions)}});
+}
+
+void Responder::admit(RequestId id, Terms terms, Instant now) {
+  Response* response = find(id);
+  if (response == nullptr || response->ending || !response->admission) return;
+  begin(*response, *std::exchange(response->admission, std::nullopt), std::move(terms), now);
+  reconcile(*response, now);
+}
+
+void Responder::begin(Response& response, Admission admission, Terms terms, Instant now) {
+  response.paused_by_us = terms.paused || admission.action == Admission::Action::accept_paused;
+  response.allowance = terms.allowance;
+  terms.extensions.merge(admission.extensions);
+  terms.extensions.merge(confirmations(response.own_extensions));
+  send_status(response, response.is_paused() ? Status::paused : Status::acknowledged,
+              terms.extensions, now);
+  if (!terms.source) {
+    terms.source = admission.store ? std::make_unique<ipld::ApplicationStore>(admission.store)
+                                   : config_->make_source();
+  }
+  response.upload = std::make_shared<Upload>(Upload::Setup{
+      response.wire_id, response.info, std::move(response.own_extensions), std::move(terms.source),
+      config_->policy, admission.link_budget, config_->on_source_error, terms.root_only});
+}
+
+std::optional<Standing> Responder::dismiss(RequestId id, Status status, const Reason& reason,
+                                           Extensions extensions, Instant now) {
+  Response* response = find(id);
+  if (response == nullptr) return std::nullopt;
+  if (!response->ending || response->ending->kind == Event::Kind::response_completed) {
+    abandon(*response, Event::Kind::response_failed, {ErrorCode::interrupted, reason.message});
+    send_refusal(response->connection, response->wire_id, status, reason, now,
+                 std::move(extensions));
+  }
+  const Standing last = standing_of(*response);
+  remove_if_done(*response);
+  return last;
+}
+
+void Responder::allow(RequestId id, std::uint64_t payload_bytes, Instant now) {
+  Response* response = find(id);
+  if (response == nullptr || response->allowance == payload_bytes) return;
+  response->allowance = payload_bytes;
+  reconcile(*response, now);
 }
 
 void Responder::steer(RequestId id, Verdict verdict, Instant now) {
@@ -131,6 +173,7 @@ void Responder::handle_update(Response& response, Extensions extensions, Instant
     response.paused_by_peer = response.owes_pause_answer = *pause;
     if (extensions.empty()) return reconcile(response, now);
   }
+  if (response.claimed) notices_->push({response.id(), Heard{extensions}});
   if (config_->policy) {
     response.update_bytes += memory_of(extensions);
     response.updates.push_back(std::move(extensions));
@@ -179,8 +222,9 @@ void Responder::start_turn(Response& response, Scheduler::Turn turn) {
   ++turns_under_way_;
   response.in_job = true;
   response.turn_bytes = turn.reservation.bytes();
-  const Upload::Allowance allowance{response.turn_bytes, turn.may_exceed,
-                                    config_->events->has_subscribers()};
+  const Upload::Allowance allowance{
+      response.turn_bytes, turn.may_exceed, config_->events->has_subscribers(),
+      response.allowance - std::min(response.allowance, response.payload_bytes)};
   const auto batch = std::make_shared<Upload::Batch>();
   config_->run({[upload = response.upload, allowance, batch] { *batch = upload->run(allowance); },
                 [this, turn = std::move(turn), batch](Instant now) mutable {
@@ -200,7 +244,7 @@ void Responder::finish_turn(Response& response, Upload::Batch batch, Instant now
     Reservation reservation = scheduler_.reserve(response.id(), message.frame.size);
     send(response,
          {std::move(message.frame), response.id(), std::move(message.blocks),
-          std::move(reservation)},
+          std::move(reservation), message.payload_bytes, message.covered},
          false, now);
     response.said_paused = batch.status == Status::paused;
   }
@@ -208,11 +252,13 @@ void Responder::finish_turn(Response& response, Upload::Batch batch, Instant now
   response.path = std::move(batch.path);
   response.wanted_bytes = batch.wanted_bytes;
   if (batch.status == Status::paused) response.paused_by_us = true;
+  response.reason = std::move(batch.reason);
   if (is_terminal(batch.status)) complete(response, batch.status);
   reconcile(response, now);
 }
 
 void Responder::reconcile(Response& response, Instant now) {
+  if (response.claimed) notices_->changed(response.id());
   if (response.in_job) return;
   for (Verdict& verdict : std::exchange(response.verdicts, {})) {
     apply(response, std::move(verdict), now);
@@ -266,7 +312,9 @@ void Responder::reconcile_pause(Response& response, Instant now) {
                 now);
   }
   if (!response.is_paused()) return set_deadline(response, never);
-  if (response.deadline == never) set_deadline(response, now + config_->limits.pause_timeout);
+  // The owner has a deadline of its own.
+  if (response.deadline == never && !response.claimed)
+    set_deadline(response, now + config_->limits.pause_timeout);
   if (peers_.at(response.peer).live.size() > config_->limits.running_per_peer) {
     response.upload->forget_repeats();
   }
@@ -299,6 +347,7 @@ void Responder::send(Response& response, Parcel parcel, bool urgent, Instant now
   }
   ++response.parcels;
   response.queued_bytes += parcel.frame.size;
+  response.payload_bytes += parcel.payload_bytes;
   wire_->send(response.connection, std::move(parcel), urgent, now);
 }
 
@@ -312,8 +361,7 @@ void Responder::send_status(Response& response, Status status, const Extensions&
 }
 
 void Responder::send_refusal(p2p::ConnectionId connection, const WireId& id, Status status,
-                             const Reason& reason, Instant now) {
-  Extensions extensions;
+                             const Reason& reason, Instant now, Extensions extensions) {
   reason.add_to(extensions);
   wire_->send(connection, {ResponseWriter().finish(id, status, extensions)}, false, now);
 }
@@ -329,7 +377,13 @@ void Responder::settle_parcel(Parcel parcel, const Error* error) {
   Response* response = find(parcel.owner);
   if (response == nullptr) return;
   --response->parcels;
-  if (error == nullptr) response->sent_bytes += parcel.frame.size;
+  if (response->claimed) notices_->changed(response->id());
+  if (error == nullptr) {
+    response->sent_bytes += parcel.frame.size;
+    if (parcel.covered.loads > 0) response->covered = parcel.covered;
+  } else {
+    response->payload_bytes -= parcel.payload_bytes;
+  }
   for (const BlockInfo& block : parcel.blocks) {
     Event event = event_for(*response,
                             error == nullptr ? Event::Kind::block_sent : Event::Kind::block_failed);
@@ -368,6 +422,7 @@ void Responder::complete(Response& response, Status status) {
 void Responder::fail_with(Response& response, Status status, const Reason& reason, Instant now,
                           Extensions extensions) {
   reason.add_to(extensions);
+  response.reason = reason;
   send_status(response, status, extensions, now);
   complete(response, status);
 }
@@ -404,6 +459,11 @@ void Responder::remove_if_done(Response& response) {
 
   const RequestId id = response.id();
   config_->events->publish(*response.ending);
+  if (response.claimed) {
+    Served served{standing_of(response), {}, response.reason, response.ending->error};
+    if (response.ending->status != 0) served.status = static_cast<Status>(response.ending->status);
+    notices_->push({id, std::move(served)});
+  }
   if (Outbox* outbox = wire_->outbox(response.connection)) outbox->hold(-1);
   scheduler_.remove(id);
   peer.all.erase(id);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graphsync/notices.hpp"
 #include "graphsync/scheduler.hpp"
 #include "graphsync/upload.hpp"
 #include "graphsync/wire.hpp"
@@ -9,8 +10,19 @@ namespace dagferry::graphsync {
 // The life of each incoming request, from its admission to its one ending.
 class Responder {
  public:
-  Responder(Wire& wire, const Config& config)
-      : wire_(&wire), config_(&config), scheduler_(config.limits) {}
+  // On which the owner admits a request that it has claimed.
+  struct Terms {
+    // Sent with the first response.
+    Extensions extensions;
+    // In place of the policy's store, and of what the node shares, if set.
+    std::unique_ptr<ipld::BlockSource> source;
+    bool root_only = true;
+    bool paused = false;
+    std::uint64_t allowance = no_allowance_limit;
+  };
+
+  Responder(Wire& wire, const Config& config, Notices& notices)
+      : wire_(&wire), config_(&config), notices_(&notices), scheduler_(config.limits) {}
 
   // From the wire. `id` is the name that the request gets if it is new.
   void handle_request(RequestId id, p2p::ConnectionId connection, const p2p::PeerId& peer,
@@ -23,6 +35,15 @@ class Responder {
   void decide(RequestId id, Admission admission, Instant now);
   void steer(RequestId id, Verdict verdict, Instant now);
 
+  // From the owner, for the requests that it has claimed. All ignore one that is gone.
+  void admit(RequestId id, Terms terms, Instant now);
+  // Ends it at once, and takes back what it has queued.
+  std::optional<Standing> dismiss(RequestId id, Status status, const Reason& reason,
+                                  Extensions extensions, Instant now);
+  // The request rests once its payload has reached this, until it is raised.
+  void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
+  [[nodiscard]] std::optional<Standing> standing(RequestId id) const;
+
   // After any input: hands out turns.
   void settle();
   void handle_timeout(Instant now);
@@ -34,6 +55,8 @@ class Responder {
   [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
   [[nodiscard]] std::vector<RequestStats> stats(const p2p::PeerId& peer, Instant now) const;
   void check(std::vector<std::string>& faults) const;
+  // Those that the owner has been asked about, and that have not ended.
+  void list_owned(std::vector<RequestId>& ids) const;
 
  private:
   struct Response {
@@ -44,6 +67,11 @@ class Responder {
     Extensions own_extensions;
     Instant created;
 
+    // The owner has it, or will once the policy has accepted it.
+    bool claimed = false;
+    // The policy's answer, while the owner's is awaited.
+    std::optional<Admission> admission;
+    std::uint64_t allowance = no_allowance_limit;
     // Null until the request is accepted, and once it has ended.
     std::shared_ptr<Upload> upload;
     bool started = false;
@@ -65,15 +93,21 @@ class Responder {
 
     // Published once no job and no parcel is left.
     std::optional<Event> ending;
+    std::optional<Reason> reason;
     std::size_t parcels = 0;
     std::size_t wanted_bytes = 0;
     std::uint64_t loads = 0;
     std::string path;
     std::uint64_t queued_bytes = 0;
     std::uint64_t sent_bytes = 0;
+    std::uint64_t payload_bytes = 0;
+    // By what is in the socket.
+    ipld::Extent covered;
 
     [[nodiscard]] RequestId id() const { return info->id; }
-    [[nodiscard]] bool is_paused() const { return paused_by_us || paused_by_peer; }
+    [[nodiscard]] bool is_paused() const {
+      return paused_by_us || paused_by_peer || payload_bytes >= allowance;
+    }
   };
 
   struct Peer {
@@ -89,6 +123,7 @@ class Responder {
   void open(RequestId id, p2p::ConnectionId connection, const p2p::PeerId& peer, Request request,
             Instant now);
   void accept(Response& response, Admission admission, Instant now);
+  void begin(Response& response, Admission admission, Terms terms, Instant now);
   void handle_update(Response& response, Extensions extensions, Instant now);
   void ask_policy_about_update(Response& response);
   void start_turn(Response& response, Scheduler::Turn turn);
@@ -103,7 +138,7 @@ class Responder {
   void send(Response& response, Parcel parcel, bool urgent, Instant now);
   void send_status(Response& response, Status status, const Extensions& extensions, Instant now);
   void send_refusal(p2p::ConnectionId connection, const WireId& id, Status status,
-                    const Reason& reason, Instant now);
+                    const Reason& reason, Instant now, Extensions extensions = {});
   void settle_parcel(Parcel parcel, const Error* error);
 
   // Ways to end. Each stops the walk; remove_if_done() then frees the request.
@@ -116,9 +151,12 @@ class Responder {
 
   [[nodiscard]] static Event event_for(const Response& response, Event::Kind kind);
   [[nodiscard]] RequestStats stats_of(const Response& response, Instant now) const;
+  [[nodiscard]] std::pair<RequestState, WaitingOn> state_of(const Response& response) const;
+  [[nodiscard]] Standing standing_of(const Response& response) const;
 
   Wire* wire_;
   const Config* config_;
+  Notices* notices_;
   Scheduler scheduler_;
   std::map<RequestId, Response> responses_;
   std::map<p2p::PeerId, Peer> peers_;

@@ -18,28 +18,51 @@ RequestStats Responder::stats_of(const Response& response, Instant now) const {
   stats.path = response.path;
   stats.queued_bytes = response.queued_bytes;
   stats.sent_bytes = response.sent_bytes;
+  std::tie(stats.state, stats.waiting_on) = state_of(response);
+  return stats;
+}
 
-  const auto set = [&stats](RequestState state, WaitingOn waiting_on) {
-    stats.state = state;
-    stats.waiting_on = waiting_on;
-  };
+std::pair<RequestState, WaitingOn> Responder::state_of(const Response& response) const {
   const Outbox* outbox = wire_->outbox(response.connection);
   const bool out_of_credit = outbox != nullptr && outbox->is_out_of_credit();
   const Scheduler::Place place = scheduler_.place(response.id());
   if (response.ending) {
-    set(RequestState::completing_send, out_of_credit ? WaitingOn::peer_credit : WaitingOn::network);
-  } else if (!response.upload) {
-    set(RequestState::queued, WaitingOn::decision);
-  } else if (response.is_paused()) {
-    set(RequestState::paused, WaitingOn::pause);
-  } else if (place == Scheduler::Place::waiting) {
-    set(RequestState::queued, WaitingOn::slot);
-  } else if (place == Scheduler::Place::ready && scheduler_.is_out_of_budget(response.id())) {
-    set(RequestState::running, out_of_credit ? WaitingOn::peer_credit : WaitingOn::budget);
-  } else {
-    set(RequestState::running, WaitingOn::disk);
+    return {RequestState::completing_send,
+            out_of_credit ? WaitingOn::peer_credit : WaitingOn::network};
   }
-  return stats;
+  if (!response.upload) return {RequestState::queued, WaitingOn::decision};
+  if (response.is_paused()) return {RequestState::paused, WaitingOn::pause};
+  if (place == Scheduler::Place::waiting) return {RequestState::queued, WaitingOn::slot};
+  if (place == Scheduler::Place::ready && scheduler_.is_out_of_budget(response.id())) {
+    return {RequestState::running, out_of_credit ? WaitingOn::peer_credit : WaitingOn::budget};
+  }
+  return {RequestState::running, WaitingOn::disk};
+}
+
+std::optional<Standing> Responder::standing(RequestId id) const {
+  const auto found = responses_.find(id);
+  if (found == responses_.end()) return std::nullopt;
+  return standing_of(found->second);
+}
+
+Standing Responder::standing_of(const Response& response) const {
+  Standing standing{.progress = {.blocks = response.covered.loads,
+                                 .bytes = response.covered.bytes,
+                                 .wire_bytes = response.sent_bytes},
+                    .waiting_on = state_of(response).second,
+                    .paused_by_peer = response.paused_by_peer,
+                    .on_wire = response.parcels > 0,
+                    .advances = response.covered.loads,
+                    .payload_bytes = response.payload_bytes};
+  if (response.upload && response.verdicts.empty()) standing.paused_by_us = response.paused_by_us;
+  return standing;
+}
+
+void Responder::list_owned(std::vector<RequestId>& ids) const {
+  for (const auto& [id, response] : responses_) {
+    if (response.claimed && !response.ending && (response.upload || response.admission))
+      ids.push_back(id);
+  }
 }
 
 void Responder::check(std::vector<std::string>& faults) const {
@@ -64,7 +87,8 @@ void Responder::check(std::vector<std::string>& faults) const {
       faults.push_back(fmt::format("request {} is paused or over, and still scheduled", id));
     }
     const bool moving = scheduled || response.in_job || (response.ending && response.parcels > 0);
-    if (!moving && !deadlines_.contains({response.deadline, id})) {
+    const bool with_owner = response.claimed && (response.upload || response.admission);
+    if (!moving && !with_owner && !deadlines_.contains({response.deadline, id})) {
       faults.push_back(fmt::format("request {} has neither work nor a deadline", id));
     }
   }

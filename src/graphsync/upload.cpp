@@ -37,6 +37,10 @@ Result<bool> Upload::start() {
   if (!wishes_.start) return true;
 
   const std::vector<Cid>& links = wishes_.start->links;
+  if (!links.empty() && setup_.root_only) {
+    end(Status::failed_unknown, {Reason::bad_start, "only the channel's own root is served"});
+    return false;
+  }
   if (!links.empty() && (!is_whole_dag || links.front() != request.root)) {
     end(Status::failed_unknown,
         {Reason::bad_start, "a list of links must start at the root, and select whole DAGs"});
@@ -58,6 +62,7 @@ Upload::Batch Upload::run(const Allowance& allowance) {
       break;
     }
     if (loads == batch_loads_max || read_bytes_ >= batch_read_bytes_max) break;
+    if (allowance_.payload_bytes == 0) break;
     going = load_next(*walker_, *step);
   }
   if (!going) end(Status::failed_unknown, Reason::of(going.error()));
@@ -141,6 +146,8 @@ Result<bool> Upload::load_block(ipld::Walker& walker, const ipld::Step& step) {
   make_room(block.wire_bytes);
   writer_.add_entry(step.cid, Action::present);
   if (sending) writer_.add_block(step.cid, found->data.value_or(SharedBytes()));
+  message_payload_bytes_ += block.wire_bytes;
+  allowance_.payload_bytes -= std::min(allowance_.payload_bytes, block.wire_bytes);
   if (allowance_.record_blocks) blocks_.push_back(block);
   if (tracks_blocks(step))
     TRY(seen_.insert(ipld::SeenKey::of(ipld::seen_block, step.cid.bytes()), {}));
@@ -212,12 +219,15 @@ void Upload::make_room(std::size_t bytes) {
 void Upload::flush(Status status) {
   Frame frame = writer_.finish(setup_.id, status, std::exchange(extensions_, {}));
   batch_bytes_ += frame.size;
-  batch_.messages.push_back({std::move(frame), std::exchange(blocks_, {})});
+  batch_.messages.push_back({std::move(frame), std::exchange(blocks_, {}),
+                             std::exchange(message_payload_bytes_, 0),
+                             walker_ ? walker_->covered() : ipld::Extent()});
   batch_.status = status;
 }
 
 void Upload::end(Status status, const Reason& reason) {
   reason.add_to(extensions_);
+  batch_.reason = reason;
   flush(status);
 }
 

@@ -20,6 +20,8 @@ class Upload {
     std::shared_ptr<Policy> policy;
     std::uint64_t link_budget = 0;
     std::function<void(const Error&)> on_source_error;
+    // Nothing outside the root's own walk may be served.
+    bool root_only = false;
   };
 
   struct Allowance {
@@ -27,17 +29,22 @@ class Upload {
     // The first block may be larger.
     bool may_exceed = false;
     bool record_blocks = false;
+    // The batch ends with the block that reaches this many bytes of blocks.
+    std::uint64_t payload_bytes = UINT64_MAX;
   };
 
   struct Packed {
     Frame frame;
     std::vector<BlockInfo> blocks;
+    std::uint64_t payload_bytes = 0;
+    ipld::Extent covered;
   };
 
   struct Batch {
     std::vector<Packed> messages;
     // The last message's status. It says whether the walk has paused or ended.
     Status status = Status::partial_response;
+    std::optional<Reason> reason;
     // What the next block needs, if it did not fit.
     std::size_t wanted_bytes = 0;
     std::uint64_t loads = 0;
@@ -81,6 +88,7 @@ class Upload {
   std::size_t read_bytes_ = 0;
   ResponseWriter writer_;
   std::vector<BlockInfo> blocks_;
+  std::uint64_t message_payload_bytes_ = 0;
   Extensions extensions_;
 };
 

@@ -86,7 +86,14 @@ void Wire::on_ended(p2p::StreamRef stream, Instant now) {
 void Wire::on_failed(p2p::StreamRef stream, const Error& error, Instant now) {
   Channel& channel = *find(stream.connection);
   if (channel.outbox.owns(stream)) {
-    fail_sending(stream.connection, channel, error, now);
+    Error cause = error;
+    if (host_->connection(stream.connection) != nullptr &&
+        channel.outbox.may_have_been_too_slow(now)) {
+      cause.message +=
+          "; Go drops a message that takes over 10 s, so this link may be too slow for blocks of "
+          "this size";
+    }
+    fail_sending(stream.connection, channel, cause, now);
   } else if (channel.inbox.close(stream)) {
     listener_->on_receive_failed(channel.peer, error, now);
   }
@@ -192,6 +199,16 @@ std::vector<const Wire::Channel*> Wire::channels_of(const p2p::PeerId& peer) con
   if (found == connections_of_.end()) return channels;
   for (const p2p::ConnectionId id : found->second) channels.push_back(&channels_.at(id));
   return channels;
+}
+
+Wire::Gauge Wire::gauge(p2p::ConnectionId connection) const {
+  const auto found = channels_.find(connection);
+  if (found == channels_.end()) return {};
+  const Channel& channel = found->second;
+  Gauge gauge{channel.traffic, channel.outbox.credit_granted(), channel.inbox.is_full(),
+              channel.inbox.in_message(), !channel.inbox.is_drained()};
+  gauge.traffic.backlog_bytes = channel.outbox.backlog_bytes();
+  return gauge;
 }
 
 Traffic Wire::traffic(const p2p::PeerId& peer) const {

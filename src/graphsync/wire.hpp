@@ -46,6 +46,18 @@ class Wire final : public p2p::Protocol {
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const { return wake_at_; }
 
+  // One connection's totals. Its credit is that of our current stream.
+  struct Gauge {
+    Traffic traffic;
+    std::uint64_t credit_granted = 0;
+    // We hold back the peer's credit, because we have yet to use what it sent.
+    bool withholding = false;
+    // Part of a message has arrived.
+    bool in_message = false;
+    // Whole messages have arrived, and have not reached their requests yet.
+    bool is_decoding = false;
+  };
+  [[nodiscard]] Gauge gauge(p2p::ConnectionId connection) const;
   [[nodiscard]] Traffic traffic(const p2p::PeerId& peer) const;
   [[nodiscard]] Traffic total_traffic() const;
   [[nodiscard]] std::size_t peer_count() const { return connections_of_.size(); }

@@ -62,8 +62,10 @@ class Destination {
   [[nodiscard]] virtual bool save_is_due() const = 0;
   // Makes the blocks durable, and then the checkpoint.
   virtual Result<void> save(ByteView checkpoint) = 0;
-  // Comes last, however the transfer ended. Saves what it can.
+  // However the transfer ended. Saves what it can.
   virtual Result<void> close(ByteView checkpoint, bool walked_to_end) = 0;
+  // Follows a close() at the walk's end that succeeded.
+  virtual Result<void> conclude(std::uint64_t /*bytes*/, bool /*complete*/) { return {}; }
 };
 
 }  // namespace dagferry::ipld

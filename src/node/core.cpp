@@ -2,6 +2,9 @@
 
 #include "base/text.hpp"
 #include "ipld/multibase.hpp"
+#include "node/fetch_plan.hpp"
+#include "node/incoming_push.hpp"
+#include "node/reception.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -19,7 +22,6 @@ Result<p2p::PrivateKey> decode_key_file(ByteView content) {
 }  // namespace
 
 Core::~Core() {
-  closing_.request_stop();
   if (!network_) return;
   network_->drain();
   // A Transfer may hold the network for a moment longer, but not its threads: they use the repo.
@@ -56,9 +58,11 @@ Result<void> Core::import_identity(ByteView key, bool replace) {
   return repo_->write_identity(imported.encoded());
 }
 
-Result<std::shared_ptr<Network>> Core::network() {
-  const std::scoped_lock lock(mutex_);
-  if (network_) return network_;
+std::unique_ptr<ipld::BlockSource> Core::read_everything() {
+  return std::make_unique<store::Reader>(*repo_, store::Reader::Options{.always_verify = false});
+}
+
+graphsync::Config Core::graphsync_config() {
   graphsync::Config config{
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
   config.make_source = [this] {
@@ -66,7 +70,40 @@ Result<std::shared_ptr<Network>> Core::network() {
         *repo_, store::Reader::Options{.only = offers_.shares(), .always_verify = false});
   };
   config.on_source_error = [this](const Error& error) { offers_.notify(error.message); };
-  network_ = std::make_shared<Network>(TRY(load_identity()), std::move(config));
+  return config;
+}
+
+transfer::Config Core::transfer_config() {
+  transfer::Config config{.limits = options_.limits,
+                          .journal = &repo_->journal(),
+                          .events = &events_,
+                          .policy = options_.policy,
+                          .validators = options_.validators};
+  add_own_validators(config, *repo_, offers_);
+  config.responder_monitor = [this] { return offers_.hosting().monitor; };
+  config.make_fetch =
+      [this](const transfer::Record& record,
+             const std::shared_ptr<BlockStore>& store) -> Result<graphsync::Requester::Setup> {
+    if (record.info.is_pull) return TRY(FetchPlan::decode(record.plan)).set_up(*repo_);
+    return plan_incoming_push(record.info, store, *repo_, offers_);
+  };
+  config.make_push_source = [this] { return read_everything(); };
+  return config;
+}
+
+Result<std::shared_ptr<Network>> Core::network() {
+  const std::scoped_lock lock(mutex_);
+  if (network_) return network_;
+  std::deque<transfer::Record> stored;
+  // A damaged record must not keep the others from running. Listing reports it.
+  TRY(repo_->journal().for_each_unfinished([&stored](const store::JournalRow& row) {
+    if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
+  }));
+  network_ = std::make_shared<Network>(TRY(load_identity()), graphsync_config(), transfer_config());
+  network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
+    for (; !stored.empty(); stored.pop_front())
+      parts.transfers.restore(std::move(stored.front()), now);
+  });
   return network_;
 }
 
@@ -89,8 +126,9 @@ store::ImportSpec import_spec(const AddRequest& request, bool add) {
 std::vector<Root> roots_of(const store::ShareRecord& share) {
   std::vector<Root> roots;
   roots.reserve(share.roots.size());
+  const Root::Origin imported = share.added ? Root::Origin::added : Root::Origin::served;
   for (const store::RootRecord& root : share.roots) {
-    roots.push_back({root.cid, share.path, share.added ? Root::Origin::added : Root::Origin::served,
+    roots.push_back({root.cid, share.path, share.was_pushed() ? Root::Origin::pushed : imported,
                      root.complete, root.bytes});
   }
   return roots;

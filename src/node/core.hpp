@@ -16,12 +16,10 @@ class Core {
   ~Core();
 
   store::Repo& repo() { return *repo_; }
-  [[nodiscard]] const NodeOptions& options() const { return options_; }
   EventHub& events() { return events_; }
   Offers& offers() { return offers_; }
-  RequestId new_outgoing_id() { return next_outgoing_id_.fetch_add(2); }
-  // Stops when the node closes.
-  [[nodiscard]] std::stop_token closing() const { return closing_.get_token(); }
+  // Also what is not shared.
+  std::unique_ptr<ipld::BlockSource> read_everything();
 
   Result<p2p::PeerId> peer_id();
   Result<void> import_identity(ByteView key, bool replace);
@@ -37,13 +35,13 @@ class Core {
 
  private:
   Result<p2p::PrivateKey> load_identity();
+  graphsync::Config graphsync_config();
+  transfer::Config transfer_config();
 
   std::unique_ptr<store::Repo> repo_;
   NodeOptions options_;
   EventHub events_;
   Offers offers_;
-  std::atomic<RequestId> next_outgoing_id_ = 1;
-  std::stop_source closing_;
   std::mutex mutex_;
   std::shared_ptr<Network> network_;
 };

@@ -15,13 +15,19 @@ Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
 NodeStats Diagnostics::totals() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
-  return network->call([](auto& parts, Instant) { return parts.engine.totals(); });
+  NodeStats stats = network->call([](auto& parts, Instant) {
+    NodeStats totals = parts.engine.totals();
+    totals.transfers = parts.transfers.size();
+    return totals;
+  });
+  stats.serving = !node_->core_->offers().empty();
+  return stats;
 }
 
 std::vector<std::string> Diagnostics::check() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
-  return network->call([](auto& parts, Instant) { return parts.engine.check(); });
+  return network->call([](auto& parts, Instant) { return parts.transfers.audit(); });
 }
 
 }  // namespace dagferry

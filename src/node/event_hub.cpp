@@ -8,8 +8,12 @@ bool is_about_a_block(Event::Kind kind) {
   return kind >= Event::Kind::block_queued && kind <= Event::Kind::block_received;
 }
 
-bool is_ending(Event::Kind kind) {
-  return kind >= Event::Kind::response_completed && kind <= Event::Kind::request_finished;
+bool is_ending(const Event& event) {
+  if (event.kind == Event::Kind::transfer_changed) {
+    return event.transfer_event == TransferEvent::cleanup_complete;
+  }
+  return event.kind >= Event::Kind::response_completed &&
+         event.kind <= Event::Kind::request_finished;
 }
 
 }  // namespace
@@ -17,11 +21,12 @@ bool is_ending(Event::Kind kind) {
 void EventQueue::offer(const Event& event) {
   if (!filter_.peer.empty() && filter_.peer != event.peer) return;
   if (filter_.request && *filter_.request != event.request) return;
+  if (!filter_.transfer.empty() && filter_.transfer != event.transfer) return;
 
   const std::scoped_lock lock(mutex_);
   const bool full = events_.size() >= filter_.capacity;
   if (cut_off_ || (full && merge(event))) return;
-  if (full && !is_about_a_block(event.kind) && !is_ending(event.kind)) {
+  if (full && !is_about_a_block(event.kind) && !is_ending(event)) {
     ++dropped_;
     return;
   }

@@ -2,12 +2,48 @@
 
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
-#include "node/core.hpp"
+#include "ipld/fields.hpp"
 #include "store/output.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/selectors.hpp"
 
+namespace dagferry {
+
+// These names are part of the journal's format, so they stay.
+
+void list_fields(ByteRange& range, auto&& field) {
+  field("from", range.from);
+  field("to", range.to);
+}
+
+void list_fields(StartPoint& start, auto&& field) {
+  field("path", start.path);
+  field("offset", start.offset);
+}
+
+}  // namespace dagferry
+
 namespace dagferry::detail {
+
+void list_fields(FetchPlan::Extension& extension, auto&& field) {
+  field("name", extension.name);
+  field("value", extension.value);
+}
+
+void list_fields(FetchPlan& plan, auto&& field) {
+  field("root", plan.root);
+  field("target_path", plan.target_path);
+  field("selector", plan.selector);
+  field("bytes", plan.bytes);
+  field("start", plan.start);
+  field("priority", plan.priority);
+  field("extensions", plan.extensions);
+  field("kind", plan.kind);
+  field("path", plan.path);
+  field("overwrite", plan.overwrite);
+  field("request_key", plan.request_key);
+}
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -55,7 +91,7 @@ std::string normal_path(std::string_view path) {
 }
 
 // Stored, so it must stay the same in later releases.
-std::string request_key(const GetRequest& request, const ipld::Query& query) {
+std::string key_of(const GetRequest& request, const ipld::Query& query) {
   using ipld::Value;
   const StartPoint start = request.start.value_or(StartPoint());
   const ipld::List parts{Value::integer(std::to_underlying(request.destination.kind)),
@@ -79,55 +115,83 @@ Result<std::string> absolute_destination(fs::path path) {
   return resolved.string();
 }
 
-Result<std::unique_ptr<ipld::Destination>> make_destination(const Destination& wanted,
-                                                            store::Repo& repo,
-                                                            store::OutputSpec spec) {
+Result<void> place_destination(const Destination& wanted, FetchPlan& plan) {
   if (wanted.kind == Destination::Kind::blocks) {
-    if (wanted.store) return store::make_application_output(repo, wanted.store);
-    return store::make_block_output(repo, std::move(spec));
+    plan.can_be_stored = !wanted.store;
+    return {};
   }
   if (wanted.store) return invalid("a block store takes blocks, not files or a CAR");
-  const bool is_car = wanted.kind == Destination::Kind::car;
   std::error_code absent;
   // Such as /dev/null, or a named pipe.
-  if (wanted.descriptor >= 0 || fs::is_other(fs::status(wanted.path, absent))) {
-    spec.descriptor = wanted.descriptor;
-    spec.path = wanted.path;
-    return (is_car ? store::make_car_stream : store::make_file_stream)(repo, std::move(spec));
-  }
-  spec.path = TRY(absolute_destination(wanted.path));
-  return (is_car ? store::make_car_output : store::make_tree_output)(repo, std::move(spec));
+  plan.can_be_stored = wanted.descriptor < 0 && !fs::is_other(fs::status(wanted.path, absent));
+  plan.path = plan.can_be_stored ? TRY(absolute_destination(wanted.path)) : wanted.path.string();
+  return {};
 }
 
 }  // namespace
 
-Result<FetchPlan> FetchPlan::make(const GetRequest& request, store::Repo& repo,
-                                  std::stop_token stop) {
+Result<FetchPlan> FetchPlan::make(const GetRequest& request) {
   const Target& target = request.target;
   if (target.root.empty()) return invalid("the request has no root");
-  if (request.idle_timeout.count() <= 0) return invalid("the idle timeout must be above zero");
   if (request.start && request.destination.kind == Destination::Kind::files) {
     return invalid("files cannot be written from a starting point; fetch a CAR or blocks");
   }
   TRY(graphsync::check_sendable(request.extensions));
-  FetchPlan plan;
-  for (const std::string& source : request.sources)
-    plan.sources.push_back(TRY(parse_source(source)));
-
   const auto subset = TRY(subset_of(request.bytes));
-  ipld::Query query =
+  const ipld::Query query =
       TRY(unixfs::path_query(target.path, TRY(selector_at_target(request, subset))));
-  plan.destination = TRY(make_destination(request.destination, repo,
-                                          {.root = target.root,
-                                           .request = request_key(request, query),
-                                           .overwrite = request.destination.overwrite,
-                                           .target = {target.path.size(), subset},
-                                           .stop = std::move(stop)}));
-  plan.wanted = {target.root, std::move(query), target.path};
-  if (request.start) {
-    plan.wanted.start = unixfs::guide_to(normal_path(request.start->path), request.start->offset);
-  }
+  FetchPlan plan{.root = target.root,
+                 .target_path = target.path,
+                 .selector = ipld::dag_cbor::encode(query.syntax),
+                 .bytes = request.bytes,
+                 .start = request.start,
+                 .priority = request.priority,
+                 .kind = request.destination.kind,
+                 .overwrite = request.destination.overwrite,
+                 .request_key = key_of(request, query)};
+  for (const auto& [name, value] : request.extensions) plan.extensions.push_back({name, value});
+  TRY(place_destination(request.destination, plan));
   return plan;
+}
+
+Bytes FetchPlan::encode() const { return ipld::dag_cbor::encode(ipld::to_value(*this)); }
+
+Result<FetchPlan> FetchPlan::decode(ByteView stored) {
+  FetchPlan plan;
+  if (ipld::from_value(TRY(ipld::dag_cbor::decode(stored)), plan)) return plan;
+  return fail(ErrorCode::corrupt, "the journal's record of what to fetch is damaged");
+}
+
+Result<graphsync::Requester::Setup> FetchPlan::set_up(store::Repo& repo, const Destination& given,
+                                                      std::stop_token stop) const {
+  graphsync::Requester::Setup setup{
+      .info = {.root = root, .selector = selector, .priority = priority}};
+  for (const Extension& extension : extensions)
+    setup.info.extensions[extension.name] = extension.value;
+  graphsync::Wanted& wanted = setup.download.wanted;
+  wanted = {root, TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(selector)))),
+            target_path};
+  if (start) wanted.start = unixfs::guide_to(normal_path(start->path), start->offset);
+
+  store::OutputSpec spec{.root = root,
+                         .request = request_key,
+                         .path = path,
+                         .overwrite = overwrite,
+                         .target = {target_path.size(), TRY(subset_of(bytes))},
+                         .descriptor = given.descriptor,
+                         .stop = std::move(stop)};
+  std::unique_ptr<ipld::Destination>& output = setup.download.destination;
+  if (kind == Destination::Kind::blocks) {
+    output = can_be_stored ? store::make_block_output(repo, std::move(spec))
+                           : store::make_application_output(repo, given.store);
+  } else if (kind == Destination::Kind::car) {
+    output =
+        (can_be_stored ? store::make_car_output : store::make_car_stream)(repo, std::move(spec));
+  } else {
+    output =
+        (can_be_stored ? store::make_tree_output : store::make_file_stream)(repo, std::move(spec));
+  }
+  return setup;
 }
 
 }  // namespace dagferry::detail

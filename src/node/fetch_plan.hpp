@@ -1,20 +1,43 @@
 #pragma once
 
 #include "dagferry/transfer.hpp"
-#include "graphsync/download.hpp"
-#include "p2p/address.hpp"
+#include "graphsync/requester.hpp"
 #include "store/repo.hpp"
 
 namespace dagferry::detail {
 
-// A GetRequest, checked and turned into what the requester needs. Nothing is written yet.
+// A GetRequest, checked and with its path resolved, in a form that the journal can keep.
 struct FetchPlan {
-  graphsync::Wanted wanted;
-  std::unique_ptr<ipld::Destination> destination;
-  std::vector<p2p::Address> sources;
+  struct Extension {
+    std::string name;
+    DagCbor value;
+  };
 
-  // `stop` ends a wait on a stream.
-  static Result<FetchPlan> make(const GetRequest& request, store::Repo& repo, std::stop_token stop);
+  Cid root;
+  std::vector<std::string> target_path;
+  // From the root, so it includes the target's path.
+  DagCbor selector;
+  std::optional<ByteRange> bytes;
+  std::optional<StartPoint> start;
+  std::int32_t priority = 0;
+  std::vector<Extension> extensions;
+
+  Destination::Kind kind = Destination::Kind::blocks;
+  std::string path;
+  bool overwrite = false;
+  // Equal for two requests with the same output.
+  std::string request_key;
+  // It writes neither to a stream nor to a store.
+  bool can_be_stored = true;
+
+  static Result<FetchPlan> make(const GetRequest& request);
+  [[nodiscard]] Bytes encode() const;
+  static Result<FetchPlan> decode(ByteView stored);
+
+  // Touches no file. A plan that cannot be stored takes its stream or store from `given`, and
+  // `stop` ends a wait on that stream.
+  Result<graphsync::Requester::Setup> set_up(store::Repo& repo, const Destination& given = {},
+                                             std::stop_token stop = {}) const;
 };
 
 }  // namespace dagferry::detail

@@ -1,5 +1,7 @@
 #include "node/network.hpp"
 
+#include "base/random.hpp"
+
 namespace dagferry::detail {
 namespace {
 
@@ -9,30 +11,52 @@ std::size_t worker_count() { return std::clamp(std::thread::hardware_concurrency
 }  // namespace
 
 Network::Parts::Parts(p2p::PrivateKey key, graphsync::Config config,
-                      runtime::Loop::Machine& machine)
+                      transfer::Config transfer_config, runtime::Loop::Machine& machine)
     : host(p2p::Credentials(std::move(key))),
       identify(host, "dagferry/" DAGFERRY_VERSION),
       ping(host),
       engine(host, std::move(config)),
+      transfers(host, engine, std::move(transfer_config)),
       loop(host, machine),
       dialer(loop, host) {
   host.add_protocol(identify);
   host.add_protocol(ping);
 }
 
-Network::Network(p2p::PrivateKey key, graphsync::Config config)
+Network::Network(p2p::PrivateKey key, graphsync::Config config, transfer::Config transfer_config)
     : peer_id_(key.public_key().peer_id()),
-      parts_(std::move(key), with_workers(std::move(config)), *this),
+      parts_(std::move(key), with_runtime(std::move(config)),
+             with_runtime(std::move(transfer_config)), *this),
       workers_(std::make_unique<runtime::Workers>(worker_count())) {}
 
 void Network::stop() {
   parts_.loop.stop();
   workers_ = nullptr;
+  journal_worker_ = nullptr;
 }
 
-graphsync::Config Network::with_workers(graphsync::Config config) {
-  config.run = [this](Job job) { run_on_worker(std::move(job)); };
+graphsync::Config Network::with_runtime(graphsync::Config config) {
+  config.run = [this](Job job) { submit(*workers_, std::move(job)); };
   config.uploads_at_once = worker_count();
+  config.claim = transfer::claim_of;
+  return config;
+}
+
+transfer::Config Network::with_runtime(transfer::Config config) {
+  config.calendar = {std::chrono::steady_clock::now(),
+                     std::chrono::floor<Time::duration>(std::chrono::system_clock::now())};
+  std::array<std::uint8_t, sizeof config.seed> seed{};
+  random_bytes(seed);
+  config.seed = read_big_endian(seed);
+  config.run = [this](Job job) { submit(*workers_, std::move(job)); };
+  config.run_journal = [this](Job job) { submit(*journal_worker_, std::move(job)); };
+  config.dial = [this](const std::vector<p2p::Address>& addresses,
+                       transfer::DialCallback callback) {
+    parts_.dialer.dial(addresses, std::move(callback));
+  };
+  config.delivery = [this](p2p::ConnectionId connection) {
+    return parts_.loop.delivery(connection);
+  };
   return config;
 }
 
@@ -40,8 +64,8 @@ void Network::post(std::move_only_function<void(Parts&, Instant)> task) {
   parts_.loop.post([this, task = std::move(task)](Instant now) mutable { task(parts_, now); });
 }
 
-void Network::run_on_worker(Job job) {
-  workers_->submit([this, job = std::move(job)]() mutable {
+void Network::submit(runtime::Workers& workers, Job job) {
+  workers.submit([this, job = std::move(job)]() mutable {
     job.work();
     finish_job(std::move(job));
   });
@@ -57,14 +81,14 @@ void Network::drain() {
   const std::future<void> drained = promise.get_future();
   post([this, promise = std::move(promise)](Parts& parts, Instant now) mutable {
     drained_ = std::move(promise);
-    parts.engine.requester().interrupt_all(now);
+    parts.transfers.close(now);
   });
   drained.wait();
 }
 
 void Network::settle(Instant now) {
-  parts_.engine.settle(now);
-  if (!drained_ || parts_.engine.requester().size() > 0) return;
+  parts_.transfers.settle(now);
+  if (!drained_ || !parts_.transfers.is_closed()) return;
   drained_->set_value();
   drained_.reset();
 }

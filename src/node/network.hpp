@@ -2,11 +2,11 @@
 
 #include <future>
 
-#include "graphsync/engine.hpp"
 #include "p2p/identify.hpp"
 #include "p2p/ping.hpp"
 #include "runtime/dialer.hpp"
 #include "runtime/workers.hpp"
+#include "transfer/manager.hpp"
 
 namespace dagferry::detail {
 
@@ -15,24 +15,25 @@ class Network final : private runtime::Loop::Machine {
  public:
   // What tasks on the loop's thread may use.
   struct Parts {
-    Parts(p2p::PrivateKey key, graphsync::Config config, runtime::Loop::Machine& machine);
+    Parts(p2p::PrivateKey key, graphsync::Config config, transfer::Config transfer_config,
+          runtime::Loop::Machine& machine);
 
     p2p::Host host;
     p2p::Identify identify;
     p2p::Ping ping;
     graphsync::Engine engine;
+    transfer::Manager transfers;
     runtime::Loop loop;
     runtime::Dialer dialer;
   };
 
-  // Fills in the config's job queue.
-  Network(p2p::PrivateKey key, graphsync::Config config);
+  // Fills in what the configurations need of a runtime.
+  Network(p2p::PrivateKey key, graphsync::Config config, transfer::Config transfer_config);
   ~Network() override { stop(); }
 
   // All from any thread.
   [[nodiscard]] const p2p::PeerId& peer_id() const { return peer_id_; }
   void post(std::move_only_function<void(Parts&, Instant now)> task);
-  void run_on_worker(Job job);
   // For a job whose work was done elsewhere.
   void finish_job(Job job);
 
@@ -46,21 +47,24 @@ class Network final : private runtime::Loop::Machine {
     return result.get();
   }
 
-  // Interrupts every fetch, and waits until all have ended.
+  // Interrupts every transfer, and waits until all are saved.
   void drain();
   // Ends the threads. Tasks that come later are never run.
   void stop();
 
  private:
   void settle(Instant now) override;
-  void handle_timeout(Instant now) override { parts_.engine.handle_timeout(now); }
-  [[nodiscard]] Instant poll_timeout() const override { return parts_.engine.poll_timeout(); }
-  graphsync::Config with_workers(graphsync::Config config);
+  void handle_timeout(Instant now) override { parts_.transfers.handle_timeout(now); }
+  [[nodiscard]] Instant poll_timeout() const override { return parts_.transfers.poll_timeout(); }
+  graphsync::Config with_runtime(graphsync::Config config);
+  transfer::Config with_runtime(transfer::Config config);
+  void submit(runtime::Workers& workers, Job job);
 
   p2p::PeerId peer_id_;
   Parts parts_;
   std::optional<std::promise<void>> drained_;
   std::unique_ptr<runtime::Workers> workers_;
+  std::unique_ptr<runtime::Workers> journal_worker_ = std::make_unique<runtime::Workers>(1);
 };
 
 }  // namespace dagferry::detail

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "node/core.hpp"
+#include "node/incoming_push.hpp"
 #include "store/pipe.hpp"
 
 namespace dagferry {
@@ -34,6 +35,7 @@ std::string_view version() { return DAGFERRY_VERSION; }
 Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
   options.limits.pause_timeout = bounded(options.limits.pause_timeout);
   options.limits.send_timeout = bounded(options.limits.send_timeout);
+  options.limits.journal_age = bounded(options.limits.journal_age);
   auto core = std::make_unique<detail::Core>(TRY(store::Repo::open(repo)), std::move(options));
   core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
   return Node(std::move(core));
@@ -52,8 +54,8 @@ Result<void> Node::import_identity(std::span<const std::uint8_t> key, bool repla
 
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   store::Import imported =
-      TRY(store::import(core_->repo(), detail::import_spec(request, true), watch));
-  core_->offers().add_to_repo({imported.share.id});
+      TRY(store::import(core_->repo(), detail::import_spec(request, request.share), watch));
+  if (request.share) core_->offers().add_to_repo({imported.share.id});
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
   }
@@ -67,6 +69,7 @@ Result<std::vector<Root>> Node::roots() {
     std::ranges::move(detail::roots_of(share), std::back_inserter(roots));
   }
   for (const store::OutputRecord& output : TRY(catalog.finished_outputs())) {
+    if (output.request.ends_with(detail::push_output_suffix)) continue;
     roots.push_back({output.root, output.path, Root::Origin::fetched});
   }
   return roots;

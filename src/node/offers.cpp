@@ -46,6 +46,14 @@ std::shared_ptr<const store::Shares> Offers::shares() const {
   return shares_;
 }
 
+Hosting Offers::hosting() const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, offer] : offers_) {
+    if (offer.hosting != Hosting()) return offer.hosting;
+  }
+  return {};
+}
+
 void Offers::notify(const std::string& notice) {
   const std::scoped_lock one_at_a_time(notice_mutex_);
   if (noticed_.size() >= notices_remembered) noticed_.clear();

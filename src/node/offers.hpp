@@ -3,9 +3,23 @@
 #include <map>
 #include <mutex>
 
+#include "dagferry/channel.hpp"
 #include "store/index.hpp"
 
 namespace dagferry::detail {
+
+inline constexpr const char* any_pusher = "any";
+
+// How the node treats the channels that peers open.
+struct Hosting {
+  // Peer IDs in base58, or `any_pusher`.
+  std::set<std::string> pushers;
+  // Absolute, or empty.
+  std::string inbox;
+  MonitorOptions monitor;
+
+  bool operator==(const Hosting&) const = default;
+};
 
 // What the node serves at this moment: the sum of all calls of serve() that are in force. Safe to
 // use from several threads.
@@ -16,6 +30,7 @@ class Offers {
     // Also all that is added to the repo.
     bool includes_added = false;
     std::function<void(std::string_view)> on_notice;
+    Hosting hosting;
   };
   using Id = std::uint64_t;
 
@@ -26,6 +41,8 @@ class Offers {
 
   [[nodiscard]] bool empty() const;
   [[nodiscard]] std::shared_ptr<const store::Shares> shares() const;
+  // That of the oldest offer that has any but the default.
+  [[nodiscard]] Hosting hosting() const;
   // A notice that was given lately is not repeated.
   void notify(const std::string& notice);
 

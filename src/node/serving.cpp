@@ -1,6 +1,6 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "node/core.hpp"
+#include "node/openings.hpp"
 #include "runtime/resolver.hpp"
 
 namespace dagferry {
@@ -77,6 +77,28 @@ Result<Addresses> listen_by_default(detail::Network& network, store::Catalog& ca
   return bound;
 }
 
+Result<detail::Hosting> read_hosting(const ServeOptions& options, const detail::Offers& offers) {
+  detail::Hosting hosting{.monitor = TRY(detail::checked(options.monitor))};
+  for (const std::string& pusher : options.accept_push) {
+    hosting.pushers.insert(
+        pusher == detail::any_pusher ? pusher : TRY(p2p::PeerId::parse(pusher)).to_string());
+  }
+  std::error_code error;
+  if (!options.inbox.empty())
+    hosting.inbox =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(options.inbox, error), error);
+  if (hosting.inbox.size() > 1 && hosting.inbox.ends_with('/')) hosting.inbox.pop_back();
+  if (!offers.empty() && hosting != detail::Hosting() && hosting != offers.hosting()) {
+    return fail(ErrorCode::invalid_argument,
+                "this repo is already served with other settings for pushes or restarts; leave "
+                "them out, or give the same");
+  }
+  if (!hosting.inbox.empty() && !error) std::filesystem::create_directories(hosting.inbox, error);
+  if (error)
+    return fail_system("cannot use the inbox " + quote(options.inbox.native()), error.value());
+  return hosting;
+}
+
 void notify_of_gaps(const store::Import& imported, const AddRequest& source, const Watch& watch) {
   if (!watch.on_notice) return;
   const std::string name = quote(source.path.native());
@@ -144,7 +166,8 @@ const std::vector<std::string>& Serving::listening() const { return state_->list
 Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const Addresses wanted = TRY(parse_listen(options.listen));
   detail::Offers::Offer offer{.includes_added = options.sources.empty(),
-                              .on_notice = options.on_notice};
+                              .on_notice = options.on_notice,
+                              .hosting = TRY(read_hosting(options, core_->offers()))};
   std::vector<store::ShareRecord> shares;
   for (const AddRequest& source : options.sources) {
     store::Import imported =
@@ -169,6 +192,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
   }
   TRY(state->listen(wanted, watch));
+  TRY(Transfers(*this).resume_stored());
   return Serving(state);
 }
 

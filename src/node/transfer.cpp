@@ -1,100 +1,89 @@
 #include "dagferry/transfer.hpp"
 
-#include "ipld/dag_cbor.hpp"
-#include "node/core.hpp"
-#include "node/fetch_plan.hpp"
+#include "node/openings.hpp"
 
 namespace dagferry {
 
 using Parts = detail::Network::Parts;
 
-// The meeting point of a fetch on the loop and the threads that watch it.
+// The meeting point of a transfer on the loop and the threads that watch it.
 class detail::TransferState : public std::enable_shared_from_this<TransferState> {
  public:
-  // With `lends_thread`, the fetch's jobs wait for work_until_done() and not for a worker.
+  using Action = std::move_only_function<void(transfer::Channel&, Instant now)>;
+
+  // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker.
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
                                                       bool lends_thread) {
     auto state = std::make_shared<TransferState>();
-    FetchPlan plan = TRY(FetchPlan::make(request, core.repo(), state->stop_.get_token()));
-    const std::shared_ptr<Network> network = TRY(core.network());
-    const p2p::PeerId self = network->peer_id();
-    const bool is_local = plan.sources.empty() || std::ranges::any_of(plan.sources, [&](auto& one) {
-                            return one.peer == self;
-                          });
-    state->id_ = core.new_outgoing_id();
-    state->network_ = network;
-    state->on_closing_.emplace(core.closing(),
-                               [stop = state->stop_]() mutable { stop.request_stop(); });
-
-    graphsync::Requester::Setup setup{
-        .info = {state->id_,
-                 {},
-                 request.target.root,
-                 ipld::dag_cbor::encode(plan.wanted.query.syntax),
-                 request.priority,
-                 request.extensions},
-        .peer = is_local ? self : plan.sources.front().peer.value_or(self),
-        .download = {std::move(plan.wanted), std::move(plan.destination), !is_local,
-                     core.options().policy},
-        .idle_timeout = bounded(request.idle_timeout),
-        .on_progress = [state](const Progress& progress) { state->set_progress(progress); },
-        .on_done = [state](Outcome outcome) { state->set_outcome(std::move(outcome)); }};
-    if (lends_thread) setup.run = [state](Job job) { state->set_job(std::move(job)); };
-    network->post([setup = std::move(setup), sources = std::move(plan.sources)](
-                      Parts& parts, Instant now) mutable {
-      setup.connect = [&parts, id = setup.info.id, sources] {
-        parts.dialer.dial(sources, [&parts, id](Result<p2p::ConnectionId> connection, Instant at) {
-          parts.engine.requester().handle_connected(id, std::move(connection), at);
-        });
-      };
-      parts.engine.requester().start(std::move(setup), now);
-    });
+    transfer::Opening opening = TRY(plan_get(request, core, state->stop_.get_token()));
+    if (lends_thread && opening.fetch)
+      opening.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
+    TRY(state->open(core, std::move(opening)));
     return state;
   }
 
-  [[nodiscard]] RequestId id() const { return id_; }
+  static Result<std::shared_ptr<TransferState>> start(Core& core, const PushRequest& request,
+                                                      const Watch& watch) {
+    auto state = std::make_shared<TransferState>();
+    TRY(state->open(core, TRY(plan_push(request, core, watch))));
+    return state;
+  }
+
+  [[nodiscard]] const TransferId& id() const { return id_; }
+  [[nodiscard]] RequestId request_id() const { return request_id_; }
 
   Progress progress() {
     const std::scoped_lock lock(mutex_);
     return progress_;
   }
 
-  void steer(Verdict::Action action) {
-    if (action == Verdict::Action::end) stop_.request_stop();
-    if (const auto network = network_.lock()) {
-      network->post(
-          [id = id_, action](Parts& parts, Instant now) { parts.engine.steer(id, {action}, now); });
-    }
+  // Once our part has ended, the transfer may be someone else's.
+  void act(Action action) {
+    const auto network = network_.lock();
+    if (!network) return;
+    network->post([state = shared_from_this(), action = std::move(action)](Parts& parts,
+                                                                           Instant now) mutable {
+      transfer::Channel* channel = parts.transfers.find(state->id_);
+      if (channel != nullptr && !state->has_ended()) action(*channel, now);
+    });
   }
 
-  Result<void> pause(Duration timeout) {
+  // Waits for the action's reply, or for the transfer's end.
+  Result<void> ask(
+      const std::function<void(transfer::Channel&, transfer::Reply, Instant)>& action) {
     const auto answer = std::make_shared<std::optional<Result<void>>>();
-    const auto on_paused = [state = shared_from_this(), answer](Result<void> result) {
+    const auto reply = [state = shared_from_this(), answer](Result<void> result) {
       const std::scoped_lock lock(state->mutex_);
       *answer = std::move(result);
       state->changed_.notify_all();
     };
-    if (const auto network = network_.lock()) {
-      network->post([id = id_, timeout, on_paused](Parts& parts, Instant now) {
-        parts.engine.requester().pause(id, timeout, on_paused, now);
-      });
-    }
+    act([action, reply](transfer::Channel& channel, Instant now) { action(channel, reply, now); });
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return *answer || outcome_; });
     return answer->value_or(Result<void>());
   }
 
   // Only one thread may call this for a fetch that was lent a thread.
-  Outcome work_until_done(const std::function<void(const Progress&)>& on_progress) {
+  Outcome work_until_done(const Watch& watch) {
+    const std::stop_callback on_stop(watch.stop, [this] {
+      act([](transfer::Channel& channel, Instant now) { channel.interrupt(now); });
+    });
     std::unique_lock lock(mutex_);
     while (true) {
-      changed_.wait(lock, [&] { return outcome_ || job_ || (on_progress && phase_changed_); });
-      if (outcome_) return *outcome_;
+      changed_.wait(lock, [&] {
+        return outcome_ || job_ || (watch.on_progress && has_news_) ||
+               (watch.on_notice && !notices_.empty());
+      });
+      if (outcome_ && (notices_.empty() || !watch.on_notice)) return *outcome_;
       std::optional<Job> job = std::exchange(job_, std::nullopt);
+      const std::vector<std::string> notices = std::exchange(notices_, {});
       const Progress progress = progress_;
-      phase_changed_ = false;
+      has_news_ = false;
       lock.unlock();
-      if (on_progress) on_progress(progress);
+      for (const std::string& notice : notices) {
+        if (watch.on_notice) watch.on_notice(notice);
+      }
+      if (watch.on_progress) watch.on_progress(progress);
       if (job) {
         job->work();
         network_.lock()->finish_job(*std::move(job));
@@ -104,6 +93,34 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   }
 
  private:
+  static constexpr std::size_t notices_max = 64;
+
+  Result<void> open(Core& core, transfer::Opening opening) {
+    const std::shared_ptr<Network> network = TRY(core.network());
+    network_ = network;
+    const auto state = shared_from_this();
+    opening.attendant = {
+        .on_progress = [state](const Progress& progress) { state->set_progress(progress); },
+        .on_notice = [state](std::string_view notice) { state->add_notice(notice); },
+        .on_done = [state](Outcome outcome) { state->set_outcome(std::move(outcome)); },
+        .unblock = [state] { state->stop_.request_stop(); }};
+    const bool detached = opening.record.info.detached;
+    network->call([&](Parts& parts, Instant now) {
+      const transfer::Channel& channel = parts.transfers.open(std::move(opening), now);
+      id_ = channel.id();
+      request_id_ = channel.request();
+    });
+    if (!detached) return {};
+    return ask([](transfer::Channel& channel, transfer::Reply reply, Instant) {
+      channel.when_saved(std::move(reply));
+    });
+  }
+
+  bool has_ended() {
+    const std::scoped_lock lock(mutex_);
+    return outcome_.has_value();
+  }
+
   void set_job(Job job) {
     {
       const std::scoped_lock lock(mutex_);
@@ -112,11 +129,19 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
     changed_.notify_all();
   }
 
+  // A fetch's thread is woken by its next job anyway.
   void set_progress(const Progress& progress) {
     const std::scoped_lock lock(mutex_);
-    phase_changed_ = phase_changed_ || progress.phase != progress_.phase;
+    const bool is_news =
+        progress.phase != progress_.phase || (progress.bytes != progress_.bytes && !job_);
     progress_ = progress;
-    if (phase_changed_) changed_.notify_all();
+    if (is_news && !std::exchange(has_news_, true)) changed_.notify_all();
+  }
+
+  void add_notice(std::string_view notice) {
+    const std::scoped_lock lock(mutex_);
+    if (notices_.size() < notices_max) notices_.emplace_back(notice);
+    changed_.notify_all();
   }
 
   void set_outcome(Outcome outcome) {
@@ -127,39 +152,72 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
     changed_.notify_all();
   }
 
-  RequestId id_ = 0;
+  TransferId id_;
+  RequestId request_id_ = 0;
   std::weak_ptr<Network> network_;
   // Ends a job that is waiting on a stream.
   std::stop_source stop_;
-  std::optional<std::stop_callback<std::function<void()>>> on_closing_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Job> job_;
   Progress progress_;
-  bool phase_changed_ = false;
+  bool has_news_ = false;
+  std::vector<std::string> notices_;
   std::optional<Outcome> outcome_;
 };
 
-RequestId Transfer::id() const { return state_->id(); }
+namespace {
+
+Outcome wait_for(const Result<std::shared_ptr<detail::TransferState>>& started,
+                 const Watch& watch) {
+  if (started) return (*started)->work_until_done(watch);
+  const bool stopped = started.error().code == ErrorCode::interrupted;
+  return {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
+          .error = started.error()};
+}
+
+}  // namespace
+
+const TransferId& Transfer::id() const { return state_->id(); }
+RequestId Transfer::request_id() const { return state_->request_id(); }
 Progress Transfer::progress() const { return state_->progress(); }
-void Transfer::resume() const { state_->steer(Verdict::Action::resume); }
-void Transfer::cancel() const { state_->steer(Verdict::Action::end); }
 Outcome Transfer::wait() const { return state_->work_until_done({}); }
 
+void Transfer::resume() const {
+  state_->act([](transfer::Channel& channel, Instant now) { channel.resume({}, now); });
+}
+
+void Transfer::cancel() const {
+  state_->act([](transfer::Channel& channel, Instant now) { channel.cancel({}, now); });
+}
+
 Result<void> Transfer::pause(std::chrono::milliseconds timeout) const {
-  return state_->pause(bounded(timeout));
+  return state_->ask(
+      [wait = bounded(timeout)](transfer::Channel& channel, transfer::Reply reply, Instant now) {
+        channel.pause(wait, std::move(reply), now);
+      });
 }
 
 Result<Transfer> Node::start(const GetRequest& request) {
   return Transfer(TRY(detail::TransferState::start(*core_, request, false)));
 }
 
+Result<Transfer> Node::start_push(const PushRequest& request) {
+  return Transfer(TRY(detail::TransferState::start(*core_, request, {})));
+}
+
+// A detached transfer must not depend on its caller's thread.
 Outcome Node::get(const GetRequest& request, const Watch& watch) {
-  const auto state = detail::TransferState::start(*core_, request, true);
-  if (!state) return {.error = state.error()};
-  const std::stop_callback on_stop(watch.stop, [&state] { (*state)->steer(Verdict::Action::end); });
-  return (*state)->work_until_done(watch.on_progress);
+  GetRequest attended = request;
+  attended.detached = false;
+  return wait_for(detail::TransferState::start(*core_, attended, true), watch);
+}
+
+Outcome Node::push(const PushRequest& request, const Watch& watch) {
+  PushRequest attended = request;
+  attended.detached = false;
+  return wait_for(detail::TransferState::start(*core_, attended, watch), watch);
 }
 
 }  // namespace dagferry

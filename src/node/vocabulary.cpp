@@ -36,11 +36,12 @@ bool remove_prefix(std::string_view& text, std::string_view prefix) {
 }  // namespace
 
 std::string_view to_string(Phase phase) {
-  return name_of(phase, {"hashing", "checking", "connecting", "queued", "transferring", "paused"});
+  return name_of(phase, {"hashing", "checking", "connecting", "queued", "transferring", "paused",
+                         "stalled", "restarting"});
 }
 
 std::string_view to_string(Outcome::Status status) {
-  return name_of(status, {"completed", "partial", "failed", "interrupted"});
+  return name_of(status, {"completed", "partial", "failed", "interrupted", "cancelled"});
 }
 
 std::string_view to_string(RequestState state) {
@@ -48,8 +49,66 @@ std::string_view to_string(RequestState state) {
 }
 
 std::string_view to_string(WaitingOn waiting_on) {
-  return name_of(waiting_on,
-                 {"decision", "slot", "budget", "peer_credit", "disk", "pause", "peer", "network"});
+  return name_of(waiting_on, {"decision", "slot", "budget", "peer_credit", "disk", "pause", "peer",
+                              "network", "connection", "backoff", "acceptance", "peer_queue",
+                              "peer_pause", "voucher", "restart", "completion", "daemon"});
+}
+
+std::string_view to_string(Protocol protocol) {
+  return name_of(protocol, {"auto", "graphsync", "data-transfer", "filecoin"});
+}
+
+bool is_finished(TransferStatus status) {
+  using enum TransferStatus;
+  return status == completed || status == failed || status == cancelled;
+}
+
+// Both lists are Go's whole, so that the numbers line up.
+std::string_view to_string(TransferStatus status) {
+  return name_of(status,
+                 {"Requested", "Ongoing", "TransferFinished", "ResponderCompleted", "Finalizing",
+                  "Completing", "Completed", "Failing", "Failed", "Cancelling", "Cancelled",
+                  "InitiatorPaused", "ResponderPaused", "BothPaused", "ResponderFinalizing",
+                  "ResponderFinalizingTransferFinished", "ChannelNotFoundError", "Queued",
+                  "AwaitingAcceptance"});
+}
+
+std::string_view to_string(TransferEvent event) {
+  return name_of(event, {"Open",
+                         "Accept",
+                         "Restart",
+                         "DataReceived",
+                         "DataSent",
+                         "Cancel",
+                         "Error",
+                         "CleanupComplete",
+                         "NewVoucher",
+                         "NewVoucherResult",
+                         "PauseInitiator",
+                         "ResumeInitiator",
+                         "PauseResponder",
+                         "ResumeResponder",
+                         "FinishTransfer",
+                         "ResponderCompletes",
+                         "ResponderBeginsFinalization",
+                         "BeginFinalizing",
+                         "Disconnected",
+                         "Complete",
+                         "CompleteCleanupOnRestart",
+                         "DataQueued",
+                         "DataQueuedProgress",
+                         "DataSentProgress",
+                         "DataReceivedProgress",
+                         "RequestTimedOut",
+                         "SendDataError",
+                         "ReceiveDataError",
+                         "TransferRequestQueued",
+                         "RequestCancelled",
+                         "Opened",
+                         "SetDataLimit",
+                         "SetRequiresFinalization",
+                         "DataLimitExceeded",
+                         "TransferInitiated"});
 }
 
 Result<DagCbor> from_dag_json(std::string_view json) {

@@ -23,7 +23,9 @@ Result<void> Connection::handle_bytes(ByteView input, Instant now) {
   now_ = now;
   if (session_) session_->handle_sign_of_life(now);
   while (true) {
+    const std::size_t offered = input.size();
     const ByteView plaintext = TRY(link_.open(input));
+    unopened_bytes_ = plaintext.empty() && session_ ? unopened_bytes_ + offered : 0;
     if (!session_ && link_.established()) session_ = std::make_unique<Yamux>(link_.side(), now);
     if (plaintext.empty()) return {};
     TRY(session_->handle_bytes(plaintext, now, *this));

@@ -39,6 +39,8 @@ class Connection final : private Yamux::Listener {
   void close_stream(Yamux::StreamId id);
   void reset_stream(Yamux::StreamId id);
   Yamux& session() { return *session_; }
+  // About how much has arrived of a record that cannot be decrypted yet.
+  [[nodiscard]] std::size_t unopened_bytes() const { return unopened_bytes_; }
 
  private:
   struct Stream {
@@ -72,6 +74,7 @@ class Connection final : private Yamux::Listener {
   std::unique_ptr<Yamux> session_;
   std::map<Yamux::StreamId, Stream> streams_;
   std::vector<Yamux::Sent> in_socket_buffer_;
+  std::size_t unopened_bytes_ = 0;
   // The time of the latest input.
   Instant now_;
 };

@@ -17,6 +17,7 @@ class PeerId {
   static Result<PeerId> parse(std::string_view text);
 
   [[nodiscard]] std::string to_string() const;
+  [[nodiscard]] const std::string& multihash() const { return multihash_; }
   bool operator==(const PeerId&) const = default;
   auto operator<=>(const PeerId&) const = default;
 

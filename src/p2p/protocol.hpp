@@ -15,6 +15,12 @@ struct StreamRef {
   auto operator<=>(const StreamRef&) const = default;
 };
 
+// What TCP has done with the bytes that a connection's socket took.
+struct Delivery {
+  std::uint64_t acknowledged_bytes = 0;
+  std::uint64_t unacknowledged_bytes = 0;
+};
+
 // One protocol's view of the streams that speak it. The host calls these while it handles input
 // or time, never from within a call that the protocol made, so they may use the host freely.
 class Protocol {

@@ -17,7 +17,7 @@ constexpr Duration round_trip_min = std::chrono::microseconds(500);
 constexpr std::uint32_t round_trip_samples = 3;
 
 // On a slow link the sender's pings wait behind its own data, and credit is all that it hears.
-constexpr Duration credit_interval = std::chrono::seconds(1);
+constexpr Duration credit_interval = std::chrono::milliseconds(100);
 
 std::unexpected<Error> violation(std::string_view what) {
   return fail(ErrorCode::protocol, "the peer broke the yamux protocol: {}", what);
@@ -82,6 +82,7 @@ Result<void> Yamux::begin_frame(Instant now, Listener& listener) {
   Stream& stream = found->second;
   if (frame_.type == type_window) {
     stream.send_credit += frame_.length;
+    stream.credit_granted += frame_.length;
   } else if (frame_.length > stream.receive_credit) {
     return violation("it sent more than its credit");
   } else {
@@ -247,6 +248,11 @@ void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {
 std::size_t Yamux::send_credit(StreamId id) const {
   const auto found = streams_.find(id);
   return found == streams_.end() ? 0 : found->second.send_credit;
+}
+
+std::uint64_t Yamux::credit_granted(StreamId id) const {
+  const auto found = streams_.find(id);
+  return found == streams_.end() ? 0 : found->second.credit_granted;
 }
 
 void Yamux::go_away() { Header{type_go_away, flag_none, 0, 0}.append_to(control_); }

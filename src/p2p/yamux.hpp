@@ -61,6 +61,9 @@ class Yamux {
   // The bytes that the peer lets us send now.
   [[nodiscard]] std::size_t send_credit(StreamId id) const;
 
+  // All that the peer has granted on the stream, beyond the first window.
+  [[nodiscard]] std::uint64_t credit_granted(StreamId id) const;
+
   void go_away();
 
  private:
@@ -86,6 +89,7 @@ class Yamux {
   struct Stream {
     std::deque<SharedBytes> queue;
     std::uint64_t send_credit = window_bytes_initial;
+    std::uint64_t credit_granted = 0;
     bool closing = false;
     bool closed = false;
 

@@ -1,6 +1,8 @@
 #include "runtime/loop.hpp"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -46,6 +48,7 @@ struct Socket {
   p2p::ConnectionId connection = 0;
   // What the kernel has not taken yet.
   SharedBytes unsent;
+  std::uint64_t written_bytes = 0;
   // What has arrived can still be read, so the reading side reports the end.
   bool write_failed = false;
   Loop::AttemptId attempt = 0;
@@ -121,6 +124,17 @@ class Loop::Impl {
     Socket& socket = *attempt.mapped().socket;
     host_->disconnect(socket.connection, {ErrorCode::interrupted, "the dial was abandoned"});
     close(socket);
+  }
+
+  [[nodiscard]] p2p::Delivery delivery(p2p::ConnectionId connection) const {
+    const auto found = sockets_.find(connection);
+    unsigned queued = 0;
+    if (found == sockets_.end() ||
+        ::ioctl(found->second->tcp_socket.native_handle(), SIOCOUTQ, &queued) != 0) {
+      return {};
+    }
+    const std::uint64_t written = found->second->written_bytes;
+    return {written - std::min<std::uint64_t>(queued, written), queued};
   }
 
  private:
@@ -253,7 +267,10 @@ class Loop::Impl {
   static ByteView write(Socket& socket, ByteView bytes) {
     const ssize_t size = ::send(socket.tcp_socket.native_handle(), bytes.data(), bytes.size(),
                                 MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (size >= 0) return bytes.subspan(static_cast<std::size_t>(size));
+    if (size >= 0) {
+      socket.written_bytes += static_cast<std::size_t>(size);
+      return bytes.subspan(static_cast<std::size_t>(size));
+    }
     socket.write_failed = errno != EAGAIN && errno != EINTR;
     return bytes;
   }
@@ -295,6 +312,10 @@ void Loop::after(Duration delay, Task task) { impl_->after(delay, std::move(task
 Result<p2p::Address> Loop::listen(const p2p::Address& address) { return impl_->listen(address); }
 void Loop::stop_listening() { impl_->stop_listening(); }
 void Loop::abandon(AttemptId attempt) { impl_->abandon(attempt); }
+
+p2p::Delivery Loop::delivery(p2p::ConnectionId connection) const {
+  return impl_->delivery(connection);
+}
 
 Loop::AttemptId Loop::connect(const p2p::Address& address, ConnectCallback callback) {
   return impl_->connect(address, std::move(callback));

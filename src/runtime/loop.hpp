@@ -42,6 +42,7 @@ class Loop {
   // Takes an IP address with a peer ID. Calls back after the handshake, unless abandoned.
   AttemptId connect(const p2p::Address& address, ConnectCallback callback);
   void abandon(AttemptId attempt);
+  [[nodiscard]] p2p::Delivery delivery(p2p::ConnectionId connection) const;
 
  private:
   class Impl;

@@ -11,7 +11,7 @@ struct RootRecord {
   bool complete = false;
 };
 
-// A set of blocks that can be served: one import of a path or a stream.
+// A set of blocks that can be served: one import of a path or a stream, or one push.
 struct ShareRecord {
   ShareId id = 0;
   // Equal for two imports of the same content from the same place.
@@ -20,6 +20,10 @@ struct ShareRecord {
   // By `add`, and not only served.
   bool added = false;
   std::vector<RootRecord> roots;
+
+  static constexpr std::string_view push_key_prefix = "push ";
+  // It came over the wire. It counts as added once its transfer has walked to the end.
+  [[nodiscard]] bool was_pushed() const { return key.starts_with(push_key_prefix); }
 };
 
 // A destination that this repo writes or wrote, and how far that got.

@@ -2,12 +2,9 @@
 
 #include <filesystem>
 
-#include "base/limits.hpp"
 #include "base/text.hpp"
-#include "ipld/selector_syntax.hpp"
 #include "store/pipe.hpp"
-#include "store/spilling_set.hpp"
-#include "unixfs/views.hpp"
+#include "store/survey.hpp"
 
 namespace dagferry::store {
 namespace {
@@ -32,6 +29,7 @@ class Importer {
     ShareRecord& share = result_.share;
     share.added = spec_->add;
     TRY(survey_roots());
+    result_.missing = std::move(surveyor_.missing());
     TRY(session_.commit());
     TRY(repo_->catalog().save_share(share));
     if (!share.path.empty()) {
@@ -140,29 +138,12 @@ class Importer {
   }
 
   Result<void> survey(RootRecord& root, Reader& reader) {
-    SpillingSet seen(*repo_);
-    ipld::Walker walker(root.cid, ipld::Query::whole_dag().selector, unixfs::views(), {&seen});
-    bool complete = true;
-    while (const ipld::Step* step = walker.step()) {
-      if (watch_->stop.stop_requested()) return fail_interrupted();
-      if (step->repeat) {
-        TRY(walker.skip_repeat());
-        continue;
-      }
-      if (lists_members_) session_.add_member(step->cid, result_.share.id);
-      if (session_.commit_is_due()) TRY(session_.commit());
-      if (const auto found = TRY(ipld::find_if_intact(reader, *step))) {
-        TRY(walker.supply(found->view(), found->size));
-        continue;
-      }
-      complete = false;
-      if (TRY(missing_.add(ipld::SeenKey::of(ipld::seen_missing, step->cid.bytes()))) &&
-          ++result_.missing.count <= limits::missing_links_listed) {
-        result_.missing.links.push_back({step->cid, walker.path()});
-      }
-      TRY(walker.skip_missing());
-    }
-    root = {root.cid, walker.covered().bytes, complete};
+    const auto add_member = [this](const Cid& cid) {
+      if (lists_members_) session_.add_member(cid, result_.share.id);
+      return session_.commit_is_due() ? session_.commit() : Result<void>();
+    };
+    const Survey found = TRY(surveyor_.survey(root.cid, reader, add_member));
+    root = {root.cid, found.bytes, found.complete};
     return {};
   }
 
@@ -171,7 +152,7 @@ class Importer {
   const Watch* watch_;
   Session session_;
   Hasher hasher_;
-  SpillingSet missing_{*repo_};
+  Surveyor surveyor_{*repo_, watch_->stop};
   bool lists_members_ = false;
   Import result_;
 };

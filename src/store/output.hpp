@@ -4,7 +4,7 @@
 #include <stop_token>
 
 #include "ipld/destination.hpp"
-#include "store/repo.hpp"
+#include "store/session.hpp"
 #include "unixfs/tree_reader.hpp"
 
 namespace dagferry::store {
@@ -21,6 +21,9 @@ struct OutputSpec {
   // Of a stream. If there is no descriptor, `path` is opened.
   int descriptor = -1;
   std::stop_token stop;
+
+  // Of a push.
+  std::optional<Session::Sharing> sharing;
 };
 
 // Files and folders. Raw leaves go straight into their files, and the rest into a pack.

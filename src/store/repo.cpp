@@ -48,6 +48,7 @@ Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder) {
   }
   repo->catalog_ = TRY(Catalog::open(repo->path_of("repo.db")));
   repo->index_ = TRY(Index::open(repo->path_of("index.db")));
+  repo->journal_ = TRY(Journal::open(repo->path_of("journal.db")));
   TRY(make_private_folder(repo->path_of("packs")));
   TRY(repo->remove_shares(TRY(repo->catalog_->abandoned_shares())));
   return repo;

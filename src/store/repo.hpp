@@ -2,6 +2,7 @@
 
 #include "store/catalog.hpp"
 #include "store/file.hpp"
+#include "store/journal.hpp"
 
 namespace dagferry::store {
 
@@ -29,6 +30,7 @@ class Repo {
   [[nodiscard]] std::string path_of(std::string_view name) const;
   Index& index() { return *index_; }
   Catalog& catalog() { return *catalog_; }
+  Journal& journal() { return *journal_; }
 
   // Null if someone else has it.
   std::unique_ptr<Claim> claim(const std::string& path);
@@ -48,6 +50,7 @@ class Repo {
   File lock_;
   std::unique_ptr<Catalog> catalog_;
   std::unique_ptr<Index> index_;
+  std::unique_ptr<Journal> journal_;
   std::mutex mutex_;
   std::set<std::string> claimed_;
 };

@@ -9,7 +9,7 @@ namespace dagferry::store {
 // and their record in the catalog.
 class RepoOutput : public ipld::Destination {
  public:
-  RepoOutput(Repo& repo, OutputSpec spec) : spec_(std::move(spec)), session_(repo) {}
+  RepoOutput(Repo& repo, OutputSpec spec) : spec_(std::move(spec)), session_(repo, spec_.sharing) {}
 
   ipld::BlockKeeper& store() final { return session_; }
   std::unique_ptr<ipld::SeenSet> make_set() final;

@@ -33,7 +33,11 @@ Result<void> apply_attributes(const std::string& path, const unixfs::Attributes&
 
 Result<std::optional<ipld::Found>> Session::find_stored(const Cid& cid, std::size_t read_up_to) {
   const auto pending = pending_.find(key_of(cid));
-  if (pending == pending_.end()) return reader_.find(cid, read_up_to);
+  if (pending == pending_.end()) {
+    auto found = reader_.find(cid, read_up_to);
+    if (share_ != 0 && found && *found) add_member(cid, share_);
+    return found;
+  }
   const Location& at = pending->second;
   if (at.size > read_up_to) return ipld::Found{at.size};
   TrackedFile& file = files_.at(at.file);
@@ -123,6 +127,7 @@ void Session::record(TrackedFile& file, const Cid& cid, std::uint64_t offset, st
   file.record.extent = std::max(file.record.extent, offset + size);
   pending_[key_of(cid)] = at;
   changes_.locations.emplace_back(key_of(cid), at);
+  if (share_ != 0) add_member(cid, share_);
 }
 
 Result<void> Session::end(TrackedFile& file, const Ending& ending) {

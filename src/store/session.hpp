@@ -21,7 +21,19 @@ class Session final : public ipld::BlockKeeper {
     unixfs::Attributes attributes;
   };
 
-  explicit Session(Repo& repo) : repo_(&repo), reader_(repo, {}) {}
+  // For a push that we receive. A block that is not shared must not count as held, or the peer
+  // could have us serve it without having it.
+  struct Sharing {
+    // Each block that is found or written joins it.
+    ShareId share = 0;
+    // Includes `share`.
+    std::shared_ptr<const Shares> visible;
+  };
+
+  explicit Session(Repo& repo, std::optional<Sharing> sharing = std::nullopt)
+      : repo_(&repo),
+        share_(sharing ? sharing->share : 0),
+        reader_(repo, {.only = sharing ? sharing->visible : nullptr}) {}
 
   // Into a pack.
   Result<bool> keep(const ipld::Block& block) override;
@@ -62,6 +74,7 @@ class Session final : public ipld::BlockKeeper {
   Result<void> settle_ended();
 
   Repo* repo_;
+  ShareId share_;
   Reader reader_;
   std::map<FileId, TrackedFile> files_;
   TrackedFile* pack_ = nullptr;

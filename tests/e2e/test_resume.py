@@ -94,8 +94,10 @@ def test_a_car_survives_kills_one_after_another(receiver, server, stop_part_way)
 
 def test_a_lost_connection_fails_with_its_cause_and_keeps_what_came(receiver, server, proxy):
     held = proxy(server.address, 25 * MEBIBYTE)
-    running = receiver.start("get", server.root, "--from", held.address, "-o", "out")
-    held.until_holding()
+    running = receiver.start(
+        "get", server.root, "--from", held.address, "-o", "out", "--max-restarts", 0
+    )
+    running.expect("progress", lambda line: line["bytes"] > 24 * MEBIBYTE)
     held.cut()
     assert running.expect("done")["error"]["code"] == "disconnected"
     assert running.wait().code == 1

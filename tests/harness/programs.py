@@ -6,6 +6,7 @@ import queue
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ DAGFERRY = BINARIES / "dagferry"
 LOOPBACK = "/ip4/127.0.0.1/tcp/0"
 WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'
 # Only a hang takes this long.
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = int(os.environ.get("DAGFERRY_PATIENCE", "300"))
 
 Word = str | Path | int
 Line = dict[str, Any]
@@ -68,6 +69,7 @@ class Background:
         )
         self.ready: Line = {}
         self._lines: queue.Queue[bytes] = queue.Queue()
+        self._seen: set[object] = set()
         self._stderr = b""
         self._readers = [threading.Thread(target=job) for job in (self._read, self._read_errors)]
         for reader in self._readers:
@@ -93,9 +95,15 @@ class Background:
         """The next line of this event, passing over others."""
         while text := self._lines.get(timeout=PATIENCE_SECONDS):
             line: Line = json.loads(text)
+            self._seen.add(line.get("event"))
             if line.get("event") == event and wanted(line):
                 return line
         raise AssertionError(f"ended before '{event}': {self._stderr.decode()}")
+
+    def expect_ever(self, event: str) -> None:
+        """For events that come in any order."""
+        if event not in self._seen:
+            self.expect(event)
 
     def until_ready(self) -> Self:
         self.ready = self.expect("ready")
@@ -154,6 +162,19 @@ class Repo:
 
     def get(self, target: str, source: str, *words: Word, **options: Any) -> Line:
         return self.run("get", target, "--from", source, "--json", *words, **options).done
+
+    def push(self, source: Word, address: str, *words: Word, **options: Any) -> Line:
+        return self.run("push", source, "--to", address, "--json", *words, **options).done
+
+    def transfers(self, *filters: Word) -> list[Line]:
+        return self.run("transfers", "list", "--json", *filters).lines
+
+    def until_transfer(self, wanted: Callable[[Line], object]) -> Line:
+        """Asks again and again, until the latest transfer is as wanted."""
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        while not ((listed := self.transfers()) and wanted(listed[-1])):
+            assert time.monotonic() < give_up_at, listed
+        return listed[-1]
 
     def disk_bytes(self) -> int:
         return sum(path.stat().st_blocks * 512 for path in self.path.rglob("*"))

@@ -1,27 +1,53 @@
-"""A TCP proxy on loopback that can hold a transfer at an exact byte."""
+"""A TCP proxy on loopback that can hold, cut, mute or slow a transfer at an exact byte.
+
+As a program, `python3 -m harness.proxy ADDRESS BYTES` prints its own address, cuts the link once
+after that many bytes, and runs until its standard input closes.
+"""
 
 import socket
+import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Self
 
 from harness.programs import PATIENCE_SECONDS
 
+NO_LIMIT = 1 << 62
+PACED_BYTES = 1024
+
 
 class Proxy:
-    """Passes on the first `limit` bytes from the server, and the rest after release()."""
+    """Passes on the first `limit` bytes of data, and the rest after release().
 
-    def __init__(self, address: str, limit: int) -> None:
+    Data comes from the server, or with `push` from the client. With `once`, only the connection
+    that reaches the limit is held, and in both directions.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        limit: int = NO_LIMIT,
+        push: bool = False,
+        once: bool = False,
+        bytes_per_second: int = 0,
+    ) -> None:
         parts = address.split("/")
         assert parts[2] == "127.0.0.1"
         self._port = int(parts[4])
         self._listener = socket.create_server(("127.0.0.1", 0))
         parts[4] = str(self._listener.getsockname()[1])
         self.address = "/".join(parts)
+        self.data_bytes = 0
         self._left = limit
+        self._push = push
+        self._once = once
+        self._bytes_per_second = bytes_per_second
         self._holding = threading.Event()
         self._released = threading.Event()
+        # Clients and servers, in turn.
         self._sockets: list[socket.socket] = []
+        self._muted: set[socket.socket] = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -35,8 +61,8 @@ class Proxy:
         for one in (self._listener, *self._sockets):
             one.close()
 
-    def until_holding(self) -> None:
-        assert self._holding.wait(PATIENCE_SECONDS)
+    def until_holding(self, seconds: float | None = PATIENCE_SECONDS) -> None:
+        assert self._holding.wait(seconds)
 
     def release(self) -> None:
         self._released.set()
@@ -46,25 +72,64 @@ class Proxy:
             with suppress(OSError):
                 one.shutdown(socket.SHUT_RDWR)
 
+    def mute(self, server: bool) -> None:
+        """From now on, what that end says on the open connections is lost."""
+        self._muted.update(self._sockets[int(server) :: 2])
+
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                server = socket.create_connection(("127.0.0.1", self._port))
+                try:
+                    server = socket.create_connection(("127.0.0.1", self._port))
+                except OSError:
+                    client.close()
+                    continue
                 self._sockets += [client, server]
-                for arguments in ((client, server, False), (server, client, True)):
+                for arguments in ((client, server, self._push), (server, client, not self._push)):
                     threading.Thread(target=self._carry, args=arguments, daemon=True).start()
 
-    def _carry(self, source: socket.socket, sink: socket.socket, limited: bool) -> None:
+    def _carry(self, source: socket.socket, sink: socket.socket, is_data: bool) -> None:
         with suppress(OSError):
-            while data := source.recv(1 << 20):
-                if limited and not self._released.is_set():
-                    passed, data = data[: self._left], data[self._left :]
-                    sink.sendall(passed)
-                    self._left -= len(passed)
-                    if self._left == 0:
-                        self._holding.set()
-                        self._released.wait()
-                sink.sendall(data)
+            while data := source.recv(PACED_BYTES if self._bytes_per_second else 1 << 20):
+                if is_data:
+                    self._carry_data(data, sink)
+                elif source not in self._muted:
+                    sink.sendall(data)
         with suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+            if source not in self._muted:
+                sink.shutdown(socket.SHUT_RDWR)
+
+    def _carry_data(self, data: bytes, sink: socket.socket) -> None:
+        if self._sockets[self._sockets.index(sink) ^ 1] in self._muted:
+            return
+        if self._bytes_per_second:
+            time.sleep(len(data) / self._bytes_per_second)
+        self.data_bytes += len(data)
+        if not self._released.is_set():
+            passed, data = data[: self._left], data[self._left :]
+            sink.sendall(passed)
+            self._left -= len(passed)
+            if self._left == 0:
+                if self._once:
+                    self._left = NO_LIMIT
+                    self._muted.add(sink)
+                self._holding.set()
+                self._released.wait()
+        sink.sendall(data)
+
+
+def cut_once(address: str, limit: int) -> None:
+    def cut_at_limit() -> None:
+        proxy.until_holding(None)
+        print("--- The link is cut. ---", file=sys.stderr)
+        proxy.cut()
+
+    with Proxy(address, limit, once=True) as proxy:
+        print(proxy.address, flush=True)
+        threading.Thread(target=cut_at_limit, daemon=True).start()
+        sys.stdin.read()
+
+
+if __name__ == "__main__":
+    cut_once(sys.argv[1], int(sys.argv[2]))

@@ -14,8 +14,10 @@ class WithGoPeer : public testing::Test {
     if (std::getenv("DAGFERRY_GO_PEER") == nullptr) GTEST_SKIP() << "there is no Go peer";
   }
 
+  static std::string go_program() { return std::getenv("DAGFERRY_GO_PEER"); }
+
   static Process go(std::vector<std::string> words) {
-    words.insert(words.begin(), std::getenv("DAGFERRY_GO_PEER"));
+    words.insert(words.begin(), go_program());
     return Process(std::move(words));
   }
 

@@ -138,7 +138,7 @@ TEST_F(Steering, WeCancel) {
   const Transfer transfer = must(node.start(request_to(server)));
   server.await("paused");
   transfer.cancel();
-  EXPECT_EQ(transfer.wait().status, Outcome::Status::interrupted);
+  EXPECT_EQ(transfer.wait().status, Outcome::Status::cancelled);
   server.await("cancelled");
 }
 

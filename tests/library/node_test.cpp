@@ -166,7 +166,7 @@ TEST_F(Nodes, PauseAndResumeAreSeenInEventsAndDiagnosticsOnBothSides) {
   EXPECT_EQ(stats.incoming[0].state, RequestState::paused);
   EXPECT_EQ(stats.incoming[0].loads, 500U);
   EXPECT_EQ(must(Diagnostics(*client).peer(must(server.peer_id()))).outgoing.at(0).request.id,
-            transfer.id());
+            transfer.request_id());
   EXPECT_THAT(Diagnostics(server).check(), IsEmpty());
 
   server.steer(stats.incoming[0].request.id, {Action::resume});
@@ -210,7 +210,7 @@ TEST_F(Nodes, CancelEndsAFetchWhoseStreamNobodyReads) {
   char first = 0;
   ASSERT_EQ(::read(reader.get(), &first, 1), 1);
   transfer.cancel();
-  EXPECT_EQ(transfer.wait().status, Outcome::Status::interrupted);
+  EXPECT_EQ(transfer.wait().status, Outcome::Status::cancelled);
 }
 
 TEST_F(Nodes, AStoresErrorEndsTheFetchAndAnInvalidRequestNeverStarts) {

@@ -31,7 +31,10 @@ class BadResponder : public testing::Test {
   Simulation simulation;
   Peer& client = simulation.add<Peer>();
   Mock& mock = simulation.add<Mock>();
-  Fetch& fetch = client.fetch(mock, root, {.idle_timeout = 2min});
+  Fetch& fetch = client.fetch(
+      mock, root,
+      {.monitor = {
+           .stall_min_bytes = 0, .max_restarts = 0, .accept_timeout = 2min, .idle_timeout = 2min}});
   ResponseWriter writer;
 };
 

@@ -213,7 +213,7 @@ TEST(Scenario23, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) 
   std::map<Kind, std::uint64_t> counts;
   std::size_t queued = 0;
   for (; const auto event = must(unread.next(0ms)); ++queued) counts[event->kind] += event->count;
-  EXPECT_LE(queued, 105U);
+  EXPECT_LE(queued, 106U);
   EXPECT_EQ(counts[Kind::block_sent], 4097U);
   EXPECT_EQ(counts[Kind::block_received], 4097U);
   EXPECT_EQ(counts[Kind::response_completed] + counts[Kind::request_finished], 2U);

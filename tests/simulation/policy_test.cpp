@@ -47,8 +47,9 @@ TEST_F(Policies, ThatNeverDecideOrResumeAreOverruledByTheDeadline) {
     return info.priority == 1 ? std::nullopt
                               : std::optional(Admission{Admission::Action::accept_paused});
   };
-  const Fetch& undecided = client.fetch(server, root, {.priority = 1, .idle_timeout = 2h});
-  const Fetch& paused = client.fetch(server, root, {.idle_timeout = 2h});
+  const MonitorOptions patient{.max_restarts = 0, .accept_timeout = 2h, .idle_timeout = 2h};
+  const Fetch& undecided = client.fetch(server, root, {.priority = 1, .monitor = patient});
+  const Fetch& paused = client.fetch(server, root, {.monitor = patient});
   EXPECT_THAT(finish(simulation, undecided, 61min), HasSubstr("was left undecided for 1 h"));
   EXPECT_THAT(finish(simulation, paused, 1min), HasSubstr("was paused for 1 h"));
   EXPECT_TRUE(comes_to_rest(simulation, server, client));

@@ -14,6 +14,7 @@ class Resume : public testing::Test {
     ASSERT_THAT(finish(simulation, client.fetch(server, root, options)), HasSubstr("interrupted"));
     hooks->received = nullptr;
     ASSERT_TRUE(comes_to_rest(simulation, server, client));
+    simulation.reset(simulation.cable_of(client));
     simulation.run_for(1s);
     server.events.clear();
     cable = &simulation.connect(client, server);

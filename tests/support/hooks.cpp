@@ -4,6 +4,14 @@
 
 namespace dagferry::test {
 
+Voucher amount(std::uint64_t number, const std::string& type) {
+  return {type, ipld::dag_cbor::encode(ipld::Value(ipld::Integer{false, number}))};
+}
+
+std::uint64_t amount_in(const Voucher& voucher) {
+  return ipld::dag_cbor::decode(voucher.value).value().as_int64().value_or(0);
+}
+
 std::string describe(const Outcome& outcome) {
   std::string text(to_string(outcome.status));
   if (!outcome.error) return text;

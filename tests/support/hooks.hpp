@@ -14,6 +14,7 @@ struct Hooks final : Policy {
   std::function<Verdict(const RequestInfo&, const Extensions&)> update;
   std::function<Verdict(const RequestInfo&, int, const Extensions&)> response;
   std::function<Verdict(const RequestInfo&, const BlockInfo&, std::string_view)> received;
+  std::function<std::optional<Voucher>(const TransferInfo&)> result;
 
   std::optional<Admission> on_request(const RequestInfo& info) override {
     return request ? request(info) : Admission{};
@@ -31,7 +32,24 @@ struct Hooks final : Policy {
                             std::string_view path) override {
     return received ? received(info, block, path) : Verdict{};
   }
+  std::optional<Voucher> on_voucher_result(const TransferInfo& transfer) override {
+    return result ? result(transfer) : std::nullopt;
+  }
 };
+
+// A validator made of a function. Without one, it accepts.
+struct Terms final : Validator {
+  std::function<Validation(const TransferInfo&, Occasion)> answer;
+
+  Validation validate(const TransferInfo& transfer, Occasion occasion) override {
+    return answer ? answer(transfer, occasion) : Validation{.accepted = true};
+  }
+};
+
+// A voucher or a result whose value is a number, and that number back.
+inline constexpr const char* test_voucher_type = "test/voucher";
+Voucher amount(std::uint64_t number, const std::string& type = test_voucher_type);
+std::uint64_t amount_in(const Voucher& voucher);
 
 // The extension "test/note" with a string, and that string back; empty if there is none.
 Extensions note(const std::string& text);

@@ -2,6 +2,7 @@
 
 #include "base/limits.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "transfer/vouchers.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -41,57 +42,188 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
   ipld::ApplicationStore store_;
 };
 
+// The simulation's clock starts on 1 January 2030.
+constexpr transfer::Calendar calendar{Instant(),
+                                      std::chrono::sys_days(std::chrono::year(2030) / 1 / 1)};
+
+graphsync::Requester::Setup set_up(const Cid& root, const FetchOptions& options) {
+  return {.info = {.root = root,
+                   .selector = ipld::dag_cbor::encode(options.query.syntax),
+                   .priority = options.priority,
+                   .extensions = options.extensions},
+          .download = {{root, options.query, {}, options.start},
+                       std::make_unique<DiskDestination>(options.disk)}};
+}
+
 }  // namespace
 
 std::string Fetch::result() const { return outcome ? describe(*outcome) : "not ended"; }
 
 Peer::Peer(Simulation& simulation, Limits limits, std::shared_ptr<Policy> policy)
-    : engine(host,
-             {.limits = limits,
+    : Peer(simulation, std::make_shared<Machine>(limits, std::move(policy))) {}
+
+Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
+    : Endpoint(p2p::PrivateKey::decode(on->key).value()),
+      machine(std::move(on)),
+      engine(host,
+             {.limits = machine->limits,
               .run = simulation.job_queue(*this),
               .events = this,
-              .policy = policy,
+              .policy = machine->policy,
               .make_source = [this] { return std::make_unique<ipld::ApplicationStore>(served); },
-              .on_source_error = [](const Error&) {}}),
-      simulation_(&simulation),
-      policy_(std::move(policy)) {}
+              .on_source_error = [](const Error&) {},
+              .claim = transfer::claim_of}),
+      transfers(host, engine, transfer_config(simulation)),
+      simulation_(&simulation) {
+  machine->journal
+      ->for_each_unfinished([&](const store::JournalRow& row) {
+        transfers.restore(transfer::Record::from_row(row).value(), simulation.now());
+      })
+      .value();
+  simulation.schedule({}, *this, [this] { transfers.wake_stored(simulation_->now()); });
+}
 
-Fetch& Peer::fetch(Endpoint& from, const Cid& root, FetchOptions options) {
-  Fetch& fetch = fetches_.emplace_back(2 * fetches_.size() + 1, options.disk);
-  const auto connected = [this](const Result<p2p::ConnectionId>& connection) {
-    dialing_ = false;
-    for (const RequestId request : std::exchange(awaiting_connection_, {})) {
-      engine.requester().handle_connected(request, connection, simulation_->now());
-    }
-  };
-  graphsync::Requester::Setup setup{.info = {fetch.id,
-                                             {},
-                                             root,
-                                             ipld::dag_cbor::encode(options.query.syntax),
-                                             options.priority,
-                                             options.extensions},
-                                    .peer = from.id,
-                                    .download = {{root, options.query, {}, options.start},
-                                                 std::make_unique<DiskDestination>(options.disk),
-                                                 true,
-                                                 policy_},
-                                    .idle_timeout = options.idle_timeout};
-  setup.connect = [this, &from, &fetch, connected] {
-    awaiting_connection_.push_back(fetch.id);
-    if (std::exchange(dialing_, true)) return;
-    simulation_->schedule({}, *this, [this, &from, connected] {
-      if (const auto open = host.find_connection(from.id)) return connected(*open);
-      simulation_->dial(*this, from, connected);
+transfer::Config Peer::transfer_config(Simulation& simulation) {
+  transfer::Config config{.limits = machine->limits,
+                          .calendar = calendar,
+                          .seed = simulation.pick(SIZE_MAX),
+                          .run = simulation.job_queue(*this),
+                          .journal = machine->journal.get(),
+                          .events = this,
+                          .policy = machine->policy,
+                          .validators = machine->validators};
+  // A disk that is slow for blocks need not be slow for the journal.
+  config.run_journal = [this](Job job) {
+    simulation_->schedule(simulation_->up_to(1ms), *this, [this, job = std::move(job)]() mutable {
+      job.work();
+      simulation_->schedule(
+          simulation_->up_to(1ms), *this,
+          [this, done = std::move(job.done)]() mutable { done(simulation_->now()); });
     });
   };
-  setup.on_progress = [&fetch](const Progress& progress) { fetch.progress = progress; };
-  setup.on_done = [this, &fetch](Outcome outcome) {
+  if (config.validators.emplace(transfer::own_voucher_type, std::make_shared<Terms>()).second) {
+    config.own_voucher_types = {transfer::own_voucher_type};
+  }
+  config.dial = [this](const std::vector<p2p::Address>& addresses,
+                       const transfer::DialCallback& callback) {
+    simulation_->dial(*this, addresses.at(0).peer.value(),
+                      [this, callback](const Result<p2p::ConnectionId>& connection) {
+                        callback(connection, simulation_->now());
+                      });
+  };
+  config.delivery = [this](p2p::ConnectionId connection) {
+    return simulation_->delivery(*this, connection);
+  };
+  config.responder_monitor = [this] { return machine->monitor; };
+  config.make_fetch = [this](const transfer::Record& record, const auto&) {
+    if (!record.info.is_pull) std::ignore = pushed(record.info.root);
+    return set_up(
+        record.info.root,
+        {.query =
+             ipld::Query::from_syntax(ipld::dag_cbor::decode(record.info.selector).value()).value(),
+         .disk =
+             machine->disks.at(record.info.is_pull ? record.key : record.info.root.to_string())});
+  };
+  config.make_push_source = [this] { return std::make_unique<ipld::ApplicationStore>(served); };
+  return config;
+}
+
+Disk& Peer::pushed(const Cid& root) const {
+  return *machine->disks.try_emplace(root.to_string(), std::make_shared<Disk>()).first->second;
+}
+
+Time Peer::time() const { return calendar.time_of(simulation_->now()); }
+
+Fetch& Peer::fetch(Endpoint& from, const Cid& root, const FetchOptions& options) {
+  transfer::Opening opening{.fetch = set_up(root, options)};
+  opening.record.key =
+      fmt::format("get {} {}", root.to_string(), static_cast<const void*>(options.disk.get()));
+  machine->disks[opening.record.key] = options.disk;
+  return open(from, root, options, std::move(opening));
+}
+
+Fetch& Peer::push(Endpoint& to, const Cid& root, const FetchOptions& options) {
+  transfer::Opening opening;
+  transfer::Record& record = opening.record;
+  record.key = fmt::format("push {} {}", root.to_string(), to.id.to_string());
+  record.info.is_pull = false;
+  record.info.vouchers = {transfer::own_voucher()};
+  FetchOptions pushing = options;
+  pushing.protocol = Protocol::data_transfer;
+  return open(to, root, pushing, std::move(opening));
+}
+
+Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
+                  transfer::Opening opening) {
+  Fetch& fetch = fetches_.emplace_back(Fetch{.disk = options.disk});
+  transfer::Record& record = opening.record;
+  opening.peer = peer.id;
+  record.addresses = {peer.address()};
+  record.monitor = options.monitor;
+  record.wanted_protocol = options.protocol;
+  record.info.protocol =
+      options.protocol == Protocol::automatic ? Protocol::data_transfer : options.protocol;
+  record.info.root = root;
+  record.info.selector = ipld::dag_cbor::encode(options.query.syntax);
+  record.info.detached = options.detached;
+  record.priority = options.priority;
+  record.plan = {0};
+  record.has_custom_voucher = options.voucher.has_value();
+  if (options.voucher) record.info.vouchers = {*options.voucher};
+
+  opening.attendant.on_progress = [&fetch](const Progress& progress) {
+    ensure(progress.bytes >= fetch.progress.bytes, "progress never goes down");
+    if (fetch.phases.empty() || fetch.phases.back() != progress.phase)
+      fetch.phases.push_back(progress.phase);
+    fetch.progress = progress;
+  };
+  opening.attendant.on_notice = [](std::string_view) {};
+  opening.attendant.unblock = [] {};
+  opening.attendant.on_done = [this, &fetch](Outcome outcome) {
     fetch.outcome = std::move(outcome);
     fetch.ended_at = simulation_->now();
     ++fetch.endings;
   };
-  simulation_->act(*this, [&] { engine.requester().start(std::move(setup), simulation_->now()); });
+  simulation_->act(*this, [&] {
+    const transfer::Channel& channel = transfers.open(std::move(opening), simulation_->now());
+    fetch.id = channel.request();
+    fetch.transfer = channel.id();
+  });
   return fetch;
+}
+
+Peer& Peer::reboot(Duration downtime) {
+  simulation_->kill(*this);
+  simulation_->run_for(downtime);
+  return simulation_->add<Peer>(machine);
+}
+
+Result<void> Peer::command(
+    const TransferId& transfer,
+    const std::function<void(transfer::Channel&, transfer::Reply, Instant)>& action) {
+  transfer::Channel* channel = transfers.find(transfer);
+  if (channel == nullptr) return fail(ErrorCode::not_found, "it has finished");
+  const auto answer = std::make_shared<std::optional<Result<void>>>();
+  simulation_->act(*this, [&] {
+    action(
+        *channel, [answer](Result<void> result) { *answer = std::move(result); },
+        simulation_->now());
+  });
+  simulation_->run_until([&] { return answer->has_value(); });
+  return answer->value_or(fail(ErrorCode::timeout, "the command was not answered"));
+}
+
+std::vector<TransferInfo> Peer::all_transfers() const {
+  std::vector<TransferInfo> all;
+  for (std::int64_t position = 0;;) {
+    const std::vector<store::JournalRow> rows = machine->journal->next_page("", position).value();
+    if (rows.empty()) return all;
+    for (const store::JournalRow& row : rows) {
+      const transfer::Channel* live = transfers.find(row.id);
+      all.push_back(live != nullptr ? live->describe()
+                                    : transfer::Record::from_row(row).value().info);
+    }
+  }
 }
 
 void Peer::steer(RequestId request, Verdict verdict) {
@@ -120,8 +252,10 @@ std::size_t Peer::count(Event::Kind kind) const {
 
 bool Peer::is_at_rest() const {
   const NodeStats totals = engine.totals();
-  return totals.incoming == 0 && totals.outgoing == 0 && totals.reserved_bytes == 0 &&
-         totals.traffic.backlog_bytes == 0 && engine.check().empty();
+  const bool owes_no_outcome = std::ranges::all_of(fetches_, &Fetch::done);
+  return owes_no_outcome && totals.incoming == 0 && totals.outgoing == 0 &&
+         totals.reserved_bytes == 0 && totals.traffic.backlog_bytes == 0 &&
+         transfers.audit().empty();
 }
 
 void Peer::publish(const Event& event) {
@@ -175,6 +309,26 @@ std::vector<graphsync::Entry> Mock::entries(const graphsync::WireId& id) const {
   return all;
 }
 
+void Mock::tell(const Endpoint& peer, const transfer::Message& message) {
+  simulation_->act(
+      *this, [&] { messenger_.send(host.find_connection(peer.id).value_or(0), {}, message); });
+}
+
+void Mock::reset_streams() {
+  for (const auto& [stream, frames] : inbound_) host.reset_stream(stream);
+}
+
+void Mock::settle(Instant /*now*/) {
+  while (const auto news = messenger_.poll()) {
+    const auto* received = std::get_if<transfer::Messenger::Received>(&*news);
+    if (received == nullptr) continue;
+    messages.push_back(received->message);
+    if (on_message)
+      simulation_->schedule({}, *this,
+                            [this, message = received->message] { on_message(message); });
+  }
+}
+
 void Mock::on_accepted(p2p::StreamRef stream, Instant /*now*/) {
   inbound_.emplace(stream, limits::message_bytes);
 }
@@ -183,6 +337,9 @@ void Mock::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
   if (reads) host.release_credit(stream, data.size(), now);
   while (const auto frame = inbound_.at(stream).read(data).value()) {
     graphsync::Message message = graphsync::decode_message(*frame).value();
+    for (const graphsync::Request& request : message.requests) {
+      if (on_request) simulation_->schedule({}, *this, [this, request] { on_request(request); });
+    }
     std::ranges::move(message.requests, std::back_inserter(requests));
     std::ranges::move(message.responses, std::back_inserter(responses));
   }

@@ -2,6 +2,7 @@
 
 #include "support/hooks.hpp"
 #include "support/simulation.hpp"
+#include "transfer/manager.hpp"
 
 namespace dagferry::test {
 
@@ -22,16 +23,39 @@ struct FetchOptions {
   std::shared_ptr<Disk> disk = std::make_shared<Disk>();
   std::int32_t priority = 0;
   Extensions extensions;
-  Duration idle_timeout = 1h;
+  // By default, one attempt over plain GraphSync, with no stall checks.
+  Protocol protocol = Protocol::graphsync;
+  MonitorOptions monitor{.stall_min_bytes = 0, .max_restarts = 0};
+  std::optional<Voucher> voucher;
+  bool detached = false;
 };
 
+// What survives a simulated node's reboot.
+struct Machine {
+  Limits limits;
+  std::shared_ptr<Policy> policy;
+  // Our own voucher is accepted, unless this has a validator for it.
+  std::map<std::string, std::shared_ptr<Validator>> validators;
+  // For the channels that peers open.
+  MonitorOptions monitor;
+  std::shared_ptr<store::Journal> journal = store::Journal::open(":memory:").value();
+  Bytes key = p2p::PrivateKey::generate().encoded();
+  std::shared_ptr<BlockStore> served = std::make_shared<Dag>();
+  // Those of pulls by their keys, and those of pushes by their roots.
+  std::map<std::string, std::shared_ptr<Disk>> disks;
+};
+
+// A pull or a push, as its caller sees it.
 struct Fetch {
   RequestId id = 0;
+  TransferId transfer;
   std::shared_ptr<Disk> disk;
   Progress progress;
   std::optional<Outcome> outcome;
   Instant ended_at;
   int endings = 0;
+  // Each change of phase.
+  std::vector<Phase> phases;
 
   [[nodiscard]] bool done() const { return outcome.has_value(); }
   // "completed", "partial", or the status with its error.
@@ -45,8 +69,22 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   explicit Peer(Simulation& simulation, Limits limits = {},
                 std::shared_ptr<Policy> policy = nullptr);
 
-  // Dials if it has to.
-  Fetch& fetch(Endpoint& from, const Cid& root, FetchOptions options = {});
+  // Takes up what the machine's journal has, as a daemon does.
+  Peer(Simulation& simulation, std::shared_ptr<Machine> on);
+
+  // Both dial if they have to. A push is from what is served.
+  Fetch& fetch(Endpoint& from, const Cid& root, const FetchOptions& options = {});
+  Fetch& push(Endpoint& to, const Cid& root, const FetchOptions& options = {});
+  // Kills it, and starts it again after a while.
+  Peer& reboot(Duration downtime = 1s);
+  // A user's command for a live transfer. Runs until it is answered.
+  Result<void> command(
+      const TransferId& transfer,
+      const std::function<void(transfer::Channel&, transfer::Reply, Instant)>& action);
+  // Live ones as they stand, and the others from the journal. Oldest first.
+  [[nodiscard]] std::vector<TransferInfo> all_transfers() const;
+  [[nodiscard]] Disk& pushed(const Cid& root) const;
+  [[nodiscard]] Time time() const;
   void steer(RequestId request, Verdict verdict);
   // The result is set when the call has completed.
   std::shared_ptr<std::optional<Result<void>>> pause(RequestId request, Duration timeout = 10s);
@@ -55,29 +93,32 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   // No request, reservation or backlog is left, and the engine's own check agrees.
   [[nodiscard]] bool is_at_rest() const;
 
-  void settle(Instant now) override { engine.settle(now); }
-  void handle_timeout(Instant now) override { engine.handle_timeout(now); }
-  [[nodiscard]] Instant poll_timeout() const override { return engine.poll_timeout(); }
+  void settle(Instant now) override { transfers.settle(now); }
+  void handle_timeout(Instant now) override { transfers.handle_timeout(now); }
+  [[nodiscard]] Instant poll_timeout() const override { return transfers.poll_timeout(); }
 
-  std::shared_ptr<BlockStore> served = std::make_shared<Dag>();
+  std::shared_ptr<Machine> machine;
+  std::shared_ptr<BlockStore>& served = machine->served;
   [[nodiscard]] Dag& dag() const { return dynamic_cast<Dag&>(*served); }
   std::vector<Event> events;
   // Takes the events instead, if set.
   std::function<void(const Event&)> on_event;
   graphsync::Engine engine;
+  transfer::Manager transfers;
 
  private:
   [[nodiscard]] bool has_subscribers() const override { return true; }
   void publish(const Event& event) override;
 
+  transfer::Config transfer_config(Simulation& simulation);
+  Fetch& open(Endpoint& peer, const Cid& root, const FetchOptions& options,
+              transfer::Opening opening);
+
   Simulation* simulation_;
-  std::shared_ptr<Policy> policy_;
   std::list<Fetch> fetches_;
-  bool dialing_ = false;
-  std::vector<RequestId> awaiting_connection_;
 };
 
-// Speaks GraphSync as a test tells it to.
+// Speaks GraphSync and data-transfer as a test tells it to.
 class Mock final : public Endpoint, private p2p::Protocol {
  public:
   explicit Mock(Simulation& simulation) : simulation_(&simulation) { host.add_protocol(*this); }
@@ -92,10 +133,19 @@ class Mock final : public Endpoint, private p2p::Protocol {
   [[nodiscard]] std::vector<graphsync::Status> statuses(const graphsync::WireId& id) const;
   [[nodiscard]] std::vector<graphsync::Entry> entries(const graphsync::WireId& id) const;
 
+  void tell(const Endpoint& peer, const transfer::Message& message);
+  // Those on which the peer sends GraphSync.
+  void reset_streams();
+  void settle(Instant now) override;
+
   // If not, it returns no credit.
   bool reads = true;
   std::vector<graphsync::Request> requests;
   std::vector<graphsync::Response> responses;
+  std::vector<transfer::Message> messages;
+  // Called after the input that brought it, if set.
+  std::function<void(const graphsync::Request&)> on_request;
+  std::function<void(const transfer::Message&)> on_message;
 
  private:
   [[nodiscard]] std::string_view name() const override { return graphsync::protocol_name; }
@@ -105,6 +155,7 @@ class Mock final : public Endpoint, private p2p::Protocol {
   void on_failed(p2p::StreamRef stream, const Error& error, Instant now) override;
 
   Simulation* simulation_;
+  transfer::Messenger messenger_{host};
   std::map<p2p::StreamRef, FrameReader> inbound_;
   std::map<p2p::ConnectionId, p2p::StreamRef> outbound_;
   std::uint64_t last_id_ = 0;

@@ -6,17 +6,19 @@ namespace dagferry::test {
 namespace {
 
 constexpr std::size_t socket_buffer_bytes = 512 << 10;
+constexpr std::size_t packet_bytes = 4096;
 
 // Noise's messages always have the same sizes, which keeps a seed's run the same.
-p2p::Credentials noise_credentials() {
-  p2p::Credentials credentials(p2p::PrivateKey::generate());
+p2p::Credentials noise_credentials(p2p::PrivateKey key) {
+  p2p::Credentials credentials(std::move(key));
   credentials.security = {std::string(p2p::noise_protocol)};
   return credentials;
 }
 
 }  // namespace
 
-Endpoint::Endpoint() : host(noise_credentials()), id(host.key().public_key().peer_id()) {}
+Endpoint::Endpoint(p2p::PrivateKey key)
+    : host(noise_credentials(std::move(key))), id(host.key().public_key().peer_id()) {}
 
 Cable& Simulation::dial(Endpoint& from, Endpoint& to,
                         std::function<void(Result<p2p::ConnectionId>)> callback) {
@@ -40,6 +42,42 @@ Cable& Simulation::connect(Endpoint& from, Endpoint& to) {
   ensure(run_until([&] { return to.host.connection(cable.listener_end()) != nullptr; }),
          "a simulated handshake ends");
   return cable;
+}
+
+void Simulation::dial(Endpoint& from, const p2p::PeerId& to,
+                      const std::function<void(Result<p2p::ConnectionId>)>& callback) {
+  schedule({}, from, [this, &from, to, callback] {
+    if (const auto open = from.host.find_connection(to)) return callback(*open);
+    const auto found = running_.find(to);
+    if (found != running_.end() && found->second->reachable) {
+      dial(from, *found->second, callback);
+      return;
+    }
+    schedule(found == running_.end() ? weather_.delay : 8s, from,
+             [callback] { callback(fail(ErrorCode::unreachable, "cannot connect to the peer")); });
+  });
+}
+
+void Simulation::break_a_cable(bool silently) {
+  if (cables_.empty()) return;
+  if (silently) return cables_.back().silence();
+  reset(cables_.back());
+}
+
+void Simulation::kill(Endpoint& endpoint) {
+  killed_.insert(&endpoint);
+  running_.erase(endpoint.id);
+  for (Cable& cable : cables_) {
+    const bool is_its_own =
+        cable.ends_[0].endpoint == &endpoint || cable.ends_[1].endpoint == &endpoint;
+    if (is_its_own && !cable.silent_) reset(cable);
+  }
+}
+
+p2p::Delivery Simulation::delivery(const Endpoint& endpoint, p2p::ConnectionId connection) const {
+  const auto [cable, side] = ends_.at({&endpoint, connection});
+  const Cable::End& end = cable->ends_.at(side);
+  return {end.sent_bytes - end.in_flight_bytes, end.in_flight_bytes};
 }
 
 Cable& Simulation::cable_of(const Endpoint& dialer) {
@@ -87,6 +125,7 @@ bool Simulation::run_until(const std::function<bool()>& done, Duration limit) {
     }
     auto next = agenda_.extract(agenda_.begin());
     now_ = next.key();
+    if (killed_.contains(next.mapped().endpoint)) continue;
     std::exchange(next.mapped().input, nullptr)();
     pump(*next.mapped().endpoint);
   }
@@ -142,9 +181,16 @@ void Simulation::transmit(Cable& cable, std::size_t side) {
   end.in_flight_bytes += bytes.size();
   end.blocked = end.in_flight_bytes > socket_buffer_bytes;
   if (!end.blocked) end.endpoint->host.handle_transmitted(end.connection, now_);
+  if (cable.losing_) return;
   end.last_arrival = std::max(end.last_arrival, now_ + weather_.delay + up_to(weather_.delay));
-  schedule(end.last_arrival - now_, *cable.ends_.at(1 - side).endpoint,
-           [this, &cable, side, bytes = std::move(bytes)] { deliver(cable, side, bytes); });
+  const std::size_t rate = weather_.bytes_per_second;
+  const SharedBytes all(std::move(bytes));
+  for (ByteView rest = all.view(); !rest.empty();) {
+    const SharedBytes piece = all.share(take(rest, rate == 0 ? SIZE_MAX : packet_bytes));
+    if (rate != 0) end.last_arrival += Duration(1s) * piece.size() / rate;
+    schedule(end.last_arrival - now_, *cable.ends_.at(1 - side).endpoint,
+             [this, &cable, side, piece] { deliver(cable, side, piece.view()); });
+  }
 }
 
 void Simulation::deliver(Cable& cable, std::size_t side, ByteView bytes) {

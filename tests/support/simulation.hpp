@@ -19,12 +19,14 @@ struct Weather {
   std::size_t read_bytes_max = 64 << 10;
   // A job takes up to this long.
   Duration job_time = 1ms;
+  // Of each connection, each way. Zero is no limit.
+  std::size_t bytes_per_second = 0;
 };
 
 // Something on the simulated network.
 class Endpoint {
  public:
-  Endpoint();
+  explicit Endpoint(p2p::PrivateKey key = p2p::PrivateKey::generate());
   virtual ~Endpoint() = default;
 
   virtual void settle(Instant /*now*/) {}
@@ -35,6 +37,10 @@ class Endpoint {
   p2p::PeerId id;
   // Added to each job.
   Duration disk_delay{};
+  // If not, dials by its address time out.
+  bool reachable = true;
+
+  [[nodiscard]] std::string address() const { return "/ip4/127.0.0.1/tcp/1/p2p/" + id.to_string(); }
 };
 
 // A connection between two endpoints.
@@ -46,6 +52,8 @@ class Cable {
   [[nodiscard]] std::uint64_t bytes_from_listener() const { return ends_[1].sent_bytes; }
   // From now on nothing arrives, and nobody is told.
   void silence() { silent_ = true; }
+  // The same, but for what has been written already.
+  void lose_what_follows() { losing_ = true; }
 
  private:
   friend class Simulation;
@@ -60,6 +68,7 @@ class Cable {
 
   std::array<End, 2> ends_;
   bool silent_ = false;
+  bool losing_ = false;
 };
 
 class Simulation {
@@ -71,6 +80,7 @@ class Simulation {
     auto endpoint = std::make_unique<T>(*this, std::forward<Args>(args)...);
     T& added = *endpoint;
     timers_[&added] = never;
+    running_[added.id] = &added;
     endpoints_.push_back(std::move(endpoint));
     return added;
   }
@@ -80,7 +90,17 @@ class Simulation {
               std::function<void(Result<p2p::ConnectionId>)> callback);
   // Runs until the handshake has ended on both sides.
   Cable& connect(Endpoint& from, Endpoint& to);
+  // Like the real dialer: it uses a connection that is there, and gives up after 8 s.
+  void dial(Endpoint& from, const p2p::PeerId& to,
+            const std::function<void(Result<p2p::ConnectionId>)>& callback);
   void reset(Cable& cable);
+  // Resets or silences the newest cable, if there is one.
+  void break_a_cable(bool silently);
+  // As by kill -9: nothing more runs on it, and its connections are reset.
+  void kill(Endpoint& endpoint);
+  [[nodiscard]] p2p::Delivery delivery(const Endpoint& endpoint,
+                                       p2p::ConnectionId connection) const;
+  [[nodiscard]] std::size_t cable_count() const { return cables_.size(); }
   // The newest cable that this endpoint dialled.
   Cable& cable_of(const Endpoint& dialer);
 
@@ -113,6 +133,8 @@ class Simulation {
   std::mt19937_64 random_;
   Instant now_ = Instant() + 1h;
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
+  std::map<p2p::PeerId, Endpoint*> running_;
+  std::set<const Endpoint*> killed_;
   std::list<Cable> cables_;
   std::map<Key, std::pair<Cable*, std::size_t>> ends_;
   std::map<Key, std::function<void(Result<p2p::ConnectionId>)>> dials_;

@@ -26,16 +26,16 @@ std::size_t for_each_include(const fs::path& top, const auto& check) {
 }
 
 TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
-  const std::map<std::string, int> rows{{"base", 0}, {"ipld", 1},  {"unixfs", 2},    {"car", 2},
-                                        {"p2p", 3},  {"store", 3}, {"graphsync", 4}, {"runtime", 5},
-                                        {"node", 6}, {"cli", 7}};
+  const std::map<std::string, int> rows{
+      {"base", 0},      {"ipld", 1},     {"unixfs", 2},  {"car", 2},  {"p2p", 3}, {"store", 3},
+      {"graphsync", 4}, {"transfer", 5}, {"runtime", 6}, {"node", 7}, {"cli", 8}};
   const std::regex system(
       R"(boost/.*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {
     const std::string other = included.substr(0, included.find('/'));
     EXPECT_TRUE(other == folder || !rows.contains(other) || rows.at(other) < rows.at(folder))
         << included;
-    const bool is_state_machine = folder != "store" && rows.at(folder) <= rows.at("graphsync");
+    const bool is_state_machine = folder != "store" && rows.at(folder) <= rows.at("transfer");
     EXPECT_FALSE(is_state_machine && std::regex_match(included, system)) << included;
   };
   EXPECT_GT(for_each_include(source_folder() / "src", check), 300U);

@@ -1,9 +1,10 @@
 // Command gopeer is the other end of dagferry's interoperability tests and benchmarks: stock
-// go-graphsync on go-libp2p, serving and fetching CARs. It binds and dials loopback only.
+// go-graphsync and go-data-transfer on go-libp2p. It binds and dials loopback only.
 //
 //	gopeer serve [flags] CAR...   until standard input closes
 //	gopeer fetch [flags] ADDRESS ROOT SELECTOR
 //	gopeer walk                   one walk for each line of standard input
+//	gopeer channel [flags] CAR... data-transfer, with commands on standard input
 //
 // Everything that it reports is one JSON object a line on standard output.
 package main
@@ -28,9 +29,9 @@ func emit(line object) {
 }
 
 func main() {
-	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk}
+	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk ...")
+		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel ...")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {

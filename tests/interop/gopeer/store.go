@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ipfs/go-cid"
 	"github.com/ipfs/go-unixfsnode"
@@ -31,6 +32,8 @@ type memoryStore struct {
 	inlines bool
 	// If set, each new block is also written here.
 	onPut func(cid.Cid, []byte) error
+	// If set, called before each read.
+	onGet func()
 }
 
 func newMemoryStore(cars []string) (*memoryStore, error) {
@@ -65,6 +68,25 @@ func (s *memoryStore) loadCar(path string) error {
 			return err
 		}
 	}
+}
+
+// holdAt makes the read with this number wait, and returns the function that lets it go on.
+func (s *memoryStore) holdAt(number int64) func() {
+	var reads atomic.Int64
+	released := make(chan struct{})
+	s.onGet = func() {
+		if reads.Add(1) == number {
+			emit(object{"event": "holding"})
+			<-released
+		}
+	}
+	return sync.OnceFunc(func() { close(released) })
+}
+
+func (s *memoryStore) count() int {
+	s.lock.RLock()
+	defer s.lock.RUnlock()
+	return len(s.blocks)
 }
 
 func (s *memoryStore) get(id cid.Cid) ([]byte, error) {
@@ -114,6 +136,9 @@ func (s *memoryStore) linkSystem() ipld.LinkSystem {
 	system := cidlink.DefaultLinkSystem()
 	system.TrustedStorage = true
 	system.StorageReadOpener = func(_ ipld.LinkContext, link ipld.Link) (io.Reader, error) {
+		if s.onGet != nil {
+			s.onGet()
+		}
 		data, err := s.get(link.(cidlink.Link).Cid)
 		return bytes.NewBuffer(data), err
 	}

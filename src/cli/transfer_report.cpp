@@ -1,0 +1,92 @@
+#include "cli/transfer_report.hpp"
+
+#include "base/text.hpp"
+#include "cli/meter.hpp"
+#include "dagferry/diagnostics.hpp"
+
+namespace dagferry::cli {
+namespace {
+
+// Long enough for a destination that is in the way to show.
+constexpr int first_look_count = 200;
+constexpr std::chrono::milliseconds first_look_interval{5};
+
+}  // namespace
+
+Outcome watch_transfer(const Context& context, const std::function<Outcome(const Watch&)>& run) {
+  Meter meter(context.console, context.arguments.json);
+  return run({[&](const Progress& now) { meter.update(now); },
+              [&](std::string_view notice) { context.console.warn(notice); }, context.caller.stop});
+}
+
+void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome) {
+  console.print_json({{"event", "done"},
+                      {"status", to_string(outcome.status)},
+                      {"root", root ? Json(root->to_string()) : Json()},
+                      {"blocks", outcome.progress.blocks},
+                      {"bytes", outcome.progress.bytes},
+                      {"total_bytes", json_or_null(outcome.progress.total_bytes)},
+                      {"wire_bytes", outcome.progress.wire_bytes},
+                      {"restarts", outcome.restarts},
+                      {"missing", missing_as_json(outcome.missing)},
+                      {"missing_count", outcome.missing.count},
+                      {"error", error_as_json(outcome.error)},
+                      {"id", outcome.transfer.empty() ? Json() : Json(outcome.transfer)}});
+}
+
+std::string format_amount(const Progress& progress) {
+  return fmt::format("{} in {} block{}", format_size(progress.bytes), progress.blocks,
+                     progress.blocks == 1 ? "" : "s");
+}
+
+std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic, Duration took) {
+  const std::uint64_t traffic = outcome.progress.wire_bytes;
+  std::string text =
+      traffic == 0 ? std::string(if_no_traffic) : format_size(traffic) + " over the network";
+  if (outcome.restarts > 0)
+    text += fmt::format(", {} restart{}", outcome.restarts, outcome.restarts == 1 ? "" : "s");
+  return text + ", " + format_duration(took);
+}
+
+int report_unfinished(const Context& context, const Outcome& outcome) {
+  Error error = outcome.error.value_or(Error());
+  const bool can_continue =
+      error.code == ErrorCode::interrupted || error.code == ErrorCode::timeout ||
+      error.code == ErrorCode::disconnected || error.code == ErrorCode::unreachable ||
+      error.code == ErrorCode::disk_full;
+  if (can_continue && outcome.progress.bytes > 0) {
+    error.message += "; what was verified is kept, so run the same command again to continue";
+  }
+  return context.console.report(error);
+}
+
+Result<void> require_daemon(const Context& context) {
+  if (Diagnostics(context.node).totals().serving) return {};
+  return fail(ErrorCode::not_found, "--detach needs a running 'dagferry serve' on this repo");
+}
+
+Result<void> leave_with_daemon(const Context& context, const Transfer& transfer) {
+  const Transfers transfers(context.node);
+  TransferInfo info = TRY(transfers.find(transfer.id()));
+  for (int count = 0; info.waiting_on == WaitingOn::disk &&
+                      info.status == TransferStatus::requested && count < first_look_count;
+       ++count) {
+    std::this_thread::sleep_for(first_look_interval);
+    info = TRY(transfers.find(transfer.id()));
+  }
+  const bool failed =
+      info.status == TransferStatus::failing || info.status == TransferStatus::failed;
+  if (failed && info.error && info.error->code == ErrorCode::exists)
+    return std::unexpected(*info.error);
+  if (context.arguments.json) {
+    context.console.print_json(
+        {{"event", "detached"}, {"id", info.id}, {"root", info.root.to_string()}});
+  } else {
+    context.console.print(info.id);
+    context.console.tell(fmt::format(
+        "Left with the running serve; 'dagferry transfers show {}' follows it.", info.id));
+  }
+  return {};
+}
+
+}  // namespace dagferry::cli

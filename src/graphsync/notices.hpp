@@ -1,0 +1,108 @@
+// What the engine tells the layer that owns its requests. Notices wait in a queue, so that the
+// owner never runs inside a state change.
+#pragma once
+
+#include <deque>
+#include <set>
+#include <variant>
+
+#include "dagferry/progress.hpp"
+#include "graphsync/extensions.hpp"
+#include "graphsync/message.hpp"
+#include "p2p/protocol.hpp"
+
+namespace dagferry::graphsync {
+
+inline constexpr std::uint64_t no_allowance_limit = UINT64_MAX;
+
+// Where a request stands, in either direction.
+struct Standing {
+  Progress progress;
+  WaitingOn waiting_on = WaitingOn::peer;
+  // Unknown while verdicts wait to be applied.
+  std::optional<bool> paused_by_us;
+  bool paused_by_peer = false;
+  // Ours has a leg open. A peer's has messages that are not yet in the socket.
+  bool on_wire = false;
+  // When the job that has the request was started.
+  Instant busy_since = never;
+  // Goes up whenever the walk gets further.
+  std::uint64_t advances = 0;
+  // Bytes of blocks, which the allowance limits: newly stored, or queued and not given up.
+  std::uint64_t payload_bytes = 0;
+
+  // The rest only of our own requests, and of their latest leg.
+  bool wants_leg = false;
+  bool answered = false;
+  // The responder said that it has queued the leg, and nothing since.
+  bool acknowledged = false;
+  bool has_entries = false;
+  // It ran to its end, so the responder has finished with it too.
+  bool leg_finished = false;
+};
+
+// The request's standing may have changed.
+struct Changed {};
+
+// A peer's request, claimed by the owner, waits for Responder::admit() or Responder::dismiss().
+struct Asked {
+  p2p::ConnectionId connection;
+  p2p::PeerId peer;
+  std::shared_ptr<const RequestInfo> info;
+  // The loads that the peer says it has.
+  std::uint64_t skipped;
+};
+
+// Came with a response, or with an update to a claimed request.
+struct Heard {
+  Extensions extensions;
+};
+
+// Our leg was lost or refused. The request uses up what it has, and then wants another.
+struct Setback {
+  Error error;
+  // Of a refusal.
+  std::optional<Status> status;
+  std::optional<Reason> reason;
+};
+
+// Our request has ended.
+struct Fetched {
+  Outcome outcome;
+  Standing last;
+};
+
+// A claimed request has ended.
+struct Served {
+  Standing last;
+  // Set if our last status was written.
+  std::optional<Status> status;
+  std::optional<Reason> reason;
+  // Set if the response could not be delivered.
+  std::optional<Error> error;
+};
+
+struct Notice {
+  RequestId request;
+  std::variant<Changed, Asked, Heard, Setback, Fetched, Served> news;
+};
+
+class Notices {
+ public:
+  void push(Notice notice) { queue_.push_back(std::move(notice)); }
+  void changed(RequestId request) { changed_.insert(request); }
+
+  std::optional<Notice> poll() {
+    if (queue_.empty() && changed_.empty()) return std::nullopt;
+    if (queue_.empty()) return Notice{changed_.extract(changed_.begin()).value(), Changed{}};
+    Notice notice = std::move(queue_.front());
+    queue_.pop_front();
+    return notice;
+  }
+
+ private:
+  std::deque<Notice> queue_;
+  std::set<RequestId> changed_;
+};
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,135 @@
+#include "node/incoming_push.hpp"
+
+#include "base/text.hpp"
+#include "ipld/dag_cbor.hpp"
+#include "store/output.hpp"
+#include "transfer/vouchers.hpp"
+
+namespace dagferry::detail {
+namespace {
+
+// Leaves room for a tag and a suffix within the usual 255 bytes.
+constexpr std::size_t pushed_name_bytes_max = 200;
+constexpr std::size_t name_tag_size = 8;
+
+// A hidden name could put a start-up file in a home folder.
+bool is_fit_name(const std::string& name) {
+  return !name.empty() && name.size() <= pushed_name_bytes_max && !name.starts_with('.') &&
+         std::ranges::none_of(name,
+                              [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7F; });
+}
+
+// Makes what comes over the wire a share, and writes it through an ordinary output.
+class PushOutput final : public ipld::Destination {
+ public:
+  PushOutput(const TransferInfo& transfer, bool is_whole_dag, store::Repo& repo, Offers& offers)
+      : root_(transfer.root),
+        peer_(transfer.peer),
+        scope_(to_hex(ipld::sha256(as_bytes(root_.to_string() + to_hex(transfer.selector))))),
+        is_whole_dag_(is_whole_dag),
+        repo_(&repo),
+        offers_(&offers) {
+    const Voucher& voucher = transfer.vouchers.front();
+    if (voucher.type == transfer::own_voucher_type) name_ = transfer::name_in(voucher);
+  }
+
+  Result<ipld::Earlier> open() override {
+    TRY(open_share());
+    store::Shares visible = TRY(repo_->catalog().added_shares());
+    visible.merge(store::Shares(*offers_->shares()));
+    visible.insert(share_.id);
+    store::OutputSpec spec{
+        .root = root_,
+        .request = scope_ + std::string(push_output_suffix),
+        .sharing = {{share_.id, std::make_shared<const store::Shares>(std::move(visible))}}};
+    const std::string inbox = offers_->hosting().inbox;
+    if (inbox.empty()) return use(store::make_block_output(*repo_, std::move(spec)));
+
+    // Nothing in the inbox is ever replaced.
+    const bool as_files = is_whole_dag_ && (root_.codec() == ipld::codec::dag_pb ||
+                                            root_.codec() == ipld::codec::raw);
+    Result<ipld::Earlier> opened;
+    for (const std::string& name : names_to_try()) {
+      spec.path = path_ = fmt::format("{}/{}{}", inbox, name, as_files ? "" : ".car");
+      opened = use((as_files ? store::make_tree_output : store::make_car_output)(*repo_, spec));
+      if (opened || opened.error().code != ErrorCode::exists) break;
+    }
+    return opened;
+  }
+
+  ipld::BlockKeeper& store() override { return output_->store(); }
+  std::unique_ptr<ipld::SeenSet> make_set() override { return output_->make_set(); }
+  Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& seen) override {
+    return output_->begin_walk(from_checkpoint, seen);
+  }
+  [[nodiscard]] bool save_is_due() const override { return output_->save_is_due(); }
+  Result<void> save(ByteView checkpoint) override { return output_->save(checkpoint); }
+  Result<void> close(ByteView checkpoint, bool walked_to_end) override {
+    return output_->close(checkpoint, walked_to_end);
+  }
+
+  Result<void> conclude(std::uint64_t bytes, bool complete) override {
+    share_.added = true;
+    share_.path = path_;
+    share_.roots = {{root_, bytes, complete && is_whole_dag_}};
+    TRY(repo_->catalog().save_share(share_));
+    offers_->add_to_repo({share_.id});
+    offers_->notify(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
+                                root_.to_string(), format_size(bytes), peer_,
+                                path_.empty() ? "" : " as " + quote(path_)));
+    return {};
+  }
+
+ private:
+  Result<void> open_share() {
+    const std::string key = std::string(store::ShareRecord::push_key_prefix) + scope_;
+    if (auto known = TRY(repo_->catalog().find_share(key))) {
+      share_ = *std::move(known);
+      return {};
+    }
+    share_ = {.id = TRY(repo_->catalog().begin_share()), .key = key, .roots = {{root_}}};
+    return repo_->catalog().save_share(share_);
+  }
+
+  [[nodiscard]] std::vector<std::string> names_to_try() const {
+    const std::string cid = root_.to_string();
+    const std::string tag = scope_.substr(0, name_tag_size);
+    const std::string name = is_fit_name(name_) ? name_ : cid.substr(0, pushed_name_bytes_max);
+    const std::size_t extension_at = std::min(name.find('.'), name.size());
+    return {name,
+            fmt::format("{}-{}{}", name.substr(0, extension_at), tag, name.substr(extension_at))};
+  }
+
+  Result<ipld::Earlier> use(std::unique_ptr<ipld::Destination> output) {
+    output_ = std::move(output);
+    return output_->open();
+  }
+
+  Cid root_;
+  std::string peer_;
+  // A hash of the root and the selector.
+  std::string scope_;
+  bool is_whole_dag_;
+  std::string name_;
+  store::Repo* repo_;
+  Offers* offers_;
+  store::ShareRecord share_;
+  std::string path_;
+  std::unique_ptr<ipld::Destination> output_;
+};
+
+}  // namespace
+
+Result<graphsync::Requester::Setup> plan_incoming_push(const TransferInfo& transfer,
+                                                       const std::shared_ptr<BlockStore>& store,
+                                                       store::Repo& repo, Offers& offers) {
+  ipld::Query query = TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(transfer.selector))));
+  auto output =
+      store ? store::make_application_output(repo, store)
+            : std::make_unique<PushOutput>(transfer, query.selector->is_whole_dag(), repo, offers);
+  return graphsync::Requester::Setup{
+      .info = {.root = transfer.root, .selector = transfer.selector},
+      .download = {{transfer.root, std::move(query)}, std::move(output)}};
+}
+
+}  // namespace dagferry::detail

@@ -1,0 +1,139 @@
+#include "node/openings.hpp"
+
+#include "ipld/dag_cbor.hpp"
+#include "node/fetch_plan.hpp"
+#include "store/reader.hpp"
+#include "store/survey.hpp"
+#include "transfer/vouchers.hpp"
+
+namespace dagferry::detail {
+namespace {
+
+constexpr std::uint32_t stall_checks_max = 1000;
+constexpr std::chrono::milliseconds monitor_time_max = std::chrono::years(10);
+
+// What gets and pushes have in common. Without addresses, the peer is left as ourselves.
+Result<transfer::Opening> begin_opening(const std::vector<std::string>& addresses,
+                                        const std::optional<Voucher>& voucher,
+                                        const MonitorOptions& monitor, const p2p::PeerId& self) {
+  transfer::Opening opening{.peer = self};
+  transfer::Record& record = opening.record;
+  record.monitor = TRY(checked(monitor));
+  bool names_us = false;
+  for (const std::string& text : addresses) {
+    const p2p::Address address = TRY(parse_source(text));
+    names_us = names_us || address.peer == self;
+    if (record.addresses.empty()) opening.peer = address.peer.value_or(self);
+    record.addresses.push_back(address.to_string());
+  }
+  if (names_us) {
+    record.addresses.clear();
+    opening.peer = self;
+  }
+  if (voucher) {
+    TRY(transfer::check_voucher(*voucher));
+    record.has_custom_voucher = true;
+    record.info.vouchers = {{voucher->type, transfer::canonical(voucher->value)}};
+  }
+  return opening;
+}
+
+}  // namespace
+
+Result<MonitorOptions> checked(MonitorOptions monitor) {
+  const std::initializer_list<std::pair<const char*, std::chrono::milliseconds*>> times{
+      {"stall interval", &monitor.stall_interval},
+      {"restart back-off", &monitor.restart_backoff},
+      {"accept timeout", &monitor.accept_timeout},
+      {"idle timeout", &monitor.idle_timeout},
+      {"complete timeout", &monitor.complete_timeout}};
+  for (const auto& [name, time] : times) {
+    if (time->count() <= 0)
+      return fail(ErrorCode::invalid_argument, "the {} must be above zero", name);
+    *time = std::min(*time, monitor_time_max);
+  }
+  if (monitor.stall_checks == 0 || monitor.stall_checks > stall_checks_max) {
+    return fail(ErrorCode::invalid_argument, "the number of stall checks must be from 1 to {}",
+                stall_checks_max);
+  }
+  return monitor;
+}
+
+Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, std::stop_token stop) {
+  FetchPlan plan = TRY(FetchPlan::make(request));
+  graphsync::Requester::Setup fetch =
+      TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
+  transfer::Opening opening = TRY(begin_opening(request.sources, request.voucher, request.monitor,
+                                                TRY(core.network())->peer_id()));
+  transfer::Record& record = opening.record;
+  const bool is_local = record.addresses.empty();
+  if (request.voucher && request.protocol != Protocol::automatic &&
+      request.protocol != Protocol::data_transfer) {
+    return fail(ErrorCode::invalid_argument,
+                "a voucher of your own needs the protocol data-transfer");
+  }
+  if (request.detached && (is_local || !plan.can_be_stored)) {
+    return fail(ErrorCode::invalid_argument, "a detached transfer needs {}",
+                is_local ? "a source other than this repo"
+                         : "a path or the repo to write to, not a stream or a store");
+  }
+  record.wanted_protocol = request.voucher ? Protocol::data_transfer : request.protocol;
+  if (is_local) record.wanted_protocol = Protocol::graphsync;
+  record.info.protocol = record.wanted_protocol == Protocol::automatic ? Protocol::data_transfer
+                                                                       : record.wanted_protocol;
+  record.info.root = request.target.root;
+  record.info.selector = fetch.info.selector;
+  record.info.detached = request.detached;
+  record.priority = request.priority;
+  if (plan.can_be_stored && !is_local) {
+    record.key = fmt::format("get {} {}", plan.request_key, plan.path);
+    record.plan = plan.encode();
+  }
+  fetch.download.has_peer = !is_local;
+  opening.fetch = std::move(fetch);
+  return opening;
+}
+
+Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, const Watch& watch) {
+  if (request.root.empty()) return fail(ErrorCode::invalid_argument, "the request has no root");
+  if (request.detached && request.store)
+    return fail(ErrorCode::invalid_argument, "a detached push cannot read from a store");
+  transfer::Opening opening = TRY(begin_opening(request.addresses, request.voucher, request.monitor,
+                                                TRY(core.network())->peer_id()));
+  transfer::Record& record = opening.record;
+  if (record.addresses.empty()) {
+    return fail(ErrorCode::invalid_argument,
+                "a push needs the address of a peer with another repo than this one");
+  }
+  if (!request.voucher) record.info.vouchers = {transfer::own_voucher(request.name)};
+  TRY(transfer::check_voucher(record.info.vouchers.front()));
+
+  if (watch.on_progress) watch.on_progress({.phase = Phase::checking});
+  const std::unique_ptr<ipld::BlockSource> source =
+      request.store ? std::make_unique<ipld::ApplicationStore>(request.store)
+                    : core.read_everything();
+  store::Surveyor surveyor(core.repo(), watch.stop);
+  const store::Survey survey = TRY(surveyor.survey(request.root, *source));
+  opening.missing = std::move(surveyor.missing());
+  if (!survey.complete && opening.missing.links.front().cid == request.root) {
+    const std::string& why = opening.missing.links.front().reason;
+    return fail(why.empty() ? ErrorCode::not_found : ErrorCode::source_changed,
+                "the root {} was not found: {}", request.root.to_string(),
+                why.empty() ? "it is not in the repo" : why);
+  }
+  record.info.is_pull = false;
+  record.info.root = request.root;
+  record.info.selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax);
+  record.info.detached = request.detached;
+  record.info.progress.total_bytes = survey.bytes;
+  record.total_blocks = survey.blocks;
+  opening.store = request.store;
+  if (!request.store) {
+    record.key = fmt::format("push {} {}", request.root.to_string(), opening.peer.to_string());
+    // The repo is all that it needs.
+    record.plan = ipld::dag_cbor::encode(ipld::Value(ipld::Map()));
+  }
+  return opening;
+}
+
+}  // namespace dagferry::detail

@@ -1,0 +1,81 @@
+#include "node/reception.hpp"
+
+#include "transfer/vouchers.hpp"
+
+namespace dagferry::detail {
+namespace {
+
+namespace filecoin = transfer::filecoin;
+
+// A pull gets no more than plain GraphSync would, so anyone may open one.
+class OwnValidator final : public Validator {
+ public:
+  explicit OwnValidator(Offers& offers) : offers_(&offers) {}
+
+  Validation validate(const TransferInfo& transfer, Occasion /*occasion*/) override {
+    const std::set<std::string> pushers = offers_->hosting().pushers;
+    if (transfer.is_pull || pushers.contains(any_pusher) || pushers.contains(transfer.peer)) {
+      return {.accepted = true};
+    }
+    offers_->notify(
+        fmt::format("refused a push from {0}; --accept-push {0} would allow it", transfer.peer));
+    return {.reason =
+                fmt::format("it accepts no push from us; it would with 'serve --accept-push {}'",
+                            transfer.peer)};
+  }
+
+ private:
+  Offers* offers_;
+};
+
+// Answers as Boost does. The finalization is only there to send the deal's last status.
+class RetrievalValidator final : public Validator {
+ public:
+  RetrievalValidator(store::Repo& repo, Offers& offers, bool has_policy)
+      : repo_(&repo), offers_(&offers), has_policy_(has_policy) {}
+
+  Validation validate(const TransferInfo& transfer, Occasion occasion) override {
+    using enum filecoin::DealStatus;
+    const Voucher& proposal = transfer.vouchers.front();
+    if (occasion == Occasion::finalization) {
+      return {.accepted = true, .result = filecoin::response_to(proposal, completed)};
+    }
+    if (const auto servable = check(transfer); !servable) {
+      const std::string& why = servable.error().message;
+      return {.result = filecoin::response_to(proposal, rejected, why), .reason = why};
+    }
+    return {.accepted = true,
+            .result = filecoin::response_to(proposal, accepted),
+            .requires_finalization = true};
+  }
+
+ private:
+  Result<void> check(const TransferInfo& transfer) {
+    if (!transfer.is_pull) return fail(ErrorCode::rejected, "a retrieval must be a pull");
+    TRY(filecoin::check_proposal(transfer.vouchers.front(), transfer.root, transfer.selector));
+    // A policy may serve it from a store that we cannot see.
+    if (has_policy_ || ipld::is_identity(transfer.root) ||
+        repo_->index().is_shared(transfer.root.multihash(), *offers_->shares()).value_or(true)) {
+      return {};
+    }
+    return fail(ErrorCode::rejected, "the root is not here, or is not shared");
+  }
+
+  store::Repo* repo_;
+  Offers* offers_;
+  bool has_policy_;
+};
+
+}  // namespace
+
+void add_own_validators(transfer::Config& config, store::Repo& repo, Offers& offers) {
+  const auto add = [&config](const char* type, std::shared_ptr<Validator> validator) {
+    if (config.validators.emplace(type, std::move(validator)).second)
+      config.own_voucher_types.insert(type);
+  };
+  add(transfer::own_voucher_type, std::make_shared<OwnValidator>(offers));
+  add(filecoin::proposal_type,
+      std::make_shared<RetrievalValidator>(repo, offers, config.policy != nullptr));
+}
+
+}  // namespace dagferry::detail

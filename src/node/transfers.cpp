@@ -1,0 +1,173 @@
+#include "dagferry/transfers.hpp"
+
+#include "base/text.hpp"
+#include "node/core.hpp"
+
+namespace dagferry {
+namespace {
+
+using Command = std::function<void(transfer::Channel&, const transfer::Reply&, Instant now)>;
+
+bool is_chosen(const TransferInfo& info, const TransferFilter& filter, Time now) {
+  if (!filter.peer.empty() && filter.peer != info.peer) return false;
+  if (filter.older_than && now - info.finished.value_or(info.created) < *filter.older_than)
+    return false;
+  return filter.statuses.empty() ||
+         std::ranges::find(filter.statuses, info.status) != filter.statuses.end();
+}
+
+// The journal lags behind a live transfer, and does not know what that waits on.
+Result<void> bring_up_to_date(std::vector<TransferInfo>& page, detail::Core& core) {
+  TRY(core.network())->call([&page](detail::Network::Parts& parts, Instant) {
+    for (TransferInfo& info : page) {
+      if (const transfer::Channel* channel = parts.transfers.find(info.id))
+        info = channel->describe();
+    }
+  });
+  for (TransferInfo& info : page) {
+    if (is_finished(info.status) || info.waiting_on) continue;
+    // It finished in between.
+    std::int64_t position = 0;
+    for (const store::JournalRow& row : TRY(core.repo().journal().next_page(info.id, position))) {
+      info = TRY(transfer::Record::from_row(row)).info;
+    }
+  }
+  return {};
+}
+
+Result<void> run_on_live(const Transfers& transfers, detail::Core& core, const TransferId& id,
+                         const Command& command) {
+  const auto promise = std::make_shared<std::promise<Result<void>>>();
+  std::future<Result<void>> answer = promise->get_future();
+  const bool is_live = TRY(core.network())->call([&](detail::Network::Parts& parts, Instant now) {
+    transfer::Channel* channel = parts.transfers.find(id);
+    if (channel == nullptr || !channel->is_journaled()) return false;
+    command(
+        *channel, [promise](Result<void> result) { promise->set_value(std::move(result)); }, now);
+    return true;
+  });
+  if (is_live) return answer.get();
+  const TransferInfo info = TRY(transfers.find(id));
+  if (info.id != id) return fail(ErrorCode::not_found, "there is no transfer {}", quote(id));
+  return fail(ErrorCode::not_found, "transfer {} has finished: it is {}", id,
+              to_string(info.status));
+}
+
+std::unexpected<Error> fail_unattended(const TransferId& id) {
+  return fail(
+      ErrorCode::not_found,
+      "nothing is there to run transfer {}; run its command again, or start 'dagferry serve'", id);
+}
+
+}  // namespace
+
+Result<void> Transfers::list(const TransferFilter& filter,
+                             const std::function<void(const TransferInfo&)>& on_transfer) const {
+  detail::Core& core = *node_->core_;
+  TransferFilter normal = filter;
+  if (!filter.peer.empty()) normal.peer = TRY(p2p::PeerId::parse(filter.peer)).to_string();
+  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  Result<void> intact;
+  for (std::int64_t position = 0;;) {
+    const std::vector<store::JournalRow> rows =
+        TRY(core.repo().journal().next_page(filter.id_prefix, position));
+    if (rows.empty()) return intact;
+    std::vector<TransferInfo> page;
+    for (const store::JournalRow& row : rows) {
+      if (auto record = transfer::Record::from_row(row)) {
+        page.push_back(std::move(record->info));
+      } else {
+        intact = std::unexpected(record.error());
+      }
+    }
+    TRY(bring_up_to_date(page, core));
+    for (const TransferInfo& info : page) {
+      if (is_chosen(info, normal, now)) on_transfer(info);
+    }
+  }
+}
+
+Result<TransferInfo> Transfers::find(std::string_view id_prefix) const {
+  TransferInfo found;
+  std::size_t count = 0;
+  if (!id_prefix.empty()) {
+    TRY(list({.id_prefix = std::string(id_prefix)}, [&](const TransferInfo& info) {
+      if (++count == 1) found = info;
+    }));
+  }
+  if (count == 1) return found;
+  if (count == 0) return fail(ErrorCode::not_found, "there is no transfer {}", quote(id_prefix));
+  return fail(ErrorCode::invalid_argument,
+              "{} transfers have IDs that start with {}; give more of it", count, quote(id_prefix));
+}
+
+Result<void> Transfers::pause(const TransferId& id) const {
+  return run_on_live(*this, *node_->core_, id,
+                     [](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
+                       channel.pause(std::nullopt, reply, now);
+                     });
+}
+
+Result<void> Transfers::resume(const TransferId& id) const {
+  return run_on_live(*this, *node_->core_, id,
+                     [&id](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
+                       if (!channel.is_awake() && !channel.record().info.detached)
+                         return reply(fail_unattended(id));
+                       channel.resume(reply, now);
+                     });
+}
+
+Result<void> Transfers::restart(const TransferId& id) const {
+  return run_on_live(*this, *node_->core_, id,
+                     [&id](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
+                       if (!channel.is_awake()) return reply(fail_unattended(id));
+                       channel.restart(reply, now);
+                     });
+}
+
+Result<void> Transfers::cancel(const TransferId& id) const {
+  return run_on_live(*this, *node_->core_, id,
+                     [](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
+                       channel.cancel(reply, now);
+                     });
+}
+
+Result<void> Transfers::send_voucher(const TransferId& id, Voucher voucher) const {
+  return run_on_live(*this, *node_->core_, id,
+                     [&](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
+                       auto* ours = dynamic_cast<transfer::Initiator*>(&channel);
+                       if (ours == nullptr)
+                         return reply(fail(ErrorCode::invalid_argument,
+                                           "only the initiator of transfer {} sends vouchers", id));
+                       ours->send_voucher(std::move(voucher), reply, now);
+                     });
+}
+
+Result<void> Transfers::revalidate(const TransferId& id, Validation validation) const {
+  return run_on_live(*this, *node_->core_, id,
+                     [&](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
+                       auto* theirs = dynamic_cast<transfer::Respondent*>(&channel);
+                       if (theirs == nullptr)
+                         return reply(fail(ErrorCode::invalid_argument,
+                                           "only the responder of transfer {} sets terms", id));
+                       theirs->revalidate(std::move(validation), reply, now);
+                     });
+}
+
+Result<std::uint64_t> Transfers::prune(const TransferFilter& filter) const {
+  std::vector<TransferId> ids;
+  TRY(list(filter, [&ids](const TransferInfo& info) {
+    if (is_finished(info.status)) ids.push_back(info.id);
+  }));
+  TRY(node_->core_->repo().journal().remove_finished(ids));
+  return ids.size();
+}
+
+Result<void> Transfers::resume_stored() const {
+  TRY(node_->core_->network())->call([](detail::Network::Parts& parts, Instant now) {
+    parts.transfers.wake_stored(now);
+  });
+  return {};
+}
+
+}  // namespace dagferry

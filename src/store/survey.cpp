@@ -1,0 +1,42 @@
+#include "store/survey.hpp"
+
+#include "base/limits.hpp"
+#include "ipld/selector_syntax.hpp"
+#include "store/pipe.hpp"
+#include "store/spilling_set.hpp"
+#include "unixfs/views.hpp"
+
+namespace dagferry::store {
+
+Surveyor::Surveyor(const Repo& repo, std::stop_token stop)
+    : repo_(&repo), stop_(std::move(stop)), missing_cids_(std::make_unique<SpillingSet>(repo)) {}
+
+Result<Survey> Surveyor::survey(const Cid& root, ipld::BlockSource& source, const OnLink& on_link) {
+  SpillingSet seen(*repo_);
+  ipld::Walker walker(root, ipld::Query::whole_dag().selector, unixfs::views(), {&seen});
+  Survey survey;
+  while (const ipld::Step* step = walker.step()) {
+    if (stop_.stop_requested()) return fail_interrupted();
+    if (step->repeat) {
+      TRY(walker.skip_repeat());
+      continue;
+    }
+    if (on_link) TRY(on_link(step->cid));
+    std::string why_absent;
+    if (const auto found = TRY(ipld::find_if_intact(source, *step, &why_absent))) {
+      if (!ipld::is_identity(step->cid)) ++survey.blocks;
+      TRY(walker.supply(found->view(), found->size));
+      continue;
+    }
+    survey.complete = false;
+    if (TRY(missing_cids_->add(ipld::SeenKey::of(ipld::seen_missing, step->cid.bytes()))) &&
+        ++missing_.count <= limits::missing_links_listed) {
+      missing_.links.push_back({step->cid, walker.path(), std::move(why_absent)});
+    }
+    TRY(walker.skip_missing());
+  }
+  survey.bytes = walker.covered().bytes;
+  return survey;
+}
+
+}  // namespace dagferry::store

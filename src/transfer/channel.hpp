@@ -1,0 +1,245 @@
+#pragma once
+
+#include <random>
+
+#include "graphsync/engine.hpp"
+#include "transfer/dials.hpp"
+#include "transfer/directory.hpp"
+#include "transfer/ledger.hpp"
+#include "transfer/messenger.hpp"
+#include "transfer/slots.hpp"
+#include "transfer/stall_watch.hpp"
+
+namespace dagferry::transfer {
+
+// What all channels share.
+struct Services {
+  const Config& config;
+  p2p::Host& host;
+  graphsync::Engine& engine;
+  Messenger& messenger;
+  Ledger& ledger;
+  Dials& dials;
+  Slots& slots;
+  Directory& directory;
+  std::mt19937_64& random;
+};
+
+// Someone who waits for a transfer. The callbacks run inside a state change, so they must only pass
+// their news on.
+struct Attendant {
+  std::function<void(const Progress&)> on_progress;
+  std::function<void(std::string_view)> on_notice;
+  std::function<void(Outcome)> on_done;
+  // Ends a job that is waiting on a stream.
+  std::function<void()> unblock;
+  // Where the transfer's counters stood when it came.
+  std::uint32_t restarts_before = 0;
+  std::uint64_t wire_bytes_before = 0;
+};
+
+using Reply = std::function<void(Result<void>)>;
+
+// One transfer, in what both roles have in common: its record, its GraphSync request, its deadline,
+// its monitor and its one way out.
+//
+// Inputs only change state. reconcile() then acts on it, and nobody is told of a change before the
+// journal has it.
+class Channel : public std::enable_shared_from_this<Channel> {
+ public:
+  Channel(Services& services, Record record, p2p::PeerId peer, bool journaled);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  virtual ~Channel();
+
+  // From the peer.
+  virtual void handle_message(p2p::ConnectionId connection, const Message& message,
+                              Instant now) = 0;
+  virtual void handle_asked(RequestId request, const graphsync::Asked& asked,
+                            const Message& message, Instant now) = 0;
+  // From GraphSync and the host.
+  void handle_notice(graphsync::Notice notice, Instant now);
+  void handle_disconnected(const Error& error);
+  void handle_saved(const Result<void>& result, Instant now);
+  void handle_timer();
+
+  // From our own user. Each reply comes once the change is durable.
+  // With a timeout, a receiver first waits until nothing more can arrive.
+  void pause(std::optional<Duration> timeout, Reply reply, Instant now);
+  virtual void resume(Reply reply, Instant now);
+  void cancel(Reply reply, Instant now);
+  virtual void restart(Reply reply, Instant now) = 0;
+  // The caller leaves, and the transfer waits for the same request to be made again.
+  void interrupt(Instant now);
+  void when_saved(Reply reply);
+
+  // A stored transfer does nothing until it is woken.
+  void wake(Instant now);
+  // The node closes. A transfer that needs no caller stays as it is, for the next run.
+  void sleep(Instant now);
+  // Gives way to a newer channel.
+  void evict(Instant now);
+
+  void touch();
+  void reconcile(Instant now);
+
+  [[nodiscard]] const TransferId& id() const { return record_.info.id; }
+  [[nodiscard]] const Record& record() const { return record_; }
+  [[nodiscard]] TransferInfo describe() const;
+  [[nodiscard]] RequestId request() const { return request_; }
+  [[nodiscard]] bool is_awake() const { return awake_; }
+  [[nodiscard]] bool is_journaled() const { return journaled_; }
+  [[nodiscard]] bool has_caller() const { return !attendants_.empty() && !record_.info.detached; }
+  // It has neither work under way nor news to give.
+  [[nodiscard]] bool is_at_rest() const {
+    return attendants_.empty() && (request_ == 0 || !record_.is_receiver());
+  }
+  [[nodiscard]] bool is_gone() const { return gone_; }
+  void audit(std::vector<std::string>& faults) const;
+
+ protected:
+  // The role's next step, while the transfer lives and is awake.
+  virtual void advance(Instant now) = 0;
+  virtual void handle_setback(const graphsync::Setback& setback, Instant now) = 0;
+  // The download has ended by itself, with all that was wanted or all that the peer has.
+  virtual void handle_fetched(Outcome outcome, Instant now) = 0;
+  virtual void handle_served(const graphsync::Served& served, Instant now) = 0;
+  virtual void handle_stall(Error error, Instant now) = 0;
+  virtual void handle_standing(const graphsync::Standing& /*standing*/, Instant /*now*/) {}
+  virtual void expire(Instant now);
+  // The peer knows the channel, or is about to.
+  [[nodiscard]] virtual bool is_known_to_peer() const = 0;
+  [[nodiscard]] virtual bool is_paused_by_us() const;
+  [[nodiscard]] virtual std::optional<WaitingOn> role_waits_on() const = 0;
+  // Tells the peer why the transfer ends.
+  virtual void tell_of_end(const std::optional<graphsync::Reason>& reason);
+
+  // For a callback that may outlive the channel.
+  template <typename Callback>
+  auto while_alive(Callback callback) {
+    return [weak = weak_from_this(), callback = std::move(callback)](auto&&... arguments) mutable {
+      if (const auto self = weak.lock()) {
+        callback(std::forward<decltype(arguments)>(arguments)...);
+        self->touch();
+      }
+    };
+  }
+
+  // The record.
+  void save();
+  void save_lazily(Instant now);
+  [[nodiscard]] bool is_saved() const { return services_->ledger.is_saved(id()); }
+  void note(TransferEvent event, Instant now, std::string message = {});
+  [[nodiscard]] Time time_of(Instant now) const { return services_->config.calendar.time_of(now); }
+  void renew_deadline(Instant now);
+  void note_acceptance(Instant now);
+  void note_data_done(Instant now);
+  void note_progress();
+  void set_user_paused(bool paused, Instant now);
+  void set_peer_paused(bool paused, Instant now);
+  // Counts an attempt. False if that has ended the transfer.
+  bool count_trouble(const Error& trouble, Instant now);
+
+  // The peer.
+  void set_wire(p2p::PeerId peer, std::uint64_t wire_id);
+  void set_connection(std::optional<p2p::ConnectionId> connection);
+  [[nodiscard]] Message message_of(Message::Type type) const;
+  // It goes out once the record is saved.
+  void post(Message message, Messenger::Callback callback = {});
+  void tell_of_pause();
+  [[nodiscard]] Reading read_connection() const;
+
+  // The request.
+  bool has_slot();
+  void start_download(graphsync::Requester::Setup setup, std::uint64_t allowance, Instant now);
+  bool open_leg(Extensions extensions, Instant now);
+  void send_parting(const Message& message, Instant now);
+  // Closes the download, so that a transfer that waits holds no files. Its cursor is stored.
+  void stop_download(Instant now);
+  // False, and the request is refused, unless it is for the channel's own root and selector.
+  bool take_request(RequestId request, const graphsync::Asked& asked, Instant now);
+  void dismiss_response(graphsync::Status status, const graphsync::Reason& reason, Instant now,
+                        Extensions extensions = {});
+  // True if the response ended as a plain failure, which has then ended the transfer.
+  bool fail_if_refused(const graphsync::Served& served, Instant now);
+
+  // Ways to end.
+  void complete(Instant now);
+  void fail_with(Error error, Instant now, bool tell_peer = true);
+  void end_by_peer(const std::optional<graphsync::Reason>& reason, Instant now);
+
+  Services* services_;
+  Record record_;
+  p2p::PeerId peer_;
+  bool journaled_;
+  bool awake_ = false;
+  std::vector<Attendant> attendants_;
+  // Named in the outcome if the transfer ends as partial.
+  Missing missing_;
+  // In place of the repo.
+  std::shared_ptr<BlockStore> store_;
+
+  std::optional<p2p::ConnectionId> connection_;
+  // Not yet counted. Whatever else goes wrong meanwhile is part of the same trouble.
+  std::optional<Error> trouble_;
+  // The role wants advance() to be called then.
+  Instant step_at_ = never;
+  // What the peer last heard of our pause.
+  bool told_paused_ = false;
+
+  RequestId request_ = 0;
+  graphsync::Standing standing_;
+  // What earlier requests had moved.
+  std::uint64_t transferred_before_;
+  std::unique_ptr<Slots::Ticket> slot_;
+
+ private:
+  struct Letter {
+    Message message;
+    Messenger::Callback callback;
+  };
+
+  void set_request(RequestId request);
+  void observe(const graphsync::Standing& standing, Instant now);
+  void take_progress(const Progress& progress);
+  void finish_download(graphsync::Fetched fetched, Instant now);
+
+  void enforce_deadline(Instant now);
+  void watch(Instant now);
+  void check(Instant now);
+  [[nodiscard]] bool is_held_up_here() const;
+  [[nodiscard]] bool expects_movement() const;
+
+  void end(TransferStatus status, TransferEvent event, std::optional<Error> error, Instant now);
+  void wind_down(Instant now);
+  void deliver(Instant now);
+  void release_attendants(Outcome::Status status, const std::optional<Error>& error);
+  void set_timer();
+  [[nodiscard]] WaitingOn waiting_on() const;
+  [[nodiscard]] Progress progress() const;
+
+  std::vector<Letter> letters_;
+  std::vector<std::pair<TransferEvent, TransferStatus>> events_;
+  std::vector<Reply> replies_;
+  bool telling_of_pause_ = false;
+  std::uint64_t wire_bytes_before_;
+  std::uint64_t advances_at_peer_pause_ = 0;
+  bool stopping_download_ = false;
+  // The attendants are to hear this once the transfer has come to rest.
+  std::optional<Error> interruption_;
+
+  StallWatch stall_watch_;
+  Reading last_reading_;
+  Instant check_at_ = never;
+  Instant watch_until_ = Instant::min();
+  Instant timer_ = never;
+  bool touched_ = false;
+  bool gone_ = false;
+};
+
+// The error for a failure that a dagferry peer has explained.
+Error peer_failure(const graphsync::Reason& reason);
+// The peer may well succeed if it is asked again.
+bool is_passing(const graphsync::Reason& reason);
+
+}  // namespace dagferry::transfer

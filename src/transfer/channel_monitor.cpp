@@ -1,0 +1,213 @@
+// A channel's watch on itself: its deadline, its stall checks, and what it shows of both.
+#include "base/text.hpp"
+#include "transfer/channel.hpp"
+
+namespace dagferry::transfer {
+
+// A job that began in time may yet bring progress, and our own disk is not the peer's fault.
+void Channel::enforce_deadline(Instant now) {
+  if (!record_.info.deadline) return;
+  const Instant due = services_->config.calendar.instant_of(*record_.info.deadline);
+  if (due <= now && standing_.busy_since >= due) expire(now);
+}
+
+void Channel::expire(Instant now) {
+  const MonitorOptions& monitor = record_.monitor;
+  auto allowed = record_.accepted ? monitor.idle_timeout : monitor.accept_timeout;
+  if (record_.data_done) allowed = monitor.complete_timeout;
+  const auto fail_as = [&](std::string_view what) {
+    fail_with(make_error(ErrorCode::timeout, "{} {}", what, format_duration(allowed)), now);
+  };
+  const std::optional<Error> trouble = trouble_ ? trouble_ : record_.info.error;
+  if (!connection_ && trouble && record_.info.is_initiator) {
+    return fail_with(fail("no progress for " + format_duration(allowed), *trouble).error(), now);
+  }
+  switch (waiting_on()) {
+    case WaitingOn::slot:
+      return fail_as("other transfers kept it waiting for");
+    case WaitingOn::decision:
+      return fail_as("the validator did not answer within");
+    case WaitingOn::pause:
+      return fail_as("the application kept the request paused for");
+    case WaitingOn::peer_pause:
+      return fail_as("the peer kept the request paused for");
+    case WaitingOn::voucher:
+      return fail_as("no voucher met the terms within");
+    case WaitingOn::restart:
+      return fail_as("the initiator did not restart it within");
+    case WaitingOn::completion:
+      return fail_as("the peer did not confirm the end within");
+    default:
+      if (!record_.accepted) return fail_as("the peer did not accept the transfer within");
+      return fail_as(record_.is_receiver() ? "the peer sent no block for"
+                                           : "the peer took no block for");
+  }
+}
+
+bool Channel::is_held_up_here() const {
+  if (request_ == 0) return false;
+  if (record_.is_receiver()) return standing_.on_wire && standing_.busy_since != never;
+  return !standing_.on_wire &&
+         (standing_.waiting_on == WaitingOn::disk || standing_.waiting_on == WaitingOn::budget);
+}
+
+bool Channel::expects_movement() const {
+  if (!record_.is_receiver())
+    return standing_.on_wire || (record_.data_done && !record_.finalizing);
+  // A peer's word that it has paused can be stale, so it holds only until more data comes.
+  const bool said_paused = record_.peer_paused && standing_.advances == advances_at_peer_pause_;
+  return standing_.on_wire && standing_.answered && !standing_.acknowledged &&
+         !standing_.paused_by_peer && !said_paused && !is_paused_by_us();
+}
+
+// A transfer that only waits is not checked, so that ten thousand of them cost nothing.
+void Channel::watch(Instant now) {
+  const MonitorOptions& monitor = record_.monitor;
+  const bool is_watched = awake_ && connection_ && !record_.is_ending();
+  if (is_watched && (expects_movement() || is_held_up_here()))
+    watch_until_ = now + monitor.stall_interval;
+  if (!is_watched || now > watch_until_) {
+    check_at_ = never;
+    return stall_watch_.reset();
+  }
+  if (check_at_ != never && now < check_at_) return;
+  const Duration period = std::max<Duration>(
+      Duration(monitor.stall_interval) / monitor.stall_checks, std::chrono::milliseconds(1));
+  const bool is_first = check_at_ == never;
+  // After a delay of our own, such as a suspended process, the checks do not catch up.
+  check_at_ = is_first || check_at_ + period <= now ? now + period : check_at_ + period;
+  if (is_first) last_reading_ = {};
+  check(now);
+}
+
+Reading Channel::read_connection() const {
+  const p2p::Connection* open = connection_ ? services_->host.connection(*connection_) : nullptr;
+  if (open == nullptr) return {};
+  const auto gauge = services_->engine.wire().gauge(*connection_);
+  const p2p::Delivery delivery = services_->config.delivery(*connection_);
+  return {gauge.traffic.sent_bytes,
+          gauge.traffic.received_bytes + open->unopened_bytes(),
+          gauge.traffic.backlog_bytes,
+          gauge.credit_granted,
+          delivery.acknowledged_bytes,
+          delivery.unacknowledged_bytes,
+          services_->directory.by_connection.at(*connection_).messages_heard};
+}
+
+void Channel::check(Instant now) {
+  const MonitorOptions& monitor = record_.monitor;
+  const p2p::ConnectionId connection = connection_.value_or(0);
+  const Reading reading = read_connection();
+  const auto gauge = services_->engine.wire().gauge(connection);
+  const bool receives = record_.is_receiver();
+
+  // The peer cannot tell our slow disk from a dead link, unless we say something.
+  const Reading last = std::exchange(last_reading_, reading);
+  const bool looks_dead = receives
+                              ? gauge.withholding
+                              : is_held_up_here() && last.sent_bytes > 0 &&
+                                    last.sent_bytes + monitor.stall_min_bytes > reading.sent_bytes;
+  Instant& heartbeat_at = services_->directory.by_connection.at(connection).heartbeat_at;
+  if (looks_dead && heartbeat_at <= now && is_known_to_peer() && !telling_of_pause_) {
+    heartbeat_at = now + (check_at_ - now) / 2;
+    told_paused_ = !is_paused_by_us();
+    tell_of_pause();
+  }
+
+  // A message that has begun must go on, whichever request it is for.
+  const bool is_mid_message = receives && standing_.on_wire && gauge.in_message;
+  if (is_mid_message) watch_until_ = now + monitor.stall_interval;
+  if (!(expects_movement() || is_mid_message) ||
+      (receives && (gauge.withholding || is_held_up_here()))) {
+    return stall_watch_.reset();
+  }
+  if (!(receives ? stall_watch_.check_receiver(reading, monitor)
+                 : stall_watch_.check_sender(reading, monitor)))
+    return;
+  stall_watch_.reset();
+  touch();
+  handle_stall(make_error(ErrorCode::timeout, "stalled: the peer {} less than {} in {}",
+                          receives ? "sent" : "took", format_size(monitor.stall_min_bytes),
+                          format_duration(monitor.stall_interval)),
+               now);
+}
+
+WaitingOn Channel::waiting_on() const {
+  if (record_.is_ending()) return WaitingOn::disk;
+  if (record_.user_paused) return WaitingOn::pause;
+  if (!awake_) return WaitingOn::daemon;
+  if (const auto wait = role_waits_on()) return *wait;
+  if (slot_ && !slot_->is_granted()) return WaitingOn::slot;
+  if (is_paused_by_us()) return WaitingOn::pause;
+  if (standing_.paused_by_peer ||
+      (record_.peer_paused && (request_ == 0 || standing_.advances == advances_at_peer_pause_))) {
+    return WaitingOn::peer_pause;
+  }
+  if (request_ == 0 || (standing_.on_wire && record_.is_receiver() && !standing_.has_entries))
+    return WaitingOn::peer_queue;
+  return standing_.waiting_on;
+}
+
+Progress Channel::progress() const {
+  Progress progress = record_.info.progress;
+  const bool is_retry = record_.info.attempts > 0;
+  switch (waiting_on()) {
+    case WaitingOn::pause:
+    case WaitingOn::peer_pause:
+    case WaitingOn::voucher:
+    case WaitingOn::daemon:
+      progress.phase = Phase::paused;
+      break;
+    case WaitingOn::backoff:
+    case WaitingOn::restart:
+      progress.phase = Phase::stalled;
+      break;
+    case WaitingOn::connection:
+      progress.phase = is_retry ? Phase::restarting : Phase::connecting;
+      break;
+    case WaitingOn::acceptance:
+      progress.phase = is_retry ? Phase::restarting : Phase::queued;
+      break;
+    case WaitingOn::decision:
+    case WaitingOn::slot:
+    case WaitingOn::peer_queue:
+      progress.phase = Phase::queued;
+      break;
+    default:
+      progress.phase =
+          record_.is_receiver() && request_ != 0 ? standing_.progress.phase : Phase::transferring;
+  }
+  return progress;
+}
+
+TransferInfo Channel::describe() const {
+  TransferInfo info = record_.info;
+  info.progress = progress();
+  // A response also says "paused" in answer to our own pause.
+  const bool by_peer = record_.peer_paused ||
+                       (standing_.paused_by_peer && !(record_.is_receiver() && is_paused_by_us()));
+  info.initiator_paused = info.is_initiator ? is_paused_by_us() : by_peer;
+  info.responder_paused = info.is_initiator ? by_peer : is_paused_by_us();
+  if (!is_finished(info.status)) info.waiting_on = waiting_on();
+  if (info.waiting_on == WaitingOn::backoff && step_at_ != never)
+    info.next_attempt = time_of(step_at_);
+  return info;
+}
+
+void Channel::audit(std::vector<std::string>& faults) const {
+  const auto report = [&](std::string_view fault) {
+    faults.push_back(
+        fmt::format("transfer {} ({}) {}", id(), to_string(record_.info.status), fault));
+  };
+  if (request_ != 0 && !services_->engine.standing(request_))
+    report("holds a request that is gone");
+  if (record_.is_ending() || record_.user_paused) return;
+  if (!record_.info.deadline) {
+    return report(request_ == 0 ? "has neither a request nor a deadline" : "has no deadline");
+  }
+  const bool will_wake = timer_ <= services_->config.calendar.instant_of(*record_.info.deadline);
+  if (awake_ && !will_wake && !touched_ && standing_.busy_since == never)
+    report("would sleep past its deadline");
+}
+
+}  // namespace dagferry::transfer

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "transfer/channel.hpp"
+
+namespace dagferry::transfer {
+
+// What a user asks for.
+struct Opening {
+  // With what the request says. The rest is filled in.
+  Record record;
+  p2p::PeerId peer;
+  // Of a pull.
+  std::optional<graphsync::Requester::Setup> fetch;
+  // Of a push: its source unless that is the repo, and the links that the source lacks.
+  std::shared_ptr<BlockStore> store;
+  Missing missing;
+  Attendant attendant;
+};
+
+// A transfer that we opened. We dial, choose the protocol, and restart.
+class Initiator final : public Channel {
+ public:
+  using Channel::Channel;
+
+  // The first request for it, or one that continues it.
+  void open(Opening opening, bool continues, Instant now);
+  // Its caller went without a word, which counts as a pause.
+  void restore(Instant now);
+  void send_voucher(Voucher voucher, Reply reply, Instant now);
+
+  void handle_message(p2p::ConnectionId connection, const Message& message, Instant now) override;
+  void handle_asked(RequestId request, const graphsync::Asked& asked, const Message& message,
+                    Instant now) override;
+  void resume(Reply reply, Instant now) override;
+  void restart(Reply reply, Instant now) override;
+
+ private:
+  // How far the current attempt has got.
+  enum class Stage : std::uint8_t { unsent, backing_off, sent, answered };
+
+  void advance(Instant now) override;
+  void handle_setback(const graphsync::Setback& setback, Instant now) override;
+  void handle_fetched(Outcome outcome, Instant now) override;
+  void handle_served(const graphsync::Served& served, Instant now) override;
+  void handle_stall(Error error, Instant now) override;
+  void handle_standing(const graphsync::Standing& standing, Instant now) override;
+  void expire(Instant now) override;
+  [[nodiscard]] bool is_known_to_peer() const override;
+  [[nodiscard]] std::optional<WaitingOn> role_waits_on() const override;
+
+  // Attempts.
+  bool finish_if_done(Instant now);
+  bool wait_out_trouble(Instant now);
+  void await_peer(Instant now);
+  void await_for(Duration patience, Instant now);
+  bool is_connected(Instant now);
+  void handle_connected(const Result<p2p::ConnectionId>& connection, Instant now);
+  void start_fetch(Instant now);
+  void announce(Instant now);
+  void abandon_attempt(Instant now);
+
+  // The channel on the wire.
+  static std::string scope_of(const Cid& root, const DagCbor& selector);
+  void renew_wire(const Cid& root, const DagCbor& selector);
+  void renew_wire() { renew_wire(record_.info.root, record_.info.selector); }
+  Message opening_message(const Cid& root, const DagCbor& selector);
+  void handle_verdict(const Message& message, Instant now);
+  void handle_refusal(const Message& message, Instant now);
+  // False if there is no other protocol to try.
+  bool fall_back(const std::string& refusal, Instant now);
+  void fail_refused(Error error, Instant now, bool tell_peer);
+  void exchange_vouchers();
+  void finish_partial(Instant now);
+
+  Stage stage_ = Stage::unsent;
+  bool dialing_ = false;
+  // A caller who has mistyped an address should hear of that at once.
+  bool first_dial_is_final_ = false;
+  // The wire ID is new, so the next opening is not a restart.
+  bool wire_is_fresh_ = false;
+  bool sent_restart_ = false;
+  // The transfer is new, and the peer has not been asked yet.
+  bool never_asked_ = false;
+  // Counts openings, so that news of an earlier one is known for that.
+  std::uint64_t openings_ = 0;
+  Reading awaited_since_;
+  // Of the protocols that were tried before this one.
+  std::string refusals_;
+
+  bool sending_voucher_ = false;
+  bool has_new_result_ = false;
+  bool asking_policy_ = false;
+};
+
+}  // namespace dagferry::transfer

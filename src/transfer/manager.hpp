@@ -1,0 +1,83 @@
+#pragma once
+
+#include "transfer/initiator.hpp"
+#include "transfer/respondent.hpp"
+
+namespace dagferry::transfer {
+
+// All of a node's transfers, over its GraphSync engine. It owns no socket, thread, file or clock,
+// and drives the engine too: after any input to it, to the engine or to the host, and after any
+// job's `done`, call settle().
+class Manager {
+ public:
+  // The engine's configuration must have claim_of().
+  Manager(p2p::Host& host, graphsync::Engine& engine, Config config);
+  Manager(const Manager&) = delete;
+  Manager& operator=(const Manager&) = delete;
+  ~Manager();
+
+  // Takes in an unfinished record of an earlier run. It does nothing until it is woken.
+  void restore(Record record, Instant now);
+  void wake_stored(Instant now);
+
+  // Continues the unfinished transfer with the same key, unless that has a caller. Only a transfer
+  // with addresses enters the journal.
+  Initiator& open(Opening opening, Instant now);
+  // Null if it has finished.
+  [[nodiscard]] Channel* find(const TransferId& id) const;
+  [[nodiscard]] std::size_t size() const { return channels_.size(); }
+
+  // Interrupts the transfers that have callers, and saves the others as they are.
+  void close(Instant now);
+  [[nodiscard]] bool is_closed() const;
+
+  void settle(Instant now);
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const;
+
+  // Each line is a fault in dagferry.
+  [[nodiscard]] std::vector<std::string> audit() const;
+
+ private:
+  bool handle_news(Instant now);
+  void handle_notice(graphsync::Notice notice, Instant now);
+  void handle_asked(RequestId request, const graphsync::Asked& asked, Instant now);
+  void reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update);
+  void hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,
+                 const Result<Channel*>& channel, Instant now);
+  void handle_received(const Messenger::Received& received, Instant now);
+  Channel* find(const p2p::PeerId& peer, const Message& message) const;
+  // Makes the channel that a peer opens.
+  Result<Channel*> admit(const p2p::PeerId& peer, const Message& opening, Instant now);
+  bool make_room_for(const p2p::PeerId& peer, Instant now);
+  void add(std::shared_ptr<Channel> channel);
+  void remove(const Channel& channel);
+  TransferId new_id();
+
+  Config config_;
+  graphsync::Engine* engine_;
+  std::mt19937_64 random_;
+  Messenger messenger_;
+  Ledger ledger_;
+  Dials dials_;
+  Slots slots_;
+  Directory directory_;
+  Services services_;
+  std::map<TransferId, std::shared_ptr<Channel>> channels_;
+  // Ours, by the request that would continue them.
+  std::map<std::string, TransferId> by_key_;
+  // Those that peers have opened, counted for each peer and in all.
+  std::map<std::string, std::size_t> opened_by_;
+  std::size_t opened_by_peers_ = 0;
+  WireKey evicted_last_;
+  // Requests for which the journal is being asked.
+  std::set<RequestId> looked_up_;
+  // In the order in which they were stored.
+  std::vector<TransferId> stored_;
+  bool woke_stored_ = false;
+  bool closing_ = false;
+  // Until when the last messages may take.
+  Instant farewell_until_ = never;
+};
+
+}  // namespace dagferry::transfer

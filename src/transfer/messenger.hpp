@@ -1,0 +1,84 @@
+#pragma once
+
+#include <deque>
+#include <variant>
+
+#include "p2p/host.hpp"
+#include "transfer/message.hpp"
+
+namespace dagferry::transfer {
+
+// Carries data-transfer messages, one to a stream. Streams have no order among themselves, so a
+// transfer's next message waits until the peer has closed the stream of its last.
+class Messenger final : public p2p::Protocol {
+ public:
+  using Callback = std::function<void(const Result<void>&)>;
+
+  struct Received {
+    p2p::ConnectionId connection;
+    p2p::PeerId peer;
+    Message message;
+  };
+  struct Delivered {
+    Callback callback;
+    Result<void> result;
+  };
+  struct Disconnected {
+    p2p::ConnectionId connection;
+    Error error;
+  };
+  using News = std::variant<Received, Delivered, Disconnected>;
+
+  explicit Messenger(p2p::Host& host) : host_(&host) { host.add_protocol(*this); }
+  Messenger(const Messenger&) = delete;
+  Messenger& operator=(const Messenger&) = delete;
+
+  // A callback comes back exactly once, as Delivered.
+  void send(p2p::ConnectionId connection, const TransferId& transfer, const Message& message,
+            Callback callback = {});
+  std::optional<News> poll();
+  [[nodiscard]] bool is_idle() const { return lines_.empty(); }
+
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const {
+    return overdue_at_.empty() ? never : overdue_at_.begin()->first;
+  }
+
+  [[nodiscard]] std::string_view name() const override { return protocol_name; }
+  void on_accepted(p2p::StreamRef stream, Instant now) override;
+  void on_data(p2p::StreamRef stream, ByteView data, Instant now) override;
+  void on_ended(p2p::StreamRef stream, Instant now) override;
+  void on_failed(p2p::StreamRef stream, const Error& error, Instant now) override;
+  void on_disconnected(p2p::ConnectionId connection, const Error& error, Instant now) override;
+
+ private:
+  struct Letter {
+    TransferId transfer;
+    Bytes bytes;
+    Callback callback;
+  };
+
+  struct Line {
+    std::deque<Letter> waiting;
+    std::map<std::uint32_t, Letter> in_flight;
+  };
+
+  struct Inbound {
+    Bytes bytes;
+    Instant overdue_at;
+  };
+
+  void feed(p2p::ConnectionId connection);
+  void finish(p2p::StreamRef stream, const Result<void>& result);
+  void report(Letter& letter, Result<void> result);
+  std::optional<Bytes> take_inbound(p2p::StreamRef stream);
+
+  p2p::Host* host_;
+  // Only those with messages.
+  std::map<p2p::ConnectionId, Line> lines_;
+  std::map<p2p::StreamRef, Inbound> inbound_;
+  std::set<std::pair<Instant, p2p::StreamRef>> overdue_at_;
+  std::deque<News> news_;
+};
+
+}  // namespace dagferry::transfer

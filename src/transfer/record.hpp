@@ -1,0 +1,67 @@
+#pragma once
+
+#include "dagferry/channel.hpp"
+#include "store/journal.hpp"
+
+namespace dagferry::transfer {
+
+// All that the journal keeps of a transfer.
+struct Record {
+  TransferInfo info;
+  MonitorOptions monitor;
+
+  // Of the initiator.
+  std::vector<std::string> addresses;
+  Protocol wanted_protocol = Protocol::data_transfer;
+  // The first voucher is the application's, so we cannot make one for another root.
+  bool has_custom_voucher = false;
+  std::int32_t priority = 0;
+  // Equal for two requests of which the second continues the first. Empty if none can.
+  std::string key;
+  // A hash of the root and the selector that the current wire ID stands for.
+  std::string wire_scope;
+  // The responder is done with the current wire ID.
+  bool wire_spent = false;
+  // How many of the last vouchers have yet to reach the responder.
+  std::uint32_t vouchers_owed = 0;
+  bool peer_complete = false;
+
+  // What the node needs in order to receive or to send without a caller. Empty if it cannot.
+  Bytes plan;
+
+  bool accepted = false;
+  bool started = false;
+  bool data_done = false;
+  bool finalizing = false;
+  bool user_paused = false;
+  bool peer_paused = false;
+  bool force_pause = false;
+  // It was overdue at a start-up, and fails at its next trouble.
+  bool last_chance = false;
+  std::optional<Time> complete_by;
+
+  // Of a sender: what there is to send, if known, and the most that the peer has said it holds.
+  std::uint64_t total_blocks = 0;
+  std::uint64_t skipped_loads = 0;
+  // Our walk ended with links that we lack.
+  bool partial = false;
+
+  [[nodiscard]] bool is_receiver() const { return info.is_pull == info.is_initiator; }
+  // Completing, Failing, Cancelling, or finished.
+  [[nodiscard]] bool is_ending() const;
+  // Brings `info.status` in line with the flags.
+  void update_status();
+  void add_to_timeline(TimelineEntry entry);
+
+  [[nodiscard]] store::JournalRow to_row() const;
+  static Result<Record> from_row(const store::JournalRow& row);
+};
+
+inline constexpr std::size_t vouchers_kept = 8;
+// Makes room by dropping the oldest but one.
+void add_voucher(std::vector<Voucher>& vouchers, Voucher voucher);
+
+// Finds the channel that a peer opened with this wire ID.
+std::string journal_key(const std::string& peer, std::uint64_t wire_id);
+
+}  // namespace dagferry::transfer
