@@ -2,14 +2,19 @@
 //
 //   library_bench resume FOLDER   also leaves whole.car and prefix.car there, for the Go peer
 //   library_bench stats FOLDER
+//   library_bench journal FOLDER PORT   leaves a repo of stuck transfers there, with that port
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <thread>
 
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/node.hpp"
+#include "node/fetch_plan.hpp"
+#include "p2p/keys.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
+#include "transfer/record.hpp"
+#include "transfer/vouchers.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -120,15 +125,61 @@ Result<Json> measure_stats(const fs::path& folder) {
               {"crowded_seconds", TRY(median_stats_seconds(server, peer))}};
 }
 
+// 10,000 in Requested and 2,500 in Ongoing, to 500 peers, each with as long a timeline as is kept.
+Result<Json> write_journal(const fs::path& folder, std::string_view port) {
+  const auto repo = TRY(store::Repo::open(folder / "stuck"));
+  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  std::vector<std::string> peers(500);
+  for (std::string& peer : peers)
+    peer = p2p::PrivateKey::generate().public_key().peer_id().to_string();
+  std::vector<store::JournalRow> rows;
+  for (std::uint64_t number = 0; number < 12'500; ++number) {
+    const std::string& peer = peers[number % peers.size()];
+    const auto plan = TRY(detail::FetchPlan::make({.target = {Dag().add_leaf(number, 8)}}));
+    const std::string address = fmt::format("/ip4/127.0.0.1/tcp/{}", port);
+    const Error trouble = make_error(ErrorCode::unreachable,
+                                     "cannot connect to the peer: {}: Connection refused", address);
+    transfer::Record record{.info = {.id = fmt::format("{:012x}", number),
+                                     .is_pull = number % 2 == 0,
+                                     .peer = peer,
+                                     .wire_id = number + 1,
+                                     .root = plan.root,
+                                     .selector = plan.selector,
+                                     .vouchers = {transfer::own_voucher()},
+                                     .detached = true,
+                                     .attempts = 5,
+                                     .created = now,
+                                     .deadline = now + std::chrono::hours(1),
+                                     .error = trouble},
+                            .addresses = {fmt::format("{}/p2p/{}", address, peer)},
+                            .key = "get " + plan.request_key,
+                            .plan = plan.encode(),
+                            .accepted = number % 5 == 0,
+                            .started = number % 5 == 0};
+    record.update_status();
+    for (int count = 0; count < 15; ++count) {
+      record.add_to_timeline({now, TransferEvent::disconnected, trouble.message});
+      record.add_to_timeline({now, TransferEvent::restart});
+    }
+    rows.push_back(record.to_row());
+  }
+  TRY(repo->journal().write(rows));
+  return Json{{"transfers", rows.size()}};
+}
+
+Result<Json> measure(std::span<char*> words) {
+  const std::string_view row = words[1];
+  if (row == "journal") return write_journal(words[2], words.back());
+  return row == "resume" ? measure_resume(words[2]) : measure_stats(words[2]);
+}
+
 }  // namespace
 }  // namespace dagferry::test
 
 int main(int count, char** words) try {
   const std::span arguments(words, static_cast<std::size_t>(count));
-  if (arguments.size() != 3) return 2;
-  const auto result = std::string_view(arguments[1]) == "resume"
-                          ? dagferry::test::measure_resume(arguments[2])
-                          : dagferry::test::measure_stats(arguments[2]);
+  if (arguments.size() < 3) return 2;
+  const auto result = dagferry::test::measure(arguments);
   std::cout << (result ? result->dump() : result.error().message) << '\n';
   return result ? 0 : 1;
 } catch (const std::exception& error) {

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import socket
 import statistics
 import sys
 import tempfile
@@ -15,7 +16,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.dags import MEBIBYTE, Dag, write_noise
-from harness.programs import BINARIES, ROOT, WHOLE_DAG, GoPeer, Repo, Word, assert_same_tree, run
+from harness.programs import (
+    BINARIES,
+    ROOT,
+    WHOLE_DAG,
+    GoPeer,
+    Line,
+    Repo,
+    Word,
+    assert_same_tree,
+    run,
+)
 
 GIBIBYTE = 1024 * MEBIBYTE
 
@@ -162,8 +173,37 @@ def stats(bench: Bench) -> None:
     )
 
 
+def journal(bench: Bench) -> None:
+    """A daemon's start with 12,500 stuck transfers in its journal"""
+    starts, answers, peaks = [], [], []
+    # A port of our own that refuses every connection.
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        for _ in range(bench.runs):
+            with ExitStack() as cleanup:
+                port = refusing.getsockname()[1]
+                count = run(BINARIES / "library_bench", "journal", bench.folder, port).done[
+                    "transfers"
+                ]
+                cleanup.callback(shutil.rmtree, bench.folder / "stuck")
+                repo = Repo(bench.folder / "stuck", cleanup)
+                start = time.perf_counter()
+                daemon = repo.serve()
+                starts.append(time.perf_counter() - start)
+                repo.run("transfers", "show", f"{count - 1:012x}")
+                answers.append(time.perf_counter() - start)
+                summary: Line = {"waiting_on": {}}
+                while summary["waiting_on"] != {"backoff": count}:
+                    summary = repo.run("transfers", "--summary", "--json").done
+                    assert not summary["faults"]
+                peaks.append(daemon.status("VmHWM") / 1024)
+    print(f"  ready after {statistics.median(starts):.2f} s")
+    print(f"  first command answered after {statistics.median(answers):.2f} s")
+    print(f"  at most {max(peaks):.0f} MiB, once each has been tried and listed")
+
+
 def main() -> None:
-    rows = {row.__name__: row for row in (one_file, memory, repeats, resume, stats)}
+    rows = {row.__name__: row for row in (one_file, memory, repeats, resume, stats, journal)}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(rows)} [all]")
     parser.add_argument("--folder", type=Path, default="/dev/shm", help="needs 5 GiB [/dev/shm]")

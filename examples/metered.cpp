@@ -6,6 +6,7 @@
 
 namespace {
 
+using dagferry::Admission;
 using dagferry::TransferInfo;
 using dagferry::Voucher;
 
@@ -23,12 +24,18 @@ std::uint64_t bytes_in(const Voucher& voucher) {
   return std::strtoull(dagferry::to_dag_json(voucher.value).value_or("").c_str(), nullptr, 10);
 }
 
-class Seller final : public dagferry::Validator {
+class Seller final : public dagferry::Validator, public dagferry::Policy {
  public:
+  // What is served is free over plain GraphSync, unless the policy insists on a channel.
+  std::optional<Admission> on_request(const dagferry::RequestInfo& request) override {
+    if (request.extensions.contains("fil/data-transfer/1.1")) return Admission{};
+    return Admission{.action = Admission::Action::reject, .reason = "open a channel"};
+  }
   // A real seller would check a signature here.
   dagferry::Validation validate(const TransferInfo& transfer, Occasion /*occasion*/) override {
     const std::uint64_t paid = bytes_in(transfer.vouchers.back());
-    if (!transfer.is_pull || paid == 0) return {.reason = "we sell, and only against credit"};
+    if (!transfer.is_pull || transfer.vouchers.back().type != credit_type || paid == 0)
+      return {.reason = "we sell, and only against credit"};
     dagferry::Validation terms{.accepted = true, .data_limit = paid};
     if (transfer.transferred_bytes >= paid)
       terms.result = credit(transfer.transferred_bytes + instalment_bytes);
@@ -52,8 +59,13 @@ int fail(const dagferry::Error& error) {
 
 int trade(const std::filesystem::path& source, const std::filesystem::path& destination,
           const std::filesystem::path& repos) {
-  auto seller = dagferry::Node::open(repos / "seller",
-                                     {.validators = {{credit_type, std::make_shared<Seller>()}}});
+  // It also takes the place of the library's two validators, which charge nothing.
+  const auto rules = std::make_shared<Seller>();
+  auto seller =
+      dagferry::Node::open(repos / "seller", {.policy = rules,
+                                              .validators = {{credit_type, rules},
+                                                             {"dagferry/transfer/1", rules},
+                                                             {"RetrievalDealProposal/1", rules}}});
   if (!seller) return fail(seller.error());
   auto buyer = dagferry::Node::open(repos / "buyer", {.policy = std::make_shared<Buyer>()});
   if (!buyer) return fail(buyer.error());

@@ -13,5 +13,8 @@ foreach(suite unit simulation library interop)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   add_executable(${suite}_tests ${sources})
   target_link_libraries(${suite}_tests PRIVATE test_support)
+  # The linker keeps the first copy of a template, and that should be the library's optimised one.
+  target_link_options(${suite}_tests PRIVATE
+                      "LINKER:--whole-archive,$<TARGET_FILE:dagferry>,--no-whole-archive")
   add_test(NAME ${suite} COMMAND ${suite}_tests)
 endforeach()

@@ -51,9 +51,6 @@ class Outbox {
   // Since when nothing has been sent; never, if there is no stream.
   [[nodiscard]] Instant quiet_since() const { return stream_ ? active_at_ : never; }
   [[nodiscard]] bool is_out_of_credit() const;
-  [[nodiscard]] std::uint64_t credit_granted() const {
-    return stream_ ? host_->credit_granted(*stream_) : 0;
-  }
   [[nodiscard]] std::size_t backlog_bytes() const { return backlog_bytes_; }
   [[nodiscard]] std::size_t unreserved_bytes() const { return unreserved_bytes_; }
   [[nodiscard]] std::size_t count_reserved_bytes() const;

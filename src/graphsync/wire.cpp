@@ -205,8 +205,8 @@ Wire::Gauge Wire::gauge(p2p::ConnectionId connection) const {
   const auto found = channels_.find(connection);
   if (found == channels_.end()) return {};
   const Channel& channel = found->second;
-  Gauge gauge{channel.traffic, channel.outbox.credit_granted(), channel.inbox.is_full(),
-              channel.inbox.in_message(), !channel.inbox.is_drained()};
+  Gauge gauge{channel.traffic, channel.inbox.is_full(), channel.inbox.in_message(),
+              !channel.inbox.is_drained()};
   gauge.traffic.backlog_bytes = channel.outbox.backlog_bytes();
   return gauge;
 }

@@ -46,10 +46,9 @@ class Wire final : public p2p::Protocol {
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const { return wake_at_; }
 
-  // One connection's totals. Its credit is that of our current stream.
+  // One connection's totals and state.
   struct Gauge {
     Traffic traffic;
-    std::uint64_t credit_granted = 0;
     // We hold back the peer's credit, because we have yet to use what it sent.
     bool withholding = false;
     // Part of a message has arrived.

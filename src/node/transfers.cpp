@@ -6,6 +6,7 @@
 namespace dagferry {
 namespace {
 
+using OnTransfer = std::function<void(const TransferInfo&)>;
 using Command = std::function<void(transfer::Channel&, const transfer::Reply&, Instant now)>;
 
 bool is_chosen(const TransferInfo& info, const TransferFilter& filter, Time now) {
@@ -20,8 +21,14 @@ bool is_chosen(const TransferInfo& info, const TransferFilter& filter, Time now)
 Result<void> bring_up_to_date(std::vector<TransferInfo>& page, detail::Core& core) {
   TRY(core.network())->call([&page](detail::Network::Parts& parts, Instant) {
     for (TransferInfo& info : page) {
-      if (const transfer::Channel* channel = parts.transfers.find(info.id))
+      const transfer::Channel* channel = parts.transfers.find(info.id);
+      if (channel == nullptr || is_finished(info.status)) continue;
+      if (channel->is_saved()) {
         info = channel->describe();
+      } else {
+        // Nobody hears of a change before it is durable.
+        info.waiting_on = WaitingOn::disk;
+      }
     }
   });
   for (TransferInfo& info : page) {
@@ -33,6 +40,29 @@ Result<void> bring_up_to_date(std::vector<TransferInfo>& page, detail::Core& cor
     }
   }
   return {};
+}
+
+Result<void> scan(detail::Core& core, TransferFilter filter, const OnTransfer& on_transfer,
+                  const std::function<void(const TransferId&, const Error&)>& on_damaged) {
+  if (!filter.peer.empty()) filter.peer = TRY(p2p::PeerId::parse(filter.peer)).to_string();
+  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  for (std::int64_t position = 0;;) {
+    const std::vector<store::JournalRow> rows =
+        TRY(core.repo().journal().next_page(filter.id_prefix, position));
+    if (rows.empty()) return {};
+    std::vector<TransferInfo> page;
+    for (const store::JournalRow& row : rows) {
+      if (auto record = transfer::Record::from_row(row)) {
+        page.push_back(std::move(record->info));
+      } else {
+        on_damaged(row.id, record.error());
+      }
+    }
+    TRY(bring_up_to_date(page, core));
+    for (const TransferInfo& info : page) {
+      if (is_chosen(info, filter, now)) on_transfer(info);
+    }
+  }
 }
 
 Result<void> run_on_live(const Transfers& transfers, detail::Core& core, const TransferId& id,
@@ -61,30 +91,12 @@ std::unexpected<Error> fail_unattended(const TransferId& id) {
 
 }  // namespace
 
-Result<void> Transfers::list(const TransferFilter& filter,
-                             const std::function<void(const TransferInfo&)>& on_transfer) const {
-  detail::Core& core = *node_->core_;
-  TransferFilter normal = filter;
-  if (!filter.peer.empty()) normal.peer = TRY(p2p::PeerId::parse(filter.peer)).to_string();
-  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+Result<void> Transfers::list(const TransferFilter& filter, const OnTransfer& on_transfer) const {
   Result<void> intact;
-  for (std::int64_t position = 0;;) {
-    const std::vector<store::JournalRow> rows =
-        TRY(core.repo().journal().next_page(filter.id_prefix, position));
-    if (rows.empty()) return intact;
-    std::vector<TransferInfo> page;
-    for (const store::JournalRow& row : rows) {
-      if (auto record = transfer::Record::from_row(row)) {
-        page.push_back(std::move(record->info));
-      } else {
-        intact = std::unexpected(record.error());
-      }
-    }
-    TRY(bring_up_to_date(page, core));
-    for (const TransferInfo& info : page) {
-      if (is_chosen(info, normal, now)) on_transfer(info);
-    }
-  }
+  TRY(scan(*node_->core_, filter, on_transfer, [&intact](const TransferId&, const Error& error) {
+    intact = fail(error.code, "{}; a prune without filters forgets it", error.message);
+  }));
+  return intact;
 }
 
 Result<TransferInfo> Transfers::find(std::string_view id_prefix) const {
@@ -156,10 +168,14 @@ Result<void> Transfers::revalidate(const TransferId& id, Validation validation) 
 
 Result<std::uint64_t> Transfers::prune(const TransferFilter& filter) const {
   std::vector<TransferId> ids;
-  TRY(list(filter, [&ids](const TransferInfo& info) {
+  const auto add_finished = [&ids](const TransferInfo& info) {
     if (is_finished(info.status)) ids.push_back(info.id);
-  }));
-  TRY(node_->core_->repo().journal().remove_finished(ids));
+  };
+  const auto add_damaged = [&](const TransferId& id, const Error&) {
+    if (filter.statuses.empty() && filter.peer.empty() && !filter.older_than) ids.push_back(id);
+  };
+  TRY(scan(*node_->core_, filter, add_finished, add_damaged));
+  TRY(node_->core_->repo().journal().remove(ids));
   return ids.size();
 }
 

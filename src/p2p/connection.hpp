@@ -39,6 +39,7 @@ class Connection final : private Yamux::Listener {
   void close_stream(Yamux::StreamId id);
   void reset_stream(Yamux::StreamId id);
   Yamux& session() { return *session_; }
+  [[nodiscard]] std::uint64_t credit_granted() const { return session_->credit_granted(); }
   // About how much has arrived of a record that cannot be decrypted yet.
   [[nodiscard]] std::size_t unopened_bytes() const { return unopened_bytes_; }
 

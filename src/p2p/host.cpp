@@ -123,11 +123,6 @@ std::size_t Host::send_credit(StreamRef stream) const {
   return connections_.at(stream.connection)->session().send_credit(stream.id);
 }
 
-std::uint64_t Host::credit_granted(StreamRef stream) const {
-  if (connection(stream.connection) == nullptr) return 0;
-  return connections_.at(stream.connection)->session().credit_granted(stream.id);
-}
-
 void Host::disconnect(ConnectionId id, Error why) {
   if (!connections_.contains(id) || !leaving_.emplace(id, std::move(why)).second) return;
   if (Connection* connection = activate(id)) connection->session().go_away();

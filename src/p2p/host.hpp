@@ -58,7 +58,6 @@ class Host {
   void reset_stream(StreamRef stream);
   void release_credit(StreamRef stream, std::size_t bytes, Instant now);
   [[nodiscard]] std::size_t send_credit(StreamRef stream) const;
-  [[nodiscard]] std::uint64_t credit_granted(StreamRef stream) const;
   // Says goodbye and closes, at the next handle_timeout().
   void disconnect(ConnectionId id, Error why);
 

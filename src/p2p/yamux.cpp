@@ -76,13 +76,13 @@ Result<void> Yamux::begin_frame(Instant now, Listener& listener) {
   }
   if (frame_.has(flag_syn)) TRY(accept_stream(now, listener));
   if (frame_.type == type_data) payload_left_ = frame_.length;
+  if (frame_.type == type_window && !frame_.has(flag_rst)) credit_granted_ += frame_.length;
 
   const auto found = streams_.find(frame_.id);
   if (found == streams_.end() || frame_.has(flag_rst)) return {};
   Stream& stream = found->second;
   if (frame_.type == type_window) {
     stream.send_credit += frame_.length;
-    stream.credit_granted += frame_.length;
   } else if (frame_.length > stream.receive_credit) {
     return violation("it sent more than its credit");
   } else {
@@ -248,11 +248,6 @@ void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {
 std::size_t Yamux::send_credit(StreamId id) const {
   const auto found = streams_.find(id);
   return found == streams_.end() ? 0 : found->second.send_credit;
-}
-
-std::uint64_t Yamux::credit_granted(StreamId id) const {
-  const auto found = streams_.find(id);
-  return found == streams_.end() ? 0 : found->second.credit_granted;
 }
 
 void Yamux::go_away() { Header{type_go_away, flag_none, 0, 0}.append_to(control_); }

@@ -61,8 +61,8 @@ class Yamux {
   // The bytes that the peer lets us send now.
   [[nodiscard]] std::size_t send_credit(StreamId id) const;
 
-  // All that the peer has granted on the stream, beyond the first window.
-  [[nodiscard]] std::uint64_t credit_granted(StreamId id) const;
+  // On all streams together, also on those that we have closed.
+  [[nodiscard]] std::uint64_t credit_granted() const { return credit_granted_; }
 
   void go_away();
 
@@ -89,7 +89,6 @@ class Yamux {
   struct Stream {
     std::deque<SharedBytes> queue;
     std::uint64_t send_credit = window_bytes_initial;
-    std::uint64_t credit_granted = 0;
     bool closing = false;
     bool closed = false;
 
@@ -116,6 +115,7 @@ class Yamux {
   StreamId next_id_;
   StreamId last_served_ = 0;
   Bytes control_;
+  std::uint64_t credit_granted_ = 0;
 
   Bytes header_bytes_;
   Header frame_;

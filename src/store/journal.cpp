@@ -49,12 +49,12 @@ Result<void> Journal::trim(std::int64_t finished_before, std::size_t keep) {
       {std::min<std::uint64_t>(keep, INT64_MAX)});
 }
 
-Result<void> Journal::remove_finished(const std::vector<std::string>& ids) {
+Result<void> Journal::remove(const std::vector<std::string>& ids) {
   if (ids.empty()) return {};
   const std::scoped_lock lock(mutex_);
   TRY(database_.transaction([&]() -> Result<void> {
     for (const std::string& id : ids) {
-      TRY(database_.execute("DELETE FROM transfers WHERE id = ? AND finished > 0", {id}));
+      TRY(database_.execute("DELETE FROM transfers WHERE id = ?", {id}));
     }
     return {};
   }));

@@ -28,8 +28,8 @@ class Journal {
   Result<void> write(const std::vector<JournalRow>& rows);
   // Drops the rows that finished before this time, and all finished ones but the latest `keep`.
   Result<void> trim(std::int64_t finished_before, std::size_t keep);
-  // Drops those of the rows that have finished, and gives their space back.
-  Result<void> remove_finished(const std::vector<std::string>& ids);
+  // Also gives their space back.
+  Result<void> remove(const std::vector<std::string>& ids);
 
   // `on_row` must not use the journal.
   Result<void> for_each_unfinished(const OnRow& on_row);

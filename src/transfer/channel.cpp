@@ -73,7 +73,7 @@ void Channel::reconcile(Instant now) {
   if (record_.is_ending()) wind_down(now);
   record_.update_status();
   if (is_saved()) deliver(now);
-  set_timer();
+  set_timer(now);
   for (const Attendant& attendant : attendants_) {
     Progress shown = progress();
     shown.wire_bytes -= attendant.wire_bytes_before;
@@ -82,14 +82,14 @@ void Channel::reconcile(Instant now) {
 }
 
 // A timer that comes early does no harm, so a deadline that moves on is not filed again.
-void Channel::set_timer() {
+void Channel::set_timer(Instant now) {
   Instant due = check_at_;
   if (awake_ && !record_.is_ending()) {
-    due = std::min(due, step_at_);
+    // A step or a deadline that is overdue waits for a job, whose end brings us back.
+    if (step_at_ > now) due = std::min(due, step_at_);
     const auto& deadline = record_.info.deadline;
     const Instant expiry = deadline ? services_->config.calendar.instant_of(*deadline) : never;
-    // The end of the job brings us back.
-    if (standing_.busy_since >= expiry) due = std::min(due, expiry);
+    if (expiry > now) due = std::min(due, expiry);
   }
   if (due >= timer_) return;
   services_->directory.timers.erase({timer_, id()});
@@ -128,7 +128,7 @@ void Channel::note(TransferEvent event, Instant now, std::string message) {
   constexpr std::size_t events_max = 256;
   if (events_.size() < events_max || record_.is_ending())
     events_.emplace_back(event, record_.info.status);
-  save_lazily(now);
+  save();
 }
 
 void Channel::renew_deadline(Instant now) {
@@ -173,7 +173,6 @@ void Channel::set_user_paused(bool paused, Instant now) {
   note(paused ? (initiator ? pause_initiator : pause_responder)
               : (initiator ? resume_initiator : resume_responder),
        now);
-  save();
 }
 
 void Channel::set_peer_paused(bool paused, Instant now) {
@@ -204,7 +203,6 @@ bool Channel::count_trouble(const Error& trouble, Instant now) {
   const bool of_link =
       trouble.code == ErrorCode::disconnected || trouble.code == ErrorCode::unreachable;
   note(of_link ? TransferEvent::disconnected : of_data, now, trouble.message);
-  save();
   return true;
 }
 
@@ -375,7 +373,6 @@ void Channel::end(TransferStatus status, TransferEvent event, std::optional<Erro
   record_.info.status = status;
   record_.info.error = std::move(error);
   note(event, now, record_.info.error ? record_.info.error->message : "");
-  save();
   touch();
 }
 
@@ -389,7 +386,6 @@ void Channel::wind_down(Instant now) {
   info.finished = time_of(now);
   info.deadline.reset();
   note(TransferEvent::cleanup_complete, now);
-  save();
 }
 
 void Channel::deliver(Instant now) {

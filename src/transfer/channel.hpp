@@ -94,6 +94,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   [[nodiscard]] bool is_at_rest() const {
     return attendants_.empty() && (request_ == 0 || !record_.is_receiver());
   }
+  [[nodiscard]] bool is_saved() const { return services_->ledger.is_saved(id()); }
   [[nodiscard]] bool is_gone() const { return gone_; }
   void audit(std::vector<std::string>& faults) const;
 
@@ -128,7 +129,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // The record.
   void save();
   void save_lazily(Instant now);
-  [[nodiscard]] bool is_saved() const { return services_->ledger.is_saved(id()); }
+  // Also saves.
   void note(TransferEvent event, Instant now, std::string message = {});
   [[nodiscard]] Time time_of(Instant now) const { return services_->config.calendar.time_of(now); }
   void renew_deadline(Instant now);
@@ -214,7 +215,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void wind_down(Instant now);
   void deliver(Instant now);
   void release_attendants(Outcome::Status status, const std::optional<Error>& error);
-  void set_timer();
+  void set_timer(Instant now);
   [[nodiscard]] WaitingOn waiting_on() const;
   [[nodiscard]] Progress progress() const;
 

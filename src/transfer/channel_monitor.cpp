@@ -88,7 +88,7 @@ Reading Channel::read_connection() const {
   return {gauge.traffic.sent_bytes,
           gauge.traffic.received_bytes + open->unopened_bytes(),
           gauge.traffic.backlog_bytes,
-          gauge.credit_granted,
+          open->credit_granted(),
           delivery.acknowledged_bytes,
           delivery.unacknowledged_bytes,
           services_->directory.by_connection.at(*connection_).messages_heard};

@@ -55,7 +55,6 @@ void Initiator::open(Opening opening, bool continues, Instant now) {
   attendants_.push_back(std::move(opening.attendant));
   renew_deadline(now);
   note(TransferEvent::open, now);
-  save();
   touch();
   // What is already here needs no peer, and a destination that is in the way fails at once.
   if (opening.fetch && request_ == 0)
@@ -85,7 +84,6 @@ void Initiator::restart(Reply reply, Instant now) {
     abandon_attempt(now);
     ++record_.info.restarts;
     note(TransferEvent::restart, now, "asked for by the user");
-    save();
   }
   when_saved(std::move(reply));
 }
@@ -132,7 +130,8 @@ bool Initiator::finish_if_done(Instant now) {
   if (record_.info.is_pull) {
     // All is verified, so the responder's word is only a courtesy, unless it wants a last voucher.
     if (!record_.data_done || record_.finalizing) return false;
-    if (record_.peer_complete || !connection_ || now >= step_at_) complete(now);
+    if (record_.peer_complete || !connection_ || stage_ != Stage::answered || now >= step_at_)
+      complete(now);
     return true;
   }
   // A receiver that is still taking blocks is not done, whatever it says.

@@ -158,7 +158,8 @@ bool Manager::make_room_for(const p2p::PeerId& peer, Instant now) {
       oldest = one;
   }
   if (oldest != nullptr) oldest->evict(now);
-  return oldest != nullptr;
+  // A peer that has none may always have one, so that others cannot shut it out.
+  return oldest != nullptr || counted == opened_by_.end();
 }
 
 Result<Channel*> Manager::admit(const p2p::PeerId& peer, const Message& opening, Instant now) {

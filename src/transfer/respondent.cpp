@@ -139,7 +139,6 @@ void Respondent::advance(Instant now) {
   if (at_limit && !was_at_limit_) {
     wants_limit_check_ = true;
     note(TransferEvent::data_limit_exceeded, now, format_size(record_.info.transferred_bytes));
-    save();
   }
   was_at_limit_ = at_limit;
   validate_next(now);
@@ -255,7 +254,6 @@ void Respondent::finish_data(Instant now) {
   }
   record_.finalizing = wants_final_check_ = true;
   note(TransferEvent::begin_finalizing, now);
-  save();
 }
 
 void Respondent::tell_of_end(const std::optional<Reason>& reason) {

@@ -5,7 +5,7 @@
 namespace dagferry::transfer {
 namespace {
 
-// A counter starts again with its stream.
+// What counts as received can step back a little, when a record turns out to be a ping.
 std::uint64_t gain(std::uint64_t before, std::uint64_t after) {
   return after - std::min(before, after);
 }

@@ -13,8 +13,8 @@ struct Reading {
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
   std::uint64_t backlog_bytes = 0;
+  // Of the whole connection.
   std::uint64_t credit_granted = 0;
-  // Of the socket.
   std::uint64_t acknowledged_bytes = 0;
   std::uint64_t unacknowledged_bytes = 0;
   // About any of our channels. A peer that is held up by its own disk sends them as a sign of life.

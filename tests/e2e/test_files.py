@@ -143,6 +143,14 @@ def test_the_example_program_moves_a_folder(tree):
     assert_same_tree(tree, Path("out"))
 
 
+def test_the_metered_example_serves_only_what_is_paid_for(cleanup):
+    source = write_noise(Path("source"), 3 * MEBIBYTE + 5)
+    lines = run(BINARIES / "metered_example", source, "out", "repos").text.splitlines()
+    assert (lines[0], lines[-1]) == ("without credit: failed", "with credit: completed")
+    assert len(lines[1:-1]) == 3
+    assert_same_tree(source, Path("out"))
+
+
 def test_scenario_25_a_repeated_block_crosses_once(sender, receiver):
     Path("zeros").write_bytes(bytes(64 * MEBIBYTE))
     server = sender.serve("zeros")

@@ -20,9 +20,11 @@ def link(server, proxy):
 
 
 @pytest.fixture
-def running(receiver, server, link):
+def running(sender, receiver, server, link):
     command = receiver.start("get", server.root, "--from", link.address, "-o", "out")
     command.expect("progress", lambda line: line["bytes"] > 3 * MEBIBYTE)
+    for repo in (sender, receiver):
+        repo.until_transfer(lambda one: one["status"] == "Ongoing")
     return command
 
 

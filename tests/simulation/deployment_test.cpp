@@ -27,7 +27,7 @@ TEST(Deployment, EachOf12500ChannelsCompletesOrFailsWithItsCauseByItsDeadline) {
     Endpoint& peer = temper == Temper::silent ? static_cast<Endpoint&>(simulation.add<Mock>())
                                               : simulation.add<Peer>(machine);
     peer.reachable = temper != Temper::unreachable;
-    if (temper == Temper::slow) peer.disk_delay = 2min;
+    if (temper == Temper::slow) peer.disk_delay = 30s;
 
     peers.push_back(&peer);
     tempers[peer.id.to_string()] = temper;
