@@ -19,7 +19,7 @@ DAGFERRY = BINARIES / "dagferry"
 LOOPBACK = "/ip4/127.0.0.1/tcp/0"
 WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'
 # Only a hang takes this long.
-PATIENCE_SECONDS = int(os.environ.get("DAGFERRY_PATIENCE", "300"))
+PATIENCE_SECONDS = 300
 
 Word = str | Path | int
 Line = dict[str, Any]

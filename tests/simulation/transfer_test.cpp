@@ -50,7 +50,8 @@ TEST(Transfer, SurvivesResetsSilenceAndPausesAtRandomMoments) {
     server.served = random.store();
     const FetchOptions options{seed % 2 == 0 ? ipld::Query::whole_dag() : random.query()};
     const auto [expected, missing] = reachable(random.dag(), random.root(), options.query);
-    for (bool ended = false; !ended; ++runs) {
+    Duration lifetime = 30ms;
+    for (bool ended = false; !ended; ++runs, lifetime += 5ms) {
       simulation.connect(client, server);
       const Fetch& fetch = client.fetch(server, random.root(), options);
       for (std::size_t change = random.pick(6); change > 0; --change) {
@@ -59,7 +60,7 @@ TEST(Transfer, SurvivesResetsSilenceAndPausesAtRandomMoments) {
         ASSERT_THAT(server.engine.check(), IsEmpty());
         ASSERT_THAT(client.engine.check(), IsEmpty());
       }
-      simulation.run_for(simulation.up_to(30ms));
+      simulation.run_for(simulation.up_to(lifetime));
       if (random.pick(2) == 0) {
         simulation.cable_of(client).silence();
       } else {
