@@ -91,7 +91,7 @@ void announce(const Context& context, const Serving& serving) {
     console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
                               addresses.size() > 1 ? "\n" : "",
                               anyone ? "Anyone" : "The peers that you named",
-                              inbox.empty() ? "the repo" : escape(inbox), address));
+                              inbox.empty() ? "the repo" : quote(inbox), address));
   }
   console.print("Anyone who can reach this machine and has the CID may fetch it. Ctrl-C stops.");
 }

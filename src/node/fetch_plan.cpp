@@ -10,6 +10,7 @@
 namespace dagferry {
 
 // These names are part of the journal's format, so they stay.
+// NOLINTBEGIN(misc-use-internal-linkage): they are found through their argument's namespace.
 
 void list_fields(ByteRange& range, auto&& field) {
   field("from", range.from);
@@ -43,6 +44,8 @@ void list_fields(FetchPlan& plan, auto&& field) {
   field("overwrite", plan.overwrite);
   field("request_key", plan.request_key);
 }
+
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

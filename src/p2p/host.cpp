@@ -123,6 +123,10 @@ std::size_t Host::send_credit(StreamRef stream) const {
   return connections_.at(stream.connection)->session().send_credit(stream.id);
 }
 
+void Host::hurry(ConnectionId id, Duration patience, Instant until) {
+  if (Connection* connection = activate(id)) connection->session().hurry(patience, until);
+}
+
 void Host::disconnect(ConnectionId id, Error why) {
   if (!connections_.contains(id) || !leaving_.emplace(id, std::move(why)).second) return;
   if (Connection* connection = activate(id)) connection->session().go_away();

@@ -58,6 +58,8 @@ class Host {
   void reset_stream(StreamRef stream);
   void release_credit(StreamRef stream, std::size_t bytes, Instant now);
   [[nodiscard]] std::size_t send_credit(StreamRef stream) const;
+  // See Yamux::hurry().
+  void hurry(ConnectionId id, Duration patience, Instant until);
   // Says goodbye and closes, at the next handle_timeout().
   void disconnect(ConnectionId id, Error why);
 

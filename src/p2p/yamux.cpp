@@ -147,7 +147,11 @@ Result<void> Yamux::handle_timeout(Instant now) {
 }
 
 // Counted from the ping, so that a process that was suspended does not blame the peer.
-Instant Yamux::poll_timeout() const { return (probing_ ? pinged_at_ : heard_at_) + keep_alive; }
+Instant Yamux::poll_timeout() const {
+  const Instant since = probing_ ? pinged_at_ : heard_at_;
+  const bool is_hurried = since + hurried_keep_alive_ <= hurried_until_;
+  return since + (is_hurried ? hurried_keep_alive_ : keep_alive);
+}
 
 void Yamux::send_ping(Instant now) {
   pinged_at_ = now;

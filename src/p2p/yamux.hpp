@@ -49,6 +49,11 @@ class Yamux {
   // Frames for about `bytes_max` of data. Pongs and credit go ahead of it.
   Output poll_transmit(std::size_t bytes_max);
   [[nodiscard]] Instant poll_timeout() const;
+  // For a while, a peer that is silent for `patience` is given up, with a ping half-way.
+  void hurry(Duration patience, Instant until) {
+    hurried_keep_alive_ = std::min(patience / 2, keep_alive);
+    hurried_until_ = until;
+  }
 
   // All of these ignore a stream that is gone.
   StreamId open();
@@ -122,6 +127,8 @@ class Yamux {
   std::uint32_t payload_left_ = 0;
 
   Instant heard_at_;
+  Duration hurried_keep_alive_{};
+  Instant hurried_until_ = Instant::min();
   bool probing_ = false;
   std::uint32_t ping_id_ = 0;
   std::uint32_t pongs_ = 0;

@@ -9,7 +9,14 @@ namespace {
 
 using graphsync::Reason;
 
-// Our errors name our own files, which are not the peer's business.
+TransferEvent pause_event(bool by_initiator, bool paused) {
+  using enum TransferEvent;
+  if (by_initiator) return paused ? pause_initiator : resume_initiator;
+  return paused ? pause_responder : resume_responder;
+}
+
+}  // namespace
+
 Reason outline_of(const Error& error) {
   switch (error.code) {
     case ErrorCode::disk_full:
@@ -26,8 +33,6 @@ Reason outline_of(const Error& error) {
   }
 }
 
-}  // namespace
-
 Error peer_failure(const Reason& reason) {
   for (const ErrorCode code : {ErrorCode::rejected, ErrorCode::busy, ErrorCode::timeout}) {
     if (reason.code == to_string(code))
@@ -40,6 +45,13 @@ bool is_passing(const Reason& reason) {
   return std::ranges::any_of(
       std::array{ErrorCode::timeout, ErrorCode::disconnected, ErrorCode::busy},
       [&](ErrorCode code) { return reason.code == to_string(code); });
+}
+
+bool may_pass(const graphsync::Setback& setback, bool under_channel) {
+  if (!setback.status) return setback.error.code != ErrorCode::protocol;
+  if (setback.status == graphsync::Status::failed_busy) return true;
+  if (setback.reason) return is_passing(*setback.reason);
+  return under_channel && setback.status == graphsync::Status::cancelled;
 }
 
 Channel::Channel(Services& services, Record record, p2p::PeerId peer, bool journaled)
@@ -117,7 +129,7 @@ void Channel::handle_saved(const Result<void>& result, Instant now) {
   for (const Reply& reply : std::exchange(replies_, {})) reply(std::unexpected(error));
   if (record_.is_ending()) return;
   letters_.clear();
-  fail_with(error, now);
+  fail_unrecorded(error, now);
 }
 
 void Channel::note(TransferEvent event, Instant now, std::string message) {
@@ -168,21 +180,13 @@ void Channel::note_progress() {
 void Channel::set_user_paused(bool paused, Instant now) {
   if (std::exchange(record_.user_paused, paused) == paused) return;
   renew_deadline(now);
-  using enum TransferEvent;
-  const bool initiator = record_.info.is_initiator;
-  note(paused ? (initiator ? pause_initiator : pause_responder)
-              : (initiator ? resume_initiator : resume_responder),
-       now);
+  note(pause_event(record_.info.is_initiator, paused), now);
 }
 
 void Channel::set_peer_paused(bool paused, Instant now) {
   if (std::exchange(record_.peer_paused, paused) == paused) return;
   advances_at_peer_pause_ = standing_.advances;
-  using enum TransferEvent;
-  const bool initiator = !record_.info.is_initiator;
-  note(paused ? (initiator ? pause_initiator : pause_responder)
-              : (initiator ? resume_initiator : resume_responder),
-       now);
+  note(pause_event(!record_.info.is_initiator, paused), now);
 }
 
 bool Channel::count_trouble(const Error& trouble, Instant now) {

@@ -108,6 +108,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   virtual void handle_stall(Error error, Instant now) = 0;
   virtual void handle_standing(const graphsync::Standing& /*standing*/, Instant /*now*/) {}
   virtual void expire(Instant now);
+  virtual void fail_unrecorded(const Error& error, Instant now) { fail_with(error, now); }
   // The peer knows the channel, or is about to.
   [[nodiscard]] virtual bool is_known_to_peer() const = 0;
   [[nodiscard]] virtual bool is_paused_by_us() const;
@@ -149,6 +150,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void post(Message message, Messenger::Callback callback = {});
   void tell_of_pause();
   [[nodiscard]] Reading read_connection() const;
+  // The checks go on for this long, whether or not data is due.
+  void watch_for_an_interval(Instant now) { watch_until_ = now + record_.monitor.stall_interval; }
 
   // The request.
   bool has_slot();
@@ -238,9 +241,14 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool gone_ = false;
 };
 
+// What a peer may hear of an error. Ours name our own files, which are not its business.
+graphsync::Reason outline_of(const Error& error);
 // The error for a failure that a dagferry peer has explained.
 Error peer_failure(const graphsync::Reason& reason);
 // The peer may well succeed if it is asked again.
 bool is_passing(const graphsync::Reason& reason);
+// Under a channel, Go cancels a response both to restart and to end, and for the second its message
+// follows.
+bool may_pass(const graphsync::Setback& setback, bool under_channel);
 
 }  // namespace dagferry::transfer

@@ -116,7 +116,7 @@ bool Channel::open_leg(Extensions extensions, Instant now) {
   }
   standing_.wants_leg = standing_.leg_finished = false;
   stall_watch_.reset();
-  watch_until_ = now + record_.monitor.stall_interval;
+  watch_for_an_interval(now);
   return true;
 }
 

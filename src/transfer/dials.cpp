@@ -18,7 +18,7 @@ void Dials::dial(const Addresses& addresses, bool attended, DialCallback callbac
 
 void Dials::start_next() {
   if (line_.empty() || under_way_ >= std::max<std::size_t>(config_->limits.dials, 1)) return;
-  Addresses addresses = std::move(line_.front());
+  const Addresses addresses = std::move(line_.front());
   line_.pop_front();
   std::vector<p2p::Address> parsed;
   for (const std::string& text : addresses) {

@@ -316,7 +316,7 @@ std::optional<WaitingOn> Initiator::role_waits_on() const {
 }
 
 void Initiator::announce(Instant now) {
-  TransferInfo& info = record_.info;
+  const TransferInfo& info = record_.info;
   const bool has_leg = info.is_pull && !record_.data_done;
   const graphsync::Request* leg =
       has_leg ? &services_->engine.requester().wanted_leg(request_) : nullptr;
@@ -339,6 +339,7 @@ void Initiator::announce(Instant now) {
     stage_ = Stage::answered;
     touch();
   } else {
+    watch_for_an_interval(now);
     post(opening, while_alive([this, serial = ++openings_](const Result<void>& delivered) {
            if (delivered || serial != openings_ || stage_ != Stage::sent || trouble_) return;
            trouble_ = fail("cannot open the push", delivered.error()).error();

@@ -153,21 +153,16 @@ void Initiator::handle_setback(const graphsync::Setback& setback, Instant now) {
   // It is of a leg that we have given up.
   if (stage_ != Stage::sent && stage_ != Stage::answered) return;
   const auto& reason = setback.reason;
-  if (!setback.status && setback.error.code == ErrorCode::protocol)
-    return fail_with(setback.error, now);
   if (reason && reason->code == to_string(ErrorCode::cancelled)) return end_by_peer(reason, now);
-
-  using graphsync::Status;
-  // Go cancels the response both to restart and to end. For the second, its message follows.
-  const bool may_be_restart =
-      setback.status == Status::cancelled && !reason && is_known_to_peer() && record_.accepted;
-  if (!setback.status || setback.status == Status::failed_busy || may_be_restart ||
-      (reason && is_passing(*reason))) {
+  if (may_pass(setback, is_known_to_peer() && record_.accepted)) {
     if (!trouble_) trouble_ = setback.error;
-  } else if (stage_ == Stage::answered || setback.status != Status::failed_unknown ||
-             !fall_back(setback.error.message, now)) {
-    fail_refused(setback.error, now, setback.error.code == ErrorCode::protocol);
+    return;
   }
+  // Go fails a request whose message it cannot read, and gives no verdict.
+  const bool is_unanswered =
+      stage_ == Stage::sent && setback.status == graphsync::Status::failed_unknown;
+  if (is_unanswered && fall_back(setback.error.message, now)) return;
+  fail_refused(setback.error, now, setback.error.code == ErrorCode::protocol);
 }
 
 void Initiator::handle_standing(const graphsync::Standing& standing, Instant now) {

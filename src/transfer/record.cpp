@@ -6,6 +6,7 @@
 namespace dagferry {
 
 // These names are the journal's format, so they stay.
+// NOLINTBEGIN(misc-use-internal-linkage): they are found through their argument's namespace.
 
 void list_fields(Voucher& voucher, auto&& field) {
   field("type", voucher.type);
@@ -90,6 +91,8 @@ void list_fields(Record& record, auto&& field) {
   field("skipped_loads", record.skipped_loads);
   field("partial", record.partial);
 }
+
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

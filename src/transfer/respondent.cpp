@@ -212,12 +212,7 @@ void Respondent::handle_setback(const graphsync::Setback& setback, Instant now) 
   if (!leg_is_current_ || awaits_restart_) return;
   const auto& reason = setback.reason;
   if (reason && reason->code == to_string(ErrorCode::cancelled)) return end_by_peer(reason, now);
-  const bool may_pass =
-      setback.status
-          ? (reason ? is_passing(*reason) : setback.status == graphsync::Status::cancelled) ||
-                setback.status == graphsync::Status::failed_busy
-          : setback.error.code != ErrorCode::protocol;
-  if (!may_pass) return fail_with(setback.error, now);
+  if (!may_pass(setback, true)) return fail_with(setback.error, now);
   if (!trouble_) trouble_ = setback.error;
 }
 

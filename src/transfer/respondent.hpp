@@ -36,6 +36,7 @@ class Respondent final : public Channel {
   void handle_fetched(Outcome outcome, Instant now) override;
   void handle_served(const graphsync::Served& served, Instant now) override;
   void handle_stall(Error error, Instant now) override;
+  void fail_unrecorded(const Error& error, Instant now) override;
   [[nodiscard]] bool is_known_to_peer() const override { return journaled_; }
   [[nodiscard]] bool is_paused_by_us() const override;
   [[nodiscard]] std::optional<WaitingOn> role_waits_on() const override;

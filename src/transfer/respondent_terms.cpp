@@ -159,6 +159,12 @@ void Respondent::set_terms(const Validation& validation, Instant now) {
   save();
 }
 
+// A refusal lets the peer go on to plain GraphSync, which needs no room on our disk.
+void Respondent::fail_unrecorded(const Error& error, Instant now) {
+  if (!unanswered_) return fail_with(error, now);
+  refuse(outline_of(error), {}, now);
+}
+
 void Respondent::refuse(const Reason& reason, std::optional<Voucher> result, Instant now) {
   const auto later = record_.finalizing ? Message::Type::complete : Message::Type::voucher_result;
   Message refusal = refusal_of(message_of(unanswered_.value_or(later)), reason);

@@ -223,6 +223,22 @@ def test_a_full_disk_that_also_holds_the_repo(in_namespace, flag):
     assert second["wire_bytes"] < second["bytes"] - first["bytes"] + MEBIBYTE < 15 * MEBIBYTE
 
 
+def test_a_server_whose_journal_has_no_room_still_serves(in_namespace):
+    write_noise(Path("source"), 2 * MEBIBYTE)
+    finished = in_namespace(f"""
+        mkdir small && mount -t tmpfs -o size=4m none small
+        exec 3< <({DAGFERRY} serve source --repo small/repo --listen {LOOPBACK})
+        read -r _ _ cid _ address _ < <(grep -m1 'dagferry get' <&3)
+        cat /dev/zero > small/filler || true
+        get() {{ {DAGFERRY} get $cid --from $address -o out --repo repo --json "$@"; }}
+        get --protocol data-transfer | tail -1
+        get | tail -1
+    """)
+    refused, served = finished.lines
+    assert "its disk is full" in refused["error"]["message"]
+    assert served["status"] == "completed"
+
+
 def test_a_reader_that_goes_away(sender, server):
     words = [str(word) for word in sender.words("export", server.root, "--car", "-")]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:

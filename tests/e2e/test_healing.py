@@ -83,6 +83,15 @@ def test_a_frozen_link_is_noticed_by_the_monitor_and_heals(route, proxy):
     assert troubles[0].endswith("less than 1.0 KiB in 2 s")
 
 
+def test_a_push_whose_rest_fits_in_the_frozen_link_is_not_left_waiting(new_route, proxy):
+    route = new_route(True, 64 * 1024)
+    link = proxy(route.server.address, 32 * 1024, push=True, once=True)
+    finished = route.initiator.run(*route.words(link.address), "--json")
+    assert (finished.done["status"], finished.done["restarts"]) == ("completed", 1)
+    assert "silent for 30 s" not in finished.stderr
+    assert_same_tree(route.source, route.result)
+
+
 def test_scenario_12_the_responder_is_killed_and_started_again(route, proxy):
     link = proxy(route.server.address, SIZE // 2, push=route.push, once=True)
     running = route.initiator.start(*route.words(link.address))

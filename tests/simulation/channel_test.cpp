@@ -174,7 +174,7 @@ class Metered : public Channels {
     options.voucher = amount(mebibyte);
     terms->answer = [this](const TransferInfo& transfer, Occasion) {
       const std::uint64_t paid = amount_in(transfer.vouchers.back());
-      most_unpaid = std::max<std::int64_t>(most_unpaid, transfer.transferred_bytes - paid);
+      most_unpaid = std::max(most_unpaid, std::max(transfer.transferred_bytes, paid) - paid);
       const bool is_final = transfer.status == TransferStatus::finalizing;
       Validation validation{
           .accepted = true, .data_limit = paid, .requires_finalization = paid != tip};
@@ -190,7 +190,7 @@ class Metered : public Channels {
 
   static constexpr std::uint64_t tip = 100 * mebibyte;
   std::uint64_t willing_to_pay = tip;
-  std::int64_t most_unpaid = 0;
+  std::uint64_t most_unpaid = 0;
 };
 INSTANTIATE_TEST_SUITE_P(, Metered, testing::Bool(), direction_name);
 
@@ -198,7 +198,7 @@ TEST_P(Metered, DataMovesOnlyAsFarAsItIsPaidFor) {
   const Fetch& transfer = open();
   expect_completion();
   EXPECT_EQ(transfer.ended().restarts, 0U);
-  EXPECT_LT(most_unpaid, 17 << 10) << "only the block that crosses the limit still moves";
+  EXPECT_LT(most_unpaid, 17U << 10) << "only the block that crosses the limit still moves";
   for (const Peer* peer : {initiator, responder}) {
     std::vector<std::uint64_t> paid;
     for (const Voucher& voucher : latest(*peer).vouchers)
@@ -266,9 +266,10 @@ TEST_P(Metered, TheApplicationCanDecideLaterAndChangeItsMind) {
     return Validation{.accepted = true, .force_pause = true};
   };
   const auto revalidate = [&](const Validation& validation) {
-    must(responder->command(latest(*responder).id, [&](auto& channel, auto reply, Instant now) {
-      dynamic_cast<transfer::Respondent&>(channel).revalidate(validation, reply, now);
-    }));
+    must(responder->command(
+        latest(*responder).id, [&](auto& channel, const auto& reply, Instant now) {
+          dynamic_cast<transfer::Respondent&>(channel).revalidate(validation, reply, now);
+        }));
   };
   willing_to_pay = 0;
   open();

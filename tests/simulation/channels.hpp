@@ -9,20 +9,21 @@ using Occasion = Validator::Occasion;
 using transfer::Message;
 
 inline Result<void> pause(Peer& peer, const TransferId& id) {
-  return peer.command(
-      id, [](auto& channel, auto reply, Instant now) { channel.pause(std::nullopt, reply, now); });
+  return peer.command(id, [](auto& channel, const auto& reply, Instant now) {
+    channel.pause(std::nullopt, reply, now);
+  });
 }
 inline Result<void> resume(Peer& peer, const TransferId& id) {
-  return peer.command(id,
-                      [](auto& channel, auto reply, Instant now) { channel.resume(reply, now); });
+  return peer.command(
+      id, [](auto& channel, const auto& reply, Instant now) { channel.resume(reply, now); });
 }
 inline Result<void> restart(Peer& peer, const TransferId& id) {
-  return peer.command(id,
-                      [](auto& channel, auto reply, Instant now) { channel.restart(reply, now); });
+  return peer.command(
+      id, [](auto& channel, const auto& reply, Instant now) { channel.restart(reply, now); });
 }
 inline Result<void> cancel(Peer& peer, const TransferId& id) {
-  return peer.command(id,
-                      [](auto& channel, auto reply, Instant now) { channel.cancel(reply, now); });
+  return peer.command(
+      id, [](auto& channel, const auto& reply, Instant now) { channel.cancel(reply, now); });
 }
 
 // The peer's latest transfer.

@@ -96,8 +96,8 @@ TEST(Deployment, RandomFaultsAndCommandsLeaveNothingStuck) {
     const FetchOptions options{.protocol = Protocol::automatic, .monitor = {}, .detached = true};
     const TransferId id =
         (initiator->*(is_pull ? &Peer::fetch : &Peer::push))(*peers[1], root, options).transfer;
-    must(initiator->command(id,
-                            [](auto& channel, auto reply, Instant) { channel.when_saved(reply); }));
+    must(initiator->command(
+        id, [](auto& channel, const auto& reply, Instant) { channel.when_saved(reply); }));
 
     for (std::size_t faults = random.pick(10); faults > 0; --faults) {
       simulation.run_for(simulation.up_to(random.pick(4) == 0 ? 2s : 100ms));

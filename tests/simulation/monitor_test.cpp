@@ -38,6 +38,16 @@ TEST_P(Monitor, AFrozenLinkIsNoticedWithinAnIntervalAndACheckWhateverTheBudget) 
   }
 }
 
+TEST_P(Monitor, ALinkThatFreezesBeforeTheFirstBlockIsNoticedAsSoon) {
+  options.monitor.stall_interval = 4s;
+  simulation.connect(*initiator, *responder).silence();
+  simulation.cable_of(*initiator).acknowledge_anyway();
+  const Fetch& transfer = open();
+  EXPECT_TRUE(
+      simulation.run_until([&] { return transfer.progress.phase == Phase::stalled; }, 4500ms));
+  expect_completion();
+}
+
 TEST_P(Monitor, AResponderThatSeesTheStallAsksForTheRestart) {
   responder->machine->monitor.stall_interval = 5s;
   Mock& mock = simulation.add<Mock>();

@@ -77,6 +77,7 @@ void Simulation::kill(Endpoint& endpoint) {
 p2p::Delivery Simulation::delivery(const Endpoint& endpoint, p2p::ConnectionId connection) const {
   const auto [cable, side] = ends_.at({&endpoint, connection});
   const Cable::End& end = cable->ends_.at(side);
+  if (cable->acknowledges_) return {end.sent_bytes, 0};
   return {end.sent_bytes - end.in_flight_bytes, end.in_flight_bytes};
 }
 

@@ -54,6 +54,8 @@ class Cable {
   void silence() { silent_ = true; }
   // The same, but for what has been written already.
   void lose_what_follows() { losing_ = true; }
+  // Like a proxy that has frozen, and whose kernel still takes bytes.
+  void acknowledge_anyway() { acknowledges_ = true; }
 
  private:
   friend class Simulation;
@@ -69,6 +71,7 @@ class Cable {
   std::array<End, 2> ends_;
   bool silent_ = false;
   bool losing_ = false;
+  bool acknowledges_ = false;
 };
 
 class Simulation {

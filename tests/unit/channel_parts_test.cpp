@@ -11,49 +11,50 @@ namespace dagferry::test {
 namespace {
 
 using namespace std::chrono_literals;
-using transfer::Message;
+using ChannelMessage = transfer::Message;
 using transfer::Reading;
 
-TEST(ChannelMessage, ACancelHasTheBytesOfGosSchema) {
+TEST(ChannelMessages, ACancelHasTheBytesOfGosSchema) {
   const Bytes expected = from_hex(
       "a36449735271f56752657175657374aa6442436964f66450617274f46450617573f46450756c6cf46453746f72f6"
       "645479706502645654797060"
       "65566f756368f666586665724944016e526573746172744368616e6e656c83606000"
       "68526573706f6e7365f6");
-  const Message cancel{.is_request = true, .type = Message::Type::cancel, .wire_id = 1};
+  const ChannelMessage cancel{
+      .is_request = true, .type = ChannelMessage::Type::cancel, .wire_id = 1};
   EXPECT_EQ(cancel.encode(), expected);
-  EXPECT_EQ(must(Message::decode(expected)), cancel);
+  EXPECT_EQ(must(ChannelMessage::decode(expected)), cancel);
 }
 
-TEST(ChannelMessage, KeepsFullIdsAndPeerIdsThatAreNotText) {
-  const Message message{.is_request = true,
-                        .type = Message::Type::restart_existing,
-                        .wire_id = UINT64_MAX,
-                        .initiator = std::string("\0\x24\xff", 3),
-                        .responder = "\x80"};
-  EXPECT_EQ(must(Message::decode(message.encode())), message);
+TEST(ChannelMessages, KeepsFullIdsAndPeerIdsThatAreNotText) {
+  const ChannelMessage message{.is_request = true,
+                               .type = ChannelMessage::Type::restart_existing,
+                               .wire_id = UINT64_MAX,
+                               .initiator = std::string("\0\x24\xff", 3),
+                               .responder = "\x80"};
+  EXPECT_EQ(must(ChannelMessage::decode(message.encode())), message);
 }
 
-TEST(ChannelMessage, AnyCutOrChangedByteIsAnErrorOrAnotherMessage) {
-  const Message message{.type = Message::Type::complete,
-                        .wire_id = 1 << 20,
-                        .paused = true,
-                        .accepted = true,
-                        .voucher = amount(5)};
+TEST(ChannelMessages, AnyCutOrChangedByteIsAnErrorOrAnotherMessage) {
+  const ChannelMessage message{.type = ChannelMessage::Type::complete,
+                               .wire_id = 1 << 20,
+                               .paused = true,
+                               .accepted = true,
+                               .voucher = amount(5)};
   const Bytes bytes = message.encode();
   std::size_t refused = 0;
   for (std::size_t at = 0; at < bytes.size(); ++at) {
-    EXPECT_FALSE(Message::decode(ByteView(bytes).first(at)));
+    EXPECT_FALSE(ChannelMessage::decode(ByteView(bytes).first(at)));
     Bytes changed = bytes;
     changed[at] ^= 0x21U;
-    refused += Message::decode(changed) ? 0 : 1;
+    refused += ChannelMessage::decode(changed) ? 0 : 1;
   }
   EXPECT_GT(refused, bytes.size() / 2);
 }
 
-TEST(ChannelMessage, GosCopiesInOneResponseCountOnce) {
-  const Message accept{.type = Message::Type::open, .accepted = true};
-  const Message pause{.paused = true};
+TEST(ChannelMessages, GosCopiesInOneResponseCountOnce) {
+  const ChannelMessage accept{.type = ChannelMessage::Type::open, .accepted = true};
+  const ChannelMessage pause{.paused = true};
   Extensions extensions = transfer::as_answer_extensions(accept);
   EXPECT_THAT(transfer::messages_in(extensions), testing::ElementsAre(accept));
   extensions["fil/data-transfer/1.1"] = extensions["fil/data-transfer/outgoing-block/1.1"] =
