@@ -82,7 +82,7 @@ def test_an_interruption_loses_nothing(sender, receiver, server, stop_part_way, 
     assert_same_tree(Path("expected"), Path("out"))
 
 
-def test_a_car_survives_kills_one_after_another(receiver, server, stop_part_way):
+def test_scenario_14_a_car_survives_kills_in_mid_block(receiver, server, stop_part_way):
     for _ in range(3):
         stop_part_way(server, 9 * MEBIBYTE, signal.SIGKILL, "--car", "out.car")
     assert not Path("out.car").exists()

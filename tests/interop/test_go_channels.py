@@ -1,6 +1,7 @@
 """The program against go-data-transfer and Lassie: lost messages, and the Filecoin retrieval."""
 
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,22 @@ def test_scenario_19_gos_complete_is_lost(go, ours, source, push):
     assert (done["status"], done["restarts"]) == ("completed", 0)
     assert go_peer.expect("CleanupComplete")["status"] == "Completed"
     source.assert_arrived(go_peer if push else None)
+
+
+def test_scenario_14_a_kill_just_after_the_car_is_finalised(go, ours, source):
+    # Without Complete, the command is still there when its CAR has its final name.
+    go_peer = go.start("channel", "-lose", "complete", source.car)
+    words = ["get", source.root, "--from", go_peer.address, "--car", "out.car"]
+    running = ours.start(*words)
+    running.expect("progress")
+    ours.until_transfer(lambda one: one["status"] == "TransferFinished")
+    source.assert_arrived()
+    running.stop(signal.SIGKILL)
+
+    done = ours.run(*words, "--json").done
+    assert (done["status"], done["wire_bytes"]) == ("completed", 0)
+    assert [one["status"] for one in ours.transfers()] == ["Completed"]
+    source.assert_arrived()
 
 
 @either_way
