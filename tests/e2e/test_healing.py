@@ -46,9 +46,11 @@ class Route:
             return ["push", self.source, "--to", address, *QUICK]
         return ["get", self.server.root, "--from", address, "-o", self.result, *QUICK]
 
-    def until_received(self, size):
+    def until_held_half_way(self, link):
+        """Unless the link holds this connection, it would hold the next one."""
+        link.until_holding()
         receiver = self.responder if self.push else self.initiator
-        receiver.until_transfer(lambda one: one["bytes"] >= size)
+        receiver.until_transfer(lambda one: one["bytes"] >= SIZE // 2 - 2 * MEBIBYTE)
 
 
 @pytest.fixture
@@ -95,7 +97,7 @@ def test_a_push_whose_rest_fits_in_the_frozen_link_is_not_left_waiting(new_route
 def test_scenario_12_the_responder_is_killed_and_started_again(route, proxy):
     link = proxy(route.server.address, SIZE // 2, push=route.push, once=True)
     running = route.initiator.start(*route.words(link.address))
-    route.until_received(SIZE // 2 - 2 * MEBIBYTE)
+    route.until_held_half_way(link)
     route.serve_again()
     done = running.expect("done")
     assert (done["status"], done["bytes"]) == ("completed", done["total_bytes"])
@@ -111,7 +113,7 @@ def test_scenario_17_a_stopped_command_waits_until_it_is_run_again(route, proxy,
     words = [*route.words(link.address), "--stall-min-bytes", "0"]
     words.remove("2s"), words.remove("--stall-interval")
     running = route.initiator.start(*words)
-    route.until_received(SIZE // 2 - 2 * MEBIBYTE)
+    route.until_held_half_way(link)
     assert running.stop(number).code == (130 if number == signal.SIGTERM else -number)
 
     route.initiator.serve()
