@@ -1,23 +1,28 @@
 cmake_minimum_required(VERSION 3.25)
-project(dagferry VERSION 0.1.0 LANGUAGES CXX)
+project(dagferry VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Moves files, folders and IPLD DAGs between peers, verified and resumable")
 
+option(DAGFERRY_PROGRAM "Build the program as well as the library" ${PROJECT_IS_TOP_LEVEL})
+option(DAGFERRY_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(DAGFERRY_DEVELOPER "Build the tests, examples and benchmarks, with warnings as errors" OFF)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+include(GNUInstallDirs)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
-find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
-find_package(PkgConfig REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
+find_library(SODIUM_LIBRARY sodium REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 # Designated initialisers leave fields out on purpose.
@@ -27,28 +32,39 @@ if(DAGFERRY_DEVELOPER)
   add_compile_options(-Werror)
 endif()
 
+# With CMAKE_UNITY_BUILD, each folder is compiled as one file, which takes half as long.
+function(dagferry_add_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+endfunction()
+
 # What code inside the project needs in order to include the headers under src/.
 add_library(dagferry_internals INTERFACE)
 target_include_directories(dagferry_internals INTERFACE src)
 target_include_directories(dagferry_internals SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(dagferry_internals INTERFACE DAGFERRY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(dagferry_internals INTERFACE fmt::fmt nlohmann_json::nlohmann_json
-                                                   OpenSSL::SSL Threads::Threads)
+target_link_libraries(dagferry_internals INTERFACE Boost::headers fmt::fmt
+                      nlohmann_json::nlohmann_json OpenSSL::SSL Threads::Threads)
 
-file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]+$")
-add_library(dagferry STATIC ${library_sources})
+add_library(dagferry STATIC)
 add_library(dagferry::dagferry ALIAS dagferry)
-target_include_directories(dagferry PUBLIC include)
+dagferry_add_folders(dagferry base ipld unixfs car p2p store graphsync transfer runtime node)
+target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)
-target_link_libraries(dagferry PRIVATE dagferry_internals Boost::headers PkgConfig::sodium
-                                       SQLite::SQLite3 ${MURMURHASH_LIBRARY} resolv)
+target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> fmt::fmt OpenSSL::SSL
+                      SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv)
 
-file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(dagferry_program ${program_sources})
-set_target_properties(dagferry_program PROPERTIES OUTPUT_NAME dagferry)
-target_link_libraries(dagferry_program PRIVATE dagferry dagferry_internals CLI11::CLI11)
-
+if(DAGFERRY_PROGRAM)
+  include(cmake/program.cmake)
+endif()
+if(DAGFERRY_INSTALL)
+  include(cmake/install.cmake)
+endif()
 if(DAGFERRY_DEVELOPER)
   enable_testing()
   add_subdirectory(bench)

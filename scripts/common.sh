@@ -27,7 +27,18 @@ need_packages() {
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkgconf libboost1.81-dev libcli11-dev libfmt-dev \
     libgmock-dev libgtest-dev libmurmurhash-dev libprotozero-dev libsodium-dev libsqlite3-dev \
-    libssl-dev nlohmann-json3-dev
+    libssl-dev libtomlplusplus-dev nlohmann-json3-dev prometheus-cpp-dev
+}
+
+# Sets python_tools to the folder that has pytest, ruff and mypy.
+need_python_tools() {
+  need_packages python3-venv
+  local folder=$root/build/python-tools
+  python_tools=$folder/bin
+  cmp -s "$root/tests/requirements.txt" "$folder/installed.txt" && return
+  /usr/bin/python3 -m venv "$folder"
+  "$python_tools/pip" install -q -r "$root/tests/requirements.txt"
+  cp "$root/tests/requirements.txt" "$folder/installed.txt"
 }
 
 # Builds the named targets.
@@ -74,4 +85,16 @@ find_kubo() {
   done
   unset DAGFERRY_KUBO
   if need_conda_package kubo 0.40; then export DAGFERRY_KUBO=$root/build/kubo/bin/ipfs; fi
+}
+
+# Sets DAGFERRY_PROMTOOL. Its Debian package is only unpacked, because installing that would start
+# a Prometheus server.
+find_promtool() {
+  local folder=$root/build/promtool
+  DAGFERRY_PROMTOOL=$(command -v promtool || echo "$folder/usr/bin/promtool")
+  export DAGFERRY_PROMTOOL
+  [ ! -x "$DAGFERRY_PROMTOOL" ] || return 0
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download -qq prometheus && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
+    unset DAGFERRY_PROMTOOL
 }

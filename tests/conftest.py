@@ -79,6 +79,16 @@ def kubo(tmp_path, cleanup):
 
 
 @pytest.fixture
+def chromium():
+    return shutil.which("chromium") or pytest.skip("there is no Chromium")
+
+
+@pytest.fixture
+def promtool():
+    return os.environ.get("DAGFERRY_PROMTOOL") or pytest.skip("there is no promtool")
+
+
+@pytest.fixture
 def in_namespace(cleanup):
     """Runs a shell script with mounts and a network of its own, which has only loopback."""
     words = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc"]

@@ -72,6 +72,15 @@ enum class TransferEvent : std::uint8_t {
   transfer_initiated = 34,
 };
 
+// How a live transfer, or a peer, is doing.
+enum class Condition : std::uint8_t {
+  moving,
+  waiting,  // For its turn, a connection or an answer, as is normal.
+  paused,   // By either side.
+  stalled,  // Data is due and does not move, or the connection was lost.
+};
+
+std::string_view to_string(Condition condition);
 // As on the command line: "auto", "data-transfer".
 std::string_view to_string(Protocol protocol);
 // As in Go: "Requested", "NewVoucher".
@@ -128,6 +137,9 @@ struct TransferInfo {
   Cid root;
   DagCbor selector;
 
+  // Where a fetch writes, or what a push is called. Raw bytes, which need escaping for display.
+  std::string name;
+
   // A sender's figures say how far its walk has been written to the socket.
   Progress progress;
   // What the data limit is compared with: bytes of blocks queued for the peer, or newly stored.
@@ -149,9 +161,14 @@ struct TransferInfo {
   // Absent only while our own user holds it paused, and once it has finished.
   std::optional<Time> deadline;
   std::optional<Time> next_attempt;
+  // Set while data is due and none moves: about when the monitor will act on that.
+  std::optional<Time> stalls_at;
   std::optional<Time> finished;
-  // Absent once it has finished.
+  // Both are absent once it has finished.
   std::optional<WaitingOn> waiting_on;
+  std::optional<Condition> condition;
+  // Why it is in that condition. Safe to print.
+  std::string cause;
   // Why it failed or was cancelled. While it lives, the last trouble since it made progress.
   std::optional<Error> error;
   // The first few events and the latest ones.

@@ -2,7 +2,8 @@
 
 #include <chrono>
 
-#include "dagferry/request.hpp"
+#include "dagferry/channel.hpp"
+#include "dagferry/finding.hpp"
 
 namespace dagferry {
 
@@ -25,6 +26,8 @@ struct RequestStats {
   std::uint64_t queued_bytes = 0;
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
+  // Empty if it is a plain GraphSync request of the peer's.
+  TransferId transfer;
 };
 
 // Running totals, in bytes of GraphSync messages.
@@ -44,6 +47,20 @@ struct PeerStats {
   Traffic traffic;
   // The peer's part of the send budget.
   std::uint64_t reserved_bytes = 0;
+  // How long the backlog has not moved.
+  std::chrono::milliseconds blocked_for{};
+
+  std::string peer;
+  // One for each open connection.
+  std::vector<std::string> addresses;
+  // Since its last byte. Absent if it is not connected.
+  std::optional<std::chrono::milliseconds> silent_for;
+  // Its live transfers.
+  std::map<Condition, std::size_t> transfers;
+  // Moving if anything with this peer is; else stalled, waiting or paused, in that order. Absent
+  // if there is nothing to do. The cause is safe to print.
+  std::optional<Condition> condition;
+  std::string cause;
 };
 
 struct NodeStats {
@@ -57,6 +74,18 @@ struct NodeStats {
   std::size_t transfers = 0;
   // Some Serving is in force.
   bool serving = false;
+
+  std::size_t connections = 0;
+  // Of the live transfers in the journal.
+  std::map<TransferStatus, std::size_t> statuses;
+  std::map<Condition, std::size_t> conditions;
+
+  // The rest is counted since the node was opened.
+  std::map<TransferStatus, std::uint64_t> finished;
+  std::uint64_t restarts = 0;
+  // By the access rules, and by the limits on connections.
+  std::uint64_t requests_refused = 0;
+  std::uint64_t connections_turned_away = 0;
 };
 
 // A close look at a node, which must outlive this object. Safe to use from any thread.
@@ -64,12 +93,18 @@ class Diagnostics {
  public:
   explicit Diagnostics(const Node& node) : node_(&node) {}
 
-  // Costs in proportion to this peer's requests alone. Fails if `peer_id` is mistyped.
+  // Costs in proportion to this peer's requests alone. A start or an end of the ID will do, if only
+  // one known peer has it. Fails with `invalid_argument` otherwise.
   [[nodiscard]] Result<PeerStats> peer(std::string_view peer_id) const;
+  // Those that are connected or have live transfers.
+  [[nodiscard]] Result<std::vector<PeerStats>> peers() const;
   [[nodiscard]] NodeStats totals() const;
   // The audit. Compares transfers with requests and deadlines, and requests with queues and
   // reservations. Each line is a fault in dagferry.
   [[nodiscard]] std::vector<std::string> check() const;
+  // The audit, and a look at the transfers, the store and the disk. It hashes only the shared files
+  // that seem to have changed. Faults come first.
+  [[nodiscard]] Result<std::vector<Finding>> examine(const Watch& watch = {}) const;
 
  private:
   const Node* node_;

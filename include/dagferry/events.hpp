@@ -27,6 +27,8 @@ struct Event {
 
     // Has no request. It is published once it is durable, and `cleanup_complete` is an ending.
     transfer_changed,
+
+    access_refused,  // The peer asked for something that it may not have. Has no request.
   };
 
   Kind kind = Kind::request_queued;
@@ -47,6 +49,8 @@ struct Event {
   TransferId transfer;
   TransferEvent transfer_event = TransferEvent::open;
   TransferStatus transfer_status = TransferStatus::requested;
+  Cid transfer_root;
+  std::uint64_t transfer_bytes = 0;
 };
 
 struct EventFilter {
@@ -56,6 +60,8 @@ struct EventFilter {
   // The number of unread events from which block events are merged, and others dropped.
   std::size_t capacity = 4096;
   TransferId transfer;
+  // Block events cost some time for each block, which is saved if no subscriber wants them.
+  bool blocks = true;
 };
 
 namespace detail {

@@ -2,12 +2,31 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 
 namespace dagferry {
 
 // What peers may ask of a node. A peer with nothing may always have one request running and one
 // block queued, so that others who are stuck cannot shut it out.
 struct Limits {
+  // In bytes of GraphSync messages a second, in all and with each peer. Zero is no limit.
+  std::uint64_t send_rate = 0;
+  std::uint64_t send_rate_per_peer = 0;
+  std::uint64_t receive_rate = 0;
+  std::uint64_t receive_rate_per_peer = 0;
+
+  // Connections that peers have opened. An idle one makes room, or else one of the address that
+  // has the most. A peer's oldest makes room for its newest.
+  std::size_t connections = 2048;
+  std::size_t connections_per_peer = 16;
+  // Those that are still shaking hands. The oldest of the address that has the most makes room.
+  std::size_t handshakes = 512;
+  // That a peer has open on one connection. Further ones are reset.
+  std::size_t streams = 64;
+
+  // Nothing is written that would leave less than this free on its disk.
+  std::uint64_t free_space_floor = 0;
+
   // Bytes loaded ahead and not yet sent. Peers that are sending share the total equally.
   std::size_t send_budget_per_peer = std::size_t{16} << 20U;
   std::size_t send_budget = std::size_t{256} << 20U;
@@ -36,6 +55,8 @@ struct Limits {
   std::chrono::milliseconds pause_timeout = std::chrono::hours(1);
   // A peer's requests are dropped when it has taken none of our data for this long.
   std::chrono::milliseconds send_timeout = std::chrono::minutes(10);
+
+  bool operator==(const Limits&) const = default;
 };
 
 }  // namespace dagferry

@@ -76,6 +76,15 @@ struct ServeOptions {
   std::filesystem::path inbox;
   // For the channels that peers open.
   MonitorOptions monitor;
+
+  // With either of these, a peer must be listed or present a token, whatever protocol or voucher
+  // it uses. One that `accept_push` names may push all the same. An empty list allows nobody.
+  std::optional<std::vector<std::string>> allow;
+  std::vector<std::string> tokens;
+  // The largest push, with a repeated subtree counted at each place.
+  std::optional<std::uint64_t> push_quota;
+  // In place of the node's own, for as long as it serves.
+  std::optional<Limits> limits;
 };
 
 namespace detail {
@@ -93,6 +102,10 @@ class Serving {
   [[nodiscard]] const std::vector<std::string>& addresses() const;
   // As bound, with the real ports.
   [[nodiscard]] const std::vector<std::string>& listening() const;
+
+  // Takes on new rules and limits, and ends the transfers that they no longer allow. It ignores
+  // `sources`, `listen` and `on_notice`. After an error the old ones hold.
+  [[nodiscard]] Result<void> update(const ServeOptions& options) const;
 
  private:
   std::shared_ptr<const detail::ServingState> state_;
@@ -137,8 +150,8 @@ class Node {
   // A folder's entries, a file itself, or another block's links. Only the repo is read.
   Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
 
-  // Blocks while it hashes the sources. Several calls add up; they must agree on `listen`,
-  // `accept_push`, `inbox` and `monitor`, or leave them as they are by default.
+  // Blocks while it hashes the sources. Several calls add up; they must agree on all but
+  // `sources` and `on_notice`, or leave the rest as it is by default.
   Result<Serving> serve(const ServeOptions& options, const Watch& watch = {});
 
   // Both block until the transfer has ended. A fetch's disk work runs on the caller's thread.
@@ -163,6 +176,7 @@ class Node {
  private:
   friend class Diagnostics;
   friend class Transfers;
+  friend class Upkeep;
   explicit Node(std::unique_ptr<detail::Core> core);
 
   std::unique_ptr<detail::Core> core_;

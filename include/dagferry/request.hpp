@@ -42,6 +42,8 @@ enum class WaitingOn : std::uint8_t {
   restart,     // Only the initiator can take it up again.
   completion,  // The data has moved, and the responder has not said that it is done.
   daemon,      // It is stored, and this node has not taken it up.
+
+  rate_limit,  // Our own. Of requests too.
 };
 
 std::string_view to_string(WaitingOn waiting_on);

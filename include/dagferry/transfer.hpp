@@ -79,6 +79,11 @@ struct GetRequest {
   Protocol protocol = Protocol::automatic;
   // In place of ours. There is then no other protocol to fall back on.
   std::optional<Voucher> voucher;
+  // For a dagferry peer that asks for one. It travels in our voucher, and stays in the journal.
+  std::string token;
+  // In bytes a second; zero is no limit. A peer's transfers share one stream, so while this one
+  // runs, all that comes from its peer is held to it.
+  std::uint64_t rate_limit = 0;
   MonitorOptions monitor;
   // For Node::start(). It goes on after a reboot: see Transfers::resume_stored(). Not with a
   // stream or a store.
@@ -97,6 +102,9 @@ struct PushRequest {
 
   // In place of ours.
   std::optional<Voucher> voucher;
+  // Both as in a GetRequest.
+  std::string token;
+  std::uint64_t rate_limit = 0;
   MonitorOptions monitor;
   // For Node::start_push(). It goes on after a reboot. Not with a store.
   bool detached = false;

@@ -10,9 +10,19 @@ class Node;
 struct TransferFilter {
   std::string id_prefix;
   std::vector<TransferStatus> statuses;
+  // As in Diagnostics::peer().
   std::string peer;
   // Since it finished, or else since it was opened.
   std::optional<std::chrono::milliseconds> older_than;
+  // Only live transfers have one.
+  std::vector<Condition> conditions;
+};
+
+// Which of the chosen transfers to list.
+struct TransferPage {
+  std::size_t offset = 0;
+  std::size_t limit = SIZE_MAX;
+  bool newest_first = false;
 };
 
 // All of a repo's transfers, by their IDs, whoever opened them. The node must outlive this object.
@@ -26,7 +36,9 @@ class Transfers {
 
   // Oldest first, finished ones included.
   Result<void> list(const TransferFilter& filter,
-                    const std::function<void(const TransferInfo&)>& on_transfer) const;
+                    const std::function<void(const TransferInfo&)>& on_transfer,
+                    const TransferPage& page = {}) const;
+  [[nodiscard]] Result<std::size_t> count(const TransferFilter& filter) const;
   // Fails with `invalid_argument` if several IDs start like this.
   [[nodiscard]] Result<TransferInfo> find(std::string_view id_prefix) const;
 

@@ -2,9 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 #include <optional>
+#include <utility>
+
+#include "base/numbers.hpp"
 
 namespace dagferry {
 namespace {
@@ -36,6 +41,20 @@ bool is_control(std::uint32_t value) {
   return value < 0x20 || (value >= 0x7F && value < 0xA0) || reorders_text;
 }
 
+// Levenshtein's.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced = diagonal + (c == b[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
 }  // namespace
 
 std::string escape(std::string_view text) {
@@ -62,6 +81,73 @@ std::string_view trim(std::string_view text) {
   constexpr std::string_view spaces = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
   return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, text.find_first_of(separators));
+    if (!piece.empty()) pieces.push_back(piece);
+    text.remove_prefix(std::min(piece.size() + 1, text.size()));
+  }
+  return pieces;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
+
+std::string percent_decode(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    const bool escaped = text.size() >= 3 && text.front() == '%';
+    const auto byte = escaped ? parse_number<std::uint8_t>(text.substr(1, 2), 16) : std::nullopt;
+    decoded += byte ? static_cast<char>(*byte) : text.front();
+    text.remove_prefix(byte ? 3 : 1);
+  }
+  return decoded;
+}
+
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:=@%";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) {
+    return std::string(word);
+  }
+  // $'...' turns escapes back into bytes.
+  const std::string escaped = escape(word);
+  const bool has_escapes = escaped != word;
+  std::string quoted = has_escapes ? "$'" : "'";
+  for (const char c : escaped) {
+    if (c != '\'') {
+      quoted += c;
+    } else {
+      quoted += has_escapes ? "\\'" : "'\\''";
+    }
+  }
+  return quoted + "'";
+}
+
+std::string suggest(std::string_view word, const std::vector<std::string_view>& names) {
+  constexpr std::size_t compared_max = 64;
+  const std::string typed = lower_case(word.substr(0, compared_max));
+  // A name that holds the word, or is held by it, is as close as a small slip.
+  const auto distance_to = [&typed](std::string_view name) {
+    const bool overlaps = typed.size() >= 3 && (name.contains(typed) || typed.contains(name));
+    return std::min<std::size_t>(edit_distance(typed, name), overlaps ? 2 : SIZE_MAX);
+  };
+  const auto closest = std::ranges::min_element(names, {}, distance_to);
+  if (closest == names.end() || distance_to(*closest) > std::max<std::size_t>(2, typed.size() / 3))
+    return "";
+  return fmt::format("; did you mean '{}'?", *closest);
+}
+
+std::string count_of(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 bool is_utf8(std::string_view text) {

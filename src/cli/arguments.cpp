@@ -5,7 +5,9 @@
 #include "base/result.hpp"
 #include "base/text.hpp"
 #include "cli/exit_code.hpp"
-#include "cli/values.hpp"
+#include "cli/settings.hpp"
+#include "cli/synopsis.hpp"
+#include "node/values.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -30,6 +32,22 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& name, const std::str
   return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
+std::vector<Synopsis::Option> options_of(const CLI::App& app, const CLI::App* unless_in) {
+  std::vector<Synopsis::Option> options;
+  for (const CLI::Option* option : app.get_options()) {
+    if (unless_in != nullptr && unless_in->get_option_no_throw(option->get_name()) != nullptr)
+      continue;
+    Synopsis::Option& described = options.emplace_back(
+        Synopsis::Option{.type = option->get_expected_max() > 0 ? option->get_type_name() : "",
+                         .help = option->get_description(),
+                         .is_required = option->get_required(),
+                         .is_repeated = option->get_expected_max() > 1});
+    for (const std::string& name : option->get_snames()) described.flags.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) described.flags.push_back("--" + name);
+  }
+  return options;
+}
+
 class Grammar {
  public:
   Grammar() {
@@ -45,12 +63,16 @@ class Grammar {
     add_add();
     add_export();
     add_ls();
+    add_upkeep();
     add_transfers();
+    add_peers();
     add_id();
+    add_references();
     app_.require_subcommand(0, 1);
   }
 
-  std::variant<Arguments, Reply> parse(std::vector<std::string> words) {
+  std::variant<Arguments, Reply> parse(const Invocation& invocation) {
+    std::vector<std::string> words = invocation.words;
     // CLI11 would read a path like "[a,b]" as the two paths "a" and "b".
     for (std::size_t at = 1; at < words.size(); ++at) {
       const bool looks_like_a_list = words[at].starts_with('[') && words[at].ends_with(']');
@@ -73,15 +95,34 @@ class Grammar {
                    exit_usage};
     }
     if (app_.get_subcommands().empty()) return Reply{app_.help(), exit_usage};
+    if (reference_ == "manual") return Reply{format_manual(synopsis())};
+    if (!reference_.empty()) return Reply{format_completions(synopsis(), reference_)};
+    if (const Result<void> applied = apply_settings(flags_, invocation, parsed_); !applied)
+      return Reply{fmt::format("dagferry: {}\n", applied.error().message), exit_usage};
     return std::move(parsed_);
   }
 
  private:
+  [[nodiscard]] Synopsis synopsis() const {
+    Synopsis synopsis{app_.get_description(), options_of(app_, nullptr)};
+    for (const CLI::App* command :
+         app_.get_subcommands([](const CLI::App* one) { return !one->get_group().empty(); }))
+      synopsis.commands.push_back(
+          {command->get_name(), command->get_description(), options_of(*command, &app_)});
+    return synopsis;
+  }
+
   void add_common(CLI::App& app) {
     add_value(app, "--repo", "DIR", "The repo [$DAGFERRY_REPO, or ~/.local/share/dagferry]",
               [this](const std::string& folder) {
                 if (folder.empty()) throw CLI::ValidationError("--repo needs a folder");
                 parsed_.repo = folder;
+              });
+    add_value(app, "--config", "FILE",
+              "Settings in TOML [$DAGFERRY_CONFIG, or config.toml in the repo]",
+              [this](const std::string& path) {
+                if (path.empty()) throw CLI::ValidationError("--config needs a file");
+                parsed_.config = path;
               });
     app.add_flag_callback(
         "--json", [this] { parsed_.json = true; }, "Print one JSON object a line");
@@ -101,8 +142,8 @@ class Grammar {
   }
 
   void add_import_options(CLI::App& app) {
-    add_value(app, "--profile", "NAME", "unixfs-v1-2025 (the default) or unixfs-v0-2015",
-              [this](const std::string& name) {
+    add_value(app, "--profile", "unixfs-v1-2025|unixfs-v0-2015",
+              "How files become blocks [unixfs-v1-2025]", [this](const std::string& name) {
                 if (name != "unixfs-v1-2025" && name != "unixfs-v0-2015") {
                   throw CLI::ValidationError("there is no profile " + quote(name) +
                                              "; use unixfs-v1-2025 or unixfs-v0-2015");
@@ -122,14 +163,8 @@ class Grammar {
     add_value(app, "--car", "FILE", "Write a CARv1 instead; - for standard output",
               [this](const std::string& path) { parsed_.car = path; })
         ->excludes(files);
-    add_value(app, "--scope", "SCOPE", "all (the default), entity or block",
-              [&request](const std::string& name) {
-                if (name != "all" && name != "entity" && name != "block") {
-                  throw CLI::ValidationError("there is no scope " + quote(name) +
-                                             "; use all, entity or block");
-                }
-                if (name != "all") request.scope = name == "entity" ? Scope::entity : Scope::block;
-              });
+    add_value(app, "--scope", "all|entity|block", "How much of what the path leads to [all]",
+              [&request](const std::string& name) { request.scope = or_throw(parse_scope(name)); });
     add_value(
         app, "--bytes", "FROM:TO", "Only this part of a file; both ends are included",
         [&request](const std::string& text) { request.bytes = or_throw(parse_byte_range(text)); });
@@ -141,62 +176,31 @@ class Grammar {
     app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
   }
 
-  void add_monitor_options(CLI::App& app) {
-    MonitorOptions& monitor = parsed_.monitor;
-    const auto add = [&app](const char* name, const char* type, const char* help,
-                            const Setter& set) {
-      const Setter named = [name, set](const std::string& text) {
-        try {
-          set(text);
-        } catch (const CLI::ValidationError& error) {
-          throw CLI::ValidationError(name, error.what());
-        }
-      };
-      add_value(app, name, type, help, named)->group("Stalls, restarts and deadlines");
-    };
-    const auto time = [](std::chrono::milliseconds& to) {
-      return [&to](const std::string& text) { to = or_throw(parse_duration(text)); };
-    };
-    const auto count = [](std::uint32_t& to) {
-      return [&to](const std::string& text) { to = or_throw(parse_count(text)); };
-    };
-    add("--stall-interval", "TIME", "Restart if too little moves for this long [30s]",
-        time(monitor.stall_interval));
-    add("--stall-checks", "N", "Checks in each interval [10]", count(monitor.stall_checks));
-    add("--stall-min-bytes", "SIZE", "What must move in an interval; 0 for no checks [1KiB]",
-        [&monitor](const std::string& text) {
-          monitor.stall_min_bytes = or_throw(parse_size(text));
-        });
-    add("--max-restarts", "N", "Fail after this many in a row with no progress [15]",
-        count(monitor.max_restarts));
-    add("--restart-backoff", "TIME", "The first wait; it doubles up to 5m [1s]",
-        time(monitor.restart_backoff));
-    add("--accept-timeout", "TIME", "Fail if the peer has not accepted by then [1h]",
-        time(monitor.accept_timeout));
-    add("--idle-timeout", "TIME", "Fail after this long with no progress [1h]",
-        time(monitor.idle_timeout));
-    add("--complete-timeout", "TIME", "How long the end may take once the data has moved [10m]",
-        time(monitor.complete_timeout));
+  // They are only gathered here, since the environment and the configuration may give them too.
+  void add_settings(CLI::App& app, Command command) {
+    for (const Setting& setting : settings()) {
+      if (!setting.applies_to(command)) continue;
+      const std::string name = setting.name == "paths" ? "path" : "--" + setting.name;
+      const std::string type = setting.type.substr(0, setting.type.find("..."));
+      CLI::Option* option = nullptr;
+      if (setting.is_list()) {
+        option = app.add_option_function<std::vector<std::string>>(
+            name, [this, &setting](const auto& values) { flags_[setting.name] = values; },
+            setting.help);
+        option->type_name(type)->allow_extra_args(option->get_positional());
+      } else {
+        option = add_value(
+            app, name, type, setting.help,
+            [this, &setting](const std::string& value) { flags_[setting.name] = {value}; });
+      }
+      option->group(setting.group);
+    }
   }
 
   void add_serve() {
     CLI::App& app = add_command(Command::serve, "serve", "Offer files, folders or CARs to peers");
-    app.add_option("path", parsed_.paths, "What to serve [all that was added to the repo]")
-        ->type_name("PATH");
-    add_repeated(app, "--listen", "MULTIADDR",
-                 "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
-                 parsed_.listen);
-    add_repeated(app, "--cars", "DIR", "Serve every CAR in this folder", parsed_.car_folders);
-    add_repeated(app, "--accept-push", "PEER_ID|any", "Let this peer push to us [nobody]",
-                 parsed_.accept_push);
-    add_value(app, "--inbox", "DIR", "Write what is pushed into this folder [the repo]",
-              [this](const std::string& folder) {
-                if (folder.empty()) throw CLI::ValidationError("--inbox needs a folder");
-                parsed_.inbox = folder;
-              })
-        ->needs("--accept-push");
+    add_settings(app, Command::serve);
     add_import_options(app);
-    add_monitor_options(app);
     add_common(app);
   }
 
@@ -208,12 +212,12 @@ class Grammar {
                  parsed_.request.sources)
         ->required();
     add_output_options(app);
-    add_value(app, "--protocol", "NAME", "auto (the default), graphsync, data-transfer or filecoin",
+    add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin", "How to ask [auto]",
               [this](const std::string& name) {
                 parsed_.request.protocol = or_throw(parse_protocol(name));
               });
     app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
-    add_monitor_options(app);
+    add_settings(app, Command::get);
     add_common(app);
   }
 
@@ -228,7 +232,7 @@ class Grammar {
         ->required();
     add_import_options(app);
     app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
-    add_monitor_options(app);
+    add_settings(app, Command::push);
     add_common(app);
   }
 
@@ -237,8 +241,7 @@ class Grammar {
                                 "List, inspect and steer the repo's transfers");
     TransferFilter& filter = parsed_.filter;
     add_value(
-        app, "action", "ACTION",
-        "list (the default), show, pause, resume, restart, cancel or prune",
+        app, "action", "list|show|pause|resume|restart|cancel|prune", "What to do [list]",
         [this](const std::string& name) {
           parsed_.action = or_throw(parse_choice(
               name, "action", {"list", "show", "pause", "resume", "restart", "cancel", "prune"}));
@@ -256,6 +259,16 @@ class Grammar {
            },
            "Only those with this status, like Ongoing or Failed")
         ->type_name("STATUS")
+        ->allow_extra_args(false)
+        ->delimiter(',');
+    app.add_option_function<std::vector<std::string>>(
+           "--condition",
+           [&filter](const std::vector<std::string>& names) {
+             for (const std::string& name : names)
+               filter.conditions.push_back(or_throw(parse_condition(name)));
+           },
+           "Only the live ones that are doing so")
+        ->type_name("moving|waiting|paused|stalled")
         ->allow_extra_args(false)
         ->delimiter(',');
     add_value(app, "--peer", "PEER_ID", "Only those with this peer",
@@ -294,6 +307,47 @@ class Grammar {
     add_common(app);
   }
 
+  CLI::Option* add_root(CLI::App& app, const std::string& help) {
+    return add_value(app, "root", "CID", help, [this](const std::string& text) {
+      parsed_.target = or_throw(Target::parse(text));
+      if (!parsed_.target->path.empty())
+        throw CLI::ValidationError("give a root alone, without a path");
+    });
+  }
+
+  void add_upkeep() {
+    CLI::App& rm = add_command(Command::rm, "rm", "Forget a root; your files stay");
+    add_root(rm, "One that 'ls' lists")->required();
+    add_common(rm);
+    add_common(add_command(Command::gc, "gc", "Delete the blocks that nothing needs"));
+    CLI::App& verify = add_command(Command::verify, "verify", "Check blocks against their hashes");
+    add_root(verify, "Only those under this root [all]");
+    add_common(verify);
+  }
+
+  void add_peers() {
+    CLI::App& app =
+        add_command(Command::peers, "peers", "Show how it goes with each peer, and why");
+    add_value(app, "peer", "PEER_ID", "This one in full; the start or the end of its ID will do",
+              [this](const std::string& peer) {
+                if (peer.empty()) throw CLI::ValidationError("the peer's ID is empty");
+                parsed_.filter.peer = peer;
+              });
+    add_common(app);
+    add_common(
+        add_command(Command::doctor, "doctor", "Look for faults, and say what to do about them"));
+  }
+
+  void add_references() {
+    CLI::App& completions = *app_.add_subcommand("completions", "Print a shell's completions");
+    completions.footer("");
+    add_value(completions, "shell", "bash|zsh|fish", "The shell", [this](const std::string& shell) {
+      reference_ = or_throw(parse_choice(shell, "shell", {"bash", "zsh", "fish"}));
+    })->required();
+    // For the build, which installs it.
+    app_.add_subcommand("manual")->group("")->callback([this] { reference_ = "manual"; });
+  }
+
   void add_id() {
     CLI::App& app =
         add_command(Command::id, "id", "Print the repo's peer ID, or ask a peer who it is");
@@ -309,12 +363,15 @@ class Grammar {
   CLI::App app_{"Moves files, folders and IPLD DAGs between peers, verified and resumable.",
                 "dagferry"};
   Arguments parsed_;
+  Layer flags_;
+  // "manual", or a shell.
+  std::string reference_;
 };
 
 }  // namespace
 
-std::variant<Arguments, Reply> parse_arguments(std::vector<std::string> words) {
-  return Grammar().parse(std::move(words));
+std::variant<Arguments, Reply> parse_arguments(const Invocation& invocation) {
+  return Grammar().parse(invocation);
 }
 
 }  // namespace dagferry::cli

@@ -1,5 +1,6 @@
 // `get`, and `export`, which is a get from the repo alone.
 #include "base/text.hpp"
+#include "cli/tokens.hpp"
 #include "cli/transfer_report.hpp"
 
 namespace dagferry::cli {
@@ -30,6 +31,8 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   GetRequest request = arguments.request;
   request.target = arguments.target.value_or(Target());
   request.monitor = arguments.monitor;
+  request.rate_limit = arguments.rates.both;
+  if (arguments.command == Command::get) request.token = TRY(token_to_present(context));
   request.detached = arguments.detach;
   request.destination = {.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files,
                          .overwrite = arguments.force};

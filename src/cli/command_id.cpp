@@ -7,12 +7,7 @@ namespace {
 constexpr std::size_t key_file_bytes_max = 16 << 10;
 
 Result<void> import_key(const Context& context, const std::string& path) {
-  store::File file;
-  if (path != "-") file = TRY(store::File::open(context.caller.resolve(path), O_RDONLY));
-  store::Pipe pipe(file.is_open() ? file.descriptor() : context.caller.input, quote(path),
-                   context.caller.stop);
-  Bytes key(key_file_bytes_max);
-  key.resize(TRY(pipe.read(key)));
+  const Bytes key = TRY(context.caller.read_file(path, key_file_bytes_max));
   auto imported = context.node.import_identity(key, context.arguments.force);
   if (!imported) return fail("cannot import " + quote(path), imported.error());
   return {};

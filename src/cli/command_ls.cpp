@@ -6,10 +6,6 @@
 namespace dagferry::cli {
 namespace {
 
-std::string_view name_of(Root::Origin origin) {
-  return std::array{"added", "served", "fetched", "pushed"}.at(std::to_underlying(origin));
-}
-
 std::string_view name_of(Entry::Type type) {
   return std::array{"file", "folder", "symlink", "other", "missing"}.at(std::to_underlying(type));
 }
@@ -23,16 +19,11 @@ void print_row(Console& console, const Cid& cid, std::string_view kind,
 Result<void> list_roots(const Context& context) {
   for (const Root& root : TRY(context.node.roots())) {
     if (!context.arguments.json) {
-      print_row(context.console, root.cid, name_of(root.origin), root.bytes,
+      print_row(context.console, root.cid, http::name_of(root.origin), root.bytes,
                 escape(root.path.native()) + (root.complete == false ? " (partial)" : ""));
       continue;
     }
-    Json object{{"cid", root.cid.to_string()},
-                {"origin", name_of(root.origin)},
-                {"bytes", json_or_null(root.bytes)},
-                {"complete", json_or_null(root.complete)}};
-    set_name(object, "path", root.path);
-    context.console.print_json(object);
+    context.console.print_json(http::root_as_json(root));
   }
   return {};
 }

@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 #include "cli/meter.hpp"
+#include "cli/tokens.hpp"
 #include "cli/transfer_report.hpp"
 
 namespace dagferry::cli {
@@ -47,6 +48,7 @@ Result<void> find_source(const Context& context, PushRequest& request) {
 
 Result<void> prepare_push(const Context& context, PushRequest& request) {
   if (request.detached) TRY(require_daemon(context));
+  request.token = TRY(token_to_present(context));
   TRY(find_source(context, request));
   if (request.detached) TRY(leave_with_daemon(context, TRY(context.node.start_push(request))));
   return {};
@@ -57,6 +59,7 @@ Result<void> prepare_push(const Context& context, PushRequest& request) {
 int run_push(const Context& context) {
   const Arguments& arguments = context.arguments;
   PushRequest request{.addresses = arguments.request.sources,
+                      .rate_limit = arguments.rates.both,
                       .monitor = arguments.monitor,
                       .detached = arguments.detach};
   if (const auto prepared = prepare_push(context, request); !prepared) {

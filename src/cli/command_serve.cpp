@@ -1,19 +1,17 @@
 #include <malloc.h>
 
-#include <latch>
+#include <algorithm>
 
 #include "base/text.hpp"
-#include "cli/commands.hpp"
+#include "cli/announcement.hpp"
+#include "cli/log.hpp"
 #include "cli/meter.hpp"
-#include "cli/values.hpp"
-#include "ipld/cid.hpp"
+#include "cli/tokens.hpp"
 
 namespace dagferry::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t commands_shown_max = 20;
 
 Result<std::vector<std::string>> cars_in(const Context& context, const std::string& folder) {
   std::vector<std::string> paths;
@@ -31,102 +29,127 @@ Result<std::vector<std::string>> cars_in(const Context& context, const std::stri
   return paths;
 }
 
-Result<Serving> start_serving(const Context& context) {
-  std::vector<std::string> paths = context.arguments.paths;
-  for (const std::string& folder : context.arguments.car_folders) {
-    std::ranges::move(TRY(cars_in(context, folder)), std::back_inserter(paths));
-  }
-  const auto warn = [&console = context.console](std::string_view notice) { console.warn(notice); };
-  const auto& was_listening = context.caller.was_listening;
-  ServeOptions options{.listen = was_listening.empty() ? context.arguments.listen : was_listening,
-                       .on_notice = warn,
-                       .accept_push = context.arguments.accept_push,
-                       .inbox = context.caller.resolve(context.arguments.inbox),
-                       .monitor = context.arguments.monitor};
-  for (const std::string& path : paths) options.sources.push_back(context.add_request(path));
-  Meter meter(context.console, false);
-  return context.node.serve(options, {[&](const Progress& progress) { meter.update(progress); },
-                                      warn, context.caller.stop});
+// All that SIGHUP can change.
+Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) {
+  ServeOptions options{.accept_push = arguments.accept_push,
+                       .inbox = caller.resolve(arguments.inbox),
+                       .monitor = arguments.monitor,
+                       .allow = arguments.allow,
+                       .push_quota = arguments.push_quota};
+  options.tokens = TRY(read_tokens(arguments.token, caller));
+  Limits limits = arguments.limits;
+  limits.send_rate = arguments.rates.send.value_or(arguments.rates.both);
+  limits.receive_rate = arguments.rates.receive.value_or(arguments.rates.both);
+  limits.send_rate_per_peer = arguments.peer_rates.send.value_or(arguments.peer_rates.both);
+  limits.receive_rate_per_peer = arguments.peer_rates.receive.value_or(arguments.peer_rates.both);
+  if (limits != Limits()) options.limits = limits;
+  return options;
 }
 
-std::string destination_flags(const Root& root, bool as_file) {
-  std::string name =
-      root.path.has_filename() ? root.path.filename().string() : root.cid.to_string();
-  if (name.starts_with('-')) name.insert(0, "./");
-  const bool is_files =
-      root.cid.codec() == ipld::codec::dag_pb || root.cid.codec() == ipld::codec::raw;
-  if (name.ends_with(".car") && !as_file) return "--car " + shell_word(name);
-  return is_files ? "-o " + shell_word(name) : "--car " + shell_word(name + ".car");
-}
+// One `serve`, from its start to its end.
+class Daemon {
+ public:
+  explicit Daemon(const Context& context)
+      : context_(&context), log_(context.node, context.caller.error, context.arguments) {}
 
-void announce(const Context& context, const Serving& serving) {
-  Console& console = context.console;
-  const std::vector<Root>& roots = serving.roots();
-  const std::vector<std::string>& addresses = serving.addresses();
-  const std::string address = addresses.empty() ? "ADDRESS" : addresses.front();
-  for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
-    console.print(
-        fmt::format("Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
-                    root.path.empty() ? "a stream" : escape(root.path.native()),
-                    format_size(root.bytes.value_or(0)), root.cid.to_string(), address,
-                    destination_flags(root, context.arguments.import.as_file)));
+  Result<void> run() {
+    const Caller& caller = context_->caller;
+    // The port comes first, so that a mistake in it does not wait for the hashing.
+    TRY(open_admin());
+    const Serving serving = TRY(start_serving());
+    context_->service.api().set_daemon({serving.addresses(), context_->arguments.monitor});
+    // Hashing is over, and what it freed should not stay with a process that may run for months.
+    ::malloc_trim(0);
+    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : ""});
+    // One that has changed hands was announced before.
+    if (caller.was_listening.peers.empty()) TRY(announce(*context_, serving, admin_.get()));
+    log_.write(LogLevel::info, "serving",
+               {{"version", version()},
+                {"roots", serving.roots().size()},
+                {"access", who_may_fetch(context_->arguments)}});
+    while (caller.hangups->wait(caller.stop)) {
+      const Result<void> reloaded = reload(serving);
+      if (!reloaded)
+        log_.write(LogLevel::error, "reload failed, and the old settings hold",
+                   {{"cause", reloaded.error().message}});
+    }
+    if (!caller.is_handed_back()) log_.write(LogLevel::info, "stopping");
+    return {};
   }
-  if (roots.size() > commands_shown_max) {
-    console.print(fmt::format("Also serving {} more roots; 'dagferry ls' lists them.\n",
-                              roots.size() - commands_shown_max));
-  }
-  if (roots.empty()) {
-    console.print(
-        fmt::format("No root to serve yet; 'dagferry add PATH' adds one. Then run:\n\n"
-                    "  dagferry get CID --from {}\n",
-                    address));
-  }
-  for (std::size_t at = 1; at < addresses.size(); ++at) {
-    console.print(
-        fmt::format("{}  {}", at == 1 ? "Other addresses of this machine:\n" : "", addresses[at]));
-  }
-  if (const auto& pushers = context.arguments.accept_push; !pushers.empty()) {
-    const bool anyone = std::ranges::find(pushers, "any") != pushers.end();
-    const std::string& inbox = context.arguments.inbox;
-    console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
-                              addresses.size() > 1 ? "\n" : "",
-                              anyone ? "Anyone" : "The peers that you named",
-                              inbox.empty() ? "the repo" : quote(inbox), address));
-  }
-  console.print("Anyone who can reach this machine and has the CID may fetch it. Ctrl-C stops.");
-}
 
-Result<void> announce_as_json(const Context& context, const Serving& serving) {
-  Json roots = Json::array();
-  for (const Root& root : serving.roots()) {
-    Json& object = roots.emplace_back(Json::object());
-    set_name(object, "path", root.path);
-    object["cid"] = root.cid.to_string();
+ private:
+  Result<http::AdminPort::Rules> admin_rules_in(const Arguments& arguments) const {
+    return http::AdminPort::Rules{TRY(read_admin_token(arguments.admin_token, *context_)),
+                                  {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
   }
-  const std::string peer = TRY(context.node.peer_id());
-  context.console.print_json(
-      {{"event", "ready"}, {"peer", peer}, {"addresses", serving.addresses()}, {"roots", roots}});
-  return {};
-}
+
+  Result<void> open_admin() {
+    const Arguments& arguments = context_->arguments;
+    if (!arguments.admin) return {};
+    const http::Endpoint endpoint =
+        http::Endpoint::parse(context_->caller.was_listening.admin).value_or(*arguments.admin);
+    admin_ = TRY(context_->service.open_admin(endpoint, TRY(admin_rules_in(arguments))));
+    return {};
+  }
+
+  Result<Serving> start_serving() {
+    const Context& context = *context_;
+    ServeOptions options = TRY(rules_in(context.arguments, context.caller));
+    const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
+    options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
+    options.on_notice = [this](std::string_view notice) {
+      // All others are of something that went wrong.
+      log_.write(notice.starts_with("received ") ? LogLevel::info : LogLevel::warn, notice);
+    };
+    std::vector<std::string> paths = context.arguments.paths;
+    for (const std::string& folder : context.arguments.car_folders)
+      std::ranges::move(TRY(cars_in(context, folder)), std::back_inserter(paths));
+    for (const std::string& path : paths) options.sources.push_back(context.add_request(path));
+
+    std::optional<Meter> meter;
+    if (!context.arguments.log_json) meter.emplace(context.console, false);
+    return context.node.serve(options, {[&meter](const Progress& progress) {
+                                          if (meter) meter->update(progress);
+                                        },
+                                        options.on_notice, context.caller.stop});
+  }
+
+  Result<void> reload(const Serving& serving) {
+    const auto parsed = parse_arguments(context_->caller.invocation);
+    if (const auto* reply = std::get_if<Reply>(&parsed))
+      return fail(ErrorCode::invalid_argument, "{}",
+                  split(reply->text, "\n").front().substr(program_prefix.size()));
+    const auto& fresh = std::get<Arguments>(parsed);
+    const Arguments& first = context_->arguments;
+    // Its rules would go with it.
+    if (fresh.config.empty() && !config_.empty())
+      return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
+    const http::AdminPort::Rules admin_rules =
+        admin_ ? TRY(admin_rules_in(fresh)) : http::AdminPort::Rules();
+    TRY(serving.update(TRY(rules_in(fresh, context_->caller))));
+    if (admin_) admin_->set_rules(admin_rules);
+    context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
+    log_.configure(fresh);
+    config_ = fresh.config;
+    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin) !=
+        std::tie(first.repo, first.paths, first.car_folders, first.listen, first.admin)) {
+      log_.write(LogLevel::warn, "a change to repo, paths, cars, listen or admin needs a restart");
+    }
+    log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(fresh)}});
+    return {};
+  }
+
+  const Context* context_;
+  std::string config_ = context_->arguments.config;
+  Log log_;
+  std::shared_ptr<http::AdminPort> admin_;
+};
 
 }  // namespace
 
 int run_serve(const Context& context) {
-  const Result<Serving> serving = start_serving(context);
-  if (!serving) return context.fail_with(serving.error());
-  // Hashing is over, and what it freed should not stay with a process that may run for months.
-  ::malloc_trim(0);
-  context.caller.on_listening(serving->listening());
-  if (!context.caller.was_listening.empty()) {
-    // It has changed hands, and was announced before.
-  } else if (!context.arguments.json) {
-    announce(context, *serving);
-  } else if (const auto announced = announce_as_json(context, *serving); !announced) {
-    return context.fail_with(announced.error());
-  }
-  std::latch stopped(1);
-  const std::stop_callback on_stop(context.caller.stop, [&stopped] { stopped.count_down(); });
-  stopped.wait();
+  const Result<void> served = Daemon(context).run();
+  if (!served) return context.fail_with(served.error());
   return context.caller.is_handed_back() ? exit_interrupted : exit_ok;
 }
 

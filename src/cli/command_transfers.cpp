@@ -6,7 +6,8 @@
 namespace dagferry::cli {
 namespace {
 
-Time calendar_now() { return std::chrono::floor<Time::duration>(std::chrono::system_clock::now()); }
+using http::calendar_now;
+using http::transfer_as_json;
 
 Result<void> list_transfers(const Context& context, const Transfers& transfers) {
   const Time now = calendar_now();
@@ -72,8 +73,7 @@ Result<void> prune_transfers(const Context& context, const Transfers& transfers)
   if (context.arguments.json) {
     context.console.print_json({{"pruned", count}});
   } else {
-    context.console.print(
-        fmt::format("Forgot {} finished transfer{}.", count, count == 1 ? "" : "s"));
+    context.console.print(fmt::format("Forgot {}.", count_of(count, "finished transfer")));
   }
   return {};
 }
@@ -81,21 +81,18 @@ Result<void> prune_transfers(const Context& context, const Transfers& transfers)
 // One that cannot be changed does not keep the others from it.
 Result<void> change_transfers(const Context& context, const Transfers& transfers,
                               const std::vector<TransferId>& ids) {
-  const std::map<std::string, Result<void> (Transfers::*)(const TransferId&) const> changes{
-      {"pause", &Transfers::pause},
-      {"resume", &Transfers::resume},
-      {"restart", &Transfers::restart},
-      {"cancel", &Transfers::cancel}};
   if (ids.empty()) context.console.tell("No live transfer matches.");
   Result<void> result;
   for (const TransferId& id : ids) {
     if (context.caller.stop.stop_requested()) return store::fail_interrupted();
-    if (auto changed = (transfers.*changes.at(context.arguments.action))(id); !changed) {
+    const Result<TransferInfo> changed =
+        http::apply_action(transfers, context.arguments.action, id);
+    if (!changed) {
       if (!result) context.console.warn(result.error().message);
-      result = std::move(changed);
+      result = std::unexpected(changed.error());
       continue;
     }
-    const TransferInfo transfer = TRY(transfers.find(id));
+    const TransferInfo& transfer = *changed;
     if (context.arguments.json) {
       context.console.print_json(transfer_as_json(transfer, false));
     } else {
@@ -118,9 +115,10 @@ Result<void> act_on_transfers(const Context& context) {
   if (action == "prune") return prune_transfers(context, transfers);
 
   if (filter.id_prefix.empty() && filter.statuses.empty() && filter.peer.empty() &&
-      !filter.older_than) {
+      !filter.older_than && filter.conditions.empty()) {
     return fail(ErrorCode::invalid_argument,
-                "'transfers {}' needs an ID, or --status, --peer or --older-than", action);
+                "'transfers {}' needs an ID, or --status, --condition, --peer or --older-than",
+                action);
   }
   std::vector<TransferId> ids;
   TRY(transfers.list(filter, [&](const TransferInfo& transfer) {

@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
 
+#include <fcntl.h>
+
 #include "base/text.hpp"
 
 namespace dagferry::cli {
@@ -22,7 +24,18 @@ std::optional<std::string> descriptor_named_by(std::string_view path) {
 std::filesystem::path Caller::resolve(const std::string& path) const {
   const auto descriptor = descriptor_named_by(path);
   if (descriptor && process) return fmt::format("/proc/{}/fd/{}", *process, *descriptor);
-  return path.empty() ? std::filesystem::path() : folder / path;
+  return path.empty() ? std::filesystem::path() : invocation.folder / path;
+}
+
+Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
+  store::File file;
+  if (path != "-") file = TRY(store::File::open(resolve(path), O_RDONLY));
+  store::Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
+  Bytes content(bytes_max + 1);
+  content.resize(TRY(pipe.read(content)));
+  if (content.size() <= bytes_max) return content;
+  return fail(ErrorCode::invalid_argument, "{} is larger than {}", quote(path),
+              format_size(bytes_max));
 }
 
 bool Caller::uses_stream(const Arguments& arguments) const {
@@ -45,25 +58,23 @@ AddRequest Context::add_request(const std::string& path) const {
   return {.path = caller.resolve(path), .options = arguments.import};
 }
 
-int run_command(Node& node, const Arguments& arguments, const Caller& caller) {
+int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
+  const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
+                                                            {Command::get, run_get},
+                                                            {Command::push, run_push},
+                                                            {Command::add, run_add},
+                                                            {Command::export_dag, run_get},
+                                                            {Command::ls, run_ls},
+                                                            {Command::rm, run_rm},
+                                                            {Command::gc, run_gc},
+                                                            {Command::verify, run_verify},
+                                                            {Command::id, run_id},
+                                                            {Command::transfers, run_transfers},
+                                                            {Command::peers, run_peers},
+                                                            {Command::doctor, run_doctor}};
   Console console(caller.output, caller.error, caller.abandon);
-  const Context context{node, arguments, caller, console};
-  switch (arguments.command) {
-    case Command::serve:
-      return console.finish(run_serve(context));
-    case Command::push:
-      return console.finish(run_push(context));
-    case Command::transfers:
-      return console.finish(run_transfers(context));
-    case Command::add:
-      return console.finish(run_add(context));
-    case Command::ls:
-      return console.finish(run_ls(context));
-    case Command::id:
-      return console.finish(run_id(context));
-    default:
-      return console.finish(run_get(context));
-  }
+  return console.finish(
+      commands.at(arguments.command)({service, service.node(), arguments, caller, console}));
 }
 
 Json missing_as_json(const Missing& missing) {

@@ -4,36 +4,48 @@
 
 #include "cli/arguments.hpp"
 #include "cli/console.hpp"
+#include "cli/hangups.hpp"
+#include "cli/service.hpp"
 
 namespace dagferry::cli {
+
+// Where a serve listens, with the real ports.
+struct Listening {
+  std::vector<std::string> peers;
+  std::string admin;
+};
 
 // Whoever typed the command: this process, or another that handed it over.
 struct Caller {
   int input = 0;
   int output = 1;
   int error = 2;
-  // Both are left empty for this process.
-  std::filesystem::path folder;
+  Invocation invocation;
+  // Left empty for this process.
   std::optional<int> process;
 
   // Ctrl-C.
   std::stop_token stop;
+  std::shared_ptr<Hangups> hangups = std::make_shared<Hangups>();
   // Nobody is left to read the output.
   std::stop_token abandon;
   // Stopped only to go on in the caller's own process, so nothing is to be said.
   std::function<bool()> is_handed_back = [] { return false; };
 
   // Where a serve was listening before it changed hands, and a way to hear of that.
-  std::vector<std::string> was_listening;
-  std::function<void(const std::vector<std::string>&)> on_listening = [](const auto&) {};
+  Listening was_listening;
+  std::function<void(const Listening&)> on_listening = [](const auto&) {};
 
   // What the path means to the caller.
   [[nodiscard]] std::filesystem::path resolve(const std::string& path) const;
+  // Of a small file or a stream. "-" is standard input.
+  [[nodiscard]] Result<Bytes> read_file(const std::string& path, std::size_t bytes_max) const;
   // The command reads or writes a stream, so it cannot be stopped and run again.
   [[nodiscard]] bool uses_stream(const Arguments& arguments) const;
 };
 
 struct Context {
+  Service& service;
   Node& node;
   const Arguments& arguments;
   const Caller& caller;
@@ -45,7 +57,7 @@ struct Context {
 };
 
 // Each returns its exit code.
-int run_command(Node& node, const Arguments& arguments, const Caller& caller);
+int run_command(Service& service, const Arguments& arguments, const Caller& caller);
 int run_serve(const Context& context);
 int run_get(const Context& context);
 int run_push(const Context& context);
@@ -53,6 +65,11 @@ int run_transfers(const Context& context);
 int run_add(const Context& context);
 int run_ls(const Context& context);
 int run_id(const Context& context);
+int run_peers(const Context& context);
+int run_doctor(const Context& context);
+int run_rm(const Context& context);
+int run_gc(const Context& context);
+int run_verify(const Context& context);
 
 // For a command that failed before it could run.
 int report_failure(const Arguments& arguments, Console& console, const Error& error);

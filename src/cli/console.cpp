@@ -27,9 +27,7 @@ void Console::print(std::string_view line) {
   if (!written) output_error_ = written.error();
 }
 
-void Console::print_json(const Json& object) {
-  print(object.dump(-1, ' ', true, Json::error_handler_t::replace));
-}
+void Console::print_json(const Json& object) { print(http::dump(object)); }
 
 void Console::tell(std::string_view line) {
   const std::scoped_lock lock(mutex_);
@@ -69,11 +67,6 @@ int Console::finish(int exit_code) {
   show_status({});
   if (!output_error_ || exit_code != exit_ok) return exit_code;
   return report(*output_error_);
-}
-
-void set_name(Json& object, const std::string& key, const std::string& bytes) {
-  object[key] = bytes;
-  if (!is_utf8(bytes)) object[key + "_hex"] = to_hex(as_bytes(bytes));
 }
 
 }  // namespace dagferry::cli

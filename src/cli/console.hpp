@@ -1,14 +1,20 @@
 #pragma once
 
 #include <mutex>
-#include <nlohmann/json.hpp>
 
 #include "cli/exit_code.hpp"
+#include "http/views.hpp"
 #include "store/pipe.hpp"
 
 namespace dagferry::cli {
 
-using Json = nlohmann::ordered_json;
+using http::error_as_json;
+using http::Json;
+using http::json_or_null;
+using http::set_name;
+
+// Starts every error and notice.
+inline constexpr std::string_view program_prefix = "dagferry: ";
 
 // One command's standard output and error. Safe to use from several threads.
 class Console {
@@ -21,7 +27,7 @@ class Console {
   void print_json(const Json& object);
   // A line on standard error, in place of the status line.
   void tell(std::string_view line);
-  void warn(std::string_view message) { tell(fmt::format("dagferry: {}", message)); }
+  void warn(std::string_view message) { tell(fmt::format("{}{}", program_prefix, message)); }
   // Tells of the error, and returns its exit code.
   int report(const Error& error);
 
@@ -44,17 +50,5 @@ class Console {
   bool has_status_ = false;
   std::optional<Error> output_error_;
 };
-
-template <typename T>
-Json json_or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-inline Json error_as_json(const std::optional<Error>& error) {
-  return error ? Json{{"code", to_string(error->code)}, {"message", error->message}} : Json();
-}
-
-// Sets `key`, and beside it `<key>_hex` if the bytes are not UTF-8 and so cannot be told exactly.
-void set_name(Json& object, const std::string& key, const std::string& bytes);
 
 }  // namespace dagferry::cli

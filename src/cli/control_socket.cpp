@@ -15,6 +15,7 @@ namespace dagferry::cli {
 namespace {
 
 constexpr std::string_view socket_name = "control.sock";
+constexpr char guest_mark = 0;
 constexpr std::size_t descriptors_max = 3;
 constexpr timeval send_timeout{10, 0};
 
@@ -63,7 +64,18 @@ void ControlSocket::unlink(const std::string& repo) {
 Result<std::optional<ControlSocket>> ControlSocket::connect(const std::string& repo) {
   auto socket = open_socket(repo, ::connect);
   if (!socket && socket.error().code == ErrorCode::not_found) return std::nullopt;
-  return ControlSocket(TRY(std::move(socket)), true);
+  ControlSocket connected(TRY(std::move(socket)), true);
+  // If the owner has just left, the next message fails too.
+  ::send(connected.descriptor(), &guest_mark, 1, MSG_NOSIGNAL);
+  return connected;
+}
+
+bool ControlSocket::accept_guest(std::chrono::milliseconds wait) {
+  pollfd watched{socket_.get(), POLLIN, 0};
+  char first = ' ';
+  return ::poll(&watched, 1, static_cast<int>(wait.count())) > 0 &&
+         ::recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) == 1 && first == guest_mark &&
+         ::recv(socket_.get(), &first, 1, MSG_DONTWAIT) == 1;
 }
 
 Result<int> ControlSocket::peer_process() const {
@@ -143,6 +155,12 @@ ipld::Value to_value(const std::vector<std::string>& strings) {
   ipld::List list;
   for (const std::string& text : strings) list.emplace_back(text);
   return ipld::Value(std::move(list));
+}
+
+std::string text_field(const ipld::Value& message, std::string_view key) {
+  const ipld::Value* field = message.find(key);
+  const auto* text = field != nullptr ? field->as<std::string>() : nullptr;
+  return text != nullptr ? *text : "";
 }
 
 std::vector<std::string> to_strings(const ipld::Value* list) {

@@ -1,4 +1,5 @@
-// The Unix socket in a repo, over which a command is handed to the process that owns the repo.
+// The Unix socket in a repo, on which the process that owns the repo takes commands, and answers
+// the admin API.
 #pragma once
 
 #include <chrono>
@@ -9,10 +10,12 @@
 
 namespace dagferry::cli {
 
-// Messages are DAG-CBOR maps. The guest sends one, with its three standard streams:
-//   {"version", "words", "folder", "umask", "listening"}
-// and closes its side for Ctrl-C. The owner sends any number of
-//   {} to show that it lives, and {"listening": [...]},
+// A guest starts with a zero byte, which no HTTP request does. Messages are DAG-CBOR maps. The
+// guest sends one, with its three standard streams:
+//   {"version", "words", "environment", "folder", "umask", "listening", "admin"}
+// then {"reload": true} for each SIGHUP, and closes its side for Ctrl-C. The owner sends any number
+// of
+//   {} to show that it lives, and {"listening": [...], "admin": ...},
 // and then {"exit": code}, or {"again": true} when it leaves and the guest should take over.
 class ControlSocket {
  public:
@@ -29,6 +32,9 @@ class ControlSocket {
 
   // The other end's process ID. Fails if it belongs to another user, whose rights differ.
   [[nodiscard]] Result<int> peer_process() const;
+
+  // For the owner, before anything else. False if it is not a guest, or says nothing in time.
+  bool accept_guest(std::chrono::milliseconds wait);
 
   Result<void> send(const ipld::Value& message, std::span<const int> descriptors = {});
   // Nothing if no whole message comes within `wait`. Fails with `disconnected` at the end.
@@ -50,5 +56,7 @@ class ControlSocket {
 ipld::Value to_value(const std::vector<std::string>& strings);
 // Empty if `list` is null or not a list.
 std::vector<std::string> to_strings(const ipld::Value* list);
+// Empty if there is no such string.
+std::string text_field(const ipld::Value& message, std::string_view key);
 
 }  // namespace dagferry::cli

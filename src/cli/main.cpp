@@ -35,51 +35,49 @@ void raise_descriptor_limit() {
 
 // The first signal asks for an orderly stop, and a second leaves at once. Must come before any
 // other thread is started, since they inherit the mask.
-std::stop_token stop_on_signals() {
-  std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+void listen_for_signals(Caller& caller, bool reloads) {
   sigset_t signals{};
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  if (reloads) sigaddset(&signals, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   const std::stop_source stop;
-  std::thread([signals, stop] {
-    int number = 0;
-    ::sigwait(&signals, &number);
-    stop.request_stop();
-    ::sigwait(&signals, &number);
-    std::_Exit(exit_interrupted);
+  caller.stop = stop.get_token();
+  std::thread([signals, stop, hangups = caller.hangups] {
+    for (int number = 0; ::sigwait(&signals, &number) == 0;) {
+      if (number == SIGHUP) {
+        hangups->raise();
+      } else if (!stop.request_stop()) {
+        std::_Exit(exit_interrupted);
+      }
+    }
   }).detach();
-  return stop.get_token();
 }
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-Result<std::string> find_repo(const Arguments& arguments) {
-  if (!arguments.repo.empty()) return arguments.repo;
-  if (std::string repo = environment("DAGFERRY_REPO"); !repo.empty()) return repo;
-  if (const std::string data = environment("XDG_DATA_HOME"); data.starts_with('/')) {
-    return data + "/dagferry";
+std::map<std::string, std::string> read_environment() {
+  std::map<std::string, std::string> variables;
+  for (char** next = environ; *next != nullptr; ++next) {
+    const std::string_view entry = *next;
+    const std::string_view name = entry.substr(0, entry.find('='));
+    if (name != entry &&
+        (name.starts_with("DAGFERRY_") || name == "HOME" || name == "XDG_DATA_HOME"))
+      variables.emplace(name, entry.substr(name.size() + 1));
   }
-  if (const std::string home = environment("HOME"); !home.empty()) {
-    return home + "/.local/share/dagferry";
-  }
-  return fail(ErrorCode::invalid_argument, "HOME is not set, so give the repo with --repo");
+  return variables;
 }
 
 // Runs the command as the repo's owner, or hands it to the owner, until one of them finishes it.
-Result<int> run_in_repo(const std::vector<std::string>& words, const Arguments& arguments,
-                        Caller& caller) {
-  const std::string repo = TRY(find_repo(arguments));
+Result<int> run_in_repo(const Arguments& arguments, Caller& caller) {
+  std::error_code error;
+  const std::string repo = std::filesystem::absolute(arguments.repo, error);
+  if (error) return fail_system("cannot use the repo " + quote(arguments.repo), error.value());
   for (std::chrono::milliseconds waited{};; waited += retry_interval) {
-    Result<Node> node = Node::open(repo);
+    Result<Node> node = Node::open(arguments.repo);
     if (node) {
-      Owner owner(*node, repo);
-      const int code = run_command(*node, arguments, caller);
+      Service service(*node, repo);
+      Owner owner(service);
+      const int code = run_command(service, arguments, caller);
       owner.finish_streams(caller.stop);
       return code;
     }
@@ -87,8 +85,7 @@ Result<int> run_in_repo(const std::vector<std::string>& words, const Arguments& 
       return std::unexpected(node.error());
     }
     if (auto socket = TRY(ControlSocket::connect(repo))) {
-      if (const auto code = TRY(hand_over(*std::move(socket), words, arguments, caller)))
-        return *code;
+      if (const auto code = TRY(hand_over(*std::move(socket), arguments, caller))) return *code;
       waited = {};
     }
     if (caller.stop.stop_requested()) return store::fail_interrupted();
@@ -101,9 +98,11 @@ int run(const std::vector<std::string>& words) {
   raise_descriptor_limit();
   // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.
   ::mallopt(M_ARENA_MAX, 1);
-  Caller caller{.stop = stop_on_signals()};
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  Caller caller{.invocation = {words, read_environment()}};
   Console console(caller.output, caller.error, {});
-  const auto parsed = parse_arguments(words);
+  const auto parsed = parse_arguments(caller.invocation);
   if (const auto* reply = std::get_if<Reply>(&parsed)) {
     if (reply->exit_code == exit_ok) {
       console.print(trim(reply->text));
@@ -113,7 +112,8 @@ int run(const std::vector<std::string>& words) {
     return reply->exit_code;
   }
   const auto& arguments = std::get<Arguments>(parsed);
-  const Result<int> code = run_in_repo(words, arguments, caller);
+  listen_for_signals(caller, arguments.command == Command::serve);
+  const Result<int> code = run_in_repo(arguments, caller);
   return code ? *code : report_failure(arguments, console, code.error());
 }
 

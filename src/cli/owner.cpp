@@ -5,6 +5,9 @@
 
 #include <future>
 
+#include "base/text.hpp"
+#include "http/conversation.hpp"
+
 namespace dagferry::cli {
 namespace {
 
@@ -17,10 +20,12 @@ constexpr std::chrono::milliseconds request_timeout = 2s;
 // How long a stopped command may wait for its output to be read.
 constexpr std::chrono::milliseconds last_words_timeout = 2s;
 
-std::string text_field(const Value& message, std::string_view key) {
-  const Value* field = message.find(key);
-  const auto* text = field != nullptr ? field->as<std::string>() : nullptr;
-  return text != nullptr ? *text : "";
+Invocation invocation_in(const Value& request) {
+  Invocation invocation{.words = to_strings(request.find("words")),
+                        .folder = text_field(request, "folder")};
+  for (const std::string& entry : to_strings(request.find("environment")))
+    invocation.environment[entry.substr(0, entry.find('='))] = entry.substr(entry.find('=') + 1);
+  return invocation;
 }
 
 // A thread can have a mask of its own. Where a sandbox forbids that, ours applies.
@@ -33,16 +38,15 @@ void adopt_umask(const Value& request) {
 }  // namespace
 
 // Without a socket, as on a file system that has none, other commands wait for us to end.
-Owner::Owner(Node& node, std::string repo)
-    : node_(&node),
-      repo_(std::move(repo)),
-      listener_(ControlSocket::listen(repo_).value_or(store::Descriptor())) {
+Owner::Owner(Service& service)
+    : service_(&service),
+      listener_(ControlSocket::listen(service.repo()).value_or(store::Descriptor())) {
   if (listener_)
     acceptor_ = std::jthread([this](const std::stop_token& stop) { accept_until(stop); });
 }
 
 Owner::~Owner() {
-  ControlSocket::unlink(repo_);
+  ControlSocket::unlink(service_->repo());
   acceptor_ = {};
   for (Visit& visit : visits_) visit.thread.request_stop();
 }
@@ -82,20 +86,33 @@ void Owner::accept_until(const std::stop_token& stop) {
 void Owner::attend(ControlSocket& socket, const std::stop_token& leaving) {
   const auto process = socket.peer_process();
   if (!process) return;
+  if (socket.accept_guest(request_timeout)) return attend_guest(socket, *process, leaving);
+  std::atomic<bool> is_answering = false;
+  http::converse(
+      socket.descriptor(),
+      [this](const http::Request& request) { return service_->api().handle(request); }, leaving,
+      is_answering);
+}
+
+void Owner::attend_guest(ControlSocket& socket, int process, const std::stop_token& leaving) {
   const auto request = socket.receive(request_timeout).value_or(std::nullopt);
   const std::vector<store::Descriptor> streams = socket.take_descriptors();
   if (!request || streams.size() != 3 || leaving.stop_requested()) return;
 
-  Caller caller{streams[0].get(), streams[1].get(), streams[2].get(),
-                text_field(*request, "folder"), *process};
-  caller.was_listening = to_strings(request->find("listening"));
-  const auto parsed = parse_arguments(to_strings(request->find("words")));
+  Caller caller{streams[0].get(), streams[1].get(), streams[2].get(), invocation_in(*request),
+                process};
+  caller.was_listening = {to_strings(request->find("listening")), text_field(*request, "admin")};
+  const auto parsed = parse_arguments(caller.invocation);
   const auto* arguments = std::get_if<Arguments>(&parsed);
   int code = exit_failed;
-  if (arguments == nullptr || text_field(*request, "version") != version()) {
+  if (text_field(*request, "version") != version()) {
     Console(caller.output, caller.error, leaving)
         .warn(fmt::format("the repo is in use by dagferry {}; stop that, or use the same version",
                           version()));
+  } else if (arguments == nullptr) {
+    // The configuration has changed since the guest read it.
+    Console(caller.output, caller.error, leaving).tell(trim(std::get<Reply>(parsed).text));
+    code = std::get<Reply>(parsed).exit_code;
   } else {
     const int streaming =
         caller.uses_stream(*arguments) && arguments->command != Command::serve ? 1 : 0;
@@ -123,19 +140,22 @@ int Owner::supervise(ControlSocket& socket, const Value& request, const Argument
   caller.is_handed_back = [leaving, guest = stopped_by_guest.get_token()] {
     return leaving.stop_requested() && !guest.stop_requested();
   };
-  caller.on_listening = [&send](const auto& addresses) {
-    send(Value::map_of("listening", to_value(addresses)));
+  caller.on_listening = [&send](const Listening& listening) {
+    send(Value(
+        ipld::Map{{"listening", to_value(listening.peers)}, {"admin", Value(listening.admin)}}));
   };
   send(Value(ipld::Map()));
   std::future<int> code = std::async(std::launch::async, [&] {
     adopt_umask(request);
-    return run_command(*node_, arguments, caller);
+    return run_command(*service_, arguments, caller);
   });
 
   std::chrono::milliseconds quiet{};
   std::chrono::milliseconds stopping{};
   while (code.wait_for(check_interval) != std::future_status::ready) {
-    if (!stop.stop_requested() && !socket.receive(0ms)) stopped_by_guest.request_stop();
+    const auto message = stop.stop_requested() ? std::nullopt : socket.receive(0ms);
+    if (!message) stopped_by_guest.request_stop();
+    if (message && *message) caller.hangups->raise();
     if (stopped_by_guest.stop_requested() || leaving.stop_requested()) {
       stop.request_stop();
       stopping += check_interval;

@@ -11,10 +11,10 @@
 namespace dagferry::cli {
 
 // Runs the commands of other processes that want the repo that we own, each on its own thread,
-// with that process's streams and working folder.
+// with that process's streams and working folder. Answers the admin API on the same socket.
 class Owner {
  public:
-  Owner(Node& node, std::string repo);
+  explicit Owner(Service& service);
   // Hands each unfinished command back to its own process.
   ~Owner();
 
@@ -29,12 +29,12 @@ class Owner {
 
   void accept_until(const std::stop_token& stop);
   void attend(ControlSocket& socket, const std::stop_token& leaving);
+  void attend_guest(ControlSocket& socket, int process, const std::stop_token& leaving);
   int supervise(ControlSocket& socket, const ipld::Value& request, const Arguments& arguments,
                 Caller& caller, const std::stop_token& leaving);
   void count_stream(int change);
 
-  Node* node_;
-  std::string repo_;
+  Service* service_;
   store::Descriptor listener_;
   std::mutex mutex_;
   std::condition_variable_any stream_ended_;

@@ -35,16 +35,14 @@ void print_done(Console& console, const std::optional<Cid>& root, const Outcome&
 }
 
 std::string format_amount(const Progress& progress) {
-  return fmt::format("{} in {} block{}", format_size(progress.bytes), progress.blocks,
-                     progress.blocks == 1 ? "" : "s");
+  return fmt::format("{} in {}", format_size(progress.bytes), count_of(progress.blocks, "block"));
 }
 
 std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic, Duration took) {
   const std::uint64_t traffic = outcome.progress.wire_bytes;
   std::string text =
       traffic == 0 ? std::string(if_no_traffic) : format_size(traffic) + " over the network";
-  if (outcome.restarts > 0)
-    text += fmt::format(", {} restart{}", outcome.restarts, outcome.restarts == 1 ? "" : "s");
+  if (outcome.restarts > 0) text += ", " + count_of(outcome.restarts, "restart");
   return text + ", " + format_duration(took);
 }
 

@@ -1,13 +1,13 @@
-// A transfer of the journal, as JSON and as text.
+// A transfer of the journal, as text.
 #pragma once
 
-#include "cli/console.hpp"
+#include <string>
+
 #include "dagferry/channel.hpp"
 
 namespace dagferry::cli {
 
-Json transfer_as_json(const TransferInfo& transfer, bool with_history);
-
+// Of fixed widths, so that rows can be printed as they come.
 std::string transfer_table_head();
 std::string transfer_table_row(const TransferInfo& transfer, Time now);
 // Several lines: what it is, what it waits on, what happens next, and its timeline.

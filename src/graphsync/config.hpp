@@ -14,7 +14,7 @@ class EventSink {
  public:
   virtual ~EventSink() = default;
   // If not, per-block records need not be kept.
-  [[nodiscard]] virtual bool has_subscribers() const = 0;
+  [[nodiscard]] virtual bool wants_blocks() const = 0;
   // Must not call back.
   virtual void publish(const Event& event) = 0;
 };
@@ -36,6 +36,8 @@ struct Config {
   // Told, within a job, of trouble with our own storage. A peer hears of it only in outline.
   std::function<void(const Error&)> on_source_error;
   std::function<Claim(const Extensions&)> claim;
+  // Whether the peer may make a request that the owner does not claim. If unset, it may.
+  std::function<Result<void>(const std::string& peer)> gate;
 };
 
 }  // namespace dagferry::graphsync

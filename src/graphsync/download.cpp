@@ -2,6 +2,7 @@
 
 #include "base/limits.hpp"
 #include "base/numbers.hpp"
+#include "base/text.hpp"
 
 namespace dagferry::graphsync {
 namespace {
@@ -20,6 +21,7 @@ Download::Download(Setup setup)
     : planner_(setup.wanted.root, setup.wanted.query, !setup.wanted.start, setup.root_only),
       walk_(std::move(setup.wanted), std::move(setup.destination)),
       has_peer_(setup.has_peer),
+      quota_(setup.quota),
       policy_(std::move(setup.policy)) {}
 
 Download::Report Download::run(Input input) {
@@ -82,6 +84,7 @@ void Download::take_in(std::vector<Response> responses) {
 
 Result<bool> Download::advance(const Input& input) {
   const ipld::Step* step = TRY(walk_.step());
+  TRY(check_quota());
   if (step == nullptr) {
     end_leg();
     finished_ = !TRY(walk_.next_walk());
@@ -210,6 +213,15 @@ Result<void> Download::give_up_on(const ipld::Step& step) {
   }
   return walk_.skip_missing(std::move(why),
                             changed ? ErrorCode::source_changed : ErrorCode::not_found);
+}
+
+// Blocks that come ahead of the walk are in the payload only.
+Result<void> Download::check_quota() const {
+  if (!quota_) return {};
+  const Progress progress = walk_.progress();
+  if (std::max({progress.bytes, progress.total_bytes.value_or(0), payload_bytes_}) <= *quota_)
+    return {};
+  return fail(ErrorCode::limit, "the push is larger than the quota of {}", format_size(*quota_));
 }
 
 void Download::end_leg() {

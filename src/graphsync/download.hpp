@@ -24,6 +24,8 @@ class Download {
     // Every leg must be for the root and the query that are wanted.
     bool root_only = false;
     std::shared_ptr<Policy> policy;
+    // Of a push. A DAG that is larger, or claims to be, fails with `limit`.
+    std::optional<std::uint64_t> quota;
   };
 
   struct Input {
@@ -85,6 +87,7 @@ class Download {
   Result<void> use(const ipld::Step& step, Leg& leg, Leg::Verified verified);
   Result<void> supply(const ipld::Step& step, const ipld::Found& found, const ipld::Block* fresh);
   Result<void> give_up_on(const ipld::Step& step);
+  [[nodiscard]] Result<void> check_quota() const;
   void end_leg();
   void heed(Verdict verdict);
   ipld::BlockKeeper& store() { return walk_.destination().store(); }
@@ -92,6 +95,7 @@ class Download {
   LegPlanner planner_;
   LocalWalk walk_;
   bool has_peer_;
+  std::optional<std::uint64_t> quota_;
   std::shared_ptr<Policy> policy_;
   std::shared_ptr<const RequestInfo> info_;
   std::unique_ptr<Leg> leg_;

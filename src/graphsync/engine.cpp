@@ -10,6 +10,11 @@ Engine::Engine(p2p::Host& host, Config config)
   host.add_protocol(wire_);
 }
 
+void Engine::set_limits(const Limits& limits, Instant now) {
+  config_.limits = limits;
+  wire_.apply_rates(now);
+}
+
 void Engine::decide(RequestId id, Admission admission, Instant now) {
   responder_.decide(id, std::move(admission), now);
 }
@@ -39,7 +44,8 @@ Instant Engine::poll_timeout() const {
 
 PeerStats Engine::peer_stats(const p2p::PeerId& peer, Instant now) const {
   return {responder_.stats(peer, now), requester_.stats(peer, now), wire_.traffic(peer),
-          responder_.scheduler().reserved_bytes(peer)};
+          responder_.scheduler().reserved_bytes(peer),
+          std::chrono::floor<std::chrono::milliseconds>(wire_.blocked_for(peer, now))};
 }
 
 NodeStats Engine::totals() const {

@@ -18,7 +18,8 @@ class Engine final : private Wire::Listener {
 
   Requester& requester() { return requester_; }
   Responder& responder() { return responder_; }
-  [[nodiscard]] const Wire& wire() const { return wire_; }
+  Wire& wire() { return wire_; }
+  void set_limits(const Limits& limits, Instant now);
   std::optional<Notice> poll_notice() { return notices_.poll(); }
   // Nothing if the request is gone.
   [[nodiscard]] std::optional<Standing> standing(RequestId id) const {

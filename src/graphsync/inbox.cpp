@@ -26,6 +26,9 @@ Result<void> Inbox::handle_data(p2p::StreamRef stream, ByteView data, std::size_
   const auto found = streams_.find(stream);
   if (found == streams_.end()) return fail(ErrorCode::protocol, "the peer wrote to our own stream");
   found->second.credit_owed += data.size();
+  const std::size_t paid = std::min(data.size(), found->second.credit_paid);
+  found->second.credit_paid -= paid;
+  pacer_->charge(connection_, data.size() - paid);
   found->second.frames.set_limit(frame_bytes_max);
   while (auto frame = TRY(found->second.frames.read(data))) {
     if (batches_.size() == started_ || batches_.back()->bytes >= batch_bytes_target) {
@@ -59,9 +62,16 @@ std::shared_ptr<Inbox::Batch> Inbox::take_decoded() {
 
 bool Inbox::return_credit(Instant now) {
   if (is_full()) return true;
+  std::size_t owed = 0;
+  for (const auto& one : streams_) owed += one.second.credit_owed;
+  std::size_t allowed = pacer_->take(connection_, owed, now);
   for (auto& [ref, stream] : streams_) {
-    if (stream.credit_owed > 0)
-      host_->release_credit(ref, std::exchange(stream.credit_owed, 0), now);
+    const std::size_t bytes = std::min(allowed, stream.credit_owed);
+    if (bytes == 0) continue;
+    allowed -= bytes;
+    stream.credit_owed -= bytes;
+    stream.credit_paid += bytes;
+    host_->release_credit(ref, bytes, now);
   }
   return false;
 }

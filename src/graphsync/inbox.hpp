@@ -5,6 +5,7 @@
 #include "base/frame_reader.hpp"
 #include "graphsync/account.hpp"
 #include "graphsync/message.hpp"
+#include "graphsync/pacer.hpp"
 #include "p2p/host.hpp"
 
 namespace dagferry::graphsync {
@@ -25,7 +26,8 @@ class Inbox {
     void decode();
   };
 
-  explicit Inbox(p2p::Host& host) : host_(&host) {}
+  Inbox(p2p::Host& host, Pacer& pacer, p2p::ConnectionId connection)
+      : host_(&host), pacer_(&pacer), connection_(connection) {}
 
   // False if the peer has too many streams.
   bool open(p2p::StreamRef stream);
@@ -47,16 +49,20 @@ class Inbox {
   [[nodiscard]] Reservation hold(std::size_t bytes) const { return {held_, bytes}; }
   // A message in progress is not counted, so credit always flows until it is whole.
   [[nodiscard]] bool is_full() const { return batched_bytes_ + held_->used > held_bytes_max; }
-  // True if some credit is still withheld.
+  // True if it is full. Credit that the pacer holds back is asked for again when that is ready.
   bool return_credit(Instant now);
 
  private:
   struct Stream {
     FrameReader frames{0};
     std::size_t credit_owed = 0;
+    // Credit that the pacer allowed, and the peer has not used. The first window is not.
+    std::size_t credit_paid = 0;
   };
 
   p2p::Host* host_;
+  Pacer* pacer_;
+  p2p::ConnectionId connection_;
   std::map<p2p::StreamRef, Stream> streams_;
   // The first `started_` of them have been given to jobs.
   std::deque<std::shared_ptr<Batch>> batches_;

@@ -16,7 +16,9 @@ void Outbox::push(Parcel parcel, bool urgent, Instant now) {
 }
 
 void Outbox::feed(Instant now) {
-  while (in_stream_bytes_ < in_stream_bytes_target && !(urgent_.empty() && waiting_.empty())) {
+  write_allowed(now);
+  while (unwritten_.empty() && in_stream_bytes_ < in_stream_bytes_target &&
+         !(urgent_.empty() && waiting_.empty())) {
     if (!stream_) {
       stream_ = host_->open_stream(connection_, *protocol_);
       opened_at_ = now;
@@ -28,10 +30,30 @@ void Outbox::feed(Instant now) {
     Parcel& parcel = in_stream_.emplace_back(std::move(source.front()));
     source.pop_front();
     in_stream_bytes_ += parcel.frame.size;
-    for (SharedBytes& piece : std::exchange(parcel.frame.pieces, {})) {
-      host_->write(*stream_, std::move(piece));
-    }
+    unwritten_bytes_ = parcel.frame.size;
+    std::ranges::move(std::exchange(parcel.frame.pieces, {}), std::back_inserter(unwritten_));
+    write_allowed(now);
   }
+}
+
+void Outbox::write_allowed(Instant now) {
+  if (unwritten_.empty()) return;
+  std::size_t wanted = unwritten_bytes_;
+  if (pacer_->rate_of(connection_) != 0) {
+    // A peer that takes nothing must not save up its allowance in the stream.
+    const std::size_t unsent = in_stream_bytes_ - unwritten_bytes_;
+    wanted = std::min(wanted, in_stream_bytes_target - std::min(unsent, in_stream_bytes_target));
+  }
+  std::size_t allowed = wanted == 0 ? 0 : pacer_->take(connection_, wanted, now);
+  unwritten_bytes_ -= allowed;
+  for (; !unwritten_.empty() && unwritten_.front().size() <= allowed; unwritten_.pop_front()) {
+    allowed -= unwritten_.front().size();
+    host_->write(*stream_, std::move(unwritten_.front()));
+  }
+  if (allowed == 0) return;
+  SharedBytes& piece = unwritten_.front();
+  host_->write(*stream_, piece.share(piece.view().first(allowed)));
+  piece.remove_prefix(allowed);
 }
 
 void Outbox::forget(const Parcel& parcel, std::size_t unsent_bytes) {
@@ -83,7 +105,8 @@ std::vector<Parcel> Outbox::abandon() {
     std::ranges::move(*queue, std::back_inserter(all));
     queue->clear();
   }
-  in_stream_bytes_ = front_sent_bytes_ = backlog_bytes_ = unreserved_bytes_ = 0;
+  unwritten_.clear();
+  in_stream_bytes_ = unwritten_bytes_ = front_sent_bytes_ = backlog_bytes_ = unreserved_bytes_ = 0;
   return all;
 }
 

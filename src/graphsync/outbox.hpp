@@ -4,6 +4,7 @@
 
 #include "graphsync/account.hpp"
 #include "graphsync/message.hpp"
+#include "graphsync/pacer.hpp"
 #include "ipld/seen.hpp"
 #include "p2p/host.hpp"
 
@@ -28,8 +29,8 @@ class Outbox {
   // Go resets a stream on which no whole message has arrived for 10 s, and loses what races that.
   static constexpr Duration quiet_time_max = std::chrono::seconds(3);
 
-  Outbox(p2p::Host& host, p2p::Protocol& protocol, p2p::ConnectionId connection)
-      : host_(&host), protocol_(&protocol), connection_(connection) {}
+  Outbox(p2p::Host& host, p2p::Protocol& protocol, Pacer& pacer, p2p::ConnectionId connection)
+      : host_(&host), protocol_(&protocol), pacer_(&pacer), connection_(connection) {}
 
   // An urgent parcel goes ahead of all that are not.
   void push(Parcel parcel, bool urgent, Instant now);
@@ -42,6 +43,8 @@ class Outbox {
   // Returns the parcels that are now wholly in the socket.
   std::vector<Parcel> handle_sent(std::size_t bytes, Instant now);
   void handle_quiet(Instant now);
+  // Also for when the pacer is ready.
+  void feed(Instant now);
   // Drops the stream, and returns every parcel.
   std::vector<Parcel> abandon();
 
@@ -56,17 +59,21 @@ class Outbox {
   [[nodiscard]] std::size_t count_reserved_bytes() const;
 
  private:
-  void feed(Instant now);
+  void write_allowed(Instant now);
   void forget(const Parcel& parcel, std::size_t unsent_bytes);
 
   p2p::Host* host_;
   p2p::Protocol* protocol_;
+  Pacer* pacer_;
   p2p::ConnectionId connection_;
   std::optional<p2p::StreamRef> stream_;
   std::deque<Parcel> urgent_;
   std::deque<Parcel> waiting_;
   std::deque<Parcel> in_stream_;
   std::size_t in_stream_bytes_ = 0;
+  // The end of the last parcel in the stream, which the pacer has not let through yet.
+  std::deque<SharedBytes> unwritten_;
+  std::size_t unwritten_bytes_ = 0;
   // Of the first parcel in the stream.
   std::size_t front_sent_bytes_ = 0;
   std::size_t backlog_bytes_ = 0;

@@ -306,7 +306,7 @@ void Requester::start_job(Transfer& transfer, Instant now) {
   input.paused = transfer.pause != Pause::none;
   input.allowance = transfer.allowance;
   input.save = transfer.save_at <= now;
-  input.record_blocks = config_->events->has_subscribers();
+  input.record_blocks = config_->events->wants_blocks();
   const auto report = std::make_shared<Download::Report>();
   const JobQueue& run = transfer.setup.run ? transfer.setup.run : config_->run;
   run({[download = transfer.download, input = std::move(input), report]() mutable {

@@ -55,6 +55,8 @@ std::vector<RequestStats> Requester::stats(const p2p::PeerId& peer, Instant now)
     const bool queued = phase == Phase::connecting || phase == Phase::queued;
     stats.state = queued ? RequestState::queued : RequestState::running;
     stats.waiting_on = transfer.in_job() ? WaitingOn::disk : WaitingOn::peer;
+    if (transfer.leg && wire_->gauge(transfer.connection.value_or(0)).receiving_paced)
+      stats.waiting_on = WaitingOn::rate_limit;
     if (phase == Phase::paused) {
       stats.state = RequestState::paused;
       stats.waiting_on = WaitingOn::pause;

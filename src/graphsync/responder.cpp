@@ -57,6 +57,12 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
     const Error why{ErrorCode::invalid_argument, "the request lacks its root or its selector"};
     return send_refusal(connection, request.id, Status::failed_unknown, Reason::of(why), now);
   }
+  const Claim claim = config_->claim(request.extensions);
+  if (claim == Claim::policy && config_->gate) {
+    if (const auto let_in = config_->gate(peer.to_string()); !let_in)
+      return send_refusal(connection, request.id, Status::rejected, Reason::of(let_in.error()),
+                          now);
+  }
   const std::size_t bytes = request.selector.size() + memory_of(request.extensions);
   if (!scheduler_.add(id, peer, request.priority, bytes)) {
     const Error why{ErrorCode::busy, "too many requests are waiting"};
@@ -73,7 +79,6 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
   peers_[peer].all.insert(id);
   wire_->outbox(connection)->hold(1);
   config_->events->publish(event_for(response, Event::Kind::request_queued));
-  const Claim claim = config_->claim(info->extensions);
   response.claimed = claim != Claim::policy;
   if (!config_->policy || claim == Claim::owner) return decide(id, {}, now);
 
@@ -154,6 +159,16 @@ std::optional<Standing> Responder::dismiss(RequestId id, Status status, const Re
   return last;
 }
 
+void Responder::revoke(const std::function<Result<void>(const std::string&)>& test, Instant now) {
+  std::vector<std::pair<RequestId, Error>> revoked;
+  for (const auto& [id, response] : responses_) {
+    if (response.claimed) continue;
+    if (const auto allowed = test(response.info->peer); !allowed)
+      revoked.emplace_back(id, allowed.error());
+  }
+  for (const auto& [id, error] : revoked) dismiss(id, Status::rejected, Reason::of(error), {}, now);
+}
+
 void Responder::allow(RequestId id, std::uint64_t payload_bytes, Instant now) {
   Response* response = find(id);
   if (response == nullptr || response->allowance == payload_bytes) return;
@@ -223,7 +238,7 @@ void Responder::start_turn(Response& response, Scheduler::Turn turn) {
   response.in_job = true;
   response.turn_bytes = turn.reservation.bytes();
   const Upload::Allowance allowance{
-      response.turn_bytes, turn.may_exceed, config_->events->has_subscribers(),
+      response.turn_bytes, turn.may_exceed, config_->events->wants_blocks(),
       response.allowance - std::min(response.allowance, response.payload_bytes)};
   const auto batch = std::make_shared<Upload::Batch>();
   config_->run({[upload = response.upload, allowance, batch] { *batch = upload->run(allowance); },

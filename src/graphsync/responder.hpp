@@ -22,7 +22,11 @@ class Responder {
   };
 
   Responder(Wire& wire, const Config& config, Notices& notices)
-      : wire_(&wire), config_(&config), notices_(&notices), scheduler_(config.limits) {}
+      : wire_(&wire),
+        config_(&config),
+        notices_(&notices),
+        scheduler_(config.limits,
+                   [&wire](const p2p::PeerId& peer) { return wire.send_rate(peer); }) {}
 
   // From the wire. `id` is the name that the request gets if it is new.
   void handle_request(RequestId id, p2p::ConnectionId connection, const p2p::PeerId& peer,
@@ -43,6 +47,9 @@ class Responder {
   // The request rests once its payload has reached this, until it is raised.
   void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
   [[nodiscard]] std::optional<Standing> standing(RequestId id) const;
+
+  // Ends the unclaimed requests of the peers that fail the test.
+  void revoke(const std::function<Result<void>(const std::string& peer)>& test, Instant now);
 
   // After any input: hands out turns.
   void settle();

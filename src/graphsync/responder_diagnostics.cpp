@@ -19,6 +19,8 @@ RequestStats Responder::stats_of(const Response& response, Instant now) const {
   stats.queued_bytes = response.queued_bytes;
   stats.sent_bytes = response.sent_bytes;
   std::tie(stats.state, stats.waiting_on) = state_of(response);
+  if (stats.state == RequestState::running && wire_->gauge(response.connection).sending_paced)
+    stats.waiting_on = WaitingOn::rate_limit;
   return stats;
 }
 

@@ -108,9 +108,10 @@ std::optional<std::size_t> Scheduler::allowance(const Ticket& ticket) const {
     return limit - std::min(limit, used);
   };
   const std::size_t used = ticket.peer->second.account->used;
-  const std::size_t share =
-      std::min(limits_->send_budget_per_peer,
-               limits_->send_budget / std::max<std::size_t>(running_peers_, 1));
+  std::size_t share = std::min(limits_->send_budget_per_peer,
+                               limits_->send_budget / std::max<std::size_t>(running_peers_, 1));
+  // A pause waits behind what is queued, so that is kept to about a second's worth.
+  if (const std::uint64_t rate = rate_of_(ticket.peer->first)) share = std::min(share, rate);
   const std::size_t room = std::min(left(share, used), left(limits_->send_budget, total_->used));
   const std::size_t bytes = std::min(room, std::max(turn_bytes, ticket.wanted_bytes));
   if (used == 0) return std::max<std::size_t>(bytes, 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -35,7 +36,11 @@ class Scheduler {
     bool may_exceed;
   };
 
-  explicit Scheduler(const Limits& limits) : limits_(&limits) {}
+  // Gives the bytes a second to which a peer is held, or zero.
+  using RateOf = std::function<std::uint64_t(const p2p::PeerId&)>;
+
+  Scheduler(const Limits& limits, RateOf rate_of)
+      : limits_(&limits), rate_of_(std::move(rate_of)) {}
 
   // False if the peer, or the node, has too many requests. `bytes` is the request's own size.
   bool add(RequestId id, const p2p::PeerId& peer, std::int32_t priority, std::size_t bytes);
@@ -91,6 +96,7 @@ class Scheduler {
   [[nodiscard]] std::optional<std::size_t> allowance(const Ticket& ticket) const;
 
   const Limits* limits_;
+  RateOf rate_of_;
   std::shared_ptr<Account> total_ = std::make_shared<Account>();
   Peers peers_;
   std::map<RequestId, Ticket> tickets_;

@@ -12,7 +12,28 @@ constexpr std::size_t response_bytes_max = 4 * limits::message_bytes;
 // them and does not read them.
 constexpr std::size_t unreserved_bytes_max = 2 * limits::message_bytes;
 
+// Only a peer that opens stream after stream, for the window that each brings, gets this far ahead
+// of our rate limit.
+constexpr std::uint64_t debt_bytes_max = 4ULL * p2p::Yamux::window_bytes_max;
+
 }  // namespace
+
+void Wire::apply_rates(Instant now) {
+  const Limits& limits = config_->limits;
+  sending_.set_rates(limits.send_rate, limits.send_rate_per_peer, now);
+  receiving_.set_rates(limits.receive_rate, limits.receive_rate_per_peer, now);
+}
+
+void Wire::cap_rate(p2p::ConnectionId connection, bool receiving, const std::string& owner,
+                    std::uint64_t rate, Instant now) {
+  if (rate != 0) attach(connection);
+  (receiving ? receiving_ : sending_).set_cap(connection, owner, rate, now);
+}
+
+std::uint64_t Wire::send_rate(const p2p::PeerId& peer) const {
+  const auto found = connections_of_.find(peer);
+  return found == connections_of_.end() ? 0 : sending_.rate_of(*found->second.rbegin());
+}
 
 Wire::Channel* Wire::find(p2p::ConnectionId connection) {
   const auto found = channels_.find(connection);
@@ -23,8 +44,10 @@ const p2p::PeerId* Wire::attach(p2p::ConnectionId connection) {
   const p2p::Connection* open = host_->connection(connection);
   if (open == nullptr) return nullptr;
   if (!channels_.contains(connection)) {
-    channels_.emplace(connection,
-                      Channel{open->peer(), Inbox(*host_), Outbox(*host_, *this, connection)});
+    channels_.emplace(connection, Channel{open->peer(), Inbox(*host_, receiving_, connection),
+                                          Outbox(*host_, *this, sending_, connection)});
+    sending_.add(connection, open->peer());
+    receiving_.add(connection, open->peer());
     connections_of_[open->peer()].insert(connection);
   }
   return &open->peer();
@@ -66,6 +89,10 @@ void Wire::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
   const auto handled = channel.inbox.handle_data(
       stream, data,
       listener_->expects_responses(channel.peer) ? response_bytes_max : limits::message_bytes);
+  if (receiving_.debt_of(stream.connection) > debt_bytes_max) {
+    host_->disconnect(stream.connection,
+                      make_error(ErrorCode::protocol, "the peer evades our rate limit"));
+  }
   if (handled) return;
   host_->reset_stream(stream);
   channel.inbox.close(stream);
@@ -114,6 +141,8 @@ void Wire::on_disconnected(p2p::ConnectionId connection, const Error& error, Ins
   if (channel == nullptr) return;
   fail_sending(connection, *channel, error, now);
   channel->closed = error;
+  sending_.remove(connection);
+  receiving_.remove(connection);
   deliver(connection, now);
 }
 
@@ -178,6 +207,8 @@ Instant Wire::deadline_of(const Channel& channel) const {
 }
 
 void Wire::handle_timeout(Instant now) {
+  while (const auto ready = sending_.poll_ready(now)) find(*ready)->outbox.feed(now);
+  while (const auto ready = receiving_.poll_ready(now)) unsettled_.insert(*ready);
   if (now < wake_at_) return;
   wake_at_ = never;
   for (auto& [connection, channel] : channels_) {
@@ -205,8 +236,12 @@ Wire::Gauge Wire::gauge(p2p::ConnectionId connection) const {
   const auto found = channels_.find(connection);
   if (found == channels_.end()) return {};
   const Channel& channel = found->second;
-  Gauge gauge{channel.traffic, channel.inbox.is_full(), channel.inbox.in_message(),
-              !channel.inbox.is_drained()};
+  Gauge gauge{channel.traffic,
+              channel.inbox.is_full(),
+              channel.inbox.in_message(),
+              !channel.inbox.is_drained(),
+              sending_.is_holding(connection),
+              receiving_.is_holding(connection)};
   gauge.traffic.backlog_bytes = channel.outbox.backlog_bytes();
   return gauge;
 }
@@ -220,6 +255,14 @@ Traffic Wire::traffic(const p2p::PeerId& peer) const {
     sum.backlog_bytes += channel->outbox.backlog_bytes();
   }
   return sum;
+}
+
+Duration Wire::blocked_for(const p2p::PeerId& peer, Instant now) const {
+  Instant since = now;
+  for (const Channel* channel : channels_of(peer)) {
+    if (channel->outbox.backlog_bytes() > 0) since = std::min(since, channel->outbox.quiet_since());
+  }
+  return now - since;
 }
 
 Traffic Wire::total_traffic() const {

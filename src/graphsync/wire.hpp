@@ -32,7 +32,9 @@ class Wire final : public p2p::Protocol {
   };
 
   Wire(p2p::Host& host, const Config& config, Listener& listener)
-      : host_(&host), config_(&config), listener_(&listener) {}
+      : host_(&host), config_(&config), listener_(&listener) {
+    apply_rates({});
+  }
 
   // The peer on the connection, or null if it can no longer be used. Comes before send().
   const p2p::PeerId* attach(p2p::ConnectionId connection);
@@ -44,7 +46,17 @@ class Wire final : public p2p::Protocol {
   // After any input: starts decoding, and returns credit.
   void settle(Instant now);
   void handle_timeout(Instant now);
-  [[nodiscard]] Instant poll_timeout() const { return wake_at_; }
+  [[nodiscard]] Instant poll_timeout() const {
+    return std::min({wake_at_, sending_.poll_timeout(), receiving_.poll_timeout()});
+  }
+
+  // After the configuration's limits have changed.
+  void apply_rates(Instant now);
+  // Holds one direction of a connection to a rate, until the same owner gives zero.
+  void cap_rate(p2p::ConnectionId connection, bool receiving, const std::string& owner,
+                std::uint64_t rate, Instant now);
+  // The most that may be sent to the peer in a second, or zero.
+  [[nodiscard]] std::uint64_t send_rate(const p2p::PeerId& peer) const;
 
   // One connection's totals and state.
   struct Gauge {
@@ -55,9 +67,14 @@ class Wire final : public p2p::Protocol {
     bool in_message = false;
     // Whole messages have arrived, and have not reached their requests yet.
     bool is_decoding = false;
+    // A rate limit of ours is what holds up the next bytes.
+    bool sending_paced = false;
+    bool receiving_paced = false;
   };
   [[nodiscard]] Gauge gauge(p2p::ConnectionId connection) const;
   [[nodiscard]] Traffic traffic(const p2p::PeerId& peer) const;
+  // How long the peer's backlog has not moved.
+  [[nodiscard]] Duration blocked_for(const p2p::PeerId& peer, Instant now) const;
   [[nodiscard]] Traffic total_traffic() const;
   [[nodiscard]] std::size_t peer_count() const { return connections_of_.size(); }
   [[nodiscard]] std::size_t count_reserved_bytes(const p2p::PeerId& peer) const;
@@ -91,6 +108,8 @@ class Wire final : public p2p::Protocol {
   p2p::Host* host_;
   const Config* config_;
   Listener* listener_;
+  Pacer sending_;
+  Pacer receiving_;
   std::map<p2p::ConnectionId, Channel> channels_;
   std::map<p2p::PeerId, std::set<p2p::ConnectionId>> connections_of_;
   // Those with frames to decode or credit to return.

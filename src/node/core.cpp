@@ -45,6 +45,29 @@ Result<p2p::PeerId> Core::peer_id() {
   return TRY(load_identity()).public_key().peer_id();
 }
 
+Result<p2p::PeerId> Core::find_peer(std::string_view text) {
+  Result<p2p::PeerId> whole = p2p::PeerId::parse(text);
+  // Tables show an ID as "..tail".
+  const std::string_view part = text.substr(std::min(text.find_first_not_of('.'), text.size()));
+  if (whole || part.empty()) return whole;
+  std::set<std::string> known = TRY(repo_->journal().peers());
+  if (const auto running = running_network()) {
+    for (const p2p::PeerId& peer :
+         running->call([](auto& parts, Instant) { return parts.host.peers(); }))
+      known.insert(peer.to_string());
+  }
+  std::erase_if(known, [part](const std::string& id) {
+    return !id.starts_with(part) && !id.ends_with(part);
+  });
+  if (known.size() == 1) return p2p::PeerId::parse(*known.begin());
+  if (known.empty())
+    return fail(ErrorCode::invalid_argument, "{}, nor the start or the end of a known one",
+                whole.error().message);
+  return fail(ErrorCode::invalid_argument,
+              "{} peers have IDs that start or end with {}; give more of it", known.size(),
+              quote(part));
+}
+
 Result<void> Core::import_identity(ByteView key, bool replace) {
   const p2p::PrivateKey imported = TRY(decode_key_file(key));
   const std::scoped_lock lock(mutex_);
@@ -62,12 +85,47 @@ std::unique_ptr<ipld::BlockSource> Core::read_everything() {
   return std::make_unique<store::Reader>(*repo_, store::Reader::Options{.always_verify = false});
 }
 
+void Core::apply_limits() {
+  repo_->free_space_floor() = limits().free_space_floor;
+  const auto network = running_network();
+  if (!network) return;
+  network->call(
+      [this](Network::Parts& parts, Instant now) { parts.transfers.set_limits(limits(), now); });
+}
+
+void Core::apply_rules() {
+  const auto network = running_network();
+  if (!network) return;
+  network->call([this](Network::Parts& parts, Instant now) {
+    const std::shared_ptr<const Hosting> rules = offers_.hosting();
+    parts.engine.responder().revoke(
+        [&](const std::string& peer) { return rules->check_request(peer); }, now);
+    parts.transfers.revoke(
+        [&](const transfer::Record& record) -> Result<void> {
+          TRY(rules->check_channel(record.info));
+          if (record.info.is_pull || record.has_custom_voucher) return {};
+          return rules->check_pusher(record.info.peer);
+        },
+        now);
+  });
+}
+
+Result<void> Core::count_if_refused(const std::string& peer, Result<void> verdict) {
+  if (verdict) return {};
+  ++requests_refused_;
+  events_.publish({.kind = Event::Kind::access_refused, .peer = peer, .error = verdict.error()});
+  return verdict;
+}
+
 graphsync::Config Core::graphsync_config() {
   graphsync::Config config{
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
   config.make_source = [this] {
     return std::make_unique<store::Reader>(
         *repo_, store::Reader::Options{.only = offers_.shares(), .always_verify = false});
+  };
+  config.gate = [this](const std::string& peer) {
+    return count_if_refused(peer, offers_.hosting()->check_request(peer));
   };
   config.on_source_error = [this](const Error& error) { offers_.notify(error.message); };
   return config;
@@ -80,7 +138,10 @@ transfer::Config Core::transfer_config() {
                           .policy = options_.policy,
                           .validators = options_.validators};
   add_own_validators(config, *repo_, offers_);
-  config.responder_monitor = [this] { return offers_.hosting().monitor; };
+  config.gate = [this](const TransferInfo& transfer) {
+    return count_if_refused(transfer.peer, offers_.hosting()->check_channel(transfer));
+  };
+  config.responder_monitor = [this] { return offers_.hosting()->monitor; };
   config.make_fetch =
       [this](const transfer::Record& record,
              const std::shared_ptr<BlockStore>& store) -> Result<graphsync::Requester::Setup> {

@@ -12,7 +12,9 @@ namespace dagferry::detail {
 class Core {
  public:
   Core(std::unique_ptr<store::Repo> repo, NodeOptions options)
-      : repo_(std::move(repo)), options_(std::move(options)) {}
+      : repo_(std::move(repo)), options_(std::move(options)) {
+    apply_limits();
+  }
   ~Core();
 
   store::Repo& repo() { return *repo_; }
@@ -22,6 +24,8 @@ class Core {
   std::unique_ptr<ipld::BlockSource> read_everything();
 
   Result<p2p::PeerId> peer_id();
+  // By its ID, or by a start or an end of that which only one known peer has.
+  Result<p2p::PeerId> find_peer(std::string_view text);
   Result<void> import_identity(ByteView key, bool replace);
 
   // Started on first use, so that local work needs no key and no threads.
@@ -29,12 +33,21 @@ class Core {
   // Null if it has not been started.
   std::shared_ptr<Network> running_network();
 
+  // After the offers have changed. The second ends what their rules no longer allow.
+  void apply_limits();
+  void apply_rules();
+  [[nodiscard]] std::uint64_t requests_refused() const { return requests_refused_; }
+
   // Held by whoever changes what the node listens on.
   std::mutex listening_mutex;
   std::vector<p2p::Address> listening;
 
  private:
   Result<p2p::PrivateKey> load_identity();
+  [[nodiscard]] Limits limits() const {
+    return offers_.hosting()->limits.value_or(options_.limits);
+  }
+  Result<void> count_if_refused(const std::string& peer, Result<void> verdict);
   graphsync::Config graphsync_config();
   transfer::Config transfer_config();
 
@@ -44,6 +57,7 @@ class Core {
   Offers offers_;
   std::mutex mutex_;
   std::shared_ptr<Network> network_;
+  std::atomic<std::uint64_t> requests_refused_ = 0;
 };
 
 store::ImportSpec import_spec(const AddRequest& request, bool add);

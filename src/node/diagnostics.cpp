@@ -5,21 +5,33 @@
 namespace dagferry {
 
 Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
-  const p2p::PeerId peer = TRY(p2p::PeerId::parse(peer_id));
-  const auto network = node_->core_->running_network();
-  if (!network) return PeerStats{};
-  return network->call(
-      [&](auto& parts, Instant now) { return parts.engine.peer_stats(peer, now); });
+  const p2p::PeerId peer = TRY(node_->core_->find_peer(peer_id));
+  return TRY(node_->core_->network())->call([&](auto& parts, Instant now) {
+    return parts.transfers.peer_stats(peer, now);
+  });
+}
+
+// A few at a time, so that transfers go on meanwhile.
+Result<std::vector<PeerStats>> Diagnostics::peers() const {
+  constexpr std::size_t peers_per_call = 32;
+  const auto network = TRY(node_->core_->network());
+  std::set<p2p::PeerId> left =
+      network->call([](auto& parts, Instant) { return parts.transfers.peers(); });
+  std::vector<PeerStats> all;
+  while (!left.empty()) {
+    network->call([&](auto& parts, Instant now) {
+      for (std::size_t count = 0; count < peers_per_call && !left.empty(); ++count)
+        all.push_back(parts.transfers.peer_stats(left.extract(left.begin()).value(), now));
+    });
+  }
+  return all;
 }
 
 NodeStats Diagnostics::totals() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
-  NodeStats stats = network->call([](auto& parts, Instant) {
-    NodeStats totals = parts.engine.totals();
-    totals.transfers = parts.transfers.size();
-    return totals;
-  });
+  NodeStats stats = network->call([](auto& parts, Instant) { return parts.transfers.totals(); });
+  stats.requests_refused = node_->core_->requests_refused();
   stats.serving = !node_->core_->offers().empty();
   return stats;
 }

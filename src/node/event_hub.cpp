@@ -20,6 +20,7 @@ bool is_ending(const Event& event) {
 
 void EventQueue::offer(const Event& event) {
   if (!filter_.peer.empty() && filter_.peer != event.peer) return;
+  if (!filter_.blocks && is_about_a_block(event.kind)) return;
   if (filter_.request && *filter_.request != event.request) return;
   if (!filter_.transfer.empty() && filter_.transfer != event.transfer) return;
 
@@ -73,18 +74,22 @@ Subscription EventHub::subscribe(EventFilter filter) {
   const std::scoped_lock lock(mutex_);
   queues_.push_back(queue);
   has_subscribers_ = true;
+  if (queue->wants_blocks()) wants_blocks_ = true;
   return Subscription(queue);
 }
 
 void EventHub::publish(const Event& event) {
   if (!has_subscribers_) return;
   const std::scoped_lock lock(mutex_);
+  bool wanted = false;
   std::erase_if(queues_, [&](const std::weak_ptr<EventQueue>& one) {
     const std::shared_ptr<EventQueue> queue = one.lock();
     if (queue) queue->offer(event);
+    wanted = wanted || (queue && queue->wants_blocks());
     return !queue;
   });
   has_subscribers_ = !queues_.empty();
+  wants_blocks_ = wanted;
 }
 
 }  // namespace detail

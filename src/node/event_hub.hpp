@@ -17,6 +17,7 @@ class EventQueue {
 
   explicit EventQueue(EventFilter filter) : filter_(std::move(filter)) {}
 
+  [[nodiscard]] bool wants_blocks() const { return filter_.blocks; }
   void offer(const Event& event);
   Result<std::optional<Event>> take(std::chrono::milliseconds wait);
 
@@ -38,13 +39,14 @@ class EventHub final : public graphsync::EventSink {
  public:
   Subscription subscribe(EventFilter filter);
 
-  [[nodiscard]] bool has_subscribers() const override { return has_subscribers_; }
+  [[nodiscard]] bool wants_blocks() const override { return wants_blocks_; }
   void publish(const Event& event) override;
 
  private:
   std::mutex mutex_;
   std::vector<std::weak_ptr<EventQueue>> queues_;
   std::atomic<bool> has_subscribers_ = false;
+  std::atomic<bool> wants_blocks_ = false;
 };
 
 }  // namespace dagferry::detail

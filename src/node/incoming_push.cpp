@@ -27,22 +27,21 @@ class PushOutput final : public ipld::Destination {
         peer_(transfer.peer),
         scope_(to_hex(ipld::sha256(as_bytes(root_.to_string() + to_hex(transfer.selector))))),
         is_whole_dag_(is_whole_dag),
+        name_(transfer::name_in(transfer.vouchers.front())),
         repo_(&repo),
-        offers_(&offers) {
-    const Voucher& voucher = transfer.vouchers.front();
-    if (voucher.type == transfer::own_voucher_type) name_ = transfer::name_in(voucher);
-  }
+        offers_(&offers) {}
 
   Result<ipld::Earlier> open() override {
+    const store::Leases::Lease until_the_output_has_one(repo_->leases(), root_);
     TRY(open_share());
     store::Shares visible = TRY(repo_->catalog().added_shares());
     visible.merge(store::Shares(*offers_->shares()));
     visible.insert(share_.id);
     store::OutputSpec spec{
         .root = root_,
-        .request = scope_ + std::string(push_output_suffix),
+        .request = scope_ + std::string(store::OutputRecord::push_suffix),
         .sharing = {{share_.id, std::make_shared<const store::Shares>(std::move(visible))}}};
-    const std::string inbox = offers_->hosting().inbox;
+    const std::string inbox = offers_->hosting()->inbox;
     if (inbox.empty()) return use(store::make_block_output(*repo_, std::move(spec)));
 
     // Nothing in the inbox is ever replaced.
@@ -87,7 +86,7 @@ class PushOutput final : public ipld::Destination {
       share_ = *std::move(known);
       return {};
     }
-    share_ = {.id = TRY(repo_->catalog().begin_share()), .key = key, .roots = {{root_}}};
+    share_ = {.key = key, .roots = {{root_}}};
     return repo_->catalog().save_share(share_);
   }
 
@@ -127,9 +126,10 @@ Result<graphsync::Requester::Setup> plan_incoming_push(const TransferInfo& trans
   auto output =
       store ? store::make_application_output(repo, store)
             : std::make_unique<PushOutput>(transfer, query.selector->is_whole_dag(), repo, offers);
-  return graphsync::Requester::Setup{
-      .info = {.root = transfer.root, .selector = transfer.selector},
-      .download = {{transfer.root, std::move(query)}, std::move(output)}};
+  return graphsync::Requester::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
+                                     .download = {.wanted = {transfer.root, std::move(query)},
+                                                  .destination = std::move(output),
+                                                  .quota = offers.hosting()->push_quota}};
 }
 
 }  // namespace dagferry::detail

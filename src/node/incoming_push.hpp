@@ -6,9 +6,6 @@
 
 namespace dagferry::detail {
 
-// Ends the key of an output that a push wrote.
-inline constexpr std::string_view push_output_suffix = " push";
-
 // What the requester needs for a push that we have accepted: into `store` if that is set, else into
 // the inbox if there is one, else into the repo. It touches no file yet.
 Result<graphsync::Requester::Setup> plan_incoming_push(const TransferInfo& transfer,

@@ -2,7 +2,6 @@
 
 #include "base/text.hpp"
 #include "node/core.hpp"
-#include "node/incoming_push.hpp"
 #include "store/pipe.hpp"
 
 namespace dagferry {
@@ -33,9 +32,7 @@ void ask_and_ping(detail::Network::Parts& parts, p2p::ConnectionId connection, I
 std::string_view version() { return DAGFERRY_VERSION; }
 
 Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
-  options.limits.pause_timeout = bounded(options.limits.pause_timeout);
-  options.limits.send_timeout = bounded(options.limits.send_timeout);
-  options.limits.journal_age = bounded(options.limits.journal_age);
+  options.limits = detail::bounded(options.limits);
   auto core = std::make_unique<detail::Core>(TRY(store::Repo::open(repo)), std::move(options));
   core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
   return Node(std::move(core));
@@ -68,8 +65,8 @@ Result<std::vector<Root>> Node::roots() {
   for (const store::ShareRecord& share : TRY(catalog.shares())) {
     std::ranges::move(detail::roots_of(share), std::back_inserter(roots));
   }
-  for (const store::OutputRecord& output : TRY(catalog.finished_outputs())) {
-    if (output.request.ends_with(detail::push_output_suffix)) continue;
+  for (const store::OutputRecord& output : TRY(catalog.outputs())) {
+    if (!output.walked_to_end || output.was_pushed()) continue;
     roots.push_back({output.root, output.path, Root::Origin::fetched});
   }
   return roots;

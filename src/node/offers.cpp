@@ -29,11 +29,14 @@ void Offers::add_to_repo(const store::Shares& added) {
 
 void Offers::sum_up() {
   store::Shares all;
+  Hosting hosting;
   for (const auto& [id, offer] : offers_) {
+    if (hosting == Hosting()) hosting = offer.hosting;
     all.insert(offer.shares.begin(), offer.shares.end());
     if (offer.includes_added) all.insert(added_.begin(), added_.end());
   }
   shares_ = std::make_shared<const store::Shares>(std::move(all));
+  hosting_ = std::make_shared<const Hosting>(std::move(hosting));
 }
 
 bool Offers::empty() const {
@@ -46,12 +49,25 @@ std::shared_ptr<const store::Shares> Offers::shares() const {
   return shares_;
 }
 
-Hosting Offers::hosting() const {
+std::shared_ptr<const Hosting> Offers::hosting() const {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [id, offer] : offers_) {
-    if (offer.hosting != Hosting()) return offer.hosting;
-  }
-  return {};
+  return hosting_;
+}
+
+Result<void> Offers::check_agrees(const Hosting& hosting, Id id) const {
+  const std::scoped_lock lock(mutex_);
+  const bool is_oldest = offers_.empty() || offers_.begin()->first == id;
+  if (is_oldest || hosting == Hosting() || hosting == *hosting_) return {};
+  return fail(
+      ErrorCode::invalid_argument,
+      "this repo is already served with other settings for access, pushes, limits or restarts; "
+      "leave them out, or give the same");
+}
+
+void Offers::set_hosting(Id id, Hosting hosting) {
+  const std::scoped_lock lock(mutex_);
+  offers_.at(id).hosting = std::move(hosting);
+  sum_up();
 }
 
 void Offers::notify(const std::string& notice) {

@@ -3,23 +3,10 @@
 #include <map>
 #include <mutex>
 
-#include "dagferry/channel.hpp"
+#include "node/hosting.hpp"
 #include "store/index.hpp"
 
 namespace dagferry::detail {
-
-inline constexpr const char* any_pusher = "any";
-
-// How the node treats the channels that peers open.
-struct Hosting {
-  // Peer IDs in base58, or `any_pusher`.
-  std::set<std::string> pushers;
-  // Absolute, or empty.
-  std::string inbox;
-  MonitorOptions monitor;
-
-  bool operator==(const Hosting&) const = default;
-};
 
 // What the node serves at this moment: the sum of all calls of serve() that are in force. Safe to
 // use from several threads.
@@ -37,12 +24,15 @@ class Offers {
   Id add(Offer offer);
   // The offer's on_notice is not called after this returns.
   void remove(Id id);
+  // Fails if an older offer has other settings, unless these are the default ones.
+  [[nodiscard]] Result<void> check_agrees(const Hosting& hosting, Id id = UINT64_MAX) const;
+  void set_hosting(Id id, Hosting hosting);
   void add_to_repo(const store::Shares& added);
 
   [[nodiscard]] bool empty() const;
   [[nodiscard]] std::shared_ptr<const store::Shares> shares() const;
   // That of the oldest offer that has any but the default.
-  [[nodiscard]] Hosting hosting() const;
+  [[nodiscard]] std::shared_ptr<const Hosting> hosting() const;
   // A notice that was given lately is not repeated.
   void notify(const std::string& notice);
 
@@ -57,6 +47,7 @@ class Offers {
   Id last_id_ = 0;
   store::Shares added_;
   std::shared_ptr<const store::Shares> shares_ = std::make_shared<const store::Shares>();
+  std::shared_ptr<const Hosting> hosting_ = std::make_shared<const Hosting>();
 };
 
 }  // namespace dagferry::detail

@@ -13,12 +13,17 @@ constexpr std::uint32_t stall_checks_max = 1000;
 constexpr std::chrono::milliseconds monitor_time_max = std::chrono::years(10);
 
 // What gets and pushes have in common. Without addresses, the peer is left as ourselves.
-Result<transfer::Opening> begin_opening(const std::vector<std::string>& addresses,
-                                        const std::optional<Voucher>& voucher,
-                                        const MonitorOptions& monitor, const p2p::PeerId& self) {
+template <typename Request>
+Result<transfer::Opening> begin_opening(const Request& request,
+                                        const std::vector<std::string>& addresses,
+                                        const p2p::PeerId& self) {
+  const std::optional<Voucher>& voucher = request.voucher;
   transfer::Opening opening{.peer = self};
   transfer::Record& record = opening.record;
-  record.monitor = TRY(checked(monitor));
+  record.monitor = TRY(checked(request.monitor));
+  if (!request.token.empty()) TRY(check_token(request.token));
+  record.token = request.token;
+  record.rate_limit = request.rate_limit;
   bool names_us = false;
   for (const std::string& text : addresses) {
     const p2p::Address address = TRY(parse_source(text));
@@ -63,8 +68,8 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, std::s
   FetchPlan plan = TRY(FetchPlan::make(request));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
-  transfer::Opening opening = TRY(begin_opening(request.sources, request.voucher, request.monitor,
-                                                TRY(core.network())->peer_id()));
+  transfer::Opening opening =
+      TRY(begin_opening(request, request.sources, TRY(core.network())->peer_id()));
   transfer::Record& record = opening.record;
   const bool is_local = record.addresses.empty();
   if (request.voucher && request.protocol != Protocol::automatic &&
@@ -83,6 +88,7 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, std::s
                                                                        : record.wanted_protocol;
   record.info.root = request.target.root;
   record.info.selector = fetch.info.selector;
+  record.info.name = plan.path;
   record.info.detached = request.detached;
   record.priority = request.priority;
   if (plan.can_be_stored && !is_local) {
@@ -98,14 +104,14 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
   if (request.root.empty()) return fail(ErrorCode::invalid_argument, "the request has no root");
   if (request.detached && request.store)
     return fail(ErrorCode::invalid_argument, "a detached push cannot read from a store");
-  transfer::Opening opening = TRY(begin_opening(request.addresses, request.voucher, request.monitor,
-                                                TRY(core.network())->peer_id()));
+  transfer::Opening opening =
+      TRY(begin_opening(request, request.addresses, TRY(core.network())->peer_id()));
   transfer::Record& record = opening.record;
   if (record.addresses.empty()) {
     return fail(ErrorCode::invalid_argument,
                 "a push needs the address of a peer with another repo than this one");
   }
-  if (!request.voucher) record.info.vouchers = {transfer::own_voucher(request.name)};
+  if (!request.voucher) record.info.vouchers = {transfer::own_voucher(request.name, request.token)};
   TRY(transfer::check_voucher(record.info.vouchers.front()));
 
   if (watch.on_progress) watch.on_progress({.phase = Phase::checking});
@@ -122,6 +128,7 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
                 why.empty() ? "it is not in the repo" : why);
   }
   record.info.is_pull = false;
+  record.info.name = request.name;
   record.info.root = request.root;
   record.info.selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax);
   record.info.detached = request.detached;

@@ -7,21 +7,18 @@ namespace {
 
 namespace filecoin = transfer::filecoin;
 
-// A pull gets no more than plain GraphSync would, so anyone may open one.
+// A pull gets no more than plain GraphSync would, so anyone who passes the access rules
+// may open one.
 class OwnValidator final : public Validator {
  public:
   explicit OwnValidator(Offers& offers) : offers_(&offers) {}
 
   Validation validate(const TransferInfo& transfer, Occasion /*occasion*/) override {
-    const std::set<std::string> pushers = offers_->hosting().pushers;
-    if (transfer.is_pull || pushers.contains(any_pusher) || pushers.contains(transfer.peer)) {
-      return {.accepted = true};
-    }
+    const Result<void> allowed = offers_->hosting()->check_pusher(transfer.peer);
+    if (transfer.is_pull || allowed) return {.accepted = true};
     offers_->notify(
         fmt::format("refused a push from {0}; --accept-push {0} would allow it", transfer.peer));
-    return {.reason =
-                fmt::format("it accepts no push from us; it would with 'serve --accept-push {}'",
-                            transfer.peer)};
+    return {.reason = allowed.error().message};
   }
 
  private:

@@ -77,26 +77,11 @@ Result<Addresses> listen_by_default(detail::Network& network, store::Catalog& ca
   return bound;
 }
 
-Result<detail::Hosting> read_hosting(const ServeOptions& options, const detail::Offers& offers) {
-  detail::Hosting hosting{.monitor = TRY(detail::checked(options.monitor))};
-  for (const std::string& pusher : options.accept_push) {
-    hosting.pushers.insert(
-        pusher == detail::any_pusher ? pusher : TRY(p2p::PeerId::parse(pusher)).to_string());
-  }
+Result<void> make_inbox(const detail::Hosting& hosting) {
   std::error_code error;
-  if (!options.inbox.empty())
-    hosting.inbox =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(options.inbox, error), error);
-  if (hosting.inbox.size() > 1 && hosting.inbox.ends_with('/')) hosting.inbox.pop_back();
-  if (!offers.empty() && hosting != detail::Hosting() && hosting != offers.hosting()) {
-    return fail(ErrorCode::invalid_argument,
-                "this repo is already served with other settings for pushes or restarts; leave "
-                "them out, or give the same");
-  }
-  if (!hosting.inbox.empty() && !error) std::filesystem::create_directories(hosting.inbox, error);
-  if (error)
-    return fail_system("cannot use the inbox " + quote(options.inbox.native()), error.value());
-  return hosting;
+  if (!hosting.inbox.empty()) std::filesystem::create_directories(hosting.inbox, error);
+  if (error) return fail_system("cannot use the inbox " + quote(hosting.inbox), error.value());
+  return {};
 }
 
 void notify_of_gaps(const store::Import& imported, const AddRequest& source, const Watch& watch) {
@@ -121,6 +106,7 @@ struct detail::ServingState {
   ~ServingState() {
     const std::scoped_lock lock(core->listening_mutex);
     core->offers().remove(id);
+    core->apply_limits();
     if (!core->offers().empty()) return;
     core->listening.clear();
     network->call([](Parts& parts, Instant) {
@@ -163,11 +149,24 @@ const std::vector<Root>& Serving::roots() const { return state_->roots; }
 const std::vector<std::string>& Serving::addresses() const { return state_->addresses; }
 const std::vector<std::string>& Serving::listening() const { return state_->listening; }
 
+Result<void> Serving::update(const ServeOptions& options) const {
+  detail::Core& core = *state_->core;
+  detail::Hosting hosting = TRY(detail::Hosting::of(options));
+  TRY(core.offers().check_agrees(hosting, state_->id));
+  TRY(make_inbox(hosting));
+  core.offers().set_hosting(state_->id, std::move(hosting));
+  core.apply_limits();
+  core.apply_rules();
+  return {};
+}
+
 Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const Addresses wanted = TRY(parse_listen(options.listen));
   detail::Offers::Offer offer{.includes_added = options.sources.empty(),
                               .on_notice = options.on_notice,
-                              .hosting = TRY(read_hosting(options, core_->offers()))};
+                              .hosting = TRY(detail::Hosting::of(options))};
+  TRY(core_->offers().check_agrees(offer.hosting));
+  TRY(make_inbox(offer.hosting));
   std::vector<store::ShareRecord> shares;
   for (const AddRequest& source : options.sources) {
     store::Import imported =
@@ -191,7 +190,9 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   for (const store::ShareRecord& share : shares) {
     std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
   }
+  core_->apply_limits();
   TRY(state->listen(wanted, watch));
+  core_->apply_rules();
   TRY(Transfers(*this).resume_stored());
   return Serving(state);
 }

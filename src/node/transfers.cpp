@@ -9,12 +9,26 @@ namespace {
 using OnTransfer = std::function<void(const TransferInfo&)>;
 using Command = std::function<void(transfer::Channel&, const transfer::Reply&, Instant now)>;
 
-bool is_chosen(const TransferInfo& info, const TransferFilter& filter, Time now) {
-  if (!filter.peer.empty() && filter.peer != info.peer) return false;
-  if (filter.older_than && now - info.finished.value_or(info.created) < *filter.older_than)
-    return false;
-  return filter.statuses.empty() ||
-         std::ranges::find(filter.statuses, info.status) != filter.statuses.end();
+constexpr std::size_t transfers_per_call = 512;
+
+// Oldest first.
+Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter& filter) {
+  store::JournalFilter stored{.id_prefix = filter.id_prefix};
+  if (!filter.peer.empty()) stored.peer = TRY(core.find_peer(filter.peer)).to_string();
+  for (const TransferStatus status : filter.statuses)
+    stored.statuses |= 1ULL << (std::to_underlying(status) % 64U);
+  if (filter.older_than) {
+    const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+    stored.until = (now - bounded(*filter.older_than)).time_since_epoch().count();
+  }
+  std::vector<TransferId> ids = TRY(core.repo().journal().select(stored));
+  if (filter.conditions.empty()) return ids;
+  const std::set<TransferId> live =
+      TRY(core.network())->call([&filter](detail::Network::Parts& parts, Instant) {
+        return parts.transfers.in_condition(filter.conditions);
+      });
+  std::erase_if(ids, [&live](const TransferId& id) { return !live.contains(id); });
+  return ids;
 }
 
 // The journal lags behind a live transfer, and does not know what that waits on.
@@ -28,41 +42,46 @@ Result<void> bring_up_to_date(std::vector<TransferInfo>& page, detail::Core& cor
       } else {
         // Nobody hears of a change before it is durable.
         info.waiting_on = WaitingOn::disk;
+        info.condition = Condition::waiting;
+        info.cause = "a change is being written to the journal";
       }
     }
   });
   for (TransferInfo& info : page) {
     if (is_finished(info.status) || info.waiting_on) continue;
     // It finished in between.
-    std::int64_t position = 0;
-    for (const store::JournalRow& row : TRY(core.repo().journal().next_page(info.id, position))) {
-      info = TRY(transfer::Record::from_row(row)).info;
-    }
+    if (const auto row = TRY(core.repo().journal().find(info.id)))
+      info = TRY(transfer::Record::from_row(*row)).info;
   }
   return {};
 }
 
-Result<void> scan(detail::Core& core, TransferFilter filter, const OnTransfer& on_transfer,
+Result<void> scan(detail::Core& core, const TransferFilter& filter, const TransferPage& page,
+                  const OnTransfer& on_transfer,
                   const std::function<void(const TransferId&, const Error&)>& on_damaged) {
-  if (!filter.peer.empty()) filter.peer = TRY(p2p::PeerId::parse(filter.peer)).to_string();
-  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
-  for (std::int64_t position = 0;;) {
-    const std::vector<store::JournalRow> rows =
-        TRY(core.repo().journal().next_page(filter.id_prefix, position));
-    if (rows.empty()) return {};
-    std::vector<TransferInfo> page;
-    for (const store::JournalRow& row : rows) {
-      if (auto record = transfer::Record::from_row(row)) {
-        page.push_back(std::move(record->info));
+  std::vector<TransferId> ids = TRY(choose(core, filter));
+  if (page.newest_first) std::ranges::reverse(ids);
+  std::span<const TransferId> left = std::span(ids).subspan(std::min(page.offset, ids.size()));
+  left = left.first(std::min(page.limit, left.size()));
+  while (!left.empty()) {
+    std::vector<TransferInfo> batch;
+    for (; !left.empty() && batch.size() < transfers_per_call; left = left.subspan(1)) {
+      const auto row = TRY(core.repo().journal().find(left.front()));
+      if (!row) continue;
+      if (auto record = transfer::Record::from_row(*row)) {
+        batch.push_back(std::move(record->info));
       } else {
-        on_damaged(row.id, record.error());
+        on_damaged(row->id, record.error());
       }
     }
-    TRY(bring_up_to_date(page, core));
-    for (const TransferInfo& info : page) {
-      if (is_chosen(info, filter, now)) on_transfer(info);
+    TRY(bring_up_to_date(batch, core));
+    for (const TransferInfo& info : batch) {
+      // It may have moved on since it was chosen.
+      if (filter.statuses.empty() || std::ranges::count(filter.statuses, info.status) > 0)
+        on_transfer(info);
     }
   }
+  return {};
 }
 
 Result<void> run_on_live(const Transfers& transfers, detail::Core& core, const TransferId& id,
@@ -91,12 +110,18 @@ std::unexpected<Error> fail_unattended(const TransferId& id) {
 
 }  // namespace
 
-Result<void> Transfers::list(const TransferFilter& filter, const OnTransfer& on_transfer) const {
+Result<void> Transfers::list(const TransferFilter& filter, const OnTransfer& on_transfer,
+                             const TransferPage& page) const {
   Result<void> intact;
-  TRY(scan(*node_->core_, filter, on_transfer, [&intact](const TransferId&, const Error& error) {
-    intact = fail(error.code, "{}; a prune without filters forgets it", error.message);
-  }));
+  TRY(scan(*node_->core_, filter, page, on_transfer,
+           [&intact](const TransferId&, const Error& error) {
+             intact = fail(error.code, "{}; a prune without filters forgets it", error.message);
+           }));
   return intact;
+}
+
+Result<std::size_t> Transfers::count(const TransferFilter& filter) const {
+  return TRY(choose(*node_->core_, filter)).size();
 }
 
 Result<TransferInfo> Transfers::find(std::string_view id_prefix) const {
@@ -172,9 +197,11 @@ Result<std::uint64_t> Transfers::prune(const TransferFilter& filter) const {
     if (is_finished(info.status)) ids.push_back(info.id);
   };
   const auto add_damaged = [&](const TransferId& id, const Error&) {
-    if (filter.statuses.empty() && filter.peer.empty() && !filter.older_than) ids.push_back(id);
+    if (filter.statuses.empty() && filter.peer.empty() && !filter.older_than &&
+        filter.conditions.empty())
+      ids.push_back(id);
   };
-  TRY(scan(*node_->core_, filter, add_finished, add_damaged));
+  TRY(scan(*node_->core_, filter, {}, add_finished, add_damaged));
   TRY(node_->core_->repo().journal().remove(ids));
   return ids.size();
 }

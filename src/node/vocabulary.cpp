@@ -1,5 +1,4 @@
 // The public enumerations' names, and the public conversions between text and data.
-#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/transfer.hpp"
@@ -13,18 +12,6 @@ template <typename Enum>
 std::string_view name_of(Enum value, std::initializer_list<std::string_view> names) {
   const std::size_t at = std::to_underlying(value);
   return at < names.size() ? std::span(names)[at] : "unknown";
-}
-
-// A percent sign that starts no escape stands for itself.
-std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const bool escaped = text.size() >= 3 && text.front() == '%';
-    const auto byte = escaped ? parse_number<std::uint8_t>(text.substr(1, 2), 16) : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text.front();
-    text.remove_prefix(byte ? 3 : 1);
-  }
-  return decoded;
 }
 
 bool remove_prefix(std::string_view& text, std::string_view prefix) {
@@ -49,9 +36,18 @@ std::string_view to_string(RequestState state) {
 }
 
 std::string_view to_string(WaitingOn waiting_on) {
-  return name_of(waiting_on, {"decision", "slot", "budget", "peer_credit", "disk", "pause", "peer",
-                              "network", "connection", "backoff", "acceptance", "peer_queue",
-                              "peer_pause", "voucher", "restart", "completion", "daemon"});
+  return name_of(waiting_on,
+                 {"decision", "slot", "budget", "peer_credit", "disk", "pause", "peer", "network",
+                  "connection", "backoff", "acceptance", "peer_queue", "peer_pause", "voucher",
+                  "restart", "completion", "daemon", "rate_limit"});
+}
+
+std::string_view to_string(Condition condition) {
+  return name_of(condition, {"moving", "waiting", "paused", "stalled"});
+}
+
+std::string_view to_string(Finding::Severity severity) {
+  return name_of(severity, {"warning", "fault"});
 }
 
 std::string_view to_string(Protocol protocol) {

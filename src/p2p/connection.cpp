@@ -11,11 +11,13 @@ constexpr std::size_t transmit_bytes = 240 << 10;
 }  // namespace
 
 Connection::Connection(ConnectionId id, Address remote, Link link,
-                       const std::vector<Protocol*>& protocols, Instant now)
+                       const std::vector<Protocol*>& protocols, std::size_t inbound_streams_max,
+                       Instant now)
     : id_(id),
       remote_(std::move(remote)),
       link_(std::move(link)),
       protocols_(&protocols),
+      inbound_streams_max_(inbound_streams_max),
       handshake_deadline_(now + handshake_timeout),
       now_(now) {}
 
@@ -26,7 +28,8 @@ Result<void> Connection::handle_bytes(ByteView input, Instant now) {
     const std::size_t offered = input.size();
     const ByteView plaintext = TRY(link_.open(input));
     unopened_bytes_ = plaintext.empty() && session_ ? unopened_bytes_ + offered : 0;
-    if (!session_ && link_.established()) session_ = std::make_unique<Yamux>(link_.side(), now);
+    if (!session_ && link_.established())
+      session_ = std::make_unique<Yamux>(link_.side(), inbound_streams_max_, now);
     if (plaintext.empty()) return {};
     TRY(session_->handle_bytes(plaintext, now, *this));
   }

@@ -17,7 +17,7 @@ class Connection final : private Yamux::Listener {
 
   // `protocols` must outlive the connection.
   Connection(ConnectionId id, Address remote, Link link, const std::vector<Protocol*>& protocols,
-             Instant now);
+             std::size_t inbound_streams_max, Instant now);
 
   // An error ends the connection.
   Result<void> handle_bytes(ByteView input, Instant now);
@@ -32,7 +32,11 @@ class Connection final : private Yamux::Listener {
   [[nodiscard]] bool established() const { return session_ != nullptr; }
   [[nodiscard]] const Address& remote() const { return remote_; }
 
+  // Established, and with no stream.
+  [[nodiscard]] bool is_idle() const { return session_ && streams_.empty(); }
+
   // The rest only once established.
+  [[nodiscard]] Instant heard_at() const { return session_->heard_at(); }
   [[nodiscard]] const PeerId& peer() const { return link_.peer(); }
   Yamux::StreamId open_stream(Protocol& protocol);
   void write(Yamux::StreamId id, SharedBytes data);
@@ -71,6 +75,7 @@ class Connection final : private Yamux::Listener {
   Address remote_;
   Link link_;
   const std::vector<Protocol*>* protocols_;
+  std::size_t inbound_streams_max_;
   Instant handshake_deadline_;
   std::unique_ptr<Yamux> session_;
   std::map<Yamux::StreamId, Stream> streams_;

@@ -6,13 +6,14 @@ namespace dagferry::p2p {
 
 ConnectionId Host::add_connection(Address remote, std::time_t calendar_time, Instant now) {
   const ConnectionId id = ++last_id_;
-  if (!remote.peer && connections_.size() >= inbound_connections_max) {
+  if (!remote.peer && !admit(id, remote)) {
+    ++turned_away_;
     events_.push_back({id, make_error(ErrorCode::busy, "too many connections")});
     return id;
   }
   Link link(credentials_, remote.peer, calendar_time);
-  connections_[id] =
-      std::make_unique<Connection>(id, std::move(remote), std::move(link), protocols_, now);
+  connections_[id] = std::make_unique<Connection>(id, std::move(remote), std::move(link),
+                                                  protocols_, limits_.streams, now);
   active_.insert(id);
   return id;
 }
@@ -26,12 +27,15 @@ void Host::handle_bytes(ConnectionId id, ByteView input, Instant now) {
   if (auto handled = connection.handle_bytes(input, now); !handled) {
     return handle_closed(id, handled.error(), now);
   }
-  if (!was_established && connection.established()) events_.push_back({id, std::nullopt});
+  if (was_established || !connection.established()) return;
+  events_.push_back({id, std::nullopt});
+  if (!leaving_.contains(id)) note_established(id, connection.peer());
 }
 
 void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
   const auto removed = connections_.extract(id);
   if (removed.empty()) return;
+  forget(id, *removed.mapped());
   events_.push_back({id, error});
   removed.mapped()->fail_streams(error, now);
   for (Protocol* protocol : protocols_) protocol->on_disconnected(id, error, now);
@@ -86,12 +90,21 @@ const Connection* Host::connection(ConnectionId id) const {
 }
 
 std::optional<ConnectionId> Host::find_connection(const PeerId& peer) const {
-  for (const auto& [id, connection] : std::views::reverse(connections_)) {
-    if (connection->established() && connection->peer() == peer && !leaving_.contains(id)) {
-      return id;
-    }
-  }
-  return std::nullopt;
+  const auto known = by_peer_.find(peer);
+  return known == by_peer_.end() ? std::nullopt : std::optional(*known->second.rbegin());
+}
+
+std::set<PeerId> Host::peers() const {
+  const auto all = std::views::keys(by_peer_);
+  return {all.begin(), all.end()};
+}
+
+std::vector<const Connection*> Host::connections_of(const PeerId& peer) const {
+  std::vector<const Connection*> all;
+  const auto known = by_peer_.find(peer);
+  if (known == by_peer_.end()) return all;
+  for (const ConnectionId id : known->second) all.push_back(connections_.at(id).get());
+  return all;
 }
 
 std::optional<StreamRef> Host::open_stream(ConnectionId id, Protocol& protocol) {
@@ -129,6 +142,7 @@ void Host::hurry(ConnectionId id, Duration patience, Instant until) {
 
 void Host::disconnect(ConnectionId id, Error why) {
   if (!connections_.contains(id) || !leaving_.emplace(id, std::move(why)).second) return;
+  forget(id, *connections_.at(id));
   if (Connection* connection = activate(id)) connection->session().go_away();
   wake_at_ = Instant::min();
 }

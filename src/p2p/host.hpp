@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "dagferry/limits.hpp"
 #include "p2p/connection.hpp"
 
 namespace dagferry::p2p {
@@ -11,8 +12,6 @@ namespace dagferry::p2p {
 // of each that poll_event() reports as closed.
 class Host {
  public:
-  static constexpr std::size_t inbound_connections_max = 2048;
-
   struct Event {
     ConnectionId connection;
     // Set if the connection has closed; otherwise it has just been established.
@@ -27,6 +26,14 @@ class Host {
   void add_protocol(Protocol& protocol) { protocols_.push_back(&protocol); }
   [[nodiscard]] const std::vector<Protocol*>& protocols() const { return protocols_; }
   [[nodiscard]] const PrivateKey& key() const { return credentials_.key; }
+
+  // For the connections that come from now on.
+  void set_limits(const Limits& limits) { limits_ = limits; }
+
+  [[nodiscard]] std::size_t connection_count() const { return connections_.size(); }
+  [[nodiscard]] std::uint64_t turned_away() const { return turned_away_; }
+  [[nodiscard]] std::set<PeerId> peers() const;
+  [[nodiscard]] std::vector<const Connection*> connections_of(const PeerId& peer) const;
 
   // For the driver.
 
@@ -64,7 +71,17 @@ class Host {
   void disconnect(ConnectionId id, Error why);
 
  private:
+  using Origins = std::map<ConnectionId, std::string>;
+
   Connection* activate(ConnectionId id);
+
+  // For a connection that a peer opens.
+  bool admit(ConnectionId id, const Address& remote);
+  bool make_room_for(const std::string& origin);
+  static std::vector<ConnectionId> largest_crowd(const Origins& origins);
+  void note_established(ConnectionId id, const PeerId& peer);
+  void turn_away(ConnectionId id, std::string_view why);
+  void forget(ConnectionId id, const Connection& connection);
 
   Credentials credentials_;
   std::vector<Protocol*> protocols_;
@@ -74,6 +91,13 @@ class Host {
   std::map<ConnectionId, Error> leaving_;
   std::deque<Event> events_;
   Instant wake_at_ = never;
+
+  // None of these has a connection that is leaving.
+  std::map<PeerId, std::set<ConnectionId>> by_peer_;
+  Origins inbound_;
+  Origins handshakes_;
+  Limits limits_;
+  std::uint64_t turned_away_ = 0;
 };
 
 }  // namespace dagferry::p2p

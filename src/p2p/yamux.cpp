@@ -32,7 +32,10 @@ void Yamux::Header::append_to(Bytes& out) const {
   append_big_endian(out, length, 4);
 }
 
-Yamux::Yamux(Side side, Instant now) : next_id_(side == Side::dialer ? 1 : 2), heard_at_(now) {
+Yamux::Yamux(Side side, std::size_t inbound_streams_max, Instant now)
+    : inbound_streams_max_(inbound_streams_max),
+      next_id_(side == Side::dialer ? 1 : 2),
+      heard_at_(now) {
   send_ping(now);
 }
 
@@ -97,7 +100,7 @@ Result<void> Yamux::accept_stream(Instant now, Listener& listener) {
   }
   const auto inbound =
       std::ranges::count_if(streams_, [this](const auto& one) { return !is_ours(one.first); });
-  if (static_cast<std::size_t>(inbound) >= inbound_streams_max) {
+  if (static_cast<std::size_t>(inbound) >= inbound_streams_max_) {
     Header{type_window, flag_rst, frame_.id, code_resource_limit}.append_to(control_);
     return {};
   }

@@ -36,11 +36,10 @@ class Yamux {
 
   static constexpr std::uint32_t window_bytes_initial = 256 << 10;
   static constexpr std::uint32_t window_bytes_max = 16 << 20;
-  static constexpr std::size_t inbound_streams_max = 64;
   // A silent peer is pinged after this long, and given up after twice as long.
   static constexpr Duration keep_alive = std::chrono::seconds(15);
 
-  Yamux(Side side, Instant now);
+  Yamux(Side side, std::size_t inbound_streams_max, Instant now);
 
   Result<void> handle_bytes(ByteView input, Instant now, Listener& listener);
   // Any byte on the link shows that the peer is alive, also half a record.
@@ -69,6 +68,7 @@ class Yamux {
   // On all streams together, also on those that we have closed.
   [[nodiscard]] std::uint64_t credit_granted() const { return credit_granted_; }
 
+  [[nodiscard]] Instant heard_at() const { return heard_at_; }
   void go_away();
 
  private:
@@ -117,6 +117,7 @@ class Yamux {
   [[nodiscard]] bool is_ours(StreamId id) const { return id % 2 == next_id_ % 2; }
 
   Streams streams_;
+  std::size_t inbound_streams_max_;
   StreamId next_id_;
   StreamId last_served_ = 0;
   Bytes control_;

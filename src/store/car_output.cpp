@@ -18,7 +18,8 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     TRY(claim(false));
     staging_ = staging_path(spec().path);
     const auto finished = TRY(status_of(spec().path));
-    may_replace_ = spec().overwrite || (finished && TRY(sealed_record(spec().path, *finished)));
+    may_replace_ = spec().overwrite || (finished && (TRY(sealed_record(spec().path, *finished)) ||
+                                                     TRY(has_rotted(spec().path, *finished))));
     if (finished && !S_ISREG(finished->st_mode) && !may_replace_) return fail_exists(spec().path);
 
     const auto staged = TRY(status_of(staging_));
@@ -158,7 +159,7 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     return true;
   }
 
-  [[nodiscard]] std::string aside_path() const { return staging_ + ".old"; }
+  [[nodiscard]] std::string aside_path() const { return aside_path_of(staging_); }
 
   Result<void> park() override {
     if (file_ != nullptr) TRY(session().end(*file_, {.whole = false}));

@@ -52,15 +52,20 @@ Result<ShareId> Catalog::begin_share() {
   return database_.last_row_id();
 }
 
-Result<void> Catalog::save_share(const ShareRecord& share) {
+Result<void> Catalog::save_share(ShareRecord& share) {
   const std::scoped_lock lock(mutex_);
   return database_.transaction([&]() -> Result<void> {
+    if (share.id == 0) {
+      TRY(database_.execute("INSERT INTO shares (added) VALUES (0)"));
+      share.id = database_.last_row_id();
+    }
+    TRY(database_.execute("DELETE FROM roots WHERE share = ?", {share.id}));
     TRY(database_.execute("UPDATE shares SET key = ?, path = ?, added = added OR ? WHERE id = ?",
                           {share.key, share.path, flag(share.added), share.id}));
     std::int64_t position = 0;
     for (const RootRecord& root : share.roots) {
       TRY(database_.execute(
-          "INSERT OR REPLACE INTO roots VALUES (?, ?, ?, ?, ?)",
+          "INSERT INTO roots VALUES (?, ?, ?, ?, ?)",
           {share.id, position++, root.cid.bytes(), root.bytes, flag(root.complete)}));
     }
     return {};
@@ -138,8 +143,23 @@ Result<std::optional<OutputRecord>> Catalog::output(std::string_view path,
       TRY(select_outputs("SELECT * FROM outputs WHERE path = ? AND request = ?", {path, request})));
 }
 
-Result<std::vector<OutputRecord>> Catalog::finished_outputs() {
-  return select_outputs("SELECT * FROM outputs WHERE walked_to_end ORDER BY rowid", {});
+Result<std::vector<OutputRecord>> Catalog::outputs() {
+  return select_outputs("SELECT * FROM outputs ORDER BY rowid", {});
+}
+
+Result<bool> Catalog::has_output_at(std::string_view path) {
+  return !TRY(select_outputs("SELECT * FROM outputs WHERE path = ?", {path})).empty();
+}
+
+Result<void> Catalog::remove_output(const OutputRecord& output) {
+  const std::scoped_lock lock(mutex_);
+  return database_.execute("DELETE FROM outputs WHERE path = ? AND request = ?",
+                           {output.path, output.request});
+}
+
+Result<void> Catalog::shrink() {
+  const std::scoped_lock lock(mutex_);
+  return database_.shrink();
 }
 
 Result<void> Catalog::save_output(const OutputRecord& output) {

@@ -24,6 +24,7 @@ struct ShareRecord {
   static constexpr std::string_view push_key_prefix = "push ";
   // It came over the wire. It counts as added once its transfer has walked to the end.
   [[nodiscard]] bool was_pushed() const { return key.starts_with(push_key_prefix); }
+  [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !added; }
 };
 
 // A destination that this repo writes or wrote, and how far that got.
@@ -38,6 +39,10 @@ struct OutputRecord {
   std::uint64_t position = 0;
   std::string fingerprint;
   bool walked_to_end = false;
+
+  static constexpr std::string_view push_suffix = " push";
+  [[nodiscard]] bool was_pushed() const { return request.ends_with(push_suffix); }
+  [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !walked_to_end; }
 };
 
 // What the user did with the repo. Unlike the index, it cannot be made again. Safe to use from
@@ -52,7 +57,8 @@ class Catalog {
 
   // A share is begun, filled in the index, and then saved. Until then it is not listed.
   Result<ShareId> begin_share();
-  Result<void> save_share(const ShareRecord& share);
+  // One that has no ID gets one.
+  Result<void> save_share(ShareRecord& share);
   Result<void> remove_share(ShareId id);
   Result<std::optional<ShareRecord>> find_share(std::string_view key);
   Result<std::vector<ShareRecord>> shares();
@@ -65,7 +71,11 @@ class Catalog {
   Result<std::optional<OutputRecord>> output(std::string_view path, std::string_view request);
   // Forgets any other request's claim to the same path.
   Result<void> save_output(const OutputRecord& output);
-  Result<std::vector<OutputRecord>> finished_outputs();
+  Result<void> remove_output(const OutputRecord& output);
+  Result<std::vector<OutputRecord>> outputs();
+  Result<bool> has_output_at(std::string_view path);
+
+  Result<void> shrink();
 
  private:
   Result<Shares> select_ids(const char* sql, Database::Parameters parameters);

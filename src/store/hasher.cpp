@@ -61,7 +61,10 @@ Result<unixfs::Built> Hasher::add_entry(const std::string& path, const ScannedEn
 Result<unixfs::Built> Hasher::add_file(const std::string& path, const FileStatus& scanned) {
   const auto size = static_cast<std::uint64_t>(scanned.st_size);
   for (const FileRecord& known : TRY(session_->repo().index().files_at(path))) {
-    if (known.recipe != recipe_name() || known.fingerprint != fingerprint_of(scanned)) continue;
+    if (reads_every_file_ || known.recipe != recipe_name() ||
+        known.fingerprint != fingerprint_of(scanned))
+      continue;
+    took_shortcut_ = true;
     // Nothing was hashed, so it does not count as work.
     if (progress_.total_bytes) *progress_.total_bytes -= size;
     return unixfs::Built{known.content, known.content_total_size};

@@ -25,6 +25,9 @@ class Hasher {
       : session_(&session), recipe_(recipe), watch_(&watch) {}
 
   Result<unixfs::Built> add_tree(const std::string& path);
+  // Some file was taken as read.
+  [[nodiscard]] bool took_shortcut() const { return took_shortcut_; }
+  void read_every_file() { reads_every_file_ = true; }
   Result<unixfs::Built> add_stream(const car::ReadFunction& read);
   // Both make each block a member of the share, and return the roots.
   Result<std::vector<Cid>> add_car_file(File file, ShareId share);
@@ -51,6 +54,8 @@ class Hasher {
   const Watch* watch_;
   Progress progress_{.phase = Phase::hashing};
   std::string source_fingerprint_;
+  bool took_shortcut_ = false;
+  bool reads_every_file_ = false;
 };
 
 }  // namespace dagferry::store

@@ -18,7 +18,13 @@ class Importer {
         session_(repo),
         hasher_(session_, spec.recipe, watch) {}
 
-  Result<Import> run() && {
+  // The blocks of a file that was taken as read may have been collected since.
+  [[nodiscard]] bool took_bad_shortcut(const Import& imported) const {
+    return hasher_.took_shortcut() && imported.missing.count > 0;
+  }
+  void read_every_file() { hasher_.read_every_file(); }
+
+  Result<Import> run() {
     repo_->keep_spare_space();
     const Result<void> read = read_source();
     if (!read && read.error().code == ErrorCode::disk_full) repo_->release_spare_space();
@@ -105,9 +111,9 @@ class Importer {
 
   Result<void> use_root(const unixfs::Built& root) {
     const std::string key = fmt::format("tree {} {}", root.cid.to_string(), result_.share.path);
+    lists_members_ = true;
     if (TRY(find_share(key))) return {};
     use_roots({root.cid});
-    lists_members_ = true;
     return begin_share();
   }
 
@@ -160,7 +166,13 @@ class Importer {
 }  // namespace
 
 Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
-  return Importer(repo, spec, watch).run();
+  const Leases::Turn turn = TRY(repo.leases().keep_collector_out(watch.stop));
+  Importer quick(repo, spec, watch);
+  Import imported = TRY(quick.run());
+  if (!quick.took_bad_shortcut(imported)) return imported;
+  Importer thorough(repo, spec, watch);
+  thorough.read_every_file();
+  return thorough.run();
 }
 
 }  // namespace dagferry::store

@@ -101,10 +101,10 @@ Result<bool> Index::is_shared(ByteView multihash, const Shares& shares) {
 }
 
 Result<std::vector<FileRecord>> Index::select_files(const char* sql,
-                                                    Database::Parameter parameter) {
+                                                    Database::Parameters parameters) {
   std::vector<FileRecord> files;
   const std::scoped_lock lock(mutex_);
-  TRY(database_.query(sql, {parameter}, [&](const Row& row) {
+  TRY(database_.query(sql, parameters, [&](const Row& row) {
     const ByteView content = row.bytes(7);
     files.push_back({row.integer(0), row.text(1), row.text(2), row.integer(3) != 0, row.text(4),
                      row.count(5), row.text(6),
@@ -115,17 +115,17 @@ Result<std::vector<FileRecord>> Index::select_files(const char* sql,
 }
 
 Result<std::optional<FileRecord>> Index::file(FileId id) {
-  std::vector<FileRecord> files = TRY(select_files("SELECT * FROM files WHERE id = ?", id));
+  std::vector<FileRecord> files = TRY(select_files("SELECT * FROM files WHERE id = ?", {id}));
   if (files.empty()) return std::nullopt;
   return std::move(files.front());
 }
 
 Result<std::vector<FileRecord>> Index::files_at(std::string_view path) {
-  return select_files("SELECT * FROM files WHERE path = ? ORDER BY id DESC", path);
+  return select_files("SELECT * FROM files WHERE path = ? ORDER BY id DESC", {path});
 }
 
 Result<std::vector<FileRecord>> Index::packs_smaller_than(std::uint64_t bytes) {
-  return select_files("SELECT * FROM files WHERE is_pack AND extent < ?", bytes);
+  return select_files("SELECT * FROM files WHERE is_pack AND extent < ?", {bytes});
 }
 
 }  // namespace dagferry::store

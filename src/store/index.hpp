@@ -35,6 +35,12 @@ struct FileRecord {
   std::uint64_t content_total_size = 0;
 };
 
+// In place of the fingerprint of a file that has gone bad without being written to. Its blocks are
+// then not trusted, and it still counts as our own to replace.
+inline std::string damaged_mark_of(const std::string& fingerprint) {
+  return "damaged " + fingerprint;
+}
+
 struct Location {
   FileId file = 0;
   std::uint64_t offset = 0;
@@ -45,13 +51,15 @@ struct Location {
 // can be made again from the files. Safe to use from several threads.
 class Index {
  public:
+  // A multihash and its place.
+  using Placed = std::pair<std::string, Location>;
+
   // Applied together or not at all.
   struct Changes {
     std::vector<FileRecord> files;
     // Files that are now whole under their path. Older records of those paths are dropped.
     std::vector<FileRecord> settled_files;
-    // Multihashes.
-    std::vector<std::pair<std::string, Location>> locations;
+    std::vector<Placed> locations;
     std::vector<std::pair<std::string, ShareId>> members;
   };
 
@@ -60,6 +68,7 @@ class Index {
 
   // Never reused, so a location that outlives its file's record leads nowhere.
   FileId new_file_id() { return ++last_id_; }
+  [[nodiscard]] FileId last_file_id() const { return last_id_; }
   // Sorts the changes as it goes.
   Result<void> apply(Changes& changes);
   // The file is gone. Its record is dropped with the next changes.
@@ -74,10 +83,28 @@ class Index {
   Result<std::vector<FileRecord>> files_at(std::string_view path);
   Result<std::vector<FileRecord>> packs_smaller_than(std::uint64_t bytes);
 
+  // For upkeep. Those that go through a whole table take a page at a time, so that others get
+  // their turn.
+  Result<void> for_each_file(const std::function<Result<void>(const FileRecord&)>& visit);
+  // Of this path, or in the folder of this path.
+  Result<std::vector<FileRecord>> files_under(const std::string& path);
+  Result<std::vector<Placed>> locations_after(const Placed& last);
+  Result<Shares> shares_with_members();
+  Result<void> remove_files(const std::vector<FileId>& files);
+  Result<void> remove_location(ByteView multihash, FileId file);
+  Result<void> set_fingerprint(FileId file, std::string_view fingerprint);
+  // The next import reads these files again.
+  Result<void> forget_recipes_under(const std::string& path);
+  // Takes the members out of `share` that `other` lacks.
+  Result<void> restrict_share(ShareId share, ShareId other);
+  // Drops those whose file has no record. Returns the multihash to go on from, unless it is done.
+  Result<std::optional<std::string>> drop_dangling_locations(const std::string& from);
+  Result<void> shrink();
+
  private:
   Result<void> write(const Changes& changes);
   Result<void> write_file(const FileRecord& file);
-  Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameter parameter);
+  Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameters parameters);
 
   std::mutex mutex_;
   Database database_;

@@ -5,11 +5,13 @@ namespace {
 
 constexpr int journal_format = 1;
 
-// `finished` is 0 while a transfer lives.
+// `finished` is 0 while a transfer lives. A listing reads only its index, and no body.
 constexpr const char* journal_schema = R"(
   CREATE TABLE transfers (
     position INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, channel BLOB NOT NULL,
-    finished INTEGER NOT NULL, body BLOB NOT NULL);
+    finished INTEGER NOT NULL, body BLOB NOT NULL, peer BLOB NOT NULL, status INTEGER NOT NULL,
+    created INTEGER NOT NULL);
+  CREATE INDEX listing ON transfers (position, id, peer, status, created, finished);
   CREATE INDEX transfers_by_channel ON transfers (channel);
   CREATE INDEX transfers_by_finish ON transfers (finished);
 )";
@@ -31,9 +33,10 @@ Result<void> Journal::write(const std::vector<JournalRow>& rows) {
   return database_.transaction([&]() -> Result<void> {
     for (const JournalRow& row : rows) {
       TRY(database_.execute(
-          "INSERT INTO transfers (id, channel, finished, body) VALUES (?1, ?2, ?3, ?4) "
-          "ON CONFLICT DO UPDATE SET finished = ?3, body = ?4",
-          {row.id, row.channel, row.finished.value_or(0), ByteView(row.body)}));
+          "INSERT INTO transfers VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) "
+          "ON CONFLICT DO UPDATE SET finished = ?3, body = ?4, peer = ?5, status = ?6",
+          {row.id, row.channel, row.finished.value_or(0), ByteView(row.body), row.peer, row.status,
+           row.created}));
     }
     return {};
   });
@@ -58,8 +61,7 @@ Result<void> Journal::remove(const std::vector<std::string>& ids) {
     }
     return {};
   }));
-  TRY(database_.execute("VACUUM"));
-  return database_.query("PRAGMA wal_checkpoint(TRUNCATE)", {}, [](const Row&) {});
+  return database_.shrink();
 }
 
 Result<void> Journal::for_each_unfinished(const OnRow& on_row) {
@@ -68,24 +70,38 @@ Result<void> Journal::for_each_unfinished(const OnRow& on_row) {
                          [&](const Row& row) { on_row(journal_row(row)); });
 }
 
-Result<std::vector<JournalRow>> Journal::next_page(std::string_view id_prefix,
-                                                   std::int64_t& position) {
-  std::vector<JournalRow> rows;
-  const auto add = [&](const Row& row) {
-    position = row.integer(0);
-    rows.push_back(journal_row(row));
-  };
+Result<std::vector<std::string>> Journal::select(const JournalFilter& filter) {
+  // Static, because the database knows a statement by its address. An ID has an index of its own.
+  static const std::array<std::string, 2> queries = [] {
+    const std::string rest =
+        " WHERE id >= ?1 AND id < ?2 AND (length(?3) = 0 OR peer = ?3) AND (?4 = 0 OR (?4 >> "
+        "status) & 1) AND iif(finished > 0, finished, created) <= ?5 ORDER BY position";
+    return std::array{"SELECT id FROM transfers INDEXED BY listing" + rest,
+                      "SELECT id FROM transfers" + rest};
+  }();
+  std::vector<std::string> ids;
   const std::scoped_lock lock(mutex_);
-  if (id_prefix.empty()) {
-    TRY(database_.query("SELECT * FROM transfers WHERE position > ? ORDER BY position LIMIT 512",
-                        {position}, add));
-  } else {
-    TRY(
-        database_.query("SELECT * FROM transfers WHERE id >= ? AND id < ? AND +position > ? ORDER "
-                        "BY +position LIMIT 512",
-                        {id_prefix, std::string(id_prefix) + '\xff', position}, add));
-  }
-  return rows;
+  TRY(database_.query(queries.at(filter.id_prefix.empty() ? 0 : 1).c_str(),
+                      {filter.id_prefix, filter.id_prefix + '\xff', filter.peer, filter.statuses,
+                       filter.until.value_or(INT64_MAX)},
+                      [&ids](const Row& row) { ids.push_back(row.text(0)); }));
+  return ids;
+}
+
+Result<std::set<std::string>> Journal::peers() {
+  std::set<std::string> peers;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query("SELECT peer FROM transfers INDEXED BY listing", {},
+                      [&peers](const Row& row) { peers.insert(row.text(0)); }));
+  return peers;
+}
+
+Result<std::optional<JournalRow>> Journal::find(std::string_view id) {
+  std::optional<JournalRow> found;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query("SELECT * FROM transfers WHERE id = ?", {id},
+                      [&](const Row& row) { found = journal_row(row); }));
+  return found;
 }
 
 Result<std::optional<JournalRow>> Journal::latest_of(std::string_view channel) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "store/sqlite.hpp"
 
@@ -14,6 +15,21 @@ struct JournalRow {
   // In milliseconds since 1970.
   std::optional<std::int64_t> finished;
   Bytes body;
+
+  // Copies of what the body says, to choose rows by. They are not read back.
+  std::string peer;
+  std::int64_t status = 0;
+  std::int64_t created = 0;
+};
+
+// Each part is ignored if left empty.
+struct JournalFilter {
+  std::string id_prefix;
+  std::string peer;
+  // A bit for each status.
+  std::uint64_t statuses = 0;
+  // Of its end, or else of its opening.
+  std::optional<std::int64_t> until;
 };
 
 // The transfers of a repo. Safe to use from several threads.
@@ -33,8 +49,10 @@ class Journal {
 
   // `on_row` must not use the journal.
   Result<void> for_each_unfinished(const OnRow& on_row);
-  // The next rows whose IDs start like this, oldest first. Begin with a `position` of 0.
-  Result<std::vector<JournalRow>> next_page(std::string_view id_prefix, std::int64_t& position);
+  // Oldest first.
+  Result<std::vector<std::string>> select(const JournalFilter& filter);
+  Result<std::set<std::string>> peers();
+  Result<std::optional<JournalRow>> find(std::string_view id);
   Result<std::optional<JournalRow>> latest_of(std::string_view channel);
 
  private:

@@ -12,7 +12,18 @@ constexpr std::size_t open_files_max = 4;
 
 }  // namespace
 
+// The collector may move the block between our look at the index and at the file. And a file that
+// it has dropped must not count for being still open here.
 Result<std::optional<ipld::Found>> Reader::find_stored(const Cid& cid, std::size_t read_up_to) {
+  while (true) {
+    const std::uint64_t relocations = repo_->relocations();
+    if (std::exchange(relocations_seen_, relocations) != relocations) open_.clear();
+    auto found = try_locations(cid, read_up_to);
+    if ((found && *found) || repo_->relocations() == relocations) return found;
+  }
+}
+
+Result<std::optional<ipld::Found>> Reader::try_locations(const Cid& cid, std::size_t read_up_to) {
   Index& index = repo_->index();
   if (options_.only && !TRY(index.is_shared(cid.multihash(), *options_.only))) return std::nullopt;
 

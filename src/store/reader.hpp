@@ -38,6 +38,7 @@ class Reader final : public ipld::BlockSource {
   };
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
+  Result<std::optional<ipld::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
   // Null if the file's record is gone.
   Result<const OpenFile*> open(FileId id);
   Result<std::optional<ipld::Found>> read(const Cid& cid, const OpenFile& from, const Location& at,
@@ -48,6 +49,7 @@ class Reader final : public ipld::BlockSource {
   // The one used last is last.
   std::vector<OpenFile> open_;
   Place last_found_;
+  std::uint64_t relocations_seen_ = 0;
 };
 
 }  // namespace dagferry::store

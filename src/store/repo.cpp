@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/random.hpp"
 #include "base/text.hpp"
 
 namespace dagferry::store {
@@ -71,6 +72,33 @@ Result<void> Repo::remove_shares(const Shares& shares) {
     TRY(index_->remove_share(share));
   }
   return {};
+}
+
+Result<void> Repo::forget_files(const std::vector<FileId>& files) {
+  ++relocations_;
+  Result<void> removed = index_->remove_files(files);
+  ++relocations_;
+  return removed;
+}
+
+std::uint64_t Repo::disk_bytes() const {
+  std::uint64_t total = 0;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator next(folder_, error), end;
+       !error && next != end; next.increment(error)) {
+    const auto status = status_of(next->path()).value_or(std::nullopt);
+    if (status && S_ISREG(status->st_mode)) total += static_cast<std::uint64_t>(status->st_size);
+  }
+  return total;
+}
+
+Result<Database> Repo::open_scratch(const char* schema) const {
+  std::array<std::uint8_t, 8> name{};
+  random_bytes(name);
+  const std::string path = path_of("scratch-" + to_hex(name));
+  auto database = Database::open_scratch(path, schema);
+  ::unlink(path.c_str());
+  return database;
 }
 
 void Repo::keep_spare_space() const {

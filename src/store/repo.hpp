@@ -3,6 +3,7 @@
 #include "store/catalog.hpp"
 #include "store/file.hpp"
 #include "store/journal.hpp"
+#include "store/leases.hpp"
 
 namespace dagferry::store {
 
@@ -31,6 +32,23 @@ class Repo {
   Index& index() { return *index_; }
   Catalog& catalog() { return *catalog_; }
   Journal& journal() { return *journal_; }
+  Leases& leases() { return leases_; }
+
+  // Relative to the folder.
+  static std::string pack_name(FileId id) { return fmt::format("packs/{:08}.car", id); }
+  // Packs up to this one are not appended to, so that the collector can have them.
+  void retire_packs(FileId newest) { retired_up_to_ = newest; }
+  [[nodiscard]] bool is_retired(FileId pack) const { return pack <= retired_up_to_; }
+  // Drops their records, once the blocks that are needed have got new places.
+  Result<void> forget_files(const std::vector<FileId>& files);
+  // Changes just before that, and just after it.
+  [[nodiscard]] std::uint64_t relocations() const { return relocations_; }
+
+  std::atomic<std::uint64_t>& free_space_floor() { return free_space_floor_; }
+  // Of the repo's own files.
+  [[nodiscard]] std::uint64_t disk_bytes() const;
+  // It has no name, and so cannot be left behind.
+  [[nodiscard]] Result<Database> open_scratch(const char* schema) const;
 
   // Null if someone else has it.
   std::unique_ptr<Claim> claim(const std::string& path);
@@ -53,6 +71,10 @@ class Repo {
   std::unique_ptr<Journal> journal_;
   std::mutex mutex_;
   std::set<std::string> claimed_;
+  Leases leases_;
+  std::atomic<FileId> retired_up_to_ = 0;
+  std::atomic<std::uint64_t> relocations_ = 0;
+  std::atomic<std::uint64_t> free_space_floor_ = 0;
 };
 
 }  // namespace dagferry::store

@@ -28,6 +28,7 @@ std::unexpected<Error> fail_exists(const std::string& path) {
 
 Result<void> RepoOutput::claim(bool may_fill_empty_folder) {
   Repo& repo = session_.repo();
+  session_.take_lease(spec_.root);
   auto claim = repo.claim(spec_.path.empty() ? spec_.request : spec_.path);
   if (!claim && spec_.path.empty()) return {};
   if (!claim) return fail(ErrorCode::exists, "another transfer is writing {}", quote(spec_.path));
@@ -67,6 +68,7 @@ Result<void> RepoOutput::close(ByteView checkpoint, bool walked_to_end) {
     std::ignore = attempt();
   }
   claim_ = nullptr;
+  session_.end_lease();
   return closed;
 }
 
@@ -80,14 +82,36 @@ Result<void> RepoOutput::commit(ByteView checkpoint, bool closing, bool walked_t
 }
 
 std::string RepoOutput::staging_path(const std::string& path) const {
+  return staging_path_of(path, spec_.request);
+}
+
+bool is_gone_from_disk(const OutputRecord& output) {
+  const auto is_absent = [](const std::string& path) {
+    FileStatus status{};
+    return ::lstat(path.c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+  };
+  return !output.path.empty() && is_absent(output.path) &&
+         is_absent(staging_path_of(output.path, output.request));
+}
+
+std::string staging_suffix_of(const std::string& request) {
+  return fmt::format(".{}.part", request.substr(0, tag_digits));
+}
+
+std::string staging_path_of(const std::string& path, const std::string& request) {
   const std::size_t name_at = path.rfind('/') + 1;
-  if (path.size() - name_at <= staging_stem_bytes_max) {
-    return fmt::format("{}.{}.part", path, spec_.request.substr(0, tag_digits));
-  }
+  if (path.size() - name_at <= staging_stem_bytes_max) return path + staging_suffix_of(request);
   std::size_t cut = name_at + staging_stem_bytes_max;
   while (cut > name_at && (static_cast<std::uint8_t>(path[cut]) & 0xC0U) == 0x80) --cut;
-  const std::string tag = to_hex(ipld::sha256(as_bytes(spec_.request + path.substr(name_at))));
+  const std::string tag = to_hex(ipld::sha256(as_bytes(request + path.substr(name_at))));
   return fmt::format("{}.{}.part", path.substr(0, cut), tag.substr(0, 2 * tag_digits));
+}
+
+Result<bool> RepoOutput::has_rotted(const std::string& path, const FileStatus& status) {
+  const std::string mark = damaged_mark_of(fingerprint_of(status));
+  return std::ranges::any_of(
+      TRY(session_.repo().index().files_at(path)),
+      [&mark](const FileRecord& one) { return one.recipe.empty() && one.fingerprint == mark; });
 }
 
 Result<std::optional<FileRecord>> RepoOutput::sealed_record(const std::string& path,

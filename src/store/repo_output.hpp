@@ -26,12 +26,13 @@ class RepoOutput : public ipld::Destination {
   // After a commit: adds what the checkpoint needs, and syncs names if `closing`.
   virtual Result<void> describe(OutputRecord& /*record*/, bool /*closing*/) { return {}; }
 
-  // The name under which `path` is written until it is whole. A DAG cannot contain it, because it
-  // is made from the DAG's own hash.
   [[nodiscard]] std::string staging_path(const std::string& path) const;
   // The record of `path` that vouches for the file as it is now, under either name.
   Result<std::optional<FileRecord>> sealed_record(const std::string& path,
                                                   const FileStatus& status);
+
+  // We wrote it, nobody has since, and verification has found it damaged.
+  Result<bool> has_rotted(const std::string& path, const FileStatus& status);
 
   [[nodiscard]] const OutputSpec& spec() const { return spec_; }
   Session& session() { return session_; }
@@ -48,5 +49,15 @@ class RepoOutput : public ipld::Destination {
 };
 
 std::unexpected<Error> fail_exists(const std::string& path);
+
+// The name under which a request writes `path` until it is whole. A DAG cannot contain it, because
+// it is made from the DAG's own hash.
+std::string staging_path_of(const std::string& path, const std::string& request);
+// How that ends, unless the name is very long.
+std::string staging_suffix_of(const std::string& request);
+// Where a CAR's earlier part waits while a new one is written.
+inline std::string aside_path_of(const std::string& staging) { return staging + ".old"; }
+// Nothing is there under either name.
+bool is_gone_from_disk(const OutputRecord& output);
 
 }  // namespace dagferry::store

@@ -34,6 +34,7 @@ Result<void> apply_attributes(const std::string& path, const unixfs::Attributes&
 Result<std::optional<ipld::Found>> Session::find_stored(const Cid& cid, std::size_t read_up_to) {
   const auto pending = pending_.find(key_of(cid));
   if (pending == pending_.end()) {
+    if (lease_) lease_->note(cid);
     auto found = reader_.find(cid, read_up_to);
     if (share_ != 0 && found && *found) add_member(cid, share_);
     return found;
@@ -77,11 +78,13 @@ Result<void> Session::append_to_pack(const ipld::Block& block) {
   return {};
 }
 
-// A pack is a CARv1 without roots. Small ones are appended to, by one session at a time.
+// A pack is a CARv1 without roots. Small ones are appended to, by one session at a time, from its
+// first block until its next commit.
 Result<void> Session::open_pack() {
   Index& index = repo_->index();
   FileRecord record;
   for (const FileRecord& candidate : TRY(index.packs_smaller_than(pack_bytes_target))) {
+    if (repo_->is_retired(candidate.id)) continue;
     const auto status = TRY(status_of(repo_->path_of(candidate.path)));
     pack_claim_ = repo_->claim(candidate.path);
     // Read again, since its last writer may have committed between the list and the claim.
@@ -93,7 +96,7 @@ Result<void> Session::open_pack() {
   }
   if (record.id == 0) {
     record = {.id = index.new_file_id(), .is_pack = true};
-    record.path = fmt::format("packs/{:08}.car", record.id);
+    record.path = Repo::pack_name(record.id);
     pack_claim_ = repo_->claim(record.path);
   }
   File file = TRY(File::open(repo_->path_of(record.path), O_RDWR | O_CREAT, 0600));
@@ -117,6 +120,9 @@ TrackedFile& Session::track(FileRecord record, File file) {
 }
 
 Result<void> Session::write(TrackedFile& file, std::uint64_t offset, ByteView bytes) {
+  if (floor_ == Floor::kept)
+    TRY((file.record.is_pack ? pack_space_ : output_space_)
+            .spend(file.file().path(), bytes.size()));
   written_bytes_ += bytes.size();
   return file.write(offset, bytes);
 }
@@ -144,6 +150,10 @@ Result<void> Session::end(TrackedFile& file, const Ending& ending) {
   return {};
 }
 
+void Session::record_symlink(std::string path) {
+  ended_.push_back({{.id = repo_->index().new_file_id(), .path = std::move(path)}, {}});
+}
+
 void Session::set_attributes_later(std::string path, const unixfs::Attributes& attributes) {
   ended_.push_back({{.path = std::move(path)}, {.attributes = attributes}});
 }
@@ -162,9 +172,11 @@ Result<void> Session::commit() {
   TRY(sync_all());
   TRY(record_all());
   TRY(settle_ended());
-  if (flushed && pack_ != nullptr && pack_end_ >= pack_bytes_target) {
+  if (flushed && pack_ != nullptr) {
     files_.erase(std::exchange(pack_, nullptr)->record.id);
+    pack_claim_ = nullptr;
   }
+  if (flushed && lease_) lease_->note_commit();
   return flushed;
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "store/reader.hpp"
+#include "store/space_guard.hpp"
 #include "store/tracked_file.hpp"
 #include "unixfs/node.hpp"
 
@@ -30,15 +31,30 @@ class Session final : public ipld::BlockKeeper {
     std::shared_ptr<const Shares> visible;
   };
 
-  explicit Session(Repo& repo, std::optional<Sharing> sharing = std::nullopt)
+  // The collector needs a little space in order to give more back.
+  enum class Floor : std::uint8_t { kept, ignored };
+
+  explicit Session(Repo& repo, std::optional<Sharing> sharing = std::nullopt,
+                   Floor floor = Floor::kept)
       : repo_(&repo),
         share_(sharing ? sharing->share : 0),
-        reader_(repo, {.only = sharing ? sharing->visible : nullptr}) {}
+        reader_(repo, {.only = sharing ? sharing->visible : nullptr}),
+        floor_(floor),
+        pack_space_(repo.free_space_floor()),
+        output_space_(repo.free_space_floor()) {}
+
+  // In between, the collector leaves alone what a download of this root relies on.
+  void take_lease(const Cid& root) {
+    lease_ = std::make_unique<Leases::Lease>(repo_->leases(), root);
+  }
+  void end_lease() { lease_ = nullptr; }
 
   // Into a pack.
   Result<bool> keep(const ipld::Block& block) override;
   // The same, even if a user's file has the block.
   Result<void> pack(const ipld::Block& block);
+  // The same, even if another pack has it.
+  Result<void> append_to_pack(const ipld::Block& block);
   void rest() override { reader_.rest(); }
 
   // The file stays valid until it is ended. A record without an ID gets a new one.
@@ -47,6 +63,12 @@ class Session final : public ipld::BlockKeeper {
   void record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
   // A fingerprint that the record already has is kept.
   Result<void> end(TrackedFile& file, const Ending& ending);
+  // Comes before a file, a folder or a symlink is made, for the floor of free space.
+  Result<void> make_room_for(const std::string& path) {
+    return output_space_.spend(path, SpaceGuard::entry_bytes);
+  }
+  // Gives a symlink a record, by which it is known for ours later.
+  void record_symlink(std::string path);
   // Applied after the files that were ended before.
   void set_attributes_later(std::string path, const unixfs::Attributes& attributes);
   void add_member(const Cid& cid, ShareId share);
@@ -66,7 +88,6 @@ class Session final : public ipld::BlockKeeper {
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
   Result<bool> is_packed(const Cid& cid);
-  Result<void> append_to_pack(const ipld::Block& block);
   Result<void> open_pack();
   Result<void> flush_all();
   Result<void> sync_all();
@@ -76,6 +97,11 @@ class Session final : public ipld::BlockKeeper {
   Repo* repo_;
   ShareId share_;
   Reader reader_;
+  std::unique_ptr<Leases::Lease> lease_;
+  Floor floor_;
+  // The two may be on different disks.
+  SpaceGuard pack_space_;
+  SpaceGuard output_space_;
   std::map<FileId, TrackedFile> files_;
   TrackedFile* pack_ = nullptr;
   std::unique_ptr<Repo::Claim> pack_claim_;

@@ -1,11 +1,6 @@
 #include "store/spilling_set.hpp"
 
-#include <unistd.h>
-
 #include <array>
-
-#include "base/random.hpp"
-#include "base/text.hpp"
 
 namespace dagferry::store {
 namespace {
@@ -40,12 +35,7 @@ Result<void> SpillingSet::insert(const ipld::SeenKey& key, const ipld::Extent& e
 }
 
 Result<void> SpillingSet::open_scratch() {
-  std::array<std::uint8_t, 8> name{};
-  random_bytes(name);
-  const std::string path = repo_->path_of("scratch-" + to_hex(name));
-  auto database = Database::open_scratch(path, scratch_schema);
-  ::unlink(path.c_str());
-  spilled_ = std::make_unique<Database>(TRY(std::move(database)));
+  spilled_ = std::make_unique<Database>(TRY(repo_->open_scratch(scratch_schema)));
   maybe_spilled_.resize(filter_bits);
   return {};
 }

@@ -6,7 +6,7 @@
 namespace dagferry::store {
 
 // A set that never forgets, in bounded memory: what does not fit goes to a scratch file in the
-// repo, which has no name and so cannot be left behind.
+// repo.
 class SpillingSet final : public ipld::SeenSet {
  public:
   // Three quarters of a power of two, which is when a SeenTable would grow.

@@ -61,6 +61,7 @@ Result<Database> Database::open(const std::string& path, int format_version, con
                 "{} has format {}, and this dagferry reads up to {}; use a newer dagferry",
                 quote(path), found, format_version);
   }
+  if (found == 0) TRY(database.run_script("PRAGMA auto_vacuum = INCREMENTAL;"));
   TRY(database.run_script(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -4096;"
       "PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY;"));
@@ -123,6 +124,10 @@ Result<void> Database::transaction(const std::function<Result<void>()>& work) {
   // After some errors SQLite has rolled back by itself, and this fails harmlessly.
   if (!result) sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
   return result;
+}
+
+Result<void> Database::shrink() {
+  return run_script("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);");
 }
 
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }

@@ -50,6 +50,8 @@ class Database {
   // Rolls back if `work` fails.
   Result<void> transaction(const std::function<Result<void>()>& work);
   [[nodiscard]] std::int64_t last_row_id() const;
+  // Gives the space of deleted rows back to the disk.
+  Result<void> shrink();
 
  private:
   struct Close {

@@ -76,6 +76,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
       folder.is_new = !S_ISDIR(present->st_mode);
       if (folder.is_new) TRY(clear_away(folder.path, *present));
     }
+    if (folder.is_new) TRY(session().make_room_for(folder.path));
     if (folder.is_new && ::mkdir(folder.path.c_str(), 0777) != 0) {
       return fail_on_path("create the folder", folder.path);
     }
@@ -98,9 +99,12 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
       if (std::filesystem::read_symlink(path, not_a_link).native() == target) return {};
       TRY(clear_away(path, *present));
     }
+    TRY(session().make_room_for(path));
     if (::symlink(std::string(target).c_str(), path.c_str()) != 0) {
       return fail_on_path("create the symlink", path);
     }
+    // If the push fails, what it made is deleted.
+    if (spec().sharing) session().record_symlink(path);
     // A mode would apply to whatever the link leads to.
     return apply_attributes(path, {.mtime = attributes.mtime});
   }
@@ -114,12 +118,14 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
       TRY(clear_away(path, *present));
       return begin_writing(path);
     }
+    bool may_replace = spec().overwrite;
     if (S_ISREG(present->st_mode) && static_cast<std::uint64_t>(present->st_size) == size) {
       const auto record = TRY(sealed_record(path, *present));
       if (record && !content.empty() && record->content == content) return {};
-      if (!spec().overwrite) return begin_comparing(path);
+      may_replace = may_replace || TRY(has_rotted(path, *present));
+      if (!may_replace) return begin_comparing(path);
     }
-    if (!spec().overwrite) return fail_exists(path);
+    if (!may_replace) return fail_exists(path);
     current_.replaces = true;
     return begin_writing(path);
   }
@@ -133,6 +139,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_writing(const std::string& path) {
+    TRY(session().make_room_for(path));
     FileRecord record{.path = path, .staging = staging_path(path)};
     const bool is_new = !folders_.empty() && folders_.back().is_new;
     File file = TRY(File::open(record.staging, O_RDWR | O_CREAT | (is_new ? O_EXCL : O_NOFOLLOW)));

@@ -34,7 +34,8 @@ Reason outline_of(const Error& error) {
 }
 
 Error peer_failure(const Reason& reason) {
-  for (const ErrorCode code : {ErrorCode::rejected, ErrorCode::busy, ErrorCode::timeout}) {
+  for (const ErrorCode code :
+       {ErrorCode::rejected, ErrorCode::busy, ErrorCode::timeout, ErrorCode::limit}) {
     if (reason.code == to_string(code))
       return {code, "the peer ended the transfer: " + reason.message};
   }
@@ -85,6 +86,7 @@ void Channel::reconcile(Instant now) {
   if (record_.is_ending()) wind_down(now);
   record_.update_status();
   if (is_saved()) deliver(now);
+  apply_rate_limit(now);
   set_timer(now);
   for (const Attendant& attendant : attendants_) {
     Progress shown = progress();
@@ -177,6 +179,11 @@ void Channel::note_progress() {
   if (!record_.is_ending()) record_.info.error.reset();
 }
 
+void Channel::count_restart() {
+  ++record_.info.restarts;
+  ++services_->directory.restarts;
+}
+
 void Channel::set_user_paused(bool paused, Instant now) {
   if (std::exchange(record_.user_paused, paused) == paused) return;
   renew_deadline(now);
@@ -228,7 +235,7 @@ void Channel::set_connection(std::optional<p2p::ConnectionId> connection) {
   }
   connection_ = connection;
   if (connection_) lines[*connection_].transfers.insert(id());
-  stall_watch_.reset();
+  reset_stall_watch();
 }
 
 void Channel::handle_disconnected(const Error& error) {
@@ -243,6 +250,10 @@ Message Channel::message_of(Message::Type type) const {
 
 void Channel::post(Message message, Messenger::Callback callback) {
   letters_.push_back({std::move(message), std::move(callback)});
+}
+
+void Channel::withdraw(Message::Type type) {
+  std::erase_if(letters_, [type](const Letter& letter) { return letter.message.type == type; });
 }
 
 bool Channel::is_paused_by_us() const {
@@ -342,9 +353,8 @@ void Channel::sleep(Instant now) {
   if (request_ != 0 || interruption_) touch();
 }
 
-void Channel::evict(Instant now) {
-  fail_with(make_error(ErrorCode::busy, "it was idle, and had to make room for newer transfers"),
-            now);
+void Channel::evict(Error why, Instant now) {
+  fail_with(std::move(why), now);
   touch();
 }
 
@@ -409,7 +419,9 @@ void Channel::deliver(Instant now) {
          .error = info.error,
          .transfer = id(),
          .transfer_event = event,
-         .transfer_status = status});
+         .transfer_status = status,
+         .transfer_root = info.root,
+         .transfer_bytes = info.progress.bytes});
   }
   gone_ = is_finished(info.status);
   if (record_.is_ending() && !gone_) return;

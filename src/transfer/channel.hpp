@@ -77,8 +77,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void wake(Instant now);
   // The node closes. A transfer that needs no caller stays as it is, for the next run.
   void sleep(Instant now);
-  // Gives way to a newer channel.
-  void evict(Instant now);
+  // Ends it, because it is in the way or no longer allowed.
+  void evict(Error why, Instant now);
 
   void touch();
   void reconcile(Instant now);
@@ -86,6 +86,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   [[nodiscard]] const TransferId& id() const { return record_.info.id; }
   [[nodiscard]] const Record& record() const { return record_; }
   [[nodiscard]] TransferInfo describe() const;
+  [[nodiscard]] Condition condition() const;
+  [[nodiscard]] std::string cause() const;
   [[nodiscard]] RequestId request() const { return request_; }
   [[nodiscard]] bool is_awake() const { return awake_; }
   [[nodiscard]] bool is_journaled() const { return journaled_; }
@@ -137,6 +139,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void note_acceptance(Instant now);
   void note_data_done(Instant now);
   void note_progress();
+  void count_restart();
   void set_user_paused(bool paused, Instant now);
   void set_peer_paused(bool paused, Instant now);
   // Counts an attempt. False if that has ended the transfer.
@@ -148,6 +151,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   [[nodiscard]] Message message_of(Message::Type type) const;
   // It goes out once the record is saved.
   void post(Message message, Messenger::Callback callback = {});
+  // Takes back those of this type that have not gone out.
+  void withdraw(Message::Type type);
   void tell_of_pause();
   [[nodiscard]] Reading read_connection() const;
   // The checks go on for this long, whether or not data is due.
@@ -211,6 +216,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void enforce_deadline(Instant now);
   void watch(Instant now);
   void check(Instant now);
+  void judge(const Reading& last, const Reading& reading, Instant now);
+  void reset_stall_watch();
+  void apply_rate_limit(Instant now);
+  [[nodiscard]] bool is_paced() const;
+  [[nodiscard]] bool is_still() const;
   [[nodiscard]] bool is_held_up_here() const;
   [[nodiscard]] bool expects_movement() const;
 
@@ -220,6 +230,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void release_attendants(Outcome::Status status, const std::optional<Error>& error);
   void set_timer(Instant now);
   [[nodiscard]] WaitingOn waiting_on() const;
+  [[nodiscard]] Phase phase() const;
   [[nodiscard]] Progress progress() const;
 
   std::vector<Letter> letters_;
@@ -234,6 +245,10 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   StallWatch stall_watch_;
   Reading last_reading_;
+  // How long data has been due, with none moving. It shows long before the stall is acted on.
+  Duration still_for_{};
+  // The connection that our own rate limit is on, and that rate.
+  std::pair<p2p::ConnectionId, std::uint64_t> cap_;
   Instant check_at_ = never;
   Instant watch_until_ = Instant::min();
   Instant timer_ = never;

@@ -1,4 +1,4 @@
-// A channel's watch on itself: its deadline, its stall checks, and what it shows of both.
+// A channel's watch on itself: its deadline, its stall checks and its audit.
 #include "base/text.hpp"
 #include "transfer/channel.hpp"
 
@@ -67,7 +67,7 @@ void Channel::watch(Instant now) {
   if (is_watched && (expects_movement() || is_held_up_here())) watch_for_an_interval(now);
   if (!is_watched || now > watch_until_) {
     check_at_ = never;
-    return stall_watch_.reset();
+    return reset_stall_watch();
   }
   if (check_at_ != never && now < check_at_) return;
   const Duration period = std::max<Duration>(
@@ -100,12 +100,15 @@ void Channel::check(Instant now) {
   const auto gauge = services_->engine.wire().gauge(connection);
   const bool receives = record_.is_receiver();
 
-  // The peer cannot tell our slow disk from a dead link, unless we say something.
+  // The peer cannot tell our slow disk or our rate limit from a dead link, unless we say something.
   const Reading last = std::exchange(last_reading_, reading);
-  const bool looks_dead = receives
-                              ? gauge.withholding
-                              : is_held_up_here() && last.sent_bytes > 0 &&
-                                    last.sent_bytes + monitor.stall_min_bytes > reading.sent_bytes;
+  const bool paced = is_paced();
+  const bool little_moved =
+      (receives ? reading.received_bytes < last.received_bytes + monitor.stall_min_bytes
+                : reading.sent_bytes < last.sent_bytes + monitor.stall_min_bytes);
+  const bool looks_dead =
+      (paced && little_moved) ||
+      (receives ? gauge.withholding : is_held_up_here() && last.sent_bytes > 0 && little_moved);
   Instant& heartbeat_at = services_->directory.by_connection.at(connection).heartbeat_at;
   if (looks_dead && heartbeat_at <= now && is_known_to_peer() && !telling_of_pause_) {
     heartbeat_at = now + (check_at_ - now) / 2;
@@ -123,14 +126,27 @@ void Channel::check(Instant now) {
       reading.unacknowledged_bytes == 0) {
     services_->host.hurry(connection, monitor.stall_interval, now + monitor.stall_interval);
   }
-  if (!(expects_movement() || is_mid_message) ||
+  if (!(expects_movement() || is_mid_message) || paced ||
       (receives && (gauge.withholding || is_held_up_here()))) {
-    return stall_watch_.reset();
+    return reset_stall_watch();
   }
+  judge(last, reading, now);
+}
+
+void Channel::judge(const Reading& last, const Reading& reading, Instant now) {
+  // More than a ping and its answer.
+  constexpr std::uint64_t signs_of_life_bytes = 100;
+  const MonitorOptions& monitor = record_.monitor;
+  const bool receives = record_.is_receiver();
+  const bool is_due = receives || reading.backlog_bytes + reading.unacknowledged_bytes > 0;
+  const bool stood_still = is_due && bytes_moved(last, reading) < signs_of_life_bytes &&
+                           reading.messages_heard == last.messages_heard;
+  still_for_ =
+      stood_still ? still_for_ + monitor.stall_interval / monitor.stall_checks : Duration();
   if (!(receives ? stall_watch_.check_receiver(reading, monitor)
                  : stall_watch_.check_sender(reading, monitor)))
     return;
-  stall_watch_.reset();
+  reset_stall_watch();
   touch();
   handle_stall(make_error(ErrorCode::timeout, "stalled: the peer {} less than {} in {}",
                           receives ? "sent" : "took", format_size(monitor.stall_min_bytes),
@@ -138,66 +154,9 @@ void Channel::check(Instant now) {
                now);
 }
 
-WaitingOn Channel::waiting_on() const {
-  if (record_.is_ending()) return WaitingOn::disk;
-  if (record_.user_paused) return WaitingOn::pause;
-  if (!awake_) return WaitingOn::daemon;
-  if (const auto wait = role_waits_on()) return *wait;
-  if (slot_ && !slot_->is_granted()) return WaitingOn::slot;
-  if (is_paused_by_us()) return WaitingOn::pause;
-  if (standing_.paused_by_peer ||
-      (record_.peer_paused && (request_ == 0 || standing_.advances == advances_at_peer_pause_))) {
-    return WaitingOn::peer_pause;
-  }
-  if (request_ == 0 || (standing_.on_wire && record_.is_receiver() && !standing_.has_entries))
-    return WaitingOn::peer_queue;
-  return standing_.waiting_on;
-}
-
-Progress Channel::progress() const {
-  Progress progress = record_.info.progress;
-  const bool is_retry = record_.info.attempts > 0;
-  switch (waiting_on()) {
-    case WaitingOn::pause:
-    case WaitingOn::peer_pause:
-    case WaitingOn::voucher:
-    case WaitingOn::daemon:
-      progress.phase = Phase::paused;
-      break;
-    case WaitingOn::backoff:
-    case WaitingOn::restart:
-      progress.phase = Phase::stalled;
-      break;
-    case WaitingOn::connection:
-      progress.phase = is_retry ? Phase::restarting : Phase::connecting;
-      break;
-    case WaitingOn::acceptance:
-      progress.phase = is_retry ? Phase::restarting : Phase::queued;
-      break;
-    case WaitingOn::decision:
-    case WaitingOn::slot:
-    case WaitingOn::peer_queue:
-      progress.phase = Phase::queued;
-      break;
-    default:
-      progress.phase =
-          record_.is_receiver() && request_ != 0 ? standing_.progress.phase : Phase::transferring;
-  }
-  return progress;
-}
-
-TransferInfo Channel::describe() const {
-  TransferInfo info = record_.info;
-  info.progress = progress();
-  // A response also says "paused" in answer to our own pause.
-  const bool by_peer = record_.peer_paused ||
-                       (standing_.paused_by_peer && !(record_.is_receiver() && is_paused_by_us()));
-  info.initiator_paused = info.is_initiator ? is_paused_by_us() : by_peer;
-  info.responder_paused = info.is_initiator ? by_peer : is_paused_by_us();
-  if (!is_finished(info.status)) info.waiting_on = waiting_on();
-  if (info.waiting_on == WaitingOn::backoff && step_at_ != never)
-    info.next_attempt = time_of(step_at_);
-  return info;
+void Channel::reset_stall_watch() {
+  stall_watch_.reset();
+  still_for_ = {};
 }
 
 void Channel::audit(std::vector<std::string>& faults) const {

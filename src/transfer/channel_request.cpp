@@ -89,6 +89,20 @@ void Channel::take_progress(const Progress& progress) {
       ours.blocks, is_capped ? std::min(progress.blocks, record_.total_blocks) : progress.blocks);
 }
 
+// One that is paused must not slow the others on its connection.
+void Channel::apply_rate_limit(Instant now) {
+  const bool is_running = connection_ && request_ != 0 && !gone_ &&
+                          (!record_.user_paused || (!record_.is_receiver() && standing_.on_wire));
+  const auto wanted = is_running && record_.rate_limit != 0
+                          ? std::pair(*connection_, record_.rate_limit)
+                          : decltype(cap_)();
+  if (wanted == cap_) return;
+  graphsync::Wire& wire = services_->engine.wire();
+  wire.cap_rate(cap_.first, record_.is_receiver(), id(), 0, now);
+  cap_ = wanted;
+  wire.cap_rate(cap_.first, record_.is_receiver(), id(), cap_.second, now);
+}
+
 // One that was accepted goes first, because its idle timeout is running.
 bool Channel::has_slot() {
   if (slot_) return slot_->is_granted();
@@ -115,7 +129,7 @@ bool Channel::open_leg(Extensions extensions, Instant now) {
     return false;
   }
   standing_.wants_leg = standing_.leg_finished = false;
-  stall_watch_.reset();
+  reset_stall_watch();
   watch_for_an_interval(now);
   return true;
 }

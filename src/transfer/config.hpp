@@ -41,6 +41,8 @@ struct Config {
   // Calls back once, by a deadline of its own, and never at once.
   std::function<void(const std::vector<p2p::Address>&, DialCallback)> dial;
   std::function<p2p::Delivery(p2p::ConnectionId)> delivery;
+  // Whether the peer may open this channel, before any validator is asked. If unset, it may.
+  std::function<Result<void>(const TransferInfo&)> gate;
   // For a channel that a peer opens now.
   std::function<MonitorOptions()> responder_monitor;
   // For a detached pull, or for a push that we receive, into the store if there is one.

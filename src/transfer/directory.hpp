@@ -34,6 +34,8 @@ struct Directory {
   std::set<std::pair<Instant, TransferId>> timers;
   // Those that something has happened to, in that order.
   std::vector<TransferId> touched;
+  // Of all transfers, in this run.
+  std::uint64_t restarts = 0;
 };
 
 }  // namespace dagferry::transfer

@@ -17,13 +17,15 @@ void Initiator::open(Opening opening, bool continues, Instant now) {
   Record& asked = opening.record;
   const bool same_channel =
       continues && record_.wanted_protocol == asked.wanted_protocol &&
-      record_.has_custom_voucher == asked.has_custom_voucher &&
+      record_.token == asked.token && record_.has_custom_voucher == asked.has_custom_voucher &&
       (!asked.has_custom_voucher || info.vouchers.front() == asked.info.vouchers.front());
   if (continues) {
     // Another address of the same peer may be all that is new.
     if (record_.addresses != asked.addresses && request_ == 0) set_connection(std::nullopt);
     record_.addresses = asked.addresses;
     record_.monitor = asked.monitor;
+    record_.rate_limit = asked.rate_limit;
+    info.name = asked.info.name;
     record_.plan = asked.plan;
     record_.total_blocks = asked.total_blocks;
     info.detached = asked.info.detached;
@@ -40,6 +42,7 @@ void Initiator::open(Opening opening, bool continues, Instant now) {
   if (!same_channel) {
     record_.wanted_protocol = asked.wanted_protocol;
     record_.has_custom_voucher = asked.has_custom_voucher;
+    record_.token = asked.token;
     info.protocol = asked.info.protocol;
     info.vouchers = asked.info.vouchers;
     abandon_attempt(now);
@@ -82,7 +85,7 @@ void Initiator::restart(Reply reply, Instant now) {
         fail(ErrorCode::invalid_argument, "transfer {} is paused; resume it instead", id()));
   if (!record_.is_ending()) {
     abandon_attempt(now);
-    ++record_.info.restarts;
+    count_restart();
     note(TransferEvent::restart, now, "asked for by the user");
   }
   when_saved(std::move(reply));
@@ -171,7 +174,7 @@ bool Initiator::wait_out_trouble(Instant now) {
     return true;
   }
   abandon_attempt(now);
-  ++record_.info.restarts;
+  count_restart();
   note(TransferEvent::restart, now);
   return false;
 }

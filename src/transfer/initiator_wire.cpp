@@ -29,7 +29,7 @@ void Initiator::renew_wire(const Cid& root, const DagCbor& selector) {
   if (info.is_pull && !record_.has_custom_voucher) {
     info.vouchers = {info.protocol == Protocol::filecoin
                          ? filecoin::proposal(info.wire_id, root, selector)
-                         : own_voucher()};
+                         : own_voucher("", record_.token)};
   }
   save();
 }

@@ -1,5 +1,7 @@
 #include "transfer/manager.hpp"
 
+#include <climits>
+
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "transfer/vouchers.hpp"
@@ -44,7 +46,9 @@ Manager::Manager(p2p::Host& host, graphsync::Engine& engine, Config config)
           }),
       dials_(config_),
       slots_(config_.limits),
-      services_{config_, host, engine, messenger_, ledger_, dials_, slots_, directory_, random_} {}
+      services_{config_, host, engine, messenger_, ledger_, dials_, slots_, directory_, random_} {
+  host.set_limits(config_.limits);
+}
 
 // One by one, since a channel that goes passes its slot on to another.
 Manager::~Manager() {
@@ -88,6 +92,7 @@ void Manager::remove(const Channel& channel) {
     if (--opened_by_.at(record.info.peer) == 0) opened_by_.erase(record.info.peer);
     --opened_by_peers_;
   }
+  if (channel.is_journaled()) ++finished_[record.info.status];
   channels_.extract(channels_.find(channel.id()));
 }
 
@@ -157,29 +162,34 @@ bool Manager::make_room_for(const p2p::PeerId& peer, Instant now) {
         (oldest == nullptr || one->record().info.created < oldest->record().info.created))
       oldest = one;
   }
-  if (oldest != nullptr) oldest->evict(now);
+  if (oldest != nullptr) {
+    oldest->evict({ErrorCode::busy, "it was idle, and had to make room for newer transfers"}, now);
+  }
   // A peer that has none may always have one, so that others cannot shut it out.
   return oldest != nullptr || counted == opened_by_.end();
 }
 
 Result<Channel*> Manager::admit(const p2p::PeerId& peer, const Message& opening, Instant now) {
   TRY(check_opening(opening));
-  if (!make_room_for(peer, now)) return fail(ErrorCode::busy, "too many transfers are open");
   const std::string& type = opening.voucher->type;
-  Record record{.info = {.id = new_id(),
-                         .is_pull = opening.is_pull,
-                         .is_initiator = false,
-                         .protocol = type == filecoin::proposal_type ? Protocol::filecoin
-                                                                     : Protocol::data_transfer,
-                         .peer = peer.to_string(),
-                         .wire_id = opening.wire_id,
-                         .root = opening.root,
-                         .selector = opening.selector,
-                         .vouchers = {*opening.voucher},
-                         .detached = true,
-                         .created = config_.calendar.time_of(now)},
-                .monitor = config_.responder_monitor(),
-                .has_custom_voucher = !config_.own_voucher_types.contains(type)};
+  Record record{
+      .info = {.id = new_id(),
+               .is_pull = opening.is_pull,
+               .is_initiator = false,
+               .protocol =
+                   type == filecoin::proposal_type ? Protocol::filecoin : Protocol::data_transfer,
+               .peer = peer.to_string(),
+               .wire_id = opening.wire_id,
+               .root = opening.root,
+               .selector = opening.selector,
+               .name = opening.is_pull ? "" : name_in(*opening.voucher).substr(0, NAME_MAX),
+               .vouchers = {*opening.voucher},
+               .detached = true,
+               .created = config_.calendar.time_of(now)},
+      .monitor = config_.responder_monitor(),
+      .has_custom_voucher = !config_.own_voucher_types.contains(type)};
+  if (config_.gate) TRY(config_.gate(record.info));
+  if (!make_room_for(peer, now)) return fail(ErrorCode::busy, "too many transfers are open");
   const auto channel = std::make_shared<Respondent>(services_, std::move(record), peer, false);
   add(channel);
   channel->wake(now);
@@ -338,14 +348,18 @@ bool Manager::is_closed() const {
          std::ranges::all_of(channels_, [](const auto& one) { return one.second->is_at_rest(); });
 }
 
-std::vector<std::string> Manager::audit() const {
-  std::vector<std::string> faults = engine_->check();
-  for (const auto& [id, channel] : channels_) channel->audit(faults);
-  for (const RequestId request : engine_->owned_requests()) {
-    if (!directory_.by_request.contains(request) && !looked_up_.contains(request))
-      faults.push_back(fmt::format("request {} belongs to no transfer", request));
+void Manager::set_limits(const Limits& limits, Instant now) {
+  config_.limits = limits;
+  slots_.fill();
+  engine_->set_limits(limits, now);
+  services_.host.set_limits(limits);
+}
+
+void Manager::revoke(const std::function<Result<void>(const Record&)>& test, Instant now) {
+  for (const auto& [id, channel] : channels_) {
+    if (channel->record().info.is_initiator) continue;
+    if (auto allowed = test(channel->record()); !allowed) channel->evict(allowed.error(), now);
   }
-  return faults;
 }
 
 }  // namespace dagferry::transfer

@@ -35,6 +35,16 @@ class Manager {
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const;
 
+  // Also the engine's and the host's.
+  void set_limits(const Limits& limits, Instant now);
+  // Ends the channels that peers have opened, and that fail the test.
+  void revoke(const std::function<Result<void>(const Record&)>& test, Instant now);
+
+  [[nodiscard]] PeerStats peer_stats(const p2p::PeerId& peer, Instant now) const;
+  // Those that are connected or have live transfers.
+  [[nodiscard]] std::set<p2p::PeerId> peers() const;
+  [[nodiscard]] std::set<TransferId> in_condition(const std::vector<Condition>& conditions) const;
+  [[nodiscard]] NodeStats totals() const;
   // Each line is a fault in dagferry.
   [[nodiscard]] std::vector<std::string> audit() const;
 
@@ -74,6 +84,7 @@ class Manager {
   std::set<RequestId> looked_up_;
   // In the order in which they were stored.
   std::vector<TransferId> stored_;
+  std::map<TransferStatus, std::uint64_t> finished_;
   bool woke_stored_ = false;
   bool closing_ = false;
   // Until when the last messages may take.

@@ -44,6 +44,7 @@ void list_fields(TransferInfo& info, auto&& field) {
   field("wire_id", info.wire_id);
   field("root", info.root);
   field("selector", info.selector);
+  field("name", info.name);
   field("blocks", info.progress.blocks);
   field("bytes", info.progress.bytes);
   field("total_bytes", info.progress.total_bytes);
@@ -71,6 +72,8 @@ void list_fields(Record& record, auto&& field) {
   field("addresses", record.addresses);
   field("wanted_protocol", record.wanted_protocol);
   field("custom_voucher", record.has_custom_voucher);
+  field("token", record.token);
+  field("rate_limit", record.rate_limit);
   field("priority", record.priority);
   field("key", record.key);
   field("wire_scope", record.wire_scope);
@@ -136,9 +139,13 @@ void Record::add_to_timeline(TimelineEntry entry) {
 }
 
 store::JournalRow Record::to_row() const {
-  return {info.id, info.is_initiator ? "" : journal_key(info.peer, info.wire_id),
+  return {info.id,
+          info.is_initiator ? "" : journal_key(info.peer, info.wire_id),
           info.finished ? std::optional(info.finished->time_since_epoch().count()) : std::nullopt,
-          ipld::dag_cbor::encode(ipld::to_value(*this))};
+          ipld::dag_cbor::encode(ipld::to_value(*this)),
+          info.peer,
+          std::to_underlying(info.status),
+          info.created.time_since_epoch().count()};
 }
 
 Result<Record> Record::from_row(const store::JournalRow& row) {

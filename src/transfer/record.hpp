@@ -15,6 +15,8 @@ struct Record {
   Protocol wanted_protocol = Protocol::data_transfer;
   // The first voucher is the application's, so we cannot make one for another root.
   bool has_custom_voucher = false;
+  std::string token;
+  std::uint64_t rate_limit = 0;
   std::int32_t priority = 0;
   // Equal for two requests of which the second continues the first. Empty if none can.
   std::string key;

@@ -74,7 +74,7 @@ void Respondent::handle_opening(p2p::ConnectionId connection, const Message& mes
   if (is_duplicate && !message.is_pull) return;
   if (journaled_ && !is_duplicate) {
     // An initiator that was paused takes up its transfer with a restart too.
-    if (!record_.peer_paused) ++record_.info.restarts;
+    if (!record_.peer_paused) count_restart();
     note(TransferEvent::restart, now);
   }
   // A sender that awaits our Complete asks for it with a restart. What it has sent may be waiting
@@ -85,6 +85,8 @@ void Respondent::handle_opening(p2p::ConnectionId connection, const Message& mes
   set_peer_paused(false, now);
   trouble_.reset();
   awaits_restart_ = false;
+  // It would now reach the new attempt, and end that.
+  withdraw(Message::Type::restart_existing);
   // One answer serves all the openings that come while the validator is thinking.
   wants_opening_check_ = wants_opening_check_ || !unanswered_;
   unanswered_ = message.type;

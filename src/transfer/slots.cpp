@@ -26,6 +26,13 @@ bool Slots::grant_next(Peer& peer) {
   return true;
 }
 
+void Slots::fill() {
+  for (bool granted = true; granted;) {
+    granted = false;
+    for (auto& [id, peer] : peers_) granted = grant_next(peer) || granted;
+  }
+}
+
 void Slots::release(const Ticket& ticket) {
   Peer& peer = peers_.at(ticket.peer_);
   if (!ticket.granted_) {

@@ -37,6 +37,9 @@ class Slots {
 
   explicit Slots(const Limits& limits) : limits_(&limits) {}
 
+  // After the limits have changed.
+  void fill();
+
  private:
   struct Peer {
     std::size_t granted = 0;

@@ -26,6 +26,12 @@ std::string text_of(const Value& value) {
   return value.as<std::string>() != nullptr ? *value.as<std::string>() : "";
 }
 
+std::string own_field(const Voucher& voucher, std::string_view key) {
+  if (voucher.type != own_voucher_type) return "";
+  const Value field = field_of(value_of(voucher), key);
+  return field.as<Bytes>() != nullptr ? std::string(as_text(*field.as<Bytes>())) : text_of(field);
+}
+
 // Filecoin's big integers are bytes, and zero has none.
 Value no_money() { return Value(Bytes()); }
 
@@ -40,17 +46,16 @@ Result<void> check_voucher(const Voucher& voucher) {
   return fail(ErrorCode::invalid_argument, "a voucher needs a type, and DAG-CBOR other than null");
 }
 
-Voucher own_voucher(const std::string& name) {
-  return {own_voucher_type,
-          ipld::dag_cbor::encode(name.empty()
-                                     ? Value(ipld::Map())
-                                     : Value::map_of("name", Value(to_bytes(as_bytes(name)))))};
+Voucher own_voucher(const std::string& name, const std::string& token) {
+  ipld::Map fields;
+  if (!name.empty()) fields.push_back({"name", Value(to_bytes(as_bytes(name)))});
+  if (!token.empty()) fields.push_back({"token", Value(token)});
+  return {own_voucher_type, ipld::dag_cbor::encode(Value(std::move(fields)))};
 }
 
-std::string name_in(const Voucher& own) {
-  const Value name = field_of(value_of(own), "name");
-  return name.as<Bytes>() != nullptr ? std::string(as_text(*name.as<Bytes>())) : text_of(name);
-}
+std::string name_in(const Voucher& voucher) { return own_field(voucher, "name"); }
+
+std::string token_in(const Voucher& voucher) { return own_field(voucher, "token"); }
 
 Voucher as_voucher(const graphsync::Reason& reason) {
   Extensions extensions;

@@ -12,9 +12,10 @@ Result<void> check_voucher(const Voucher& voucher);
 
 // Ours. docs/extensions.md specifies both it and the reason.
 inline constexpr const char* own_voucher_type = "dagferry/transfer/1";
-Voucher own_voucher(const std::string& name = "");
-// Empty if there is none.
-std::string name_in(const Voucher& own);
+Voucher own_voucher(const std::string& name = "", const std::string& token = "");
+// Both are empty if there is none, or if the voucher is not ours.
+std::string name_in(const Voucher& voucher);
+std::string token_in(const Voucher& voucher);
 
 // Goes with a refusal or a cancel, where Go looks for no more than a voucher result.
 Voucher as_voucher(const graphsync::Reason& reason);

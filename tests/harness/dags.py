@@ -133,8 +133,14 @@ def car_cids(content: bytes, identity: bool = True) -> list[str]:
     return cids
 
 
+def write_random(path: Path, size: int) -> Path:
+    """Slower than write_noise(), but it does not repeat in chunks of any size."""
+    path.write_bytes(random.Random(size).randbytes(size))
+    return path
+
+
 def write_noise(path: Path, size: int, seed: int = 0) -> Path:
-    """A file in which no two chunks are equal."""
+    """A file in which no two mebibytes are equal."""
     noise = random.Random(seed).randbytes(MEBIBYTE)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:

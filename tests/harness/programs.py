@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import threading
@@ -17,9 +18,10 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARIES = Path(os.environ.get("DAGFERRY_BUILD", ROOT / "build/release")) / "bin"
 DAGFERRY = BINARIES / "dagferry"
 LOOPBACK = "/ip4/127.0.0.1/tcp/0"
+ADMIN = ("--admin", "127.0.0.1:0")
 WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'
 # Only a hang takes this long.
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = int(os.environ.get("PAT", 300))
 
 Word = str | Path | int
 Line = dict[str, Any]
@@ -44,15 +46,18 @@ class Finished:
         return self.lines[-1]
 
 
-def run(*words: Word, expect: int | None = 0, **options: Any) -> Finished:
+def run(
+    *words: Word, expect: int | None = 0, seconds: int = PATIENCE_SECONDS, **options: Any
+) -> Finished:
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     child = subprocess.run(
-        [str(word) for word in words], capture_output=True, timeout=PATIENCE_SECONDS, **options
+        [str(word) for word in words], capture_output=True, timeout=seconds, **options
     )
     finished = Finished(child.returncode, child.stdout, child.stderr.decode())
     if expect is not None and finished.code != expect:
-        raise AssertionError(f"{words} gave {finished.code}, not {expect}: {finished.stderr}")
+        said = finished.stderr or finished.stdout[-4000:].decode(errors="replace")
+        raise AssertionError(f"{words} gave {finished.code}, not {expect}: {said}")
     return finished
 
 
@@ -71,6 +76,7 @@ class Background:
         self._lines: queue.Queue[bytes] = queue.Queue()
         self._seen: set[object] = set()
         self._stderr = b""
+        self._stderr_grew = threading.Condition()
         self._readers = [threading.Thread(target=job) for job in (self._read, self._read_errors)]
         for reader in self._readers:
             reader.start()
@@ -82,7 +88,16 @@ class Background:
 
     def _read_errors(self) -> None:
         for line in self.process.stderr or ():
-            self._stderr += line
+            with self._stderr_grew:
+                self._stderr += line
+                self._stderr_grew.notify_all()
+
+    def until_logged(self, pattern: str) -> None:
+        with self._stderr_grew:
+            found = self._stderr_grew.wait_for(
+                lambda: re.search(pattern, self._stderr.decode()), PATIENCE_SECONDS
+            )
+        assert found, self._stderr.decode()
 
     def __enter__(self) -> Self:
         return self
@@ -157,8 +172,8 @@ class Repo:
     def start(self, *words: Word, **options: Any) -> Background:
         return self.cleanup.enter_context(Background(self.words("--json", *words), **options))
 
-    def serve(self, *words: Word, listen: str = LOOPBACK) -> Background:
-        return self.start("serve", "--listen", listen, *words).until_ready()
+    def serve(self, *words: Word, listen: str = LOOPBACK, **options: Any) -> Background:
+        return self.start("serve", "--listen", listen, *words, **options).until_ready()
 
     def get(self, target: str, source: str, *words: Word, **options: Any) -> Line:
         return self.run("get", target, "--from", source, "--json", *words, **options).done

@@ -167,6 +167,7 @@ Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
   record.info.selector = ipld::dag_cbor::encode(options.query.syntax);
   record.info.detached = options.detached;
   record.priority = options.priority;
+  record.rate_limit = options.rate_limit;
   record.plan = {0};
   record.has_custom_voucher = options.voucher.has_value();
   if (options.voucher) record.info.vouchers = {*options.voucher};
@@ -215,15 +216,15 @@ Result<void> Peer::command(
 
 std::vector<TransferInfo> Peer::all_transfers() const {
   std::vector<TransferInfo> all;
-  for (std::int64_t position = 0;;) {
-    const std::vector<store::JournalRow> rows = machine->journal->next_page("", position).value();
-    if (rows.empty()) return all;
-    for (const store::JournalRow& row : rows) {
-      const transfer::Channel* live = transfers.find(row.id);
-      all.push_back(live != nullptr ? live->describe()
-                                    : transfer::Record::from_row(row).value().info);
-    }
+  const std::vector<TransferId> ids = machine->journal->select({}).value();
+  all.reserve(ids.size());
+  for (const TransferId& id : ids) {
+    const transfer::Channel* live = transfers.find(id);
+    const store::JournalRow row = machine->journal->find(id).value().value();
+    all.push_back(live != nullptr ? live->describe()
+                                  : transfer::Record::from_row(row).value().info);
   }
+  return all;
 }
 
 void Peer::steer(RequestId request, Verdict verdict) {

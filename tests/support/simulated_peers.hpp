@@ -28,6 +28,7 @@ struct FetchOptions {
   MonitorOptions monitor{.stall_min_bytes = 0, .max_restarts = 0};
   std::optional<Voucher> voucher;
   bool detached = false;
+  std::uint64_t rate_limit = 0;
 };
 
 // What survives a simulated node's reboot.
@@ -107,7 +108,7 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   transfer::Manager transfers;
 
  private:
-  [[nodiscard]] bool has_subscribers() const override { return true; }
+  [[nodiscard]] bool wants_blocks() const override { return true; }
   void publish(const Event& event) override;
 
   transfer::Config transfer_config(Simulation& simulation);

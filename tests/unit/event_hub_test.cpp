@@ -1,5 +1,4 @@
 #include "node/event_hub.hpp"
-
 #include "support/check.hpp"
 
 namespace dagferry::test {
@@ -28,7 +27,7 @@ TEST(Events, GoOnlyToThoseWhoAskedAndAreStillThere) {
     EXPECT_EQ(drain(by_request).at(0).peer, "b");
   }
   hub.publish({});
-  EXPECT_FALSE(hub.has_subscribers());
+  EXPECT_FALSE(hub.wants_blocks());
 }
 
 TEST(Events, ThatLagAreMergedOrFlaggedAndEndingsAreKept) {

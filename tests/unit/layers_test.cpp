@@ -27,8 +27,8 @@ std::size_t for_each_include(const fs::path& top, const auto& check) {
 
 TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
   const std::map<std::string, int> rows{
-      {"base", 0},      {"ipld", 1},     {"unixfs", 2},  {"car", 2},  {"p2p", 3}, {"store", 3},
-      {"graphsync", 4}, {"transfer", 5}, {"runtime", 6}, {"node", 7}, {"cli", 8}};
+      {"base", 0},      {"ipld", 1},     {"unixfs", 2},  {"car", 2},  {"p2p", 3},  {"store", 3},
+      {"graphsync", 4}, {"transfer", 5}, {"runtime", 6}, {"node", 7}, {"http", 8}, {"cli", 9}};
   const std::regex system(
       R"(boost/.*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {

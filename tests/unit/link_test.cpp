@@ -1,5 +1,5 @@
 #include "p2p/link.hpp"
-
+#include "dagferry/limits.hpp"
 #include "p2p/yamux.hpp"
 #include "support/check.hpp"
 
@@ -93,7 +93,7 @@ class YamuxSession : public testing::Test, protected Yamux::Listener {
   }
 
   Instant now;
-  Yamux session{Side::listener, now};
+  Yamux session{Side::listener, Limits().streams, now};
   std::string log;
   std::size_t received = 0;
 };
@@ -102,7 +102,7 @@ TEST_F(YamuxSession, EndsOnAViolation) {
   for (const char* frames : {"01 00 0000 00000001 00000000", "00 09 0000 00000001 00000000",
                              "00 01 0001 00000002 00000000", "00 00 0001 00000001 00040001",
                              "00 01 0001 00000001 00000000 00 01 0001 00000001 00000000"}) {
-    session = Yamux(Side::listener, now);
+    session = Yamux(Side::listener, Limits().streams, now);
     EXPECT_EQ(error_of(give(frames)).code, ErrorCode::protocol) << frames;
   }
 }
@@ -117,7 +117,7 @@ TEST_F(YamuxSession, SkipsFramesForForgottenStreamsAndEndsAfterThePayload) {
 
 TEST_F(YamuxSession, BoundsStreamsAndUnreadAnswers) {
   for (int id = 1; id < 2000; id += 2) must(give(fmt::format("00 01 0001 {:08x} 00000000", id)));
-  EXPECT_EQ(std::ranges::count(log, ';'), Yamux::inbound_streams_max);
+  EXPECT_EQ(std::ranges::count(log, ';'), Limits().streams);
   Result<void> flooded;
   for (int count = 0; count < 200'000 && flooded; ++count)
     flooded = give("00 02 0001 00000000 00000007");
@@ -125,7 +125,7 @@ TEST_F(YamuxSession, BoundsStreamsAndUnreadAnswers) {
 }
 
 TEST_F(YamuxSession, ReturnsSomeCreditEverySecondHoweverSlowlyItReads) {
-  Yamux sender(Side::dialer, now);
+  Yamux sender(Side::dialer, Limits().streams, now);
   const Yamux::StreamId id = sender.open();
   sender.write(id, SharedBytes(Bytes(1000)));
   carry(sender, session);
@@ -137,8 +137,8 @@ TEST_F(YamuxSession, ReturnsSomeCreditEverySecondHoweverSlowlyItReads) {
 
 TEST_F(YamuxSession, GrowsTheWindowOnALongLinkOnlyForAReaderThatKeepsUp) {
   for (const Duration pace : {Duration(200ms), Duration(5s)}) {
-    Yamux sender(Side::dialer, now);
-    session = Yamux(Side::listener, now);
+    Yamux sender(Side::dialer, Limits().streams, now);
+    session = Yamux(Side::listener, Limits().streams, now);
     const Yamux::StreamId id = sender.open();
     for (int ping = 0; ping < 4; ++ping) {
       carry(session, sender);

@@ -1,4 +1,4 @@
-#include "cli/values.hpp"
+#include "node/values.hpp"
 
 #include <array>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "base/result.hpp"
 #include "base/text.hpp"
 
-namespace dagferry::cli {
+namespace dagferry {
 namespace {
 
 struct Unit {
@@ -21,8 +21,7 @@ constexpr std::array time_units{Unit{"ms", 1},      Unit{"s", 1e3},    Unit{"sec
 constexpr double milliseconds_max = 1e15;
 
 bool equal_in_any_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(
-      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+  return lower_case(a) == lower_case(b);
 }
 
 // "KiB" and "K" count in 1,024s, and "KB" in 1,000s.
@@ -38,10 +37,11 @@ std::optional<double> bytes_in(std::string_view unit) {
   return std::pow(is_binary ? 1024.0 : 1000.0, static_cast<double>(power + 1));
 }
 
-template <typename Enum>
+template <typename Enum, std::size_t count>
 Result<Enum> parse_named(std::string_view text, std::string_view what,
-                         std::initializer_list<Enum> values) {
+                         const std::array<Enum, count>& values) {
   std::vector<std::string_view> names;
+  names.reserve(count);
   for (const Enum value : values) names.push_back(to_string(value));
   const std::string name = TRY(parse_choice(text, what, names));
   return *std::ranges::find(values, name, [](Enum value) { return to_string(value); });
@@ -84,6 +84,24 @@ Result<std::uint64_t> parse_size(std::string_view text) {
   return static_cast<std::uint64_t>(std::llround(amount * *unit));
 }
 
+Result<std::uint64_t> parse_rate(std::string_view text) {
+  std::string_view size = trim(text);
+  if (equal_in_any_case(size, "none")) return 0;
+  if (size.ends_with("/s")) size.remove_suffix(2);
+  // "10Mb/s" is as likely to mean bits.
+  const bool may_be_bits = size.ends_with('b') && std::ranges::any_of(size, [](unsigned char c) {
+                             return std::isupper(c) != 0;
+                           });
+  const Result<std::uint64_t> rate = parse_size(size);
+  if (rate && !may_be_bits &&
+      (*rate > 0 || size.find_first_of("123456789") == std::string_view::npos))
+    return rate;
+  return fail(
+      ErrorCode::invalid_argument,
+      "{} is not a rate; write it in bytes a second, like 500KiB or 10MB/s, or 0 for no limit",
+      quote(text));
+}
+
 Result<std::uint32_t> parse_count(std::string_view text) {
   if (const auto count = parse_number<std::uint32_t>(trim(text))) return *count;
   return fail(ErrorCode::invalid_argument, "{} is not a whole number from 0 to {}", quote(text),
@@ -103,15 +121,21 @@ Result<std::string> parse_choice(std::string_view text, std::string_view what,
 
 Result<Protocol> parse_protocol(std::string_view text) {
   using enum Protocol;
-  return parse_named(text, "protocol", {automatic, graphsync, data_transfer, filecoin});
+  return parse_named(text, "protocol", std::array{automatic, graphsync, data_transfer, filecoin});
+}
+
+Result<Scope> parse_scope(std::string_view text) {
+  const std::string name = TRY(parse_choice(text, "scope", {"all", "entity", "block"}));
+  if (name == "all") return Scope::all;
+  return name == "entity" ? Scope::entity : Scope::block;
 }
 
 Result<TransferStatus> parse_status(std::string_view text) {
-  using enum TransferStatus;
-  return parse_named(text, "status",
-                     {requested, queued, ongoing, transfer_finished, responder_completed,
-                      finalizing, responder_finalizing, responder_finalizing_transfer_finished,
-                      completing, completed, failing, failed, cancelling, cancelled});
+  return parse_named(text, "status", all_statuses);
+}
+
+Result<Condition> parse_condition(std::string_view text) {
+  return parse_named(text, "condition", all_conditions);
 }
 
 Result<ByteRange> parse_byte_range(std::string_view text) {
@@ -128,24 +152,4 @@ Result<ByteRange> parse_byte_range(std::string_view text) {
               quote(text));
 }
 
-std::string shell_word(std::string_view word) {
-  constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:=@%";
-  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) {
-    return std::string(word);
-  }
-  // $'...' turns escapes back into bytes.
-  const std::string escaped = escape(word);
-  const bool has_escapes = escaped != word;
-  std::string quoted = has_escapes ? "$'" : "'";
-  for (const char c : escaped) {
-    if (c != '\'') {
-      quoted += c;
-    } else {
-      quoted += has_escapes ? "\\'" : "'\\''";
-    }
-  }
-  return quoted + "'";
-}
-
-}  // namespace dagferry::cli
+}  // namespace dagferry

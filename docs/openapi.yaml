@@ -1,0 +1,516 @@
+openapi: 3.1.0
+info:
+  title: dagferry admin API
+  version: "1"
+  license: {name: Apache-2.0 OR MIT, identifier: Apache-2.0 OR MIT}
+  description: |
+    On the repo's socket `control.sock` it needs no token. On the TCP port of `serve --admin`, every
+    route but `/healthz` needs one, and a foreign Host or Origin gets 403.
+
+    Later releases may add routes, fields, events, and values of `code`, `waiting_on` and `phase`.
+    A parameter or a field that a request does not have is an error. A string that holds a name has
+    a twin, `name_hex` or `path_hex`, if the name is not UTF-8.
+security: [{token: []}]
+
+paths:
+  /:
+    get:
+      operationId: getDashboard
+      summary: The dashboard. A browser without a token gets the same page with status 401
+      responses:
+        "200": {description: One page, content: {text/html: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Answers once the node's event loop has
+      security: []
+      responses:
+        "200":
+          description: It is alive
+          content:
+            application/json:
+              schema: {type: object, required: [status], properties: {status: {const: ok}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics for Prometheus
+      responses:
+        "200": {description: Its text format, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1:
+    get:
+      operationId: listRoutes
+      summary: The routes that this node has
+      responses:
+        "200":
+          description: Each with the names that its query may have
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [routes]
+                properties:
+                  routes:
+                    type: array
+                    items:
+                      type: object
+                      required: [method, path, parameters]
+                      properties:
+                        method: {type: string}
+                        path: {type: string}
+                        parameters: {$ref: "#/components/schemas/Strings"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getDescription
+      summary: This file
+      responses:
+        "200": {description: OpenAPI 3.1, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/node:
+    get:
+      operationId: getNode
+      summary: The node and its totals
+      responses:
+        "200":
+          description: The node
+          content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/roots:
+    get:
+      operationId: listRoots
+      summary: The repo's roots, as `dagferry ls` gives them
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [roots]
+                properties: {roots: {type: array, items: {$ref: "#/components/schemas/Root"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers:
+    get:
+      operationId: listTransfers
+      summary: A page of the transfers, live and finished
+      parameters:
+        - $ref: "#/components/parameters/IdFilter"
+        - $ref: "#/components/parameters/StatusFilter"
+        - name: condition
+          in: query
+          description: Only live transfers have one
+          explode: false
+          schema: {type: array, items: {$ref: "#/components/schemas/Condition"}}
+        - $ref: "#/components/parameters/PeerFilter"
+        - $ref: "#/components/parameters/AgeFilter"
+        - {name: order, in: query, schema: {enum: [oldest, newest], default: oldest}}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The page, and how many transfers the filters choose in all
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [total, transfers]
+                properties:
+                  total: {$ref: "#/components/schemas/Count"}
+                  transfers: {type: array, items: {$ref: "#/components/schemas/Transfer"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: startTransfer
+      summary: Starts a detached pull or push, or continues the same one
+      description: |
+        It runs with the daemon's rights and monitor settings. A peer that cannot be reached, or an
+        output that is in the way, shows in the transfer, and not in this answer.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf: [{$ref: "#/components/schemas/Pull"}, {$ref: "#/components/schemas/Push"}]
+      responses:
+        "201": {$ref: "#/components/responses/Transfer"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers/prune:
+    post:
+      operationId: pruneTransfers
+      summary: Forgets the finished transfers among those chosen. Their data stays
+      parameters:
+        - $ref: "#/components/parameters/IdFilter"
+        - $ref: "#/components/parameters/StatusFilter"
+        - $ref: "#/components/parameters/PeerFilter"
+        - $ref: "#/components/parameters/AgeFilter"
+      responses:
+        "200":
+          description: How many
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [pruned]
+                properties: {pruned: {$ref: "#/components/schemas/Count"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: getTransfer
+      summary: One transfer, with its timeline
+      responses:
+        "200": {$ref: "#/components/responses/Transfer"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers/{id}/pause:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: pauseTransfer
+      summary: Pauses it, also across reboots
+      responses:
+        "200": {$ref: "#/components/responses/Transfer"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers/{id}/resume:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: resumeTransfer
+      summary: Ends our own pause
+      responses:
+        "200": {$ref: "#/components/responses/Transfer"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers/{id}/restart:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: restartTransfer
+      summary: Restarts it at once. A responder can only ask its peer for that
+      responses:
+        "200": {$ref: "#/components/responses/Transfer"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/transfers/{id}/cancel:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: cancelTransfer
+      summary: Ends it for good. What was verified is kept
+      responses:
+        "200": {$ref: "#/components/responses/Transfer"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/peers:
+    get:
+      operationId: listPeers
+      summary: The peers that are connected or have live transfers, the stalled ones first
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [peers]
+                properties: {peers: {type: array, items: {$ref: "#/components/schemas/Peer"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/peers/{peer}:
+    parameters:
+      - name: peer
+        in: path
+        required: true
+        description: Its ID, or a start or an end of that which only one known peer has
+        schema: {type: string}
+    get:
+      operationId: getPeer
+      summary: One peer, with its requests in both directions
+      responses:
+        "200":
+          description: The peer. One that we have nothing to do with is idle
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Peer", required: [incoming, outgoing]}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/audit:
+    get:
+      operationId: getAudit
+      summary: What `dagferry doctor` finds. It looks at every shared file, so do not poll it often
+      responses:
+        "200":
+          description: The findings. `ok` is false if one of them is a fault
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ok, findings]
+                properties:
+                  ok: {type: boolean}
+                  findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/events:
+    get:
+      operationId: followEvents
+      summary: Server-sent events, from now on
+      description: |
+        `stats` comes at once and then every second, with a Stats. Every other event has an Event:
+        `transfer_changed`, `access_refused`, `receive_error`, `request_queued`, `request_started`,
+        `request_finished`, `response_completed`, `response_failed` and `cancelled_by_peer`.
+        A slow reader loses events other than endings, and one that is far behind is cut off.
+      parameters:
+        - $ref: "#/components/parameters/PeerFilter"
+        - {name: transfer, in: query, description: An ID or its unique start, schema: {type: string}}
+      responses:
+        "200": {description: It goes on until either side leaves, content: {text/event-stream: {}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    Id:
+      {name: id, in: path, required: true, description: An ID or its unique start, schema: {type: string}}
+    IdFilter: {name: id, in: query, description: The start of an ID, schema: {type: string}}
+    StatusFilter:
+      name: status
+      in: query
+      explode: false
+      schema: {type: array, items: {$ref: "#/components/schemas/Status"}}
+    PeerFilter:
+      name: peer
+      in: query
+      description: An ID, or a start or an end of that which only one known peer has
+      schema: {type: string}
+    AgeFilter:
+      name: older_than
+      in: query
+      description: Like `30s` or `24h`, since its end, or else since its opening
+      schema: {type: string}
+
+  responses:
+    Transfer:
+      description: The transfer, once any change is durable
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Transfer"
+            required: [wire_id, selector, vouchers, voucher_results, timeline]
+    Error:
+      description: |
+        400 for a wrong request, 401 without the token, 403 for a foreign Host or Origin, 404 for
+        what is not there, 405 for a wrong method, 409 if the state of the transfer or the node is in
+        the way, 413 for a body over 64 KiB, and 500 for a failure of the node
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties: {error: {$ref: "#/components/schemas/Error"}}
+
+  schemas:
+    Count: {type: integer, minimum: 0}
+    Counts:
+      description: By name. Those that are zero are left out
+      type: object
+      additionalProperties: {$ref: "#/components/schemas/Count"}
+    Strings: {type: array, items: {type: string}}
+    Time: {type: string, format: date-time}
+    MaybeTime: {type: [string, "null"], format: date-time}
+    MaybeText: {type: [string, "null"]}
+    Status:
+      enum: [Requested, Queued, Ongoing, TransferFinished, ResponderCompleted, Finalizing,
+             ResponderFinalizing, ResponderFinalizingTransferFinished, Completing, Completed,
+             Failing, Failed, Cancelling, Cancelled]
+    Condition: {enum: [moving, waiting, paused, stalled]}
+    Error:
+      type: object
+      required: [code, message]
+      properties: {code: {type: string}, message: {type: string}}
+    MaybeError: {anyOf: [{$ref: "#/components/schemas/Error"}, {type: "null"}]}
+    Requests:
+      type: object
+      required: [incoming, outgoing]
+      properties:
+        incoming: {$ref: "#/components/schemas/Count"}
+        outgoing: {$ref: "#/components/schemas/Count"}
+
+    Node:
+      type: object
+      required: [peer, version, started, serving, addresses, repo_bytes, free_bytes, stats]
+      properties:
+        peer: {type: string}
+        version: {type: string}
+        started: {$ref: "#/components/schemas/Time"}
+        serving: {type: boolean}
+        addresses: {$ref: "#/components/schemas/Strings"}
+        repo_bytes: {$ref: "#/components/schemas/Count"}
+        free_bytes: {$ref: "#/components/schemas/Count"}
+        stats: {$ref: "#/components/schemas/Stats"}
+    Stats:
+      description: Bytes are of GraphSync messages. Totals count from the node's start
+      type: object
+      required: [time, connections, peers, statuses, conditions, finished, restarts, requests,
+                 requests_refused, queued_bytes, sent_bytes, received_bytes, backlog_bytes,
+                 reserved_bytes]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        connections: {$ref: "#/components/schemas/Count"}
+        peers: {$ref: "#/components/schemas/Count", description: Those that use GraphSync}
+        statuses: {$ref: "#/components/schemas/Counts", description: Of live transfers}
+        conditions: {$ref: "#/components/schemas/Counts"}
+        finished: {$ref: "#/components/schemas/Counts"}
+        restarts: {$ref: "#/components/schemas/Count"}
+        requests: {$ref: "#/components/schemas/Requests"}
+        requests_refused: {$ref: "#/components/schemas/Count"}
+        queued_bytes: {$ref: "#/components/schemas/Count"}
+        sent_bytes: {$ref: "#/components/schemas/Count"}
+        received_bytes: {$ref: "#/components/schemas/Count"}
+        backlog_bytes: {$ref: "#/components/schemas/Count"}
+        reserved_bytes: {$ref: "#/components/schemas/Count"}
+    Root:
+      type: object
+      required: [cid, origin, bytes, complete, path]
+      properties:
+        cid: {type: string}
+        origin: {enum: [added, served, fetched, pushed]}
+        bytes: {type: [integer, "null"]}
+        complete: {type: [boolean, "null"]}
+        path: {type: string}
+        path_hex: {type: string}
+
+    Pull:
+      description: With neither `output` nor `car`, the blocks go into the repo
+      type: object
+      required: [direction, root, addresses]
+      additionalProperties: false
+      properties:
+        direction: {const: pull}
+        root: {type: string, description: "CID[/PATH]"}
+        addresses: {$ref: "#/components/schemas/Strings", minItems: 1}
+        token: {type: string}
+        rate_limit: {$ref: "#/components/schemas/Count", description: Bytes a second}
+        output: {type: string, description: The absolute path of the file or folder to create}
+        car: {type: string, description: The absolute path of a CAR to write instead}
+        force: {type: boolean}
+        scope: {enum: [all, entity, block]}
+        bytes: {type: string, description: "FROM:TO, with both ends included"}
+        selector: {type: string, description: In DAG-JSON}
+        protocol: {enum: [auto, graphsync, data-transfer, filecoin]}
+    Push:
+      type: object
+      required: [direction, root, addresses]
+      additionalProperties: false
+      properties:
+        direction: {const: push}
+        root: {type: string, description: A CID that is in the repo}
+        addresses: {$ref: "#/components/schemas/Strings", minItems: 1}
+        token: {type: string}
+        rate_limit: {$ref: "#/components/schemas/Count", description: Bytes a second}
+        name: {type: string, description: For the receiver's inbox}
+    Transfer:
+      type: object
+      required: [id, status, direction, role, protocol, peer, root, name, blocks, bytes, total_bytes,
+                 wire_bytes, restarts, attempts, initiator_paused, responder_paused, detached,
+                 created, deadline, next_attempt, finished, phase, waiting_on, condition, cause,
+                 next, error]
+      properties:
+        id: {type: string}
+        status: {$ref: "#/components/schemas/Status"}
+        direction: {enum: [pull, push]}
+        role: {enum: [initiator, responder]}
+        protocol: {enum: [graphsync, data-transfer, filecoin]}
+        peer: {type: string}
+        root: {type: string}
+        name: {type: string, description: "Where a get writes, or what a push is called, or empty"}
+        name_hex: {type: string}
+        blocks: {$ref: "#/components/schemas/Count"}
+        bytes: {$ref: "#/components/schemas/Count"}
+        total_bytes: {type: [integer, "null"]}
+        wire_bytes: {$ref: "#/components/schemas/Count"}
+        restarts: {$ref: "#/components/schemas/Count"}
+        attempts: {$ref: "#/components/schemas/Count", description: Failures since the last progress}
+        initiator_paused: {type: boolean}
+        responder_paused: {type: boolean}
+        detached: {type: boolean}
+        created: {$ref: "#/components/schemas/Time"}
+        deadline: {$ref: "#/components/schemas/MaybeTime"}
+        next_attempt: {$ref: "#/components/schemas/MaybeTime"}
+        finished: {$ref: "#/components/schemas/MaybeTime"}
+        phase: {$ref: "#/components/schemas/MaybeText"}
+        waiting_on: {$ref: "#/components/schemas/MaybeText"}
+        condition: {anyOf: [{$ref: "#/components/schemas/Condition"}, {type: "null"}]}
+        cause: {$ref: "#/components/schemas/MaybeText", description: Of its condition. For people}
+        next: {$ref: "#/components/schemas/MaybeText", description: What happens next. For people}
+        error: {$ref: "#/components/schemas/MaybeError"}
+        wire_id: {type: string}
+        selector: {type: string}
+        vouchers: {$ref: "#/components/schemas/Strings", description: Their types}
+        voucher_results: {$ref: "#/components/schemas/Strings"}
+        timeline:
+          type: array
+          items:
+            type: object
+            required: [time, event, message]
+            properties:
+              time: {$ref: "#/components/schemas/Time"}
+              event: {type: string}
+              message: {type: string}
+
+    Peer:
+      description: Its bytes are those of the connections that are open now
+      type: object
+      required: [peer, condition, cause, addresses, silent_ms, transfers, requests, queued_bytes,
+                 sent_bytes, received_bytes, backlog_bytes, reserved_bytes]
+      properties:
+        peer: {type: string}
+        condition: {anyOf: [{$ref: "#/components/schemas/Condition"}, {const: idle}]}
+        cause: {$ref: "#/components/schemas/MaybeText"}
+        addresses: {$ref: "#/components/schemas/Strings", description: One for each connection}
+        silent_ms: {type: [integer, "null"], description: Since its last byte. Null without a connection}
+        transfers: {$ref: "#/components/schemas/Counts", description: The live ones by their condition}
+        requests: {$ref: "#/components/schemas/Requests"}
+        queued_bytes: {$ref: "#/components/schemas/Count"}
+        sent_bytes: {$ref: "#/components/schemas/Count"}
+        received_bytes: {$ref: "#/components/schemas/Count"}
+        backlog_bytes: {$ref: "#/components/schemas/Count"}
+        reserved_bytes: {$ref: "#/components/schemas/Count"}
+        incoming: {type: array, items: {$ref: "#/components/schemas/Request"}}
+        outgoing: {type: array, items: {$ref: "#/components/schemas/Request"}}
+    Request:
+      type: object
+      required: [id, root, selector, priority, extensions, state, waiting_on, transfer, age_ms,
+                 loads, path, queued_bytes, sent_bytes, received_bytes]
+      properties:
+        id: {$ref: "#/components/schemas/Count"}
+        root: {type: string}
+        selector: {type: string, description: In DAG-JSON}
+        priority: {type: integer}
+        extensions: {$ref: "#/components/schemas/Strings", description: Their names}
+        state: {enum: [queued, running, paused, completing_send]}
+        waiting_on: {type: string}
+        transfer: {$ref: "#/components/schemas/MaybeText"}
+        age_ms: {$ref: "#/components/schemas/Count"}
+        loads: {$ref: "#/components/schemas/Count"}
+        path: {type: string, description: Of its next load}
+        path_hex: {type: string}
+        queued_bytes: {$ref: "#/components/schemas/Count"}
+        sent_bytes: {$ref: "#/components/schemas/Count"}
+        received_bytes: {$ref: "#/components/schemas/Count"}
+    Finding:
+      type: object
+      required: [severity, code, message, remedy]
+      properties:
+        severity: {enum: [warning, fault]}
+        code: {type: string}
+        message: {type: string}
+        remedy: {type: string}
+    Event:
+      description: That of a transfer has `id` to `bytes`, and that of a request the two after them
+      type: object
+      required: [peer, error]
+      properties:
+        peer: {type: string}
+        error: {$ref: "#/components/schemas/MaybeError"}
+        id: {type: string}
+        event: {type: string, description: "go-data-transfer's name. CleanupComplete is the last"}
+        status: {$ref: "#/components/schemas/Status"}
+        root: {type: string}
+        bytes: {$ref: "#/components/schemas/Count"}
+        request: {$ref: "#/components/schemas/Count"}
+        direction: {enum: [incoming, outgoing]}
+        dropped_before: {$ref: "#/components/schemas/Count"}

@@ -1,0 +1,7 @@
+include(CMakeFindDependencyMacro)
+find_dependency(fmt)
+find_dependency(OpenSSL 3.0)
+find_dependency(SQLite3)
+find_dependency(Threads)
+
+include(${CMAKE_CURRENT_LIST_DIR}/dagferry-targets.cmake)

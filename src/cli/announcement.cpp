@@ -1,0 +1,132 @@
+#include "cli/announcement.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/tokens.hpp"
+#include "ipld/cid.hpp"
+
+namespace dagferry::cli {
+namespace {
+
+constexpr std::size_t commands_shown_max = 20;
+
+bool wants_token(const Arguments& arguments) {
+  return arguments.token.value || !arguments.token.file.empty();
+}
+
+bool is_open(const Arguments& arguments) { return !arguments.allow && !wants_token(arguments); }
+
+std::string address_to_paste(const Context& context, const Serving& serving) {
+  const std::vector<std::string>& addresses = serving.addresses();
+  const bool needs_token = wants_token(context.arguments) && !context.arguments.allow;
+  return (addresses.empty() ? "ADDRESS" : addresses.front()) +
+         (needs_token ? " --token-file FILE" : "");
+}
+
+std::string destination_flags(const Root& root, bool as_file) {
+  std::string name =
+      root.path.has_filename() ? root.path.filename().string() : root.cid.to_string();
+  if (name.starts_with('-')) name.insert(0, "./");
+  const bool is_files =
+      root.cid.codec() == ipld::codec::dag_pb || root.cid.codec() == ipld::codec::raw;
+  if (name.ends_with(".car") && !as_file) return "--car " + shell_word(name);
+  return is_files ? "-o " + shell_word(name) : "--car " + shell_word(name + ".car");
+}
+
+void announce_roots(const Context& context, const Serving& serving) {
+  Console& console = context.console;
+  const std::vector<Root>& roots = serving.roots();
+  const std::vector<std::string>& addresses = serving.addresses();
+  const std::string address = address_to_paste(context, serving);
+  for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
+    console.print(
+        fmt::format("Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
+                    root.path.empty() ? "a stream" : escape(root.path.native()),
+                    format_size(root.bytes.value_or(0)), root.cid.to_string(), address,
+                    destination_flags(root, context.arguments.import.as_file)));
+  }
+  if (roots.size() > commands_shown_max) {
+    console.print(fmt::format("Also serving {} more roots; 'dagferry ls' lists them.\n",
+                              roots.size() - commands_shown_max));
+  }
+  if (roots.empty()) {
+    console.print(
+        fmt::format("No root to serve yet; 'dagferry add PATH' adds one. Then run:\n\n"
+                    "  dagferry get CID --from {}\n",
+                    address));
+  }
+  for (std::size_t at = 1; at < addresses.size(); ++at) {
+    console.print(
+        fmt::format("{}  {}", at == 1 ? "Other addresses of this machine:\n" : "", addresses[at]));
+  }
+}
+
+void announce_access(const Context& context, const Serving& serving) {
+  Console& console = context.console;
+  const std::vector<std::string>& addresses = serving.addresses();
+  const std::string address = address_to_paste(context, serving);
+  if (const auto& pushers = context.arguments.accept_push; !pushers.empty()) {
+    const bool anyone = std::ranges::find(pushers, "any") != pushers.end();
+    const char* everyone = is_open(context.arguments) ? "Anyone" : "Whoever may fetch";
+    const std::string& inbox = context.arguments.inbox;
+    console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
+                              addresses.size() > 1 ? "\n" : "",
+                              anyone ? everyone : "The peers that you named",
+                              inbox.empty() ? "the repo" : quote(inbox), address));
+  }
+  std::string who = who_may_fetch(context.arguments);
+  who.front() = static_cast<char>(std::toupper(who.front()));
+  console.print(who + " may fetch it. Ctrl-C stops.");
+}
+
+// Output that is not a terminal may be a log, where the token must not be.
+void announce_admin(const Context& context, http::AdminPort& admin) {
+  const TokenSource& source = context.arguments.admin_token;
+  if (::isatty(context.caller.output) != 0 && source.file.empty() && !source.value) {
+    return context.console.print(
+        fmt::format("The dashboard is at {}/#token={}", admin.url(), admin.rules().token));
+  }
+  const std::string file =
+      source.file.empty() ? admin_token_path(context.service.repo()) : source.file;
+  context.console.print(fmt::format("The dashboard is at {}, and its token is in {}", admin.url(),
+                                    source.value ? "DAGFERRY_ADMIN_TOKEN" : escape(file)));
+}
+
+Result<void> announce_as_json(const Context& context, const Serving& serving,
+                              http::AdminPort* admin) {
+  Json roots = Json::array();
+  for (const Root& root : serving.roots()) {
+    Json& object = roots.emplace_back(Json::object());
+    set_name(object, "path", root.path);
+    object["cid"] = root.cid.to_string();
+  }
+  const std::string peer = TRY(context.node.peer_id());
+  Json line{
+      {"event", "ready"}, {"peer", peer}, {"addresses", serving.addresses()}, {"roots", roots}};
+  if (admin != nullptr) line["admin"] = {{"url", admin->url()}, {"token", admin->rules().token}};
+  context.console.print_json(line);
+  return {};
+}
+
+}  // namespace
+
+std::string who_may_fetch(const Arguments& arguments) {
+  if (is_open(arguments)) return "anyone who can reach this machine and has the CID";
+  const std::size_t allowed = arguments.allow ? arguments.allow->size() : 0;
+  const std::string listed = fmt::format("the {} on the allow-list", count_of(allowed, "peer"));
+  if (!wants_token(arguments)) return allowed == 0 ? "nobody" : "only " + listed;
+  return allowed == 0 ? "only those with a token" : "only those with a token, and " + listed + ",";
+}
+
+Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin) {
+  if (context.arguments.json) return announce_as_json(context, serving, admin);
+  announce_roots(context, serving);
+  if (admin != nullptr) announce_admin(context, *admin);
+  announce_access(context, serving);
+  return {};
+}
+
+}  // namespace dagferry::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/commands.hpp"
+
+namespace dagferry::cli {
+
+// Tells what is served, to whom, and how to fetch it. `admin` may be null.
+Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin);
+
+// "anyone who can reach this machine and has the CID"
+std::string who_may_fetch(const Arguments& arguments);
+
+}  // namespace dagferry::cli

@@ -1,0 +1,17 @@
+// Reads secrets. No error here repeats one.
+#pragma once
+
+#include "cli/commands.hpp"
+
+namespace dagferry::cli {
+
+// Empty only if no source is given: one that has no token is an error, lest it open the door.
+Result<std::vector<std::string>> read_tokens(const TokenSource& source, const Caller& caller);
+// The one that `get` and `push` present, or empty.
+Result<std::string> token_to_present(const Context& context);
+
+// Where the admin token is kept unless one is given. It is made on first use.
+std::string admin_token_path(const std::string& repo);
+Result<std::string> read_admin_token(const TokenSource& source, const Context& context);
+
+}  // namespace dagferry::cli

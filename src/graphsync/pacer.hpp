@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "p2p/protocol.hpp"
+
+namespace dagferry::graphsync {
+
+// Holds one direction of traffic to its rates: in all, for each peer, and on single connections.
+// A connection books one small helping at a time, so those that wait take turns.
+class Pacer {
+ public:
+  // In bytes a second. Zero is no limit.
+  void set_rates(std::uint64_t total, std::uint64_t per_peer, Instant now);
+  // The lowest of a connection's caps holds. Zero removes this owner's.
+  void set_cap(p2p::ConnectionId connection, const std::string& owner, std::uint64_t rate,
+               Instant now);
+
+  void add(p2p::ConnectionId connection, const p2p::PeerId& peer);
+  void remove(p2p::ConnectionId connection);
+
+  // How many of the bytes may go now. If it is not all, poll_ready() says when to ask again.
+  std::size_t take(p2p::ConnectionId connection, std::size_t wanted, Instant now);
+  // For bytes that went without leave. Later helpings pay for them bit by bit, so that the flow
+  // slows and never stops.
+  void charge(p2p::ConnectionId connection, std::size_t bytes);
+  std::optional<p2p::ConnectionId> poll_ready(Instant now);
+  [[nodiscard]] Instant poll_timeout() const {
+    return waiting_.empty() ? never : waiting_.begin()->first;
+  }
+
+  // The lowest rate that applies, or zero.
+  [[nodiscard]] std::uint64_t rate_of(p2p::ConnectionId connection) const;
+  [[nodiscard]] bool is_holding(p2p::ConnectionId connection) const;
+  [[nodiscard]] std::uint64_t debt_of(p2p::ConnectionId connection) const;
+
+ private:
+  // The time up to which a rate is spent.
+  struct Schedule {
+    Instant spent_until = Instant::min();
+
+    // Returns when the bytes are paid for.
+    Instant book(std::uint64_t bytes, std::uint64_t rate, Instant now);
+  };
+  struct Lane {
+    // Shared by the peer's connections.
+    std::shared_ptr<Schedule> of_peer;
+    p2p::PeerId peer;
+    Schedule own;
+    std::map<std::string, std::uint64_t> caps;
+    std::uint64_t cap = 0;
+    std::size_t booked = 0;
+    std::uint64_t debt = 0;
+    Instant ready_at = Instant::min();
+  };
+
+  [[nodiscard]] std::uint64_t rate_of(const Lane& lane) const;
+  void start_afresh(p2p::ConnectionId connection, Lane& lane, Instant now);
+
+  std::uint64_t total_rate_ = 0;
+  std::uint64_t peer_rate_ = 0;
+  Schedule total_;
+  std::map<p2p::PeerId, std::shared_ptr<Schedule>> peers_;
+  std::map<p2p::ConnectionId, Lane> lanes_;
+  std::set<std::pair<Instant, p2p::ConnectionId>> waiting_;
+};
+
+}  // namespace dagferry::graphsync

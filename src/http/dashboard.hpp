@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "http/message.hpp"
+
+namespace dagferry::http {
+
+// One page that has its styles and scripts within it, and may load nothing else.
+Response dashboard_page();
+
+// The build makes these from web/ and docs/openapi.yaml.
+namespace assets {
+extern const std::string_view page;
+extern const std::string_view styles;
+extern const std::string_view scripts;
+extern const std::string_view openapi;
+}  // namespace assets
+
+}  // namespace dagferry::http

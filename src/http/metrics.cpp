@@ -1,0 +1,119 @@
+#include "http/metrics.hpp"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "dagferry/node.hpp"
+#include "node/values.hpp"
+
+namespace dagferry::http {
+namespace {
+
+class Families {
+ public:
+  // The name says which type it has, as Prometheus's conventions want.
+  Families& begin(const std::string& name, std::string help) {
+    const auto type =
+        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    families_.push_back({name, std::move(help), type});
+    return *this;
+  }
+
+  Families& value(auto number, std::string label = "", std::string_view label_value = "") {
+    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.counter.value = metric.gauge.value = static_cast<double>(number);
+    if (!label.empty()) metric.label.push_back({std::move(label), std::string(label_value)});
+    return *this;
+  }
+
+  template <typename Enum, typename Count>
+  void value_of(const std::map<Enum, Count>& counts, Enum key, std::string label) {
+    value(counts.contains(key) ? counts.at(key) : 0, std::move(label), to_string(key));
+  }
+
+  [[nodiscard]] std::string text() const {
+    return prometheus::TextSerializer().Serialize(families_);
+  }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_transfer_metrics(Families& all, const NodeStats& stats) {
+  all.begin("dagferry_transfers", "Live transfers by status.");
+  for (const TransferStatus status : all_statuses) {
+    if (!is_finished(status)) all.value_of(stats.statuses, status, "status");
+  }
+  all.begin("dagferry_transfers_by_condition", "Live transfers by how they are doing.");
+  for (const Condition condition : all_conditions)
+    all.value_of(stats.conditions, condition, "condition");
+  all.begin("dagferry_transfers_finished_total", "Transfers that have ended.");
+  for (const TransferStatus status : all_statuses) {
+    if (is_finished(status)) all.value_of(stats.finished, status, "status");
+  }
+  all.begin("dagferry_restarts_total", "Restarts of transfers.").value(stats.restarts);
+}
+
+void add_network_metrics(Families& all, const NodeStats& stats) {
+  all.begin("dagferry_requests", "Live GraphSync requests.")
+      .value(stats.incoming, "direction", "incoming")
+      .value(stats.outgoing, "direction", "outgoing");
+  all.begin("dagferry_requests_refused_total",
+            "Requests and channels that the access rules refused.")
+      .value(stats.requests_refused);
+  all.begin("dagferry_peers", "Peers that are connected and have used GraphSync.")
+      .value(stats.peers);
+  all.begin("dagferry_connections", "Open libp2p connections.").value(stats.connections);
+  all.begin("dagferry_connections_turned_away_total", "Connections that a limit refused or closed.")
+      .value(stats.connections_turned_away);
+  all.begin("dagferry_queued_bytes_total", "GraphSync bytes queued for peers.")
+      .value(stats.traffic.queued_bytes);
+  all.begin("dagferry_sent_bytes_total", "GraphSync bytes written to sockets.")
+      .value(stats.traffic.sent_bytes);
+  all.begin("dagferry_received_bytes_total", "GraphSync bytes received.")
+      .value(stats.traffic.received_bytes);
+  all.begin("dagferry_backlog_bytes", "GraphSync bytes queued, and neither sent nor given up.")
+      .value(stats.traffic.backlog_bytes);
+  all.begin("dagferry_reserved_bytes", "The part of the send budget that is in use.")
+      .value(stats.reserved_bytes);
+}
+
+void add_process_metrics(Families& all, Time started) {
+  using Seconds = std::chrono::duration<double>;
+  all.begin("process_start_time_seconds", "When the process started, since 1970.")
+      .value(Seconds(started.time_since_epoch()).count());
+  all.begin("process_cpu_seconds_total", "User and system processor time.")
+      .value(static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  long pages = 0;
+  long resident_pages = 0;
+  if (std::ifstream("/proc/self/statm") >> pages >> resident_pages)
+    all.begin("process_resident_memory_bytes", "Resident memory.")
+        .value(resident_pages * ::sysconf(_SC_PAGESIZE));
+  std::error_code error;
+  const std::filesystem::directory_iterator descriptors("/proc/self/fd", error);
+  if (!error)
+    all.begin("process_open_fds", "Open file descriptors.").value(std::distance(descriptors, {}));
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0)
+    all.begin("process_max_fds", "The limit on open file descriptors.").value(limit.rlim_cur);
+}
+
+}  // namespace
+
+std::string format_metrics(const NodeStats& stats, const DiskUsage& usage, Time started) {
+  Families all;
+  all.begin("dagferry_build_info", "Always 1, with the version as a label.")
+      .value(1, "version", version());
+  add_transfer_metrics(all, stats);
+  add_network_metrics(all, stats);
+  all.begin("dagferry_repo_bytes", "The size of the repo's own files.").value(usage.repo_bytes);
+  all.begin("dagferry_disk_free_bytes", "Free space on the repo's disk.").value(usage.free_bytes);
+  add_process_metrics(all, started);
+  return all.text();
+}
+
+}  // namespace dagferry::http

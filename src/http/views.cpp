@@ -1,0 +1,248 @@
+#include "http/views.hpp"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "http/message.hpp"
+
+namespace dagferry::http {
+namespace {
+
+Json time_as_json(const std::optional<Time>& time) {
+  return time ? Json(format_time(*time)) : Json();
+}
+
+template <typename Enum>
+Json name_or_null(const std::optional<Enum>& value) {
+  return value ? Json(to_string(*value)) : Json();
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+template <typename Enum, typename Count>
+Json counts_by_name(const std::map<Enum, Count>& counts) {
+  Json object = Json::object();
+  for (const auto& [key, count] : counts) object[std::string(to_string(key))] = count;
+  return object;
+}
+
+// Their values may be secret.
+Json types_of(const std::vector<Voucher>& vouchers) {
+  Json types = Json::array();
+  for (const Voucher& voucher : vouchers) types.push_back(voucher.type);
+  return types;
+}
+
+void add_traffic(Json& object, const Traffic& traffic, std::uint64_t reserved_bytes) {
+  object.update({{"queued_bytes", traffic.queued_bytes},
+                 {"sent_bytes", traffic.sent_bytes},
+                 {"received_bytes", traffic.received_bytes},
+                 {"backlog_bytes", traffic.backlog_bytes},
+                 {"reserved_bytes", reserved_bytes}});
+}
+
+Json requests_as_json(const std::vector<RequestStats>& requests) {
+  Json list = Json::array();
+  for (const RequestStats& stats : requests) {
+    Json extensions = Json::array();
+    for (const auto& extension : stats.request.extensions) extensions.push_back(extension.first);
+    Json& object =
+        list.emplace_back(Json{{"id", stats.request.id},
+                               {"root", stats.request.root.to_string()},
+                               {"selector", to_dag_json(stats.request.selector).value_or("")},
+                               {"priority", stats.request.priority},
+                               {"extensions", extensions},
+                               {"state", to_string(stats.state)},
+                               {"waiting_on", to_string(stats.waiting_on)},
+                               {"transfer", text_or_null(stats.transfer)},
+                               {"age_ms", stats.age.count()},
+                               {"loads", stats.loads},
+                               {"queued_bytes", stats.queued_bytes},
+                               {"sent_bytes", stats.sent_bytes},
+                               {"received_bytes", stats.received_bytes}});
+    set_name(object, "path", stats.path);
+  }
+  return list;
+}
+
+std::string_view name_of(Event::Kind kind) {
+  return std::array{"request_queued",  "request_started",    "block_queued",
+                    "block_sent",      "block_failed",       "block_received",
+                    "receive_error",   "response_completed", "cancelled_by_peer",
+                    "response_failed", "request_finished",   "transfer_changed",
+                    "access_refused"}
+      .at(std::to_underlying(kind));
+}
+
+}  // namespace
+
+std::string dump(const Json& value) {
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+Response error_response(int status, std::string_view code, std::string_view message) {
+  return {status, "application/json",
+          dump({{"error", {{"code", code}, {"message", message}}}}) + "\n"};
+}
+
+void set_name(Json& object, const std::string& key, const std::string& bytes) {
+  object[key] = bytes;
+  if (!is_utf8(bytes)) object[key + "_hex"] = to_hex(as_bytes(bytes));
+}
+
+Time calendar_now() { return std::chrono::floor<Time::duration>(std::chrono::system_clock::now()); }
+
+std::string format_time(Time time) {
+  const auto second = std::chrono::floor<std::chrono::seconds>(time);
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(second.time_since_epoch().count()),
+                     (time - second).count());
+}
+
+std::string time_until(Time time, Time now) {
+  return time >= now ? "in " + format_duration(time - now) : format_duration(now - time) + " ago";
+}
+
+std::string what_is_next(const TransferInfo& transfer, Time now) {
+  if (!transfer.deadline) {
+    return fmt::format("nothing until 'dagferry transfers resume {}'{}", transfer.id,
+                       transfer.detached ? "" : ", or until its command is run again");
+  }
+  std::string first;
+  if (transfer.next_attempt) {
+    first =
+        fmt::format("restart {} {}; ", transfer.attempts, time_until(*transfer.next_attempt, now));
+  } else if (transfer.stalls_at) {
+    first = fmt::format(
+        "unless data moves, {} {}; ",
+        transfer.is_initiator ? "it restarts" : "we ask the peer to restart",
+        *transfer.stalls_at > now ? time_until(*transfer.stalls_at, now) : "at the next check");
+  }
+  return fmt::format(
+      "{}with no progress, it fails {}", first,
+      *transfer.deadline > now ? time_until(*transfer.deadline, now) : "at its next trouble");
+}
+
+std::string_view name_of(Root::Origin origin) {
+  return std::array{"added", "served", "fetched", "pushed"}.at(std::to_underlying(origin));
+}
+
+Json error_as_json(const std::optional<Error>& error) {
+  return error ? Json{{"code", to_string(error->code)}, {"message", error->message}} : Json();
+}
+
+Json transfer_as_json(const TransferInfo& transfer, bool with_history) {
+  const bool is_live = transfer.waiting_on.has_value();
+  Json object{{"id", transfer.id},
+              {"status", to_string(transfer.status)},
+              {"direction", transfer.is_pull ? "pull" : "push"},
+              {"role", transfer.is_initiator ? "initiator" : "responder"},
+              {"protocol", to_string(transfer.protocol)},
+              {"peer", transfer.peer},
+              {"root", transfer.root.to_string()},
+              {"blocks", transfer.progress.blocks},
+              {"bytes", transfer.progress.bytes},
+              {"total_bytes", json_or_null(transfer.progress.total_bytes)},
+              {"wire_bytes", transfer.progress.wire_bytes},
+              {"restarts", transfer.restarts},
+              {"attempts", transfer.attempts},
+              {"initiator_paused", transfer.initiator_paused},
+              {"responder_paused", transfer.responder_paused},
+              {"detached", transfer.detached},
+              {"created", format_time(transfer.created)},
+              {"deadline", time_as_json(transfer.deadline)},
+              {"next_attempt", time_as_json(transfer.next_attempt)},
+              {"finished", time_as_json(transfer.finished)},
+              {"phase", is_live ? Json(to_string(transfer.progress.phase)) : Json()},
+              {"waiting_on", name_or_null(transfer.waiting_on)},
+              {"condition", name_or_null(transfer.condition)},
+              {"cause", text_or_null(transfer.cause)},
+              {"next", is_live ? Json(what_is_next(transfer, calendar_now())) : Json()},
+              {"error", error_as_json(transfer.error)}};
+  set_name(object, "name", transfer.name);
+  if (!with_history) return object;
+  // As text, because it is too large for a JSON number.
+  object["wire_id"] = std::to_string(transfer.wire_id);
+  object["selector"] = to_dag_json(transfer.selector).value_or("");
+  object["vouchers"] = types_of(transfer.vouchers);
+  object["voucher_results"] = types_of(transfer.voucher_results);
+  Json& timeline = object["timeline"] = Json::array();
+  for (const TimelineEntry& entry : transfer.timeline) {
+    timeline.push_back({{"time", format_time(entry.time)},
+                        {"event", to_string(entry.event)},
+                        {"message", entry.message}});
+  }
+  return object;
+}
+
+Json peer_as_json(const PeerStats& peer, bool with_requests) {
+  Json object{
+      {"peer", peer.peer},
+      {"condition", peer.condition ? to_string(*peer.condition) : "idle"},
+      {"cause", text_or_null(peer.cause)},
+      {"addresses", peer.addresses},
+      {"silent_ms", peer.silent_for ? Json(peer.silent_for->count()) : Json()},
+      {"transfers", counts_by_name(peer.transfers)},
+      {"requests", {{"incoming", peer.incoming.size()}, {"outgoing", peer.outgoing.size()}}}};
+  add_traffic(object, peer.traffic, peer.reserved_bytes);
+  if (!with_requests) return object;
+  object["incoming"] = requests_as_json(peer.incoming);
+  object["outgoing"] = requests_as_json(peer.outgoing);
+  return object;
+}
+
+Json root_as_json(const Root& root) {
+  Json object{{"cid", root.cid.to_string()},
+              {"origin", name_of(root.origin)},
+              {"bytes", json_or_null(root.bytes)},
+              {"complete", json_or_null(root.complete)}};
+  set_name(object, "path", root.path);
+  return object;
+}
+
+Json finding_as_json(const Finding& finding) {
+  return {{"severity", to_string(finding.severity)},
+          {"code", finding.code},
+          {"message", finding.message},
+          {"remedy", finding.remedy}};
+}
+
+Json stats_as_json(const NodeStats& stats) {
+  Json object{{"time", format_time(calendar_now())},
+              {"connections", stats.connections},
+              {"peers", stats.peers},
+              {"statuses", counts_by_name(stats.statuses)},
+              {"conditions", counts_by_name(stats.conditions)},
+              {"finished", counts_by_name(stats.finished)},
+              {"restarts", stats.restarts},
+              {"requests", {{"incoming", stats.incoming}, {"outgoing", stats.outgoing}}},
+              {"requests_refused", stats.requests_refused}};
+  add_traffic(object, stats.traffic, stats.reserved_bytes);
+  return object;
+}
+
+std::pair<std::string_view, Json> event_as_json(const Event& event) {
+  Json object{{"peer", event.peer}, {"error", error_as_json(event.error)}};
+  if (event.kind == Event::Kind::transfer_changed) {
+    object.update({{"id", event.transfer},
+                   {"event", to_string(event.transfer_event)},
+                   {"status", to_string(event.transfer_status)},
+                   {"root", event.transfer_root.to_string()},
+                   {"bytes", event.transfer_bytes}});
+  } else if (event.request != 0) {
+    object.update(
+        {{"request", event.request},
+         {"direction", event.direction == Direction::incoming ? "incoming" : "outgoing"}});
+  }
+  if (event.dropped_before > 0) object["dropped_before"] = event.dropped_before;
+  return {name_of(event.kind), std::move(object)};
+}
+
+void sort_by_urgency(std::vector<PeerStats>& peers) {
+  std::ranges::stable_sort(peers, std::greater(), [](const PeerStats& peer) {
+    return peer.condition ? std::to_underlying(*peer.condition) + 1 : 0;
+  });
+}
+
+}  // namespace dagferry::http

@@ -1,0 +1,130 @@
+// Diagnostics::examine(): all that could be wrong with a node, and what to do about it.
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/text.hpp"
+#include "dagferry/diagnostics.hpp"
+#include "node/core.hpp"
+#include "store/space_guard.hpp"
+#include "store/upkeep.hpp"
+
+namespace dagferry {
+namespace {
+
+using Severity = Finding::Severity;
+
+constexpr std::size_t stalled_peers_named_max = 10;
+// Below this, the next commit may not fit.
+constexpr std::uint64_t free_bytes_min = 16 << 20;
+
+class Examination {
+ public:
+  Examination(const Node& node, detail::Core& core) : node_(&node), core_(&core) {}
+
+  Result<std::vector<Finding>> run(const Watch& watch) && {
+    TRY(examine_peers());
+    for (std::string& fault : Diagnostics(*node_).check()) {
+      add(Severity::fault, "audit", std::move(fault),
+          "this is a fault in dagferry: restart the daemon, and please report it");
+    }
+    examine_journal();
+    TRY(examine_store(watch));
+    examine_disk(core_->repo().folder());
+    if (const std::string inbox = core_->offers().hosting()->inbox; !inbox.empty())
+      examine_disk(inbox);
+    std::ranges::stable_sort(findings_, std::greater(), &Finding::severity);
+    return std::move(findings_);
+  }
+
+ private:
+  void add(Severity severity, std::string code, std::string message, std::string remedy) {
+    findings_.push_back({severity, std::move(code), std::move(message), std::move(remedy)});
+  }
+
+  Result<void> examine_peers() {
+    std::size_t stalled = 0;
+    for (const PeerStats& peer : TRY(Diagnostics(*node_).peers())) {
+      if (peer.condition != Condition::stalled || ++stalled > stalled_peers_named_max) continue;
+      add(Severity::warning, "stalled_peer",
+          fmt::format("nothing moves with {}: {}", peer.peer, peer.cause),
+          fmt::format(
+              "check that peer and the network to it. Its transfers recover, or fail by their "
+              "deadlines; 'dagferry transfers cancel --peer {}' ends them now",
+              peer.peer));
+    }
+    if (stalled > stalled_peers_named_max) {
+      add(Severity::warning, "stalled_peer",
+          fmt::format("nothing moves with {} peers in all", stalled),
+          "'dagferry peers' lists them; with so many, check this machine's own network");
+    }
+    return {};
+  }
+
+  void examine_journal() {
+    const auto report_damage = [this](const Error& error) {
+      add(Severity::fault, "damaged_journal", error.message,
+          "check the disk; 'dagferry transfers prune' forgets a damaged record");
+    };
+    std::size_t unattended = 0;
+    const auto read =
+        core_->repo().journal().for_each_unfinished([&](const store::JournalRow& row) {
+          const auto record = transfer::Record::from_row(row);
+          if (!record) return report_damage(record.error());
+          if (record->is_receiver()) received_roots_.insert(record->info.root);
+          if (record->info.detached && !record->user_paused && core_->offers().empty())
+            ++unattended;
+        });
+    if (!read) report_damage(read.error());
+    if (unattended == 0) return;
+    add(Severity::warning, "no_daemon",
+        fmt::format("no daemon is running to take up {}", count_of(unattended, "transfer")),
+        "start 'dagferry serve', or end them with 'dagferry transfers cancel --condition waiting'");
+  }
+
+  Result<void> examine_store(const Watch& watch) {
+    store::Repo& repo = core_->repo();
+    store::Shares served = TRY(repo.catalog().added_shares());
+    served.merge(store::Shares(*core_->offers().shares()));
+    std::ranges::move(TRY(store::inspect(repo, served, watch)).faults,
+                      std::back_inserter(findings_));
+
+    const auto abandoned = std::ranges::count_if(
+        TRY(repo.catalog().shares()), [this](const store::ShareRecord& share) {
+          return share.is_unfinished_push() && !received_roots_.contains(share.roots.at(0).cid);
+        });
+    if (abandoned == 0) return {};
+    add(Severity::warning, "abandoned_push",
+        fmt::format("pushes that ended unfinished still take space ({})", abandoned),
+        "the sender can continue by pushing again; otherwise 'dagferry gc' deletes it");
+    return {};
+  }
+
+  void examine_disk(const std::string& folder) {
+    const Result<std::uint64_t> free = store::free_bytes_at(folder);
+    const std::uint64_t floor = core_->repo().free_space_floor();
+    if (!free) {
+      add(Severity::fault, "no_space", free.error().message,
+          "make the folder again, or mount its disk");
+    } else if (*free < std::max(floor, free_bytes_min)) {
+      add(Severity::fault, "no_space",
+          fmt::format("the disk of {} has only {} free{}", quote(folder), format_size(*free),
+                      *free < floor ? ", which is under the floor of " + format_size(floor) : ""),
+          "nothing more can be received; free some space, perhaps with 'dagferry rm' and 'dagferry "
+          "gc'");
+    }
+  }
+
+  const Node* node_;
+  detail::Core* core_;
+  std::unordered_set<Cid> received_roots_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+Result<std::vector<Finding>> Diagnostics::examine(const Watch& watch) const {
+  return Examination(*node_, *node_->core_).run(watch);
+}
+
+}  // namespace dagferry

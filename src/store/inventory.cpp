@@ -1,0 +1,112 @@
+#include "store/inventory.hpp"
+
+#include <unordered_set>
+
+#include "ipld/selector_syntax.hpp"
+#include "store/pipe.hpp"
+#include "store/reader.hpp"
+#include "store/spilling_set.hpp"
+#include "unixfs/views.hpp"
+
+namespace dagferry::store {
+namespace {
+
+// An empty block can share its offset with the next.
+constexpr const char* inventory_schema = R"(
+  CREATE TABLE entries (
+    file INTEGER, offset INTEGER, multihash BLOB, size INTEGER,
+    PRIMARY KEY (file, offset, multihash)) WITHOUT ROWID
+)";
+
+class Marker {
+ public:
+  Marker(Repo& repo, ipld::SeenSet& marks, std::stop_token stop)
+      : reader_(repo, {}), walked_(repo), marks_(&marks), stop_(std::move(stop)) {}
+
+  // False if the walk met a block that does not decode, and has to be made again around that.
+  Result<bool> walk(const Cid& root) {
+    ipld::Walker walker(root, ipld::Query::whole_dag().selector, unixfs::views(), {&walked_, true});
+    while (const ipld::Step* step = walker.step()) {
+      if (stop_.stop_requested()) return fail_interrupted();
+      const Cid cid = step->cid;
+      TRY(marks_->insert(Leases::key_of(cid.multihash()), {}));
+      std::optional<ipld::Found> found;
+      if (!step->repeat && ipld::needs_block(*step) && !opaque_.contains(cid))
+        found = TRY(ipld::find_if_intact(reader_, *step));
+      if (!found) {
+        TRY(walker.skip_repeat());
+      } else if (const auto supplied = walker.supply(found->view(), found->size); !supplied) {
+        const ErrorCode code = supplied.error().code;
+        if (code != ErrorCode::corrupt && code != ErrorCode::unsupported)
+          return std::unexpected(supplied.error());
+        opaque_.insert(cid);
+        return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  Reader reader_;
+  SpillingSet walked_;
+  std::unordered_set<Cid> opaque_;
+  ipld::SeenSet* marks_;
+  std::stop_token stop_;
+};
+
+}  // namespace
+
+Result<Cid> Inventory::Entry::as_raw_cid() const {
+  Bytes bytes{1, ipld::codec::raw};
+  append(bytes, as_bytes(multihash));
+  return Cid::from_bytes(bytes);
+}
+
+Result<Inventory> Inventory::take(Repo& repo, const Choose& choose, const std::stop_token& stop) {
+  Inventory inventory(TRY(repo.open_scratch(inventory_schema)), stop);
+  Index::Placed last;
+  while (true) {
+    if (stop.stop_requested()) return fail_interrupted();
+    const std::vector<Index::Placed> page = TRY(repo.index().locations_after(last));
+    if (page.empty()) return inventory;
+    last = page.back();
+    TRY(inventory.scratch_.transaction([&]() -> Result<void> {
+      for (const auto& [multihash, at] : page) {
+        if (!TRY(choose({multihash, at}))) continue;
+        inventory.bytes_ += at.size;
+        TRY(inventory.scratch_.execute("INSERT INTO entries VALUES (?, ?, ?, ?)",
+                                       {at.file, at.offset, multihash, at.size}));
+      }
+      return {};
+    }));
+  }
+}
+
+Result<void> Inventory::for_each_in(FileId file, const Visit& visit) {
+  for (Entry last;;) {
+    std::vector<Entry> page;
+    TRY(scratch_.query(
+        "SELECT multihash, offset, size FROM entries WHERE file = ? AND (offset, multihash) > "
+        "(?, ?) ORDER BY offset, multihash LIMIT 1024",
+        {file, last.at.offset, last.multihash}, [&](const Row& row) {
+          page.push_back({row.text(0), {file, row.count(1), row.count(2)}});
+        }));
+    if (page.empty()) return {};
+    for (const Entry& entry : page) {
+      if (stop_.stop_requested()) return fail_interrupted();
+      TRY(visit(entry));
+    }
+    last = page.back();
+  }
+}
+
+Result<void> mark_dags(Repo& repo, const std::vector<Cid>& roots, ipld::SeenSet& marks,
+                       const std::stop_token& stop) {
+  Marker marker(repo, marks, stop);
+  for (const Cid& root : roots) {
+    for (bool done = false; !done;) done = TRY(marker.walk(root));
+  }
+  return {};
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "store/repo.hpp"
+
+namespace dagferry::store {
+
+// The blocks of chosen files, in the order in which they lie there. The index is sorted by hash, so
+// this is a copy on the side, in a scratch file.
+class Inventory {
+ public:
+  struct Entry {
+    std::string multihash;
+    Location at;
+
+    // The index knows no codec, and none is needed to check or to store a block.
+    [[nodiscard]] Result<Cid> as_raw_cid() const;
+  };
+  using Choose = std::function<Result<bool>(const Entry&)>;
+  using Visit = std::function<Result<void>(const Entry&)>;
+
+  static Result<Inventory> take(Repo& repo, const Choose& choose, const std::stop_token& stop);
+
+  Result<void> for_each_in(FileId file, const Visit& visit);
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+
+ private:
+  Inventory(Database scratch, std::stop_token stop)
+      : scratch_(std::move(scratch)), stop_(std::move(stop)) {}
+
+  Database scratch_;
+  std::stop_token stop_;
+  std::uint64_t bytes_ = 0;
+};
+
+// Adds Leases::key_of() of every link under the roots to `marks`, as far as the repo can follow.
+Result<void> mark_dags(Repo& repo, const std::vector<Cid>& roots, ipld::SeenSet& marks,
+                       const std::stop_token& stop);
+
+// The entry of `tops` that is `path` or a folder above it, or the end.
+template <typename Tops>
+auto find_covering(const Tops& tops, std::string path) {
+  while (!path.empty() && !tops.contains(path))
+    path.resize(path.contains('/') ? path.rfind('/') : 0);
+  return path.empty() ? tops.end() : tops.find(path);
+}
+
+}  // namespace dagferry::store

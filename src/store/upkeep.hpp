@@ -1,0 +1,36 @@
+// Forgetting, collecting and checking what a repo holds, beside running transfers.
+#pragma once
+
+#include <functional>
+
+#include "dagferry/upkeep.hpp"
+#include "store/repo.hpp"
+
+namespace dagferry::store {
+
+// The roots that the journal's live transfers need. One that is stored has no lease.
+struct LiveRoots {
+  std::vector<Cid> receiving;
+  std::vector<Cid> pushing;
+};
+using FindLiveRoots = std::function<Result<LiveRoots>()>;
+
+Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_live);
+
+// Forgets the unfinished pushes, and the downloads that are gone from the disk, whose roots are
+// not in use. Deletes what those pushes wrote. Only under Leases::with_roots().
+Result<Collected> discard_abandoned(Repo& repo, const std::vector<Cid>& in_use);
+
+Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch);
+
+Result<Verified> verify(Repo& repo, const std::optional<Cid>& root, const Watch& watch);
+// A quick look that changes nothing: at packs, and at the files of these shares. It hashes only
+// the files that seem to have changed.
+Result<Verified> inspect(Repo& repo, const Shares& shares, const Watch& watch);
+
+// The index knows blocks by their hashes alone.
+inline bool names_same_block(const Cid& a, const Cid& b) {
+  return equal(a.multihash(), b.multihash());
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,112 @@
+// Garbage collection in a race with everything else.
+#include <atomic>
+#include <thread>
+
+#include "dagferry/node.hpp"
+#include "dagferry/upkeep.hpp"
+#include "store/session.hpp"
+#include "store/upkeep.hpp"
+#include "support/check.hpp"
+#include "support/dag.hpp"
+#include "support/hooks.hpp"
+
+namespace dagferry::test {
+namespace {
+
+ipld::Block raw_block(std::string_view content) {
+  return must(ipld::Block::hash({}, SharedBytes(to_bytes(as_bytes(content)))));
+}
+
+class Collecting : public testing::Test {
+ protected:
+  Collecting() {
+    store::Session session(*repo);
+    for (const ipld::Block* block : {&wanted, &junk, &rooted}) must(session.pack(*block));
+    must(session.commit());
+  }
+
+  Collected collect(const Watch& watch = {}) {
+    const auto live = [this] { return store::LiveRoots{.pushing = {rooted.cid()}}; };
+    return must(store::collect_garbage(*repo, live, watch));
+  }
+  bool has(const ipld::Block& block) {
+    return must(store::Reader(*repo, {}).find(block.cid(), ipld::read_always)).has_value();
+  }
+
+  TempFolder folder;
+  std::unique_ptr<store::Repo> repo = must(store::Repo::open(folder / "repo"));
+  ipld::Block wanted = raw_block("wanted");
+  ipld::Block junk = raw_block("junk");
+  ipld::Block rooted = raw_block("rooted");
+  store::Session download{*repo};
+};
+
+TEST_F(Collecting, KeepsABlockThatADownloadFoundUnderAParentThatIsNotCommitted) {
+  download.take_lease(raw_block("an absent root").cid());
+  EXPECT_FALSE(must(download.keep(wanted)));
+  EXPECT_EQ(collect().blocks, 1U);
+  EXPECT_TRUE(has(wanted) && has(rooted));
+  EXPECT_FALSE(has(junk));
+
+  download.end_lease();
+  collect();
+  EXPECT_FALSE(has(wanted));
+}
+
+TEST_F(Collecting, RescuesABlockThatADownloadFindsAfterItWasPassedOver) {
+  download.take_lease(raw_block("an absent root").cid());
+  // The only block to be copied is the pack's last.
+  collect({.on_progress = [this, once = true](const Progress&) mutable {
+    if (std::exchange(once, false)) {
+      EXPECT_FALSE(must(download.keep(wanted)));
+    }
+  }});
+  EXPECT_TRUE(has(wanted));
+  EXPECT_FALSE(has(junk));
+}
+
+TEST_F(Collecting, ABlockThatWasDroppedIsNotFoundThroughAFileThatIsStillOpen) {
+  EXPECT_FALSE(must(download.keep(rooted)));
+  // As between the dropping of a pack and the tidying of its locations.
+  must(repo->forget_files({must(repo->index().packs_smaller_than(INT64_MAX)).at(0).id}));
+  EXPECT_TRUE(must(download.keep(junk)));
+}
+
+TEST(Upkeep, CollectsWithoutEndBesideFetchesAndServing) {
+  const TempFolder folder;
+  Dag dag;
+  const Cid root = dag.add_tree(300, 2000);
+  dag.write_car(folder / "source.car", root);
+  Dag served;
+  const Cid served_root = served.add_tree(300, 2000, 16, 1 << 20);
+  served.write_car(folder / "served.car", served_root);
+
+  Node source = must(Node::open(folder / "source"));
+  Node node = must(Node::open(folder / "node"));
+  const std::vector<std::string> loopback{"/ip4/127.0.0.1/tcp/0"};
+  const Serving from =
+      must(source.serve({.sources = {{folder / "source.car"}}, .listen = loopback}));
+  must(node.add({.path = folder / "served.car", .options = {.copy = true}}));
+  std::filesystem::remove(folder / "served.car");
+  const Serving ours = must(node.serve({.listen = loopback}));
+
+  std::atomic<std::uint64_t> collected = 0;
+  const std::jthread collector([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) collected += must(Upkeep(node).collect()).blocks;
+  });
+  // Each round fetches what the one before it has just made garbage of.
+  for (int round = 0; round < 40 || collected == 0; ++round) {
+    ASSERT_EQ(describe(node.get({.target = {root}, .sources = from.addresses()})), "completed");
+    const auto copy = std::make_shared<Dag>();
+    ASSERT_EQ(describe(source.get({.target = {served_root},
+                                   .sources = ours.addresses(),
+                                   .destination = {.store = copy}})),
+              "completed");
+    ASSERT_EQ(describe(node.get({.target = {root}})), "completed") << "in round " << round;
+    must(Upkeep(node).remove(root));
+  }
+  EXPECT_EQ(must(Upkeep(node).verify()).fault_count, 0U);
+}
+
+}  // namespace
+}  // namespace dagferry::test
