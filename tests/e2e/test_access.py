@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.dags import MEBIBYTE, Dag, write_noise
-from harness.programs import LOOPBACK, DAGFERRY, assert_same_tree
+from harness.programs import DAGFERRY, LOOPBACK, assert_same_tree
 
 PROTOCOLS = ["auto", "data-transfer", "filecoin", "graphsync"]
 TOKEN = "s3cret-t0ken"

@@ -21,7 +21,7 @@ LOOPBACK = "/ip4/127.0.0.1/tcp/0"
 ADMIN = ("--admin", "127.0.0.1:0")
 WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'
 # Only a hang takes this long.
-PATIENCE_SECONDS = int(os.environ.get("PAT", 300))
+PATIENCE_SECONDS = 300
 
 Word = str | Path | int
 Line = dict[str, Any]

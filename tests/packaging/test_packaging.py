@@ -103,7 +103,8 @@ def test_the_manual_page_and_the_completions_work(cleanup):
 
     def in_bash(line):
         script = f"""source {share}/bash-completion/completions/dagferry
-            COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _dagferry; echo ${{COMPREPLY[@]}}"""
+            COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _dagferry; echo ${{COMPREPLY[@]}}"""
         return run("bash", "-c", script).text
 
     def in_fish(line):

@@ -1,0 +1,121 @@
+"""How a daemon bears many transfers, and how well it keeps to its limits."""
+
+import json
+import shutil
+import socket
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+from harness.dags import MEBIBYTE, write_noise
+from harness.programs import ADMIN, BINARIES, Background, Line, Repo, assert_same_tree, run
+from rig import Bench
+
+# What the dashboard asks for, each second.
+DASHBOARD_ROUTES = (
+    "node",
+    "transfers?order=newest&limit=50",
+    "transfers?condition=stalled",
+    "peers",
+)
+
+
+def stats(bench: Bench) -> None:
+    """One peer's diagnostics, with ten requests of its own"""
+    ours = json.loads(run(BINARIES / "library_bench", "stats", bench.folder).stdout)
+    print(f"  {ours['alone_seconds'] * 1e6:.0f} µs alone")
+    print(
+        f"  {ours['crowded_seconds'] * 1e6:.0f} µs beside {ours['other_requests']} other requests"
+    )
+
+
+def answer_seconds(daemon: Background, route: str) -> float:
+    admin = daemon.ready["admin"]
+    with closing(HTTPConnection(urlsplit(admin["url"]).netloc)) as connection:
+        start = time.perf_counter()
+        headers = {"Authorization": f"Bearer {admin['token']}"}
+        connection.request("GET", f"/api/v1/{route}", headers=headers)
+        response = connection.getresponse()
+        assert response.read() and response.status == 200
+        return time.perf_counter() - start
+
+
+def journal(bench: Bench) -> None:
+    """A daemon's start with 12,500 stuck transfers in its journal"""
+    starts, answers, peaks, routes = [], [], [], []
+    # A port of our own that refuses every connection.
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        for _ in range(bench.runs):
+            with ExitStack() as cleanup:
+                port = refusing.getsockname()[1]
+                count = run(BINARIES / "library_bench", "journal", bench.folder, port).done[
+                    "transfers"
+                ]
+                cleanup.callback(shutil.rmtree, bench.folder / "stuck")
+                repo = Repo(bench.folder / "stuck", cleanup)
+                start = time.perf_counter()
+                daemon = repo.serve(*ADMIN, "--log-level", "off")
+                starts.append(time.perf_counter() - start)
+                repo.run("transfers", "show", f"{count - 1:012x}")
+                answers.append(time.perf_counter() - start)
+                summary: Line = {"waiting_on": {}}
+                while summary["waiting_on"] != {"backoff": count}:
+                    summary = repo.run("transfers", "--summary", "--json").done
+                    assert not summary["faults"]
+                routes.append({one: answer_seconds(daemon, one) for one in DASHBOARD_ROUTES})
+                peaks.append(daemon.status("VmHWM") / 1024)
+    print(f"  ready after {statistics.median(starts):.2f} s")
+    print(f"  first command answered after {statistics.median(answers):.2f} s")
+    print(f"  at most {max(peaks):.0f} MiB, once each has been tried and listed")
+    for route in DASHBOARD_ROUTES:
+        print(f"  {statistics.median(one[route] for one in routes) * 1000:3.0f} ms for {route}")
+
+
+def rate_case(
+    bench: Bench, command: str, flag: str, limit: int, peers: int, on_serve: bool
+) -> None:
+    """Twelve seconds' worth of data, against a stall monitor that acts after two."""
+    each = limit if "peer" in flag else limit // peers
+    source = write_noise(bench.folder / "source", each * 12)
+    limited, watchful = (flag, str(limit)), ("--stall-interval", "2s")
+    host, guests = bench.repo(), [bench.repo() for _ in range(peers)]
+    inbox = host.path / "inbox"
+    serving = (source,) if command == "get" else ("--accept-push", "any", "--inbox", inbox)
+    server = host.serve(*serving, *watchful, *(limited if on_serve else ()))
+    own = (*watchful, *(() if on_serve else limited))
+
+    def move(guest: Repo) -> None:
+        if command == "get":
+            guest.get(server.root, server.address, "-o", guest.path / "copy", *own)
+        else:
+            guest.push(source, server.address, *own)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(peers) as pool:
+        list(pool.map(move, guests))
+    seconds = time.perf_counter() - start
+    server.stop()
+
+    copies = [guest.path / "copy" for guest in guests] if command == "get" else inbox.iterdir()
+    for copy in copies:
+        assert_same_tree(source, copy)
+    restarts = sum(one["restarts"] for repo in (host, *guests) for one in repo.transfers())
+    label = f"{peers} x {command}, {'serve' if on_serve else command} {flag} {limit // 1024}KiB"
+    print(f"  {label:<54} {12 / seconds:.3f} of the limit, {restarts} restarts", flush=True)
+    for repo in (host, *guests):
+        shutil.rmtree(repo.path)
+
+
+def rate(bench: Bench) -> None:
+    """Rate limits"""
+    rate_case(bench, "get", "--limit-rate", 64 * 1024, peers=1, on_serve=True)
+    rate_case(bench, "get", "--limit-send-rate", 60 * MEBIBYTE, peers=3, on_serve=True)
+    rate_case(bench, "get", "--limit-peer-send-rate", 5 * MEBIBYTE, peers=3, on_serve=True)
+    rate_case(bench, "push", "--limit-receive-rate", 30 * MEBIBYTE, peers=3, on_serve=True)
+    rate_case(bench, "push", "--limit-peer-receive-rate", 256 * 1024, peers=3, on_serve=True)
+    rate_case(bench, "get", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False)
+    rate_case(bench, "push", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False)
