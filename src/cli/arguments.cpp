@@ -19,10 +19,10 @@ T or_throw(Result<T> result) {
   return *std::move(result);
 }
 
-using Setter = std::function<void(const std::string&)>;
+using TextSetter = std::function<void(const std::string&)>;
 
 CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& type,
-                       const std::string& help, const Setter& set) {
+                       const std::string& help, const TextSetter& set) {
   return app.add_option_function<std::string>(name, set, help)->type_name(type);
 }
 

@@ -12,7 +12,7 @@ Result<std::shared_ptr<http::AdminPort>> Service::open_admin(const http::Endpoin
         "this repo already has an admin port, at {}; leave out --admin, or give the same settings",
         open->url());
   }
-  const std::shared_ptr<http::AdminPort> opened = TRY(http::AdminPort::open(endpoint, api_, rules));
+  std::shared_ptr<http::AdminPort> opened = TRY(http::AdminPort::open(endpoint, api_, rules));
   admin_ = opened;
   return opened;
 }

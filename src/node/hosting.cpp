@@ -33,9 +33,9 @@ Result<void> check_token(std::string_view token) {
               "a token must have 1 to {} ASCII characters, and no spaces", token_bytes_max);
 }
 
-Limits bounded(Limits limits) {
+Limits with_bounded_times(Limits limits) {
   for (auto* time : {&limits.pause_timeout, &limits.send_timeout, &limits.journal_age})
-    *time = dagferry::bounded(*time);
+    *time = bounded(*time);
   return limits;
 }
 
@@ -43,7 +43,7 @@ Result<Hosting> Hosting::of(const ServeOptions& options) {
   Hosting hosting{.push_quota = options.push_quota};
   hosting.inbox = TRY(resolve_inbox(options.inbox));
   hosting.monitor = TRY(checked(options.monitor));
-  if (options.limits) hosting.limits = bounded(*options.limits);
+  if (options.limits) hosting.limits = with_bounded_times(*options.limits);
   for (const std::string& pusher : options.accept_push) {
     if (pusher == "any") {
       hosting.anyone_may_push = true;

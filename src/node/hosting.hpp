@@ -38,6 +38,6 @@ struct Hosting {
 // Fails with `invalid_argument` unless it can be sent. Never repeats the token.
 Result<void> check_token(std::string_view token);
 // Cuts times that could overflow.
-Limits bounded(Limits limits);
+Limits with_bounded_times(Limits limits);
 
 }  // namespace dagferry::detail

@@ -32,7 +32,7 @@ void ask_and_ping(detail::Network::Parts& parts, p2p::ConnectionId connection, I
 std::string_view version() { return DAGFERRY_VERSION; }
 
 Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
-  options.limits = detail::bounded(options.limits);
+  options.limits = detail::with_bounded_times(options.limits);
   auto core = std::make_unique<detail::Core>(TRY(store::Repo::open(repo)), std::move(options));
   core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
   return Node(std::move(core));

@@ -190,7 +190,7 @@ def test_a_source_that_changed_is_named_and_the_rest_arrives(receiver, server):
         file.write(original)
     receiver.get(server.root, server.address, "-o", "out")
     assert_same_tree(Path("source"), Path("out"))
-    assert "source/a' was changed" in complaint(server.stop())
+    assert server.stop().stderr.count("source/a' was changed") == 1
 
 
 @pytest.mark.parametrize("flag", ["-o", "--car"])

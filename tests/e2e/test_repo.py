@@ -185,6 +185,8 @@ def test_scenario_1_killed_clients_leave_no_descriptor_or_thread(sender, new_rep
         return len(os.listdir(f"/proc/{server.process.pid}/fd")), server.status("Threads")
 
     server = sender.serve(source)
+    # The log opens its own descriptor for the first line.
+    server.until_logged("message=serving")
     baseline = usage()
     for number in range(25):
         held = proxy(server.address, 2 * MEBIBYTE)

@@ -89,7 +89,8 @@ TEST(Rate, OfOneTransferHoldsOnlyWhileThatRuns) {
   Simulation simulation;
   Peer& server = simulation.add<Peer>();
   Peer& client = simulation.add<Peer>();
-  FetchOptions options{.protocol = Protocol::data_transfer, .monitor = {}, .rate_limit = 100 << 10};
+  const FetchOptions options{
+      .protocol = Protocol::data_transfer, .monitor = {}, .rate_limit = 100 << 10};
   const Fetch& slow = client.fetch(server, server.dag().add_tree(400, 10 << 10), options);
   simulation.run_for(20s);
   EXPECT_THAT(static_cast<double>(slow.progress.bytes), DoubleNear(2000 << 10, 40 << 10));
