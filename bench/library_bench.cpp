@@ -3,12 +3,19 @@
 //   library_bench resume FOLDER   also leaves whole.car and prefix.car there, for the Go peer
 //   library_bench stats FOLDER
 //   library_bench journal FOLDER PORT   leaves a repo of stuck transfers there, with that port
+//   library_bench crowd FOLDER ADDRESS ROOT PEERS   leaves a copy for each peer there
+#include <sys/resource.h>
+
+#include <future>
 #include <iostream>
+#include <latch>
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "base/numbers.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/node.hpp"
+#include "dagferry/transfers.hpp"
 #include "node/fetch_plan.hpp"
 #include "p2p/keys.hpp"
 #include "support/dag.hpp"
@@ -167,8 +174,40 @@ Result<Json> write_journal(const fs::path& folder, std::string_view port) {
   return Json{{"transfers", rows.size()}};
 }
 
+// Each peer is a node with its own repo, identity and connection. All are open before the start.
+Result<Json> measure_crowd(const fs::path& folder, const std::string& address, const Cid& root,
+                           std::size_t peers) {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  std::vector<Node> nodes;
+  while (nodes.size() < peers) {
+    Node& node = nodes.emplace_back(TRY(Node::open(folder / std::to_string(nodes.size()))));
+    TRY(Transfers(node).resume_stored());
+  }
+  std::latch gate(1);
+  std::vector<std::future<Result<Clock::time_point>>> ends;
+  const auto pull = [&](std::size_t number) -> Result<Clock::time_point> {
+    const Destination file{Destination::Kind::files, folder / fmt::format("{}.out", number)};
+    gate.wait();
+    TRY(expect(nodes[number].get({{root}, {address}, file}), Outcome::Status::completed));
+    return Clock::now();
+  };
+  while (ends.size() < peers) ends.push_back(std::async(std::launch::async, pull, ends.size()));
+  const Clock::time_point start = Clock::now();
+  gate.count_down();
+  Json seconds = Json::array();
+  for (auto& end : ends) seconds.push_back(Seconds(TRY(end.get()) - start).count());
+  return Json{{"seconds", seconds}};
+}
+
 Result<Json> measure(std::span<char*> words) {
   const std::string_view row = words[1];
+  if (row == "crowd" && words.size() == 6) {
+    return measure_crowd(words[2], words[3], TRY(Cid::parse(words[4])),
+                         parse_number<std::size_t>(words[5]).value_or(1));
+  }
   if (row == "journal") return write_journal(words[2], words.back());
   return row == "resume" ? measure_resume(words[2]) : measure_stats(words[2]);
 }

@@ -1,63 +1,140 @@
-"""What the rows share: a scratch folder, repos, and a way to time a command."""
+"""What the rows share: a scratch folder, repos, and ways to measure a command and a daemon."""
 
 import itertools
 import os
-import statistics
+import subprocess
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from harness.dags import MEBIBYTE
 from harness.programs import GoPeer, Repo, Word, assert_same_tree, run
 
 GIBIBYTE = 1024 * MEBIBYTE
+# GNU time reports the child's own peak, which a child of Python would inherit from it.
+TIME = ("/usr/bin/time", "-f", "%U %S %M")
+PATIENCE_SECONDS = 1800
+
+
+@dataclass
+class Usage:
+    cpu_seconds: float = 0
+    peak_mebibytes: float = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.cpu_seconds + other.cpu_seconds, self.peak_mebibytes + other.peak_mebibytes
+        )
+
+    @staticmethod
+    def from_time(output: str) -> "Usage":
+        user, system, kibibytes = map(float, output.split()[-3:])
+        return Usage(user + system, kibibytes / 1024)
 
 
 @dataclass
 class Sample:
     seconds: float
-    peak_mebibytes: float
+    # Both ends, where they are one program.
+    receiver: Usage | None = None
+    sender: Usage | None = None
+    output: bytes = field(default=b"", repr=False)
 
 
-def measure(*words: Word) -> Sample:
-    """GNU time reports the child's own peak, which a child of Python would inherit from it."""
-    start = time.perf_counter()
-    finished = run("/usr/bin/time", "-f", "%M", *words)
-    return Sample(time.perf_counter() - start, int(finished.stderr.split()[-1]) / 1024)
+Contender = Callable[[], Sample]
+Samples = dict[str, list[Sample]]
 
 
-def median_seconds(samples: list[Sample]) -> float:
-    return statistics.median(sample.seconds for sample in samples)
+@contextmanager
+def watching(process: subprocess.Popen[bytes]) -> Iterator[Usage]:
+    """Fills in what a daemon used in the meantime."""
+    folder = Path(f"/proc/{process.pid}")
+
+    def cpu_seconds() -> float:
+        fields = (folder / "stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    # The peak starts again from what is resident now.
+    (folder / "clear_refs").write_text("5")
+    usage, before = Usage(), cpu_seconds()
+    yield usage
+    usage.cpu_seconds = cpu_seconds() - before
+    usage.peak_mebibytes = int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+@dataclass
+class Setting:
+    runs: int
+    tmpfs: Path
+    disk: Path
+    # Without the other programs.
+    alone: bool
+
+    def program(self, variable: str) -> Path | None:
+        return None if self.alone or variable not in os.environ else Path(os.environ[variable])
 
 
 class Bench:
     """One row's scratch folder and processes."""
 
-    def __init__(self, parent: Path, runs: int, cleanup: ExitStack) -> None:
-        self.runs = runs
+    def __init__(self, setting: Setting, on_disk: bool, cleanup: ExitStack) -> None:
+        self.setting = setting
+        self.runs = setting.runs
+        self.on_disk = on_disk
+        self.cleanup = cleanup
+        parent = setting.disk if on_disk else setting.tmpfs
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=parent)))
-        self.out = self.folder / "out"
-        self._cleanup = cleanup
+        # Emptied after each run.
+        self.scratch = self.folder / "scratch"
+        self.scratch.mkdir()
+        self.out = self.scratch / "out"
         self._numbers = itertools.count()
-        program = os.environ.get("DAGFERRY_GO_PEER")
-        self.go = GoPeer(Path(program), cleanup) if program else None
+        go = setting.program("DAGFERRY_GO_PEER")
+        self.go = GoPeer(go, cleanup) if go else None
+        self.kubo = setting.program("DAGFERRY_KUBO")
 
     def repo(self) -> Repo:
-        return Repo(self.folder / f"repo{next(self._numbers)}", self._cleanup)
+        return Repo(self.folder / f"repo{next(self._numbers)}", self.cleanup)
 
-    def get(self, root: str, address: str, flag: str) -> list[Word]:
-        return self.repo().words("get", root, "--from", address, flag, self.out)
+    def new_repo(self) -> Repo:
+        """For one run."""
+        return Repo(self.scratch / "repo", self.cleanup)
 
-    def checked(self, expected: Path, *words: Word) -> Sample:
-        sample = measure(*words)
+    def measure(self, *words: Word, **options: Any) -> Sample:
+        """On a disk, the time runs until all that was written is on it."""
+        self._sync()
+        start = time.perf_counter()
+        finished = run(*TIME, *words, seconds=PATIENCE_SECONDS, **options)
+        self._sync()
+        seconds = time.perf_counter() - start
+        return Sample(seconds, Usage.from_time(finished.stderr), output=finished.stdout)
+
+    def fetched(
+        self, expected: Path, sender: subprocess.Popen[bytes], *words: Word, **options: Any
+    ) -> Sample:
+        with watching(sender) as usage:
+            sample = self.measure(*words, **options)
+        sample.sender = usage
         assert_same_tree(expected, self.out)
-        run("rm", "-r", self.out)
         return sample
 
-    def in_turn(self, contenders: dict[str, Callable[[], Sample]]) -> dict[str, list[Sample]]:
-        """Alternates, so that a slow spell hits all alike. The first round only warms up."""
-        rounds = [{name: one() for name, one in contenders.items()} for _ in range(self.runs + 1)]
-        return {name: [samples[name] for samples in rounds[1:]] for name in contenders}
+    def in_turn(self, contenders: Mapping[str, Contender], warm_up: bool = False) -> Samples:
+        """Alternates, so that a slow spell hits all alike."""
+
+        def take(contender: Contender) -> Sample:
+            sample = contender()
+            run("rm", "-r", self.scratch, seconds=PATIENCE_SECONDS)
+            self.scratch.mkdir()
+            return sample
+
+        count = self.runs + warm_up
+        rounds = [{name: take(one) for name, one in contenders.items()} for _ in range(count)]
+        return {name: [one[name] for one in rounds[warm_up:]] for name in contenders}
+
+    def _sync(self) -> None:
+        if self.on_disk:
+            run("sync", "-f", self.folder)

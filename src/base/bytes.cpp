@@ -9,7 +9,7 @@ namespace dagferry {
 namespace {
 
 constexpr std::size_t pool_granule_bytes = 32 << 10;
-constexpr std::size_t pool_bytes_max = 6 << 20;
+constexpr std::size_t pool_bytes_max = 16 << 20;
 
 class Pool {
  public:

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -35,6 +37,17 @@ inline std::uint64_t read_big_endian(ByteView bytes) {
   std::uint64_t value = 0;
   for (const std::uint8_t byte : bytes) value = value << 8U | byte;
   return value;
+}
+
+// The same for eight bytes, in an instruction or two.
+inline std::array<std::uint8_t, 8> big_endian_word(std::uint64_t value) {
+  if constexpr (std::endian::native == std::endian::little) value = std::byteswap(value);
+  return std::bit_cast<std::array<std::uint8_t, 8>>(value);
+}
+inline std::uint64_t read_big_endian_word(ByteView bytes) {
+  std::uint64_t value = 0;
+  std::memcpy(&value, bytes.first<sizeof value>().data(), sizeof value);
+  return std::bit_cast<std::uint64_t>(big_endian_word(value));
 }
 
 // Removes up to `count` bytes from the front of `input` and returns them.

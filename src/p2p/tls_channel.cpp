@@ -2,19 +2,18 @@
 
 #include <openssl/ssl.h>
 
-#include <array>
-
 #include "p2p/tls_certificate.hpp"
+#include "p2p/tls_records.hpp"
 
 namespace dagferry::p2p {
 namespace {
 
 using openssl::require;
 
-constexpr std::size_t record_bytes_max = 16 << 10;
 // Each name follows its length. "libp2p" leaves the muxer to multistream-select.
 constexpr std::string_view offered_protocols = "\014/yamux/1.0.0\006libp2p";
 
+// OpenSSL shakes hands, and then gives its secrets to our record layer.
 class TlsChannel final : public SecureChannel {
  public:
   TlsChannel(SSL_CTX* context, Side side, std::time_t calendar_time)
@@ -37,34 +36,19 @@ class TlsChannel final : public SecureChannel {
   TlsChannel& operator=(const TlsChannel&) = delete;
 
   Result<ByteView> open(ByteView& input) override {
-    input_ = input;
-    std::size_t size = 0;
-    const int status = SSL_read_ex(ssl_.get(), plaintext_.data(), plaintext_.size(), &size);
-    input = std::exchange(input_, {});
-    if (status != 1 && SSL_get_error(ssl_.get(), status) != SSL_ERROR_WANT_READ) {
-      return std::unexpected(last_error(status));
-    }
-    if (!secured_ && peer_ && SSL_is_init_finished(ssl_.get()) == 1) {
-      const unsigned char* protocol = nullptr;
-      unsigned length = 0;
-      SSL_get0_alpn_selected(ssl_.get(), &protocol, &length);
-      secured_ = {*peer_, as_text({protocol, length}) == yamux_protocol};
-    }
-    return ByteView(plaintext_).first(size);
+    if (!records_) TRY(shake_hands(input));
+    return records_ ? records_->open(input) : ByteView();
   }
 
-  void flush(Bytes& out) override { append(out, std::exchange(own_output_, {})); }
+  void flush(Bytes& out) override { append(out, std::exchange(output_, {})); }
 
   Result<void> seal(ByteView plaintext, Bytes& out) override {
-    output_ = &out;
-    std::size_t written = 0;
-    const int status = SSL_write_ex(ssl_.get(), plaintext.data(), plaintext.size(), &written);
-    output_ = &own_output_;
-    if (status != 1) return std::unexpected(last_error(status));
+    if (!records_) return fail(ErrorCode::protocol, "the TLS handshake has not ended");
+    records_->seal(plaintext, out);
     return {};
   }
 
-  [[nodiscard]] std::size_t record_bytes() const override { return record_bytes_max; }
+  [[nodiscard]] std::size_t record_bytes() const override { return tls::plaintext_bytes_max; }
   [[nodiscard]] const Secured* secured() const override { return secured_ ? &*secured_ : nullptr; }
 
   // Stands in for chain verification: libp2p has no authorities.
@@ -81,8 +65,43 @@ class TlsChannel final : public SecureChannel {
     return 0;
   }
 
+  // The line is "LABEL RANDOM SECRET", in hex. OpenSSL 3.0 has no other way to tell.
+  static void take_secret(const SSL* ssl, const char* line) {
+    const std::string_view text = line;
+    const bool is_servers = text.starts_with("SERVER_TRAFFIC_SECRET_0 ");
+    if (!is_servers && !text.starts_with("CLIENT_TRAFFIC_SECRET_0 ")) return;
+    TlsChannel& channel = of(SSL_get_rbio(ssl));
+    const bool is_ours = is_servers == (SSL_is_server(ssl) == 1);
+    Bytes& secret = is_ours ? channel.writing_secret_ : channel.reading_secret_;
+    const std::size_t start = text.rfind(' ') + 1;
+    secret.resize((text.size() - start) / 2);
+    require(OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), nullptr, &text[start], '\0') == 1);
+  }
+
  private:
   static TlsChannel& of(BIO* bio) { return *static_cast<TlsChannel*>(BIO_get_data(bio)); }
+
+  // OpenSSL reads no further than the handshake's last record, and we have it send no tickets. So
+  // it has used neither secret.
+  Result<void> shake_hands(ByteView& input) {
+    input_ = input;
+    const int status = SSL_do_handshake(ssl_.get());
+    input = std::exchange(input_, {});
+    if (status != 1 && SSL_get_error(ssl_.get(), status) == SSL_ERROR_WANT_READ) return {};
+    if (status != 1 || !peer_) return std::unexpected(last_error(status));
+
+    const unsigned char* protocol = nullptr;
+    unsigned length = 0;
+    SSL_get0_alpn_selected(ssl_.get(), &protocol, &length);
+    secured_ = {*peer_, as_text({protocol, length}) == yamux_protocol};
+    const SSL_CIPHER* chosen = SSL_get_current_cipher(ssl_.get());
+    require(!reading_secret_.empty() && !writing_secret_.empty());
+    records_.emplace(tls::Suite{EVP_get_cipherbynid(SSL_CIPHER_get_cipher_nid(chosen)),
+                                SSL_CIPHER_get_handshake_digest(chosen)},
+                     std::move(reading_secret_), std::move(writing_secret_));
+    ssl_ = nullptr;
+    return {};
+  }
 
   // Lets OpenSSL read from and write to our buffers directly.
   static const BIO_METHOD* bio_method() {
@@ -98,7 +117,7 @@ class TlsChannel final : public SecureChannel {
       });
       BIO_meth_set_write_ex(made,
                             [](BIO* bio, const char* from, std::size_t size, std::size_t* written) {
-                              append(*of(bio).output_, as_bytes({from, size}));
+                              append(of(bio).output_, as_bytes({from, size}));
                               *written = size;
                               return 1;
                             });
@@ -123,9 +142,10 @@ class TlsChannel final : public SecureChannel {
   Result<PeerId> peer_ = std::unexpected(Error{ErrorCode::protocol});
   std::optional<Secured> secured_;
   ByteView input_;
-  Bytes own_output_;
-  Bytes* output_ = &own_output_;
-  std::array<std::uint8_t, record_bytes_max> plaintext_{};
+  Bytes output_;
+  Bytes reading_secret_;
+  Bytes writing_secret_;
+  std::optional<tls::RecordLayer> records_;
 };
 
 int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* chosen_size,
@@ -159,6 +179,7 @@ TlsContext::TlsContext(const PrivateKey& identity)
   SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   SSL_CTX_set_cert_verify_callback(context, TlsChannel::verify_peer, nullptr);
+  SSL_CTX_set_keylog_callback(context, TlsChannel::take_secret);
   SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
 }
 

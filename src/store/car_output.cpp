@@ -44,16 +44,17 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   // The index says where the block may be, and the file's own bytes confirm it.
   Result<bool> wrote_earlier(const Cid& cid) override {
     if (file_ == nullptr) TRY(open_file());
-    for (FileId before = INT64_MAX;;) {
-      const auto at = TRY(session().repo().index().find(cid.multihash(), before));
-      if (!at) return false;
-      before = at->file;
-      const Bytes head = car::encode_section_head(cid, at->size);
-      if (at->offset + at->size > resumed_at_ || at->offset < head.size()) continue;
-      if (earlier_ids_.contains(at->file) && TRY(has_bytes(at->offset - head.size(), head))) {
-        return true;
+    for (FileId before = Index::any_file; before != 0;) {
+      const Index::Places places = TRY(session().repo().index().find(cid.multihash(), before));
+      before = places.more_before;
+      for (const Location& at : places.locations) {
+        const Bytes head = car::encode_section_head(cid, at.size);
+        if (at.offset + at.size > resumed_at_ || at.offset < head.size()) continue;
+        if (earlier_ids_.contains(at.file) && TRY(has_bytes(at.offset - head.size(), head)))
+          return true;
       }
     }
+    return false;
   }
 
   Result<void> on_block(const ipld::Visit& visit) override {

@@ -231,10 +231,7 @@ class Collector {
   }
 
   Result<void> tidy_databases() {
-    for (std::optional<std::string> from = ""; from;) {
-      if (watch_->stop.stop_requested()) return fail_interrupted();
-      from = TRY(repo_->index().drop_dangling_locations(*from));
-    }
+    TRY(repo_->index().drop_dangling_locations(watch_->stop));
     TRY(repo_->index().shrink());
     return repo_->catalog().shrink();
   }

@@ -1,10 +1,17 @@
 #include "store/index.hpp"
 
+#include <sodium.h>
+
+#include "store/index_records.hpp"
+
 namespace dagferry::store {
 namespace {
 
 constexpr int index_format = 1;
 constexpr std::size_t forgotten_max = 1 << 16;
+// The first location nearly always does.
+constexpr std::size_t first_locations_max = 4;
+constexpr std::size_t later_locations_max = 4096;
 
 constexpr const char* index_schema = R"(
   CREATE TABLE files (
@@ -13,33 +20,50 @@ constexpr const char* index_schema = R"(
     recipe BLOB NOT NULL, content BLOB NOT NULL, content_total_size INTEGER NOT NULL);
   CREATE INDEX files_by_path ON files (path);
   CREATE INDEX packs ON files (extent) WHERE is_pack;
-  CREATE TABLE locations (
-    multihash BLOB, file INTEGER, offset INTEGER NOT NULL, size INTEGER NOT NULL,
-    PRIMARY KEY (multihash, file)) WITHOUT ROWID;
-  CREATE TABLE members (
-    multihash BLOB, share INTEGER, PRIMARY KEY (multihash, share)) WITHOUT ROWID;
+  CREATE TABLE secret (bytes BLOB NOT NULL);
+  INSERT INTO secret VALUES (randomblob(16));
 )";
 
 }  // namespace
 
 Result<std::unique_ptr<Index>> Index::open(const std::string& path) {
-  Database database = TRY(Database::open(path, index_format, index_schema));
-  FileId last_id = 0;
+  const std::string schema = std::string(index_schema) + RunTable::schema;
+  auto index = std::make_unique<Index>(TRY(Database::open(path, index_format, schema.c_str())));
+  Database& database = index->database_;
   TRY(database.query("SELECT seq FROM sqlite_sequence WHERE name = 'files'", {},
-                     [&](const Row& row) { last_id = row.integer(0); }));
-  return std::make_unique<Index>(std::move(database), last_id);
+                     [&](const Row& row) { index->last_id_ = row.integer(0); }));
+  Bytes secret;
+  TRY(database.query("SELECT bytes FROM secret", {},
+                     [&secret](const Row& row) { secret = to_bytes(row.bytes(0)); }));
+  if (secret.size() != index->secret_.size()) return database.fail_malformed();
+  copy_bytes(secret, index->secret_);
+  return index;
 }
 
-Result<void> Index::apply(Changes& changes) {
-  // In key order, each page of the table is visited once.
-  std::ranges::stable_sort(changes.locations, {},
-                           [](const auto& one) -> auto& { return one.first; });
-  std::ranges::sort(changes.members);
+std::uint64_t Index::hash_of(ByteView multihash) const {
+  std::array<std::uint8_t, crypto_shorthash_siphash24_BYTES> hash{};
+  crypto_shorthash_siphash24(hash.data(), multihash.data(), multihash.size(), secret_.data());
+  return read_big_endian_word(hash);
+}
+
+Result<void> Index::apply(const Changes& changes) {
+  Records records;
+  Bytes scratch;
+  for (const auto& [multihash, at] : changes.locations)
+    BlockFact{as_bytes(multihash), 0, at}.add_to(records, hash_of(as_bytes(multihash)), scratch);
+  for (const auto& [multihash, share] : changes.members)
+    BlockFact{as_bytes(multihash), share}.add_to(records, hash_of(as_bytes(multihash)), scratch);
   const std::scoped_lock lock(mutex_);
-  return database_.transaction([&] { return write(changes); });
+  TRY(blocks_.transaction([&]() -> Result<void> {
+    TRY(write_files(changes));
+    return blocks_.add(std::move(records));
+  }));
+  // A disk that is too full for a merge must still take the changes. The merge comes later.
+  std::ignore = blocks_.tidy();
+  return {};
 }
 
-Result<void> Index::write(const Changes& changes) {
+Result<void> Index::write_files(const Changes& changes) {
   for (const FileId id : std::exchange(forgotten_, {})) {
     TRY(database_.execute("DELETE FROM files WHERE id = ?", {id}));
   }
@@ -51,13 +75,6 @@ Result<void> Index::write(const Changes& changes) {
         "(fingerprint != ? OR (recipe = ? AND content = ?))",
         {file.path, file.id, file.fingerprint, file.recipe, file.content.bytes()}));
     TRY(write_file(file));
-  }
-  for (const auto& [multihash, at] : changes.locations) {
-    TRY(database_.execute("INSERT OR REPLACE INTO locations VALUES (?, ?, ?, ?)",
-                          {multihash, at.file, at.offset, at.size}));
-  }
-  for (const auto& [multihash, share] : changes.members) {
-    TRY(database_.execute("INSERT OR IGNORE INTO members VALUES (?, ?)", {multihash, share}));
   }
   return {};
 }
@@ -76,28 +93,34 @@ void Index::forget(FileId file) {
   if (forgotten_.size() < forgotten_max) forgotten_.insert(file);
 }
 
-Result<void> Index::remove_share(ShareId share) {
+Result<Index::Places> Index::find(ByteView multihash, FileId before, const Shares& shares) {
+  const std::size_t wanted = before == any_file ? first_locations_max : later_locations_max;
+  Places places;
+  std::vector<Location>& found = places.locations;
+  const auto collect = [&](const Record& record) {
+    const BlockFact fact = BlockFact::of(record);
+    if (!equal(fact.multihash, multihash)) return true;
+    if (fact.share != 0) {
+      places.is_shared = places.is_shared || shares.contains(fact.share);
+      return true;
+    }
+    if (fact.at.file >= before) return before != 0;
+    // A file that is there already came from a newer run.
+    const auto place = std::ranges::lower_bound(found, fact.at.file, std::greater(), &Location::file);
+    if (place == found.end() && found.size() == wanted) return false;
+    if (place == found.end() || place->file != fact.at.file) found.insert(place, fact.at);
+    if (found.size() > wanted) found.pop_back();
+    return true;
+  };
+  const std::uint64_t hash = hash_of(multihash);
   const std::scoped_lock lock(mutex_);
-  return database_.execute("DELETE FROM members WHERE share = ?", {share});
-}
-
-Result<std::optional<Location>> Index::find(ByteView multihash, FileId before) {
-  std::optional<Location> found;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query(
-      "SELECT file, offset, size FROM locations WHERE multihash = ? AND file < ? "
-      "ORDER BY file DESC LIMIT 1",
-      {multihash, before},
-      [&](const Row& row) { found = {row.integer(0), row.count(1), row.count(2)}; }));
-  return found;
+  TRY(blocks_.find(hash, std::cref(collect)));
+  if (found.size() == wanted) places.more_before = found.back().file;
+  return places;
 }
 
 Result<bool> Index::is_shared(ByteView multihash, const Shares& shares) {
-  bool shared = false;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query("SELECT share FROM members WHERE multihash = ?", {multihash},
-                      [&](const Row& row) { shared = shared || shares.contains(row.integer(0)); }));
-  return shared;
+  return TRY(find(multihash, 0, shares)).is_shared;
 }
 
 Result<std::vector<FileRecord>> Index::select_files(const char* sql,

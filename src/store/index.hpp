@@ -3,9 +3,10 @@
 #include <atomic>
 #include <mutex>
 #include <set>
+#include <stop_token>
 
 #include "ipld/cid.hpp"
-#include "store/sqlite.hpp"
+#include "store/run_table.hpp"
 
 namespace dagferry::store {
 
@@ -63,20 +64,29 @@ class Index {
     std::vector<std::pair<std::string, ShareId>> members;
   };
 
+  struct Places {
+    // It belongs to one of the shares that were asked about.
+    bool is_shared = false;
+    // From the newest file on.
+    std::vector<Location> locations;
+    // If not zero, there may be more in the files before this one.
+    FileId more_before = 0;
+  };
+  static constexpr FileId any_file = INT64_MAX;
+
   static Result<std::unique_ptr<Index>> open(const std::string& path);
-  Index(Database database, FileId last_id) : database_(std::move(database)), last_id_(last_id) {}
+  explicit Index(Database database) : database_(std::move(database)) {}
 
   // Never reused, so a location that outlives its file's record leads nowhere.
   FileId new_file_id() { return ++last_id_; }
   [[nodiscard]] FileId last_file_id() const { return last_id_; }
-  // Sorts the changes as it goes.
-  Result<void> apply(Changes& changes);
+  Result<void> apply(const Changes& changes);
   // The file is gone. Its record is dropped with the next changes.
   void forget(FileId file);
-  Result<void> remove_share(ShareId share);
+  Result<void> remove_shares(const Shares& shares);
 
-  // The block's location in the newest file older than `before`.
-  Result<std::optional<Location>> find(ByteView multihash, FileId before);
+  // A block can be in any number of files, so its locations come a few at a time.
+  Result<Places> find(ByteView multihash, FileId before, const Shares& shares = {});
   Result<bool> is_shared(ByteView multihash, const Shares& shares);
   Result<std::optional<FileRecord>> file(FileId id);
   // Newest first.
@@ -88,7 +98,7 @@ class Index {
   Result<void> for_each_file(const std::function<Result<void>(const FileRecord&)>& visit);
   // Of this path, or in the folder of this path.
   Result<std::vector<FileRecord>> files_under(const std::string& path);
-  Result<std::vector<Placed>> locations_after(const Placed& last);
+  Result<void> for_each_location(const std::function<Result<void>(std::vector<Placed>)>& visit);
   Result<Shares> shares_with_members();
   Result<void> remove_files(const std::vector<FileId>& files);
   Result<void> remove_location(ByteView multihash, FileId file);
@@ -97,18 +107,25 @@ class Index {
   Result<void> forget_recipes_under(const std::string& path);
   // Takes the members out of `share` that `other` lacks.
   Result<void> restrict_share(ShareId share, ShareId other);
-  // Drops those whose file has no record. Returns the multihash to go on from, unless it is done.
-  Result<std::optional<std::string>> drop_dangling_locations(const std::string& from);
+  // Drops those whose file has no record.
+  Result<void> drop_dangling_locations(const std::stop_token& stop);
   Result<void> shrink();
 
  private:
-  Result<void> write(const Changes& changes);
+  [[nodiscard]] std::uint64_t hash_of(ByteView multihash) const;
+  Result<void> write_files(const Changes& changes);
   Result<void> write_file(const FileRecord& file);
   Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameters parameters);
+  // `visit` is called without the lock.
+  Result<void> for_each_range(const std::function<Result<void>(RunTable::Range)>& visit);
+  Result<Records> read_range(RunTable::Range range);
 
   std::mutex mutex_;
   Database database_;
-  std::atomic<FileId> last_id_;
+  RunTable blocks_{database_};
+  // Keys the hashes, so that no peer can choose blocks that crowd one part of the table.
+  std::array<std::uint8_t, 16> secret_{};
+  std::atomic<FileId> last_id_ = 0;
   std::set<FileId> forgotten_;
 };
 

@@ -1,6 +1,7 @@
 // The index's operations for garbage collection and verification.
 
-#include "store/index.hpp"
+#include "store/index_records.hpp"
+#include "store/pipe.hpp"
 
 namespace dagferry::store {
 
@@ -29,34 +30,54 @@ Result<void> Index::forget_recipes_under(const std::string& path) {
       {damaged_mark_of(""), path, path + "/", path + "0"});
 }
 
-Result<std::vector<Index::Placed>> Index::locations_after(const Placed& last) {
-  std::vector<Placed> page;
+Result<void> Index::for_each_range(const std::function<Result<void>(RunTable::Range)>& visit) {
+  for (std::uint64_t first = 0;;) {
+    std::unique_lock lock(mutex_);
+    const RunTable::Range range = TRY(blocks_.range_from(first));
+    lock.unlock();
+    TRY(visit(range));
+    if (range.last == UINT64_MAX) return {};
+    first = range.last + 1;
+  }
+}
+
+Result<Records> Index::read_range(RunTable::Range range) {
   const std::scoped_lock lock(mutex_);
-  TRY(database_.query(
-      "SELECT * FROM locations WHERE (multihash, file) > (?, ?) ORDER BY multihash, file "
-      "LIMIT 4096",
-      {last.first, last.second.file}, [&page](const Row& row) {
-        page.emplace_back(row.text(0), Location{row.integer(1), row.count(2), row.count(3)});
-      }));
-  return page;
+  return blocks_.read(range);
+}
+
+Result<void> Index::for_each_location(
+    const std::function<Result<void>(std::vector<Placed>)>& visit) {
+  return for_each_range([&](RunTable::Range range) -> Result<void> {
+    const Records records = TRY(read_range(range));
+    std::vector<Placed> page;
+    for (std::size_t at = 0; at < records.size(); ++at) {
+      const BlockFact fact = BlockFact::of(records[at]);
+      if (fact.at.file != 0) page.emplace_back(as_text(fact.multihash), fact.at);
+    }
+    return visit(std::move(page));
+  });
 }
 
 Result<Shares> Index::shares_with_members() {
   Shares shares;
-  std::pair<std::string, ShareId> last;
-  for (bool more = true; std::exchange(more, false);) {
-    const std::scoped_lock lock(mutex_);
-    const auto from = last;
-    TRY(database_.query(
-        "SELECT * FROM members WHERE (multihash, share) > (?, ?) ORDER BY multihash, share "
-        "LIMIT 4096",
-        {from.first, from.second}, [&](const Row& row) {
-          last = {row.text(0), row.integer(1)};
-          shares.insert(last.second);
-          more = true;
-        }));
-  }
+  TRY(for_each_range([&](RunTable::Range range) -> Result<void> {
+    const Records records = TRY(read_range(range));
+    for (std::size_t at = 0; at < records.size(); ++at)
+      shares.insert(BlockFact::of(records[at]).share);
+    return {};
+  }));
+  shares.erase(0);
   return shares;
+}
+
+Result<void> Index::remove_shares(const Shares& shares) {
+  if (shares.empty()) return {};
+  const auto is_member = [&](const Record& one) { return shares.contains(BlockFact::of(one).share); };
+  return for_each_range([&](RunTable::Range range) {
+    const std::scoped_lock lock(mutex_);
+    return blocks_.transaction([&] { return blocks_.erase_if(range, is_member); });
+  });
 }
 
 Result<void> Index::remove_files(const std::vector<FileId>& files) {
@@ -69,9 +90,13 @@ Result<void> Index::remove_files(const std::vector<FileId>& files) {
 }
 
 Result<void> Index::remove_location(ByteView multihash, FileId file) {
+  const std::uint64_t hash = hash_of(multihash);
+  const auto is_it = [&](const Record& record) {
+    const BlockFact fact = BlockFact::of(record);
+    return fact.at.file == file && equal(fact.multihash, multihash);
+  };
   const std::scoped_lock lock(mutex_);
-  return database_.execute("DELETE FROM locations WHERE multihash = ? AND file = ?",
-                           {multihash, file});
+  return blocks_.transaction([&] { return blocks_.erase_if({hash, hash}, is_it); });
 }
 
 Result<void> Index::set_fingerprint(FileId file, std::string_view fingerprint) {
@@ -80,26 +105,38 @@ Result<void> Index::set_fingerprint(FileId file, std::string_view fingerprint) {
 }
 
 Result<void> Index::restrict_share(ShareId share, ShareId other) {
-  const std::scoped_lock lock(mutex_);
-  return database_.execute(
-      "DELETE FROM members AS one WHERE share = ? AND NOT EXISTS "
-      "(SELECT 1 FROM members WHERE multihash = one.multihash AND share = ?)",
-      {share, other});
+  return for_each_range([&](RunTable::Range range) -> Result<void> {
+    const std::scoped_lock lock(mutex_);
+    const Records records = TRY(blocks_.read(range));
+    std::set<std::string_view> kept;
+    for (std::size_t at = 0; at < records.size(); ++at) {
+      const BlockFact fact = BlockFact::of(records[at]);
+      if (fact.share == other) kept.insert(as_text(fact.multihash));
+    }
+    const auto is_outside = [&](const Record& record) {
+      const BlockFact fact = BlockFact::of(record);
+      return fact.share == share && !kept.contains(as_text(fact.multihash));
+    };
+    return blocks_.transaction([&] { return blocks_.erase_if(range, is_outside); });
+  });
 }
 
-Result<std::optional<std::string>> Index::drop_dangling_locations(const std::string& from) {
-  // No multihash that we can check starts like this.
-  const std::string past_all = "\xff\xff\xff\xff";
-  std::optional<std::string> next;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query(
-      "SELECT multihash FROM locations WHERE multihash > ? ORDER BY multihash LIMIT 1 OFFSET 16384",
-      {from}, [&next](const Row& row) { next = row.text(0); }));
-  TRY(database_.execute(
-      "DELETE FROM locations WHERE multihash >= ? AND multihash < ? AND NOT EXISTS "
-      "(SELECT 1 FROM files WHERE id = file)",
-      {from, next.value_or(past_all)}));
-  return next;
+Result<void> Index::drop_dangling_locations(const std::stop_token& stop) {
+  return for_each_range([&](RunTable::Range range) -> Result<void> {
+    if (stop.stop_requested()) return fail_interrupted();
+    const std::scoped_lock lock(mutex_);
+    const Records records = TRY(blocks_.read(range));
+    std::map<FileId, bool> is_gone;
+    for (std::size_t at = 0; at < records.size(); ++at)
+      is_gone[BlockFact::of(records[at]).at.file] = true;
+    is_gone[0] = false;
+    for (auto& file : is_gone) {
+      TRY(database_.query("SELECT 1 FROM files WHERE id = ?", {file.first},
+                          [&file](const Row&) { file.second = false; }));
+    }
+    const auto dangles = [&](const Record& one) { return is_gone[BlockFact::of(one).at.file]; };
+    return blocks_.transaction([&] { return blocks_.erase_if(range, dangles); });
+  });
 }
 
 Result<void> Index::shrink() {

@@ -64,13 +64,9 @@ Result<Cid> Inventory::Entry::as_raw_cid() const {
 
 Result<Inventory> Inventory::take(Repo& repo, const Choose& choose, const std::stop_token& stop) {
   Inventory inventory(TRY(repo.open_scratch(inventory_schema)), stop);
-  Index::Placed last;
-  while (true) {
+  TRY(repo.index().for_each_location([&](const std::vector<Index::Placed>& page) -> Result<void> {
     if (stop.stop_requested()) return fail_interrupted();
-    const std::vector<Index::Placed> page = TRY(repo.index().locations_after(last));
-    if (page.empty()) return inventory;
-    last = page.back();
-    TRY(inventory.scratch_.transaction([&]() -> Result<void> {
+    return inventory.scratch_.transaction([&]() -> Result<void> {
       for (const auto& [multihash, at] : page) {
         if (!TRY(choose({multihash, at}))) continue;
         inventory.bytes_ += at.size;
@@ -78,8 +74,9 @@ Result<Inventory> Inventory::take(Repo& repo, const Choose& choose, const std::s
                                        {at.file, at.offset, multihash, at.size}));
       }
       return {};
-    }));
-  }
+    });
+  }));
+  return inventory;
 }
 
 Result<void> Inventory::for_each_in(FileId file, const Visit& visit) {

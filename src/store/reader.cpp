@@ -24,28 +24,33 @@ Result<std::optional<ipld::Found>> Reader::find_stored(const Cid& cid, std::size
 }
 
 Result<std::optional<ipld::Found>> Reader::try_locations(const Cid& cid, std::size_t read_up_to) {
-  Index& index = repo_->index();
-  if (options_.only && !TRY(index.is_shared(cid.multihash(), *options_.only))) return std::nullopt;
-
+  static const Shares no_shares;
   std::optional<Error> trouble;
-  for (FileId before = INT64_MAX;;) {
-    const auto at = TRY(index.find(cid.multihash(), before));
-    if (!at) break;
-    before = at->file;
-    const auto from = open(at->file);
-    if (from && *from == nullptr) continue;
-    auto found = from ? read(cid, **from, *at, read_up_to) : std::unexpected(from.error());
-    if (found && *found) return found;
-    // Another location may still do.
-    trouble = !found ? found.error()
-                     : make_error(ErrorCode::source_changed, "{} was {} after it was stored",
-                                  quote((*from)->record.path),
-                                  (*from)->file.is_open() ? "changed" : "moved or removed");
+  for (FileId before = Index::any_file; before != 0;) {
+    const Index::Places places = TRY(
+        repo_->index().find(cid.multihash(), before, options_.only ? *options_.only : no_shares));
+    if (options_.only && !places.is_shared) return std::nullopt;
+    before = places.more_before;
+    for (const Location& at : places.locations) {
+      auto found = try_location(cid, at, read_up_to);
+      if (found && *found) return found;
+      // Another location may still do.
+      if (!found) trouble = found.error();
+    }
   }
   if (trouble) return std::unexpected(*trouble);
   if (!options_.only) return std::nullopt;
   return fail(ErrorCode::source_changed, "the file that held block {} has changed",
               cid.to_string());
+}
+
+Result<std::optional<ipld::Found>> Reader::try_location(const Cid& cid, const Location& at,
+                                                        std::size_t read_up_to) {
+  const OpenFile* from = TRY(open(at.file));
+  if (from == nullptr) return std::nullopt;
+  if (auto found = TRY(read(cid, *from, at, read_up_to))) return found;
+  return fail(ErrorCode::source_changed, "{} was {} after it was stored", quote(from->record.path),
+              from->file.is_open() ? "changed" : "moved or removed");
 }
 
 Result<const Reader::OpenFile*> Reader::open(FileId id) {

@@ -39,6 +39,8 @@ class Reader final : public ipld::BlockSource {
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
   Result<std::optional<ipld::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
+  Result<std::optional<ipld::Found>> try_location(const Cid& cid, const Location& at,
+                                                  std::size_t read_up_to);
   // Null if the file's record is gone.
   Result<const OpenFile*> open(FileId id);
   Result<std::optional<ipld::Found>> read(const Cid& cid, const OpenFile& from, const Location& at,

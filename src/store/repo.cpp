@@ -66,12 +66,9 @@ std::unique_ptr<Repo::Claim> Repo::claim(const std::string& path) {
 }
 
 Result<void> Repo::remove_shares(const Shares& shares) {
-  for (const ShareId share : shares) {
-    // In this order, a crash leaves members that belong to nothing, and not a share without them.
-    TRY(catalog_->remove_share(share));
-    TRY(index_->remove_share(share));
-  }
-  return {};
+  // In this order, a crash leaves members that belong to nothing, and not a share without them.
+  for (const ShareId share : shares) TRY(catalog_->remove_share(share));
+  return index_->remove_shares(shares);
 }
 
 Result<void> Repo::forget_files(const std::vector<FileId>& files) {

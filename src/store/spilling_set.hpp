@@ -20,14 +20,12 @@ class SpillingSet final : public ipld::SeenSet {
 
  private:
   Result<void> spill();
-  Result<void> open_scratch();
 
   const Repo* repo_;
   std::size_t capacity_;
   ipld::SeenTable recent_;
-  std::unique_ptr<Database> spilled_;
-  // A Bloom filter over the spilled keys, which saves most look-ups of new ones.
-  std::vector<bool> maybe_spilled_;
+  std::unique_ptr<Database> scratch_;
+  std::optional<RunTable> spilled_;
 };
 
 }  // namespace dagferry::store

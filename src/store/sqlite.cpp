@@ -104,17 +104,28 @@ Result<void> Database::execute(const char* sql, Parameters parameters) {
 
 Result<void> Database::query(const char* sql, Parameters parameters,
                              const std::function<void(const Row&)>& on_row) {
+  return scan(sql, parameters, [&on_row](const Row& row) {
+    on_row(row);
+    return true;
+  });
+}
+
+Result<void> Database::scan(const char* sql, Parameters parameters,
+                            const std::function<Result<bool>(const Row&)>& on_row) {
   sqlite3_stmt* statement = TRY(prepare(sql));
   int position = 0;
   for (const Parameter& parameter : parameters) {
     if (std::visit(Binder{statement, ++position}, parameter) != SQLITE_OK) return last_error();
   }
   errno = 0;
-  int status = sqlite3_step(statement);
-  for (; status == SQLITE_ROW; status = sqlite3_step(statement)) on_row(Row(statement));
-  Result<void> result = status == SQLITE_DONE ? Result<void>() : last_error();
+  Result<bool> going = true;
+  while (going.value_or(false)) {
+    const int status = sqlite3_step(statement);
+    if (status == SQLITE_DONE) break;
+    going = status == SQLITE_ROW ? on_row(Row(statement)) : last_error();
+  }
   sqlite3_reset(statement);
-  return result;
+  return going ? Result<void>() : std::unexpected(going.error());
 }
 
 Result<void> Database::transaction(const std::function<Result<void>()>& work) {
@@ -131,6 +142,10 @@ Result<void> Database::shrink() {
 }
 
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
+
+std::unexpected<Error> Database::fail_malformed() const {
+  return fail(ErrorCode::corrupt, "cannot use {}: a record in it is malformed", quote(path_));
+}
 
 std::unexpected<Error> Database::last_error() const {
   const int recent_errno = errno;

@@ -47,11 +47,16 @@ class Database {
   Result<void> execute(const char* sql, Parameters parameters = {});
   Result<void> query(const char* sql, Parameters parameters,
                      const std::function<void(const Row&)>& on_row);
+  // The same, until `on_row` fails or returns false.
+  Result<void> scan(const char* sql, Parameters parameters,
+                    const std::function<Result<bool>(const Row&)>& on_row);
   // Rolls back if `work` fails.
   Result<void> transaction(const std::function<Result<void>()>& work);
   [[nodiscard]] std::int64_t last_row_id() const;
   // Gives the space of deleted rows back to the disk.
   Result<void> shrink();
+  // For a value that we cannot have written.
+  [[nodiscard]] std::unexpected<Error> fail_malformed() const;
 
  private:
   struct Close {

@@ -28,9 +28,12 @@ QUIET: dict[str, Any] = {
 
 
 class Kubo:
+    # Once it is started.
+    daemon: subprocess.Popen[bytes]
+
     def __init__(self, program: Path, repo: Path) -> None:
         self._program = program
-        self._environment = os.environ | {"IPFS_PATH": str(repo), "IPFS_TELEMETRY": "off"}
+        self.environment = os.environ | {"IPFS_PATH": str(repo), "IPFS_TELEMETRY": "off"}
         self._config = repo / "config"
         version = self.run("version", "-n")
         assert version.startswith("0.40."), f"the settings were checked for 0.40, not {version}"
@@ -39,7 +42,7 @@ class Kubo:
             self.run("config", "--json", key, json.dumps(value))
 
     def output(self, *words: Word) -> bytes:
-        return run(self._program, *words, env=self._environment).stdout
+        return run(self._program, *words, env=self.environment).stdout
 
     def run(self, *words: Word) -> str:
         return self.output(*words).decode().strip()
@@ -49,8 +52,8 @@ class Kubo:
         config = self._config.read_text()
         assert not json.loads(config)["Bootstrap"]
         assert not re.search(r'"auto"|/ip4/0\.0\.0\.0|/ip6/|/dns|https?://', config)
-        daemon = subprocess.Popen(
-            [self._program, "daemon"], env=self._environment, stdout=subprocess.PIPE
+        self.daemon = daemon = subprocess.Popen(
+            [self._program, "daemon"], env=self.environment, stdout=subprocess.PIPE
         )
         cleanup.callback(daemon.wait)
         cleanup.callback(daemon.kill)

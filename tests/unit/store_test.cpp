@@ -98,6 +98,31 @@ TEST_F(Store, StillReadsAFileThatWasOnlyTouched) {
   EXPECT_EQ(as_text(must(session->load(block_of("same").cid())).view()), "same");
 }
 
+TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
+  const std::string multihash(as_text(block_of("same").cid().multihash()));
+  constexpr FileId files = 10'000;
+  for (FileId batch = 0; batch < 11; ++batch) {
+    Index::Changes changes{.members = {{multihash, batch + 1}}};
+    for (FileId file = batch % 10 + 1; file <= files; file += 10)
+      changes.locations.emplace_back(multihash, Location{file, static_cast<std::uint64_t>(batch), 4});
+    must(repo->index().apply(changes));
+  }
+  FileId expected = files;
+  for (FileId before = Index::any_file; before != 0;) {
+    const Index::Places places = must(repo->index().find(as_bytes(multihash), before, {3}));
+    EXPECT_TRUE(places.is_shared);
+    for (const Location& at : places.locations) {
+      ASSERT_EQ(at.file, expected--);
+      ASSERT_EQ(at.offset, at.file % 10 == 1 ? 10 : (at.file - 1) % 10);
+    }
+    before = places.more_before;
+  }
+  EXPECT_EQ(expected, 0);
+  must(repo->index().remove_shares({3, 4}));
+  EXPECT_FALSE(must(repo->index().is_shared(as_bytes(multihash), {3, 4, 12})));
+  EXPECT_TRUE(must(repo->index().is_shared(as_bytes(multihash), {5})));
+}
+
 TEST_F(Store, HasOneOwnerAndRefusesANewerFormatUntouched) {
   EXPECT_EQ(error_of(Repo::open(folder / "repo")).code, ErrorCode::repo_in_use);
   std::filesystem::create_directory(folder / "newer");

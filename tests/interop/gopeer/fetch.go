@@ -24,6 +24,8 @@ const fetchTimeout = 10 * time.Minute
 type fetchFlags struct {
 	hostFlags
 	out       string
+	leaves    string
+	forget    bool
 	have      string
 	extension string
 	value     string
@@ -48,6 +50,8 @@ func fetch(arguments []string) error {
 	var options fetchFlags
 	options.register(flags)
 	flags.StringVar(&options.out, "out", "", "write the blocks that arrive to this CAR")
+	flags.StringVar(&options.leaves, "leaves", "", "or write the raw ones to this file, end to end")
+	flags.BoolVar(&options.forget, "forget", false, "keep no block in memory; for a DAG without repeats")
 	flags.StringVar(&options.have, "have", "", "start with the blocks of this CAR")
 	flags.StringVar(&options.extension, "extension", "", "send this extension...")
 	flags.StringVar(&options.value, "value", "null", "...with this DAG-JSON value")
@@ -73,13 +77,19 @@ func (f *fetchFlags) openStore(root cid.Cid) (*memoryStore, func() error, error)
 		cars = []string{f.have}
 	}
 	store, err := newMemoryStore(cars)
-	if err != nil || f.out == "" {
+	if err != nil || f.out+f.leaves == "" {
 		return store, func() error { return nil }, err
 	}
-	writer, finish, err := createCar(f.out, root)
-	store.onPut = func(id cid.Cid, data []byte) error {
-		return writer.Put(context.Background(), id.KeyString(), data)
+	store.forgets = f.forget
+	output, finish, err := createFile(f.out + f.leaves)
+	if err != nil {
+		return nil, nil, err
 	}
+	if f.leaves != "" {
+		store.onPut = leafWriter(output)
+		return store, finish, nil
+	}
+	store.onPut, err = carWriter(output, root)
 	return store, finish, err
 }
 

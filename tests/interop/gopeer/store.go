@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -30,6 +31,8 @@ type memoryStore struct {
 	blocks map[string][]byte
 	// Answers identity CIDs from the CID itself, as Kubo's and Boost's stores do.
 	inlines bool
+	// New blocks only go to onPut.
+	forgets bool
 	// If set, each new block is also written here.
 	onPut func(cid.Cid, []byte) error
 	// If set, called before each read.
@@ -115,7 +118,9 @@ func (s *memoryStore) put(id cid.Cid, data []byte) error {
 	if data == nil {
 		data = []byte{}
 	}
-	s.blocks[string(id.Hash())] = data
+	if !s.forgets {
+		s.blocks[string(id.Hash())] = data
+	}
 	if s.onPut == nil {
 		return nil
 	}
@@ -150,14 +155,28 @@ func (s *memoryStore) linkSystem() ipld.LinkSystem {
 	return system
 }
 
-// createCar returns a CARv1 that is written as blocks arrive, and a function that ends it.
-func createCar(path string, root cid.Cid) (storage.WritableCar, func() error, error) {
+// createFile returns a writer, and a function that ends the file.
+func createFile(path string) (io.Writer, func() error, error) {
 	file, err := os.Create(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	buffered := bufio.NewWriterSize(file, 256<<10)
-	writer, err := storage.NewWritable(buffered, []cid.Cid{root}, car.WriteAsCarV1(true))
-	finish := func() error { return errors.Join(buffered.Flush(), file.Sync(), file.Close()) }
-	return writer, finish, err
+	return buffered, func() error { return errors.Join(buffered.Flush(), file.Sync(), file.Close()) }, nil
+}
+
+func carWriter(output io.Writer, root cid.Cid) (func(cid.Cid, []byte) error, error) {
+	writer, err := storage.NewWritable(output, []cid.Cid{root}, car.WriteAsCarV1(true))
+	return func(id cid.Cid, data []byte) error {
+		return writer.Put(context.Background(), id.KeyString(), data)
+	}, err
+}
+
+func leafWriter(output io.Writer) func(cid.Cid, []byte) error {
+	return func(id cid.Cid, data []byte) (err error) {
+		if id.Type() == cid.Raw {
+			_, err = output.Write(data)
+		}
+		return err
+	}
 }

@@ -1,0 +1,145 @@
+"""Each program's way to move a source into the bench's `out`, with both ends measured."""
+
+import getpass
+import os
+import shlex
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness.kubo import Kubo
+from harness.programs import (
+    BINARIES,
+    WHOLE_DAG,
+    Background,
+    GoPeer,
+    Repo,
+    Word,
+    assert_same_tree,
+    run,
+)
+from rig import TIME, Bench, Contender, Sample, Usage, watching
+
+# Go's requester keeps a copy of the path at each level of a chain.
+GO_ADDRESS_SPACE = ("prlimit", f"--data={12 << 30}")
+
+
+def limit_probe(bench: Bench, source: Path) -> Contender:
+    def contend() -> Sample:
+        sample = bench.measure(BINARIES / "limit_probe", source, bench.out)
+        assert_same_tree(source, bench.out)
+        return sample
+
+    return contend
+
+
+def pull(bench: Bench, server: Background, expected: Path, flag: str, via: str = "") -> Contender:
+    words = ("get", server.root, "--from", via or server.address, flag, bench.out)
+    return lambda: bench.fetched(expected, server.process, *bench.new_repo().words(*words))
+
+
+def push(bench: Bench, source: Path) -> Contender:
+    sender = bench.repo()
+    root = sender.run("add", source).text
+
+    def contend() -> Sample:
+        with ExitStack() as cleanup:
+            repo = Repo(bench.scratch / "repo", cleanup)
+            server = repo.serve("--accept-push", "any", "--inbox", bench.out)
+            with watching(server.process) as receiver:
+                pushed = bench.measure(*sender.words("push", root, "--to", server.address))
+        (copy,) = bench.out.iterdir()
+        assert_same_tree(source, copy)
+        return Sample(pushed.seconds, receiver, pushed.receiver)
+
+    return contend
+
+
+def go_graphsync(
+    bench: Bench, go: GoPeer, car: Path, root: str, expected: Path, flag: str
+) -> Contender:
+    server = go.start("serve", car)
+    words: list[Word] = [go.program, "fetch", "-forget", flag, bench.out, server.address, root]
+    return lambda: bench.fetched(expected, server.process, *GO_ADDRESS_SPACE, *words, WHOLE_DAG)
+
+
+def new_kubo(program: Path, repo: Path) -> Kubo:
+    kubo = Kubo(program, repo)
+    kubo.run("config", "profile", "apply", "unixfs-v1-2025")
+    return kubo
+
+
+def bitswap(bench: Bench, program: Path, source: Path, root: str) -> Contender:
+    sender = new_kubo(program, bench.folder / "kubo")
+    assert sender.run("add", "-rQ", source) == root
+    address = sender.start(bench.cleanup)
+
+    def contend() -> Sample:
+        receiver = new_kubo(program, bench.scratch / "kubo")
+        with ExitStack() as cleanup:
+            receiver.start(cleanup)
+            receiver.run("swarm", "connect", address)
+            # Pinning asks for many blocks at once. Alone, `get` waits 20 ms for each small file.
+            script = '"$0" pin add "$1" && "$0" get --progress=false -o "$2" "$1"'
+            words: list[Word] = ["sh", "-c", script, program, root, bench.out]
+            with watching(receiver.daemon) as usage:
+                sample = bench.fetched(source, sender.daemon, *words, env=receiver.environment)
+        sample.receiver = usage + (sample.receiver or Usage())
+        return sample
+
+    return contend
+
+
+def rsync_operand(source: Path) -> str:
+    return f"{source}/" if source.is_dir() else str(source)
+
+
+def local_rsync(bench: Bench, source: Path) -> Contender:
+    def contend() -> Sample:
+        sample = bench.measure("rsync", "-a", rsync_operand(source), bench.out)
+        assert_same_tree(source, bench.out)
+        return sample
+
+    return contend
+
+
+def rsync_over_ssh(bench: Bench, source: Path) -> Contender:
+    """We listen, and give each connection to an sshd of its own, whose usage is then known."""
+    keys = bench.folder / "ssh"
+    keys.mkdir()
+    for name in ("host", "user"):
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / name)
+    (keys / "known").write_text("bench " + (keys / "host.pub").read_text())
+    (keys / "sshd_config").write_text(
+        f'HostKey "{keys}/host"\nAuthorizedKeysFile "{keys}/user.pub"\nStrictModes no\n'
+        "AuthenticationMethods publickey\nPermitUserRC no\nDisableForwarding yes\n"
+        # The user's own shell start-up is no part of rsync.
+        f'SetEnv "HOME={keys}"\n'
+    )
+    if os.geteuid() == 0:
+        Path("/run/sshd").mkdir(exist_ok=True)
+    listener = bench.cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    listener.settimeout(30)
+    ssh = ["ssh", "-F", "none", "-p", str(listener.getsockname()[1]), "-i", str(keys / "user")]
+    for option in ("BatchMode=yes", "HostKeyAlias=bench", f"UserKnownHostsFile={keys}/known"):
+        ssh += ["-o", option]
+    remote = f"{getpass.getuser()}@127.0.0.1:{rsync_operand(source)}"
+
+    def serve() -> Usage:
+        words = [*TIME, "/usr/sbin/sshd", "-i", "-f", str(keys / "sshd_config")]
+        with listener.accept()[0] as connection:
+            ends = connection.fileno()
+            sshd = subprocess.Popen(words, stdin=ends, stdout=ends, stderr=subprocess.PIPE)
+        return Usage.from_time(sshd.communicate()[1].decode())
+
+    def contend() -> Sample:
+        with ThreadPoolExecutor() as pool:
+            served = pool.submit(serve)
+            sample = bench.measure("rsync", "-a", "-e", shlex.join(ssh), remote, bench.out)
+        sample.sender = served.result()
+        assert_same_tree(source, bench.out)
+        return sample
+
+    return contend
