@@ -22,7 +22,7 @@ Result<std::optional<SharedBytes>> FrameReader::read(ByteView& input) {
     filled_ = 0;
   }
   const ByteView part = take(input, frame_->size() - filled_);
-  copy_bytes(part, frame_->span().subspan(filled_));
+  if (part.data() != room().data()) copy_bytes(part, room());
   filled_ += part.size();
   if (filled_ < frame_->size()) return std::nullopt;
 

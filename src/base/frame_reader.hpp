@@ -14,6 +14,10 @@ class FrameReader {
 
   // Consumes `input` up to the end of the next frame, and returns that frame once it is whole.
   Result<std::optional<SharedBytes>> read(ByteView& input);
+  // The unfilled part of the frame in progress. Input that already lies at its start is not copied.
+  [[nodiscard]] MutableBytes room() {
+    return frame_ ? frame_->span().subspan(filled_) : MutableBytes();
+  }
   void set_limit(std::size_t frame_bytes_max) { frame_bytes_max_ = frame_bytes_max; }
   [[nodiscard]] bool in_frame() const { return frame_.has_value() || !prefix_.empty(); }
 

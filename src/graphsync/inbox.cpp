@@ -41,6 +41,11 @@ Result<void> Inbox::handle_data(p2p::StreamRef stream, ByteView data, std::size_
   return {};
 }
 
+MutableBytes Inbox::room_for(p2p::StreamRef stream) {
+  const auto found = streams_.find(stream);
+  return found == streams_.end() ? MutableBytes() : found->second.frames.room();
+}
+
 bool Inbox::close(p2p::StreamRef stream) {
   const auto closed = streams_.extract(stream);
   return !closed.empty() && closed.mapped().frames.in_frame();

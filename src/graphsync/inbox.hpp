@@ -32,6 +32,7 @@ class Inbox {
   // False if the peer has too many streams.
   bool open(p2p::StreamRef stream);
   Result<void> handle_data(p2p::StreamRef stream, ByteView data, std::size_t frame_bytes_max);
+  MutableBytes room_for(p2p::StreamRef stream);
   // True if part of a message is lost with it.
   bool close(p2p::StreamRef stream);
 

@@ -100,6 +100,10 @@ void Wire::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
   if (channel.outbox.owns(stream)) fail_sending(stream.connection, channel, handled.error(), now);
 }
 
+MutableBytes Wire::room_for(p2p::StreamRef stream) {
+  return find(stream.connection)->inbox.room_for(stream);
+}
+
 void Wire::on_ended(p2p::StreamRef stream, Instant now) {
   Channel& channel = *find(stream.connection);
   if (channel.outbox.owns(stream)) return;

@@ -82,6 +82,7 @@ class Wire final : public p2p::Protocol {
   [[nodiscard]] std::string_view name() const override { return protocol_name; }
   void on_accepted(p2p::StreamRef stream, Instant now) override;
   void on_data(p2p::StreamRef stream, ByteView data, Instant now) override;
+  MutableBytes room_for(p2p::StreamRef stream) override;
   void on_ended(p2p::StreamRef stream, Instant now) override;
   void on_failed(p2p::StreamRef stream, const Error& error, Instant now) override;
   void on_sent(p2p::StreamRef stream, std::size_t bytes, Instant now) override;

@@ -26,13 +26,23 @@ Result<void> Connection::handle_bytes(ByteView input, Instant now) {
   if (session_) session_->handle_sign_of_life(now);
   while (true) {
     const std::size_t offered = input.size();
-    const ByteView plaintext = TRY(link_.open(input));
+    const ByteView plaintext = TRY(link_.open(input, room_for_payload()));
     unopened_bytes_ = plaintext.empty() && session_ ? unopened_bytes_ + offered : 0;
     if (!session_ && link_.established())
       session_ = std::make_unique<Yamux>(link_.side(), inbound_streams_max_, now);
     if (plaintext.empty()) return {};
     TRY(session_->handle_bytes(plaintext, now, *this));
   }
+}
+
+// No more than the frame has left, so that all of what is put there is the stream's own.
+MutableBytes Connection::room_for_payload() {
+  if (!session_) return {};
+  const auto [id, size] = session_->payload_due();
+  const Stream* stream = find(id);
+  if (stream == nullptr || stream->negotiation || stream->ended) return {};
+  const MutableBytes room = stream->protocol->room_for({id_, id});
+  return room.first(std::min(room.size(), size));
 }
 
 Result<void> Connection::handle_timeout(Instant now) {

@@ -65,6 +65,7 @@ class Connection final : private Yamux::Listener {
   void on_stream_ended(Yamux::StreamId id) override;
   void on_stream_reset(Yamux::StreamId id, std::uint32_t code) override;
 
+  MutableBytes room_for_payload();
   Result<void> negotiate(Yamux::StreamId id, Stream& stream, ByteView& data);
   void send_negotiation(Yamux::StreamId id, Stream& stream, Multistream& negotiation);
   void fail_stream(Yamux::StreamId id, const Error& error);

@@ -14,7 +14,7 @@ Multistream Link::negotiate(std::vector<std::string> protocols) const {
           std::move(protocols)};
 }
 
-Result<ByteView> Link::open(ByteView& input) {
+Result<ByteView> Link::open(ByteView& input, MutableBytes room) {
   if (!channel_) {
     TRY(security_.handle_bytes(input));
     if (security_.agreed().empty()) return ByteView();
@@ -23,7 +23,7 @@ Result<ByteView> Link::open(ByteView& input) {
                    : make_noise_channel(side(), credentials_->key);
   }
   while (true) {
-    ByteView plaintext = TRY(channel_->open(input));
+    ByteView plaintext = TRY(channel_->open(input, room));
     const bool exhausted = plaintext.empty();
     if (!established_ && channel_->secured() != nullptr) TRY(finish_upgrade(plaintext));
     if (exhausted || (established_ && !plaintext.empty())) return plaintext;

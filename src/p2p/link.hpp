@@ -23,9 +23,8 @@ class Link {
   // A dialer gives the peer that it expects. `credentials` must outlive the link.
   Link(const Credentials& credentials, std::optional<PeerId> expected, std::time_t calendar_time);
 
-  // Consumes input until it has some plaintext, which is valid until the next call. Call it until
-  // it returns none.
-  Result<ByteView> open(ByteView& input);
+  // As SecureChannel::open().
+  Result<ByteView> open(ByteView& input, MutableBytes room = {});
   // Appends what the link itself has to send.
   Result<void> flush(Bytes& out);
   // Appends the records for these pieces, laid end to end. Only once established, after flush().

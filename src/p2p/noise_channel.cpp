@@ -71,7 +71,7 @@ class NoiseChannel final : public SecureChannel {
     if (side == Side::dialer) ensure(send_handshake({}).has_value(), "a bare key can be sent");
   }
 
-  Result<ByteView> open(ByteView& input) override {
+  Result<ByteView> open(ByteView& input, MutableBytes /*room*/) override {
     while (const auto message = next_message(input)) {
       if (!transport_) {
         TRY(receive_handshake(*message));

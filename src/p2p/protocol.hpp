@@ -33,6 +33,8 @@ class Protocol {
   virtual void on_accepted(StreamRef stream, Instant now) = 0;
   // The peer may send more once the bytes are given to Host::release_credit().
   virtual void on_data(StreamRef stream, ByteView data, Instant now) = 0;
+  // Where on_data() would copy the stream's next bytes to, so that they can be decrypted there.
+  virtual MutableBytes room_for(StreamRef /*stream*/) { return {}; }
   // The peer will send no more. Our direction stays open until we close it.
   virtual void on_ended(StreamRef stream, Instant now) = 0;
   // The stream is gone: refused, reset by the peer, or lost with its connection.

@@ -23,8 +23,8 @@ class SecureChannel {
   virtual ~SecureChannel() = default;
 
   // Consumes input until it has some plaintext, which is valid until the next call. Call it until
-  // it returns none.
-  virtual Result<ByteView> open(ByteView& input) = 0;
+  // it returns none. Plaintext that fits may be put at the start of `room`.
+  virtual Result<ByteView> open(ByteView& input, MutableBytes room) = 0;
   // Appends what the channel itself has to send.
   virtual void flush(Bytes& out) = 0;
   // Appends the records for `plaintext`. Only after the handshake, and after flush().

@@ -35,9 +35,9 @@ class TlsChannel final : public SecureChannel {
   TlsChannel(const TlsChannel&) = delete;
   TlsChannel& operator=(const TlsChannel&) = delete;
 
-  Result<ByteView> open(ByteView& input) override {
+  Result<ByteView> open(ByteView& input, MutableBytes room) override {
     if (!records_) TRY(shake_hands(input));
-    return records_ ? records_->open(input) : ByteView();
+    return records_ ? records_->open(input, room) : ByteView();
   }
 
   void flush(Bytes& out) override { append(out, std::exchange(output_, {})); }
@@ -186,6 +186,12 @@ TlsContext::TlsContext(const PrivateKey& identity)
 std::unique_ptr<SecureChannel> TlsContext::make_channel(Side side,
                                                         std::time_t calendar_time) const {
   return std::make_unique<TlsChannel>(context_.get(), side, calendar_time);
+}
+
+void warm_up_tls() {
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  SSL_CTX_free(SSL_CTX_new(TLS_method()));
+  make_certificate(PrivateKey::generate());
 }
 
 }  // namespace dagferry::p2p

@@ -132,7 +132,8 @@ std::optional<ByteView> TrafficKey::open(ByteView record, MutableBytes out) {
 
 Result<ByteView> RecordLayer::next_record(ByteView& input) {
   if (partial_.size() == record_size(partial_)) partial_.clear();
-  if (partial_.empty() && input.size() >= record_size(input)) return take(input, record_size(input));
+  if (partial_.empty() && input.size() >= record_size(input))
+    return take(input, record_size(input));
   while (partial_.size() < record_size(partial_)) {
     if (record_size(partial_) > header_bytes + plaintext_.size() + tag_bytes)
       return broken("a record is too long");
@@ -142,11 +143,13 @@ Result<ByteView> RecordLayer::next_record(ByteView& input) {
   return partial_;
 }
 
-Result<ByteView> RecordLayer::open(ByteView& input) {
+Result<ByteView> RecordLayer::open(ByteView& input, MutableBytes room) {
+  const MutableBytes out =
+      room.size() >= plaintext_.size() ? room.first(plaintext_.size()) : plaintext_;
   while (true) {
     const ByteView record = TRY(next_record(input));
     if (record.empty()) return record;
-    const auto opened = record[0] == type_data ? reading_.open(record, plaintext_) : std::nullopt;
+    const auto opened = record[0] == type_data ? reading_.open(record, out) : std::nullopt;
     if (!opened) return broken("a record is not authentic");
     ByteView content = *opened;
     while (!content.empty() && content.back() == 0) content = content.first(content.size() - 1);

@@ -56,7 +56,7 @@ class RecordLayer {
       : reading_(suite, std::move(reading_secret), TrafficKey::Use::opening),
         writing_(suite, std::move(writing_secret), TrafficKey::Use::sealing) {}
 
-  Result<ByteView> open(ByteView& input);
+  Result<ByteView> open(ByteView& input, MutableBytes room);
   void seal(ByteView plaintext, Bytes& out);
 
  private:

@@ -42,6 +42,10 @@ class Yamux {
   Yamux(Side side, std::size_t inbound_streams_max, Instant now);
 
   Result<void> handle_bytes(ByteView input, Instant now, Listener& listener);
+  // The stream that the next input is for, and how many of its bytes.
+  [[nodiscard]] std::pair<StreamId, std::size_t> payload_due() const {
+    return {frame_.id, payload_left_};
+  }
   // Any byte on the link shows that the peer is alive, also half a record.
   void handle_sign_of_life(Instant now);
   Result<void> handle_timeout(Instant now);

@@ -9,6 +9,10 @@ namespace {
 
 // A walk alternates between a pack and a file or two.
 constexpr std::size_t open_files_max = 4;
+// Small blocks that a walk takes one after another mostly lie close together. If they do not, this
+// much costs little more to read than one of them.
+constexpr std::uint64_t window_bytes = 16 << 10;
+constexpr std::uint64_t small_block_bytes_max = 2 << 10;
 
 }  // namespace
 
@@ -46,14 +50,14 @@ Result<std::optional<ipld::Found>> Reader::try_locations(const Cid& cid, std::si
 
 Result<std::optional<ipld::Found>> Reader::try_location(const Cid& cid, const Location& at,
                                                         std::size_t read_up_to) {
-  const OpenFile* from = TRY(open(at.file));
+  OpenFile* from = TRY(open(at.file));
   if (from == nullptr) return std::nullopt;
   if (auto found = TRY(read(cid, *from, at, read_up_to))) return found;
   return fail(ErrorCode::source_changed, "{} was {} after it was stored", quote(from->record.path),
               from->file.is_open() ? "changed" : "moved or removed");
 }
 
-Result<const Reader::OpenFile*> Reader::open(FileId id) {
+Result<Reader::OpenFile*> Reader::open(FileId id) {
   const auto cached =
       std::ranges::find(open_, id, [](const OpenFile& one) { return one.record.id; });
   if (cached != open_.end()) {
@@ -80,18 +84,47 @@ Result<const Reader::OpenFile*> Reader::open(FileId id) {
   return &open_.emplace_back(*std::move(record), std::move(file).value_or(File()));
 }
 
-Result<std::optional<ipld::Found>> Reader::read(const Cid& cid, const OpenFile& from,
-                                                const Location& at, std::size_t read_up_to) {
+// Comes after a read, so that the status covers what was read.
+Result<bool> Reader::check_trusted(OpenFile& from) {
+  from.status = TRY(from.file.status());
+  return from.record.is_pack || from.record.fingerprint == fingerprint_of(from.status);
+}
+
+// It ends with the file's last block, since a pack's torn tail is written over.
+std::optional<SharedBytes> Reader::read_through_window(OpenFile& from, const Location& at) {
+  const std::uint64_t end = at.offset + at.size;
+  const auto is_inside = [&] {
+    return at.offset >= from.window_at && end <= from.window_at + from.window.size();
+  };
+  const bool may_be_trusted = from.record.is_pack || !from.record.fingerprint.empty();
+  if (at.size == 0 || at.size > small_block_bytes_max || end > from.record.extent ||
+      !may_be_trusted)
+    return std::nullopt;
+  if (!is_inside()) {
+    from.window = {};
+    from.window_at = at.offset / window_bytes * window_bytes;
+    const std::uint64_t size =
+        std::min(window_bytes + small_block_bytes_max, from.record.extent - from.window_at);
+    auto window = from.file.read_at(from.window_at, size);
+    if (window && check_trusted(from).value_or(false)) from.window = *std::move(window);
+  }
+  if (!is_inside()) return std::nullopt;
+  return from.window.share(from.window.view().subspan(at.offset - from.window_at, at.size));
+}
+
+Result<std::optional<ipld::Found>> Reader::read(const Cid& cid, OpenFile& from, const Location& at,
+                                                std::size_t read_up_to) {
   if (!from.file.is_open()) return std::nullopt;
   const bool wanted = at.size <= read_up_to;
-  // Read first, so that the status below covers what was read.
-  Result<SharedBytes> data = wanted ? from.file.read_at(at.offset, at.size) : SharedBytes();
-  const FileStatus status = TRY(from.file.status());
+  const auto nearby = wanted ? read_through_window(from, at) : std::nullopt;
+  Result<SharedBytes> data = nearby.value_or(SharedBytes());
+  if (wanted && !nearby) data = from.file.read_at(at.offset, at.size);
+  const bool trusted = nearby || TRY(check_trusted(from));
+  const FileStatus& status = from.status;
   if (!S_ISREG(status.st_mode) ||
       static_cast<std::uint64_t>(status.st_size) < at.offset + at.size) {
     return std::nullopt;
   }
-  const bool trusted = from.record.is_pack || from.record.fingerprint == fingerprint_of(status);
   if (!trusted && !wanted) data = from.file.read_at(at.offset, at.size);
   if (!data) return std::unexpected(data.error());
   if ((!trusted || (wanted && options_.always_verify)) && !ipld::Block::verify(cid, *data)) {

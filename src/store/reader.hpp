@@ -28,6 +28,11 @@ class Reader final : public ipld::BlockSource {
     FileRecord record;
     // Closed if the file is gone.
     File file;
+    // When it was last read.
+    FileStatus status{};
+    // A stretch around the small block that was read last, from when the file was trusted.
+    SharedBytes window;
+    std::uint64_t window_at = 0;
   };
 
   struct Place {
@@ -42,9 +47,12 @@ class Reader final : public ipld::BlockSource {
   Result<std::optional<ipld::Found>> try_location(const Cid& cid, const Location& at,
                                                   std::size_t read_up_to);
   // Null if the file's record is gone.
-  Result<const OpenFile*> open(FileId id);
-  Result<std::optional<ipld::Found>> read(const Cid& cid, const OpenFile& from, const Location& at,
+  Result<OpenFile*> open(FileId id);
+  Result<std::optional<ipld::Found>> read(const Cid& cid, OpenFile& from, const Location& at,
                                           std::size_t read_up_to);
+  // The block's bytes, if the window has them or can be moved to them.
+  static std::optional<SharedBytes> read_through_window(OpenFile& from, const Location& at);
+  static Result<bool> check_trusted(OpenFile& from);
 
   Repo* repo_;
   Options options_;

@@ -57,6 +57,8 @@ class HashFilter {
   void insert(std::uint64_t hash);
   // Wrong about one absent hash in two hundred.
   [[nodiscard]] bool may_have(std::uint64_t hash) const;
+  // Lets the cache misses of several filters overlap.
+  void prefetch(std::uint64_t hash) const { __builtin_prefetch(words_.data() + word_at(hash)); }
   [[nodiscard]] ByteView encoded() const { return words_; }
 
  private:

@@ -65,25 +65,30 @@ Result<void> RunTable::transaction(const std::function<Result<void>()>& work) {
   return result;
 }
 
-Result<const HashFilter*> RunTable::filter_of(Run& run) {
-  if (run.filter) return &*run.filter;
-  HashFilter filter;
+Result<void> RunTable::read_filter(Run& run) {
   if (filter_bytes_ < filter_bytes_max) {
     TRY(database_->query("SELECT filter FROM runs WHERE id = ?", {run.id},
-                         [&filter](const Row& row) { filter = HashFilter(row.bytes(0)); }));
+                         [&run](const Row& row) { run.filter = HashFilter(row.bytes(0)); }));
   }
-  filter_bytes_ += filter.encoded().size();
-  return &run.filter.emplace(std::move(filter));
+  filter_bytes_ += run.filter.encoded().size();
+  run.has_filter = true;
+  return {};
 }
 
 Result<void> RunTable::find(std::uint64_t hash, const Visit& visit) {
   TRY(load());
+  on_path_.clear();
   for (unsigned bits = 0; bits <= bits_of(nodes_.rbegin()->first); bits += branch_bits) {
     const auto node = nodes_.find(node_of(hash, bits));
     if (node == nodes_.end()) continue;
     for (Run& run : std::views::reverse(node->second)) {
-      if (TRY(filter_of(run))->may_have(hash)) TRY(for_each_record(run, {hash, hash}, visit));
+      if (!run.has_filter) TRY(read_filter(run));
+      run.filter.prefetch(hash);
+      on_path_.push_back(&run);
     }
+  }
+  for (const Run* run : on_path_) {
+    if (run->filter.may_have(hash)) TRY(for_each_record(*run, {hash, hash}, visit));
   }
   return {};
 }
@@ -172,7 +177,7 @@ Result<void> RunTable::write_run(NodeId node, const Records& records, std::size_
 
 Result<void> RunTable::drop_run(const Run& run) {
   records_ -= run.records;
-  if (run.filter) filter_bytes_ -= run.filter->encoded().size();
+  filter_bytes_ -= run.filter.encoded().size();
   TRY(database_->execute("DELETE FROM pages WHERE id BETWEEN ? AND ?",
                          {run.id << page_bits, last_page_id_of(run.id)}));
   return database_->execute("DELETE FROM runs WHERE id = ?", {run.id});

@@ -59,14 +59,15 @@ class RunTable {
     NodeId node = 0;
     std::uint64_t records = 0;
     // Read at the first look-up.
-    std::optional<HashFilter> filter;
+    HashFilter filter;
+    bool has_filter = false;
   };
   // The newest is last.
   using Runs = std::vector<Run>;
   using VisitPage = std::function<Result<bool>(std::uint64_t id, ByteView page)>;
 
   Result<void> load();
-  Result<const HashFilter*> filter_of(Run& run);
+  Result<void> read_filter(Run& run);
   [[nodiscard]] std::vector<Run*> runs_in(Range range);
   Result<void> for_each_page(const Run& run, Range range, const VisitPage& visit);
   Result<void> for_each_record(const Run& run, Range range, const Visit& visit);
@@ -86,6 +87,8 @@ class RunTable {
   std::uint64_t records_ = 0;
   std::size_t filter_bytes_ = 0;
   std::size_t merges_paid_ = 0;
+  // Kept only for its memory.
+  std::vector<const Run*> on_path_;
 };
 
 }  // namespace dagferry::store

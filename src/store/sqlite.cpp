@@ -61,7 +61,9 @@ Result<Database> Database::open(const std::string& path, int format_version, con
                 "{} has format {}, and this dagferry reads up to {}; use a newer dagferry",
                 quote(path), found, format_version);
   }
-  if (found == 0) TRY(database.run_script("PRAGMA auto_vacuum = INCREMENTAL;"));
+  // Until it has its log, a new file is one page with nothing to lose, and needs no journal.
+  if (found == 0)
+    TRY(database.run_script("PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = INCREMENTAL;"));
   TRY(database.run_script(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -4096;"
       "PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY;"));

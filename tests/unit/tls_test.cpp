@@ -40,7 +40,8 @@ class TlsRecords : public testing::TestWithParam<std::tuple<const char*, Side>> 
 
   Result<std::string> open_all(ByteView bytes) {
     std::string text;
-    for (ByteView part = TRY(ours->open(bytes)); !part.empty(); part = TRY(ours->open(bytes)))
+    for (ByteView part = TRY(ours->open(bytes, {})); !part.empty();
+         part = TRY(ours->open(bytes, {})))
       text += as_text(part);
     return text;
   }
