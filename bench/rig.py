@@ -1,6 +1,7 @@
 """What the rows share: a scratch folder, repos, and ways to measure a command and a daemon."""
 
 import itertools
+import mmap
 import os
 import subprocess
 import tempfile
@@ -85,6 +86,9 @@ class Bench:
         self.setting = setting
         self.runs = setting.runs
         self.on_disk = on_disk
+        # A virtual machine's host takes back memory that lies free, and its first use is then
+        # several times as slow. So this much is used just before each run.
+        self.fresh_bytes = 3 * GIBIBYTE // 2
         self.cleanup = cleanup
         parent = setting.disk if on_disk else setting.tmpfs
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=parent)))
@@ -107,6 +111,8 @@ class Bench:
     def measure(self, *words: Word, **options: Any) -> Sample:
         """On a disk, the time runs until all that was written is on it."""
         self._sync()
+        if self.fresh_bytes:
+            mmap.mmap(-1, self.fresh_bytes, mmap.MAP_SHARED | mmap.MAP_POPULATE).close()
         start = time.perf_counter()
         finished = run(*TIME, *words, seconds=PATIENCE_SECONDS, **options)
         self._sync()

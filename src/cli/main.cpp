@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 #include "cli/guest.hpp"
 #include "cli/owner.hpp"
-#include "p2p/tls_channel.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -114,9 +113,6 @@ int run(const std::vector<std::string>& words) {
   }
   const auto& arguments = std::get<Arguments>(parsed);
   listen_for_signals(caller, arguments.command == Command::serve);
-  std::jthread warming_up;
-  if (arguments.command == Command::get || arguments.command == Command::push)
-    warming_up = std::jthread(p2p::warm_up_tls);
   const Result<int> code = run_in_repo(arguments, caller);
   return code ? *code : report_failure(arguments, console, code.error());
 }

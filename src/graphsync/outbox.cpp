@@ -4,7 +4,7 @@ namespace dagferry::graphsync {
 namespace {
 
 // Enough to fill one write to the socket.
-constexpr std::size_t in_stream_bytes_target = 256 << 10;
+constexpr std::size_t in_stream_bytes_target = 512 << 10;
 
 }  // namespace
 

@@ -6,7 +6,7 @@ namespace dagferry::graphsync {
 namespace {
 
 // A block of the default profile with its framing.
-constexpr std::size_t turn_bytes = (1 << 20) + (4 << 10);
+constexpr std::size_t shared_turn_bytes = (1 << 20) + (4 << 10);
 // Selectors and extensions that one peer may have us hold.
 constexpr std::size_t request_bytes_max = 4 * limits::message_bytes;
 
@@ -112,6 +112,8 @@ std::optional<std::size_t> Scheduler::allowance(const Ticket& ticket) const {
                                limits_->send_budget / std::max<std::size_t>(running_peers_, 1));
   // A pause waits behind what is queued, so that is kept to about a second's worth.
   if (const std::uint64_t rate = rate_of_(ticket.peer->first)) share = std::min(share, rate);
+  // Each turn costs two thread switches, so a peer that has no rival gets longer ones.
+  const std::size_t turn_bytes = shared_turn_bytes * (running_peers_ > 1 ? 1 : 2);
   const std::size_t room = std::min(left(share, used), left(limits_->send_budget, total_->used));
   const std::size_t bytes = std::min(room, std::max(turn_bytes, ticket.wanted_bytes));
   if (used == 0) return std::max<std::size_t>(bytes, 1);

@@ -6,7 +6,7 @@ namespace dagferry::p2p {
 namespace {
 
 // Large enough to make a system call worth while, small enough to stay in the processor's cache.
-constexpr std::size_t transmit_bytes = 240 << 10;
+constexpr std::size_t transmit_bytes = 480 << 10;
 
 }  // namespace
 

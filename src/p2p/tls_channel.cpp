@@ -188,10 +188,4 @@ std::unique_ptr<SecureChannel> TlsContext::make_channel(Side side,
   return std::make_unique<TlsChannel>(context_.get(), side, calendar_time);
 }
 
-void warm_up_tls() {
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  SSL_CTX_free(SSL_CTX_new(TLS_method()));
-  make_certificate(PrivateKey::generate());
-}
-
 }  // namespace dagferry::p2p

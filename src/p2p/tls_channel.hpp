@@ -24,8 +24,4 @@ class TlsContext {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
-// OpenSSL takes some milliseconds to set itself up, which a program can spend on another thread.
-// It is then not cleaned up at exit either.
-void warm_up_tls();
-
 }  // namespace dagferry::p2p

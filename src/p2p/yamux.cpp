@@ -7,7 +7,9 @@ namespace {
 
 constexpr std::size_t header_size = 12;
 // With its header, a frame fills one Noise message exactly.
-constexpr std::size_t payload_bytes_max = 65507;
+constexpr std::size_t payload_bytes_usual = 65507;
+// Only a fast link earns the credit for larger frames, which are cheaper to seal and to open.
+constexpr std::size_t payload_bytes_max = 240 << 10;
 // Answers pile up only if the peer provokes them and does not read them.
 constexpr std::size_t control_bytes_max = 1 << 20;
 constexpr std::uint32_t code_resource_limit = 0x1002;
@@ -181,7 +183,9 @@ Yamux::Output Yamux::poll_transmit(std::size_t bytes_max) {
 std::size_t Yamux::transmit_frame(StreamId id, Stream& stream, Output& out) {
   Header header{.id = id};
   const std::size_t header_at = out.pieces.size();
-  const std::size_t room = std::min<std::size_t>(stream.send_credit, payload_bytes_max);
+  const std::size_t room = stream.send_credit > 2 * std::size_t{window_bytes_initial}
+                               ? payload_bytes_max
+                               : std::min<std::size_t>(stream.send_credit, payload_bytes_usual);
   if (stream.queue.empty() && stream.closing && !stream.closed) {
     // On a frame of its own: Go applies a frame's flags before it takes in the payload.
     header = {type_window, flag_fin, id, 0};

@@ -18,7 +18,7 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using SystemError = boost::system::error_code;
 
-constexpr std::size_t read_bytes = 256 << 10;
+constexpr std::size_t read_bytes = 512 << 10;
 // Otherwise the kernel takes megabytes at once, and a pong waits behind them on a slow link.
 constexpr int unsent_bytes_max = 128 << 10;
 // When descriptors run out, a waiting connection would wake us without end.
