@@ -1,4 +1,4 @@
-#include <unordered_map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -185,7 +185,7 @@ class Decoder {
   const SharedBytes* frame_;
   ipld::cbor::Reader reader_;
   std::size_t items_left_ = limits::value_items;
-  std::unordered_map<Cid, std::shared_ptr<const ipld::Block>> blocks_;
+  boost::unordered_flat_map<Cid, std::shared_ptr<const ipld::Block>, std::hash<Cid>> blocks_;
   Message message_;
 };
 

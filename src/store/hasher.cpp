@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/text.hpp"
+#include "store/leaf_pool.hpp"
 #include "store/pipe.hpp"
 
 namespace dagferry::store {
@@ -72,7 +73,9 @@ Result<unixfs::Built> Hasher::add_file(const std::string& path, const FileStatus
   TrackedFile& file =
       *TRY(begin_source(TRY(File::open(path, O_RDONLY | O_NOFOLLOW)), recipe_name()));
   unixfs::Built built =
-      TRY(add_chunks(read_in_sequence(file.file()), &file, attributes_of(scanned)));
+      TRY(size >= LeafPool::file_bytes_min
+              ? add_large_file(file, attributes_of(scanned))
+              : add_chunks(read_in_sequence(file.file()), &file, attributes_of(scanned)));
   file.record.content = built.cid;
   file.record.content_total_size = built.total_size;
   TRY(end_source(file));
@@ -83,12 +86,30 @@ Result<unixfs::Built> Hasher::add_stream(const car::ReadFunction& read) {
   return add_chunks(read, nullptr, {});
 }
 
+unixfs::FileBuilder Hasher::make_builder(TrackedFile* file, const unixfs::Attributes& attributes) {
+  return {recipe_.profile, attributes,
+          [this, file](const ipld::Block& block, std::optional<std::uint64_t> offset) {
+            return place(block, file, offset);
+          }};
+}
+
+Result<unixfs::Built> Hasher::add_large_file(TrackedFile& file,
+                                             const unixfs::Attributes& attributes) {
+  const auto size = static_cast<std::uint64_t>(TRY(file.file().status()).st_size);
+  if (size < LeafPool::file_bytes_min)
+    return add_chunks(read_in_sequence(file.file()), &file, attributes);
+  unixfs::FileBuilder builder = make_builder(&file, attributes);
+  for (LeafPool pool(file.file(), size, recipe_.profile); pool.has_next();) {
+    const unixfs::Leaf leaf = TRY(pool.next());
+    TRY(builder.add_leaf(leaf));
+    TRY(advance(leaf.file_bytes));
+  }
+  return std::move(builder).finish();
+}
+
 Result<unixfs::Built> Hasher::add_chunks(const car::ReadFunction& read, TrackedFile* file,
                                          const unixfs::Attributes& attributes) {
-  unixfs::FileBuilder builder(recipe_.profile, attributes,
-                              [&](const ipld::Block& block, std::optional<std::uint64_t> offset) {
-                                return place(block, file, offset);
-                              });
+  unixfs::FileBuilder builder = make_builder(file, attributes);
   for (std::size_t count = recipe_.profile.chunk_bytes; count == recipe_.profile.chunk_bytes;) {
     Buffer buffer(recipe_.profile.chunk_bytes);
     count = TRY(read(buffer.span()));
@@ -104,6 +125,7 @@ Result<std::vector<Cid>> Hasher::add_car_file(File file, ShareId share) {
   progress_.total_bytes = static_cast<std::uint64_t>(TRY(file.status()).st_size);
   TrackedFile& source = *TRY(begin_source(std::move(file), recipe_.copy ? "car copy" : "car"));
   std::vector<Cid> roots = TRY(add_sections(read_in_sequence(source.file()), &source, share));
+  if (!recipe_.copy) source.record.whole_share = share;
   TRY(end_source(source));
   return roots;
 }

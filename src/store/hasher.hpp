@@ -37,6 +37,8 @@ class Hasher {
   Result<unixfs::Built> add_entry(const std::string& path, const ScannedEntry& entry);
   Result<unixfs::Built> add_file(const std::string& path, const FileStatus& scanned);
   // `file` is where the bytes lie, if they are to stay there.
+  unixfs::FileBuilder make_builder(TrackedFile* file, const unixfs::Attributes& attributes);
+  Result<unixfs::Built> add_large_file(TrackedFile& file, const unixfs::Attributes& attributes);
   Result<unixfs::Built> add_chunks(const car::ReadFunction& read, TrackedFile* file,
                                    const unixfs::Attributes& attributes);
   Result<std::vector<Cid>> add_sections(car::ReadFunction read, TrackedFile* file, ShareId share);

@@ -17,7 +17,8 @@ constexpr const char* index_schema = R"(
   CREATE TABLE files (
     id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL, staging BLOB NOT NULL,
     is_pack INTEGER NOT NULL, fingerprint BLOB NOT NULL, extent INTEGER NOT NULL,
-    recipe BLOB NOT NULL, content BLOB NOT NULL, content_total_size INTEGER NOT NULL);
+    recipe BLOB NOT NULL, content BLOB NOT NULL, content_total_size INTEGER NOT NULL,
+    whole_share INTEGER NOT NULL);
   CREATE INDEX files_by_path ON files (path);
   CREATE INDEX packs ON files (extent) WHERE is_pack;
   CREATE TABLE secret (bytes BLOB NOT NULL);
@@ -49,10 +50,10 @@ std::uint64_t Index::hash_of(ByteView multihash) const {
 Result<void> Index::apply(const Changes& changes) {
   Records records;
   Bytes scratch;
-  for (const auto& [multihash, at] : changes.locations)
-    BlockFact{as_bytes(multihash), 0, at}.add_to(records, hash_of(as_bytes(multihash)), scratch);
-  for (const auto& [multihash, share] : changes.members)
-    BlockFact{as_bytes(multihash), share}.add_to(records, hash_of(as_bytes(multihash)), scratch);
+  for (const auto& [cid, at] : changes.locations)
+    BlockFact{cid.multihash(), 0, at}.add_to(records, hash_of(cid.multihash()), scratch);
+  for (const auto& [cid, share] : changes.members)
+    BlockFact{cid.multihash(), share}.add_to(records, hash_of(cid.multihash()), scratch);
   const std::scoped_lock lock(mutex_);
   TRY(blocks_.transaction([&]() -> Result<void> {
     TRY(write_files(changes));
@@ -81,11 +82,12 @@ Result<void> Index::write_files(const Changes& changes) {
 
 Result<void> Index::write_file(const FileRecord& file) {
   return database_.execute(
-      "INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET "
+      "INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE "
+      "SET "
       "staging = ?3, fingerprint = ?5, extent = ?6, recipe = ?7, content = ?8, "
-      "content_total_size = ?9",
+      "content_total_size = ?9, whole_share = ?10",
       {file.id, file.path, file.staging, std::int64_t{file.is_pack ? 1 : 0}, file.fingerprint,
-       file.extent, file.recipe, file.content.bytes(), file.content_total_size});
+       file.extent, file.recipe, file.content.bytes(), file.content_total_size, file.whole_share});
 }
 
 void Index::forget(FileId file) {
@@ -106,7 +108,8 @@ Result<Index::Places> Index::find(ByteView multihash, FileId before, const Share
     }
     if (fact.at.file >= before) return before != 0;
     // A file that is there already came from a newer run.
-    const auto place = std::ranges::lower_bound(found, fact.at.file, std::greater(), &Location::file);
+    const auto place =
+        std::ranges::lower_bound(found, fact.at.file, std::greater(), &Location::file);
     if (place == found.end() && found.size() == wanted) return false;
     if (place == found.end() || place->file != fact.at.file) found.insert(place, fact.at);
     if (found.size() > wanted) found.pop_back();
@@ -132,7 +135,7 @@ Result<std::vector<FileRecord>> Index::select_files(const char* sql,
     files.push_back({row.integer(0), row.text(1), row.text(2), row.integer(3) != 0, row.text(4),
                      row.count(5), row.text(6),
                      content.empty() ? Cid() : Cid::from_bytes(content).value_or(Cid()),
-                     row.count(8)});
+                     row.count(8), row.integer(9)});
   }));
   return files;
 }

@@ -34,6 +34,8 @@ struct FileRecord {
   // The UnixFS file that it is, if known.
   Cid content;
   std::uint64_t content_total_size = 0;
+  // If not zero, it is a CAR, and each of its blocks belongs to this share.
+  ShareId whole_share = 0;
 };
 
 // In place of the fingerprint of a file that has gone bad without being written to. Its blocks are
@@ -60,8 +62,9 @@ class Index {
     std::vector<FileRecord> files;
     // Files that are now whole under their path. Older records of those paths are dropped.
     std::vector<FileRecord> settled_files;
-    std::vector<Placed> locations;
-    std::vector<std::pair<std::string, ShareId>> members;
+    // Only a CID's multihash counts.
+    std::vector<std::pair<Cid, Location>> locations;
+    std::vector<std::pair<Cid, ShareId>> members;
   };
 
   struct Places {
@@ -118,6 +121,7 @@ class Index {
   Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameters parameters);
   // `visit` is called without the lock.
   Result<void> for_each_range(const std::function<Result<void>(RunTable::Range)>& visit);
+  Result<void> forget_whole_share(ShareId share);
   Result<Records> read_range(RunTable::Range range);
 
   std::mutex mutex_;

@@ -71,9 +71,17 @@ Result<Shares> Index::shares_with_members() {
   return shares;
 }
 
+Result<void> Index::forget_whole_share(ShareId share) {
+  const std::scoped_lock lock(mutex_);
+  return database_.execute("UPDATE files SET whole_share = 0 WHERE whole_share = ?", {share});
+}
+
 Result<void> Index::remove_shares(const Shares& shares) {
   if (shares.empty()) return {};
-  const auto is_member = [&](const Record& one) { return shares.contains(BlockFact::of(one).share); };
+  for (const ShareId share : shares) TRY(forget_whole_share(share));
+  const auto is_member = [&](const Record& one) {
+    return shares.contains(BlockFact::of(one).share);
+  };
   return for_each_range([&](RunTable::Range range) {
     const std::scoped_lock lock(mutex_);
     return blocks_.transaction([&] { return blocks_.erase_if(range, is_member); });
@@ -105,6 +113,7 @@ Result<void> Index::set_fingerprint(FileId file, std::string_view fingerprint) {
 }
 
 Result<void> Index::restrict_share(ShareId share, ShareId other) {
+  TRY(forget_whole_share(share));
   return for_each_range([&](RunTable::Range range) -> Result<void> {
     const std::scoped_lock lock(mutex_);
     const Records records = TRY(blocks_.read(range));

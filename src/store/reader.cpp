@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "base/varint.hpp"
 
 namespace dagferry::store {
 namespace {
@@ -22,9 +23,29 @@ Result<std::optional<ipld::Found>> Reader::find_stored(const Cid& cid, std::size
   while (true) {
     const std::uint64_t relocations = repo_->relocations();
     if (std::exchange(relocations_seen_, relocations) != relocations) open_.clear();
+    if (auto next = try_next_section(cid, read_up_to)) return next;
     auto found = try_locations(cid, read_up_to);
     if ((found && *found) || repo_->relocations() == relocations) return found;
   }
+}
+
+// In a CAR, the block that a walk takes next is mostly the one that comes next.
+std::optional<ipld::Found> Reader::try_next_section(const Cid& cid, std::size_t read_up_to) {
+  if (open_.empty()) return std::nullopt;
+  OpenFile& from = open_.back();
+  const ShareId share = from.record.whole_share;
+  if (share == 0 || (options_.only && !options_.only->contains(share))) return std::nullopt;
+  if (from.next_section <= from.window_at ||
+      from.next_section >= from.window_at + from.window.size())
+    return std::nullopt;
+
+  ByteView rest = from.window.view().subspan(from.next_section - from.window_at);
+  const std::uint64_t size = read_varint(rest).value_or(0);
+  if (size < cid.bytes().size() || !equal(take(rest, cid.bytes().size()), cid.bytes()))
+    return std::nullopt;
+  const Location at{from.record.id, from.window_at + from.window.size() - rest.size(),
+                    size - cid.bytes().size()};
+  return read(cid, from, at, read_up_to).value_or(std::nullopt);
 }
 
 Result<std::optional<ipld::Found>> Reader::try_locations(const Cid& cid, std::size_t read_up_to) {
@@ -130,6 +151,7 @@ Result<std::optional<ipld::Found>> Reader::read(const Cid& cid, OpenFile& from, 
   if ((!trusted || (wanted && options_.always_verify)) && !ipld::Block::verify(cid, *data)) {
     return std::nullopt;
   }
+  from.next_section = at.offset + at.size;
   last_found_ = {cid, status.st_dev, status.st_ino, at.offset};
   return ipld::Found{at.size, wanted ? std::optional(*std::move(data)) : std::nullopt};
 }

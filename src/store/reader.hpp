@@ -33,6 +33,8 @@ class Reader final : public ipld::BlockSource {
     // A stretch around the small block that was read last, from when the file was trusted.
     SharedBytes window;
     std::uint64_t window_at = 0;
+    // Where the block that was found last ends.
+    std::uint64_t next_section = 0;
   };
 
   struct Place {
@@ -43,6 +45,7 @@ class Reader final : public ipld::BlockSource {
   };
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
+  std::optional<ipld::Found> try_next_section(const Cid& cid, std::size_t read_up_to);
   Result<std::optional<ipld::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
   Result<std::optional<ipld::Found>> try_location(const Cid& cid, const Location& at,
                                                   std::size_t read_up_to);

@@ -16,7 +16,7 @@ constexpr std::size_t commit_records = 1 << 15;
 constexpr std::size_t commit_files = 2048;
 constexpr std::size_t files_synced_singly_max = 8;
 
-std::string key_of(const Cid& cid) { return std::string(as_text(cid.multihash())); }
+ipld::SeenKey key_of(const Cid& cid) { return Leases::key_of(cid.multihash()); }
 
 }  // namespace
 
@@ -132,7 +132,7 @@ void Session::record(TrackedFile& file, const Cid& cid, std::uint64_t offset, st
   const Location at{file.record.id, offset, size};
   file.record.extent = std::max(file.record.extent, offset + size);
   pending_[key_of(cid)] = at;
-  changes_.locations.emplace_back(key_of(cid), at);
+  changes_.locations.emplace_back(cid, at);
   if (share_ != 0) add_member(cid, share_);
 }
 
@@ -159,7 +159,7 @@ void Session::set_attributes_later(std::string path, const unixfs::Attributes& a
 }
 
 void Session::add_member(const Cid& cid, ShareId share) {
-  if (!ipld::is_identity(cid)) changes_.members.emplace_back(key_of(cid), share);
+  if (!ipld::is_identity(cid)) changes_.members.emplace_back(cid, share);
 }
 
 bool Session::commit_is_due() const {
@@ -192,7 +192,7 @@ Result<void> Session::flush_all() {
   std::erase_if(changes_.locations, is_lost);
   // A pack is continued from its extent, which must be the end of a block that is really there.
   for (auto& [id, file] : files_) file.record.extent = file.committed_extent;
-  for (const auto& [multihash, at] : changes_.locations) {
+  for (const auto& [cid, at] : changes_.locations) {
     std::uint64_t& extent = files_.at(at.file).record.extent;
     extent = std::max(extent, at.offset + at.size);
   }
@@ -219,7 +219,8 @@ Result<void> Session::record_all() {
   if (changes_.files.empty() && changes_.members.empty()) return {};
   TRY(repo_->index().apply(changes_));
   for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
-  changes_ = {};
+  changes_.locations.clear();
+  changes_.members.clear();
   pending_.clear();
   reader_.rest();
   std::erase_if(files_, [](const auto& one) { return !one.second.file().is_open(); });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "store/reader.hpp"
 #include "store/space_guard.hpp"
@@ -81,6 +81,10 @@ class Session final : public ipld::BlockKeeper {
   Repo& repo() { return *repo_; }
 
  private:
+  struct KeyHash {
+    std::size_t operator()(const ipld::SeenKey& key) const { return key.low; }
+  };
+
   struct Ended {
     FileRecord record;
     Ending ending;
@@ -109,7 +113,7 @@ class Session final : public ipld::BlockKeeper {
 
   // Since the last commit. A multihash's last location is the one that we read.
   Index::Changes changes_;
-  std::unordered_map<std::string, Location> pending_;
+  boost::unordered_flat_map<ipld::SeenKey, Location, KeyHash> pending_;
   std::uint64_t written_bytes_ = 0;
   std::vector<Ended> ended_;
   // Written files that were ended. If there are many, their whole file system is synced instead.

@@ -19,13 +19,16 @@ Bytes encode_node(std::vector<Link> links, const Data& data) {
   return ipld::dag_pb::encode({std::move(links), encoded});
 }
 
+Result<ipld::Block> hash_node(const Profile& profile, std::vector<Link> links, const Data& data) {
+  const ipld::Prefix prefix{.version = profile.cid_version, .codec = ipld::codec::dag_pb};
+  return ipld::Block::hash(prefix, SharedBytes(encode_node(std::move(links), data)));
+}
+
 Result<Built> build_node(const Profile& profile, std::vector<Link> links, const Data& data,
                          const BlockConsumer& consume) {
   std::uint64_t below = 0;
   for (const Link& link : links) below += link.total_size.value_or(0);
-  const ipld::Prefix prefix{.version = profile.cid_version, .codec = ipld::codec::dag_pb};
-  const auto block =
-      TRY(ipld::Block::hash(prefix, SharedBytes(encode_node(std::move(links), data))));
+  const ipld::Block block = TRY(hash_node(profile, std::move(links), data));
   TRY(consume(block, std::nullopt));
   return Built{block.cid(), below + block.data().size()};
 }
@@ -81,36 +84,39 @@ Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> e
 
 }  // namespace
 
+Result<Leaf> make_leaf(const Profile& profile, const SharedBytes& chunk,
+                       const Attributes& attributes) {
+  if (profile.raw_leaves) return Leaf{TRY(ipld::Block::hash({}, chunk)), chunk.size()};
+  Data data{.type = Type::file, .file_size = chunk.size(), .attributes = attributes};
+  if (chunk.size() > 0) data.content = chunk.view();
+  return Leaf{TRY(hash_node(profile, {}, data)), chunk.size()};
+}
+
 Result<void> FileBuilder::add_chunk(SharedBytes chunk) {
-  if (last_chunk_) TRY(add_part(0, TRY(build_leaf(*last_chunk_, {}))));
+  if (last_chunk_) TRY(add_leaf(TRY(make_leaf(profile_, *last_chunk_))));
   last_chunk_ = std::move(chunk);
   return {};
 }
+
+Result<void> FileBuilder::add_leaf(const Leaf& leaf) { return add_part(0, TRY(place(leaf))); }
 
 Result<Built> FileBuilder::finish() && {
   const SharedBytes last = last_chunk_.value_or(SharedBytes());
   // A raw leaf cannot carry attributes, so it gets a parent that does.
   if (levels_.empty() && !(profile_.raw_leaves && attributes_.any())) {
-    return TRY(build_leaf(last, attributes_)).dag;
+    return TRY(place(TRY(make_leaf(profile_, last, attributes_)))).dag;
   }
-  TRY(add_part(0, TRY(build_leaf(last, {}))));
+  if (last_chunk_ || levels_.empty()) TRY(add_leaf(TRY(make_leaf(profile_, last))));
   for (std::size_t level = 0; level + 1 < levels_.size(); ++level) {
     TRY(add_part(level + 1, TRY(build_parent(level, {}))));
   }
   return TRY(build_parent(levels_.size() - 1, attributes_)).dag;
 }
 
-Result<FileBuilder::Part> FileBuilder::build_leaf(const SharedBytes& chunk,
-                                                  const Attributes& attributes) {
-  const std::uint64_t offset = std::exchange(offset_, offset_ + chunk.size());
-  if (profile_.raw_leaves) {
-    const auto block = TRY(ipld::Block::hash({}, chunk));
-    TRY(consume_(block, offset));
-    return Part{{block.cid(), chunk.size()}, chunk.size()};
-  }
-  Data data{.type = Type::file, .file_size = chunk.size(), .attributes = attributes};
-  if (chunk.size() > 0) data.content = chunk.view();
-  return Part{TRY(build_node(profile_, {}, data, consume_)), chunk.size()};
+Result<FileBuilder::Part> FileBuilder::place(const Leaf& leaf) {
+  const std::uint64_t offset = std::exchange(offset_, offset_ + leaf.file_bytes);
+  TRY(consume_(leaf.block, profile_.raw_leaves ? std::optional(offset) : std::nullopt));
+  return Part{{leaf.block.cid(), leaf.block.data().size()}, leaf.file_bytes};
 }
 
 Result<FileBuilder::Part> FileBuilder::build_parent(std::size_t level,

@@ -36,6 +36,16 @@ struct Entry {
 using BlockConsumer =
     std::function<Result<void>(const ipld::Block&, std::optional<std::uint64_t> file_offset)>;
 
+// A chunk as its block.
+struct Leaf {
+  ipld::Block block;
+  std::size_t file_bytes;
+};
+
+// Attributes are for a file's only chunk. Safe on any thread.
+Result<Leaf> make_leaf(const Profile& profile, const SharedBytes& chunk,
+                       const Attributes& attributes = {});
+
 // The balanced layout. It holds one open node for each level.
 class FileBuilder {
  public:
@@ -44,6 +54,8 @@ class FileBuilder {
 
   // Every chunk but the last must have the profile's size.
   Result<void> add_chunk(SharedBytes chunk);
+  // Instead, for all the chunks of a file that has several.
+  Result<void> add_leaf(const Leaf& leaf);
   Result<Built> finish() &&;
 
  private:
@@ -52,7 +64,7 @@ class FileBuilder {
     std::uint64_t file_bytes;
   };
 
-  Result<Part> build_leaf(const SharedBytes& chunk, const Attributes& attributes);
+  Result<Part> place(const Leaf& leaf);
   Result<Part> build_parent(std::size_t level, const Attributes& attributes);
   Result<void> add_part(std::size_t level, Part part);
 

@@ -1,5 +1,7 @@
 #include <random>
 
+#include "car/writer.hpp"
+#include "store/import.hpp"
 #include "store/session.hpp"
 #include "store/spilling_set.hpp"
 #include "support/check.hpp"
@@ -99,17 +101,17 @@ TEST_F(Store, StillReadsAFileThatWasOnlyTouched) {
 }
 
 TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
-  const std::string multihash(as_text(block_of("same").cid().multihash()));
+  const Cid cid = block_of("same").cid();
   constexpr FileId files = 10'000;
   for (FileId batch = 0; batch < 11; ++batch) {
-    Index::Changes changes{.members = {{multihash, batch + 1}}};
+    Index::Changes changes{.members = {{cid, batch + 1}}};
     for (FileId file = batch % 10 + 1; file <= files; file += 10)
-      changes.locations.emplace_back(multihash, Location{file, static_cast<std::uint64_t>(batch), 4});
+      changes.locations.emplace_back(cid, Location{file, static_cast<std::uint64_t>(batch), 4});
     must(repo->index().apply(changes));
   }
   FileId expected = files;
   for (FileId before = Index::any_file; before != 0;) {
-    const Index::Places places = must(repo->index().find(as_bytes(multihash), before, {3}));
+    const Index::Places places = must(repo->index().find(cid.multihash(), before, {3}));
     EXPECT_TRUE(places.is_shared);
     for (const Location& at : places.locations) {
       ASSERT_EQ(at.file, expected--);
@@ -119,8 +121,34 @@ TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
   }
   EXPECT_EQ(expected, 0);
   must(repo->index().remove_shares({3, 4}));
-  EXPECT_FALSE(must(repo->index().is_shared(as_bytes(multihash), {3, 4, 12})));
-  EXPECT_TRUE(must(repo->index().is_shared(as_bytes(multihash), {5})));
+  EXPECT_FALSE(must(repo->index().is_shared(cid.multihash(), {3, 4, 12})));
+  EXPECT_TRUE(must(repo->index().is_shared(cid.multihash(), {5})));
+}
+
+TEST_F(Store, ReadsOnInACarOnlyWhatIsShared) {
+  const ipld::Block common = block_of("common");
+  const ipld::Block secret = block_of("secret");
+  const auto add_car = [&](const std::string& name, std::initializer_list<ipld::Block> blocks) {
+    Bytes car = car::encode_header({});
+    for (const ipld::Block& block : blocks) {
+      append(car, car::encode_section_head(block.cid(), block.data().size()));
+      append(car, block.data().view());
+    }
+    write_file(folder / name, as_text(car));
+    return must(import(*repo, {.path = folder / name}, {})).share.id;
+  };
+  const auto finds_secret = [&](ShareId share) {
+    Reader reader(*repo, {.only = std::make_shared<const Shares>(Shares{share})});
+    must(reader.load(common.cid()));
+    const auto found = must(reader.find(secret.cid(), ipld::read_always));
+    return found && as_text(found->view()) == "secret";
+  };
+  const ShareId small = add_car("small.car", {common});
+  const ShareId large = add_car("large.car", {common, secret});
+  EXPECT_TRUE(finds_secret(large));
+  EXPECT_FALSE(finds_secret(small));
+  must(repo->index().restrict_share(large, small));
+  EXPECT_FALSE(finds_secret(large));
 }
 
 TEST_F(Store, HasOneOwnerAndRefusesANewerFormatUntouched) {
