@@ -22,9 +22,6 @@ from harness.programs import (
 )
 from rig import TIME, Bench, Contender, Sample, Usage, watching
 
-# Go's requester keeps a copy of the path at each level of a chain.
-GO_ADDRESS_SPACE = ("prlimit", f"--data={12 << 30}")
-
 
 def limit_probe(bench: Bench, source: Path) -> Contender:
     def contend() -> Sample:
@@ -62,7 +59,7 @@ def go_graphsync(
 ) -> Contender:
     server = go.start("serve", car)
     words: list[Word] = [go.program, "fetch", "-forget", flag, bench.out, server.address, root]
-    return lambda: bench.fetched(expected, server.process, *GO_ADDRESS_SPACE, *words, WHOLE_DAG)
+    return lambda: bench.fetched(expected, server.process, *words, WHOLE_DAG)
 
 
 def new_kubo(program: Path, repo: Path) -> Kubo:

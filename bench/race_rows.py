@@ -62,16 +62,23 @@ def small_files(bench: Bench) -> Race:
     return race
 
 
-def race_for_car(bench: Bench, car: Path, target: float, warm_up: bool = False) -> Race:
+def pull_car(bench: Bench, car: Path, expected: Path) -> tuple[Contender, str]:
     sender = bench.repo()
     server = sender.serve(car)
-    expected = bench.folder / "expected.car"
     sender.run("export", server.root, "--car", expected)
     assert expected.stat().st_size == car.stat().st_size
-    field = {"dagferry": contenders.pull(bench, server, expected, "--car")}
+    return contenders.pull(bench, server, expected, "--car"), server.root
+
+
+def race_for_car(
+    bench: Bench, car: Path, target: float, warm_up: bool = False, **others: Contender
+) -> Race:
+    expected = bench.folder / "expected.car"
+    ours, root = pull_car(bench, car, expected)
+    field = {"dagferry": ours}
     if bench.go:
-        field["Go"] = contenders.go_graphsync(bench, bench.go, car, server.root, expected, "-out")
-    race = Race(bench.in_turn(field, warm_up))
+        field["Go"] = contenders.go_graphsync(bench, bench.go, car, root, expected, "-out")
+    race = Race(bench.in_turn(field | others, warm_up))
     race.expect("dagferry", "Go", target)
     return race
 
@@ -82,8 +89,13 @@ def tree(bench: Bench) -> Race:
 
 
 def chain(bench: Bench) -> Race:
-    """A chain 100,000 deep"""
-    return race_for_car(bench, write_chain(bench.folder / "chain.car", 100_000), 5)
+    """A chain 10,000 deep, and ten times that"""
+    # Go's memory grows with the square of the depth, so it cannot finish the longer one.
+    longer = write_chain(bench.folder / "longer.car", 100_000)
+    ours = {"dagferry, 100,000": pull_car(bench, longer, bench.folder / "whole.car")[0]}
+    race = race_for_car(bench, write_chain(bench.folder / "chain.car", 10_000), 5, False, **ours)
+    race.expect("dagferry, 100,000", "Go", 5)
+    return race
 
 
 def cold_start(bench: Bench) -> Race:

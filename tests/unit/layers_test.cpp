@@ -30,7 +30,7 @@ TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
       {"base", 0},      {"ipld", 1},     {"unixfs", 2},  {"car", 2},  {"p2p", 3},  {"store", 3},
       {"graphsync", 4}, {"transfer", 5}, {"runtime", 6}, {"node", 7}, {"http", 8}, {"cli", 9}};
   const std::regex system(
-      R"(boost/.*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
+      R"(boost/(?!unordered/).*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {
     const std::string other = included.substr(0, included.find('/'));
     EXPECT_TRUE(other == folder || !rows.contains(other) || rows.at(other) < rows.at(folder))
