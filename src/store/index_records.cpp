@@ -27,7 +27,8 @@ void BlockFact::add_to(Records& records, std::uint64_t hash, Bytes& scratch) con
 
 BlockFact BlockFact::of(const Record& record) {
   if (record.key.size() <= 1 + id_bytes) return {};
-  const auto id = static_cast<std::int64_t>(id_max - read_big_endian(record.key.subspan(1, id_bytes)));
+  const auto id =
+      static_cast<std::int64_t>(id_max - read_big_endian(record.key.subspan(1, id_bytes)));
   const ByteView multihash = record.key.subspan(1 + id_bytes);
   if (record.key.front() == fact_share) return {multihash, id};
   ByteView value = record.value;

@@ -245,6 +245,8 @@ void Initiator::handle_connected(const Result<p2p::ConnectionId>& connection, In
     record_.info.peer = peer_.to_string();
     if (record_.wanted_protocol == Protocol::automatic)
       record_.info.protocol = Protocol::data_transfer;
+    // Which protocols this peer speaks has yet to show.
+    record_.started = false;
     wire_is_fresh_ = true;
     slot_ = nullptr;
     renew_wire();

@@ -16,8 +16,8 @@ using Occasion = Validator::Occasion;
 using Step = TransferEvent;
 
 constexpr std::size_t mebibyte = 1 << 20;
-// Far enough in for blocks to have arrived.
-constexpr std::size_t held_read = 100;
+// Past the sender's first turn, so that blocks have arrived.
+constexpr std::size_t held_read = 160;
 
 // A source that stops at one read until it is released.
 class HeldDag final : public Dag {

@@ -184,6 +184,8 @@ TEST_F(Steering, WeResumeByCountWithMissingBlocksInThePrefix) {
     const Outcome outcome = own.get(request);
 
     EXPECT_EQ(second.await("request")["skip"], 300);
+    // Otherwise it has waited for a Complete that this peer never sends.
+    EXPECT_EQ(must(Transfers(own).find(outcome.transfer)).protocol, Protocol::graphsync);
     EXPECT_EQ(describe(outcome), repaired ? "completed" : "partial");
     std::vector<Cid> expected = repaired ? order : walk(holed, root).cids;
     if (!repaired) std::erase_if(expected, [&](const Cid& cid) { return !holed.has(cid); });

@@ -91,9 +91,10 @@ TEST(Rate, OfOneTransferHoldsOnlyWhileThatRuns) {
   Peer& client = simulation.add<Peer>();
   const FetchOptions options{
       .protocol = Protocol::data_transfer, .monitor = {}, .rate_limit = 100 << 10};
-  const Fetch& slow = client.fetch(server, server.dag().add_tree(400, 10 << 10), options);
-  simulation.run_for(20s);
-  EXPECT_THAT(static_cast<double>(slow.progress.bytes), DoubleNear(2000 << 10, 40 << 10));
+  const Fetch& slow = client.fetch(server, server.dag().add_tree(1200, 10 << 10), options);
+  simulation.run_for(100s);
+  // Progress comes a message at a time.
+  EXPECT_THAT(static_cast<double>(slow.progress.bytes), DoubleNear(10'000 << 10, 200 << 10));
 
   must(pause(client, slow.transfer));
   const Fetch& other = client.fetch(server, server.dag().add_tree(8, mebibyte, 16, 1 << 20));
