@@ -413,7 +413,7 @@ components:
         status: {$ref: "#/components/schemas/Status"}
         direction: {enum: [pull, push]}
         role: {enum: [initiator, responder]}
-        protocol: {enum: [graphsync, data-transfer, filecoin]}
+        protocol: {enum: [graphsync, data-transfer, filecoin, http]}
         peer: {type: string}
         root: {type: string}
         name: {type: string, description: "Where a get writes, or what a push is called, or empty"}

@@ -21,6 +21,7 @@ enum class Protocol : std::uint8_t {
   graphsync,      // No channel at the peer.
   data_transfer,  // A channel with our voucher, or with the request's own.
   filecoin,       // A channel with the voucher of a free Filecoin retrieval.
+  http,           // Of a transfer whose sources are all gateways. It cannot be asked for.
 };
 
 // The names and numbers are go-data-transfer's. docs/transfers.md has the diagram.

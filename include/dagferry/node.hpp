@@ -89,6 +89,7 @@ struct ServeOptions {
 
 namespace detail {
 class Core;
+class Exporter;
 struct ServingState;
 }  // namespace detail
 
@@ -174,6 +175,7 @@ class Node {
   Result<Subscription> subscribe(const EventFilter& filter = {});
 
  private:
+  friend class detail::Exporter;
   friend class Diagnostics;
   friend class Transfers;
   friend class Upkeep;

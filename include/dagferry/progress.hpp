@@ -36,7 +36,7 @@ struct Progress {
   std::optional<std::uint64_t> total_bytes;
   // How far the check of a continued transfer's earlier output has got, out of `bytes`.
   std::optional<std::uint64_t> checked_bytes;
-  // GraphSync messages in this run, both ways.
+  // GraphSync messages in this run, both ways, and the bodies of gateways' responses.
   std::uint64_t wire_bytes = 0;
 };
 
@@ -53,6 +53,17 @@ struct Missing {
   // The first 1,000.
   std::vector<MissingLink> links;
   std::uint64_t count = 0;
+};
+
+// What one source of a fetch gave, in this run.
+struct SourceShare {
+  // A peer's ID, or a gateway's URL. Safe to print.
+  std::string source;
+  // Verified, and not here before.
+  std::uint64_t blocks = 0;
+  std::uint64_t bytes = 0;
+  // Among several sources: its last trouble, if it gave nothing after that.
+  std::optional<Error> error;
 };
 
 struct Outcome {
@@ -74,6 +85,8 @@ struct Outcome {
   std::uint32_t restarts = 0;
   // Its ID in the journal. Empty if it only read the repo, or never started.
   std::string transfer;
+  // Of a fetch, in the order of the request.
+  std::vector<SourceShare> sources;
 };
 
 std::string_view to_string(Outcome::Status status);

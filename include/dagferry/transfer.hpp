@@ -55,12 +55,18 @@ struct Destination {
   std::shared_ptr<BlockStore> store;
   // Replaces files that are in the way. Other files in a folder are left alone.
   bool overwrite = false;
+  // Brings the files at `path` up to date. If the repo does not know them, they are hashed first, so
+  // that only the changes are fetched. A changed file is built beside the old one, and swapped in.
+  bool update = false;
+  // With `update`: once all has arrived, removes what the DAG does not have.
+  bool delete_extra = false;
 };
 
 struct GetRequest {
   Target target;
-  // Multiaddrs that end in /p2p/PEER_ID. The first to connect is used, with a head start for the
-  // earlier ones. With none, or with this node's own ID, only the repo is read.
+  // Multiaddrs that end in /p2p/PEER_ID, and URLs of trustless gateways. The work is shared among
+  // them, unless a voucher or the protocol calls for a channel: the first to connect then gets it
+  // all, as does the first of one peer's addresses. With none but this node, only the repo is read.
   std::vector<std::string> sources;
   Destination destination;
 
@@ -79,10 +85,10 @@ struct GetRequest {
   Protocol protocol = Protocol::automatic;
   // In place of ours. There is then no other protocol to fall back on.
   std::optional<Voucher> voucher;
-  // For a dagferry peer that asks for one. It travels in our voucher, and stays in the journal.
+  // For a source that asks for one. Every source is shown it, and it stays in the journal.
   std::string token;
   // In bytes a second; zero is no limit. A peer's transfers share one stream, so while this one
-  // runs, all that comes from its peer is held to it.
+  // runs, all that comes from its peer is held to it. Several sources get equal parts of it.
   std::uint64_t rate_limit = 0;
   MonitorOptions monitor;
   // For Node::start(). It goes on after a reboot: see Transfers::resume_stored(). Not with a

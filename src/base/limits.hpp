@@ -41,6 +41,9 @@ inline constexpr std::size_t channel_message_bytes = 128 << 10;
 inline constexpr std::size_t channel_selector_bytes = 16 << 10;
 inline constexpr std::size_t voucher_bytes = 8 << 10;
 
+// Of one fetch. Each has a bit in a word.
+inline constexpr std::size_t sources = 64;
+
 // The others are only counted.
 inline constexpr std::size_t missing_links_listed = 1000;
 

@@ -133,8 +133,12 @@ Result<ByteView> Reader::fill(std::size_t size) {
   // Blocks share the buffer that they were read into, so each refill takes a new one.
   Buffer buffer(std::max(size + varint_bytes_max, read_ahead_bytes));
   copy_bytes(buffered_.view(), buffer.span());
-  const std::size_t filled = buffered_.size() + TRY(read_(buffer.span().subspan(buffered_.size())));
-  input_ended_ = filled < buffer.size();
+  std::size_t filled = buffered_.size();
+  while (filled < size && !input_ended_) {
+    const std::size_t count = TRY(read_(buffer.span().subspan(filled)));
+    input_ended_ = count == 0;
+    filled += count;
+  }
   const SharedBytes whole = std::move(buffer).freeze();
   buffered_ = whole.share(whole.view().first(filled));
   return buffered_.view();

@@ -7,7 +7,8 @@
 
 namespace dagferry::car {
 
-// Fills as much of the span as the input has left, and says how much that was.
+// Fills as much of the span as the input has left, and says how much that was. A Reader also takes
+// one that returns what has arrived so far, and zero only at the end.
 using ReadFunction = std::function<Result<std::size_t>(MutableBytes)>;
 
 // Whether the first bytes of a file are those of a CAR, even a broken one.

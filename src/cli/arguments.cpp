@@ -173,7 +173,10 @@ class Grammar {
                 if (json.empty()) throw CLI::ValidationError("invalid selector: it is empty");
                 request.selector = json;
               });
-    app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
+    CLI::Option* force = app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
+    CLI::Option* update = app.add_flag("--update", request.destination.update, "Bring DEST up to date, and move only what has changed");
+    update->excludes(force);
+    app.add_flag("--delete", request.destination.delete_extra, "Also remove the files that the new version lacks")->needs(update);
   }
 
   // They are only gathered here, since the environment and the configuration may give them too.
@@ -205,10 +208,10 @@ class Grammar {
   }
 
   void add_get() {
-    CLI::App& app = add_command(Command::get, "get", "Fetch from a peer; run it again to continue");
+    CLI::App& app = add_command(Command::get, "get", "Fetch from peers or gateways; run it again to continue");
     add_target(app)->required();
-    add_repeated(app, "--from", "ADDRESS",
-                 "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID; if repeated, the first to connect is used",
+    add_repeated(app, "--from", "SOURCE",
+                 "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID, or a gateway's URL; several share the work",
                  parsed_.request.sources)
         ->required();
     add_output_options(app);

@@ -72,6 +72,7 @@ struct Arguments {
   std::optional<std::uint64_t> push_quota;
   Limits limits;
   Rates peer_rates;
+  std::optional<http::Endpoint> gateway;
   std::optional<http::Endpoint> admin;
   TokenSource admin_token;
   std::vector<std::string> admin_hosts;

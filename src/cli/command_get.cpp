@@ -34,8 +34,8 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   request.rate_limit = arguments.rates.both;
   if (arguments.command == Command::get) request.token = TRY(token_to_present(context));
   request.detached = arguments.detach;
-  request.destination = {.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files,
-                         .overwrite = arguments.force};
+  request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
+  request.destination.overwrite = arguments.force;
   if (!writes_to_standard_output(arguments)) {
     request.destination.path = context.caller.resolve(name);
   } else if (arguments.json) {
@@ -52,8 +52,17 @@ void print_get_done(const Arguments& arguments, Console& console, const Outcome&
              outcome);
 }
 
+void tell_sources(Console& console, const std::vector<SourceShare>& sources) {
+  if (sources.size() < 2) return;
+  for (const SourceShare& one : sources) {
+    console.tell(fmt::format("{} gave {} in {}{}", one.source, format_size(one.bytes), count_of(one.blocks, "block"),
+                             one.error ? "; " + one.error->message : ""));
+  }
+}
+
 int summarise(const Context& context, const Outcome& outcome, const std::string& name,
               Duration took) {
+  if (!context.arguments.json && !outcome.error) tell_sources(context.console, outcome.sources);
   if (outcome.error) return report_unfinished(context, outcome);
   const std::string amount = format_amount(outcome.progress);
   const std::string place = name == "-" ? "standard output" : escape(name);

@@ -7,6 +7,7 @@
 #include "cli/log.hpp"
 #include "cli/meter.hpp"
 #include "cli/tokens.hpp"
+#include "http/gateway.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -37,6 +38,10 @@ Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) 
                        .allow = arguments.allow,
                        .push_quota = arguments.push_quota};
   options.tokens = TRY(read_tokens(arguments.token, caller));
+  if (arguments.gateway && options.allow && options.tokens.empty()) {
+    return fail(ErrorCode::invalid_argument,
+                "a gateway's clients have no peer IDs, so --allow would let none in; add --token-file, or leave out --gateway");
+  }
   Limits limits = arguments.limits;
   limits.send_rate = arguments.rates.send.value_or(arguments.rates.both);
   limits.receive_rate = arguments.rates.receive.value_or(arguments.rates.both);
@@ -54,15 +59,20 @@ class Daemon {
 
   Result<void> run() {
     const Caller& caller = context_->caller;
-    // The port comes first, so that a mistake in it does not wait for the hashing.
+    // The ports come first, so that a mistake in them does not wait for the hashing.
     TRY(open_admin());
+    std::unique_ptr<http::Gateway> waiting_gateway = TRY(open_gateway());
     const Serving serving = TRY(start_serving());
+    // It must close before the rules lapse.
+    const std::unique_ptr<http::Gateway> gateway = std::move(waiting_gateway);
+    if (gateway) gateway->start();
+    const auto gateway_at = gateway ? std::optional(gateway->endpoint()) : std::nullopt;
     context_->service.api().set_daemon({serving.addresses(), context_->arguments.monitor});
     // Hashing is over, and what it freed should not stay with a process that may run for months.
     ::malloc_trim(0);
-    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : ""});
+    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : "", gateway_at ? gateway_at->to_string() : ""});
     // One that has changed hands was announced before.
-    if (caller.was_listening.peers.empty()) TRY(announce(*context_, serving, admin_.get()));
+    if (caller.was_listening.peers.empty()) TRY(announce(*context_, serving, admin_.get(), gateway_at));
     log_.write(LogLevel::info, "serving",
                {{"version", version()},
                 {"roots", serving.roots().size()},
@@ -90,6 +100,12 @@ class Daemon {
         http::Endpoint::parse(context_->caller.was_listening.admin).value_or(*arguments.admin);
     admin_ = TRY(context_->service.open_admin(endpoint, TRY(admin_rules_in(arguments))));
     return {};
+  }
+
+  [[nodiscard]] Result<std::unique_ptr<http::Gateway>> open_gateway() const {
+    const std::optional<http::Endpoint>& wanted = context_->arguments.gateway;
+    if (!wanted) return nullptr;
+    return http::Gateway::open(http::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted), context_->node);
   }
 
   Result<Serving> start_serving() {
@@ -131,9 +147,9 @@ class Daemon {
     context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
     log_.configure(fresh);
     config_ = fresh.config;
-    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin) !=
-        std::tie(first.repo, first.paths, first.car_folders, first.listen, first.admin)) {
-      log_.write(LogLevel::warn, "a change to repo, paths, cars, listen or admin needs a restart");
+    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin, fresh.gateway) !=
+        std::tie(first.repo, first.paths, first.car_folders, first.listen, first.admin, first.gateway)) {
+      log_.write(LogLevel::warn, "a change to repo, paths, cars, listen, gateway or admin needs a restart");
     }
     log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(fresh)}});
     return {};

@@ -13,6 +13,7 @@ namespace dagferry::cli {
 struct Listening {
   std::vector<std::string> peers;
   std::string admin;
+  std::string gateway;
 };
 
 // Whoever typed the command: this process, or another that handed it over.

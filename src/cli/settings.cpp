@@ -110,7 +110,8 @@ std::vector<Setting> serving_settings() {
            "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
            each(parse_multiaddr, &Arguments::listen)},
           {"cars", "DIR...", "Serve every CAR in this folder",
-           each(parse_path, &Arguments::car_folders)}};
+           each(parse_path, &Arguments::car_folders)},
+          {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway", one(parse_endpoint, &Arguments::gateway)}};
 }
 
 std::vector<Setting> access_settings() {

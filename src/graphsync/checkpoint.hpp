@@ -11,6 +11,8 @@ struct Checkpoint {
   std::optional<std::uint64_t> total_bytes;
   // What lies before the cursor has gaps, or has not been checked.
   bool needs_check = false;
+  // Much of what lies after the cursor is here already.
+  bool has_overlap = false;
 
   [[nodiscard]] Bytes encode() const;
   static std::optional<Checkpoint> decode(ByteView bytes);

@@ -22,6 +22,8 @@ class EventSink {
 // Who decides on a peer's request.
 enum class Claim : std::uint8_t { policy, policy_then_owner, owner };
 
+using Gate = std::function<Result<void>(const std::string& peer, const std::string& token)>;
+
 // What the state machines get from whoever drives them.
 struct Config {
   Limits limits;
@@ -37,7 +39,7 @@ struct Config {
   std::function<void(const Error&)> on_source_error;
   std::function<Claim(const Extensions&)> claim;
   // Whether the peer may make a request that the owner does not claim. If unset, it may.
-  std::function<Result<void>(const std::string& peer)> gate;
+  Gate gate;
 };
 
 }  // namespace dagferry::graphsync

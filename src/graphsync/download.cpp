@@ -18,17 +18,23 @@ ipld::SeenKey missing_key(const Cid& cid) {
 }  // namespace
 
 Download::Download(Setup setup)
-    : planner_(setup.wanted.root, setup.wanted.query, !setup.wanted.start, setup.root_only),
+    : legs_(setup.wanted.root, setup.wanted.query, !setup.wanted.start, setup.root_only),
       walk_(std::move(setup.wanted), std::move(setup.destination)),
       has_peer_(setup.has_peer),
+      root_only_(setup.root_only),
       quota_(setup.quota),
-      policy_(std::move(setup.policy)) {}
+      policy_(std::move(setup.policy)),
+ errands_(setup.errands) {}
 
 Download::Report Download::run(Input input) {
   info_ = input.info;
   recording_ = input.record_blocks;
+  sources_ = std::move(input.sources);
+  now_ = input.now;
   slice_bytes_ = 0;
   const Result<void> worked = input.abort ? std::unexpected(*input.abort) : work(input);
+  // What is in the basket is kept if there is room, and the first error stands.
+  if (!worked) std::ignore = end_errands();
   report_.payload_bytes = payload_bytes_;
   if (!worked || finished_) {
     end_leg();
@@ -39,6 +45,12 @@ Download::Report Download::run(Input input) {
   store().rest();
   report_.buffered_responses = leg_ ? leg_->buffered_responses() : 0;
   report_.can_pause = leg_ && leg_->can_pause() && !leg_->is_over();
+  if (planner_) {
+    report_.buffered_deliveries = planner_->buffered_deliveries();
+    report_.wants_sources = planner_->wants_sources() && !input.paused;
+    report_.runs_errands = planner_->is_under_way();
+    report_.wake_at = input.paused ? never : planner_->wake_at();
+  }
   report_.unsaved = unsaved_;
   report_.progress = walk_.progress();
   report_.loads = walk_.walker().covered().loads;
@@ -49,13 +61,25 @@ Download::Report Download::run(Input input) {
 Result<void> Download::work(Input& input) {
   if (!reported_missing_) TRY(open());
   take_in(std::move(input.responses));
+  take_in(std::move(input.deliveries));
   if (leg_ && input.leg_closed) leg_closed_ = true;
+  if (input.streams_instead) {
+    errands_ = Errands::never;
+    TRY(end_errands());
+  }
   report_.runnable = true;
   for (std::size_t steps = 0; report_.runnable && report_.verdicts.empty(); ++steps) {
     if (steps == slice_steps_max || slice_bytes_ >= slice_bytes_max) break;
     report_.runnable = TRY(advance(input));
   }
+  if (planner_ && report_.runnable) TRY(keep_errands_going(slice_steps_max, input.paused));
   const bool resting = (input.paused || payload_bytes_ >= input.allowance) && !report_.runnable;
+  if (planner_ && resting) {
+    planner_->recall_all();
+    take_errand_news();
+    unsaved_ = unsaved_ || planner_->basket().bytes() > 0;
+    TRY(spill_basket());
+  }
   if (finished_ || !unsaved_ || !(input.save || resting || walk_.destination().save_is_due())) {
     return {};
   }
@@ -65,21 +89,30 @@ Result<void> Download::work(Input& input) {
 
 Result<void> Download::open() {
   TRY(walk_.open());
-  planner_.begin_walk(walk_.expects_holes());
+  may_hold_others_ = walk_.destination().may_hold_others();
+  begin_walk(walk_.expects_holes());
   reported_missing_ = walk_.destination().make_set();
   return {};
+}
+
+void Download::begin_walk(bool expects_holes) {
+  legs_.begin_walk(expects_holes);
+  considered_errands_ = false;
 }
 
 void Download::take_in(std::vector<Response> responses) {
   if (!leg_) return;
   for (Response& response : responses) {
-    if (policy_) {
-      Extensions extensions = response.extensions;
-      take_own(extensions);
-      heed(policy_->on_response(*info_, std::to_underlying(response.status), extensions));
-    }
+    tell_policy(response);
     leg_->push(std::move(response));
   }
+}
+
+void Download::tell_policy(const Response& response) {
+  if (!policy_) return;
+  Extensions extensions = response.extensions;
+  take_own(extensions);
+  heed(policy_->on_response(*info_, std::to_underlying(response.status), extensions));
 }
 
 Result<bool> Download::advance(const Input& input) {
@@ -87,16 +120,22 @@ Result<bool> Download::advance(const Input& input) {
   TRY(check_quota());
   if (step == nullptr) {
     end_leg();
+    TRY(end_errands());
     finished_ = !TRY(walk_.next_walk());
-    planner_.begin_walk(true);
+    begin_walk(true);
     return !finished_;
   }
   if (payload_bytes_ >= input.allowance) {
-    if (leg_) planner_.on_dropped();
+    if (leg_) legs_.on_dropped();
     end_leg();
     return false;
   }
-  const bool has_input = leg_ && (leg_closed_ || leg_->buffered_responses() > 0);
+  if (const auto block = planner_ ? planner_->basket().take(step->cid) : std::nullopt) {
+    TRY(supply(*step, ipld::Found::of(*block), &*block));
+    return true;
+  }
+  const bool has_input = leg_ ? leg_closed_ || leg_->buffered_responses() > 0
+                              : planner_ && planner_->buffered_deliveries() > 0;
   if (input.paused && !has_input) return false;
   // While the peer is in step with us, the store need not be asked.
   if (leg_ && leg_->has_next(step->cid)) return pull(*step, *leg_);
@@ -109,14 +148,15 @@ Result<bool> Download::advance(const Input& input) {
     }
     looked_locally_ = true;
   }
-  return advance_without_block(*step);
+  return advance_without_block(*step, input.paused);
 }
 
-Result<bool> Download::advance_without_block(const ipld::Step& step) {
+Result<bool> Download::advance_without_block(const ipld::Step& step, bool paused) {
   if (step.retraced && walk_.is_resumed()) {
     looked_locally_ = false;
+    TRY(end_errands());
     TRY(walk_.restart());
-    planner_.begin_walk(true);
+    begin_walk(true);
     return true;
   }
   if (!has_peer_ || TRY(reported_missing_->find(missing_key(step.cid)))) {
@@ -124,7 +164,9 @@ Result<bool> Download::advance_without_block(const ipld::Step& step) {
     return true;
   }
   if (leg_) return pull(step, *leg_);
-  leg_ = std::make_unique<Leg>(TRY(planner_.plan(walk_.walker())));
+  consider_errands(step);
+  if (planner_) return await_errands(step, paused);
+  leg_ = std::make_unique<Leg>(TRY(legs_.plan(walk_.walker())));
   report_.request = leg_->make_request(*info_);
   return false;
 }
@@ -137,15 +179,15 @@ Result<bool> Download::pull(const ipld::Step& step, Leg& leg) {
   }
   if (std::holds_alternative<Leg::Starved>(next)) {
     if (!leg_closed_) return false;
-    planner_.on_dropped();
+    legs_.on_dropped();
   } else if (const auto* withheld = std::get_if<Leg::Withheld>(&next)) {
-    TRY(planner_.on_withheld(leg, *withheld));
+    TRY(legs_.on_withheld(leg, *withheld));
   } else if (const auto* refused = std::get_if<Leg::Refused>(&next)) {
-    if (auto error = planner_.on_refused(*refused)) {
+    if (auto error = legs_.on_refused(*refused)) {
       report_.refusal = {*std::move(error), refused->status, refused->reason};
     }
   } else if (std::holds_alternative<Leg::Unconfirmed>(next)) {
-    planner_.on_unconfirmed();
+    legs_.on_unconfirmed();
   }
   end_leg();
   return true;
@@ -163,21 +205,24 @@ Result<void> Download::use(const ipld::Step& step, Leg& leg, Leg::Verified verif
   if (entry.block) {
     const std::size_t size = entry.block->data().size();
     if (recording_) report_.received.push_back({entry.cid, verified.index, size, size});
-    if (awaited) return supply(step, ipld::Found::of(*entry.block), entry.block.get());
+    if (awaited) {
+      count_streamed(size);
+      return supply(step, ipld::Found::of(*entry.block), entry.block.get());
+    }
     slice_bytes_ += size;
     if (TRY(store().keep(*entry.block))) {
       unsaved_ = true;
-      payload_bytes_ += size;
-      planner_.on_progress();
+      count_streamed(size);
+      legs_.on_progress();
       return {};
     }
   } else if (awaited) {
     if (const auto found = TRY(find_if_intact(store(), step))) return supply(step, *found, nullptr);
-    TRY(planner_.on_withheld(leg, {entry.cid, verified.index}));
+    TRY(legs_.on_withheld(leg, {entry.cid, verified.index}));
     end_leg();
     return {};
   }
-  if (!leg.was_skipped(verified.index) && !planner_.on_idle_entry()) end_leg();
+  if (!leg.was_skipped(verified.index) && !legs_.on_idle_entry()) end_leg();
   return {};
 }
 
@@ -191,8 +236,7 @@ Result<void> Download::supply(const ipld::Step& step, const ipld::Found& found,
   looked_locally_ = false;
   unsaved_ = true;
   slice_bytes_ += found.size;
-  payload_bytes_ += block.wire_bytes;
-  planner_.on_progress();
+  legs_.on_progress();
   if (tells_policy) heed(policy_->on_block_received(*info_, block, path));
   return {};
 }
@@ -210,6 +254,7 @@ Result<void> Download::give_up_on(const ipld::Step& step) {
     changed = reason->second.code == to_string(ErrorCode::source_changed);
   } else if (why.empty() && step.depth == 0) {
     why = has_peer_ ? "the peer does not have it, or does not share it" : "it is not in the repo";
+    if (errands_ == Errands::always) why = "no source has it, or shares it";
   }
   return walk_.skip_missing(std::move(why),
                             changed ? ErrorCode::source_changed : ErrorCode::not_found);
@@ -222,6 +267,12 @@ Result<void> Download::check_quota() const {
   if (std::max({progress.bytes, progress.total_bytes.value_or(0), payload_bytes_}) <= *quota_)
     return {};
   return fail(ErrorCode::limit, "the push is larger than the quota of {}", format_size(*quota_));
+}
+
+void Download::count_streamed(std::size_t size) {
+  payload_bytes_ += size;
+  ++report_.streamed.blocks;
+  report_.streamed.bytes += size;
 }
 
 void Download::end_leg() {

@@ -5,15 +5,18 @@
 #include "dagferry/policy.hpp"
 #include "graphsync/leg_planner.hpp"
 #include "graphsync/local_walk.hpp"
-#include "graphsync/notices.hpp"
+#include "graphsync/planner.hpp"
 
 namespace dagferry::graphsync {
 
-// Feeds our own walk: from the store while it can, and otherwise from requests to a peer. It runs
-// on a worker, a slice at a time; the Requester carries its requests and responses.
+// When a download gets its blocks by errands, and not by one stream from one peer.
+enum class Errands : std::uint8_t { never, if_overlap, always };
+
+// Feeds our own walk: from the store while it can, and otherwise from requests to its sources. It
+// runs on a worker, a slice at a time; the Requester carries its requests and responses.
 //
 // A verified block that our walk is waiting for goes straight to its place in the destination. One
-// that comes early goes to the store, where the walk finds it later.
+// that a leg brings early goes to the store, where the walk finds it later.
 class Download {
  public:
   struct Setup {
@@ -21,8 +24,9 @@ class Download {
     std::unique_ptr<ipld::Destination> destination;
     // If not, a block that is not here is missing.
     bool has_peer = true;
-    // Every leg must be for the root and the query that are wanted.
+    // Every leg must be for the root and the query that are wanted, and every errand needs a path.
     bool root_only = false;
+    Errands errands = Errands::never;
     std::shared_ptr<Policy> policy;
     // Of a push. A DAG that is larger, or claims to be, fails with `limit`.
     std::optional<std::uint64_t> quota;
@@ -34,6 +38,11 @@ class Download {
     std::vector<Response> responses;
     // No more will come for the open leg.
     bool leg_closed = false;
+    std::vector<Delivery> deliveries;
+    std::vector<SourceState> sources;
+    // No errand is to be run from now on.
+    bool streams_instead = false;
+    Instant now;
     // Once this many bytes of blocks have been newly stored, the leg is dropped and the walk rests.
     std::uint64_t allowance = no_allowance_limit;
     // Uses up what has arrived, and does no more.
@@ -58,6 +67,14 @@ class Download {
     std::size_t buffered_responses = 0;
     bool can_pause = false;
 
+    Planner::News news;
+    std::size_t buffered_deliveries = 0;
+    bool wants_sources = false;
+    bool runs_errands = false;
+    Instant wake_at = never;
+    // What legs brought in this slice.
+    SourceShare streamed;
+
     // Something verified came from the peer.
     bool progressed = false;
     std::uint64_t payload_bytes = 0;
@@ -78,23 +95,35 @@ class Download {
   Result<void> work(Input& input);
   Result<void> open();
   void take_in(std::vector<Response> responses);
+  void tell_policy(const Response& response);
 
   // Each returns false to end the slice.
   Result<bool> advance(const Input& input);
-  Result<bool> advance_without_block(const ipld::Step& step);
+  Result<bool> advance_without_block(const ipld::Step& step, bool paused);
   Result<bool> pull(const ipld::Step& step, Leg& leg);
 
   Result<void> use(const ipld::Step& step, Leg& leg, Leg::Verified verified);
   Result<void> supply(const ipld::Step& step, const ipld::Found& found, const ipld::Block* fresh);
   Result<void> give_up_on(const ipld::Step& step);
   [[nodiscard]] Result<void> check_quota() const;
+  void count_streamed(std::size_t size);
+  void begin_walk(bool expects_holes);
   void end_leg();
   void heed(Verdict verdict);
   ipld::BlockKeeper& store() { return walk_.destination().store(); }
 
-  LegPlanner planner_;
+  void consider_errands(const ipld::Step& step);
+  void take_in(std::vector<Delivery> deliveries);
+  Result<bool> await_errands(const ipld::Step& step, bool paused);
+  Result<void> keep_errands_going(std::size_t steps, bool paused);
+  void take_errand_news();
+  Result<void> spill_basket();
+  Result<void> end_errands();
+
+  LegPlanner legs_;
   LocalWalk walk_;
   bool has_peer_;
+  bool root_only_;
   std::optional<std::uint64_t> quota_;
   std::shared_ptr<Policy> policy_;
   std::shared_ptr<const RequestInfo> info_;
@@ -111,7 +140,16 @@ class Download {
   bool unsaved_ = false;
   bool finished_ = false;
 
+  Errands errands_;
+  bool may_hold_others_ = false;
+  bool considered_errands_ = false;
+  std::unique_ptr<Planner> planner_;
+  ErrandId last_errand_ = 0;
+  std::uint64_t gifts_ = 0;
+
   // Of the current slice.
+  std::vector<SourceState> sources_;
+  Instant now_;
   Report report_;
   bool recording_ = false;
   std::size_t slice_bytes_ = 0;

@@ -33,6 +33,17 @@ Result<std::vector<Cid>> read_links(const Value& value, std::string_view name) {
   return links;
 }
 
+Result<std::vector<std::uint32_t>> read_turns(const Value& value, std::string_view name) {
+  if (value.as<List>() == nullptr) return malformed(name);
+  std::vector<std::uint32_t> turns;
+  for (const Value& turn : *value.as<List>()) {
+    const std::int64_t edge = turn.as_int64().value_or(-1);
+    if (edge < 0 || edge > UINT32_MAX) return malformed(name);
+    turns.push_back(static_cast<std::uint32_t>(edge));
+  }
+  return turns;
+}
+
 Result<ipld::Cursor> read_start(const Value& value) {
   ipld::Cursor cursor;
   const Value* loads = value.find("loads");
@@ -49,12 +60,7 @@ Result<ipld::Cursor> read_start(const Value& value) {
     cursor.links = TRY(read_links(*links, extension::start_at));
     return cursor;
   }
-  if (path->as<List>() == nullptr) return malformed(extension::start_at);
-  for (const Value& turn : *path->as<List>()) {
-    const std::int64_t edge = turn.as_int64().value_or(-1);
-    if (edge < 0 || edge > UINT32_MAX) return malformed(extension::start_at);
-    cursor.turns.push_back(static_cast<std::uint32_t>(edge));
-  }
+  cursor.turns = TRY(read_turns(*path, extension::start_at));
   return cursor;
 }
 
@@ -132,6 +138,36 @@ std::optional<Reason> Reason::find(const Extensions& extensions) {
 void Reason::add_to(Extensions& extensions) const {
   extensions[extension::reason] = ipld::dag_cbor::encode(Value(
       ipld::Map{{"code", Value(code)}, {"message", Value(message.substr(0, reason_bytes_max))}}));
+}
+
+bool is_passing(const Reason& reason) {
+  return std::ranges::any_of(
+      std::array{ErrorCode::timeout, ErrorCode::disconnected, ErrorCode::busy},
+      [&](ErrorCode code) { return reason.code == to_string(code); });
+}
+
+Subrequest Subrequest::find(const Extensions& extensions) {
+  const auto value = find_value(extensions, extension::subrequests);
+  if (!value) return {};
+  const Value* channel = value->find("channel");
+  const Value* path = value->find("path");
+  if (channel == nullptr || path == nullptr) return {find_text(*value, "token")};
+  const auto* id = channel->as<ipld::Integer>();
+  auto turns = read_turns(*path, extension::subrequests);
+  if (id == nullptr || id->negative || !turns || turns->size() > limits::cursor_turns) return {};
+  return {"", id->argument, *std::move(turns)};
+}
+
+void Subrequest::add_to(Extensions& extensions) const {
+  ipld::Map fields;
+  if (channel) {
+    List turns;
+    for (const std::uint32_t turn : path) turns.push_back(Value::integer(turn));
+    fields = {{"path", Value(std::move(turns))}, {"channel", Value(ipld::Integer{false, *channel})}};
+  } else if (!token.empty()) {
+    fields = {{"token", Value(token)}};
+  }
+  if (!fields.empty()) extensions[extension::subrequests] = ipld::dag_cbor::encode(Value(std::move(fields)));
 }
 
 Extensions take_own(Extensions& extensions) {

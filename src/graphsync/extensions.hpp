@@ -16,6 +16,7 @@ inline constexpr const char* dedup_by_key = "graphsync/dedup-by-key";
 inline constexpr const char* start_at = "dagferry/start-at/1";
 inline constexpr const char* pause = "dagferry/pause/1";
 inline constexpr const char* skip_repeats = "dagferry/skip-repeats/1";
+inline constexpr const char* subrequests = "dagferry/subrequests/1";
 inline constexpr const char* reason = "dagferry/reason/1";
 }  // namespace extension
 
@@ -56,6 +57,23 @@ struct Reason {
     return {std::string(to_string(error.code)), error.message};
   }
   static std::optional<Reason> find(const Extensions& extensions);
+  void add_to(Extensions& extensions) const;
+};
+
+// The peer may well succeed if it is asked again.
+bool is_passing(const Reason& reason);
+
+// What lets a request in that has no channel of its own.
+struct Subrequest {
+  // Of a pull.
+  std::string token;
+  // Of a push: its wire ID, and the turns from its root to the request's.
+  std::optional<std::uint64_t> channel;
+  std::vector<std::uint32_t> path;
+
+  // Empty if the extension is absent or malformed.
+  static Subrequest find(const Extensions& extensions);
+  // Adds nothing if it is empty.
   void add_to(Extensions& extensions) const;
 };
 

@@ -8,17 +8,22 @@
 
 namespace dagferry::graphsync {
 
-Request Leg::make_request(const RequestInfo& info) const {
-  using ipld::Value;
-  using ipld::dag_cbor::encode;
-  Request request{.root = plan_.root,
-                  .selector = encode(plan_.query.syntax),
+Request make_request(const Cid& root, const ipld::Query& query, const RequestInfo& info) {
+  Request request{.root = root,
+                  .selector = ipld::dag_cbor::encode(query.syntax),
                   .priority = info.priority,
                   .extensions = info.extensions};
   random_bytes(request.id);
-  Extensions& extensions = request.extensions;
   // Go would otherwise leave out blocks that it sent for another of our requests.
-  extensions.emplace(extension::dedup_by_key, encode(Value(to_hex(request.id))));
+  request.extensions.emplace(extension::dedup_by_key, ipld::dag_cbor::encode(ipld::Value(to_hex(request.id))));
+  return request;
+}
+
+Request Leg::make_request(const RequestInfo& info) const {
+  using ipld::Value;
+  using ipld::dag_cbor::encode;
+  Request request = graphsync::make_request(plan_.root, plan_.query, info);
+  Extensions& extensions = request.extensions;
   extensions.emplace(extension::skip_repeats, encode_flag(true));
   extensions.emplace(extension::pause, encode_flag(true));
   if (plan_.start) extensions.emplace(extension::start_at, encode_start(*plan_.start));

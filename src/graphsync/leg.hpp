@@ -9,6 +9,9 @@
 
 namespace dagferry::graphsync {
 
+// With a new ID, and with the application's priority and extensions.
+Request make_request(const Cid& root, const ipld::Query& query, const RequestInfo& info);
+
 // One request on the wire, and the check of its response. It makes the walk that the responder
 // makes, and lets through only the entries that this walk asks for.
 class Leg {

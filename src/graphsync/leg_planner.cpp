@@ -3,8 +3,6 @@
 namespace dagferry::graphsync {
 namespace {
 
-// The deepest recursion that a stock Go responder accepts.
-constexpr std::int64_t go_depth_max = 100;
 // Each hole costs a round trip. Past this many, one stream is quicker.
 constexpr std::size_t hole_requests_max = 256;
 // Keeps the request under 4 KiB.
@@ -12,6 +10,8 @@ constexpr std::size_t links_per_request = 48;
 constexpr std::size_t fruitless_refusals_max = 8;
 constexpr std::size_t fruitless_legs_max = 3;
 constexpr std::uint64_t idle_entries_min = 256;
+
+}  // namespace
 
 Error describe(const Leg::Refused& refusal) {
   const auto with = [&](ErrorCode code, std::string_view what) {
@@ -37,8 +37,6 @@ Error describe(const Leg::Refused& refusal) {
       return with(ErrorCode::peer_failed, "the peer gave up on the request");
   }
 }
-
-}  // namespace
 
 void LegPlanner::begin_walk(bool expects_holes) {
   asked_for_rest_ = false;

@@ -4,6 +4,11 @@
 
 namespace dagferry::graphsync {
 
+// The deepest recursion that a stock Go responder accepts.
+inline constexpr std::int64_t go_depth_max = 100;
+
+Error describe(const Leg::Refused& refusal);
+
 // Chooses the request to send when our walk needs a block, and learns from how each one ends.
 //
 // The usual choice is one request for the rest of the walk. Holes in output that is otherwise

@@ -44,7 +44,8 @@ Result<void> LocalWalk::begin(const Checkpoint* from) {
   needs_check_ = target_reached_ = false;
   checkpoint_.clear();
   missing_ = {};
-  blocks_ = 0;
+  blocks_ = held_bytes_ = 0;
+  has_overlap_ = from != nullptr && from->has_overlap;
 
   std::unique_ptr<ipld::SeenSet> seen = destination_->make_set();
   sink_ = TRY(destination_->begin_walk(resumed_, *seen));
@@ -81,6 +82,7 @@ Result<void> LocalWalk::supply(const ipld::Found& found, const ipld::Block* fres
   const bool first = TRY(is_first(step));
   TRY(sink_->on_block({&step, found, fresh, first}));
   if (first && !ipld::is_identity(step.cid) && !(resumed_ && step.retraced)) ++blocks_;
+  if (first && fresh == nullptr && !ipld::is_identity(step.cid)) held_bytes_ += found.size;
   note_total(step, found);
   return guard(walker_->supply(found.view(), found.size));
 }
@@ -147,7 +149,7 @@ void LocalWalk::update_checkpoint() {
   const ipld::Cursor cursor = walker_->cursor();
   if (!cursor.links.empty() && sink_->needs_ancestors()) return;
   checkpoint_ =
-      Checkpoint{cursor, blocks_, total_bytes_, needs_check_ || missing_.count > 0}.encode();
+      Checkpoint{cursor, blocks_, total_bytes_, needs_check_ || missing_.count > 0, has_overlap_}.encode();
 }
 
 Result<void> LocalWalk::save() {

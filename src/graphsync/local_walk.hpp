@@ -48,6 +48,11 @@ class LocalWalk {
   [[nodiscard]] bool is_resumed() const { return resumed_; }
   // Most of what this walk needs should be here already.
   [[nodiscard]] bool expects_holes() const { return expects_holes_; }
+  // This walk was found to lead through an earlier version, in this run or the one before.
+  [[nodiscard]] bool has_overlap() const { return has_overlap_; }
+  void note_overlap() { has_overlap_ = true; }
+  // Of the blocks that this walk found here.
+  [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
   [[nodiscard]] Progress progress() const;
 
  private:
@@ -65,12 +70,14 @@ class LocalWalk {
   bool opened_ = false;
   bool resumed_ = false;
   bool expects_holes_ = false;
+  bool has_overlap_ = false;
   bool needs_check_ = false;
   bool walker_failed_ = false;
   bool finished_ = false;
   Bytes checkpoint_;
 
   std::uint64_t blocks_ = 0;
+  std::uint64_t held_bytes_ = 0;
   Missing missing_;
   std::optional<std::uint64_t> total_bytes_;
   bool target_reached_ = false;

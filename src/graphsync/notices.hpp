@@ -39,6 +39,10 @@ struct Standing {
   bool has_entries = false;
   // It ran to its end, so the responder has finished with it too.
   bool leg_finished = false;
+  // In place of a leg, it wants its sources attached. `wants_leg` is set while the first is not.
+  bool wants_sources = false;
+  // Its data comes by errands.
+  bool runs_errands = false;
 };
 
 // The request's standing may have changed.
@@ -51,6 +55,7 @@ struct Asked {
   std::shared_ptr<const RequestInfo> info;
   // The loads that the peer says it has.
   std::uint64_t skipped;
+  Subrequest subrequest;
 };
 
 // Came with a response, or with an update to a claimed request.
@@ -58,13 +63,27 @@ struct Heard {
   Extensions extensions;
 };
 
-// Our leg was lost or refused. The request uses up what it has, and then wants another.
+// Our leg or a source was lost or refused. The request uses up what it has, and then wants another.
 struct Setback {
   Error error;
   // Of a refusal.
   std::optional<Status> status;
   std::optional<Reason> reason;
+  // Of errands: whose they were, and how long that source wants to be left alone.
+  std::size_t source = 0;
+  Duration retry_after{};
 };
+
+// Under a channel, Go cancels a response both to restart and to end, and for the second its message
+// follows.
+inline bool may_pass(const Setback& setback, bool under_channel) {
+  const ErrorCode code = setback.error.code;
+  if (!setback.status)
+    return code != ErrorCode::protocol && code != ErrorCode::corrupt && code != ErrorCode::rejected;
+  if (setback.status == Status::failed_busy) return true;
+  if (setback.reason) return is_passing(*setback.reason);
+  return under_channel && setback.status == Status::cancelled;
+}
 
 // Our request has ended.
 struct Fetched {

@@ -17,7 +17,11 @@ std::uint64_t lower_rate(std::uint64_t a, std::uint64_t b) {
 
 }  // namespace
 
-Instant Pacer::Schedule::book(std::uint64_t bytes, std::uint64_t rate, Instant now) {
+std::size_t helping_at(std::uint64_t rate) {
+  return std::clamp(rate / helpings_per_second, helping_bytes_min, helping_bytes_max);
+}
+
+Instant Schedule::book(std::uint64_t bytes, std::uint64_t rate, Instant now) {
   if (rate == 0) return now;
   const std::chrono::nanoseconds cost(bytes * std::nano::den / rate);
   spent_until = std::max(spent_until, now - catch_up_time) + cost;
@@ -29,6 +33,7 @@ void Pacer::set_rates(std::uint64_t total, std::uint64_t per_peer, Instant now) 
   total_rate_ = total;
   peer_rate_ = per_peer;
   total_ = {};
+  others_.clear();
   for (auto& [connection, lane] : lanes_) {
     *lane.of_peer = {};
     start_afresh(connection, lane, now);
@@ -74,8 +79,7 @@ std::size_t Pacer::take(p2p::ConnectionId connection, std::size_t wanted, Instan
   const std::uint64_t rate = rate_of(connection);
   if (rate == 0) return wanted;
   Lane& lane = lanes_.at(connection);
-  const std::uint64_t helping =
-      std::clamp(rate / helpings_per_second, helping_bytes_min, helping_bytes_max);
+  const std::uint64_t helping = helping_at(rate);
   std::size_t given = 0;
   while (lane.ready_at <= now) {
     waiting_.erase({lane.ready_at, connection});
@@ -97,6 +101,12 @@ std::size_t Pacer::take(p2p::ConnectionId connection, std::size_t wanted, Instan
 
 void Pacer::charge(p2p::ConnectionId connection, std::size_t bytes) {
   if (bytes > 0 && rate_of(connection) != 0) lanes_.at(connection).debt += bytes;
+}
+
+std::pair<std::size_t, Instant> Pacer::book_for_other(const std::string& client, std::size_t wanted, Instant now) {
+  std::erase_if(others_, [now](const auto& one) { return one.second.spent_until < now - catch_up_time; });
+  const std::size_t bytes = std::min(wanted, helping_at(lower_rate(total_rate_, peer_rate_)));
+  return {bytes, std::max(total_.book(bytes, total_rate_, now), others_[client].book(bytes, peer_rate_, now))};
 }
 
 std::optional<p2p::ConnectionId> Pacer::poll_ready(Instant now) {

@@ -9,6 +9,17 @@
 
 namespace dagferry::graphsync {
 
+// The time up to which a rate is spent.
+struct Schedule {
+  Instant spent_until = Instant::min();
+
+  // Returns when the bytes are paid for.
+  Instant book(std::uint64_t bytes, std::uint64_t rate, Instant now);
+};
+
+// What is booked at a time.
+std::size_t helping_at(std::uint64_t rate);
+
 // Holds one direction of traffic to its rates: in all, for each peer, and on single connections.
 // A connection books one small helping at a time, so those that wait take turns.
 class Pacer {
@@ -27,6 +38,8 @@ class Pacer {
   // For bytes that went without leave. Later helpings pay for them bit by bit, so that the flow
   // slows and never stops.
   void charge(p2p::ConnectionId connection, std::size_t bytes);
+  // For a client that is not a peer, and counts as one: how many of the bytes may go next, and when.
+  std::pair<std::size_t, Instant> book_for_other(const std::string& client, std::size_t wanted, Instant now);
   std::optional<p2p::ConnectionId> poll_ready(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
     return waiting_.empty() ? never : waiting_.begin()->first;
@@ -38,13 +51,6 @@ class Pacer {
   [[nodiscard]] std::uint64_t debt_of(p2p::ConnectionId connection) const;
 
  private:
-  // The time up to which a rate is spent.
-  struct Schedule {
-    Instant spent_until = Instant::min();
-
-    // Returns when the bytes are paid for.
-    Instant book(std::uint64_t bytes, std::uint64_t rate, Instant now);
-  };
   struct Lane {
     // Shared by the peer's connections.
     std::shared_ptr<Schedule> of_peer;
@@ -64,6 +70,7 @@ class Pacer {
   std::uint64_t peer_rate_ = 0;
   Schedule total_;
   std::map<p2p::PeerId, std::shared_ptr<Schedule>> peers_;
+  std::map<std::string, Schedule> others_;
   std::map<p2p::ConnectionId, Lane> lanes_;
   std::set<std::pair<Instant, p2p::ConnectionId>> waiting_;
 };

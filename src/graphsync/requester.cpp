@@ -34,13 +34,16 @@ void Requester::set_peer(Transfer& transfer, const p2p::PeerId& peer) {
   transfer.setup.peer = peer;
   transfer.setup.info.peer = peer.to_string();
   transfer.info = std::make_shared<const RequestInfo>(transfer.setup.info);
+  transfer.peers.insert(peer);
   by_peer_[peer].insert(transfer.id());
 }
 
-void Requester::forget_peer(const Transfer& transfer) {
-  std::set<RequestId>& ids = by_peer_.at(transfer.setup.peer);
-  ids.erase(transfer.id());
-  if (ids.empty()) by_peer_.erase(transfer.setup.peer);
+void Requester::forget_peers(Transfer& transfer) {
+  for (const p2p::PeerId& peer : std::exchange(transfer.peers, {})) {
+    std::set<RequestId>& ids = by_peer_.at(peer);
+    ids.erase(transfer.id());
+    if (ids.empty()) by_peer_.erase(peer);
+  }
 }
 
 RequestId Requester::start(Setup setup, std::uint64_t allowance, Instant now) {
@@ -49,6 +52,8 @@ RequestId Requester::start(Setup setup, std::uint64_t allowance, Instant now) {
   Transfer& transfer = transfers_[setup.info.id];
   transfer.has_peer = setup.download.has_peer;
   transfer.download = std::make_shared<Download>(std::move(setup.download));
+  transfer.sources.resize(setup.source_count);
+  transfer.shares.resize(setup.source_count);
   transfer.setup = std::move(setup);
   transfer.created = now;
   transfer.allowance = allowance;
@@ -64,7 +69,7 @@ bool Requester::open_leg(RequestId id, p2p::ConnectionId connection, Extensions 
   if (peer == nullptr) return false;
   transfer.connection = connection;
   if (*peer != transfer.setup.peer) {
-    forget_peer(transfer);
+    forget_peers(transfer);
     set_peer(transfer, *peer);
   }
   Request request = std::exchange(transfer.unsent, {}).value_or(Request());
@@ -76,7 +81,7 @@ bool Requester::open_leg(RequestId id, p2p::ConnectionId connection, Extensions 
   legs_[request.id] = id;
   // An update must not overtake its request on a new stream.
   wire_->outbox(connection)->hold(1);
-  send(transfer, request, now);
+  send(transfer, connection, request, now);
   if (!std::exchange(transfer.announced, true)) publish(transfer, Event::Kind::request_queued);
   notices_->changed(id);
   return true;
@@ -84,8 +89,11 @@ bool Requester::open_leg(RequestId id, p2p::ConnectionId connection, Extensions 
 
 void Requester::drop_leg(RequestId id, Instant now) {
   Transfer* transfer = find(id);
-  if (transfer == nullptr || !transfer->leg) return;
-  close_leg(*transfer, std::nullopt, now);
+  if (transfer == nullptr) return;
+  const bool is_attached = transfer->sources.size() == 1 && transfer->sources.front().connection;
+  if (!transfer->leg && !is_attached) return;
+  if (transfer->leg) close_leg(*transfer, std::nullopt, now);
+  if (is_attached) drop_source(*transfer, 0, now);
   reconcile(*transfer, now);
 }
 
@@ -125,6 +133,12 @@ void Requester::pause(RequestId id, Duration timeout, PauseCallback callback, In
 
 void Requester::handle_response(const p2p::PeerId& peer, Response response, Reservation held,
                                 Instant now) {
+  if (const auto errand = errands_.find(response.id); errand != errands_.end()) {
+    const auto [request, id] = errand->second;
+    const Transfer& transfer = transfers_.at(request);
+    if (transfer.sources[transfer.errands.at(id).source].peer != peer) return;
+    return handle_delivery(request, {id, std::move(response)}, std::make_shared<Reservation>(std::move(held)), now);
+  }
   const auto known = legs_.find(response.id);
   if (known == legs_.end()) return;
   Transfer& transfer = transfers_.at(known->second);
@@ -160,6 +174,7 @@ void Requester::handle_sent(const Parcel& parcel) {
 void Requester::handle_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer,
                                    const Error& error, Instant now) {
   if (wire_->attach(connection) == nullptr) return;
+  lose_sources_if(peer, [&](const Source& source) { return source.connection == connection && source.errands > 0; }, error, now);
   for (Transfer* transfer : transfers_to(peer)) {
     if (transfer->connection != connection || !transfer->leg) continue;
     // If an update to pause or resume went with the stream, a new leg sets things right.
@@ -175,6 +190,7 @@ void Requester::handle_send_failed(p2p::ConnectionId connection, const p2p::Peer
 // either sends the message again or fails the request.
 void Requester::handle_receive_failed(const p2p::PeerId& peer, const Error& error, Instant now) {
   if (error.code != ErrorCode::protocol) return;
+  lose_sources_if(peer, [](const Source& source) { return source.errands > 0; }, error, now);
   for (Transfer* transfer : transfers_to(peer)) {
     if (!transfer->leg) continue;
     close_leg(*transfer, error, now);
@@ -184,12 +200,12 @@ void Requester::handle_receive_failed(const p2p::PeerId& peer, const Error& erro
 
 void Requester::handle_disconnected(p2p::ConnectionId connection, const p2p::PeerId& peer,
                                     const Error& error, Instant now) {
+  const Error lost = fail("lost the connection to the peer", error).error();
+  lose_sources_if(peer, [&](const Source& source) { return source.connection == connection; }, lost, now);
   for (Transfer* transfer : transfers_to(peer)) {
     if (transfer->connection != connection) continue;
-    if (transfer->leg) {
-      const Error lost = fail("lost the connection to the peer", error).error();
+    if (transfer->leg)
       close_leg(*transfer, transfer->wants_pause ? std::nullopt : std::optional(lost), now);
-    }
     transfer->connection.reset();
     reconcile(*transfer, now);
   }
@@ -229,7 +245,7 @@ void Requester::reconcile(Transfer& transfer, Instant now) {
 
   const Download::Input& input = transfer.input;
   if (transfer.runnable || !input.responses.empty() || input.leg_closed || input.abort ||
-      transfer.save_at <= now) {
+      !input.deliveries.empty() || std::min(transfer.save_at, transfer.errands_due_at) <= now) {
     start_job(transfer, now);
   } else {
     rest(transfer);
@@ -261,6 +277,8 @@ void Requester::reconcile_pause(Transfer& transfer, Instant now) {
       transfer.pause_due_at = now + transfer.pause_timeout;
     } else {
       if (transfer.leg || transfer.unsent) close_leg(transfer, std::nullopt, now);
+      for (SourceId source = 0; source < transfer.sources.size(); ++source)
+        call_off_errands(transfer, source, now);
       transfer.pause = Pause::local;
     }
   }
@@ -288,7 +306,7 @@ void Requester::rest(Transfer& transfer) {
       callback(error ? std::unexpected(*error) : Result<void>());
     }
   }
-  set_deadline(transfer, std::min(transfer.save_at, transfer.pause_due_at));
+  set_deadline(transfer, std::min({transfer.save_at, transfer.pause_due_at, transfer.errands_due_at}));
 }
 
 void Requester::set_deadline(Transfer& transfer, Instant deadline) {
@@ -303,6 +321,9 @@ void Requester::start_job(Transfer& transfer, Instant now) {
   transfer.runnable = false;
   Download::Input input = std::exchange(transfer.input, {});
   input.info = transfer.info;
+  input.now = now;
+  input.streams_instead = transfer.streams_instead;
+  for (const Source& source : transfer.sources) input.sources.push_back(source.state);
   input.paused = transfer.pause != Pause::none;
   input.allowance = transfer.allowance;
   input.save = transfer.save_at <= now;
@@ -329,9 +350,13 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
     const bool paused =
         transfer.pause != Pause::none || (transfer.leg && transfer.leg->paused_by_peer);
     forget_leg(transfer, report.cancel || paused, now);
-    transfer.input = {};
+    transfer.input.responses.clear();
+    transfer.input.leg_closed = false;
     transfer.leg_finished = report.leg_finished;
   }
+  transfer.shares.front().blocks += report.streamed.blocks;
+  transfer.shares.front().bytes += report.streamed.bytes;
+  take_errand_news(transfer, report, now);
   if (report.refusal) notices_->push({transfer.id(), *std::move(report.refusal)});
   if (report.outcome) return finish(transfer, *std::move(report.outcome));
 
@@ -360,27 +385,28 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
 void Requester::finish(Transfer& transfer, Outcome outcome) {
   outcome.progress.wire_bytes = transfer.queued_bytes + transfer.received_bytes;
   publish(transfer, Event::Kind::request_finished, {.error = outcome.error});
-  forget_peer(transfer);
+  forget_peers(transfer);
   auto ended = transfers_.extract(transfer.id());
   ended.mapped().download = nullptr;
   Standing last = standing_of(ended.mapped());
   outcome.progress.phase = last.progress.phase;
   last.progress = outcome.progress;
+  outcome.sources = ended.mapped().shares;
   notices_->push({ended.key(), Fetched{std::move(outcome), last}});
   for (const PauseCallback& callback : ended.mapped().pause_callbacks) callback({});
 }
 
-void Requester::send(Transfer& transfer, const Request& request, Instant now) {
-  if (!transfer.connection) return;
+void Requester::send(Transfer& transfer, std::optional<p2p::ConnectionId> connection, const Request& request, Instant now) {
+  if (!connection) return;
   Frame frame = encode_request(request);
   transfer.queued_bytes += frame.size;
-  wire_->send(*transfer.connection, {std::move(frame), transfer.id()}, true, now);
+  wire_->send(*connection, {std::move(frame), transfer.id()}, true, now);
 }
 
 // Between legs, the extensions wait for the next request.
 void Requester::send_update(Transfer& transfer, Extensions extensions, Instant now) {
   if (transfer.leg) {
-    return send(transfer,
+    return send(transfer, transfer.connection,
                 {.id = transfer.leg->id,
                  .type = Request::Type::update,
                  .extensions = std::move(extensions)},
@@ -395,7 +421,7 @@ void Requester::forget_leg(Transfer& transfer, bool cancel, Instant now) {
   const WireId id = transfer.leg->id;
   transfer.leg.reset();
   legs_.erase(id);
-  if (cancel) send(transfer, {.id = id, .type = Request::Type::cancel}, now);
+  if (cancel) send(transfer, transfer.connection, {.id = id, .type = Request::Type::cancel}, now);
   Outbox* outbox = transfer.connection ? wire_->outbox(*transfer.connection) : nullptr;
   if (outbox != nullptr) outbox->hold(-1);
 }

@@ -5,8 +5,18 @@
 
 namespace dagferry::graphsync {
 
-// The life of each of our own requests: its legs on the wire, pauses and its one ending. Its owner
-// gives it a connection for each leg, and decides how long to wait and whether to try again.
+struct SourceStanding {
+  bool has_errands = false;
+  // It has begun on one of them.
+  bool is_sending = false;
+  bool has_paused = false;
+  // Without its name.
+  SourceShare share;
+};
+
+// The life of each of our own requests: its legs and errands on the wire, pauses and its one ending.
+// Its owner gives it a connection for each leg and source, and decides how long to wait and whether
+// to try again.
 class Requester {
  public:
   struct Setup {
@@ -16,6 +26,7 @@ class Requester {
     Download::Setup download;
     // Takes this request's jobs in place of the usual queue, if set.
     JobQueue run;
+    std::size_t source_count = 1;
   };
   // Runs inside a state change, so it must only pass its news on.
   using PauseCallback = std::function<void(Result<void>)>;
@@ -38,11 +49,22 @@ class Requester {
   // Only while the request's standing wants a leg. False if the connection is gone.
   [[nodiscard]] const Request& wanted_leg(RequestId id) const { return *transfers_.at(id).unsent; }
   bool open_leg(RequestId id, p2p::ConnectionId connection, Extensions extensions, Instant now);
-  // Cancels the open leg. What has arrived for it is still used.
+  // Cancels the open leg, or detaches the only source. What has arrived is still used.
   void drop_leg(RequestId id, Instant now);
   // Has the peer walk to the end without sending a block, and ignores its responses. Go's sender
   // counts a transfer as finished only after such a walk.
   void send_parting(p2p::ConnectionId connection, Request request, Instant now);
+
+  // A source gets errands from when it is attached until a Setback. The first is false if the
+  // connection is gone.
+  bool attach(RequestId id, SourceId source, p2p::ConnectionId connection, Subrequest pass, Instant now);
+  void attach(RequestId id, SourceId source, std::shared_ptr<Courier> courier, Instant now);
+  // A block that the others lack waits for a source that may come back.
+  void detach(RequestId id, SourceId source, bool for_good, Instant now);
+  // Gives up on errands. The request then wants a leg.
+  void stream_instead(RequestId id, Instant now);
+  [[nodiscard]] SourceStanding source_standing(RequestId id, SourceId source) const;
+  void handle_delivery(RequestId id, Delivery delivery, std::shared_ptr<void> held, Instant now);
 
   // From the wire.
   void handle_response(const p2p::PeerId& peer, Response response, Reservation held, Instant now);
@@ -85,6 +107,24 @@ class Requester {
     bool pause_answered = false;
   };
 
+  struct Source {
+    SourceState state;
+    // Of a peer.
+    std::optional<p2p::ConnectionId> connection;
+    p2p::PeerId peer;
+    Subrequest pass;
+    std::shared_ptr<Courier> courier;
+    std::size_t errands = 0;
+    std::size_t errands_in_flow = 0;
+    std::size_t errands_paused = 0;
+  };
+
+  struct OpenErrand {
+    SourceId source = 0;
+    WireId id{};
+    Status status = Status::acknowledged;
+  };
+
   struct Transfer {
     Setup setup;
     std::shared_ptr<const RequestInfo> info;
@@ -100,9 +140,19 @@ class Requester {
     bool leg_finished = false;
     Extensions next_extensions;
 
+    // Under which it is filed.
+    std::set<p2p::PeerId> peers;
+    std::vector<Source> sources;
+    std::vector<SourceShare> shares;
+    std::map<ErrandId, OpenErrand> errands;
+    bool wants_sources = false;
+    bool runs_errands = false;
+    bool streams_instead = false;
+
     // For the next job, and the credit that responses hold until the download has used them.
     Download::Input input;
     std::deque<Reservation> held;
+    std::deque<std::shared_ptr<void>> held_deliveries;
     bool runnable = true;
     // Verdicts wait for the job, so that a resume cannot overtake the pause that it reports.
     Instant busy_since = never;
@@ -117,6 +167,7 @@ class Requester {
     Instant save_at = never;
     Duration save_interval = std::chrono::milliseconds(250);
     Instant pause_due_at = never;
+    Instant errands_due_at = never;
     // The earliest of those, as filed in `deadlines_`.
     Instant deadline = never;
 
@@ -145,7 +196,7 @@ class Requester {
   Transfer* find(RequestId id);
   std::vector<Transfer*> transfers_to(const p2p::PeerId& peer);
   void set_peer(Transfer& transfer, const p2p::PeerId& peer);
-  void forget_peer(const Transfer& transfer);
+  void forget_peers(Transfer& transfer);
 
   // Brings the request in line with all that has happened to it.
   void reconcile(Transfer& transfer, Instant now);
@@ -159,15 +210,29 @@ class Requester {
   void finish_job(Transfer& transfer, Download::Report report, Duration took, Instant now);
   void finish(Transfer& transfer, Outcome outcome);
 
-  void send(Transfer& transfer, const Request& request, Instant now);
+  void send(Transfer& transfer, std::optional<p2p::ConnectionId> connection, const Request& request, Instant now);
   void send_update(Transfer& transfer, Extensions extensions, Instant now);
   void forget_leg(Transfer& transfer, bool cancel, Instant now);
   // Tells the download that no more will come.
   void close_leg(Transfer& transfer, std::optional<Error> lost, Instant now);
 
+  void take_errand_news(Transfer& transfer, Download::Report& report, Instant now);
+  void send_errand(Transfer& transfer, const Errand& errand, Instant now);
+  static void set_status(Transfer& transfer, OpenErrand& errand, Status status);
+  void forget_errand(Transfer& transfer, ErrandId id, bool cancel, Instant now);
+  // Tells the download that no more will come of it.
+  static void call_off(Transfer& transfer, ErrandId errand);
+  void call_off_errands(Transfer& transfer, SourceId source, Instant now);
+  void drop_source(Transfer& transfer, SourceId source, Instant now);
+  // The same, and the owner is told.
+  void lose_source(Transfer& transfer, SourceId source, Setback setback, Instant now);
+  void lose_sources_if(const p2p::PeerId& peer, const std::function<bool(const Source&)>& is_lost,
+                       const Error& error, Instant now);
+
   void publish(const Transfer& transfer, Event::Kind kind, Event event = {}) const;
   [[nodiscard]] static Progress progress_of(const Transfer& transfer);
   [[nodiscard]] static Standing standing_of(const Transfer& transfer);
+  [[nodiscard]] static SourceStanding standing_of(const Transfer& transfer, SourceId id);
 
   Wire* wire_;
   const Config* config_;
@@ -176,6 +241,7 @@ class Requester {
   std::map<RequestId, Transfer> transfers_;
   std::deque<Parting> partings_;
   std::map<WireId, RequestId> legs_;
+  std::map<WireId, std::pair<RequestId, ErrandId>> errands_;
   std::map<p2p::PeerId, std::set<RequestId>> by_peer_;
   std::set<std::pair<Instant, RequestId>> deadlines_;
 };

@@ -11,7 +11,7 @@ Progress Requester::progress_of(const Transfer& transfer) {
     progress.phase = Phase::paused;
   } else if (transfer.unsent) {
     progress.phase = Phase::connecting;
-  } else if (transfer.leg && !transfer.started) {
+  } else if ((transfer.leg || !transfer.errands.empty()) && !transfer.started) {
     progress.phase = Phase::queued;
   } else {
     const bool checking = (transfer.has_peer && !transfer.started) || progress.checked_bytes;
@@ -40,6 +40,16 @@ Standing Requester::standing_of(const Transfer& transfer) {
                     .acknowledged = leg.acknowledged,
                     .has_entries = transfer.has_entries,
                     .leg_finished = transfer.leg_finished};
+  standing.wants_sources = transfer.wants_sources;
+  standing.runs_errands = transfer.runs_errands;
+  if (transfer.wants_sources || !transfer.errands.empty()) {
+    const SourceStanding first = standing_of(transfer, 0);
+    const bool is_attached = transfer.sources.front().state.link == SourceState::Link::up;
+    standing.wants_leg = !is_attached && !transfer.in_job();
+    standing.on_wire = !transfer.errands.empty();
+    standing.answered = first.is_sending;
+    standing.paused_by_peer = first.has_paused;
+  }
   if (transfer.verdicts.empty()) standing.paused_by_us = transfer.wants_pause;
   return standing;
 }
@@ -78,15 +88,15 @@ void Requester::check(std::vector<std::string>& faults) const {
   std::size_t legs = 0;
   for (const auto& [id, transfer] : transfers_) {
     legs += transfer.leg ? 1U : 0U;
+    for (const Source& source : transfer.sources) legs += source.courier ? 0 : source.errands;
     const bool has_deadline = deadlines_.contains({transfer.deadline, id});
     if (!transfer.in_job() &&
         (transfer.runnable || (transfer.pause == Pause::asked && !has_deadline))) {
       faults.push_back(fmt::format("request {} has something to do, and nothing will wake it", id));
     }
   }
-  if (legs != legs_.size()) {
-    faults.push_back(fmt::format("{} wire IDs are known for {} open requests", legs_.size(), legs));
-  }
+  if (const std::size_t known = legs_.size() + errands_.size(); legs != known)
+    faults.push_back(fmt::format("{} wire IDs are known for {} open requests", known, legs));
 }
 
 }  // namespace dagferry::graphsync

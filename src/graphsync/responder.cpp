@@ -57,9 +57,10 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
     const Error why{ErrorCode::invalid_argument, "the request lacks its root or its selector"};
     return send_refusal(connection, request.id, Status::failed_unknown, Reason::of(why), now);
   }
-  const Claim claim = config_->claim(request.extensions);
+  Subrequest subrequest = Subrequest::find(request.extensions);
+  const Claim claim = subrequest.channel ? Claim::owner : config_->claim(request.extensions);
   if (claim == Claim::policy && config_->gate) {
-    if (const auto let_in = config_->gate(peer.to_string()); !let_in)
+    if (const auto let_in = config_->gate(peer.to_string(), subrequest.token); !let_in)
       return send_refusal(connection, request.id, Status::rejected, Reason::of(let_in.error()),
                           now);
   }
@@ -73,7 +74,7 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
       id, peer.to_string(), request.root, std::move(request.selector), request.priority,
       std::move(request.extensions));
   Response& response =
-      responses_.emplace(id, Response{request.id, connection, peer, info, std::move(own), now})
+      responses_.emplace(id, Response{request.id, connection, peer, info, std::move(own), now, std::move(subrequest)})
           .first->second;
   peers_[peer].live[request.id] = id;
   peers_[peer].all.insert(id);
@@ -119,7 +120,7 @@ void Responder::accept(Response& response, Admission admission, Instant now) {
   response.admission = std::move(admission);
   notices_->push(
       {response.id(), Asked{response.connection, response.peer, response.info,
-                            skipped_loads(response.info->extensions, response.own_extensions)}});
+                            skipped_loads(response.info->extensions, response.own_extensions), response.subrequest}});
 }
 
 void Responder::admit(RequestId id, Terms terms, Instant now) {
@@ -159,11 +160,11 @@ std::optional<Standing> Responder::dismiss(RequestId id, Status status, const Re
   return last;
 }
 
-void Responder::revoke(const std::function<Result<void>(const std::string&)>& test, Instant now) {
+void Responder::revoke(const Gate& test, Instant now) {
   std::vector<std::pair<RequestId, Error>> revoked;
   for (const auto& [id, response] : responses_) {
     if (response.claimed) continue;
-    if (const auto allowed = test(response.info->peer); !allowed)
+    if (const auto allowed = test(response.info->peer, response.subrequest.token); !allowed)
       revoked.emplace_back(id, allowed.error());
   }
   for (const auto& [id, error] : revoked) dismiss(id, Status::rejected, Reason::of(error), {}, now);

@@ -49,7 +49,7 @@ class Responder {
   [[nodiscard]] std::optional<Standing> standing(RequestId id) const;
 
   // Ends the unclaimed requests of the peers that fail the test.
-  void revoke(const std::function<Result<void>(const std::string& peer)>& test, Instant now);
+  void revoke(const Gate& test, Instant now);
 
   // After any input: hands out turns.
   void settle();
@@ -73,6 +73,7 @@ class Responder {
     std::shared_ptr<const RequestInfo> info;
     Extensions own_extensions;
     Instant created;
+    Subrequest subrequest;
 
     // The owner has it, or will once the policy has accepted it.
     bool claimed = false;

@@ -55,6 +55,7 @@ class Wire final : public p2p::Protocol {
   // Holds one direction of a connection to a rate, until the same owner gives zero.
   void cap_rate(p2p::ConnectionId connection, bool receiving, const std::string& owner,
                 std::uint64_t rate, Instant now);
+  Pacer& sending_pacer() { return sending_; }
   // The most that may be sent to the peer in a second, or zero.
   [[nodiscard]] std::uint64_t send_rate(const p2p::PeerId& peer) const;
 

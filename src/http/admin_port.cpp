@@ -15,10 +15,8 @@ std::string name_in_host(const std::string& host) {
 
 // By their hashes, so that the time which it takes says nothing of the token.
 bool has_token(const Request& request, const std::string& token) {
-  const std::string value = request.header("authorization");
-  const std::vector<std::string_view> words = split(value, " ");
-  return words.size() == 2 && lower_case(words[0]) == "bearer" &&
-         ipld::sha256(as_bytes(words[1])) == ipld::sha256(as_bytes(token));
+  const std::string given = request.bearer_token();
+  return !given.empty() && ipld::sha256(as_bytes(given)) == ipld::sha256(as_bytes(token));
 }
 
 }  // namespace
@@ -39,13 +37,6 @@ void AdminPort::set_rules(Rules rules) {
 AdminPort::Rules AdminPort::rules() {
   const std::scoped_lock lock(mutex_);
   return rules_;
-}
-
-std::string AdminPort::url() const {
-  Endpoint reachable = endpoint();
-  if (reachable.host == "0.0.0.0") reachable.host = "127.0.0.1";
-  if (reachable.host == "::") reachable.host = "::1";
-  return "http://" + reachable.to_string();
 }
 
 bool AdminPort::is_our_host(const Request& request, const Rules& rules) const {

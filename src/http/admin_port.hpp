@@ -32,8 +32,7 @@ class AdminPort {
     return endpoint == wanted_ || endpoint == server_->endpoint();
   }
   [[nodiscard]] const Endpoint& endpoint() const { return server_->endpoint(); }
-  // For a browser on this machine.
-  [[nodiscard]] std::string url() const;
+  [[nodiscard]] std::string url() const { return endpoint().url(); }
 
  private:
   Response handle(const Request& request);

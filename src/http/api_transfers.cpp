@@ -110,7 +110,7 @@ class Body {
 
 Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& monitor) {
   TRY(body.check_names({"direction", "root", "addresses", "token", "rate_limit", "output", "car",
-                        "force", "scope", "bytes", "selector", "protocol"}));
+                        "force", "update", "delete", "scope", "bytes", "selector", "protocol"}));
   GetRequest request{.monitor = monitor};
   request.target = TRY(body.read_common(request, request.sources));
   request.selector = TRY(body.text("selector"));
@@ -121,6 +121,8 @@ Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& 
 
   Destination& destination = request.destination;
   TRY(body.read("force", destination.overwrite, "true or false"));
+  TRY(body.read("update", destination.update, "true or false"));
+  TRY(body.read("delete", destination.delete_extra, "true or false"));
   for (const auto& [name, kind] :
        {std::pair("output", Destination::Kind::files), std::pair("car", Destination::Kind::car)}) {
     if (!body.object.contains(name)) continue;

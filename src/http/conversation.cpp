@@ -73,7 +73,7 @@ class Conversation final : private Stream {
       return false;
     }
     const bool keeps_alive = parser.keep_alive() && parser.get().version() >= 11;
-    in_chunks_ = parser.get().version() >= 11;
+    has_chunks_ = parser.get().version() >= 11;
     const Request request = request_of(parser.release());
     is_answering = true;
     const Response response = handler(request);
@@ -81,7 +81,7 @@ class Conversation final : private Stream {
     is_answering = response.status < 400;
     const bool sent = respond(response, request.method != "HEAD", keeps_alive).has_value();
     is_answering = false;
-    return sent && keeps_alive && !response.stream;
+    return sent && keeps_alive && !is_stopped();
   }
 
   void linger() {
@@ -146,16 +146,21 @@ class Conversation final : private Stream {
                     response.status, view_of(beast::http::obsolete_reason(status)), response.type);
     for (const auto& [name, value] : response.headers)
       head += fmt::format("{}: {}\r\n", name, value);
-    if (!keeps_alive || response.stream) head += "Connection: close\r\n";
+    if (!keeps_alive) head += "Connection: close\r\n";
+    if (status == beast::http::status::not_modified) return send(head + "\r\n");
     if (!response.stream) {
       return send(fmt::format("{}Content-Length: {}\r\n\r\n{}", head, response.body.size(),
                               with_body ? std::string_view(response.body) : ""));
     }
+    in_chunks_ = has_chunks_ && !response.stream_bytes;
+    if (response.stream_bytes) head += fmt::format("Content-Length: {}\r\n", *response.stream_bytes);
     TRY(send(head + (in_chunks_ ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n")));
     if (!with_body) return {};
     // Without the last chunk, the client can tell a stream that failed from one that ended.
-    TRY(response.stream(*this));
-    return send(in_chunks_ ? "0\r\n\r\n" : "");
+    Result<void> streamed = response.stream(*this);
+    if (streamed) return send(in_chunks_ ? "0\r\n\r\n" : "");
+    if (!in_chunks_) TRY(send(response.sign_of_failure));
+    return streamed;
   }
 
   Result<void> write(std::string_view bytes) override {
@@ -167,10 +172,17 @@ class Conversation final : private Stream {
   int socket_;
   std::stop_token stop_;
   std::string unparsed_;
+  bool has_chunks_ = true;
   bool in_chunks_ = true;
 };
 
 }  // namespace
+
+std::string Request::bearer_token() const {
+  const std::string value = header("authorization");
+  const std::vector<std::string_view> words = split(value, " ");
+  return words.size() == 2 && lower_case(words[0]) == "bearer" ? std::string(words[1]) : "";
+}
 
 void converse(int socket, const Handler& handler, const std::stop_token& stop,
               std::atomic<bool>& is_answering) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,11 +20,15 @@ struct Request {
   std::string body;
   // The IP address at which it arrived. Empty on a Unix socket.
   std::string local_host;
+  // Whom limits count it against: an IPv4 address, or an IPv6 /64.
+  std::string client;
 
   [[nodiscard]] std::string header(const std::string& name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? "" : found->second;
   }
+  // Empty if there is none.
+  [[nodiscard]] std::string bearer_token() const;
 };
 
 // The body of a response that goes on for a while.
@@ -43,6 +48,10 @@ struct Response {
   std::vector<std::pair<std::string, std::string>> headers;
   // In place of `body`, if set.
   std::function<Result<void>(Stream&)> stream;
+  // Its length, if that is known.
+  std::optional<std::size_t> stream_bytes;
+  // Ends a stream that failed, for a client that has no other way to tell.
+  std::string sign_of_failure;
 };
 
 // Called on each connection's own thread, and may block.

@@ -1,5 +1,6 @@
 #include "http/server.hpp"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -17,13 +18,14 @@ namespace {
 // When descriptors run out, a waiting connection would wake us without end.
 constexpr std::chrono::milliseconds accept_retry_delay{100};
 
-Endpoint local_end_of(int socket) {
+// `get_name` chooses the end.
+Endpoint end_of(int socket, decltype(&::getsockname) get_name) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  if (::getsockname(socket, address, &size) != 0 ||
+  if (get_name(socket, address, &size) != 0 ||
       ::getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
     return {};
@@ -32,6 +34,15 @@ Endpoint local_end_of(int socket) {
   // An IPv4 client of an IPv6 socket.
   if (text.starts_with("::ffff:")) text.remove_prefix(text.rfind(':') + 1);
   return {std::string(text), parse_number<std::uint16_t>(port.data()).value_or(0)};
+}
+
+std::string client_at(int socket) {
+  std::string host = end_of(socket, ::getpeername).host;
+  in6_addr address{};
+  if (::inet_pton(AF_INET6, host.substr(0, host.find('%')).c_str(), &address) != 1) return host;
+  std::memset(reinterpret_cast<char*>(&address) + sizeof address / 2, 0, sizeof address / 2);
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return fmt::format("{}/64", ::inet_ntop(AF_INET6, &address, text.data(), text.size()));
 }
 
 }  // namespace
@@ -56,6 +67,13 @@ std::string Endpoint::to_string() const {
   return host.contains(':') ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
 }
 
+std::string Endpoint::url() const {
+  Endpoint reachable = *this;
+  if (host == "0.0.0.0") reachable.host = "127.0.0.1";
+  if (host == "::") reachable.host = "::1";
+  return "http://" + reachable.to_string();
+}
+
 Result<std::unique_ptr<Server>> Server::listen(const Endpoint& endpoint, Handler handler) {
   const std::string action = "cannot listen on " + escape(endpoint.to_string());
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -77,7 +95,7 @@ Result<std::unique_ptr<Server>> Server::listen(const Endpoint& endpoint, Handler
       ::listen(listener.get(), SOMAXCONN) != 0) {
     return fail_system(action, errno);
   }
-  Endpoint bound{endpoint.host, local_end_of(listener.get()).port};
+  Endpoint bound{endpoint.host, end_of(listener.get(), ::getsockname).port};
   return std::make_unique<Server>(std::move(listener), std::move(bound), std::move(handler));
 }
 
@@ -125,7 +143,8 @@ void Server::attend(Client& client, const std::stop_token& stop) const {
   const int socket = client.socket.get();
   const int on = 1;
   ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  const auto handle = [this, local_host = local_end_of(socket).host](Request request) {
+  const auto handle = [this, local_host = end_of(socket, ::getsockname).host, remote = client_at(socket)](Request request) {
+    request.client = remote;
     request.local_host = local_host;
     return handler_(request);
   };

@@ -17,6 +17,8 @@ struct Endpoint {
   // "127.0.0.1:5001", "[::1]:5001", "localhost:0"
   static Result<Endpoint> parse(std::string_view text);
   [[nodiscard]] std::string to_string() const;
+  // For a client on this machine.
+  [[nodiscard]] std::string url() const;
 
   bool operator==(const Endpoint&) const = default;
 };

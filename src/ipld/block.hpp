@@ -19,6 +19,8 @@ class Block {
   // The block that an identity CID holds within itself.
   static Result<Block> inlined(const Cid& cid);
 
+  // With memory of its own.
+  [[nodiscard]] Block copy() const { return {cid_, Buffer::copy_of(data_.view())}; }
   [[nodiscard]] const Cid& cid() const { return cid_; }
   [[nodiscard]] const SharedBytes& data() const { return data_; }
 

@@ -52,6 +52,8 @@ class Destination {
   // Comes first. Fails if something else is in the destination's place.
   virtual Result<Earlier> open() = 0;
   virtual BlockKeeper& store() = 0;
+  // The store may hold blocks that did not come with this transfer. Asked right after open().
+  [[nodiscard]] virtual bool may_hold_others() const { return false; }
   // An empty set that never forgets.
   virtual std::unique_ptr<SeenSet> make_set() = 0;
   // The sink for a walk from the root or from the checkpoint. It replaces any earlier one, and may

@@ -125,6 +125,7 @@ Result<Expansion> expand_dag_pb(ByteView block, const SelectorPtr& selector, con
     const std::string_view name = node.links[edge.link_index].name.value_or("");
     const Segment segment{name.substr(std::min(prefix, name.size()))};
     edge.label = format_path({&segment, 1});
+    edge.claimed_bytes = node.links[edge.link_index].total_size.value_or(0);
   }
   return expansion;
 }

@@ -19,6 +19,8 @@ struct Edge {
   std::shared_ptr<const ViewTask> task;
   // For people: the entry's name, or the path within the parent block. Empty within a file.
   std::string label;
+  // What its parent says of the whole subtree's size, or zero. Good only for planning.
+  std::uint64_t claimed_bytes = 0;
   // The link's place among the links of a DAG-PB parent.
   std::uint32_t link_index = 0;
   // Data-model path segments from the parent's root to this block's.

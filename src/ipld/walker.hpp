@@ -19,6 +19,13 @@ struct Step : Edge {
   bool retraced = false;
 };
 
+// A link that a walk has met and has yet to follow.
+struct OpenLink {
+  Edge edge;
+  // From the root, unless they are unknown or too many.
+  std::optional<std::vector<std::uint32_t>> turns;
+};
+
 struct WalkOptions {
   // Finds repeated subtrees, if set. It must outlive the walker.
   SeenSet* seen = nullptr;
@@ -76,6 +83,8 @@ class Walker {
   // The current step's link and those that follow it outside its subtree, as long as their whole
   // DAG is wanted.
   [[nodiscard]] std::vector<Cid> upcoming_links(std::size_t count_max) const;
+  // The current step's link and those that follow it outside its subtree, whatever is wanted of them.
+  [[nodiscard]] std::vector<OpenLink> open_links(std::size_t count_max, std::size_t turns_max) const;
   // False once the way from the root is unknown, or too long to retrace or to send.
   [[nodiscard]] bool has_short_path() const;
 

@@ -99,7 +99,7 @@ void Core::apply_rules() {
   network->call([this](Network::Parts& parts, Instant now) {
     const std::shared_ptr<const Hosting> rules = offers_.hosting();
     parts.engine.responder().revoke(
-        [&](const std::string& peer) { return rules->check_request(peer); }, now);
+        [&](const std::string& peer, const std::string& token) { return rules->check_request(peer, token); }, now);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
           TRY(rules->check_channel(record.info));
@@ -124,8 +124,8 @@ graphsync::Config Core::graphsync_config() {
     return std::make_unique<store::Reader>(
         *repo_, store::Reader::Options{.only = offers_.shares(), .always_verify = false});
   };
-  config.gate = [this](const std::string& peer) {
-    return count_if_refused(peer, offers_.hosting()->check_request(peer));
+  config.gate = [this](const std::string& peer, const std::string& token) {
+    return count_if_refused(peer, offers_.hosting()->check_request(peer, token));
   };
   config.on_source_error = [this](const Error& error) { offers_.notify(error.message); };
   return config;

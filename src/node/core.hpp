@@ -36,6 +36,10 @@ class Core {
   // After the offers have changed. The second ends what their rules no longer allow.
   void apply_limits();
   void apply_rules();
+  [[nodiscard]] Limits limits() const {
+    return offers_.hosting()->limits.value_or(options_.limits);
+  }
+  Result<void> count_if_refused(const std::string& peer, Result<void> verdict);
   [[nodiscard]] std::uint64_t requests_refused() const { return requests_refused_; }
 
   // Held by whoever changes what the node listens on.
@@ -44,10 +48,6 @@ class Core {
 
  private:
   Result<p2p::PrivateKey> load_identity();
-  [[nodiscard]] Limits limits() const {
-    return offers_.hosting()->limits.value_or(options_.limits);
-  }
-  Result<void> count_if_refused(const std::string& peer, Result<void> verdict);
   graphsync::Config graphsync_config();
   transfer::Config transfer_config();
 

@@ -42,6 +42,8 @@ void list_fields(FetchPlan& plan, auto&& field) {
   field("kind", plan.kind);
   field("path", plan.path);
   field("overwrite", plan.overwrite);
+  field("update", plan.update);
+  field("delete_extra", plan.delete_extra);
   field("request_key", plan.request_key);
 }
 
@@ -151,9 +153,14 @@ Result<FetchPlan> FetchPlan::make(const GetRequest& request) {
                  .priority = request.priority,
                  .kind = request.destination.kind,
                  .overwrite = request.destination.overwrite,
+                 .update = request.destination.update,
+                 .delete_extra = request.destination.delete_extra,
                  .request_key = key_of(request, query)};
   for (const auto& [name, value] : request.extensions) plan.extensions.push_back({name, value});
   TRY(place_destination(request.destination, plan));
+  if (plan.delete_extra && !plan.update) return invalid("only an update can delete extra files");
+  if (plan.update && (plan.kind != Destination::Kind::files || !plan.can_be_stored || plan.bytes))
+    return invalid("only a whole file or a folder can be updated; give its path with -o");
   return plan;
 }
 
@@ -179,7 +186,8 @@ Result<graphsync::Requester::Setup> FetchPlan::set_up(store::Repo& repo, const D
   store::OutputSpec spec{.root = root,
                          .request = request_key,
                          .path = path,
-                         .overwrite = overwrite,
+                         .overwrite = overwrite || update,
+.delete_extra = delete_extra,
                          .target = {target_path.size(), TRY(subset_of(bytes))},
                          .descriptor = given.descriptor,
                          .stop = std::move(stop)};

@@ -25,6 +25,8 @@ struct FetchPlan {
   Destination::Kind kind = Destination::Kind::blocks;
   std::string path;
   bool overwrite = false;
+  bool update = false;
+  bool delete_extra = false;
   // Equal for two requests with the same output.
   std::string request_key;
   // It writes neither to a stream nor to a store.

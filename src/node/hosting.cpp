@@ -63,21 +63,19 @@ Result<Hosting> Hosting::of(const ServeOptions& options) {
   return hosting;
 }
 
-Result<void> Hosting::check_request(const std::string& peer) const {
+Result<void> Hosting::check_request(const std::string& peer, const std::string& token) const {
   if (allowed ? allowed->contains(peer) : token_hashes.empty()) return {};
   if (token_hashes.empty())
     return fail(ErrorCode::rejected, "access denied: {} is not on the allow-list", peer);
-  return fail(ErrorCode::rejected, "access denied: {} presented no token", peer);
+  if (token_hashes.contains(hash_of_token(token))) return {};
+  return fail(ErrorCode::rejected, "access denied: {} presented {} token", peer, token.empty() ? "no" : "a wrong");
 }
+
+Result<void> Hosting::check_client(const std::string& token) const { return check_request("the client", token); }
 
 Result<void> Hosting::check_channel(const TransferInfo& transfer) const {
   if (!transfer.is_pull && pushers.contains(transfer.peer)) return {};
-  Result<void> by_id = check_request(transfer.peer);
-  if (by_id || token_hashes.empty()) return by_id;
-  const std::string token = transfer::token_in(transfer.vouchers.front());
-  if (token.empty()) return by_id;
-  if (token_hashes.contains(hash_of_token(token))) return {};
-  return fail(ErrorCode::rejected, "access denied: {} presented a wrong token", transfer.peer);
+  return check_request(transfer.peer, transfer::token_in(transfer.vouchers.front()));
 }
 
 Result<void> Hosting::check_pusher(const std::string& peer) const {

@@ -26,8 +26,10 @@ struct Hosting {
   // Checks the options, and touches no file.
   static Result<Hosting> of(const ServeOptions& options);
 
-  // All three fail with `rejected`, in words for the peer.
-  [[nodiscard]] Result<void> check_request(const std::string& peer) const;
+  // All four fail with `rejected`, in words for the peer. `token` is empty if there is none.
+  [[nodiscard]] Result<void> check_request(const std::string& peer, const std::string& token) const;
+  // Of the gateway, where nobody has an ID.
+  [[nodiscard]] Result<void> check_client(const std::string& token) const;
   [[nodiscard]] Result<void> check_channel(const TransferInfo& transfer) const;
   // For our own voucher.
   [[nodiscard]] Result<void> check_pusher(const std::string& peer) const;

@@ -57,6 +57,7 @@ class PushOutput final : public ipld::Destination {
   }
 
   ipld::BlockKeeper& store() override { return output_->store(); }
+  [[nodiscard]] bool may_hold_others() const override { return output_->may_hold_others(); }
   std::unique_ptr<ipld::SeenSet> make_set() override { return output_->make_set(); }
   Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& seen) override {
     return output_->begin_walk(from_checkpoint, seen);

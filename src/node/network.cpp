@@ -31,6 +31,7 @@ Network::Network(p2p::PrivateKey key, graphsync::Config config, transfer::Config
 
 void Network::stop() {
   parts_.loop.stop();
+  gateways_.stop();
   workers_ = nullptr;
   journal_worker_ = nullptr;
 }
@@ -53,6 +54,9 @@ transfer::Config Network::with_runtime(transfer::Config config) {
   config.dial = [this](const std::vector<p2p::Address>& addresses,
                        transfer::DialCallback callback) {
     parts_.dialer.dial(addresses, std::move(callback));
+  };
+  config.open_gateway = [this](const std::string& url, const std::string& token, graphsync::Courier::Deliver deliver) {
+    return gateways_.open(url, token, std::move(deliver));
   };
   config.delivery = [this](p2p::ConnectionId connection) {
     return parts_.loop.delivery(connection);

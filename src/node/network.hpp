@@ -5,7 +5,7 @@
 #include "p2p/identify.hpp"
 #include "p2p/ping.hpp"
 #include "runtime/dialer.hpp"
-#include "runtime/workers.hpp"
+#include "runtime/gateway_client.hpp"
 #include "transfer/manager.hpp"
 
 namespace dagferry::detail {
@@ -61,6 +61,7 @@ class Network final : private runtime::Loop::Machine {
   void submit(runtime::Workers& workers, Job job);
 
   p2p::PeerId peer_id_;
+  runtime::GatewayClient gateways_{[this](auto task) { parts_.loop.post(std::move(task)); }};
   Parts parts_;
   std::optional<std::promise<void>> drained_;
   std::unique_ptr<runtime::Workers> workers_;

@@ -1,5 +1,7 @@
 #include "node/openings.hpp"
 
+#include "base/limits.hpp"
+#include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "node/fetch_plan.hpp"
 #include "store/reader.hpp"
@@ -11,6 +13,36 @@ namespace {
 
 constexpr std::uint32_t stall_checks_max = 1000;
 constexpr std::chrono::milliseconds monitor_time_max = std::chrono::years(10);
+
+// Without a closing slash, or the "/ipfs" that some write there.
+Result<std::string> parse_gateway_url(std::string_view given) {
+  std::string_view url = given;
+  while (url.ends_with('/')) url.remove_suffix(1);
+  const std::size_t host_at = given.find("//") + 2;
+  const std::string_view path = url.substr(std::min(url.find('/', host_at), url.size()));
+  if (path.ends_with("/ipfs")) url.remove_suffix(5);
+  const auto is_plain = [](char c) { return c > ' ' && c < 0x7F && c != '?' && c != '#'; };
+  if (url.size() > host_at && url[host_at] != '/' && !path.contains("/ipfs/") && std::ranges::all_of(url, is_plain))
+    return std::string(url);
+  return fail(ErrorCode::invalid_argument,
+              "'{}' is not a gateway's URL; give it without the CID, like https://gateway.example",
+              transfer::name_of_source(given));
+}
+
+// So that blocks of files that the repo has never seen need not be fetched.
+Result<void> learn_destination(const FetchPlan& plan, store::Repo& repo, const Watch& watch) {
+  const auto status = TRY(store::status_of(plan.path));
+  if (!status || !(S_ISDIR(status->st_mode) || S_ISREG(status->st_mode))) return {};
+  const std::vector<store::ShareRecord> shares = TRY(repo.catalog().shares());
+  if (TRY(repo.index().has_files_under(plan.path)) ||
+      std::ranges::find(shares, plan.path, &store::ShareRecord::path) != shares.end())
+    return {};
+  const store::ImportSpec spec{.path = plan.path,
+                               .recipe = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
+                               .as_file = true,
+                               .add = false};
+  return repo.remove_shares({TRY(store::import(repo, spec, watch)).share.id});
+}
 
 // What gets and pushes have in common. Without addresses, the peer is left as ourselves.
 template <typename Request>
@@ -24,16 +56,17 @@ Result<transfer::Opening> begin_opening(const Request& request,
   if (!request.token.empty()) TRY(check_token(request.token));
   record.token = request.token;
   record.rate_limit = request.rate_limit;
-  bool names_us = false;
   for (const std::string& text : addresses) {
+    if (std::same_as<Request, GetRequest> && transfer::is_gateway_url(trim(text))) {
+      if (record.addresses.empty()) opening.peer = {};
+      record.addresses.push_back(TRY(parse_gateway_url(trim(text))));
+      continue;
+    }
     const p2p::Address address = TRY(parse_source(text));
-    names_us = names_us || address.peer == self;
+    // What is here is used in any case.
+    if (address.peer == self) continue;
     if (record.addresses.empty()) opening.peer = address.peer.value_or(self);
     record.addresses.push_back(address.to_string());
-  }
-  if (names_us) {
-    record.addresses.clear();
-    opening.peer = self;
   }
   if (voucher) {
     TRY(transfer::check_voucher(*voucher));
@@ -64,7 +97,7 @@ Result<MonitorOptions> checked(MonitorOptions monitor) {
   return monitor;
 }
 
-Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, std::stop_token stop) {
+Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const Watch& watch, std::stop_token stop) {
   FetchPlan plan = TRY(FetchPlan::make(request));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
@@ -77,6 +110,11 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, std::s
     return fail(ErrorCode::invalid_argument,
                 "a voucher of your own needs the protocol data-transfer");
   }
+  const bool needs_channel = request.voucher || request.protocol == Protocol::data_transfer || request.protocol == Protocol::filecoin;
+  if (request.protocol == Protocol::http || (needs_channel && std::ranges::any_of(record.addresses, transfer::is_gateway_url)))
+    return fail(ErrorCode::invalid_argument, "the protocol is for peers; with a gateway, leave it at auto");
+  if (transfer::group_sources(record.addresses).size() > limits::sources)
+    return fail(ErrorCode::invalid_argument, "a fetch may have {} sources", limits::sources);
   if (request.detached && (is_local || !plan.can_be_stored)) {
     return fail(ErrorCode::invalid_argument, "a detached transfer needs {}",
                 is_local ? "a source other than this repo"
@@ -95,6 +133,7 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, std::s
     record.key = fmt::format("get {} {}", plan.request_key, plan.path);
     record.plan = plan.encode();
   }
+  if (plan.update && !is_local) TRY(learn_destination(plan, core.repo(), watch));
   fetch.download.has_peer = !is_local;
   opening.fetch = std::move(fetch);
   return opening;
@@ -111,7 +150,7 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
     return fail(ErrorCode::invalid_argument,
                 "a push needs the address of a peer with another repo than this one");
   }
-  if (!request.voucher) record.info.vouchers = {transfer::own_voucher(request.name, request.token)};
+  if (!request.voucher) record.info.vouchers = {transfer::push_voucher(request.name, request.token)};
   TRY(transfer::check_voucher(record.info.vouchers.front()));
 
   if (watch.on_progress) watch.on_progress({.phase = Phase::checking});

@@ -13,9 +13,9 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
 
   // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker.
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
-                                                      bool lends_thread) {
+bool lends_thread, const Watch& watch) {
     auto state = std::make_shared<TransferState>();
-    transfer::Opening opening = TRY(plan_get(request, core, state->stop_.get_token()));
+    transfer::Opening opening = TRY(plan_get(request, core, watch, state->stop_.get_token()));
     if (lends_thread && opening.fetch)
       opening.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
     TRY(state->open(core, std::move(opening)));
@@ -200,7 +200,7 @@ Result<void> Transfer::pause(std::chrono::milliseconds timeout) const {
 }
 
 Result<Transfer> Node::start(const GetRequest& request) {
-  return Transfer(TRY(detail::TransferState::start(*core_, request, false)));
+  return Transfer(TRY(detail::TransferState::start(*core_, request, false, {})));
 }
 
 Result<Transfer> Node::start_push(const PushRequest& request) {
@@ -211,7 +211,7 @@ Result<Transfer> Node::start_push(const PushRequest& request) {
 Outcome Node::get(const GetRequest& request, const Watch& watch) {
   GetRequest attended = request;
   attended.detached = false;
-  return wait_for(detail::TransferState::start(*core_, attended, true), watch);
+  return wait_for(detail::TransferState::start(*core_, attended, true, watch), watch);
 }
 
 Outcome Node::push(const PushRequest& request, const Watch& watch) {

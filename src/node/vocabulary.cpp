@@ -51,7 +51,7 @@ std::string_view to_string(Finding::Severity severity) {
 }
 
 std::string_view to_string(Protocol protocol) {
-  return name_of(protocol, {"auto", "graphsync", "data-transfer", "filecoin"});
+  return name_of(protocol, {"auto", "graphsync", "data-transfer", "filecoin", "http"});
 }
 
 bool is_finished(TransferStatus status) {

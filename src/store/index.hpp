@@ -101,6 +101,7 @@ class Index {
   Result<void> for_each_file(const std::function<Result<void>(const FileRecord&)>& visit);
   // Of this path, or in the folder of this path.
   Result<std::vector<FileRecord>> files_under(const std::string& path);
+  Result<bool> has_files_under(const std::string& path);
   Result<void> for_each_location(const std::function<Result<void>(std::vector<Placed>)>& visit);
   Result<Shares> shares_with_members();
   Result<void> remove_files(const std::vector<FileId>& files);

@@ -21,6 +21,11 @@ Result<std::vector<FileRecord>> Index::files_under(const std::string& path) {
                       {path, path + "/", path + "0"});
 }
 
+Result<bool> Index::has_files_under(const std::string& path) {
+  return !TRY(select_files("SELECT * FROM files WHERE path = ? OR (path >= ? AND path < ?) LIMIT 1",
+                           {path, path + "/", path + "0"})).empty();
+}
+
 // A fingerprint starts with a digit, so it sorts before a mark of damage, which has to stay.
 Result<void> Index::forget_recipes_under(const std::string& path) {
   const std::scoped_lock lock(mutex_);

@@ -16,6 +16,8 @@ struct OutputSpec {
   // Absolute, with no symlink among its parents. Empty for a stream, or for blocks alone.
   std::string path;
   bool overwrite = false;
+  // Of a folder: what the DAG does not have goes at the end.
+  bool delete_extra = false;
   unixfs::Target target;
 
   // Of a stream. If there is no descriptor, `path` is opened.

@@ -48,6 +48,11 @@ Result<void> RepoOutput::claim(bool may_fill_empty_folder) {
   return {};
 }
 
+bool RepoOutput::may_hold_others() const {
+  if (spec_.sharing) return spec_.sharing->visible->size() > 1;
+  return repo_->index().last_file_id() > 0;
+}
+
 std::unique_ptr<ipld::SeenSet> RepoOutput::make_set() {
   return std::make_unique<SpillingSet>(session_.repo());
 }

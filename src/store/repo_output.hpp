@@ -9,9 +9,10 @@ namespace dagferry::store {
 // and their record in the catalog.
 class RepoOutput : public ipld::Destination {
  public:
-  RepoOutput(Repo& repo, OutputSpec spec) : spec_(std::move(spec)), session_(repo, spec_.sharing) {}
+  RepoOutput(Repo& repo, OutputSpec spec) : spec_(std::move(spec)), session_(repo, spec_.sharing), repo_(&repo) {}
 
   ipld::BlockKeeper& store() final { return session_; }
+  [[nodiscard]] bool may_hold_others() const final;
   std::unique_ptr<ipld::SeenSet> make_set() final;
   [[nodiscard]] bool save_is_due() const final { return session_.commit_is_due(); }
   Result<void> save(ByteView checkpoint) final;
@@ -45,6 +46,7 @@ class RepoOutput : public ipld::Destination {
   OutputSpec spec_;
   std::unique_ptr<Repo::Claim> claim_;
   Session session_;
+  Repo* repo_;
   OutputRecord earlier_;
 };
 

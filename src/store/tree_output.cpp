@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "store/extras.hpp"
 #include "store/repo_output.hpp"
 
 namespace dagferry::store {
@@ -24,9 +25,14 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     TRY(park());
     TRY(session().commit());
     folders_.clear();
+    extras_ = {};
     reader_ = std::make_unique<unixfs::TreeReader>(
         spec().target, static_cast<unixfs::TreeHandler&>(*this), session(), seen);
     return reader_.get();
+  }
+
+  Result<void> conclude(std::uint64_t /*bytes*/, bool complete) override {
+    return complete ? extras_.remove(session().repo().folder()) : Result<void>();
   }
 
  private:
@@ -34,6 +40,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::string path;
     // We made it in this walk, so nothing can be in the way.
     bool is_new;
+    // Of its entries so far, if others are to be deleted.
+    std::set<std::string, std::less<>> names;
   };
 
   enum class Mode : std::uint8_t {
@@ -54,8 +62,12 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     bool replaces = false;
   };
 
-  [[nodiscard]] std::string path_of(std::string_view name) const {
-    return folders_.empty() ? spec().path : fmt::format("{}/{}", folders_.back().path, name);
+  // Returns the entry's path.
+  std::string enter(std::string_view name) {
+    if (folders_.empty()) return spec().path;
+    Folder& folder = folders_.back();
+    if (spec().delete_extra && !folder.is_new) folder.names.emplace(name);
+    return fmt::format("{}/{}", folder.path, name);
   }
 
   [[nodiscard]] Result<std::optional<FileStatus>> obstacle_at(const std::string& path) const {
@@ -63,15 +75,16 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     return status_of(path);
   }
 
-  // A folder that has anything in it is never removed.
+  // What a folder has in it is extra.
   Result<void> clear_away(const std::string& path, const FileStatus& status) {
     if (!spec().overwrite) return fail_exists(path);
+    if (S_ISDIR(status.st_mode) && spec().delete_extra) return Extras::remove_tree(path, session().repo().folder());
     if ((S_ISDIR(status.st_mode) ? ::rmdir(path.c_str()) : ::unlink(path.c_str())) == 0) return {};
     return fail_on_path("replace", path);
   }
 
   Result<void> begin_directory(std::string_view name) override {
-    Folder folder{path_of(name), true};
+    Folder folder{enter(name), true};
     if (const auto present = TRY(obstacle_at(folder.path))) {
       folder.is_new = !S_ISDIR(present->st_mode);
       if (folder.is_new) TRY(clear_away(folder.path, *present));
@@ -86,14 +99,16 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> end_directory(const unixfs::Attributes& attributes, bool whole) override {
-    if (whole && attributes.any()) session().set_attributes_later(folders_.back().path, attributes);
+    const Folder& folder = folders_.back();
+    if (whole && spec().delete_extra && !folder.is_new) TRY(extras_.find_in(folder.path, folder.names, attributes));
+    if (whole && attributes.any()) session().set_attributes_later(folder.path, attributes);
     folders_.pop_back();
     return {};
   }
 
   Result<void> symlink(std::string_view name, std::string_view target,
                        const unixfs::Attributes& attributes) override {
-    const std::string path = path_of(name);
+    const std::string path = enter(name);
     if (const auto present = TRY(obstacle_at(path))) {
       std::error_code not_a_link;
       if (std::filesystem::read_symlink(path, not_a_link).native() == target) return {};
@@ -110,7 +125,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size) override {
-    const std::string path = path_of(name);
+    const std::string path = enter(name);
     current_ = {.size = size, .content = content};
     const auto present = TRY(obstacle_at(path));
     if (!present) return begin_writing(path);
@@ -203,6 +218,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   std::unique_ptr<unixfs::TreeReader> reader_;
   std::vector<Folder> folders_;
+  Extras extras_;
   Current current_;
   bool wrote_folder_ = false;
 };

@@ -42,19 +42,6 @@ Error peer_failure(const Reason& reason) {
   return {ErrorCode::peer_failed, "the peer gave up on the transfer: " + reason.message};
 }
 
-bool is_passing(const Reason& reason) {
-  return std::ranges::any_of(
-      std::array{ErrorCode::timeout, ErrorCode::disconnected, ErrorCode::busy},
-      [&](ErrorCode code) { return reason.code == to_string(code); });
-}
-
-bool may_pass(const graphsync::Setback& setback, bool under_channel) {
-  if (!setback.status) return setback.error.code != ErrorCode::protocol;
-  if (setback.status == graphsync::Status::failed_busy) return true;
-  if (setback.reason) return is_passing(*setback.reason);
-  return under_channel && setback.status == graphsync::Status::cancelled;
-}
-
 Channel::Channel(Services& services, Record record, p2p::PeerId peer, bool journaled)
     : services_(&services),
       record_(std::move(record)),
@@ -69,6 +56,7 @@ Channel::~Channel() {
   set_connection(std::nullopt);
   Directory& directory = services_->directory;
   directory.by_request.erase(request_);
+  for (const auto& [request, counted] : subrequests_) directory.by_request.erase(request);
   directory.by_wire.erase({record_.info.is_initiator, peer_, record_.info.wire_id});
   directory.timers.erase({timer_, id()});
 }
@@ -286,7 +274,7 @@ void Channel::pause(std::optional<Duration> timeout, Reply reply, Instant now) {
   if (record_.is_ending()) return when_saved(std::move(reply));
   set_user_paused(true, now);
   if (request_ == 0 || !record_.is_receiver() || !timeout) {
-    services_->engine.steer(request_, {Verdict::Action::pause}, now);
+    steer_requests(Verdict::Action::pause, now);
     return when_saved(std::move(reply));
   }
   const auto on_rest = [weak = weak_from_this(),
@@ -302,7 +290,7 @@ void Channel::pause(std::optional<Duration> timeout, Reply reply, Instant now) {
 void Channel::resume(Reply reply, Instant now) {
   if (!record_.is_ending() && !interruption_) {
     set_user_paused(false, now);
-    services_->engine.steer(request_, {Verdict::Action::resume}, now);
+    steer_requests(Verdict::Action::resume, now);
   }
   when_saved(std::move(reply));
 }
@@ -321,7 +309,7 @@ void Channel::interrupt(Instant now) {
   if (record_.plan.empty()) return cancel({}, now);
   set_user_paused(true, now);
   if (record_.is_receiver()) return stop_download(now);
-  services_->engine.steer(request_, {Verdict::Action::pause}, now);
+  steer_requests(Verdict::Action::pause, now);
 }
 
 void Channel::wake(Instant now) {
@@ -453,7 +441,7 @@ void Channel::release_attendants(Outcome::Status status, const std::optional<Err
                     missing_,
                     error,
                     record_.info.restarts - attendant.restarts_before,
-                    journaled_ ? id() : ""};
+                    journaled_ ? id() : "", shares_};
     outcome.progress.wire_bytes -= attendant.wire_bytes_before;
     if (!record_.is_receiver() && status == Outcome::Status::partial)
       outcome.progress.total_bytes.reset();

@@ -108,6 +108,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   virtual void handle_fetched(Outcome outcome, Instant now) = 0;
   virtual void handle_served(const graphsync::Served& served, Instant now) = 0;
   virtual void handle_stall(Error error, Instant now) = 0;
+  // However it ended, with what each source gave.
+  virtual void handle_download_ended(const std::vector<SourceShare>& /*given*/, Instant /*now*/) {}
   virtual void handle_standing(const graphsync::Standing& /*standing*/, Instant /*now*/) {}
   virtual void expire(Instant now);
   virtual void fail_unrecorded(const Error& error, Instant now) { fail_with(error, now); }
@@ -154,7 +156,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // Takes back those of this type that have not gone out.
   void withdraw(Message::Type type);
   void tell_of_pause();
-  [[nodiscard]] Reading read_connection() const;
+  [[nodiscard]] Reading read_line() const;
   // The checks go on for this long, whether or not data is due.
   void watch_for_an_interval(Instant now) { watch_until_ = now + record_.monitor.stall_interval; }
 
@@ -162,11 +164,16 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool has_slot();
   void start_download(graphsync::Requester::Setup setup, std::uint64_t allowance, Instant now);
   bool open_leg(Extensions extensions, Instant now);
+  // In place of a leg, lets the download send errands over the channel's connection.
+  bool attach_source(graphsync::Subrequest pass, Instant now);
   void send_parting(const Message& message, Instant now);
   // Closes the download, so that a transfer that waits holds no files. Its cursor is stored.
   void stop_download(Instant now);
   // False, and the request is refused, unless it is for the channel's own root and selector.
   bool take_request(RequestId request, const graphsync::Asked& asked, Instant now);
+  void take_subrequest(RequestId request, const graphsync::Asked& asked,
+                       std::unique_ptr<ipld::BlockSource> source, Instant now);
+  // Also the subrequests.
   void dismiss_response(graphsync::Status status, const graphsync::Reason& reason, Instant now,
                         Extensions extensions = {});
   // True if the response ended as a plain failure, which has then ended the transfer.
@@ -185,6 +192,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   std::vector<Attendant> attendants_;
   // Named in the outcome if the transfer ends as partial.
   Missing missing_;
+  std::vector<SourceShare> shares_;
   // In place of the repo.
   std::shared_ptr<BlockStore> store_;
 
@@ -213,6 +221,12 @@ class Channel : public std::enable_shared_from_this<Channel> {
   void take_progress(const Progress& progress);
   void finish_download(graphsync::Fetched fetched, Instant now);
 
+  void handle_subrequest_notice(const graphsync::Notice& notice, Instant now);
+  void count_subrequest(Progress& counted, const graphsync::Standing& standing, Instant now);
+  void steer_requests(Verdict::Action action, Instant now);
+  void dismiss_subrequests(graphsync::Status status, const graphsync::Reason& reason, Instant now);
+  [[nodiscard]] bool has_requests() const { return request_ != 0 || !subrequests_.empty(); }
+
   void enforce_deadline(Instant now);
   void watch(Instant now);
   void check(Instant now);
@@ -233,6 +247,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] Progress progress() const;
 
+  // Each with what has been counted of it.
+  std::map<RequestId, Progress> subrequests_;
   std::vector<Letter> letters_;
   std::vector<std::pair<TransferEvent, TransferStatus>> events_;
   std::vector<Reply> replies_;
@@ -256,14 +272,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool gone_ = false;
 };
 
+Reading read_connection(const Services& services, p2p::ConnectionId connection);
+
 // What a peer may hear of an error. Ours name our own files, which are not its business.
 graphsync::Reason outline_of(const Error& error);
 // The error for a failure that a dagferry peer has explained.
 Error peer_failure(const graphsync::Reason& reason);
-// The peer may well succeed if it is asked again.
-bool is_passing(const graphsync::Reason& reason);
-// Under a channel, Go cancels a response both to restart and to end, and for the second its message
-// follows.
-bool may_pass(const graphsync::Setback& setback, bool under_channel);
 
 }  // namespace dagferry::transfer

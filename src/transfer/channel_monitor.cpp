@@ -53,7 +53,7 @@ bool Channel::is_held_up_here() const {
 
 bool Channel::expects_movement() const {
   if (!record_.is_receiver())
-    return standing_.on_wire || (record_.data_done && !record_.finalizing);
+    return standing_.on_wire || !subrequests_.empty() || (record_.data_done && !record_.finalizing);
   // A peer's word that it has paused can be stale, so it holds only until more data comes.
   const bool said_paused = record_.peer_paused && standing_.advances == advances_at_peer_pause_;
   return standing_.on_wire && standing_.answered && !standing_.acknowledged &&
@@ -79,24 +79,29 @@ void Channel::watch(Instant now) {
   check(now);
 }
 
-Reading Channel::read_connection() const {
-  const p2p::Connection* open = connection_ ? services_->host.connection(*connection_) : nullptr;
+Reading read_connection(const Services& services, p2p::ConnectionId connection) {
+  const p2p::Connection* open = services.host.connection(connection);
   if (open == nullptr) return {};
-  const auto gauge = services_->engine.wire().gauge(*connection_);
-  const p2p::Delivery delivery = services_->config.delivery(*connection_);
+  const auto gauge = services.engine.wire().gauge(connection);
+  const p2p::Delivery delivery = services.config.delivery(connection);
+  const auto line = services.directory.by_connection.find(connection);
   return {gauge.traffic.sent_bytes,
           gauge.traffic.received_bytes + open->unopened_bytes(),
           gauge.traffic.backlog_bytes,
           open->credit_granted(),
           delivery.acknowledged_bytes,
           delivery.unacknowledged_bytes,
-          services_->directory.by_connection.at(*connection_).messages_heard};
+          line == services.directory.by_connection.end() ? 0 : line->second.messages_heard};
+}
+
+Reading Channel::read_line() const {
+  return connection_ ? read_connection(*services_, *connection_) : Reading();
 }
 
 void Channel::check(Instant now) {
   const MonitorOptions& monitor = record_.monitor;
   const p2p::ConnectionId connection = connection_.value_or(0);
-  const Reading reading = read_connection();
+  const Reading reading = read_line();
   const auto gauge = services_->engine.wire().gauge(connection);
   const bool receives = record_.is_receiver();
 

@@ -19,6 +19,7 @@ void Channel::set_request(RequestId request) {
 
 void Channel::handle_notice(graphsync::Notice notice, Instant now) {
   touch();
+  if (subrequests_.contains(notice.request)) return handle_subrequest_notice(notice, now);
   if (auto* fetched = std::get_if<graphsync::Fetched>(&notice.news)) {
     finish_download(std::move(*fetched), now);
   } else if (const auto* served = std::get_if<graphsync::Served>(&notice.news)) {
@@ -50,7 +51,7 @@ void Channel::observe(const graphsync::Standing& standing, Instant now) {
                               : info.progress.bytes > bytes_before) {
       note_progress();
     }
-    const bool has_data = record_.is_receiver() ? standing.has_entries : standing.advances > 0;
+    const bool has_data = record_.is_receiver() ? standing.has_entries || standing.runs_errands : standing.advances > 0;
     if (has_data && !record_.started) {
       note_acceptance(now);
       record_.started = true;
@@ -91,7 +92,7 @@ void Channel::take_progress(const Progress& progress) {
 
 // One that is paused must not slow the others on its connection.
 void Channel::apply_rate_limit(Instant now) {
-  const bool is_running = connection_ && request_ != 0 && !gone_ &&
+  const bool is_running = connection_ && has_requests() && !gone_ &&
                           (!record_.user_paused || (!record_.is_receiver() && standing_.on_wire));
   const auto wanted = is_running && record_.rate_limit != 0
                           ? std::pair(*connection_, record_.rate_limit)
@@ -134,6 +135,18 @@ bool Channel::open_leg(Extensions extensions, Instant now) {
   return true;
 }
 
+bool Channel::attach_source(graphsync::Subrequest pass, Instant now) {
+  touch();
+  if (!connection_ || !services_->engine.requester().attach(request_, 0, *connection_, std::move(pass), now)) {
+    handle_disconnected(make_error(ErrorCode::disconnected, "the peer closed the connection"));
+    return false;
+  }
+  standing_.wants_leg = false;
+  reset_stall_watch();
+  watch_for_an_interval(now);
+  return true;
+}
+
 void Channel::send_parting(const Message& message, Instant now) {
   if (!connection_) return;
   services_->engine.requester().send_parting(*connection_,
@@ -156,6 +169,7 @@ void Channel::finish_download(graphsync::Fetched fetched, Instant now) {
   set_request(0);
   standing_.leg_finished = fetched.last.leg_finished;
   missing_ = outcome.missing;
+  handle_download_ended(outcome.sources, now);
   if (record_.is_ending()) return;
   if (outcome.status == Outcome::Status::interrupted) {
     if (was_stopped) return;
@@ -205,6 +219,7 @@ bool Channel::take_request(RequestId request, const graphsync::Asked& asked, Ins
 
 void Channel::dismiss_response(graphsync::Status status, const Reason& reason, Instant now,
                                Extensions extensions) {
+  dismiss_subrequests(status, reason, now);
   if (request_ == 0 || record_.is_receiver()) return;
   const auto last =
       services_->engine.responder().dismiss(request_, status, reason, std::move(extensions), now);

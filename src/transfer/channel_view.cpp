@@ -53,7 +53,7 @@ std::string_view explain(WaitingOn waiting_on) {
 }  // namespace
 
 bool Channel::is_paced() const {
-  if (!connection_ || request_ == 0) return false;
+  if (!connection_ || !has_requests()) return false;
   const auto gauge = services_->engine.wire().gauge(*connection_);
   return record_.is_receiver() ? gauge.receiving_paced : gauge.sending_paced;
 }
@@ -75,7 +75,7 @@ WaitingOn Channel::waiting_on() const {
     return WaitingOn::peer_pause;
   }
   if (standing_.on_wire && is_paced()) return WaitingOn::rate_limit;
-  if (request_ == 0 || (standing_.on_wire && record_.is_receiver() && !standing_.has_entries))
+  if (!has_requests() || (standing_.on_wire && record_.is_receiver() && !standing_.has_entries && !standing_.runs_errands))
     return WaitingOn::peer_queue;
   return is_still() && !record_.is_receiver() ? WaitingOn::peer_credit : standing_.waiting_on;
 }

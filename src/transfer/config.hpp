@@ -41,6 +41,9 @@ struct Config {
   // Calls back once, by a deadline of its own, and never at once.
   std::function<void(const std::vector<p2p::Address>&, DialCallback)> dial;
   std::function<p2p::Delivery(p2p::ConnectionId)> delivery;
+  std::function<Result<std::shared_ptr<graphsync::Courier>>(
+      const std::string& url, const std::string& token, graphsync::Courier::Deliver)>
+      open_gateway;
   // Whether the peer may open this channel, before any validator is asked. If unset, it may.
   std::function<Result<void>(const TransferInfo&)> gate;
   // For a channel that a peer opens now.

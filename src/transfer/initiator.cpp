@@ -60,8 +60,7 @@ void Initiator::open(Opening opening, bool continues, Instant now) {
   note(TransferEvent::open, now);
   touch();
   // What is already here needs no peer, and a destination that is in the way fails at once.
-  if (opening.fetch && request_ == 0)
-    start_download(*std::move(opening.fetch), graphsync::no_allowance_limit, now);
+  if (opening.fetch && request_ == 0) begin_fetch(*std::move(opening.fetch), now);
 }
 
 void Initiator::restore(Instant now) {
@@ -84,6 +83,7 @@ void Initiator::restart(Reply reply, Instant now) {
     return reply(
         fail(ErrorCode::invalid_argument, "transfer {} is paused; resume it instead", id()));
   if (!record_.is_ending()) {
+    if (sources_) sources_->restart(now);
     abandon_attempt(now);
     count_restart();
     note(TransferEvent::restart, now, "asked for by the user");
@@ -96,7 +96,7 @@ void Initiator::abandon_attempt(Instant now) {
   step_at_ = never;
   trouble_.reset();
   ++openings_;
-  if (!record_.is_receiver()) return;
+  if (!record_.is_receiver() || sources_) return;
   services_->engine.requester().drop_leg(request_, now);
   if (standing_.on_wire) standing_.wants_leg = false;
 }
@@ -105,6 +105,7 @@ void Initiator::advance(Instant now) {
   if (stage_ == Stage::answered && is_known_to_peer()) tell_of_pause();
   exchange_vouchers();
   if (finish_if_done(now)) return;
+  if (sources_) return advance_sources(now);
   if (record_.user_paused) {
     slot_ = nullptr;
     step_at_ = never;
@@ -120,12 +121,17 @@ void Initiator::advance(Instant now) {
 
   step_at_ = never;
   stage_ = Stage::unsent;
+  if (is_pulling && request_ == 0 && has_several_sources()) {
+    if (has_slot()) start_fetch(now);
+    return;
+  }
   if (!is_connected(now)) return;
   if (!has_slot()) {
     if (!has_caller() && is_pulling) stop_download(now);
     return;
   }
   if (is_pulling && request_ == 0) return start_fetch(now);
+  if (is_pulling && standing_.wants_sources) return attach_peer(now);
   if (is_saved()) announce(now);
 }
 
@@ -181,7 +187,7 @@ bool Initiator::wait_out_trouble(Instant now) {
 
 void Initiator::await_for(Duration patience, Instant now) {
   step_at_ = now + patience;
-  awaited_since_ = read_connection();
+  awaited_since_ = read_line();
 }
 
 // An opening that gets no answer is waiting in the peer's queue, until the deadline. Only a restart
@@ -192,7 +198,7 @@ void Initiator::await_peer(Instant now) {
   const bool awaits_answer = stage_ == Stage::sent && !record_.data_done;
   if (!awaits_answer && (!record_.data_done || record_.finalizing)) {
     step_at_ = never;
-  } else if (bytes_moved(awaited_since_, read_connection()) >=
+  } else if (bytes_moved(awaited_since_, read_line()) >=
              std::max<std::uint64_t>(monitor.stall_min_bytes, 1024) *
                  (awaits_answer ? answer_intervals : 1)) {
     await_for(monitor.stall_interval * (awaits_answer ? answer_intervals : 1), now);
@@ -257,7 +263,8 @@ void Initiator::handle_connected(const Result<p2p::ConnectionId>& connection, In
 void Initiator::start_fetch(Instant now) {
   auto setup = services_->config.make_fetch(record_, nullptr);
   if (!setup) return fail_with(setup.error(), now);
-  start_download(*std::move(setup), graphsync::no_allowance_limit, now);
+  begin_fetch(*std::move(setup), now);
+  touch();
 }
 
 void Initiator::handle_stall(Error error, Instant now) {
@@ -307,10 +314,11 @@ void Initiator::expire(Instant now) {
 }
 
 bool Initiator::is_known_to_peer() const {
-  return record_.info.protocol != Protocol::graphsync && !wire_is_fresh_;
+  return has_channel() && !wire_is_fresh_;
 }
 
 std::optional<WaitingOn> Initiator::role_waits_on() const {
+  if (sources_) return standing_.wants_sources && slot_ && slot_->is_granted() ? sources_->waits_on() : std::nullopt;
   if (stage_ == Stage::backing_off) return WaitingOn::backoff;
   if (dialing_) return WaitingOn::connection;
   if (record_.data_done && connection_) return WaitingOn::completion;
@@ -327,8 +335,7 @@ void Initiator::announce(Instant now) {
       has_leg ? &services_->engine.requester().wanted_leg(request_) : nullptr;
   const Cid root = has_leg ? leg->root : info.root;
   const DagCbor selector = has_leg ? leg->selector : info.selector;
-  const bool has_channel = info.protocol != Protocol::graphsync;
-  if (has_channel && ((record_.wire_spent && !record_.finalizing) ||
+  if (has_channel() && ((record_.wire_spent && !record_.finalizing) ||
                       record_.wire_scope != scope_of(root, selector))) {
     renew_wire(root, selector);
     return touch();
@@ -336,9 +343,11 @@ void Initiator::announce(Instant now) {
 
   never_asked_ = false;
   stage_ = Stage::sent;
-  const Message opening = has_channel ? opening_message(root, selector) : Message();
+  const Message opening = has_channel() ? opening_message(root, selector) : Message();
   if (has_leg) {
-    if (!open_leg(has_channel ? as_request_extensions(opening) : Extensions(), now)) return;
+    Extensions extensions = has_channel() ? as_request_extensions(opening) : Extensions();
+    if (!has_channel()) graphsync::Subrequest{record_.token}.add_to(extensions);
+    if (!open_leg(std::move(extensions), now)) return;
   } else if (info.is_pull) {
     send_parting(opening, now);
     stage_ = Stage::answered;
@@ -352,7 +361,7 @@ void Initiator::announce(Instant now) {
   }
   if (record_.data_done) {
     await_for(std::min(record_.monitor.stall_interval, record_.monitor.complete_timeout / 2), now);
-  } else if (has_channel && sent_restart_ && record_.accepted) {
+  } else if (has_channel() && sent_restart_ && record_.accepted) {
     await_for(answer_intervals * record_.monitor.stall_interval, now);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transfer/channel.hpp"
+#include "transfer/sources.hpp"
 
 namespace dagferry::transfer {
 
@@ -31,6 +31,7 @@ class Initiator final : public Channel {
   void handle_message(p2p::ConnectionId connection, const Message& message, Instant now) override;
   void handle_asked(RequestId request, const graphsync::Asked& asked, const Message& message,
                     Instant now) override;
+  void handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now);
   void resume(Reply reply, Instant now) override;
   void restart(Reply reply, Instant now) override;
 
@@ -44,6 +45,7 @@ class Initiator final : public Channel {
   void handle_served(const graphsync::Served& served, Instant now) override;
   void handle_stall(Error error, Instant now) override;
   void handle_standing(const graphsync::Standing& standing, Instant now) override;
+  void handle_download_ended(const std::vector<SourceShare>& given, Instant now) override;
   void expire(Instant now) override;
   [[nodiscard]] bool is_known_to_peer() const override;
   [[nodiscard]] std::optional<WaitingOn> role_waits_on() const override;
@@ -59,7 +61,21 @@ class Initiator final : public Channel {
   void announce(Instant now);
   void abandon_attempt(Instant now);
 
+  // Errands.
+  [[nodiscard]] bool may_run_errands() const;
+  // Or a gateway.
+  [[nodiscard]] bool has_several_sources() const;
+  void begin_fetch(graphsync::Requester::Setup setup, Instant now);
+  void leave_channel();
+  void attach_peer(Instant now);
+  void advance_sources(Instant now);
+  void end_sources(Instant now);
+
   // The channel on the wire.
+  [[nodiscard]] bool has_channel() const {
+    return record_.info.protocol != Protocol::graphsync && record_.info.protocol != Protocol::http;
+  }
+  [[nodiscard]] std::unique_ptr<ipld::BlockSource> make_source() const;
   static std::string scope_of(const Cid& root, const DagCbor& selector);
   void renew_wire(const Cid& root, const DagCbor& selector);
   void renew_wire() { renew_wire(record_.info.root, record_.info.selector); }
@@ -86,6 +102,9 @@ class Initiator final : public Channel {
   Reading awaited_since_;
   // Of the protocols that were tried before this one.
   std::string refusals_;
+
+  // While its download draws on more than one peer, or on a gateway.
+  std::shared_ptr<Sources> sources_;
 
   bool sending_voucher_ = false;
   bool has_new_result_ = false;

@@ -46,7 +46,7 @@ Message Initiator::opening_message(const Cid& root, const DagCbor& selector) {
 
 void Initiator::handle_message(p2p::ConnectionId /*connection*/, const Message& message,
                                Instant now) {
-  if (record_.is_ending() || record_.info.protocol == Protocol::graphsync) return;
+  if (record_.is_ending() || !has_channel()) return;
   touch();
   if (message.type == Message::Type::restart_existing) {
     // While an attempt is under way, this is about the one before it.
@@ -150,6 +150,7 @@ void Initiator::fail_refused(Error error, Instant now, bool tell_peer) {
 }
 
 void Initiator::handle_setback(const graphsync::Setback& setback, Instant now) {
+  if (sources_) return sources_->handle_setback(setback, now);
   // It is of a leg that we have given up.
   if (stage_ != Stage::sent && stage_ != Stage::answered) return;
   const auto& reason = setback.reason;
@@ -170,6 +171,7 @@ void Initiator::handle_standing(const graphsync::Standing& standing, Instant now
   if (standing.leg_finished && !standing_.leg_finished) record_.wire_spent = true;
   // The accept deadline starts with the first request, however long our own check takes.
   if (never_asked_ && standing.advances > standing_.advances) renew_deadline(now);
+  if (standing.runs_errands && has_channel()) leave_channel();
   if (stage_ != Stage::sent || standing.wants_leg) return;
   if (record_.info.protocol == Protocol::graphsync && standing.answered) {
     stage_ = Stage::answered;
@@ -198,12 +200,20 @@ void Initiator::handle_asked(RequestId request, const graphsync::Asked& asked,
   handle_message(asked.connection, message, now);
   if (record_.is_ending() || request_ != request) return;
   note_acceptance(now);
-  services_->engine.responder().admit(
-      request,
-      {.source = store_ ? std::make_unique<ipld::ApplicationStore>(store_)
-                        : services_->config.make_push_source(),
-       .paused = record_.user_paused},
-      now);
+  services_->engine.responder().admit(request, {.source = make_source(), .paused = record_.user_paused}, now);
+}
+
+void Initiator::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {
+  touch();
+  stage_ = Stage::answered;
+  step_at_ = never;
+  note_acceptance(now);
+  take_subrequest(request, asked, make_source(), now);
+}
+
+std::unique_ptr<ipld::BlockSource> Initiator::make_source() const {
+  if (store_) return std::make_unique<ipld::ApplicationStore>(store_);
+  return services_->config.make_push_source();
 }
 
 void Initiator::send_voucher(Voucher voucher, Reply reply, Instant now) {

@@ -127,7 +127,7 @@ Initiator& Manager::open(Opening opening, Instant now) {
     Record record = opening.record;
     if (is_taken) record.key.clear();
     record.info.id = new_id();
-    record.info.peer = opening.peer.to_string();
+    record.info.peer = opening.record.addresses.empty() ? opening.peer.to_string() : name_of_source(opening.record.addresses.front());
     record.info.created = config_.calendar.time_of(now);
     const auto made = std::make_shared<Initiator>(services_, std::move(record), opening.peer,
                                                   !opening.record.addresses.empty());
@@ -197,6 +197,7 @@ Result<Channel*> Manager::admit(const p2p::PeerId& peer, const Message& opening,
 }
 
 void Manager::handle_asked(RequestId request, const graphsync::Asked& asked, Instant now) {
+  if (asked.subrequest.channel) return handle_subrequest(request, asked, now);
   const std::vector<Message> messages = messages_in(asked.info->extensions);
   const Message message = messages.empty() ? Message() : messages.front();
   const bool opens = message.is_from_initiator() && message.opens();
@@ -213,6 +214,16 @@ void Manager::handle_asked(RequestId request, const graphsync::Asked& asked, Ins
     channel = fail_unknown_channel();
   }
   hand_over(request, asked, message, channel, now);
+}
+
+void Manager::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {
+  auto* push = dynamic_cast<Initiator*>(
+      find(asked.peer, {.is_request = false, .wire_id = asked.subrequest.channel.value_or(0)}));
+  if (push != nullptr && push->is_awake() && !push->record().is_ending() && !push->record().info.is_pull &&
+      offers_subrequests(push->record().info.vouchers.front())) {
+    return push->handle_subrequest(request, asked, now);
+  }
+  hand_over(request, asked, {}, closing_ ? fail(ErrorCode::busy, "the node is closing") : fail_unknown_channel(), now);
 }
 
 void Manager::hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,

@@ -201,12 +201,19 @@ void Respondent::receive(Instant now) {
     return;
   }
   if ((request_ != 0 && !standing_.wants_leg) || !has_slot()) return;
+  if (request_ != 0 && standing_.wants_sources) {
+    leg_is_current_ = ran_errands_ = attach_source({.channel = record_.info.wire_id}, now);
+    return;
+  }
   if (request_ != 0) {
+    ran_errands_ = false;
     leg_is_current_ = open_leg(as_request_extensions(verdict(Message::Type::update)), now);
     return;
   }
   auto setup = services_->config.make_fetch(record_, store_);
   if (!setup) return fail_with(setup.error(), now);
+  if (!record_.has_custom_voucher && offers_subrequests(record_.info.vouchers.front()))
+    setup->download.errands = graphsync::Errands::if_overlap;
   start_download(*std::move(setup), allowance(), now);
 }
 
@@ -229,7 +236,8 @@ void Respondent::handle_fetched(Outcome outcome, Instant now) {
           .voucher = as_voucher(Reason::of(error))});
     return fail_with(error, now, false);
   }
-  if (!standing_.leg_finished) send_parting(verdict(Message::Type::update), now);
+  // The parting lists every block, which can be far more than the changes were.
+  if (!standing_.leg_finished && !ran_errands_) send_parting(verdict(Message::Type::update), now);
   finish_data(now);
 }
 

@@ -66,6 +66,7 @@ class Respondent final : public Channel {
   std::optional<Voucher> opening_result_;
   // Our latest GraphSync request for a push was sent after the latest restart.
   bool leg_is_current_ = false;
+  bool ran_errands_ = false;
   bool admitted_ = false;
   bool awaits_restart_ = true;
 

@@ -53,6 +53,16 @@ Voucher own_voucher(const std::string& name, const std::string& token) {
   return {own_voucher_type, ipld::dag_cbor::encode(Value(std::move(fields)))};
 }
 
+Voucher push_voucher(const std::string& name, const std::string& token) {
+  ipld::Map fields = *value_of(own_voucher(name, token)).as<ipld::Map>();
+  fields.push_back({graphsync::extension::subrequests, Value(true)});
+  return {own_voucher_type, ipld::dag_cbor::encode(Value(std::move(fields)))};
+}
+
+bool offers_subrequests(const Voucher& voucher) {
+  return voucher.type == own_voucher_type && value_of(voucher).find(graphsync::extension::subrequests) != nullptr;
+}
+
 std::string name_in(const Voucher& voucher) { return own_field(voucher, "name"); }
 
 std::string token_in(const Voucher& voucher) { return own_field(voucher, "token"); }

@@ -13,6 +13,9 @@ Result<void> check_voucher(const Voucher& voucher);
 // Ours. docs/extensions.md specifies both it and the reason.
 inline constexpr const char* own_voucher_type = "dagferry/transfer/1";
 Voucher own_voucher(const std::string& name = "", const std::string& token = "");
+// The same, with the offer to answer subrequests.
+Voucher push_voucher(const std::string& name, const std::string& token);
+bool offers_subrequests(const Voucher& voucher);
 // Both are empty if there is none, or if the voucher is not ours.
 std::string name_in(const Voucher& voucher);
 std::string token_in(const Voucher& voucher);

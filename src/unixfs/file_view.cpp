@@ -48,6 +48,7 @@ Result<void> read_range(const Node& node, const Data& data, ipld::Match range, i
       const ipld::Match within{range.from - std::min(range.from, start), range.to - start};
       out.edges.push_back({.cid = node.links[at].cid,
                            .task = std::make_shared<ReadTask>(within, on_gap),
+                           .claimed_bytes = end - start,
                            .link_index = at,
                            .on_gap = on_gap});
     }

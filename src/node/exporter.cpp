@@ -1,0 +1,95 @@
+#include "node/exporter.hpp"
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "car/writer.hpp"
+#include "ipld/dag_cbor.hpp"
+#include "node/fetch_plan.hpp"
+#include "store/reader.hpp"
+#include "store/spilling_set.hpp"
+#include "unixfs/views.hpp"
+
+namespace dagferry::detail {
+namespace {
+
+Result<ipld::SelectorPtr> selector_for(const Target& target, Scope scope, std::optional<ByteRange> bytes) {
+  const FetchPlan plan = TRY(FetchPlan::make({.target = target, .scope = scope, .bytes = bytes}));
+  return ipld::compile_selector(TRY(ipld::dag_cbor::decode(plan.selector)));
+}
+
+// The client hears nothing of our files.
+Result<ipld::Found> load_shared(ipld::BlockSource& source, const Cid& cid, Offers& offers) {
+  auto found = source.find(cid, ipld::read_always);
+  if (found && *found) return **std::move(found);
+  if (!found) offers.notify(found.error().message);
+  if (!found && found.error().code != ErrorCode::source_changed)
+    return fail(ErrorCode::io, "block {} could not be read", cid.to_string());
+  return fail(ErrorCode::not_found, "block {} is not here, or is not shared", cid.to_string());
+}
+
+}  // namespace
+
+Result<void> Exporter::check_access(const std::string& token) const {
+  return core_->offers().hosting()->check_client(token);
+}
+
+Result<void> Exporter::admit(const std::string& client, const std::string& token) const {
+  return core_->count_if_refused(client, check_access(token));
+}
+
+// Caches keep what a gateway sends, so it is hashed here too.
+std::unique_ptr<ipld::BlockSource> Exporter::read_shared() const {
+  return std::make_unique<store::Reader>(core_->repo(), store::Reader::Options{.only = core_->offers().shares()});
+}
+
+Result<SharedBytes> Exporter::read_block(const Cid& cid) const {
+  return TRY(load_shared(*read_shared(), cid, core_->offers())).data.value_or(SharedBytes());
+}
+
+Result<Cid> Exporter::resolve(const Target& target) const {
+  const auto source = read_shared();
+  ipld::Walker walker(target.root, TRY(selector_for(target, Scope::block, {})), unixfs::views());
+  Cid last;
+  while (const ipld::Step* step = walker.step()) {
+    last = step->cid;
+    TRY(walker.supply(TRY(load_shared(*source, last, core_->offers())).view()));
+  }
+  if (walker.reach() >= target.path.size()) return last;
+  return fail(ErrorCode::not_found, "the path was not found: there is no {}", quote(target.path[walker.reach()]));
+}
+
+Result<void> Exporter::write_car(const Selection& selection, const Cid& root, const Write& write) const {
+  const auto source = read_shared();
+  store::SpillingSet seen(core_->repo());
+  ipld::Walker walker(selection.target.root, TRY(selector_for(selection.target, selection.scope, selection.bytes)),
+                      unixfs::views(), {.seen = selection.with_repeats ? nullptr : &seen});
+  TRY(write(car::encode_header({&root, 1})));
+  for (std::uint64_t idle_loads = 0; const ipld::Step* step = walker.step();) {
+    if (++idle_loads > limits::repeated_loads) return fail(ErrorCode::limit, "the DAG repeats itself too often");
+    if (step->repeat) {
+      TRY(walker.skip_repeat());
+      continue;
+    }
+    const bool is_sent = !ipld::is_identity(step->cid) && !step->cached &&
+                         (selection.with_repeats || TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.bytes()))));
+    const ipld::Found block = is_sent || needs_block(*step) ? TRY(load_shared(*source, step->cid, core_->offers())) : ipld::Found();
+    if (is_sent) {
+      idle_loads = 0;
+      TRY(write(car::encode_section_head(step->cid, block.size)));
+      TRY(write(block.view()));
+    }
+    TRY(walker.supply(block.view()));
+  }
+  return {};
+}
+
+std::pair<std::size_t, Instant> Exporter::book(const std::string& client, std::size_t bytes) const {
+  const Limits limits = core_->limits();
+  const auto network = core_->running_network();
+  if (!network || (limits.send_rate == 0 && limits.send_rate_per_peer == 0)) return {bytes, Instant::min()};
+  return network->call([&](Network::Parts& parts, Instant now) {
+    return parts.engine.wire().sending_pacer().book_for_other(client, bytes, now);
+  });
+}
+
+}  // namespace dagferry::detail
