@@ -80,7 +80,12 @@ def rate_case(
 ) -> None:
     """Twelve seconds' worth of data, against a stall monitor that acts after two."""
     each = limit if "peer" in flag else limit // peers
-    source = write_noise(bench.folder / "source", each * 12)
+    # A receiver would not ask twice for the same.
+    sources = [
+        write_noise(bench.folder / "sources" / str(number), each * 12, number)
+        for number in range(1 if command == "get" else peers)
+    ]
+    source = sources[0]
     limited, watchful = (flag, str(limit)), ("--stall-interval", "2s")
     host, guests = bench.repo(), [bench.repo() for _ in range(peers)]
     inbox = host.path / "inbox"
@@ -92,7 +97,7 @@ def rate_case(
         if command == "get":
             guest.get(server.root, server.address, "-o", guest.path / "copy", *own)
         else:
-            guest.push(source, server.address, *own)
+            guest.push(sources[guests.index(guest)], server.address, *own)
 
     start = time.perf_counter()
     with ThreadPoolExecutor(peers) as pool:
@@ -100,9 +105,11 @@ def rate_case(
     seconds = time.perf_counter() - start
     server.stop()
 
-    copies = [guest.path / "copy" for guest in guests] if command == "get" else inbox.iterdir()
-    for copy in copies:
-        assert_same_tree(source, copy)
+    for number, guest in enumerate(guests):
+        if command == "get":
+            assert_same_tree(source, guest.path / "copy")
+        else:
+            assert_same_tree(sources[number], inbox / str(number))
     restarts = sum(one["restarts"] for repo in (host, *guests) for one in repo.transfers())
     label = f"{peers} x {command}, {'serve' if on_serve else command} {flag} {limit // 1024}KiB"
     print(f"  {label:<54} {12 / seconds:.3f} of the limit, {restarts} restarts", flush=True)

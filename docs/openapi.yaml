@@ -387,6 +387,8 @@ components:
         output: {type: string, description: The absolute path of the file or folder to create}
         car: {type: string, description: The absolute path of a CAR to write instead}
         force: {type: boolean}
+        update: {type: boolean, description: Bring the output up to date}
+        delete: {type: boolean, description: "With update, remove what the new version lacks"}
         scope: {enum: [all, entity, block]}
         bytes: {type: string, description: "FROM:TO, with both ends included"}
         selector: {type: string, description: In DAG-JSON}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.gateway import MockGateway
 from harness.kubo import Kubo
 from harness.programs import ROOT, GoPeer, Repo, run
 from harness.proxy import Proxy
@@ -23,6 +24,8 @@ def pytest_runtest_makereport():
 def cleanup(tmp_path, monkeypatch):
     """Each test works in its own folder, which goes afterwards: some fill gigabytes."""
     monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, tmp_path, ignore_errors=True)
         yield stack
@@ -47,6 +50,11 @@ def receiver(new_repo):
 @pytest.fixture
 def proxy(cleanup):
     return lambda *arguments, **options: cleanup.enter_context(Proxy(*arguments, **options))
+
+
+@pytest.fixture
+def mock_gateway(cleanup):
+    return lambda *arguments, **options: cleanup.enter_context(MockGateway(*arguments, **options))
 
 
 @pytest.fixture

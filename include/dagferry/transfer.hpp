@@ -55,8 +55,9 @@ struct Destination {
   std::shared_ptr<BlockStore> store;
   // Replaces files that are in the way. Other files in a folder are left alone.
   bool overwrite = false;
-  // Brings the files at `path` up to date. If the repo does not know them, they are hashed first, so
-  // that only the changes are fetched. A changed file is built beside the old one, and swapped in.
+  // Brings the files at `path` up to date. If the repo does not know them, they are hashed first,
+  // so that only the changes are fetched. A changed file is built beside the old one, and swapped
+  // in.
   bool update = false;
   // With `update`: once all has arrived, removes what the DAG does not have.
   bool delete_extra = false;

@@ -96,7 +96,8 @@ void announce_admin(const Context& context, http::AdminPort& admin) {
 }
 
 Result<void> announce_as_json(const Context& context, const Serving& serving,
-                              http::AdminPort* admin, const std::optional<http::Endpoint>& gateway) {
+                              http::AdminPort* admin,
+                              const std::optional<http::Endpoint>& gateway) {
   Json roots = Json::array();
   for (const Root& root : serving.roots()) {
     Json& object = roots.emplace_back(Json::object());
@@ -122,10 +123,12 @@ std::string who_may_fetch(const Arguments& arguments) {
   return allowed == 0 ? "only those with a token" : "only those with a token, and " + listed + ",";
 }
 
-Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin, const std::optional<http::Endpoint>& gateway) {
+Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin,
+                      const std::optional<http::Endpoint>& gateway) {
   if (context.arguments.json) return announce_as_json(context, serving, admin, gateway);
   announce_roots(context, serving);
-  if (gateway) context.console.print(fmt::format("The gateway is at {}/ipfs/CID?format=car", gateway->url()));
+  if (gateway)
+    context.console.print(fmt::format("The gateway is at {}/ipfs/CID?format=car", gateway->url()));
   if (admin != nullptr) announce_admin(context, *admin);
   announce_access(context, serving);
   return {};

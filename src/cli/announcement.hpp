@@ -5,7 +5,8 @@
 namespace dagferry::cli {
 
 // Tells what is served, to whom, and how to fetch it. `admin` may be null.
-Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin, const std::optional<http::Endpoint>& gateway);
+Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin,
+                      const std::optional<http::Endpoint>& gateway);
 
 // "anyone who can reach this machine and has the CID"
 std::string who_may_fetch(const Arguments& arguments);

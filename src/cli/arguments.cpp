@@ -173,10 +173,14 @@ class Grammar {
                 if (json.empty()) throw CLI::ValidationError("invalid selector: it is empty");
                 request.selector = json;
               });
-    CLI::Option* force = app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
-    CLI::Option* update = app.add_flag("--update", request.destination.update, "Bring DEST up to date, and move only what has changed");
+    CLI::Option* force =
+        app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
+    CLI::Option* update = app.add_flag("--update", request.destination.update,
+                                       "Bring DEST up to date, and move only what has changed");
     update->excludes(force);
-    app.add_flag("--delete", request.destination.delete_extra, "Also remove the files that the new version lacks")->needs(update);
+    app.add_flag("--delete", request.destination.delete_extra,
+                 "Also remove the files that the new version lacks")
+        ->needs(update);
   }
 
   // They are only gathered here, since the environment and the configuration may give them too.
@@ -208,7 +212,8 @@ class Grammar {
   }
 
   void add_get() {
-    CLI::App& app = add_command(Command::get, "get", "Fetch from peers or gateways; run it again to continue");
+    CLI::App& app =
+        add_command(Command::get, "get", "Fetch from peers or gateways; run it again to continue");
     add_target(app)->required();
     add_repeated(app, "--from", "SOURCE",
                  "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID, or a gateway's URL; several share the work",

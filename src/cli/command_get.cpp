@@ -55,7 +55,8 @@ void print_get_done(const Arguments& arguments, Console& console, const Outcome&
 void tell_sources(Console& console, const std::vector<SourceShare>& sources) {
   if (sources.size() < 2) return;
   for (const SourceShare& one : sources) {
-    console.tell(fmt::format("{} gave {} in {}{}", one.source, format_size(one.bytes), count_of(one.blocks, "block"),
+    console.tell(fmt::format("{} gave {} in {}{}", one.source, format_size(one.bytes),
+                             count_of(one.blocks, "block"),
                              one.error ? "; " + one.error->message : ""));
   }
 }

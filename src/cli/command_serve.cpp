@@ -40,7 +40,8 @@ Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) 
   options.tokens = TRY(read_tokens(arguments.token, caller));
   if (arguments.gateway && options.allow && options.tokens.empty()) {
     return fail(ErrorCode::invalid_argument,
-                "a gateway's clients have no peer IDs, so --allow would let none in; add --token-file, or leave out --gateway");
+                "a gateway's clients have no peer IDs, so --allow would let none in; add "
+                "--token-file, or leave out --gateway");
   }
   Limits limits = arguments.limits;
   limits.send_rate = arguments.rates.send.value_or(arguments.rates.both);
@@ -70,9 +71,11 @@ class Daemon {
     context_->service.api().set_daemon({serving.addresses(), context_->arguments.monitor});
     // Hashing is over, and what it freed should not stay with a process that may run for months.
     ::malloc_trim(0);
-    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : "", gateway_at ? gateway_at->to_string() : ""});
+    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : "",
+                         gateway_at ? gateway_at->to_string() : ""});
     // One that has changed hands was announced before.
-    if (caller.was_listening.peers.empty()) TRY(announce(*context_, serving, admin_.get(), gateway_at));
+    if (caller.was_listening.peers.empty())
+      TRY(announce(*context_, serving, admin_.get(), gateway_at));
     log_.write(LogLevel::info, "serving",
                {{"version", version()},
                 {"roots", serving.roots().size()},
@@ -105,7 +108,9 @@ class Daemon {
   [[nodiscard]] Result<std::unique_ptr<http::Gateway>> open_gateway() const {
     const std::optional<http::Endpoint>& wanted = context_->arguments.gateway;
     if (!wanted) return nullptr;
-    return http::Gateway::open(http::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted), context_->node);
+    return http::Gateway::open(
+        http::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted),
+        context_->node);
   }
 
   Result<Serving> start_serving() {
@@ -147,9 +152,11 @@ class Daemon {
     context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
     log_.configure(fresh);
     config_ = fresh.config;
-    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin, fresh.gateway) !=
-        std::tie(first.repo, first.paths, first.car_folders, first.listen, first.admin, first.gateway)) {
-      log_.write(LogLevel::warn, "a change to repo, paths, cars, listen, gateway or admin needs a restart");
+    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin,
+                 fresh.gateway) != std::tie(first.repo, first.paths, first.car_folders,
+                                            first.listen, first.admin, first.gateway)) {
+      log_.write(LogLevel::warn,
+                 "a change to repo, paths, cars, listen, gateway or admin needs a restart");
     }
     log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(fresh)}});
     return {};

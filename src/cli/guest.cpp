@@ -28,7 +28,8 @@ Result<Value> describe_command(const Caller& caller) {
                          {"folder", Value(folder)},
                          {"umask", Value::integer(mask)},
                          {"listening", to_value(caller.was_listening.peers)},
-                         {"admin", Value(caller.was_listening.admin)}, {"gateway", Value(caller.was_listening.gateway)}});
+                         {"admin", Value(caller.was_listening.admin)},
+                         {"gateway", Value(caller.was_listening.gateway)}});
 }
 
 }  // namespace
@@ -56,7 +57,8 @@ Result<std::optional<int>> hand_over(ControlSocket socket, const Arguments& argu
     started = true;
     silence = {};
     if (const Value* listening = (*message)->find("listening")) {
-      caller.was_listening = {to_strings(listening), text_field(**message, "admin"), text_field(**message, "gateway")};
+      caller.was_listening = {to_strings(listening), text_field(**message, "admin"),
+                              text_field(**message, "gateway")};
     }
     if (const Value* code = (*message)->find("exit")) return code->as_int64().value_or(exit_failed);
   }

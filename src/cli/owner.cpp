@@ -101,7 +101,8 @@ void Owner::attend_guest(ControlSocket& socket, int process, const std::stop_tok
 
   Caller caller{streams[0].get(), streams[1].get(), streams[2].get(), invocation_in(*request),
                 process};
-  caller.was_listening = {to_strings(request->find("listening")), text_field(*request, "admin"), text_field(*request, "gateway")};
+  caller.was_listening = {to_strings(request->find("listening")), text_field(*request, "admin"),
+                          text_field(*request, "gateway")};
   const auto parsed = parse_arguments(caller.invocation);
   const auto* arguments = std::get_if<Arguments>(&parsed);
   int code = exit_failed;
@@ -141,8 +142,9 @@ int Owner::supervise(ControlSocket& socket, const Value& request, const Argument
     return leaving.stop_requested() && !guest.stop_requested();
   };
   caller.on_listening = [&send](const Listening& listening) {
-    send(Value(
-        ipld::Map{{"listening", to_value(listening.peers)}, {"admin", Value(listening.admin)}, {"gateway", Value(listening.gateway)}}));
+    send(Value(ipld::Map{{"listening", to_value(listening.peers)},
+                         {"admin", Value(listening.admin)},
+                         {"gateway", Value(listening.gateway)}}));
   };
   send(Value(ipld::Map()));
   std::future<int> code = std::async(std::launch::async, [&] {

@@ -111,7 +111,8 @@ std::vector<Setting> serving_settings() {
            each(parse_multiaddr, &Arguments::listen)},
           {"cars", "DIR...", "Serve every CAR in this folder",
            each(parse_path, &Arguments::car_folders)},
-          {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway", one(parse_endpoint, &Arguments::gateway)}};
+          {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway",
+           one(parse_endpoint, &Arguments::gateway)}};
 }
 
 std::vector<Setting> access_settings() {

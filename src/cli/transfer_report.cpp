@@ -22,7 +22,10 @@ Outcome watch_transfer(const Context& context, const std::function<Outcome(const
 void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome) {
   Json sources = Json::array();
   for (const SourceShare& one : outcome.sources)
-    sources.push_back({{"source", one.source}, {"blocks", one.blocks}, {"bytes", one.bytes}, {"error", error_as_json(one.error)}});
+    sources.push_back({{"source", one.source},
+                       {"blocks", one.blocks},
+                       {"bytes", one.bytes},
+                       {"error", error_as_json(one.error)}});
   console.print_json({{"event", "done"},
                       {"status", to_string(outcome.status)},
                       {"root", root ? Json(root->to_string()) : Json()},
@@ -34,7 +37,8 @@ void print_done(Console& console, const std::optional<Cid>& root, const Outcome&
                       {"missing", missing_as_json(outcome.missing)},
                       {"missing_count", outcome.missing.count},
                       {"error", error_as_json(outcome.error)},
-                      {"id", outcome.transfer.empty() ? Json() : Json(outcome.transfer)}, {"sources", sources}});
+                      {"id", outcome.transfer.empty() ? Json() : Json(outcome.transfer)},
+                      {"sources", sources}});
 }
 
 std::string format_amount(const Progress& progress) {

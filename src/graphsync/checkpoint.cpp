@@ -5,14 +5,20 @@
 namespace dagferry::graphsync {
 namespace {
 
-enum Flag : std::uint8_t { flag_has_total = 1, flag_needs_check = 2, flag_has_overlap = 4, flag_end = 8 };
+enum Flag : std::uint8_t {
+  flag_has_total = 1,
+  flag_needs_check = 2,
+  flag_has_overlap = 4,
+  flag_end = 8
+};
 
 }  // namespace
 
 Bytes Checkpoint::encode() const {
   Bytes out;
   append_varint(out, (total_bytes ? unsigned{flag_has_total} : 0) |
-                         (needs_check ? unsigned{flag_needs_check} : 0) | (has_overlap ? unsigned{flag_has_overlap} : 0));
+                         (needs_check ? unsigned{flag_needs_check} : 0) |
+                         (has_overlap ? unsigned{flag_has_overlap} : 0));
   append_varint(out, blocks);
   append_varint(out, total_bytes.value_or(0));
   append(out, cursor.encode());

@@ -24,7 +24,7 @@ Download::Download(Setup setup)
       root_only_(setup.root_only),
       quota_(setup.quota),
       policy_(std::move(setup.policy)),
- errands_(setup.errands) {}
+      errands_(setup.errands) {}
 
 Download::Report Download::run(Input input) {
   info_ = input.info;

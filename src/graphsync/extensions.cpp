@@ -163,11 +163,13 @@ void Subrequest::add_to(Extensions& extensions) const {
   if (channel) {
     List turns;
     for (const std::uint32_t turn : path) turns.push_back(Value::integer(turn));
-    fields = {{"path", Value(std::move(turns))}, {"channel", Value(ipld::Integer{false, *channel})}};
+    fields = {{"path", Value(std::move(turns))},
+              {"channel", Value(ipld::Integer{false, *channel})}};
   } else if (!token.empty()) {
     fields = {{"token", Value(token)}};
   }
-  if (!fields.empty()) extensions[extension::subrequests] = ipld::dag_cbor::encode(Value(std::move(fields)));
+  if (!fields.empty())
+    extensions[extension::subrequests] = ipld::dag_cbor::encode(Value(std::move(fields)));
 }
 
 Extensions take_own(Extensions& extensions) {

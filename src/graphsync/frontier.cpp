@@ -24,7 +24,8 @@ Result<void> Frontier::seed(const ipld::Walker& walker, bool only_step) {
   // On the way to a starting point, most of what lies under a block is not wanted.
   const bool retraced = walker.step()->retraced;
   std::vector<Link> links;
-  for (ipld::OpenLink& open : walker.open_links(only_step || retraced ? 1 : links_crowded, turns_max)) {
+  for (ipld::OpenLink& open :
+       walker.open_links(only_step || retraced ? 1 : links_crowded, turns_max)) {
     const bool has_all_turns = open.turns.has_value();
     links.push_back({std::move(open.edge),
                      {std::move(open.turns).value_or(std::vector<std::uint32_t>())},

@@ -15,7 +15,8 @@ Request make_request(const Cid& root, const ipld::Query& query, const RequestInf
                   .extensions = info.extensions};
   random_bytes(request.id);
   // Go would otherwise leave out blocks that it sent for another of our requests.
-  request.extensions.emplace(extension::dedup_by_key, ipld::dag_cbor::encode(ipld::Value(to_hex(request.id))));
+  request.extensions.emplace(extension::dedup_by_key,
+                             ipld::dag_cbor::encode(ipld::Value(to_hex(request.id))));
   return request;
 }
 

@@ -149,7 +149,8 @@ void LocalWalk::update_checkpoint() {
   const ipld::Cursor cursor = walker_->cursor();
   if (!cursor.links.empty() && sink_->needs_ancestors()) return;
   checkpoint_ =
-      Checkpoint{cursor, blocks_, total_bytes_, needs_check_ || missing_.count > 0, has_overlap_}.encode();
+      Checkpoint{cursor, blocks_, total_bytes_, needs_check_ || missing_.count > 0, has_overlap_}
+          .encode();
 }
 
 Result<void> LocalWalk::save() {

@@ -103,10 +103,13 @@ void Pacer::charge(p2p::ConnectionId connection, std::size_t bytes) {
   if (bytes > 0 && rate_of(connection) != 0) lanes_.at(connection).debt += bytes;
 }
 
-std::pair<std::size_t, Instant> Pacer::book_for_other(const std::string& client, std::size_t wanted, Instant now) {
-  std::erase_if(others_, [now](const auto& one) { return one.second.spent_until < now - catch_up_time; });
+std::pair<std::size_t, Instant> Pacer::book_for_other(const std::string& client, std::size_t wanted,
+                                                      Instant now) {
+  std::erase_if(others_,
+                [now](const auto& one) { return one.second.spent_until < now - catch_up_time; });
   const std::size_t bytes = std::min(wanted, helping_at(lower_rate(total_rate_, peer_rate_)));
-  return {bytes, std::max(total_.book(bytes, total_rate_, now), others_[client].book(bytes, peer_rate_, now))};
+  return {bytes, std::max(total_.book(bytes, total_rate_, now),
+                          others_[client].book(bytes, peer_rate_, now))};
 }
 
 std::optional<p2p::ConnectionId> Pacer::poll_ready(Instant now) {

@@ -38,8 +38,10 @@ class Pacer {
   // For bytes that went without leave. Later helpings pay for them bit by bit, so that the flow
   // slows and never stops.
   void charge(p2p::ConnectionId connection, std::size_t bytes);
-  // For a client that is not a peer, and counts as one: how many of the bytes may go next, and when.
-  std::pair<std::size_t, Instant> book_for_other(const std::string& client, std::size_t wanted, Instant now);
+  // For a client that is not a peer, and counts as one: how many of the bytes may go next, and
+  // when.
+  std::pair<std::size_t, Instant> book_for_other(const std::string& client, std::size_t wanted,
+                                                 Instant now);
   std::optional<p2p::ConnectionId> poll_ready(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
     return waiting_.empty() ? never : waiting_.begin()->first;

@@ -122,7 +122,8 @@ Result<void> Planner::take_entry(ErrandId id, Open& open, const Entry& entry,
     return {};
   }
   // A CAR that does not start at its root cannot be verified as it streams.
-  if (open.reach != Errand::Reach::block && !open.has_answer && frontier_.find(open.root) != nullptr) {
+  if (open.reach != Errand::Reach::block && !open.has_answer &&
+      frontier_.find(open.root) != nullptr) {
     sources_[open.source].reach_max = Errand::Reach::block;
     close(id, true);
     return {};
@@ -131,7 +132,8 @@ Result<void> Planner::take_entry(ErrandId id, Open& open, const Entry& entry,
   if (open.has_answer) {
     close(id, true);
   } else {
-    set_back(open.source, {make_error(ErrorCode::protocol, "it sends blocks that we did not ask for")});
+    set_back(open.source,
+             {make_error(ErrorCode::protocol, "it sends blocks that we did not ask for")});
   }
   return {};
 }

@@ -122,8 +122,8 @@ void Planner::relieve_slow_source(Frontier::Want& awaited) {
     // An equal source would take as long over the same backlog.
     const double its_seconds =
         idle.speed() > 0 ? static_cast<double>(slow.expected_bytes) / idle.speed() : 0;
-    const Duration patience =
-        std::max<Duration>(patience_min, milliseconds(std::lround(std::min(2000 * its_seconds, 1e7))));
+    const Duration patience = std::max<Duration>(
+        patience_min, milliseconds(std::lround(std::min(2000 * its_seconds, 1e7))));
     const Instant since = idle.speed() > 2 * slow.speed() ? open.started : open.heard;
     const Instant due = std::max(since + patience * (1U << awaited.moves), idle.benched_until);
     if (due > now_) {

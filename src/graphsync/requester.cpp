@@ -137,7 +137,8 @@ void Requester::handle_response(const p2p::PeerId& peer, Response response, Rese
     const auto [request, id] = errand->second;
     const Transfer& transfer = transfers_.at(request);
     if (transfer.sources[transfer.errands.at(id).source].peer != peer) return;
-    return handle_delivery(request, {id, std::move(response)}, std::make_shared<Reservation>(std::move(held)), now);
+    return handle_delivery(request, {id, std::move(response)},
+                           std::make_shared<Reservation>(std::move(held)), now);
   }
   const auto known = legs_.find(response.id);
   if (known == legs_.end()) return;
@@ -174,7 +175,10 @@ void Requester::handle_sent(const Parcel& parcel) {
 void Requester::handle_send_failed(p2p::ConnectionId connection, const p2p::PeerId& peer,
                                    const Error& error, Instant now) {
   if (wire_->attach(connection) == nullptr) return;
-  lose_sources_if(peer, [&](const Source& source) { return source.connection == connection && source.errands > 0; }, error, now);
+  lose_sources_if(
+      peer,
+      [&](const Source& source) { return source.connection == connection && source.errands > 0; },
+      error, now);
   for (Transfer* transfer : transfers_to(peer)) {
     if (transfer->connection != connection || !transfer->leg) continue;
     // If an update to pause or resume went with the stream, a new leg sets things right.
@@ -201,7 +205,8 @@ void Requester::handle_receive_failed(const p2p::PeerId& peer, const Error& erro
 void Requester::handle_disconnected(p2p::ConnectionId connection, const p2p::PeerId& peer,
                                     const Error& error, Instant now) {
   const Error lost = fail("lost the connection to the peer", error).error();
-  lose_sources_if(peer, [&](const Source& source) { return source.connection == connection; }, lost, now);
+  lose_sources_if(
+      peer, [&](const Source& source) { return source.connection == connection; }, lost, now);
   for (Transfer* transfer : transfers_to(peer)) {
     if (transfer->connection != connection) continue;
     if (transfer->leg)
@@ -306,7 +311,8 @@ void Requester::rest(Transfer& transfer) {
       callback(error ? std::unexpected(*error) : Result<void>());
     }
   }
-  set_deadline(transfer, std::min({transfer.save_at, transfer.pause_due_at, transfer.errands_due_at}));
+  set_deadline(transfer,
+               std::min({transfer.save_at, transfer.pause_due_at, transfer.errands_due_at}));
 }
 
 void Requester::set_deadline(Transfer& transfer, Instant deadline) {
@@ -396,7 +402,8 @@ void Requester::finish(Transfer& transfer, Outcome outcome) {
   for (const PauseCallback& callback : ended.mapped().pause_callbacks) callback({});
 }
 
-void Requester::send(Transfer& transfer, std::optional<p2p::ConnectionId> connection, const Request& request, Instant now) {
+void Requester::send(Transfer& transfer, std::optional<p2p::ConnectionId> connection,
+                     const Request& request, Instant now) {
   if (!connection) return;
   Frame frame = encode_request(request);
   transfer.queued_bytes += frame.size;

@@ -14,9 +14,9 @@ struct SourceStanding {
   SourceShare share;
 };
 
-// The life of each of our own requests: its legs and errands on the wire, pauses and its one ending.
-// Its owner gives it a connection for each leg and source, and decides how long to wait and whether
-// to try again.
+// The life of each of our own requests: its legs and errands on the wire, pauses and its one
+// ending. Its owner gives it a connection for each leg and source, and decides how long to wait and
+// whether to try again.
 class Requester {
  public:
   struct Setup {
@@ -57,7 +57,8 @@ class Requester {
 
   // A source gets errands from when it is attached until a Setback. The first is false if the
   // connection is gone.
-  bool attach(RequestId id, SourceId source, p2p::ConnectionId connection, Subrequest pass, Instant now);
+  bool attach(RequestId id, SourceId source, p2p::ConnectionId connection, Subrequest pass,
+              Instant now);
   void attach(RequestId id, SourceId source, std::shared_ptr<Courier> courier, Instant now);
   // A block that the others lack waits for a source that may come back.
   void detach(RequestId id, SourceId source, bool for_good, Instant now);
@@ -210,7 +211,8 @@ class Requester {
   void finish_job(Transfer& transfer, Download::Report report, Duration took, Instant now);
   void finish(Transfer& transfer, Outcome outcome);
 
-  void send(Transfer& transfer, std::optional<p2p::ConnectionId> connection, const Request& request, Instant now);
+  void send(Transfer& transfer, std::optional<p2p::ConnectionId> connection, const Request& request,
+            Instant now);
   void send_update(Transfer& transfer, Extensions extensions, Instant now);
   void forget_leg(Transfer& transfer, bool cancel, Instant now);
   // Tells the download that no more will come.

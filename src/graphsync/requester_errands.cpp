@@ -9,13 +9,14 @@ constexpr std::size_t errands_per_peer_max = 512;
 
 ipld::Query query_for(Errand::Reach reach) {
   if (reach == Errand::Reach::block) return ipld::Query::one_block();
-  return reach == Errand::Reach::near ? ipld::Query::whole_dag(go_depth_max) : ipld::Query::whole_dag();
+  return reach == Errand::Reach::near ? ipld::Query::whole_dag(go_depth_max)
+                                      : ipld::Query::whole_dag();
 }
 
 }  // namespace
 
-bool Requester::attach(RequestId id, SourceId source, p2p::ConnectionId connection,
-                       Subrequest pass, Instant now) {
+bool Requester::attach(RequestId id, SourceId source, p2p::ConnectionId connection, Subrequest pass,
+                       Instant now) {
   const p2p::PeerId* peer = wire_->attach(connection);
   if (peer == nullptr) return false;
   Transfer& transfer = transfers_.at(id);
@@ -26,13 +27,15 @@ bool Requester::attach(RequestId id, SourceId source, p2p::ConnectionId connecti
   }
   transfer.peers.insert(*peer);
   by_peer_[*peer].insert(id);
-  transfer.sources.at(source) = {{SourceState::Link::up, errands_per_peer_max}, connection, *peer, std::move(pass)};
+  transfer.sources.at(source) = {
+      {SourceState::Link::up, errands_per_peer_max}, connection, *peer, std::move(pass)};
   transfer.runnable = true;
   reconcile(transfer, now);
   return true;
 }
 
-void Requester::attach(RequestId id, SourceId source, std::shared_ptr<Courier> courier, Instant now) {
+void Requester::attach(RequestId id, SourceId source, std::shared_ptr<Courier> courier,
+                       Instant now) {
   Transfer& transfer = transfers_.at(id);
   drop_source(transfer, source, now);
   transfer.sources.at(source) = {.state = {SourceState::Link::up, courier->errands_max()},
@@ -66,10 +69,12 @@ SourceStanding Requester::source_standing(RequestId id, SourceId source) const {
 
 SourceStanding Requester::standing_of(const Transfer& transfer, SourceId id) {
   const Source& source = transfer.sources.at(id);
-  return {source.errands > 0, source.errands_in_flow > 0, source.errands_paused > 0, transfer.shares.at(id)};
+  return {source.errands > 0, source.errands_in_flow > 0, source.errands_paused > 0,
+          transfer.shares.at(id)};
 }
 
-void Requester::handle_delivery(RequestId id, Delivery delivery, std::shared_ptr<void> held, Instant now) {
+void Requester::handle_delivery(RequestId id, Delivery delivery, std::shared_ptr<void> held,
+                                Instant now) {
   Transfer* transfer = find(id);
   if (transfer == nullptr) return;
   const auto open = transfer->errands.find(delivery.errand);
@@ -82,7 +87,8 @@ void Requester::handle_delivery(RequestId id, Delivery delivery, std::shared_ptr
   if (delivery.failure || is_terminal(response.status))
     forget_errand(*transfer, delivery.errand, false, now);
   // Every errand gets one of these, and none is worth a job.
-  const bool says_nothing = response.status == Status::acknowledged && response.entries.empty() && !config_->policy;
+  const bool says_nothing =
+      response.status == Status::acknowledged && response.entries.empty() && !config_->policy;
   if (!says_nothing) {
     transfer->input.deliveries.push_back(std::move(delivery));
     transfer->held_deliveries.push_back(std::move(held));
@@ -103,7 +109,8 @@ void Requester::take_errand_news(Transfer& transfer, Download::Report& report, I
   transfer.wants_sources = report.wants_sources;
   transfer.runs_errands = report.runs_errands;
   transfer.errands_due_at = report.wake_at;
-  while (transfer.held_deliveries.size() > report.buffered_deliveries + transfer.input.deliveries.size())
+  while (transfer.held_deliveries.size() >
+         report.buffered_deliveries + transfer.input.deliveries.size())
     transfer.held_deliveries.pop_front();
   for (const Planner::News::Gift& gift : report.news.gifts) {
     ++transfer.shares[gift.source].blocks;
@@ -111,7 +118,8 @@ void Requester::take_errand_news(Transfer& transfer, Download::Report& report, I
   }
   for (const Errand& errand : report.news.errands) send_errand(transfer, errand, now);
   for (const ErrandId errand : report.news.recalled) forget_errand(transfer, errand, true, now);
-  for (auto& [source, setback] : report.news.setbacks) lose_source(transfer, source, std::move(setback), now);
+  for (auto& [source, setback] : report.news.setbacks)
+    lose_source(transfer, source, std::move(setback), now);
 }
 
 void Requester::send_errand(Transfer& transfer, const Errand& errand, Instant now) {
@@ -126,7 +134,8 @@ void Requester::send_errand(Transfer& transfer, const Errand& errand, Instant no
   if (source.courier) return source.courier->start(errand);
 
   Request request = make_request(errand.root, query_for(errand.reach), *transfer.info);
-  if (errand.reach != Errand::Reach::block) request.extensions[extension::skip_repeats] = encode_flag(true);
+  if (errand.reach != Errand::Reach::block)
+    request.extensions[extension::skip_repeats] = encode_flag(true);
   Subrequest pass = source.pass;
   pass.path = errand.path.value_or(pass.path);
   pass.add_to(request.extensions);
@@ -145,12 +154,14 @@ void Requester::forget_errand(Transfer& transfer, ErrandId id, bool cancel, Inst
   --source.errands;
   if (source.courier) return source.courier->recall(id);
   errands_.erase(errand.id);
-  if (cancel) send(transfer, source.connection, {.id = errand.id, .type = Request::Type::cancel}, now);
+  if (cancel)
+    send(transfer, source.connection, {.id = errand.id, .type = Request::Type::cancel}, now);
   if (Outbox* outbox = wire_->outbox(source.connection.value_or(0))) outbox->hold(-1);
 }
 
 void Requester::call_off(Transfer& transfer, ErrandId errand) {
-  transfer.input.deliveries.push_back({.errand = errand, .failure = Setback{{ErrorCode::interrupted}}});
+  transfer.input.deliveries.push_back(
+      {.errand = errand, .failure = Setback{{ErrorCode::interrupted}}});
   transfer.held_deliveries.emplace_back();
 }
 
@@ -176,7 +187,8 @@ void Requester::lose_source(Transfer& transfer, SourceId source, Setback setback
   if (transfer.wants_sources) notices_->push({transfer.id(), std::move(setback)});
 }
 
-void Requester::lose_sources_if(const p2p::PeerId& peer, const std::function<bool(const Source&)>& is_lost,
+void Requester::lose_sources_if(const p2p::PeerId& peer,
+                                const std::function<bool(const Source&)>& is_lost,
                                 const Error& error, Instant now) {
   for (Transfer* transfer : transfers_to(peer)) {
     for (SourceId id = 0; id < transfer->sources.size(); ++id) {

@@ -73,9 +73,10 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
   const auto info = std::make_shared<const RequestInfo>(
       id, peer.to_string(), request.root, std::move(request.selector), request.priority,
       std::move(request.extensions));
-  Response& response =
-      responses_.emplace(id, Response{request.id, connection, peer, info, std::move(own), now, std::move(subrequest)})
-          .first->second;
+  Response& response = responses_
+                           .emplace(id, Response{request.id, connection, peer, info, std::move(own),
+                                                 now, std::move(subrequest)})
+                           .first->second;
   peers_[peer].live[request.id] = id;
   peers_[peer].all.insert(id);
   wire_->outbox(connection)->hold(1);
@@ -120,7 +121,8 @@ void Responder::accept(Response& response, Admission admission, Instant now) {
   response.admission = std::move(admission);
   notices_->push(
       {response.id(), Asked{response.connection, response.peer, response.info,
-                            skipped_loads(response.info->extensions, response.own_extensions), response.subrequest}});
+                            skipped_loads(response.info->extensions, response.own_extensions),
+                            response.subrequest}});
 }
 
 void Responder::admit(RequestId id, Terms terms, Instant now) {

@@ -153,7 +153,8 @@ class Conversation final : private Stream {
                               with_body ? std::string_view(response.body) : ""));
     }
     in_chunks_ = has_chunks_ && !response.stream_bytes;
-    if (response.stream_bytes) head += fmt::format("Content-Length: {}\r\n", *response.stream_bytes);
+    if (response.stream_bytes)
+      head += fmt::format("Content-Length: {}\r\n", *response.stream_bytes);
     TRY(send(head + (in_chunks_ ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n")));
     if (!with_body) return {};
     // Without the last chunk, the client can tell a stream that failed from one that ended.

@@ -11,7 +11,10 @@ constexpr Duration pacing_nap_max = std::chrono::milliseconds(50);
 constexpr std::string_view cache_for_good = "max-age=29030400, immutable";
 
 Response gateway_error(int status, std::string_view message) {
-  Response response{status, "text/plain; charset=utf-8", fmt::format("{}\n", message), {{"Cache-Control", "no-store"}}};
+  Response response{status,
+                    "text/plain; charset=utf-8",
+                    fmt::format("{}\n", message),
+                    {{"Cache-Control", "no-store"}}};
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer realm=\"dagferry\"");
   if (status == 405) response.headers.emplace_back("Allow", "GET, HEAD");
   if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
@@ -32,7 +35,8 @@ int gateway_status_of(const Error& error, const Request& request) {
 std::string percent_encode(std::string_view text) {
   std::string encoded;
   for (const char c : text) {
-    const bool is_plain = std::isalnum(static_cast<unsigned char>(c)) != 0 || std::string_view("/-._~").contains(c);
+    const bool is_plain =
+        std::isalnum(static_cast<unsigned char>(c)) != 0 || std::string_view("/-._~").contains(c);
     encoded += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<std::uint8_t>(c));
   }
   return encoded;
@@ -47,54 +51,68 @@ bool is_cached_by_client(const Request& request, std::string_view etag) {
 
 std::string disposition_of(const Request& request, const GatewayRequest& asked, const Cid& last) {
   const auto given = request.query.find("filename");
-  const std::string name = given != request.query.end() && !given->second.empty()
-                               ? percent_encode(given->second)
-                               : last.to_string() + (asked.format == GatewayRequest::Format::car ? ".car" : ".bin");
-  return fmt::format("attachment; filename=\"{}\"{}", name, name.contains('%') ? "; filename*=UTF-8''" + name : "");
+  const std::string name =
+      given != request.query.end() && !given->second.empty()
+          ? percent_encode(given->second)
+          : last.to_string() + (asked.format == GatewayRequest::Format::car ? ".car" : ".bin");
+  return fmt::format("attachment; filename=\"{}\"{}", name,
+                     name.contains('%') ? "; filename*=UTF-8''" + name : "");
 }
 
 }  // namespace
 
 Result<std::unique_ptr<Gateway>> Gateway::open(const Endpoint& endpoint, Node& node) {
   auto gateway = std::make_unique<Gateway>(node);
-  gateway->server_ = TRY(Server::listen(endpoint, [self = gateway.get()](const Request& request) { return self->handle(request); }));
+  gateway->server_ = TRY(Server::listen(
+      endpoint, [self = gateway.get()](const Request& request) { return self->handle(request); }));
   return gateway;
 }
 
 Response Gateway::handle(const Request& request) {
   if (!is_started_) return gateway_error(503, "the gateway is starting");
-  if (request.method != "GET" && request.method != "HEAD") return gateway_error(405, "only GET and HEAD are allowed");
+  if (request.method != "GET" && request.method != "HEAD")
+    return gateway_error(405, "only GET and HEAD are allowed");
   if (const auto admitted = exporter_.admit(request.client, request.bearer_token()); !admitted)
     return gateway_error(401, admitted.error().message);
   if (request.path.starts_with("/ipns/")) return gateway_error(501, "this gateway has no IPNS");
-  if (!request.path.starts_with("/ipfs/")) return gateway_error(404, "this is a trustless gateway; ask for /ipfs/CID?format=car");
+  if (!request.path.starts_with("/ipfs/"))
+    return gateway_error(404, "this is a trustless gateway; ask for /ipfs/CID?format=car");
   const Seat seat = take_seat(request.client);
   if (!seat) return gateway_error(429, "too many requests are running");
   Result<Response> response = answer(request, seat);
-  return response ? *std::move(response) : gateway_error(gateway_status_of(response.error(), request), response.error().message);
+  return response ? *std::move(response)
+                  : gateway_error(gateway_status_of(response.error(), request),
+                                  response.error().message);
 }
 
 Result<Response> Gateway::answer(const Request& request, const Seat& seat) {
   const Result<GatewayRequest> asked = GatewayRequest::parse(request);
-  if (!asked) return gateway_error(asked.error().code == ErrorCode::unsupported ? 406 : 400, asked.error().message);
+  if (!asked)
+    return gateway_error(asked.error().code == ErrorCode::unsupported ? 406 : 400,
+                         asked.error().message);
   const Cid last = TRY(exporter_.resolve(asked->selection.target));
   const bool is_open = exporter_.is_open_to_all();
   const std::string path = percent_encode(request.path);
-  Response response{.type = asked->content_type(),
-                    .headers = {{"Etag", asked->etag()},
-                                {"Cache-Control", fmt::format("{}, {}", is_open ? "public" : "private", cache_for_good)},
-                                {"Vary", "Accept"},
-                                {"Accept-Ranges", "none"},
-                                {"Content-Disposition", disposition_of(request, *asked, last)},
-                                {"X-Ipfs-Path", path}}};
+  Response response{
+      .type = asked->content_type(),
+      .headers = {
+          {"Etag", asked->etag()},
+          {"Cache-Control", fmt::format("{}, {}", is_open ? "public" : "private", cache_for_good)},
+          {"Vary", "Accept"},
+          {"Accept-Ranges", "none"},
+          {"Content-Disposition", disposition_of(request, *asked, last)},
+          {"X-Ipfs-Path", path}}};
   if (is_open) response.headers.emplace_back("Access-Control-Allow-Origin", "*");
-  if (asked->was_negotiated) response.headers.emplace_back("Content-Location", path + "?" + asked->query());
+  if (asked->was_negotiated)
+    response.headers.emplace_back("Content-Location", path + "?" + asked->query());
   if (is_cached_by_client(request, asked->etag())) {
     response.status = 304;
   } else if (asked->format == GatewayRequest::Format::raw) {
     const SharedBytes block = TRY(exporter_.read_block(last));
     response.stream_bytes = block.size();
-    response.stream = [this, request, seat, block](Stream& stream) { return send(stream, request, block.view()); };
+    response.stream = [this, request, seat, block](Stream& stream) {
+      return send(stream, request, block.view());
+    };
   } else {
     response.stream = [this, request, seat, last, selection = asked->selection](Stream& stream) {
       return send_car(stream, request, selection, last);
@@ -109,7 +127,9 @@ Gateway::Seat Gateway::take_seat(const std::string& client) {
   const Limits limits = exporter_.limits();
   const std::scoped_lock lock(mutex_);
   const auto known = seats_.find(client);
-  if (seat_count_ >= limits.running || (known != seats_.end() && known->second >= limits.running_per_peer)) return nullptr;
+  if (seat_count_ >= limits.running ||
+      (known != seats_.end() && known->second >= limits.running_per_peer))
+    return nullptr;
   ++seats_[client];
   ++seat_count_;
   return {this, [this, client](void*) {
@@ -119,15 +139,18 @@ Gateway::Seat Gateway::take_seat(const std::string& client) {
           }};
 }
 
-Result<void> Gateway::send_car(Stream& stream, const Request& request, const detail::Exporter::Selection& selection,
+Result<void> Gateway::send_car(Stream& stream, const Request& request,
+                               const detail::Exporter::Selection& selection,
                                const Cid& root) const {
   Bytes batch;
-  const Result<void> walked = exporter_.write_car(selection, root, [&](ByteView bytes) -> Result<void> {
-    if (batch.size() + bytes.size() > car_batch_bytes) TRY(send(stream, request, std::exchange(batch, {})));
-    if (bytes.size() > car_batch_bytes) return send(stream, request, bytes);
-    append(batch, bytes);
-    return {};
-  });
+  const Result<void> walked =
+      exporter_.write_car(selection, root, [&](ByteView bytes) -> Result<void> {
+        if (batch.size() + bytes.size() > car_batch_bytes)
+          TRY(send(stream, request, std::exchange(batch, {})));
+        if (bytes.size() > car_batch_bytes) return send(stream, request, bytes);
+        append(batch, bytes);
+        return {};
+      });
   // The blocks before a missing one are of use.
   TRY(send(stream, request, batch));
   return walked;

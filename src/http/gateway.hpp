@@ -5,7 +5,8 @@
 
 namespace dagferry::http {
 
-// A trustless gateway for what the node shares, as in specs.ipfs.tech/http-gateways/trustless-gateway.
+// A trustless gateway for what the node shares, as in
+// specs.ipfs.tech/http-gateways/trustless-gateway.
 class Gateway {
  public:
   // `node` must outlive it. Clients are told to come back until start().
@@ -23,7 +24,8 @@ class Gateway {
   Result<Response> answer(const Request& request, const Seat& seat);
   // Null if there are too many.
   Seat take_seat(const std::string& client);
-  Result<void> send_car(Stream& stream, const Request& request, const detail::Exporter::Selection& selection, const Cid& root) const;
+  Result<void> send_car(Stream& stream, const Request& request,
+                        const detail::Exporter::Selection& selection, const Cid& root) const;
   Result<void> send(Stream& stream, const Request& request, ByteView bytes) const;
 
   detail::Exporter exporter_;

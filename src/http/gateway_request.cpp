@@ -42,11 +42,13 @@ std::vector<Offer> offers_in(const std::string& accept) {
 }
 
 Result<void> check_variant(const std::string& name, const std::string& value) {
-  const bool is_known = (name != "version" || value == "1") && (name != "dups" || value == "y" || value == "n") &&
+  const bool is_known = (name != "version" || value == "1") &&
+                        (name != "dups" || value == "y" || value == "n") &&
                         (name != "order" || value == "dfs" || value == "unk");
   if (is_known) return {};
   return fail(ErrorCode::invalid_argument,
-              "there is no CAR with {}={}; this gateway has version=1, order=dfs, and dups=y or n", name, quote(value));
+              "there is no CAR with {}={}; this gateway has version=1, order=dfs, and dups=y or n",
+              name, quote(value));
 }
 
 std::optional<std::string> parameter_of(const Request& request, const std::string& name) {
@@ -59,13 +61,15 @@ std::optional<std::string> parameter_of(const Request& request, const std::strin
 Result<Offer> negotiate(const Request& request) {
   std::vector<Offer> offers = offers_in(lower_case(request.header("accept")));
   if (const auto name = parameter_of(request, "format")) {
-    const Format format = TRY(parse_choice(*name, "format", {"raw", "car"})) == "car" ? Format::car : Format::raw;
+    const Format format =
+        TRY(parse_choice(*name, "format", {"raw", "car"})) == "car" ? Format::car : Format::raw;
     std::erase_if(offers, [format](const Offer& offer) { return offer.format != format; });
     if (offers.empty()) offers.push_back({format});
   }
-  Error trouble = make_error(ErrorCode::invalid_argument,
-                             "this is a trustless gateway; ask with ?format=car or ?format=raw, or accept {} or {}",
-                             car_media_type, raw_media_type);
+  Error trouble = make_error(
+      ErrorCode::invalid_argument,
+      "this is a trustless gateway; ask with ?format=car or ?format=raw, or accept {} or {}",
+      car_media_type, raw_media_type);
   for (Offer& offer : offers) {
     if (offer.format == Format::raw) return offer;
     Result<void> fits;
@@ -74,7 +78,8 @@ Result<Offer> negotiate(const Request& request) {
         TRY(check_variant(name, *value));
         offer.parameters[name] = *value;
       }
-      if (fits && offer.parameters.contains(name)) fits = check_variant(name, offer.parameters[name]);
+      if (fits && offer.parameters.contains(name))
+        fits = check_variant(name, offer.parameters[name]);
     }
     if (fits) return offer;
     trouble = {ErrorCode::unsupported, fits.error().message};
@@ -87,7 +92,9 @@ Result<ByteRange> parse_entity_bytes(std::string_view text) {
   const std::string_view end = text.substr(std::min(colon + 1, text.size()));
   const auto from = parse_number<std::int64_t>(text.substr(0, colon));
   const auto to = end == "*" ? -1 : parse_number<std::int64_t>(end);
-  if (!from || !to) return fail(ErrorCode::invalid_argument, "entity-bytes must be FROM:TO or FROM:*, not {}", quote(text));
+  if (!from || !to)
+    return fail(ErrorCode::invalid_argument, "entity-bytes must be FROM:TO or FROM:*, not {}",
+                quote(text));
   if ((*from < 0) == (*to < 0) && *from > *to)
     return fail(ErrorCode::invalid_argument, "entity-bytes starts after its end");
   return ByteRange{*from, *to};
@@ -109,7 +116,8 @@ Result<GatewayRequest> GatewayRequest::parse(const Request& request) {
   asked.was_negotiated = !parameter_of(request, "format");
   if (asked.format == Format::raw) return asked;
   selection.with_repeats = offer.parameters["dups"] == "y";
-  asked.was_negotiated = asked.was_negotiated || (selection.with_repeats && !parameter_of(request, "car-dups"));
+  asked.was_negotiated =
+      asked.was_negotiated || (selection.with_repeats && !parameter_of(request, "car-dups"));
   const auto scope = parameter_of(request, "dag-scope");
   if (scope) selection.scope = TRY(parse_scope(*scope));
   if (const auto range = parameter_of(request, "entity-bytes")) {
@@ -122,20 +130,24 @@ Result<GatewayRequest> GatewayRequest::parse(const Request& request) {
 
 std::string GatewayRequest::content_type() const {
   if (format == Format::raw) return std::string(raw_media_type);
-  return fmt::format("{}; version=1; order=dfs; dups={}", car_media_type, selection.with_repeats ? 'y' : 'n');
+  return fmt::format("{}; version=1; order=dfs; dups={}", car_media_type,
+                     selection.with_repeats ? 'y' : 'n');
 }
 
 std::string GatewayRequest::query() const {
   if (format == Format::raw) return "format=raw";
-  std::string text = fmt::format("format=car&car-dups={}&dag-scope={}", selection.with_repeats ? 'y' : 'n',
-                                 std::array{"all", "entity", "block"}.at(std::to_underlying(selection.scope)));
-  if (selection.bytes) text += fmt::format("&entity-bytes={}:{}", selection.bytes->from, selection.bytes->to);
+  std::string text =
+      fmt::format("format=car&car-dups={}&dag-scope={}", selection.with_repeats ? 'y' : 'n',
+                  std::array{"all", "entity", "block"}.at(std::to_underlying(selection.scope)));
+  if (selection.bytes)
+    text += fmt::format("&entity-bytes={}:{}", selection.bytes->from, selection.bytes->to);
   return text;
 }
 
 std::string GatewayRequest::etag() const {
   const std::string root = selection.target.root.to_string();
-  if (format == Format::raw && selection.target.path.empty()) return fmt::format("\"{}.raw\"", root);
+  if (format == Format::raw && selection.target.path.empty())
+    return fmt::format("\"{}.raw\"", root);
   std::string variant = query();
   for (const std::string& name : selection.target.path) variant += "/" + name;
   return fmt::format("\"{}.{}.{}\"", root, format == Format::raw ? "raw" : "car",

@@ -14,7 +14,8 @@ struct GatewayRequest {
   // The URL alone does not say which answer this is.
   bool was_negotiated = false;
 
-  // Fails with `invalid_argument` on a mistake, and with `unsupported` if Accept allows nothing that we have.
+  // Fails with `invalid_argument` on a mistake, and with `unsupported` if Accept allows nothing
+  // that we have.
   static Result<GatewayRequest> parse(const Request& request);
 
   [[nodiscard]] std::string content_type() const;

@@ -143,7 +143,8 @@ void Server::attend(Client& client, const std::stop_token& stop) const {
   const int socket = client.socket.get();
   const int on = 1;
   ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  const auto handle = [this, local_host = end_of(socket, ::getsockname).host, remote = client_at(socket)](Request request) {
+  const auto handle = [this, local_host = end_of(socket, ::getsockname).host,
+                       remote = client_at(socket)](Request request) {
     request.client = remote;
     request.local_host = local_host;
     return handler_(request);

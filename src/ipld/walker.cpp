@@ -143,13 +143,15 @@ std::vector<OpenLink> Walker::open_links(std::size_t count_max, std::size_t turn
     std::optional<std::vector<std::uint32_t>> turns;
     if (rootless_ || levels_.size() > turns_max) return turns;
     turns.emplace();
-    for (const Level& level : std::span(levels_).first(depth)) turns->push_back(level.edges_taken - 1);
+    for (const Level& level : std::span(levels_).first(depth))
+      turns->push_back(level.edges_taken - 1);
     if (depth > 0) turns->back() += later;
     return turns;
   };
   std::vector<OpenLink> links{{static_cast<const Edge&>(step_), turns_to(levels_.size(), 0)}};
   for (std::size_t depth = levels_.size(); depth > 0 && links.size() < count_max; --depth) {
-    for (std::uint32_t later = 1; later <= levels_[depth - 1].edges_left && links.size() < count_max; ++later)
+    for (std::uint32_t later = 1;
+         later <= levels_[depth - 1].edges_left && links.size() < count_max; ++later)
       links.push_back({pending_[pending_.size() - links.size()], turns_to(depth, later)});
   }
   return links;

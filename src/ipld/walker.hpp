@@ -83,8 +83,10 @@ class Walker {
   // The current step's link and those that follow it outside its subtree, as long as their whole
   // DAG is wanted.
   [[nodiscard]] std::vector<Cid> upcoming_links(std::size_t count_max) const;
-  // The current step's link and those that follow it outside its subtree, whatever is wanted of them.
-  [[nodiscard]] std::vector<OpenLink> open_links(std::size_t count_max, std::size_t turns_max) const;
+  // The current step's link and those that follow it outside its subtree, whatever is wanted of
+  // them.
+  [[nodiscard]] std::vector<OpenLink> open_links(std::size_t count_max,
+                                                 std::size_t turns_max) const;
   // False once the way from the root is unknown, or too long to retrace or to send.
   [[nodiscard]] bool has_short_path() const;
 

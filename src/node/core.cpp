@@ -99,7 +99,10 @@ void Core::apply_rules() {
   network->call([this](Network::Parts& parts, Instant now) {
     const std::shared_ptr<const Hosting> rules = offers_.hosting();
     parts.engine.responder().revoke(
-        [&](const std::string& peer, const std::string& token) { return rules->check_request(peer, token); }, now);
+        [&](const std::string& peer, const std::string& token) {
+          return rules->check_request(peer, token);
+        },
+        now);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
           TRY(rules->check_channel(record.info));

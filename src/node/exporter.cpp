@@ -12,7 +12,8 @@
 namespace dagferry::detail {
 namespace {
 
-Result<ipld::SelectorPtr> selector_for(const Target& target, Scope scope, std::optional<ByteRange> bytes) {
+Result<ipld::SelectorPtr> selector_for(const Target& target, Scope scope,
+                                       std::optional<ByteRange> bytes) {
   const FetchPlan plan = TRY(FetchPlan::make({.target = target, .scope = scope, .bytes = bytes}));
   return ipld::compile_selector(TRY(ipld::dag_cbor::decode(plan.selector)));
 }
@@ -39,7 +40,8 @@ Result<void> Exporter::admit(const std::string& client, const std::string& token
 
 // Caches keep what a gateway sends, so it is hashed here too.
 std::unique_ptr<ipld::BlockSource> Exporter::read_shared() const {
-  return std::make_unique<store::Reader>(core_->repo(), store::Reader::Options{.only = core_->offers().shares()});
+  return std::make_unique<store::Reader>(core_->repo(),
+                                         store::Reader::Options{.only = core_->offers().shares()});
 }
 
 Result<SharedBytes> Exporter::read_block(const Cid& cid) const {
@@ -55,24 +57,31 @@ Result<Cid> Exporter::resolve(const Target& target) const {
     TRY(walker.supply(TRY(load_shared(*source, last, core_->offers())).view()));
   }
   if (walker.reach() >= target.path.size()) return last;
-  return fail(ErrorCode::not_found, "the path was not found: there is no {}", quote(target.path[walker.reach()]));
+  return fail(ErrorCode::not_found, "the path was not found: there is no {}",
+              quote(target.path[walker.reach()]));
 }
 
-Result<void> Exporter::write_car(const Selection& selection, const Cid& root, const Write& write) const {
+Result<void> Exporter::write_car(const Selection& selection, const Cid& root,
+                                 const Write& write) const {
   const auto source = read_shared();
   store::SpillingSet seen(core_->repo());
-  ipld::Walker walker(selection.target.root, TRY(selector_for(selection.target, selection.scope, selection.bytes)),
+  ipld::Walker walker(selection.target.root,
+                      TRY(selector_for(selection.target, selection.scope, selection.bytes)),
                       unixfs::views(), {.seen = selection.with_repeats ? nullptr : &seen});
   TRY(write(car::encode_header({&root, 1})));
   for (std::uint64_t idle_loads = 0; const ipld::Step* step = walker.step();) {
-    if (++idle_loads > limits::repeated_loads) return fail(ErrorCode::limit, "the DAG repeats itself too often");
+    if (++idle_loads > limits::repeated_loads)
+      return fail(ErrorCode::limit, "the DAG repeats itself too often");
     if (step->repeat) {
       TRY(walker.skip_repeat());
       continue;
     }
     const bool is_sent = !ipld::is_identity(step->cid) && !step->cached &&
-                         (selection.with_repeats || TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.bytes()))));
-    const ipld::Found block = is_sent || needs_block(*step) ? TRY(load_shared(*source, step->cid, core_->offers())) : ipld::Found();
+                         (selection.with_repeats ||
+                          TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.bytes()))));
+    const ipld::Found block = is_sent || needs_block(*step)
+                                  ? TRY(load_shared(*source, step->cid, core_->offers()))
+                                  : ipld::Found();
     if (is_sent) {
       idle_loads = 0;
       TRY(write(car::encode_section_head(step->cid, block.size)));
@@ -86,7 +95,8 @@ Result<void> Exporter::write_car(const Selection& selection, const Cid& root, co
 std::pair<std::size_t, Instant> Exporter::book(const std::string& client, std::size_t bytes) const {
   const Limits limits = core_->limits();
   const auto network = core_->running_network();
-  if (!network || (limits.send_rate == 0 && limits.send_rate_per_peer == 0)) return {bytes, Instant::min()};
+  if (!network || (limits.send_rate == 0 && limits.send_rate_per_peer == 0))
+    return {bytes, Instant::min()};
   return network->call([&](Network::Parts& parts, Instant now) {
     return parts.engine.wire().sending_pacer().book_for_other(client, bytes, now);
   });

@@ -28,11 +28,14 @@ class Exporter {
   [[nodiscard]] Result<SharedBytes> read_block(const Cid& cid) const;
   // The block in which the path ends.
   [[nodiscard]] Result<Cid> resolve(const Target& target) const;
-  // A CARv1 in the order of the walk, with `root` in its header. It ends at the first missing block.
-  [[nodiscard]] Result<void> write_car(const Selection& selection, const Cid& root, const Write& write) const;
+  // A CARv1 in the order of the walk, with `root` in its header. It ends at the first missing
+  // block.
+  [[nodiscard]] Result<void> write_car(const Selection& selection, const Cid& root,
+                                       const Write& write) const;
 
   // How many of the bytes may be sent next, and when.
-  [[nodiscard]] std::pair<std::size_t, Instant> book(const std::string& client, std::size_t bytes) const;
+  [[nodiscard]] std::pair<std::size_t, Instant> book(const std::string& client,
+                                                     std::size_t bytes) const;
 
  private:
   [[nodiscard]] std::unique_ptr<ipld::BlockSource> read_shared() const;

@@ -187,7 +187,7 @@ Result<graphsync::Requester::Setup> FetchPlan::set_up(store::Repo& repo, const D
                          .request = request_key,
                          .path = path,
                          .overwrite = overwrite || update,
-.delete_extra = delete_extra,
+                         .delete_extra = delete_extra,
                          .target = {target_path.size(), TRY(subset_of(bytes))},
                          .descriptor = given.descriptor,
                          .stop = std::move(stop)};

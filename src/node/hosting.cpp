@@ -68,10 +68,13 @@ Result<void> Hosting::check_request(const std::string& peer, const std::string& 
   if (token_hashes.empty())
     return fail(ErrorCode::rejected, "access denied: {} is not on the allow-list", peer);
   if (token_hashes.contains(hash_of_token(token))) return {};
-  return fail(ErrorCode::rejected, "access denied: {} presented {} token", peer, token.empty() ? "no" : "a wrong");
+  return fail(ErrorCode::rejected, "access denied: {} presented {} token", peer,
+              token.empty() ? "no" : "a wrong");
 }
 
-Result<void> Hosting::check_client(const std::string& token) const { return check_request("the client", token); }
+Result<void> Hosting::check_client(const std::string& token) const {
+  return check_request("the client", token);
+}
 
 Result<void> Hosting::check_channel(const TransferInfo& transfer) const {
   if (!transfer.is_pull && pushers.contains(transfer.peer)) return {};

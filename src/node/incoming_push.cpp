@@ -11,6 +11,7 @@ namespace {
 // Leaves room for a tag and a suffix within the usual 255 bytes.
 constexpr std::size_t pushed_name_bytes_max = 200;
 constexpr std::size_t name_tag_size = 8;
+constexpr std::size_t names_max = 100;
 
 // A hidden name could put a start-up file in a home folder.
 bool is_fit_name(const std::string& name) {
@@ -96,8 +97,13 @@ class PushOutput final : public ipld::Destination {
     const std::string tag = scope_.substr(0, name_tag_size);
     const std::string name = is_fit_name(name_) ? name_ : cid.substr(0, pushed_name_bytes_max);
     const std::size_t extension_at = std::min(name.find('.'), name.size());
-    return {name,
-            fmt::format("{}-{}{}", name.substr(0, extension_at), tag, name.substr(extension_at))};
+    const std::string stem = name.substr(0, extension_at);
+    const std::string extension = name.substr(extension_at);
+    std::vector<std::string> names{name, fmt::format("{}-{}{}", stem, tag, extension)};
+    // For peers that push the same at once.
+    while (names.size() < names_max)
+      names.push_back(fmt::format("{}-{}-{}{}", stem, tag, names.size(), extension));
+    return names;
   }
 
   Result<ipld::Earlier> use(std::unique_ptr<ipld::Destination> output) {

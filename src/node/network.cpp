@@ -55,7 +55,8 @@ transfer::Config Network::with_runtime(transfer::Config config) {
                        transfer::DialCallback callback) {
     parts_.dialer.dial(addresses, std::move(callback));
   };
-  config.open_gateway = [this](const std::string& url, const std::string& token, graphsync::Courier::Deliver deliver) {
+  config.open_gateway = [this](const std::string& url, const std::string& token,
+                               graphsync::Courier::Deliver deliver) {
     return gateways_.open(url, token, std::move(deliver));
   };
   config.delivery = [this](p2p::ConnectionId connection) {

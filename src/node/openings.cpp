@@ -22,7 +22,8 @@ Result<std::string> parse_gateway_url(std::string_view given) {
   const std::string_view path = url.substr(std::min(url.find('/', host_at), url.size()));
   if (path.ends_with("/ipfs")) url.remove_suffix(5);
   const auto is_plain = [](char c) { return c > ' ' && c < 0x7F && c != '?' && c != '#'; };
-  if (url.size() > host_at && url[host_at] != '/' && !path.contains("/ipfs/") && std::ranges::all_of(url, is_plain))
+  if (url.size() > host_at && url[host_at] != '/' && !path.contains("/ipfs/") &&
+      std::ranges::all_of(url, is_plain))
     return std::string(url);
   return fail(ErrorCode::invalid_argument,
               "'{}' is not a gateway's URL; give it without the CID, like https://gateway.example",
@@ -37,10 +38,11 @@ Result<void> learn_destination(const FetchPlan& plan, store::Repo& repo, const W
   if (TRY(repo.index().has_files_under(plan.path)) ||
       std::ranges::find(shares, plan.path, &store::ShareRecord::path) != shares.end())
     return {};
-  const store::ImportSpec spec{.path = plan.path,
-                               .recipe = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
-                               .as_file = true,
-                               .add = false};
+  const store::ImportSpec spec{
+      .path = plan.path,
+      .recipe = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
+      .as_file = true,
+      .add = false};
   return repo.remove_shares({TRY(store::import(repo, spec, watch)).share.id});
 }
 
@@ -97,7 +99,8 @@ Result<MonitorOptions> checked(MonitorOptions monitor) {
   return monitor;
 }
 
-Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const Watch& watch, std::stop_token stop) {
+Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const Watch& watch,
+                                   std::stop_token stop) {
   FetchPlan plan = TRY(FetchPlan::make(request));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
@@ -110,9 +113,12 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
     return fail(ErrorCode::invalid_argument,
                 "a voucher of your own needs the protocol data-transfer");
   }
-  const bool needs_channel = request.voucher || request.protocol == Protocol::data_transfer || request.protocol == Protocol::filecoin;
-  if (request.protocol == Protocol::http || (needs_channel && std::ranges::any_of(record.addresses, transfer::is_gateway_url)))
-    return fail(ErrorCode::invalid_argument, "the protocol is for peers; with a gateway, leave it at auto");
+  const bool needs_channel = request.voucher || request.protocol == Protocol::data_transfer ||
+                             request.protocol == Protocol::filecoin;
+  if (request.protocol == Protocol::http ||
+      (needs_channel && std::ranges::any_of(record.addresses, transfer::is_gateway_url)))
+    return fail(ErrorCode::invalid_argument,
+                "the protocol is for peers; with a gateway, leave it at auto");
   if (transfer::group_sources(record.addresses).size() > limits::sources)
     return fail(ErrorCode::invalid_argument, "a fetch may have {} sources", limits::sources);
   if (request.detached && (is_local || !plan.can_be_stored)) {
@@ -150,7 +156,8 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
     return fail(ErrorCode::invalid_argument,
                 "a push needs the address of a peer with another repo than this one");
   }
-  if (!request.voucher) record.info.vouchers = {transfer::push_voucher(request.name, request.token)};
+  if (!request.voucher)
+    record.info.vouchers = {transfer::push_voucher(request.name, request.token)};
   TRY(transfer::check_voucher(record.info.vouchers.front()));
 
   if (watch.on_progress) watch.on_progress({.phase = Phase::checking});

@@ -13,7 +13,7 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
 
   // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker.
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
-bool lends_thread, const Watch& watch) {
+                                                      bool lends_thread, const Watch& watch) {
     auto state = std::make_shared<TransferState>();
     transfer::Opening opening = TRY(plan_get(request, core, watch, state->stop_.get_token()));
     if (lends_thread && opening.fetch)

@@ -31,7 +31,8 @@ Result<Curl> load_curl() {
   find(curl.slist_append, "curl_slist_append");
   find(curl.slist_free_all, "curl_slist_free_all");
   if (has_all && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) return curl;
-  return fail(ErrorCode::unsupported, "a gateway needs libcurl.so.4, which cannot be loaded; install libcurl4");
+  return fail(ErrorCode::unsupported,
+              "a gateway needs libcurl.so.4, which cannot be loaded; install libcurl4");
 }
 
 }  // namespace

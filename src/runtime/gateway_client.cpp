@@ -56,7 +56,8 @@ class Trip {
 
   void run() {
     ++gateway_->listening;
-    const bool prefers_car = errand_.reach != Errand::Reach::block ? !gateway_->lacks_car : gateway_->lacks_raw.load();
+    const bool prefers_car =
+        errand_.reach != Errand::Reach::block ? !gateway_->lacks_car : gateway_->lacks_raw.load();
     Result<Status> status = fetch(prefers_car);
     if (!status && lacks_format_) {
       lacks_format_ = false;
@@ -64,7 +65,8 @@ class Trip {
       if (status) (prefers_car ? gateway_->lacks_car : gateway_->lacks_raw) = true;
     }
     batch_.response.status = status.value_or(Status::partial_response);
-    if (!status) batch_.failure = graphsync::Setback{.error = status.error(), .retry_after = retry_after_};
+    if (!status)
+      batch_.failure = graphsync::Setback{.error = status.error(), .retry_after = retry_after_};
     hand_over();
     --gateway_->listening;
   }
@@ -74,8 +76,9 @@ class Trip {
     if (const auto known = ipld::check_hash_supported(errand_.root); !known)
       return fail(ErrorCode::protocol, "{}", known.error().message);
     const char* scope = errand_.reach == Errand::Reach::block ? "block" : "all";
-    std::vector<std::string> headers{as_car ? fmt::format("Accept: {}; version=1; order=dfs; dups=n", car_type)
-                                            : fmt::format("Accept: {}", raw_type)};
+    std::vector<std::string> headers{
+        as_car ? fmt::format("Accept: {}; version=1; order=dfs; dups=n", car_type)
+               : fmt::format("Accept: {}", raw_type)};
     if (!gateway_->token.empty()) headers.push_back("Authorization: Bearer " + gateway_->token);
     HttpGet get(*gateway_->curl,
                 fmt::format("{}/ipfs/{}?format={}", gateway_->url, errand_.root.to_string(),
@@ -119,7 +122,8 @@ class Trip {
     auto block = ipld::Block::verify(errand_.root, Buffer::copy_of(body));
     if (!block && !head.type.starts_with(raw_type)) return not_trustless(head);
     if (!block || body.size() > limits::block_bytes)
-      return fail(ErrorCode::corrupt, "it sent bytes that do not match block {}", errand_.root.to_string());
+      return fail(ErrorCode::corrupt, "it sent bytes that do not match block {}",
+                  errand_.root.to_string());
     add(*std::move(block));
     return {};
   }
@@ -142,7 +146,8 @@ class Trip {
     const Result<void> parsed = read_all();
     if (broken) return std::unexpected(*broken);
     if (parsed) return {};
-    return fail(has_ended ? ErrorCode::disconnected : ErrorCode::corrupt, "{}", parsed.error().message);
+    return fail(has_ended ? ErrorCode::disconnected : ErrorCode::corrupt, "{}",
+                parsed.error().message);
   }
 
   Result<std::size_t> read(HttpGet& get, MutableBytes out) {
@@ -167,8 +172,8 @@ class Trip {
   void add(ipld::Block block) {
     batch_bytes_ += delivered_entry_bytes + block.data().size();
     Cid cid = block.cid();
-    batch_.response.entries.push_back(
-        {std::move(cid), graphsync::Action::present, std::make_shared<const ipld::Block>(std::move(block))});
+    batch_.response.entries.push_back({std::move(cid), graphsync::Action::present,
+                                       std::make_shared<const ipld::Block>(std::move(block))});
     if (batch_bytes_ >= delivery_bytes_target) hand_over();
   }
 
@@ -179,7 +184,8 @@ class Trip {
     {
       std::unique_lock lock(gateway_->mutex);
       --gateway_->listening;
-      gateway_->changed.wait(lock, stop_, [this] { return gateway_->delivered_bytes < delivered_bytes_max; });
+      gateway_->changed.wait(lock, stop_,
+                             [this] { return gateway_->delivered_bytes < delivered_bytes_max; });
       ++gateway_->listening;
       if (stop_.stop_requested()) return;
       gateway_->delivered_bytes += bytes;
@@ -189,7 +195,8 @@ class Trip {
       gateway->delivered_bytes -= bytes;
       gateway->changed.notify_all();
     });
-    gateway_->post([gateway = gateway_, delivery = std::move(delivery), held = std::move(held)](Instant now) mutable {
+    gateway_->post([gateway = gateway_, delivery = std::move(delivery),
+                    held = std::move(held)](Instant now) mutable {
       if (gateway->deliver) gateway->deliver(std::move(delivery), std::move(held), now);
     });
   }
@@ -240,8 +247,8 @@ class GatewayCourier final : public graphsync::Courier {
 
 }  // namespace
 
-Result<std::shared_ptr<graphsync::Courier>> GatewayClient::open(const std::string& url, const std::string& token,
-                                                                graphsync::Courier::Deliver deliver) {
+Result<std::shared_ptr<graphsync::Courier>> GatewayClient::open(
+    const std::string& url, const std::string& token, graphsync::Courier::Deliver deliver) {
   auto gateway = std::make_shared<Gateway>();
   gateway->curl = TRY(Curl::get());
   gateway->url = url;

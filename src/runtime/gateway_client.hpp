@@ -5,7 +5,8 @@
 
 namespace dagferry::runtime {
 
-// Runs errands at trustless gateways. Each has a thread while it runs, which also hashes its blocks.
+// Runs errands at trustless gateways. Each has a thread while it runs, which also hashes its
+// blocks.
 class GatewayClient {
  public:
   // Runs a task on the loop's thread.

@@ -33,7 +33,8 @@ HttpGet::HttpGet(const Curl& curl, const std::string& url, const std::vector<std
     return;
   }
   const auto set = [this](CURLoption option, auto value) {
-    if (const CURLcode code = curl_->easy_setopt(handle_, option, value); code != CURLE_OK) result_ = code;
+    if (const CURLcode code = curl_->easy_setopt(handle_, option, value); code != CURLE_OK)
+      result_ = code;
   };
   for (const std::string& header : headers) headers_ = curl.slist_append(headers_, header.c_str());
   set(CURLOPT_URL, url.c_str());
@@ -50,9 +51,11 @@ HttpGet::HttpGet(const Curl& curl, const std::string& url, const std::vector<std
   set(CURLOPT_WRITEFUNCTION, &on_body);
   set(CURLOPT_WRITEDATA, this);
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0') set(CURLOPT_CAINFO, file);
+    if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0')
+      set(CURLOPT_CAINFO, file);
   }
-  if (!result_ && curl.multi_add_handle(connections_, handle_) != CURLM_OK) result_ = CURLE_FAILED_INIT;
+  if (!result_ && curl.multi_add_handle(connections_, handle_) != CURLM_OK)
+    result_ = CURLE_FAILED_INIT;
 }
 
 HttpGet::~HttpGet() {
@@ -82,7 +85,8 @@ Result<void> HttpGet::await_body(const std::function<void()>& before_waiting) {
     int count = 0;
     if (curl_->multi_perform(connections_, &count) != CURLM_OK) result_ = CURLE_FAILED_INIT;
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-union-access)
-    if (const CURLMsg* ended = curl_->multi_info_read(connections_, &count)) result_ = ended->data.result;
+    if (const CURLMsg* ended = curl_->multi_info_read(connections_, &count))
+      result_ = ended->data.result;
     if (!arrived_.empty() || result_) break;
     if (before_waiting) before_waiting();
     curl_->multi_poll(connections_, nullptr, 0, poll_milliseconds, nullptr);
@@ -101,7 +105,8 @@ Result<HttpGet::Head> HttpGet::read_head() {
   curl_->easy_getinfo(handle_, CURLINFO_CONTENT_TYPE, &type);
   curl_->easy_getinfo(handle_, CURLINFO_RETRY_AFTER, &seconds);
   head.type = lower_case(type != nullptr ? type : "");
-  head.retry_after = std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, retry_after_seconds_max));
+  head.retry_after =
+      std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, retry_after_seconds_max));
   return head;
 }
 
@@ -114,7 +119,8 @@ Result<std::size_t> HttpGet::read(MutableBytes out, const std::function<void()>&
 }
 
 Error HttpGet::describe(CURLcode code) const {
-  const std::string text = escape(error_text_.front() != '\0' ? error_text_.data() : curl_->easy_strerror(code));
+  const std::string text =
+      escape(error_text_.front() != '\0' ? error_text_.data() : curl_->easy_strerror(code));
   switch (code) {
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:

@@ -7,7 +7,8 @@
 
 namespace dagferry::store {
 
-Result<void> Extras::find_in(const std::string& folder, const std::set<std::string, std::less<>>& names,
+Result<void> Extras::find_in(const std::string& folder,
+                             const std::set<std::string, std::less<>>& names,
                              const unixfs::Attributes& attributes) {
   Folder found{folder, attributes};
   std::error_code error;
@@ -23,7 +24,8 @@ Result<void> Extras::find_in(const std::string& folder, const std::set<std::stri
 
 Result<void> Extras::remove(const std::string& repo) const {
   for (const Folder& folder : folders_) {
-    for (const std::string& name : folder.extra_names) TRY(remove_tree(folder.path + "/" + name, repo));
+    for (const std::string& name : folder.extra_names)
+      TRY(remove_tree(folder.path + "/" + name, repo));
     TRY(apply_attributes(folder.path, folder.attributes));
   }
   return {};

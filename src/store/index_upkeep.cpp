@@ -23,7 +23,8 @@ Result<std::vector<FileRecord>> Index::files_under(const std::string& path) {
 
 Result<bool> Index::has_files_under(const std::string& path) {
   return !TRY(select_files("SELECT * FROM files WHERE path = ? OR (path >= ? AND path < ?) LIMIT 1",
-                           {path, path + "/", path + "0"})).empty();
+                           {path, path + "/", path + "0"}))
+              .empty();
 }
 
 // A fingerprint starts with a digit, so it sorts before a mark of damage, which has to stay.

@@ -9,7 +9,8 @@ namespace dagferry::store {
 // and their record in the catalog.
 class RepoOutput : public ipld::Destination {
  public:
-  RepoOutput(Repo& repo, OutputSpec spec) : spec_(std::move(spec)), session_(repo, spec_.sharing), repo_(&repo) {}
+  RepoOutput(Repo& repo, OutputSpec spec)
+      : spec_(std::move(spec)), session_(repo, spec_.sharing), repo_(&repo) {}
 
   ipld::BlockKeeper& store() final { return session_; }
   [[nodiscard]] bool may_hold_others() const final;

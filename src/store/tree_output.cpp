@@ -78,7 +78,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   // What a folder has in it is extra.
   Result<void> clear_away(const std::string& path, const FileStatus& status) {
     if (!spec().overwrite) return fail_exists(path);
-    if (S_ISDIR(status.st_mode) && spec().delete_extra) return Extras::remove_tree(path, session().repo().folder());
+    if (S_ISDIR(status.st_mode) && spec().delete_extra)
+      return Extras::remove_tree(path, session().repo().folder());
     if ((S_ISDIR(status.st_mode) ? ::rmdir(path.c_str()) : ::unlink(path.c_str())) == 0) return {};
     return fail_on_path("replace", path);
   }
@@ -100,7 +101,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   Result<void> end_directory(const unixfs::Attributes& attributes, bool whole) override {
     const Folder& folder = folders_.back();
-    if (whole && spec().delete_extra && !folder.is_new) TRY(extras_.find_in(folder.path, folder.names, attributes));
+    if (whole && spec().delete_extra && !folder.is_new)
+      TRY(extras_.find_in(folder.path, folder.names, attributes));
     if (whole && attributes.any()) session().set_attributes_later(folder.path, attributes);
     folders_.pop_back();
     return {};

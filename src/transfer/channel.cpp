@@ -441,7 +441,8 @@ void Channel::release_attendants(Outcome::Status status, const std::optional<Err
                     missing_,
                     error,
                     record_.info.restarts - attendant.restarts_before,
-                    journaled_ ? id() : "", shares_};
+                    journaled_ ? id() : "",
+                    shares_};
     outcome.progress.wire_bytes -= attendant.wire_bytes_before;
     if (!record_.is_receiver() && status == Outcome::Status::partial)
       outcome.progress.total_bytes.reset();

@@ -51,7 +51,8 @@ void Channel::observe(const graphsync::Standing& standing, Instant now) {
                               : info.progress.bytes > bytes_before) {
       note_progress();
     }
-    const bool has_data = record_.is_receiver() ? standing.has_entries || standing.runs_errands : standing.advances > 0;
+    const bool has_data = record_.is_receiver() ? standing.has_entries || standing.runs_errands
+                                                : standing.advances > 0;
     if (has_data && !record_.started) {
       note_acceptance(now);
       record_.started = true;
@@ -137,7 +138,8 @@ bool Channel::open_leg(Extensions extensions, Instant now) {
 
 bool Channel::attach_source(graphsync::Subrequest pass, Instant now) {
   touch();
-  if (!connection_ || !services_->engine.requester().attach(request_, 0, *connection_, std::move(pass), now)) {
+  if (!connection_ ||
+      !services_->engine.requester().attach(request_, 0, *connection_, std::move(pass), now)) {
     handle_disconnected(make_error(ErrorCode::disconnected, "the peer closed the connection"));
     return false;
   }

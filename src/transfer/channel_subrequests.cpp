@@ -11,8 +11,12 @@ namespace {
 // Serves nothing unless the path leads from the channel's root to the request's.
 class PlacedSource final : public ipld::BlockSource {
  public:
-  PlacedSource(std::unique_ptr<ipld::BlockSource> source, Cid top, std::vector<std::uint32_t> path, Cid root)
-      : source_(std::move(source)), top_(std::move(top)), path_(std::move(path)), root_(std::move(root)) {}
+  PlacedSource(std::unique_ptr<ipld::BlockSource> source, Cid top, std::vector<std::uint32_t> path,
+               Cid root)
+      : source_(std::move(source)),
+        top_(std::move(top)),
+        path_(std::move(path)),
+        root_(std::move(root)) {}
 
   void rest() override { source_->rest(); }
 
@@ -27,7 +31,8 @@ class PlacedSource final : public ipld::BlockSource {
   Result<Cid> follow_path() {
     ipld::Walker walker(top_, ipld::Query::whole_dag().selector, unixfs::views());
     walker.start_at(ipld::Cursor{.turns = path_});
-    while (walker.step()->retraced) TRY(walker.supply(TRY(source_->load(walker.step()->cid)).view()));
+    while (walker.step()->retraced)
+      TRY(walker.supply(TRY(source_->load(walker.step()->cid)).view()));
     return walker.step()->cid;
   }
 
@@ -57,8 +62,10 @@ void Channel::take_subrequest(RequestId request, const graphsync::Asked& asked,
 
 void Channel::handle_subrequest_notice(const graphsync::Notice& notice, Instant now) {
   const auto* served = std::get_if<graphsync::Served>(&notice.news);
-  const auto standing = served != nullptr ? served->last : services_->engine.standing(notice.request);
-  if (standing && !record_.is_ending()) count_subrequest(subrequests_.at(notice.request), *standing, now);
+  const auto standing =
+      served != nullptr ? served->last : services_->engine.standing(notice.request);
+  if (standing && !record_.is_ending())
+    count_subrequest(subrequests_.at(notice.request), *standing, now);
   if (served == nullptr) return;
   subrequests_.erase(notice.request);
   services_->directory.by_request.erase(notice.request);
@@ -66,7 +73,8 @@ void Channel::handle_subrequest_notice(const graphsync::Notice& notice, Instant 
     trouble_ = fail("cannot send to the peer", *served->error).error();
 }
 
-void Channel::count_subrequest(Progress& counted, const graphsync::Standing& standing, Instant now) {
+void Channel::count_subrequest(Progress& counted, const graphsync::Standing& standing,
+                               Instant now) {
   const Progress before = std::exchange(counted, standing.progress);
   TransferInfo& info = record_.info;
   const std::uint64_t traffic = counted.wire_bytes - before.wire_bytes;
@@ -80,8 +88,10 @@ void Channel::count_subrequest(Progress& counted, const graphsync::Standing& sta
   // A peer that asks for the same again and again gets no further, and so runs into the deadline.
   const std::uint64_t total = info.progress.total_bytes.value_or(0);
   if (info.progress.bytes >= total) return;
-  info.progress.bytes = std::min(total, saturating_add(info.progress.bytes, std::max<std::uint64_t>(bytes, 1)));
-  info.progress.blocks = std::min(record_.total_blocks, saturating_add(info.progress.blocks, counted.blocks - before.blocks));
+  info.progress.bytes =
+      std::min(total, saturating_add(info.progress.bytes, std::max<std::uint64_t>(bytes, 1)));
+  info.progress.blocks = std::min(
+      record_.total_blocks, saturating_add(info.progress.blocks, counted.blocks - before.blocks));
   if (!std::exchange(record_.started, true)) note(TransferEvent::transfer_initiated, now);
   note_progress();
   renew_deadline(now);
@@ -90,10 +100,12 @@ void Channel::count_subrequest(Progress& counted, const graphsync::Standing& sta
 
 void Channel::steer_requests(Verdict::Action action, Instant now) {
   services_->engine.steer(request_, {action}, now);
-  for (const auto& [request, counted] : subrequests_) services_->engine.steer(request, {action}, now);
+  for (const auto& [request, counted] : subrequests_)
+    services_->engine.steer(request, {action}, now);
 }
 
-void Channel::dismiss_subrequests(graphsync::Status status, const graphsync::Reason& reason, Instant now) {
+void Channel::dismiss_subrequests(graphsync::Status status, const graphsync::Reason& reason,
+                                  Instant now) {
   for (const auto& [request, counted] : std::exchange(subrequests_, {})) {
     services_->directory.by_request.erase(request);
     services_->engine.responder().dismiss(request, status, reason, {}, now);

@@ -75,7 +75,8 @@ WaitingOn Channel::waiting_on() const {
     return WaitingOn::peer_pause;
   }
   if (standing_.on_wire && is_paced()) return WaitingOn::rate_limit;
-  if (!has_requests() || (standing_.on_wire && record_.is_receiver() && !standing_.has_entries && !standing_.runs_errands))
+  if (!has_requests() || (standing_.on_wire && record_.is_receiver() && !standing_.has_entries &&
+                          !standing_.runs_errands))
     return WaitingOn::peer_queue;
   return is_still() && !record_.is_receiver() ? WaitingOn::peer_credit : standing_.waiting_on;
 }

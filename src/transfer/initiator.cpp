@@ -313,12 +313,12 @@ void Initiator::expire(Instant now) {
   Channel::expire(now);
 }
 
-bool Initiator::is_known_to_peer() const {
-  return has_channel() && !wire_is_fresh_;
-}
+bool Initiator::is_known_to_peer() const { return has_channel() && !wire_is_fresh_; }
 
 std::optional<WaitingOn> Initiator::role_waits_on() const {
-  if (sources_) return standing_.wants_sources && slot_ && slot_->is_granted() ? sources_->waits_on() : std::nullopt;
+  if (sources_)
+    return standing_.wants_sources && slot_ && slot_->is_granted() ? sources_->waits_on()
+                                                                   : std::nullopt;
   if (stage_ == Stage::backing_off) return WaitingOn::backoff;
   if (dialing_) return WaitingOn::connection;
   if (record_.data_done && connection_) return WaitingOn::completion;
@@ -336,7 +336,7 @@ void Initiator::announce(Instant now) {
   const Cid root = has_leg ? leg->root : info.root;
   const DagCbor selector = has_leg ? leg->selector : info.selector;
   if (has_channel() && ((record_.wire_spent && !record_.finalizing) ||
-                      record_.wire_scope != scope_of(root, selector))) {
+                        record_.wire_scope != scope_of(root, selector))) {
     renew_wire(root, selector);
     return touch();
   }

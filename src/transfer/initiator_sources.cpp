@@ -5,12 +5,14 @@ namespace dagferry::transfer {
 
 // They are plain requests, so a fetch that must have a channel runs none.
 bool Initiator::may_run_errands() const {
-  return record_.wanted_protocol == Protocol::automatic || record_.wanted_protocol == Protocol::graphsync;
+  return record_.wanted_protocol == Protocol::automatic ||
+         record_.wanted_protocol == Protocol::graphsync;
 }
 
 bool Initiator::has_several_sources() const {
   const std::vector<SourceAddresses> groups = group_sources(record_.addresses);
-  return may_run_errands() && !groups.empty() && (groups.size() > 1 || is_gateway_url(groups.front().front()));
+  return may_run_errands() && !groups.empty() &&
+         (groups.size() > 1 || is_gateway_url(groups.front().front()));
 }
 
 void Initiator::begin_fetch(graphsync::Requester::Setup setup, Instant now) {
@@ -22,7 +24,8 @@ void Initiator::begin_fetch(graphsync::Requester::Setup setup, Instant now) {
     setup.download.errands = graphsync::Errands::if_overlap;
   }
   // An earlier run had other sources.
-  if (!has_sources && record_.info.protocol == Protocol::http) record_.info.protocol = Protocol::graphsync;
+  if (!has_sources && record_.info.protocol == Protocol::http)
+    record_.info.protocol = Protocol::graphsync;
   end_sources(now);
   shares_.clear();
   start_download(std::move(setup), graphsync::no_allowance_limit, now);
@@ -39,8 +42,9 @@ void Initiator::begin_fetch(graphsync::Requester::Setup setup, Instant now) {
     count_restart();
     note(TransferEvent::restart, at);
   };
-  sources_ = std::make_shared<Sources>(*services_, record_, request_, first_dial_is_final_,
-                                       Sources::Listener{[this] { touch(); }, on_trouble, on_restart});
+  sources_ =
+      std::make_shared<Sources>(*services_, record_, request_, first_dial_is_final_,
+                                Sources::Listener{[this] { touch(); }, on_trouble, on_restart});
 }
 
 void Initiator::leave_channel() {

@@ -200,7 +200,8 @@ void Initiator::handle_asked(RequestId request, const graphsync::Asked& asked,
   handle_message(asked.connection, message, now);
   if (record_.is_ending() || request_ != request) return;
   note_acceptance(now);
-  services_->engine.responder().admit(request, {.source = make_source(), .paused = record_.user_paused}, now);
+  services_->engine.responder().admit(
+      request, {.source = make_source(), .paused = record_.user_paused}, now);
 }
 
 void Initiator::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {

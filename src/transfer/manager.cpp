@@ -127,7 +127,9 @@ Initiator& Manager::open(Opening opening, Instant now) {
     Record record = opening.record;
     if (is_taken) record.key.clear();
     record.info.id = new_id();
-    record.info.peer = opening.record.addresses.empty() ? opening.peer.to_string() : name_of_source(opening.record.addresses.front());
+    record.info.peer = opening.record.addresses.empty()
+                           ? opening.peer.to_string()
+                           : name_of_source(opening.record.addresses.front());
     record.info.created = config_.calendar.time_of(now);
     const auto made = std::make_shared<Initiator>(services_, std::move(record), opening.peer,
                                                   !opening.record.addresses.empty());
@@ -219,11 +221,12 @@ void Manager::handle_asked(RequestId request, const graphsync::Asked& asked, Ins
 void Manager::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {
   auto* push = dynamic_cast<Initiator*>(
       find(asked.peer, {.is_request = false, .wire_id = asked.subrequest.channel.value_or(0)}));
-  if (push != nullptr && push->is_awake() && !push->record().is_ending() && !push->record().info.is_pull &&
-      offers_subrequests(push->record().info.vouchers.front())) {
+  if (push != nullptr && push->is_awake() && !push->record().is_ending() &&
+      !push->record().info.is_pull && offers_subrequests(push->record().info.vouchers.front())) {
     return push->handle_subrequest(request, asked, now);
   }
-  hand_over(request, asked, {}, closing_ ? fail(ErrorCode::busy, "the node is closing") : fail_unknown_channel(), now);
+  hand_over(request, asked, {},
+            closing_ ? fail(ErrorCode::busy, "the node is closing") : fail_unknown_channel(), now);
 }
 
 void Manager::hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,

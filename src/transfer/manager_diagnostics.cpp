@@ -77,7 +77,8 @@ std::set<p2p::PeerId> Manager::peers() const {
   std::set<p2p::PeerId> peers = services_.host.peers();
   for (const auto& [key, id] : directory_.by_wire) {
     // A gateway has no ID.
-    if (key.peer != p2p::PeerId() && !peers.contains(key.peer) && channels_.at(id)->is_journaled()) peers.insert(key.peer);
+    if (key.peer != p2p::PeerId() && !peers.contains(key.peer) && channels_.at(id)->is_journaled())
+      peers.insert(key.peer);
   }
   return peers;
 }

@@ -15,17 +15,17 @@ std::string name_of_source(std::string_view address) {
   if (!is_gateway_url(address)) return std::string(address.substr(address.rfind('/') + 1));
   const std::size_t host_at = address.find("//") + 2;
   const std::size_t user_end = address.substr(0, address.find('/', host_at)).rfind('@');
-  return escape(user_end == std::string_view::npos
-                    ? std::string(address)
-                    : fmt::format("{}{}", address.substr(0, host_at), address.substr(user_end + 1)));
+  return escape(user_end == std::string_view::npos ? std::string(address)
+                                                   : fmt::format("{}{}", address.substr(0, host_at),
+                                                                 address.substr(user_end + 1)));
 }
 
 std::vector<SourceAddresses> group_sources(const std::vector<std::string>& addresses) {
   std::vector<SourceAddresses> groups;
   for (const std::string& address : addresses) {
-    const auto group = std::ranges::find(groups, name_of_source(address), [](const SourceAddresses& one) {
-      return name_of_source(one.front());
-    });
+    const auto group =
+        std::ranges::find(groups, name_of_source(address),
+                          [](const SourceAddresses& one) { return name_of_source(one.front()); });
     if (group == groups.end()) {
       groups.push_back({address});
     } else if (!is_gateway_url(address)) {
@@ -90,7 +90,8 @@ void Sources::connect(SourceId id, Instant now) {
     graphsync::Requester* requester = &services_->engine.requester();
     auto courier = services_->config.open_gateway(
         address, record_->token,
-        [requester, request = request_](graphsync::Delivery delivery, std::shared_ptr<void> held, Instant at) {
+        [requester, request = request_](graphsync::Delivery delivery, std::shared_ptr<void> held,
+                                        Instant at) {
           requester->handle_delivery(request, std::move(delivery), std::move(held), at);
         });
     if (!courier) return set_back(id, courier.error(), false, {}, now);
@@ -102,10 +103,11 @@ void Sources::connect(SourceId id, Instant now) {
   source.state = State::dialing;
   const auto peer = p2p::PeerId::parse(source.share.source).value_or(p2p::PeerId());
   if (const auto open = services_->host.find_connection(peer)) return handle_dialed(id, *open, now);
-  services_->dials.dial(source.addresses, first_dial_is_final_,
-                        [weak = weak_from_this(), id](const Result<p2p::ConnectionId>& connection, Instant at) {
-                          if (const auto self = weak.lock()) self->handle_dialed(id, connection, at);
-                        });
+  services_->dials.dial(
+      source.addresses, first_dial_is_final_,
+      [weak = weak_from_this(), id](const Result<p2p::ConnectionId>& connection, Instant at) {
+        if (const auto self = weak.lock()) self->handle_dialed(id, connection, at);
+      });
 }
 
 void Sources::handle_dialed(SourceId id, const Result<p2p::ConnectionId>& connection, Instant now) {
@@ -125,14 +127,16 @@ void Sources::handle_dialed(SourceId id, const Result<p2p::ConnectionId>& connec
 void Sources::check(SourceId id, bool is_held_up_here, Instant now) {
   Source& source = sources_[id];
   const MonitorOptions& monitor = record_->monitor;
-  const graphsync::SourceStanding standing = services_->engine.requester().source_standing(request_, id);
+  const graphsync::SourceStanding standing =
+      services_->engine.requester().source_standing(request_, id);
   Reading reading;
   bool expects_data = standing.has_errands && !is_held_up_here;
   if (source.connection) {
     const auto gauge = services_->engine.wire().gauge(*source.connection);
     const bool is_due = standing.is_sending || gauge.in_message;
     if (standing.has_errands && !is_due && monitor.stall_min_bytes > 0)
-      services_->host.hurry(*source.connection, monitor.stall_interval, now + monitor.stall_interval);
+      services_->host.hurry(*source.connection, monitor.stall_interval,
+                            now + monitor.stall_interval);
     expects_data = expects_data && is_due && !gauge.withholding && !gauge.receiving_paced;
     reading = read_connection(*services_, *source.connection);
   } else {
@@ -141,8 +145,9 @@ void Sources::check(SourceId id, bool is_held_up_here, Instant now) {
   }
   if (!expects_data) return source.stall_watch.reset();
   if (!source.stall_watch.check_receiver(reading, monitor)) return;
-  const Error stall = make_error(ErrorCode::timeout, "stalled: it sent less than {} in {}",
-                                 format_size(monitor.stall_min_bytes), format_duration(monitor.stall_interval));
+  const Error stall =
+      make_error(ErrorCode::timeout, "stalled: it sent less than {} in {}",
+                 format_size(monitor.stall_min_bytes), format_duration(monitor.stall_interval));
   const auto connection = source.connection;
   set_back(id, stall, true, {}, now);
   if (connection) services_->host.disconnect(*connection, stall);
@@ -160,11 +165,16 @@ void Sources::set_back(SourceId id, Error error, bool may_pass, Duration wait_mi
   Source& source = sources_[id];
   const MonitorOptions& monitor = record_->monitor;
   let_go(source, now);
-  const bool is_mistyped = first_dial_is_final_ && !source.has_answered &&
-                           (error.code == ErrorCode::unreachable || error.code == ErrorCode::wrong_peer);
-  const bool is_final = !may_pass || is_mistyped || source.attempts >= monitor.max_restarts || record_->last_chance;
+  const bool is_mistyped =
+      first_dial_is_final_ && !source.has_answered &&
+      (error.code == ErrorCode::unreachable || error.code == ErrorCode::wrong_peer);
+  const bool is_final =
+      !may_pass || is_mistyped || source.attempts >= monitor.max_restarts || record_->last_chance;
   if (is_final && may_pass && source.attempts > 0)
-    error = fail(fmt::format("gave up after {} with no progress", count_of(source.attempts, "restart")), error).error();
+    error =
+        fail(fmt::format("gave up after {} with no progress", count_of(source.attempts, "restart")),
+             error)
+            .error();
   source.share.error = error;
   source.state = is_final ? State::gone : State::waiting;
   // Without the last, every block would count as missing.
@@ -174,9 +184,11 @@ void Sources::set_back(SourceId id, Error error, bool may_pass, Duration wait_mi
   std::string next = "the other sources take over";
   if (!is_final) {
     const Duration wait = std::max(
-        wait_min, services_->dials.backoff(source.share.source, ++source.attempts, monitor.restart_backoff));
+        wait_min,
+        services_->dials.backoff(source.share.source, ++source.attempts, monitor.restart_backoff));
     source.retry_at = now + wait;
-    next = fmt::format("restart {} of {} in {}", source.attempts, monitor.max_restarts, format_duration(wait));
+    next = fmt::format("restart {} of {} in {}", source.attempts, monitor.max_restarts,
+                       format_duration(wait));
   }
   listener_.on_trouble(fmt::format("{}: {}; {}", source.share.source, error.message, next), now);
 }
@@ -200,14 +212,18 @@ void Sources::let_go(Source& source, Instant now) {
 }
 
 void Sources::share_rate(std::uint64_t total, Instant now) {
-  const std::uint64_t each = total == 0 ? 0 : std::max<std::uint64_t>(total / std::max<std::size_t>(count_in(State::up), 1), 1);
+  const std::uint64_t each =
+      total == 0
+          ? 0
+          : std::max<std::uint64_t>(total / std::max<std::size_t>(count_in(State::up), 1), 1);
   for (Source& source : sources_) set_rate(source, source.state == State::up ? each : 0, now);
 }
 
 void Sources::set_rate(Source& source, std::uint64_t rate, Instant now) const {
   if (std::exchange(source.rate, rate) == rate) return;
   if (source.courier) source.courier->limit_rate(rate);
-  if (source.connection) services_->engine.wire().cap_rate(*source.connection, true, record_->info.id, rate, now);
+  if (source.connection)
+    services_->engine.wire().cap_rate(*source.connection, true, record_->info.id, rate, now);
 }
 
 std::size_t Sources::count_in(State state) const {
@@ -216,15 +232,18 @@ std::size_t Sources::count_in(State state) const {
 
 std::optional<Error> Sources::failure() const {
   if (count_in(State::gone) < sources_.size()) return std::nullopt;
-  Error all{sources_.front().share.error.value_or(Error()).code, sources_.size() > 1 ? "every source failed: " : ""};
+  Error all{sources_.front().share.error.value_or(Error()).code,
+            sources_.size() > 1 ? "every source failed: " : ""};
   for (const Source& source : sources_) {
-    all.message += fmt::format("{}{}: {}", &source == sources_.data() ? "" : "; ", source.share.source,
-                               source.share.error.value_or(Error()).message);
+    all.message += fmt::format("{}{}: {}", &source == sources_.data() ? "" : "; ",
+                               source.share.source, source.share.error.value_or(Error()).message);
   }
   return all;
 }
 
-bool Sources::has_refusing_peer() const { return std::ranges::any_of(sources_, &Source::refused_plain); }
+bool Sources::has_refusing_peer() const {
+  return std::ranges::any_of(sources_, &Source::refused_plain);
+}
 
 std::optional<WaitingOn> Sources::waits_on() const {
   if (count_in(State::up) > 0) return std::nullopt;

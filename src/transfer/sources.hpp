@@ -22,7 +22,8 @@ class Sources : public std::enable_shared_from_this<Sources> {
     std::function<void(Instant now)> on_restart;
   };
 
-  // `record` must outlive it. With `first_dial_is_final`, a source that never answers is not tried again.
+  // `record` must outlive it. With `first_dial_is_final`, a source that never answers is not tried
+  // again.
   Sources(Services& services, const Record& record, RequestId request, bool first_dial_is_final,
           Listener listener);
 
@@ -60,7 +61,8 @@ class Sources : public std::enable_shared_from_this<Sources> {
   };
 
   void connect(graphsync::SourceId id, Instant now);
-  void handle_dialed(graphsync::SourceId id, const Result<p2p::ConnectionId>& connection, Instant now);
+  void handle_dialed(graphsync::SourceId id, const Result<p2p::ConnectionId>& connection,
+                     Instant now);
   void count_shares();
   void check(graphsync::SourceId id, bool is_held_up_here, Instant now);
   void set_back(graphsync::SourceId id, Error error, bool may_pass, Duration wait_min, Instant now);

@@ -60,7 +60,8 @@ Voucher push_voucher(const std::string& name, const std::string& token) {
 }
 
 bool offers_subrequests(const Voucher& voucher) {
-  return voucher.type == own_voucher_type && value_of(voucher).find(graphsync::extension::subrequests) != nullptr;
+  return voucher.type == own_voucher_type &&
+         value_of(voucher).find(graphsync::extension::subrequests) != nullptr;
 }
 
 std::string name_in(const Voucher& voucher) { return own_field(voucher, "name"); }

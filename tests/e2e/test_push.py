@@ -89,6 +89,21 @@ def test_the_inbox_keeps_what_it_has_and_takes_no_hidden_name(sender, receiver):
     assert Path(contents["theirs"]).match("notes-*.txt")
 
 
+def test_several_peers_may_push_the_same_at_once(receiver, new_repo, proxy, photos):
+    server = receiver.serve("--accept-push", "any", "--inbox", "inbox")
+    links = [proxy(server.address, MEBIBYTE // 2, push=True) for _ in range(4)]
+    pushes = []
+    for link in links:
+        pushes.append(new_repo().start("push", photos, "--to", link.address))
+        link.until_holding()
+    for link, push in zip(links, pushes, strict=True):
+        link.release()
+        assert push.expect("done")["status"] == "completed"
+    assert len(os.listdir("inbox")) == 4
+    for copy in Path("inbox").iterdir():
+        assert_same_tree(photos, copy)
+
+
 def test_a_dag_that_is_not_files_lands_as_a_car(sender, receiver):
     dag = Dag()
     car = dag.car(Path("chain.car"), dag.chain(3000))

@@ -104,20 +104,23 @@ class Dag:
 
     def car(self, path: Path, *roots: Cid, without: Iterable[Cid] = ()) -> Path:
         left_out = set(without)
-        sections = [cbor({"roots": roots, "version": 1})]
-        sections += [cid.binary + data for cid, data in self.blocks.items() if cid not in left_out]
-        path.write_bytes(b"".join(varint(len(section)) + section for section in sections))
+        path.write_bytes(car_of(roots, (b for b in self.blocks.items() if b[0] not in left_out)))
         return path
 
 
-def car_cids(content: bytes, identity: bool = True) -> list[str]:
-    """The CIDs of a CARv1 or CARv2 in order. Each sha2-256 block is checked."""
+def car_of(roots: Sequence[Cid], blocks: Iterable[tuple[Cid, bytes]]) -> bytes:
+    sections = [cbor({"roots": roots, "version": 1}), *(cid.binary + data for cid, data in blocks)]
+    return b"".join(varint(len(section)) + section for section in sections)
+
+
+def car_blocks(content: bytes, identity: bool = True) -> list[tuple[Cid, bytes]]:
+    """The blocks of a CARv1 or CARv2 in order. Each sha2-256 block is checked."""
     if content.startswith(b"\x0a\xa1gversion\x02"):
         start, size = (int.from_bytes(content[at : at + 8], "little") for at in (27, 35))
         content = content[start : start + size]
     stream = io.BytesIO(content)
     stream.read(read_varint(stream))
-    cids = []
+    blocks = []
     while stream.tell() < len(content) and (size := read_varint(stream)):
         section = stream.read(size)
         assert len(section) == size
@@ -129,8 +132,12 @@ def car_cids(content: bytes, identity: bool = True) -> list[str]:
         if hash_code == SHA2_256:
             assert hashlib.sha256(section[reader.tell() :]).digest() == digest
         if identity or hash_code != IDENTITY:
-            cids.append(str(Cid(section[: reader.tell()])))
-    return cids
+            blocks.append((Cid(section[: reader.tell()]), section[reader.tell() :]))
+    return blocks
+
+
+def car_cids(content: bytes, identity: bool = True) -> list[str]:
+    return [str(cid) for cid, _ in car_blocks(content, identity)]
 
 
 def write_random(path: Path, size: int) -> Path:

@@ -59,3 +59,8 @@ class Kubo:
         cleanup.callback(daemon.kill)
         assert any(b"Daemon is ready" in line for line in daemon.stdout or ())
         return self.run("id", "-f", "<addrs>").split()[0]
+
+    @property
+    def gateway(self) -> str:
+        """Its URL, once it is started."""
+        return self._config.with_name("gateway").read_text().strip()

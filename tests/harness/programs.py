@@ -19,6 +19,7 @@ BINARIES = Path(os.environ.get("DAGFERRY_BUILD", ROOT / "build/release")) / "bin
 DAGFERRY = BINARIES / "dagferry"
 LOOPBACK = "/ip4/127.0.0.1/tcp/0"
 ADMIN = ("--admin", "127.0.0.1:0")
+GATEWAY = ("--gateway", "127.0.0.1:0")
 WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'
 # Only a hang takes this long.
 PATIENCE_SECONDS = 300

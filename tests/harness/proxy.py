@@ -4,6 +4,7 @@ As a program, `python3 -m harness.proxy ADDRESS BYTES` prints its own address, c
 after that many bytes, and runs until its standard input closes.
 """
 
+import re
 import socket
 import sys
 import threading
@@ -32,13 +33,13 @@ class Proxy:
         once: bool = False,
         bytes_per_second: int = 0,
     ) -> None:
-        parts = address.split("/")
-        assert parts[2] == "127.0.0.1"
-        self._port = int(parts[4])
+        parts = re.fullmatch(r"(/ip4/127\.0\.0\.1/tcp/|http://127\.0\.0\.1:)(\d+)(.*)", address)
+        assert parts
+        self._port = int(parts[2])
         self._listener = socket.create_server(("127.0.0.1", 0))
-        parts[4] = str(self._listener.getsockname()[1])
-        self.address = "/".join(parts)
+        self.address = f"{parts[1]}{self._listener.getsockname()[1]}{parts[3]}"
         self.data_bytes = 0
+        self.other_bytes = 0
         self._left = limit
         self._push = push
         self._once = once
@@ -95,6 +96,7 @@ class Proxy:
                 if is_data:
                     self._carry_data(data, sink)
                 elif source not in self._muted:
+                    self.other_bytes += len(data)
                     sink.sendall(data)
         with suppress(OSError):
             if source not in self._muted:

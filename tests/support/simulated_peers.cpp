@@ -16,6 +16,7 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
     return ipld::Earlier{disk_->checkpoint, true, disk_->walked_to_end};
   }
   ipld::BlockKeeper& store() override { return store_; }
+  [[nodiscard]] bool may_hold_others() const override { return disk_->has_earlier_version; }
   std::unique_ptr<ipld::SeenSet> make_set() override {
     return std::make_unique<ipld::SeenCache>(SIZE_MAX);
   }
@@ -147,7 +148,7 @@ Fetch& Peer::push(Endpoint& to, const Cid& root, const FetchOptions& options) {
   transfer::Record& record = opening.record;
   record.key = fmt::format("push {} {}", root.to_string(), to.id.to_string());
   record.info.is_pull = false;
-  record.info.vouchers = {transfer::own_voucher()};
+  record.info.vouchers = {transfer::push_voucher({}, {})};
   FetchOptions pushing = options;
   pushing.protocol = Protocol::data_transfer;
   return open(to, root, pushing, std::move(opening));
@@ -159,6 +160,7 @@ Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
   transfer::Record& record = opening.record;
   opening.peer = peer.id;
   record.addresses = {peer.address()};
+  for (const Endpoint* source : options.more_sources) record.addresses.push_back(source->address());
   record.monitor = options.monitor;
   record.wanted_protocol = options.protocol;
   record.info.protocol =

@@ -13,6 +13,7 @@ struct Disk {
   bool walked_to_end = false;
   // The first occurrences that the walks gave to their sink.
   std::vector<Cid> written;
+  bool has_earlier_version = false;
 
   [[nodiscard]] Dag& dag() const { return dynamic_cast<Dag&>(*blocks); }
 };
@@ -29,6 +30,7 @@ struct FetchOptions {
   std::optional<Voucher> voucher;
   bool detached = false;
   std::uint64_t rate_limit = 0;
+  std::vector<const Endpoint*> more_sources;
 };
 
 // What survives a simulated node's reboot.

@@ -1,0 +1,89 @@
+"""Trustless HTTP against Kubo's gateway, in both roles."""
+
+from http.client import IncompleteRead
+from pathlib import Path
+from urllib.parse import quote
+
+from harness.dags import MEBIBYTE, car_cids, write_noise
+from harness.gateway import CAR_TYPE, ask
+from harness.programs import GATEWAY, assert_same_tree
+
+SIZE = 24 * MEBIBYTE
+RANGES = ["0:*", "0:0", "512:*", "512:1023", "256:-257", "-1024:*", "-9999:-3", "1000:99999"]
+
+
+def write_data():
+    write_noise(Path("data/large"), SIZE)
+    for number in range(1500):
+        write_noise(Path(f"data/many/{number:0200}"), 10, number % 1000)
+    return Path("data")
+
+
+def test_we_fetch_from_kubo_and_resume_after_a_cut(kubo, receiver, proxy, cleanup):
+    kubo.run("config", "profile", "apply", "unixfs-v1-2025")
+    root = kubo.run("add", "-rQ", write_data())
+    kubo.start(cleanup)
+    link = proxy(kubo.gateway, SIZE // 2, once=True)
+    running = receiver.start("get", root, "--from", link.address, "-o", "copy")
+    link.until_holding()
+    link.cut()
+    done = running.expect("done")
+    assert (done["status"], done["restarts"]) == ("completed", 1)
+    assert_same_tree(Path("data"), Path("copy"))
+    assert done["wire_bytes"] < SIZE + 3 * MEBIBYTE
+
+
+def test_kubo_imports_what_we_serve(kubo, sender):
+    server = sender.serve(write_data(), *GATEWAY)
+    car = ask(server.ready["gateway"], f"/ipfs/{server.root}?format=car").body
+    Path("served.car").write_bytes(car)
+    assert f"{server.root}\tsuccess" in kubo.run("dag", "import", "served.car")
+    kubo.run("get", "-o", "copy", server.root)
+    assert_same_tree(Path("data"), Path("copy"))
+
+
+def blocks_from(gateway, path, dups):
+    try:
+        reply = ask(gateway, path, accept=f"{CAR_TYPE}; version=1; order=dfs; dups={dups}")
+    except IncompleteRead as broken:
+        return car_cids(broken.partial.removesuffix(b"\x7f"))
+    return car_cids(reply.body) if reply.status == 200 else reply.status
+
+
+def paths_in(sender, root):
+    """Some of each folder's entries, as far as the DAG is files."""
+    sender.run("export", root, "-o", root, expect=None)
+    paths = [""]
+    for folder in [Path(root), *sorted(Path(root).rglob("*"))]:
+        if folder.is_dir() and not folder.is_symlink():
+            entries = sorted(folder.iterdir())
+            paths += [quote(f"/{one.relative_to(root)}") for one in {*entries[:6], *entries[-2:]}]
+    return paths
+
+
+def test_our_cars_have_kubos_blocks_in_kubos_order(kubo, sender, fixtures, cleanup):
+    cars = sorted((fixtures / "gateway-conformance").rglob("*.car"))
+    kubo.run("dag", "import", "--pin-roots=false", *cars)
+    kubo.run("config", "--json", "Gateway.NoFetch", "true")
+    kubo.start(cleanup)
+    server = sender.serve(*cars, *GATEWAY)
+    queries = [f"dag-scope={scope}" for scope in ("all", "entity", "block")]
+    queries += [f"dag-scope=entity&entity-bytes={one}" for one in RANGES]
+    through_cbor = {
+        "dir-with-dag-cbor-with-links.car": ["/document", "/document/files/single", "/document/files/multiblock"],
+        "dag-cbor-traversal.car": ["/foo/link"],
+    }
+    differences, compared = [], 0
+    for shared in server.ready["roots"]:
+        root, name = shared["cid"], Path(shared["path"]).name
+        for path in {*paths_in(sender, root), *through_cbor.get(name, [])}:
+            for query, dups in ((query, dups) for query in queries for dups in "yn"):
+                url = f"/ipfs/{root}{path}?{query}"
+                ours = blocks_from(server.ready["gateway"], url, dups)
+                theirs = blocks_from(kubo.gateway, url, dups)
+                compared += isinstance(ours, list)
+                if ours != theirs:
+                    differences.append((name, path, query, dups, ours, theirs))
+    Path("/tmp/diffs").write_text("\n".join(map(str, differences)) + f"\n{compared}")
+    assert not differences
+    assert compared > 1000
