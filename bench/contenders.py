@@ -102,7 +102,7 @@ def local_rsync(bench: Bench, source: Path) -> Contender:
     return contend
 
 
-def rsync_over_ssh(bench: Bench, source: Path) -> Contender:
+def rsync_over_ssh(bench: Bench, source: Path, *flags: str) -> Contender:
     """We listen, and give each connection to an sshd of its own, whose usage is then known."""
     keys = bench.folder / "ssh"
     keys.mkdir()
@@ -134,7 +134,7 @@ def rsync_over_ssh(bench: Bench, source: Path) -> Contender:
     def contend() -> Sample:
         with ThreadPoolExecutor() as pool:
             served = pool.submit(serve)
-            sample = bench.measure("rsync", "-a", "-e", shlex.join(ssh), remote, bench.out)
+            sample = bench.measure("rsync", "-a", *flags, "-e", shlex.join(ssh), remote, bench.out)
         sample.sender = served.result()
         assert_same_tree(source, bench.out)
         return sample

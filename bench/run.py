@@ -9,6 +9,7 @@ from pathlib import Path
 import race_rows
 import scale_rows
 import service_rows
+import update_rows
 import walk_rows
 from harness.programs import ROOT
 from report import Race, plot
@@ -27,8 +28,11 @@ RACES: dict[str, Row] = {
     "cold_start": race_rows.cold_start,
     "add_file": race_rows.add_file,
     "add_files": race_rows.add_files,
+    "update_file": update_rows.update_file,
+    "update_files": update_rows.update_files,
 }
 ROWS: dict[str, Row] = RACES | {
+    "sources": scale_rows.sources,
     "crowd": scale_rows.crowd,
     "large_file_disk": scale_rows.large_file,
     "many_files_disk": scale_rows.many_files,

@@ -45,6 +45,21 @@ def crowd(bench: Bench) -> Race:
     return race
 
 
+def sources(bench: Bench) -> Race:
+    """256 MiB from one source or three, each limited to 32 MiB/s"""
+    source = write_noise(bench.folder / "source", GIBIBYTE // 4)
+    servers = [bench.repo().serve(source, "--limit-rate", "32MiB") for _ in range(3)]
+
+    def contender(count: int) -> Contender:
+        words = [word for server in servers[:count] for word in ("--from", server.address)]
+        get = bench.new_repo().words("get", servers[0].root, *words, "-o", bench.out)
+        return lambda: bench.fetched(source, servers[0].process, *get)
+
+    race = Race(bench.in_turn({"one source": contender(1), "three sources": contender(3)}))
+    race.expect("three sources", "one source", 2.5)
+    return race
+
+
 def race_with_size(
     bench: Bench, write: Callable[[Path, int], Path], size: int, flag: str, mebibytes: int
 ) -> Race:

@@ -75,7 +75,11 @@ Result<bool> Planner::take_next() {
       TRY(take_entry(open->first, open->second, response.entries[entries_taken_++], response));
       return true;
     }
-    if (delivery.failure) {
+    if (delivery.failure && delivery.failure->error.code == ErrorCode::disconnected &&
+        open->second.has_answer) {
+      // That is also how a gateway says that it lacks the next block. Asking for the rest tells.
+      close(delivery.errand, false);
+    } else if (delivery.failure) {
       set_back(open->second.source, *delivery.failure);
     } else if (is_terminal(response.status)) {
       TRY(finish(delivery.errand, Open(open->second), response));

@@ -160,7 +160,7 @@ class Conversation final : private Stream {
     // Without the last chunk, the client can tell a stream that failed from one that ended.
     Result<void> streamed = response.stream(*this);
     if (streamed) return send(in_chunks_ ? "0\r\n\r\n" : "");
-    if (!in_chunks_) TRY(send(response.sign_of_failure));
+    TRY(write(response.sign_of_failure));
     return streamed;
   }
 

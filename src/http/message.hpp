@@ -50,7 +50,7 @@ struct Response {
   std::function<Result<void>(Stream&)> stream;
   // Its length, if that is known.
   std::optional<std::size_t> stream_bytes;
-  // Ends a stream that failed, for a client that has no other way to tell.
+  // Ends a stream that failed, for a reader that does not see how HTTP frames it.
   std::string sign_of_failure;
 };
 

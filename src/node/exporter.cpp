@@ -76,9 +76,11 @@ Result<void> Exporter::write_car(const Selection& selection, const Cid& root,
       TRY(walker.skip_repeat());
       continue;
     }
-    const bool is_sent = !ipld::is_identity(step->cid) && !step->cached &&
-                         (selection.with_repeats ||
-                          TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.bytes()))));
+    // As for Kubo, the same bytes under another CID are a duplicate.
+    const bool is_sent =
+        !ipld::is_identity(step->cid) && !step->cached &&
+        (selection.with_repeats ||
+         TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.multihash()))));
     const ipld::Found block = is_sent || needs_block(*step)
                                   ? TRY(load_shared(*source, step->cid, core_->offers()))
                                   : ipld::Found();

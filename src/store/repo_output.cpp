@@ -22,7 +22,7 @@ bool is_empty_folder(const std::string& path, const FileStatus& status) {
 std::unexpected<Error> fail_exists(const std::string& path) {
   return fail(ErrorCode::exists,
               "{} already exists, and is not what this transfer would write; choose another "
-              "destination, or overwrite it with --force",
+              "destination, overwrite it with --force, or bring files up to date with --update",
               quote(path));
 }
 

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/text.hpp"
 #include "store/extras.hpp"
 #include "store/repo_output.hpp"
 
@@ -81,7 +82,11 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     if (S_ISDIR(status.st_mode) && spec().delete_extra)
       return Extras::remove_tree(path, session().repo().folder());
     if ((S_ISDIR(status.st_mode) ? ::rmdir(path.c_str()) : ::unlink(path.c_str())) == 0) return {};
-    return fail_on_path("replace", path);
+    if (errno != ENOTEMPTY) return fail_on_path("replace", path);
+    return fail(
+        ErrorCode::exists,
+        "cannot replace the folder {}, which has files in it; --update --delete removes them",
+        quote(path));
   }
 
   Result<void> begin_directory(std::string_view name) override {

@@ -27,14 +27,17 @@ def test_a_raw_block_and_its_headers(gateway, dag):
     path = f"/ipfs/{dag.leaf}"
     reply = ask(gateway, f"{path}?format=raw")
     assert (reply.status, reply.body) == (200, b"twice")
-    assert reply.headers.items() >= {
-        "content-type": RAW_TYPE,
-        "content-length": "5",
-        "content-disposition": f'attachment; filename="{dag.leaf}.bin"',
-        "etag": f'"{dag.leaf}.raw"',
-        "cache-control": "public, max-age=29030400, immutable",
-        "x-content-type-options": "nosniff",
-    }.items()
+    assert (
+        reply.headers.items()
+        >= {
+            "content-type": RAW_TYPE,
+            "content-length": "5",
+            "content-disposition": f'attachment; filename="{dag.leaf}.bin"',
+            "etag": f'"{dag.leaf}.raw"',
+            "cache-control": "public, max-age=29030400, immutable",
+            "x-content-type-options": "nosniff",
+        }.items()
+    )
     head = ask(gateway, path, "HEAD", accept=RAW_TYPE)
     assert (head.status, head.body, head.headers["content-length"]) == (200, b"", "5")
     assert head.headers["content-location"] == f"{path}?format=raw"

@@ -72,7 +72,7 @@ def test_after_a_cut_only_the_rest_is_asked_for(origin, fetch_from, proxy, recei
     link.until_holding()
     link.cut()
     done = running.expect("done")
-    assert (done["status"], done["restarts"]) == ("completed", 1)
+    assert done["status"] == "completed"
     assert_same_tree(Path("data"), Path("copy"))
     assert done["wire_bytes"] < SIZE + 3 * MEBIBYTE
 

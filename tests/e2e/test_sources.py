@@ -88,6 +88,7 @@ def test_two_halves_give_the_whole(new_repo, receiver):
     for second in (halves[1].address, halves[1].ready["gateway"]):
         words = ("--from", second, "--car", "-")
         fetched = new_repo().run("get", str(root), "--from", halves[0].address, *words)
+        assert "restart" not in fetched.stderr
         assert sorted(car_cids(fetched.stdout)) == sorted(map(str, cids))
 
     lost = dag.add(b"%d" % -7)
@@ -105,4 +106,4 @@ def test_when_every_source_fails_each_cause_is_named(new_repo, receiver, data):
     error = receiver.get(gone.root, gone.address, "--from", closed.address, expect=1)["error"]
     assert "every source failed" in error["message"]
     assert f"{gone.ready['peer']}: " in error["message"]
-    assert "refused" in error["message"] and "--allow" in error["message"]
+    assert "refused" in error["message"] and "allow-list" in error["message"]

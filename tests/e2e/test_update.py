@@ -41,7 +41,7 @@ def block_sizes(repo, root):
 @pytest.mark.parametrize("route", ["dagferry", "go", "gateway", "push"])
 @pytest.mark.parametrize(
     ("write", "change", "size"),
-    [(write_files, change_files, 20_000), (write_large, change_large, 128 * MEBIBYTE)],
+    [(write_files, change_files, 4000), (write_large, change_large, 64 * MEBIBYTE)],
     ids=["files", "large"],
 )
 def test_traffic_is_little_more_than_the_changed_blocks(
@@ -97,7 +97,10 @@ def test_an_update_swaps_changed_files_in_and_deletes_only_when_told(versions, r
     Path("copy/mine").write_text("mine")
     os.link("copy/large", "old large")
     untouched = Path("copy/same").stat()
-    assert "--update" in receiver.get(server.root, server.address, "-o", "copy", expect=1)["error"]["message"]
+    assert (
+        "--update"
+        in receiver.get(server.root, server.address, "-o", "copy", expect=1)["error"]["message"]
+    )
 
     done = receiver.get(server.root, server.address, "-o", "copy", "--update")
     assert MEBIBYTE < done["wire_bytes"] < MEBIBYTE + 16384

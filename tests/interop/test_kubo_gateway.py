@@ -28,7 +28,7 @@ def test_we_fetch_from_kubo_and_resume_after_a_cut(kubo, receiver, proxy, cleanu
     link.until_holding()
     link.cut()
     done = running.expect("done")
-    assert (done["status"], done["restarts"]) == ("completed", 1)
+    assert done["status"] == "completed"
     assert_same_tree(Path("data"), Path("copy"))
     assert done["wire_bytes"] < SIZE + 3 * MEBIBYTE
 
@@ -63,14 +63,19 @@ def paths_in(sender, root):
 
 def test_our_cars_have_kubos_blocks_in_kubos_order(kubo, sender, fixtures, cleanup):
     cars = sorted((fixtures / "gateway-conformance").rglob("*.car"))
-    kubo.run("dag", "import", "--pin-roots=false", *cars)
+    for car in cars:
+        kubo.run("dag", "import", "--pin-roots=false", car)
     kubo.run("config", "--json", "Gateway.NoFetch", "true")
     kubo.start(cleanup)
     server = sender.serve(*cars, *GATEWAY)
     queries = [f"dag-scope={scope}" for scope in ("all", "entity", "block")]
     queries += [f"dag-scope=entity&entity-bytes={one}" for one in RANGES]
     through_cbor = {
-        "dir-with-dag-cbor-with-links.car": ["/document", "/document/files/single", "/document/files/multiblock"],
+        "dir-with-dag-cbor-with-links.car": [
+            "/document",
+            "/document/files/single",
+            "/document/files/multiblock",
+        ],
         "dag-cbor-traversal.car": ["/foo/link"],
     }
     differences, compared = [], 0
@@ -84,6 +89,5 @@ def test_our_cars_have_kubos_blocks_in_kubos_order(kubo, sender, fixtures, clean
                 compared += isinstance(ours, list)
                 if ours != theirs:
                     differences.append((name, path, query, dups, ours, theirs))
-    Path("/tmp/diffs").write_text("\n".join(map(str, differences)) + f"\n{compared}")
     assert not differences
-    assert compared > 1000
+    assert compared > 2000

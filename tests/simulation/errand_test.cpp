@@ -46,12 +46,14 @@ TEST(Errands, RoundTripsGrowWithTheDepthAndNotWithTheChanges) {
       Dag old;
       add_version(old, 0);
       const Cid root = add_version(server.dag(), stride);
-      const FetchOptions options{.disk = disk_with(old, old.cids()), .protocol = Protocol::automatic};
+      const FetchOptions options{.disk = disk_with(old, old.cids()),
+                                 .protocol = Protocol::automatic};
       client.machine->disks[root.to_string()] = options.disk;
       simulation.connect(client, server);
 
       const Instant start = simulation.now();
-      const Fetch& fetch = is_push ? server.push(client, root) : client.fetch(server, root, options);
+      const Fetch& fetch =
+          is_push ? server.push(client, root) : client.fetch(server, root, options);
       EXPECT_EQ(finish(simulation, fetch), "completed");
       EXPECT_LT(fetch.ended_at - start, 8 * 4s);
       EXPECT_EQ(options.disk->written, walk(server.dag(), root).cids);
@@ -112,7 +114,8 @@ TEST(Errands, APeerThatSendsWrongBytesLosesItsShare) {
     writer.add_block(request.root, SharedBytes(Bytes{1, 2, 3}));
     liar.send(client, writer.finish(request.id, Status::completed_full, {}));
   };
-  const Fetch& fetch = client.fetch(liar, add_version(honest.dag(), 0), {.more_sources = {&honest}});
+  const Fetch& fetch =
+      client.fetch(liar, add_version(honest.dag(), 0), {.more_sources = {&honest}});
   EXPECT_EQ(finish(simulation, fetch), "completed");
   EXPECT_EQ(fetch.ended().sources.at(0).error.value_or(Error()).code, ErrorCode::corrupt);
   EXPECT_EQ(fetch.disk->dag().size(), honest.dag().size());
@@ -123,7 +126,8 @@ TEST(Errands, SourcesThatNeverAnswerEndByTheDeadline) {
   Peer& client = simulation.add<Peer>();
   Mock& one = simulation.add<Mock>();
   const Mock& other = simulation.add<Mock>();
-  const Fetch& fetch = client.fetch(one, Dag().add_tree(4, 20),
+  const Fetch& fetch = client.fetch(
+      one, Dag().add_tree(4, 20),
       {.monitor = {.accept_timeout = 5min, .idle_timeout = 5min}, .more_sources = {&other}});
   EXPECT_THAT(finish(simulation, fetch, 6min), HasSubstr("(timeout)"));
   EXPECT_TRUE(comes_to_rest(simulation, client, client));
@@ -142,13 +146,17 @@ TEST(Errands, ScatteredBlocksGiveTheWalkOfTheWhole) {
     const Fetch& plain = client.fetch(whole, random.root(), {.query = query});
     finish(simulation, plain);
 
-    const std::array sources{&simulation.add<Peer>(), &simulation.add<Peer>(), &simulation.add<Peer>()};
-    const FetchOptions options{.query = query, .disk = disk_with(random.dag(), {}), .monitor = {},
+    const std::array sources{&simulation.add<Peer>(), &simulation.add<Peer>(),
+                             &simulation.add<Peer>()};
+    const FetchOptions options{.query = query,
+                               .disk = disk_with(random.dag(), {}),
+                               .monitor = {},
                                .more_sources = {sources[1], sources[2]}};
     for (const Cid& cid : first_occurrences(walk(random.dag(), random.root()).cids)) {
       const std::size_t place = random.pick(4);
       if (!random.dag().has(cid)) continue;
-      (place == 3 ? options.disk->dag() : sources.at(place)->dag()).copy_from(random.dag(), {&cid, 1});
+      (place == 3 ? options.disk->dag() : sources.at(place)->dag())
+          .copy_from(random.dag(), {&cid, 1});
     }
     const Fetch& fetch = client.fetch(*sources[0], random.root(), options);
     for (std::size_t breaks = random.pick(3); breaks > 0; --breaks) {
@@ -159,7 +167,9 @@ TEST(Errands, ScatteredBlocksGiveTheWalkOfTheWhole) {
     ASSERT_EQ(fetch.ended().status, plain.ended().status) << fetch.result();
     ASSERT_EQ(fetch.disk->written, plain.disk->written);
     ASSERT_EQ(fetch.ended().missing.count, plain.ended().missing.count);
-    for (const Peer* source : sources) ASSERT_TRUE(simulation.run_until([&] { return client.is_at_rest() && source->is_at_rest(); }, 1h));
+    for (const Peer* source : sources)
+      ASSERT_TRUE(
+          simulation.run_until([&] { return client.is_at_rest() && source->is_at_rest(); }, 1h));
   }
 }
 
