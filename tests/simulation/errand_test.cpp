@@ -88,6 +88,7 @@ TEST(Errands, APauseHoldsAllSourcesAndARebootLosesNothing) {
   const Fetch& fetch = client->fetch(one, root, options);
   run_to_block(simulation, fetch, 200);
   must(pause(*client, fetch.transfer));
+  simulation.run_for(5s);
   const std::size_t held = options.disk->dag().size();
   simulation.run_for(1h);
   client = &client->reboot();
