@@ -161,7 +161,8 @@ std::optional<SourceId> Planner::choose(const Frontier::Want& want, bool is_urge
   for (SourceId id = 0; id < sources_.size(); ++id) {
     const Source& source = sources_[id];
     if (!may_have(id) || (has_choice && is_benched(id))) continue;
-    if (!has_room(source) && !(is_urgent && source.errands < source.errands_max)) continue;
+    const bool must_take = is_urgent && source.errands < source.errands_max;
+    if (!has_room(source) && !must_take) continue;
     const double seconds = static_cast<double>(source.expected_bytes) /
                            std::max(source.speed(), backlog_bytes_min / backlog_seconds);
     if (best && seconds >= best_seconds) continue;

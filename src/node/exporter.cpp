@@ -69,7 +69,8 @@ Result<void> Exporter::write_car(const Selection& selection, const Cid& root,
                       TRY(selector_for(selection.target, selection.scope, selection.bytes)),
                       unixfs::views(), {.seen = selection.with_repeats ? nullptr : &seen});
   TRY(write(car::encode_header({&root, 1})));
-  for (std::uint64_t idle_loads = 0; const ipld::Step* step = walker.step();) {
+  std::uint64_t idle_loads = 0;
+  while (const ipld::Step* step = walker.step()) {
     if (++idle_loads > limits::repeated_loads)
       return fail(ErrorCode::limit, "the DAG repeats itself too often");
     if (step->repeat) {

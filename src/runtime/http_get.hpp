@@ -34,7 +34,7 @@ class HttpGet {
   Result<std::size_t> read(MutableBytes out, const std::function<void()>& before_waiting = {});
 
  private:
-  static std::size_t on_body(char* data, std::size_t, std::size_t size, void* self);
+  static std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* self);
   Result<void> await_body(const std::function<void()>& before_waiting);
   [[nodiscard]] Error describe(CURLcode code) const;
 

@@ -187,7 +187,7 @@ def test_scenario_1_killed_clients_leave_no_descriptor_or_thread(sender, new_rep
     server = sender.serve(source)
     # The log opens its own descriptor for the first line.
     server.until_logged("message=serving")
-    baseline = usage()
+    descriptors, threads = usage()
     for number in range(25):
         held = proxy(server.address, 2 * MEBIBYTE)
         client = new_repo().start("get", server.root, "--from", held.address, "-o", f"out{number}")
@@ -196,7 +196,11 @@ def test_scenario_1_killed_clients_leave_no_descriptor_or_thread(sender, new_rep
         held.release()
     new_repo().get(server.root, server.address, "-o", "last")
     # Each exchange gives the server a turn to notice the connections that have closed.
-    assert any(new_repo().run("id", server.address) and usage() <= baseline for _ in range(100))
+    assert any(
+        new_repo().run("id", server.address) and usage()[0] <= descriptors for _ in range(100)
+    )
+    # Up to eight workers, and one for the journal, start when they are first needed.
+    assert usage()[1] <= threads + 9
 
 
 def test_keys_of_every_type_can_be_imported(new_repo, fixtures):

@@ -32,7 +32,9 @@ class TlsRecords : public testing::TestWithParam<std::tuple<const char*, Side>> 
   }
 
   SSL* ssl() { return theirs.get(); }
-  void deliver(ByteView bytes) { BIO_write(SSL_get_rbio(ssl()), bytes.data(), bytes.size()); }
+  void deliver(ByteView bytes) {
+    BIO_write(SSL_get_rbio(ssl()), bytes.data(), static_cast<int>(bytes.size()));
+  }
 
   void they_write(std::string_view text) {
     ASSERT_EQ(SSL_write(ssl(), text.data(), text.size()), text.size());
@@ -48,7 +50,7 @@ class TlsRecords : public testing::TestWithParam<std::tuple<const char*, Side>> 
 
   Bytes take_their_output() {
     Bytes bytes(BIO_ctrl_pending(SSL_get_wbio(ssl())));
-    BIO_read(SSL_get_wbio(ssl()), bytes.data(), bytes.size());
+    BIO_read(SSL_get_wbio(ssl()), bytes.data(), static_cast<int>(bytes.size()));
     return bytes;
   }
 
