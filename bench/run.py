@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+import churn_row
 import race_rows
 import scale_rows
 import service_rows
@@ -42,6 +43,7 @@ ROWS: dict[str, Row] = RACES | {
     "stats": service_rows.stats,
     "journal": service_rows.journal,
     "rate": service_rows.rate,
+    "churn": churn_row.churn,
 }
 
 

@@ -32,15 +32,20 @@ def stats(bench: Bench) -> None:
     )
 
 
-def answer_seconds(daemon: Background, route: str) -> float:
+def ask(daemon: Background, route: str) -> bytes:
     admin = daemon.ready["admin"]
     with closing(HTTPConnection(urlsplit(admin["url"]).netloc)) as connection:
-        start = time.perf_counter()
         headers = {"Authorization": f"Bearer {admin['token']}"}
         connection.request("GET", f"/api/v1/{route}", headers=headers)
         response = connection.getresponse()
-        assert response.read() and response.status == 200
-        return time.perf_counter() - start
+        assert response.status == 200
+        return response.read()
+
+
+def answer_seconds(daemon: Background, route: str) -> float:
+    start = time.perf_counter()
+    ask(daemon, route)
+    return time.perf_counter() - start
 
 
 def journal(bench: Bench) -> None:

@@ -103,3 +103,9 @@ def in_namespace(cleanup):
     if run(*words, "ip", "link", "set", "lo", "up", expect=None).code != 0:
         pytest.skip("this system allows no namespaces")
     return lambda script: run(*words, "bash", "-euc", "ip link set lo up\n" + script)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.stats.get("passed", [])
+    if kills := sum(dict(report.user_properties).get("kills", 0) for report in reports):
+        terminalreporter.write_line(f"{kills} kills hit a command that was running")

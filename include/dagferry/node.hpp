@@ -125,6 +125,8 @@ struct NodeOptions {
   std::shared_ptr<Policy> policy;
   // By the type of a channel's first voucher. They replace the library's own for the same type.
   std::map<std::string, std::shared_ptr<Validator>> validators;
+  // For `open` alone, which takes long if it has to rebuild a lost or damaged index.
+  Watch opening;
 };
 
 // One repo, its identity and its connections. Every function is safe to call from several threads

@@ -68,12 +68,13 @@ std::map<std::string, std::string> read_environment() {
 }
 
 // Runs the command as the repo's owner, or hands it to the owner, until one of them finishes it.
-Result<int> run_in_repo(const Arguments& arguments, Caller& caller) {
+Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& console) {
+  const Watch opening{.on_notice = [&console](std::string_view text) { console.warn(text); }, .stop = caller.stop};
   std::error_code error;
   const std::string repo = std::filesystem::absolute(arguments.repo, error);
   if (error) return fail_system("cannot use the repo " + quote(arguments.repo), error.value());
   for (std::chrono::milliseconds waited{};; waited += retry_interval) {
-    Result<Node> node = Node::open(arguments.repo);
+    Result<Node> node = Node::open(arguments.repo, {.opening = opening});
     if (node) {
       Service service(*node, repo);
       Owner owner(service);
@@ -113,7 +114,7 @@ int run(const std::vector<std::string>& words) {
   }
   const auto& arguments = std::get<Arguments>(parsed);
   listen_for_signals(caller, arguments.command == Command::serve);
-  const Result<int> code = run_in_repo(arguments, caller);
+  const Result<int> code = run_in_repo(arguments, caller, console);
   return code ? *code : report_failure(arguments, console, code.error());
 }
 

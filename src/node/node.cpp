@@ -33,7 +33,8 @@ std::string_view version() { return DAGFERRY_VERSION; }
 
 Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
   options.limits = detail::with_bounded_times(options.limits);
-  auto core = std::make_unique<detail::Core>(TRY(store::Repo::open(repo)), std::move(options));
+  auto opened = TRY(store::Repo::open(repo, std::exchange(options.opening, {})));
+  auto core = std::make_unique<detail::Core>(std::move(opened), std::move(options));
   core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
   return Node(std::move(core));
 }

@@ -22,21 +22,28 @@ Result<void> Extras::find_in(const std::string& folder,
   return {};
 }
 
-Result<void> Extras::remove(const std::string& repo) const {
+Result<void> Extras::remove(Repo& repo) const {
+  std::vector<std::string> paths;
   for (const Folder& folder : folders_) {
-    for (const std::string& name : folder.extra_names)
-      TRY(remove_tree(folder.path + "/" + name, repo));
-    TRY(apply_attributes(folder.path, folder.attributes));
+    for (const std::string& name : folder.extra_names) paths.push_back(folder.path + "/" + name);
   }
+  if (paths.empty()) return {};
+  TRY(remove_trees(std::move(paths), repo));
+  for (const Folder& folder : folders_) TRY(apply_attributes(folder.path, folder.attributes));
   return {};
 }
 
-Result<void> Extras::remove_tree(const std::string& path, const std::string& repo) {
+Result<void> Extras::remove_trees(std::vector<std::string> paths, Repo& repo) {
   std::error_code error;
-  const std::string spared = std::filesystem::canonical(repo, error).string() + "/";
-  if (!error && spared.starts_with(path + "/")) return {};
-  if (!error) std::filesystem::remove_all(path, error);
-  if (error) return fail_system("cannot delete " + quote(path), error.value());
+  const std::string spared = std::filesystem::canonical(repo.folder(), error).string() + "/";
+  if (error) return fail_system("cannot find " + quote(repo.folder()), error.value());
+  std::erase_if(paths, [&](const std::string& path) { return spared.starts_with(path + "/"); });
+  // The records go first: one that outlived its file would be reported as a loss.
+  TRY(repo.index().remove_files_under(paths));
+  for (const std::string& path : paths) {
+    std::filesystem::remove_all(path, error);
+    if (error) return fail_system("cannot delete " + quote(path), error.value());
+  }
   return {};
 }
 

@@ -6,6 +6,8 @@
 
 namespace dagferry::store {
 
+class Repo;
+
 // What an updated folder has that its DAG does not. It stays until the update is whole, because its
 // blocks may be needed, and because an update that fails must cost nothing.
 class Extras {
@@ -14,8 +16,8 @@ class Extras {
   Result<void> find_in(const std::string& folder, const std::set<std::string, std::less<>>& names,
                        const unixfs::Attributes& attributes);
   // Both spare the repo, should that lie inside, and follow no symlink.
-  [[nodiscard]] Result<void> remove(const std::string& repo) const;
-  static Result<void> remove_tree(const std::string& path, const std::string& repo);
+  [[nodiscard]] Result<void> remove(Repo& repo) const;
+  static Result<void> remove_trees(std::vector<std::string> paths, Repo& repo);
 
  private:
   struct Folder {

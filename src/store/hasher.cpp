@@ -22,6 +22,8 @@ void wait_for_next_tick(const FileStatus& status) {
   }
 }
 
+}  // namespace
+
 car::ReadFunction read_in_sequence(const File& file) {
   return [&file, offset = std::uint64_t{0}](MutableBytes out) mutable {
     auto count = file.read_at(offset, out);
@@ -29,8 +31,6 @@ car::ReadFunction read_in_sequence(const File& file) {
     return count;
   };
 }
-
-}  // namespace
 
 Result<unixfs::Built> Hasher::add_tree(const std::string& path) {
   const Scan scanned = TRY(scan(path, session_->repo().folder(), *watch_));

@@ -15,6 +15,9 @@ struct Recipe {
   bool preserve = false;
 };
 
+// `file` must outlive it.
+car::ReadFunction read_in_sequence(const File& file);
+
 // Reads files, folders and CARs into a session. Blocks stay where they are, unless they are not a
 // plain range of a file or are to be copied. A file that was read before, in the same way, and has
 // not changed, is not read again.
@@ -29,7 +32,7 @@ class Hasher {
   [[nodiscard]] bool took_shortcut() const { return took_shortcut_; }
   void read_every_file() { reads_every_file_ = true; }
   Result<unixfs::Built> add_stream(const car::ReadFunction& read);
-  // Both make each block a member of the share, and return the roots.
+  // Both make each block a member of the share, unless that is zero, and return the roots.
   Result<std::vector<Cid>> add_car_file(File file, ShareId share);
   Result<std::vector<Cid>> add_car_stream(car::ReadFunction read, ShareId share);
 

@@ -79,9 +79,11 @@ class Index {
 
   static Result<std::unique_ptr<Index>> open(const std::string& path);
   explicit Index(Database database) : database_(std::move(database)) {}
+  void on_damage(Database::DamageHandler handler) { database_.on_damage(std::move(handler)); }
 
   // Never reused, so a location that outlives its file's record leads nowhere.
   FileId new_file_id() { return ++last_id_; }
+  void skip_file_ids(FileId up_to) { last_id_ = std::max<FileId>(last_id_, up_to); }
   [[nodiscard]] FileId last_file_id() const { return last_id_; }
   Result<void> apply(const Changes& changes);
   // The file is gone. Its record is dropped with the next changes.
@@ -105,6 +107,7 @@ class Index {
   Result<void> for_each_location(const std::function<Result<void>(std::vector<Placed>)>& visit);
   Result<Shares> shares_with_members();
   Result<void> remove_files(const std::vector<FileId>& files);
+  Result<void> remove_files_under(const std::vector<std::string>& paths);
   Result<void> remove_location(ByteView multihash, FileId file);
   Result<void> set_fingerprint(FileId file, std::string_view fingerprint);
   // The next import reads these files again.

@@ -103,6 +103,17 @@ Result<void> Index::remove_files(const std::vector<FileId>& files) {
   });
 }
 
+Result<void> Index::remove_files_under(const std::vector<std::string>& paths) {
+  const std::scoped_lock lock(mutex_);
+  return database_.transaction([&]() -> Result<void> {
+    for (const std::string& path : paths) {
+      TRY(database_.execute("DELETE FROM files WHERE path = ? OR (path >= ? AND path < ?)",
+                            {path, path + "/", path + "0"}));
+    }
+    return {};
+  });
+}
+
 Result<void> Index::remove_location(ByteView multihash, FileId file) {
   const std::uint64_t hash = hash_of(multihash);
   const auto is_it = [&](const Record& record) {

@@ -23,29 +23,39 @@ Result<std::optional<ipld::Found>> Reader::find_stored(const Cid& cid, std::size
   while (true) {
     const std::uint64_t relocations = repo_->relocations();
     if (std::exchange(relocations_seen_, relocations) != relocations) open_.clear();
-    if (auto next = try_next_section(cid, read_up_to)) return next;
+    if (auto near = try_window(cid, read_up_to)) return near;
     auto found = try_locations(cid, read_up_to);
     if ((found && *found) || repo_->relocations() == relocations) return found;
   }
 }
 
-// In a CAR, the block that a walk takes next is mostly the one that comes next.
-std::optional<ipld::Found> Reader::try_next_section(const Cid& cid, std::size_t read_up_to) {
+// In a CAR, the block that a walk takes next is mostly the one that comes next. If the writer put
+// children before their parents, it is at least near by.
+std::optional<ipld::Found> Reader::try_window(const Cid& cid, std::size_t read_up_to) {
   if (open_.empty()) return std::nullopt;
   OpenFile& from = open_.back();
   const ShareId share = from.record.whole_share;
   if (share == 0 || (options_.only && !options_.only->contains(share))) return std::nullopt;
-  if (from.next_section <= from.window_at ||
-      from.next_section >= from.window_at + from.window.size())
-    return std::nullopt;
+  auto at = search_window(from, cid, from.next_section, UINT64_MAX);
+  if (!at) at = search_window(from, cid, from.first_section, from.next_section);
+  return at ? read(cid, from, *at, read_up_to).value_or(std::nullopt) : std::nullopt;
+}
 
-  ByteView rest = from.window.view().subspan(from.next_section - from.window_at);
-  const std::uint64_t size = read_varint(rest).value_or(0);
-  if (size < cid.bytes().size() || !equal(take(rest, cid.bytes().size()), cid.bytes()))
-    return std::nullopt;
-  const Location at{from.record.id, from.window_at + from.window.size() - rest.size(),
-                    size - cid.bytes().size()};
-  return read(cid, from, at, read_up_to).value_or(std::nullopt);
+std::optional<Location> Reader::search_window(const OpenFile& from, const Cid& cid,
+                                              std::uint64_t begin, std::uint64_t end) {
+  const std::uint64_t window_end = from.window_at + from.window.size();
+  if (begin < from.window_at || begin >= window_end) return std::nullopt;
+  const ByteView name = cid.bytes();
+  ByteView rest = from.window.view().subspan(begin - from.window_at);
+  while (window_end - rest.size() < end) {
+    const std::uint64_t size = read_varint(rest).value_or(0);
+    if (size == 0) break;
+    const std::uint64_t data_at = window_end - rest.size() + name.size();
+    const ByteView section = take(rest, size);
+    if (section.size() >= name.size() && equal(section.first(name.size()), name))
+      return Location{from.record.id, data_at, size - name.size()};
+  }
+  return std::nullopt;
 }
 
 Result<std::optional<ipld::Found>> Reader::try_locations(const Cid& cid, std::size_t read_up_to) {
@@ -152,6 +162,8 @@ Result<std::optional<ipld::Found>> Reader::read(const Cid& cid, OpenFile& from, 
     return std::nullopt;
   }
   from.next_section = at.offset + at.size;
+  if (from.first_section < from.window_at || from.next_section < from.first_section)
+    from.first_section = from.next_section;
   last_found_ = {cid, status.st_dev, status.st_ino, at.offset};
   return ipld::Found{at.size, wanted ? std::optional(*std::move(data)) : std::nullopt};
 }

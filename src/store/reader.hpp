@@ -35,6 +35,8 @@ class Reader final : public ipld::BlockSource {
     std::uint64_t window_at = 0;
     // Where the block that was found last ends.
     std::uint64_t next_section = 0;
+    // The earliest such place that is known in the window.
+    std::uint64_t first_section = UINT64_MAX;
   };
 
   struct Place {
@@ -45,7 +47,10 @@ class Reader final : public ipld::BlockSource {
   };
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
-  std::optional<ipld::Found> try_next_section(const Cid& cid, std::size_t read_up_to);
+  std::optional<ipld::Found> try_window(const Cid& cid, std::size_t read_up_to);
+  // Among the sections that start from `begin`, which is where one does, to before `end`.
+  static std::optional<Location> search_window(const OpenFile& from, const Cid& cid,
+                                               std::uint64_t begin, std::uint64_t end);
   Result<std::optional<ipld::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
   Result<std::optional<ipld::Found>> try_location(const Cid& cid, const Location& at,
                                                   std::size_t read_up_to);

@@ -8,12 +8,15 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "store/rebuild.hpp"
 
 namespace dagferry::store {
 namespace {
 
 constexpr off_t spare_bytes = 512 << 10;
 constexpr std::size_t identity_bytes_max = 16 << 10;
+// It is there from when damage is seen until the new index is whole.
+constexpr std::string_view stale_mark_name = "index.stale";
 
 Result<void> make_private_folder(const std::string& path) {
   if (::mkdir(path.c_str(), 0700) == 0 || errno == EEXIST) return {};
@@ -38,7 +41,7 @@ Repo::Claim::~Claim() {
   repo_->claimed_.erase(path_);
 }
 
-Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder) {
+Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch& watch) {
   auto repo = std::make_unique<Repo>();
   repo->folder_ = TRY(make_repo_folder(folder));
   repo->lock_ = TRY(File::open(repo->path_of("lock"), O_RDWR | O_CREAT, 0600));
@@ -48,11 +51,42 @@ Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder) {
                 quote(repo->folder_));
   }
   repo->catalog_ = TRY(Catalog::open(repo->path_of("repo.db")));
-  repo->index_ = TRY(Index::open(repo->path_of("index.db")));
   repo->journal_ = TRY(Journal::open(repo->path_of("journal.db")));
+  TRY(repo->open_index(watch));
   TRY(make_private_folder(repo->path_of("packs")));
   TRY(repo->remove_shares(TRY(repo->catalog_->abandoned_shares())));
   return repo;
+}
+
+Result<void> Repo::open_index(const Watch& watch) {
+  const std::string path = path_of("index.db");
+  // A new repo gets that folder only after its index.
+  const bool is_lost = TRY(status_of(path_of("packs"))) && TRY(status_of(path)).value_or(FileStatus()).st_size == 0;
+  if (!is_lost && !TRY(status_of(path_of(stale_mark_name)))) {
+    auto index = Index::open(path);
+    if (!index && index.error().code != ErrorCode::corrupt) return std::unexpected(index.error());
+    index_ = std::move(index).value_or(nullptr);
+  }
+  if (!index_) {
+    if (watch.on_notice) watch.on_notice("the repo's index is lost or damaged, so it is being rebuilt");
+    TRY(mark_index_as_stale());
+    for (const std::string& name : {path + "-wal", path}) {
+      if (::unlink(name.c_str()) != 0 && errno != ENOENT) return fail_on_path("delete", name);
+    }
+    index_ = TRY(Index::open(path));
+    TRY(make_private_folder(path_of("packs")));
+    TRY(rebuild_index(*this, watch));
+    ::unlink(path_of(stale_mark_name).c_str());
+  }
+  index_->on_damage([this](Error& error) {
+    if (mark_index_as_stale()) error.message += "; it will be rebuilt when the repo is next opened";
+  });
+  return {};
+}
+
+Result<void> Repo::mark_index_as_stale() const {
+  TRY(File::open(path_of(stale_mark_name), O_WRONLY | O_CREAT, 0600));
+  return TRY(File::open(folder_, O_RDONLY)).sync();
 }
 
 std::string Repo::path_of(std::string_view name) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dagferry/progress.hpp"
 #include "store/catalog.hpp"
 #include "store/file.hpp"
 #include "store/journal.hpp"
@@ -25,7 +26,8 @@ class Repo {
   };
 
   // Makes the repo on first use. Fails with `repo_in_use` if another process owns it.
-  static Result<std::unique_ptr<Repo>> open(const std::string& folder);
+  // Rebuilds an index that is lost or damaged.
+  static Result<std::unique_ptr<Repo>> open(const std::string& folder, const Watch& watch = {});
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::string path_of(std::string_view name) const;
@@ -63,6 +65,9 @@ class Repo {
   [[nodiscard]] Result<void> write_identity(ByteView key) const;
 
  private:
+  Result<void> open_index(const Watch& watch);
+  [[nodiscard]] Result<void> mark_index_as_stale() const;
+
   std::string folder_;
   // Declared first, so that it is released after the databases have closed.
   File lock_;

@@ -133,7 +133,7 @@ void Session::record(TrackedFile& file, const Cid& cid, std::uint64_t offset, st
   file.record.extent = std::max(file.record.extent, offset + size);
   pending_[key_of(cid)] = at;
   changes_.locations.emplace_back(cid, at);
-  if (share_ != 0) add_member(cid, share_);
+  add_member(cid, share_);
 }
 
 Result<void> Session::end(TrackedFile& file, const Ending& ending) {
@@ -159,7 +159,7 @@ void Session::set_attributes_later(std::string path, const unixfs::Attributes& a
 }
 
 void Session::add_member(const Cid& cid, ShareId share) {
-  if (!ipld::is_identity(cid)) changes_.members.emplace_back(cid, share);
+  if (share != 0 && !ipld::is_identity(cid)) changes_.members.emplace_back(cid, share);
 }
 
 bool Session::commit_is_due() const {

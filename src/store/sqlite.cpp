@@ -146,7 +146,13 @@ Result<void> Database::shrink() {
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
 
 std::unexpected<Error> Database::fail_malformed() const {
-  return fail(ErrorCode::corrupt, "cannot use {}: a record in it is malformed", quote(path_));
+  return fail_damaged("a record in it is malformed");
+}
+
+std::unexpected<Error> Database::fail_damaged(std::string_view how) const {
+  Error error = make_error(ErrorCode::corrupt, "cannot use {}: {}", quote(path_), how);
+  if (on_damage_) on_damage_(error);
+  return std::unexpected(std::move(error));
 }
 
 std::unexpected<Error> Database::last_error() const {
@@ -160,9 +166,9 @@ std::unexpected<Error> Database::last_error() const {
       return fail_system(action, recorded != 0 ? recorded : recent_errno);
     }
   }
-  const bool corrupt = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
-  return fail(corrupt ? ErrorCode::corrupt : ErrorCode::io, "{}: {}", action,
-              sqlite3_errmsg(connection_.get()));
+  const char* text = sqlite3_errmsg(connection_.get());
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) return fail_damaged(text);
+  return fail(ErrorCode::io, "{}: {}", action, text);
 }
 
 }  // namespace dagferry::store

@@ -37,11 +37,15 @@ class Database {
  public:
   using Parameter = std::variant<std::int64_t, std::uint64_t, ByteView, std::string_view>;
   using Parameters = std::initializer_list<Parameter>;
+  // Hears that the file is corrupt, and may add to the error.
+  using DamageHandler = std::function<void(Error&)>;
 
   // Creates the schema in a new file. A file of a newer format is refused untouched.
   static Result<Database> open(const std::string& path, int format_version, const char* schema);
   // For scratch data, in a file that the caller may unlink at once.
   static Result<Database> open_scratch(const std::string& path, const char* schema);
+
+  void on_damage(DamageHandler handler) { on_damage_ = std::move(handler); }
 
   // `sql` must be a literal: its statement is prepared once, and found again by its address.
   Result<void> execute(const char* sql, Parameters parameters = {});
@@ -68,8 +72,10 @@ class Database {
   Result<void> run_script(const char* sql);
   Result<sqlite3_stmt*> prepare(const char* sql);
   [[nodiscard]] std::unexpected<Error> last_error() const;
+  [[nodiscard]] std::unexpected<Error> fail_damaged(std::string_view how) const;
 
   std::string path_;
+  DamageHandler on_damage_;
   std::unique_ptr<sqlite3, Close> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

@@ -33,7 +33,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> conclude(std::uint64_t /*bytes*/, bool complete) override {
-    return complete ? extras_.remove(session().repo().folder()) : Result<void>();
+    return complete ? extras_.remove(session().repo()) : Result<void>();
   }
 
  private:
@@ -80,7 +80,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   Result<void> clear_away(const std::string& path, const FileStatus& status) {
     if (!spec().overwrite) return fail_exists(path);
     if (S_ISDIR(status.st_mode) && spec().delete_extra)
-      return Extras::remove_tree(path, session().repo().folder());
+      return Extras::remove_trees({path}, session().repo());
+    if (S_ISREG(status.st_mode)) TRY(session().repo().index().remove_files_under({path}));
     if ((S_ISDIR(status.st_mode) ? ::rmdir(path.c_str()) : ::unlink(path.c_str())) == 0) return {};
     if (errno != ENOTEMPTY) return fail_on_path("replace", path);
     return fail(

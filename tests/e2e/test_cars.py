@@ -155,3 +155,20 @@ def test_a_car_can_be_sent_as_a_file_and_a_folder_of_cars_as_dags(sender, receiv
     as_file = sender.serve("cars/a.car", "--as-file")
     receiver.get(as_file.root, as_file.address, "-o", "out")
     assert_same_tree(Path("cars/a.car"), Path("out"))
+
+
+def test_scenario_22_many_blocks_are_read_and_written_in_batches(new_repo):
+    def system_calls(blocks):
+        dag = Dag()
+        leaves = [dag.add(number.to_bytes(256)) for number in range(blocks)]
+        root = dag.value([dag.value(leaves[at : at + 50]) for at in range(0, blocks, 50)])
+        server = new_repo().serve(dag.car(Path(f"{blocks}.car"), root))
+        receiver = new_repo()
+        owner = receiver.serve()
+        before = server.status("syscr") + owner.status("syscw")
+        done = receiver.get(str(root), server.address, "--car", f"{blocks}.copy")
+        assert done["blocks"] == len(dag.blocks)
+        return server.status("syscr") + owner.status("syscw") - before
+
+    for blocks in (50_000, 200_000):
+        assert system_calls(blocks) < blocks / 4

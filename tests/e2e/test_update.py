@@ -112,6 +112,7 @@ def test_an_update_swaps_changed_files_in_and_deletes_only_when_told(versions, r
     done = receiver.get(server.root, server.address, "-o", "copy", "--update", "--delete")
     assert done["wire_bytes"] < 4096
     assert_same_tree(Path("data"), Path("copy"))
+    receiver.run("verify")
 
 
 def test_an_update_with_delete_turns_files_into_folders_and_back(versions, receiver):
@@ -125,6 +126,7 @@ def test_an_update_with_delete_turns_files_into_folders_and_back(versions, recei
     assert Path("copy/folder then file/inner").exists()
     receiver.get(server.root, server.address, "-o", "copy", "--update", "--delete")
     assert_same_tree(Path("data"), Path("copy"))
+    receiver.run("verify")
 
 
 def test_a_folder_that_the_repo_never_saw_is_updated_too(versions, new_repo):

@@ -16,6 +16,20 @@ std::pair<std::vector<Cid>, std::size_t> reachable(Dag& dag, const Cid& root,
   return {cids, missing};
 }
 
+TEST(Transfer, Scenario21ALongLinkIsKeptFull) {
+  constexpr std::size_t rate = 24 * mebibyte;
+  // A round trip takes up to 200 ms.
+  Simulation simulation(
+      {.delay = 50ms, .bytes_per_second = rate, .socket_buffer_bytes = 16 * mebibyte});
+  Peer& server = simulation.add<Peer>();
+  const Cid root = server.dag().add_tree(256, mebibyte);
+  const Instant start = simulation.now();
+  const Fetch& fetch = simulation.add<Peer>().fetch(server, root);
+  ASSERT_EQ(finish(simulation, fetch), "completed");
+  const std::chrono::duration<double> taken = fetch.ended_at - start;
+  EXPECT_GE(fetch.progress.bytes / taken.count(), 0.8 * rate);
+}
+
 TEST(Transfer, DeliversExactlyWhatTheSelectorReachesInAnyWeather) {
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);

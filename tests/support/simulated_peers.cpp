@@ -24,9 +24,12 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
     if (!from_checkpoint) disk_->written.clear();
     return static_cast<ipld::WalkSink*>(this);
   }
-  [[nodiscard]] bool save_is_due() const override { return false; }
+  [[nodiscard]] bool save_is_due() const override {
+    return disk_->cache && disk_->cache->unsynced() >= 8;
+  }
   Result<void> save(ByteView checkpoint) override { return close(checkpoint, false); }
   Result<void> close(ByteView checkpoint, bool walked_to_end) override {
+    if (disk_->cache) disk_->cache->sync();
     disk_->checkpoint = to_bytes(checkpoint);
     disk_->walked_to_end = walked_to_end;
     return {};
@@ -42,10 +45,6 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
   std::shared_ptr<Disk> disk_;
   ipld::ApplicationStore store_;
 };
-
-// The simulation's clock starts on 1 January 2030.
-constexpr transfer::Calendar calendar{Instant(),
-                                      std::chrono::sys_days(std::chrono::year(2030) / 1 / 1)};
 
 graphsync::Requester::Setup set_up(const Cid& root, const FetchOptions& options) {
   return {.info = {.root = root,
@@ -86,7 +85,7 @@ Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
 
 transfer::Config Peer::transfer_config(Simulation& simulation) {
   transfer::Config config{.limits = machine->limits,
-                          .calendar = calendar,
+                          .calendar = calendar(),
                           .seed = simulation.pick(SIZE_MAX),
                           .run = simulation.job_queue(*this),
                           .journal = machine->journal.get(),
@@ -133,7 +132,12 @@ Disk& Peer::pushed(const Cid& root) const {
   return *machine->disks.try_emplace(root.to_string(), std::make_shared<Disk>()).first->second;
 }
 
-Time Peer::time() const { return calendar.time_of(simulation_->now()); }
+// The simulation's clock starts on 1 January 2030.
+transfer::Calendar Peer::calendar() const {
+  return {Instant(), std::chrono::sys_days(std::chrono::year(2030) / 1 / 1) + machine->clock_error};
+}
+
+Time Peer::time() const { return calendar().time_of(simulation_->now()); }
 
 Fetch& Peer::fetch(Endpoint& from, const Cid& root, const FetchOptions& options) {
   transfer::Opening opening{.fetch = set_up(root, options)};

@@ -2,6 +2,7 @@
 
 #include "support/hooks.hpp"
 #include "support/simulation.hpp"
+#include "support/volatile_dag.hpp"
 #include "transfer/manager.hpp"
 
 namespace dagferry::test {
@@ -14,6 +15,8 @@ struct Disk {
   // The first occurrences that the walks gave to their sink.
   std::vector<Cid> written;
   bool has_earlier_version = false;
+  // Set if a crash can take what was not synced.
+  std::shared_ptr<VolatileDag> cache;
 
   [[nodiscard]] Dag& dag() const { return dynamic_cast<Dag&>(*blocks); }
 };
@@ -46,6 +49,8 @@ struct Machine {
   std::shared_ptr<BlockStore> served = std::make_shared<Dag>();
   // Those of pulls by their keys, and those of pushes by their roots.
   std::map<std::string, std::shared_ptr<Disk>> disks;
+  // How far its calendar is off. Like a real node, it looks only when it starts.
+  std::chrono::hours clock_error{};
 };
 
 // A pull or a push, as its caller sees it.
@@ -116,6 +121,8 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   transfer::Config transfer_config(Simulation& simulation);
   Fetch& open(Endpoint& peer, const Cid& root, const FetchOptions& options,
               transfer::Opening opening);
+
+  [[nodiscard]] transfer::Calendar calendar() const;
 
   Simulation* simulation_;
   std::list<Fetch> fetches_;

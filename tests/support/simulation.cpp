@@ -5,7 +5,6 @@
 namespace dagferry::test {
 namespace {
 
-constexpr std::size_t socket_buffer_bytes = 512 << 10;
 constexpr std::size_t packet_bytes = 4096;
 
 // Noise's messages always have the same sizes, which keeps a seed's run the same.
@@ -180,7 +179,7 @@ void Simulation::transmit(Cable& cable, std::size_t side) {
   if (bytes.empty()) return;
   end.sent_bytes += bytes.size();
   end.in_flight_bytes += bytes.size();
-  end.blocked = end.in_flight_bytes > socket_buffer_bytes;
+  end.blocked = end.in_flight_bytes > weather_.socket_buffer_bytes;
   if (!end.blocked) end.endpoint->host.handle_transmitted(end.connection, now_);
   if (cable.losing_) return;
   end.last_arrival = std::max(end.last_arrival, now_ + weather_.delay + up_to(weather_.delay));
@@ -203,7 +202,7 @@ void Simulation::deliver(Cable& cable, std::size_t side, ByteView bytes) {
     to.endpoint->host.handle_bytes(to.connection, take(bytes, 1 + pick(weather_.read_bytes_max)),
                                    now_);
   }
-  if (!from.blocked || from.in_flight_bytes > socket_buffer_bytes) return;
+  if (!from.blocked || from.in_flight_bytes > weather_.socket_buffer_bytes) return;
   act(*from.endpoint, [&] {
     from.blocked = false;
     from.endpoint->host.handle_transmitted(from.connection, now_);

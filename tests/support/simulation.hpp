@@ -21,6 +21,8 @@ struct Weather {
   Duration job_time = 1ms;
   // Of each connection, each way. Zero is no limit.
   std::size_t bytes_per_second = 0;
+  // What a sender's kernel takes before it blocks, including the bytes on their way.
+  std::size_t socket_buffer_bytes = 512 << 10;
 };
 
 // Something on the simulated network.

@@ -1,0 +1,166 @@
+// What peers send, and what the repo stores.
+#include "base/frame_reader.hpp"
+#include "base/varint.hpp"
+#include "fuzz/targets.hpp"
+#include "graphsync/checkpoint.hpp"
+#include "graphsync/extensions.hpp"
+#include "ipld/dag_cbor.hpp"
+#include "ipld/selector_syntax.hpp"
+#include "p2p/multistream.hpp"
+#include "p2p/noise_handshake.hpp"
+#include "p2p/tls_certificate.hpp"
+#include "p2p/tls_records.hpp"
+#include "p2p/yamux.hpp"
+#include "store/index_records.hpp"
+#include "transfer/message.hpp"
+#include "transfer/record.hpp"
+#include "transfer/vouchers.hpp"
+
+namespace dagferry::fuzz {
+namespace {
+
+Bytes joined(const std::vector<SharedBytes>& pieces) {
+  Bytes all;
+  for (const SharedBytes& piece : pieces) append(all, piece.view());
+  return all;
+}
+
+void read_extensions(const Extensions& extensions) {
+  std::ignore = graphsync::Wishes().read(extensions);
+  std::ignore = graphsync::Reason::find(extensions);
+  std::ignore = graphsync::Subrequest::find(extensions);
+  std::ignore = graphsync::confirmations(extensions);
+  std::ignore = graphsync::skipped_loads(extensions, extensions);
+  std::ignore = transfer::messages_in(extensions);
+}
+
+void run_graphsync(ByteView input) {
+  FrameReader frames(1 << 20);
+  while (const auto frame = frames.read(input).value_or(std::nullopt)) {
+    const auto message = graphsync::decode_message(*frame).value_or(graphsync::Message());
+    for (const graphsync::Request& request : message.requests) {
+      read_extensions(request.extensions);
+      if (const auto syntax = ipld::dag_cbor::decode(request.selector)) std::ignore = ipld::compile_selector(*syntax);
+    }
+    for (const graphsync::Response& response : message.responses) {
+      read_extensions(response.extensions);
+      for (const graphsync::Entry& entry : response.entries) {
+        ensure(!entry.block || ipld::Block::verify(entry.cid, entry.block->data()), "a block matches its entry");
+      }
+    }
+  }
+}
+
+void run_data_transfer(ByteView input) {
+  const auto message = transfer::Message::decode(input);
+  if (!message || !message->voucher) return;
+  const Voucher& voucher = *message->voucher;
+  std::ignore = transfer::name_in(voucher) + transfer::token_in(voucher);
+  std::ignore = transfer::reason_in(voucher);
+  std::ignore = transfer::obstacle_in(voucher);
+  if (transfer::check_proposal(voucher, message->root, message->selector))
+    std::ignore = transfer::response_to(voucher, transfer::DealStatus::accepted);
+}
+
+// Answers on each stream, as a protocol would.
+struct Echo final : p2p::Yamux::Listener {
+  void on_stream_opened(p2p::Yamux::StreamId /*id*/) override {}
+  void on_stream_data(p2p::Yamux::StreamId id, ByteView data) override {
+    yamux.release_credit(id, data.size(), Instant());
+    yamux.write(id, Buffer::copy_of(data));
+  }
+  void on_stream_ended(p2p::Yamux::StreamId id) override { yamux.close(id); }
+  void on_stream_reset(p2p::Yamux::StreamId /*id*/, std::uint32_t /*code*/) override {}
+
+  p2p::Yamux yamux{p2p::Side::listener, 4, Instant()};
+};
+
+void run_muxing(ByteView input) {
+  using p2p::Multistream;
+  for (const Multistream::Role role : {Multistream::Role::opener, Multistream::Role::accepter}) {
+    ByteView rest = input;
+    std::ignore = Multistream(role, {"/a", "/b"}).handle_bytes(rest);
+  }
+  Echo echo;
+  echo.yamux.write(echo.yamux.open(), SharedBytes(Bytes(100)));
+  while (!input.empty() && echo.yamux.handle_bytes(take(input, 29), Instant(), echo)) echo.yamux.poll_transmit(50);
+}
+
+void run_security(ByteView input) {
+  std::ignore = p2p::PublicKey::decode(input);
+  const unsigned char* der = input.data();
+  if (const p2p::openssl::Owned<X509, X509_free> x509{d2i_X509(nullptr, &der, std::ssize(input))})
+    std::ignore = p2p::verify_certificate(x509.get(), 1 << 30);
+  ERR_clear_error();
+
+  p2p::noise::Handshake noise(p2p::Side::dialer, {}, {1}, {2});
+  std::ignore = noise.write({});
+  ensure(!noise.read(input), "no guess gets through Noise");
+
+  // As it is, and sealed, so that what lies inside a record is reached too.
+  const p2p::tls::Suite suite{EVP_aes_128_gcm(), EVP_sha256()};
+  Bytes records;
+  p2p::tls::TrafficKey key(suite, Bytes(32), p2p::tls::TrafficKey::Use::sealing);
+  for (ByteView rest = input; rest.size() >= 2;) {
+    const ByteView head = take(rest, 2);
+    key.seal(head[0], take(rest, head[1]), records);
+  }
+  for (ByteView rest : {input, ByteView(records)}) {
+    p2p::tls::RecordLayer layer(suite, Bytes(32), Bytes(32));
+    Bytes room(input.size() % 300);
+    for (std::size_t before = 0; before != rest.size();) {
+      before = rest.size();
+      if (!layer.open(rest, room)) break;
+    }
+  }
+}
+
+void run_stored(ByteView input) {
+  std::ignore = graphsync::Checkpoint::decode(input);
+  if (const auto record = transfer::Record::from_row({.body = to_bytes(input)})) std::ignore = record->to_row();
+  while (const auto record = store::Record::read(input)) std::ignore = store::BlockFact::of(*record);
+}
+
+}  // namespace
+
+std::vector<Target> wire_targets() {
+  const ipld::Block block = ipld::Block::hash({}, SharedBytes(seed("block"))).value();
+  const DagCbor selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax);
+  const auto opening = [&](Voucher voucher) {
+    return transfer::Message{.is_request = true, .type = transfer::Message::Type::open, .voucher = std::move(voucher),
+                             .root = block.cid(), .selector = selector};
+  };
+  const Voucher proposal = transfer::proposal(1, block.cid(), selector);
+  const transfer::Message answer{.type = transfer::Message::Type::complete,
+                                 .voucher = transfer::response_to(proposal, transfer::DealStatus::rejected, "why")};
+  const ipld::Cursor cursor{.turns = {1, 2}};
+
+  Extensions extensions = transfer::as_request_extensions(opening(proposal));
+  extensions[graphsync::extension::start_at] = graphsync::encode_start(cursor);
+  extensions[graphsync::extension::do_not_send_cids] = ipld::dag_cbor::encode(ipld::Value(ipld::List{ipld::Value(block.cid())}));
+  graphsync::Subrequest{"", 1, {2}}.add_to(extensions);
+  graphsync::Reason{"busy", "why"}.add_to(extensions);
+  graphsync::ResponseWriter response;
+  response.add_entry(block.cid(), graphsync::Action::present);
+  response.add_block(block.cid(), block.data());
+
+  p2p::Yamux dialer(p2p::Side::dialer, 4, Instant());
+  const p2p::Yamux::StreamId stream = dialer.open();
+  dialer.write(stream, block.data());
+  dialer.close(stream);
+  const p2p::PrivateKey key = p2p::PrivateKey::generate();
+  const transfer::Record record{.info = {.root = block.cid(), .vouchers = {proposal}}, .addresses = {"a"}};
+  return {
+      {"graphsync", run_graphsync,
+       {joined(graphsync::encode_request({.root = block.cid(), .selector = selector, .extensions = extensions}).pieces),
+        joined(response.finish({}, graphsync::Status::completed_full, extensions).pieces)}},
+      {"data-transfer", run_data_transfer,
+       {opening(proposal).encode(), opening(transfer::push_voucher("name", "token")).encode(), answer.encode()}},
+      {"muxing", run_muxing, {joined(dialer.poll_transmit(1000).pieces), seed("\x13/multistream/1.0.0\n\x03na\n\x03/b\n")}},
+      {"security", run_security,
+       {key.public_key().encode(), p2p::openssl::to_der<X509>(i2d_X509, p2p::make_certificate(key).x509.get())}},
+      {"stored", run_stored, {graphsync::Checkpoint{cursor}.encode(), record.to_row().body}},
+  };
+}
+
+}  // namespace dagferry::fuzz
