@@ -69,7 +69,8 @@ std::map<std::string, std::string> read_environment() {
 
 // Runs the command as the repo's owner, or hands it to the owner, until one of them finishes it.
 Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& console) {
-  const Watch opening{.on_notice = [&console](std::string_view text) { console.warn(text); }, .stop = caller.stop};
+  const Watch opening{.on_notice = [&console](std::string_view text) { console.warn(text); },
+                      .stop = caller.stop};
   std::error_code error;
   const std::string repo = std::filesystem::absolute(arguments.repo, error);
   if (error) return fail_system("cannot use the repo " + quote(arguments.repo), error.value());

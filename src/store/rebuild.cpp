@@ -46,13 +46,15 @@ class Rebuilder {
 
   Result<void> index_pack(FileId id) {
     Session session(*repo_);
-    TrackedFile& pack = session.track({.id = id, .path = Repo::pack_name(id), .is_pack = true},
-                                      TRY(File::open(repo_->path_of(Repo::pack_name(id)), O_RDONLY)));
+    TrackedFile& pack =
+        session.track({.id = id, .path = Repo::pack_name(id), .is_pack = true},
+                      TRY(File::open(repo_->path_of(Repo::pack_name(id)), O_RDONLY)));
     // Every pack has the same header, so damage there costs nothing.
     const Bytes header = car::encode_header({});
     std::uint64_t offset = 0;
     car::Reader reader = TRY(car::Reader::open([&](MutableBytes out) -> Result<std::size_t> {
-      const ByteView rest = ByteView(header).subspan(std::min<std::uint64_t>(offset, header.size()));
+      const ByteView rest =
+          ByteView(header).subspan(std::min<std::uint64_t>(offset, header.size()));
       const ByteView part = rest.first(std::min(rest.size(), out.size()));
       copy_bytes(part, out);
       const std::size_t size = part.empty() ? TRY(pack.file().read_at(offset, out)) : part.size();
@@ -62,7 +64,8 @@ class Rebuilder {
     for (std::size_t bad = 0; bad < bad_sections_in_a_row_max; ++bad) {
       if (watch_->stop.stop_requested()) return fail_interrupted();
       const auto section = reader.next();
-      if (!section && section.error().code == ErrorCode::io) return std::unexpected(section.error());
+      if (!section && section.error().code == ErrorCode::io)
+        return std::unexpected(section.error());
       if (!section) continue;
       if (!*section) break;
       const ipld::Block& block = (*section)->block;
@@ -107,7 +110,8 @@ class Rebuilder {
     const ErrorCode code = hashed.error().code;
     if (code == ErrorCode::interrupted || code == ErrorCode::disk_full) return hashed;
     if (watch_->on_notice)
-      watch_->on_notice(fmt::format("not all of {} was indexed: {}", quote(path), hashed.error().message));
+      watch_->on_notice(
+          fmt::format("not all of {} was indexed: {}", quote(path), hashed.error().message));
     return {};
   }
 
@@ -145,9 +149,9 @@ class Rebuilder {
   // A DAG that we cannot walk counts as incomplete.
   Result<Survey> survey(const Cid& root, Reader& reader, const Surveyor::OnLink& on_link) {
     Result<Survey> found = Surveyor(*repo_, watch_->stop).survey(root, reader, on_link);
-    const bool is_unwalkable =
-        !found && (found.error().code == ErrorCode::unsupported ||
-                   found.error().code == ErrorCode::corrupt || found.error().code == ErrorCode::limit);
+    const bool is_unwalkable = !found && (found.error().code == ErrorCode::unsupported ||
+                                          found.error().code == ErrorCode::corrupt ||
+                                          found.error().code == ErrorCode::limit);
     return is_unwalkable ? Survey{.complete = false} : found;
   }
 

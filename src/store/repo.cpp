@@ -61,14 +61,16 @@ Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch&
 Result<void> Repo::open_index(const Watch& watch) {
   const std::string path = path_of("index.db");
   // A new repo gets that folder only after its index.
-  const bool is_lost = TRY(status_of(path_of("packs"))) && TRY(status_of(path)).value_or(FileStatus()).st_size == 0;
+  const bool is_lost =
+      TRY(status_of(path_of("packs"))) && TRY(status_of(path)).value_or(FileStatus()).st_size == 0;
   if (!is_lost && !TRY(status_of(path_of(stale_mark_name)))) {
     auto index = Index::open(path);
     if (!index && index.error().code != ErrorCode::corrupt) return std::unexpected(index.error());
     index_ = std::move(index).value_or(nullptr);
   }
   if (!index_) {
-    if (watch.on_notice) watch.on_notice("the repo's index is lost or damaged, so it is being rebuilt");
+    if (watch.on_notice)
+      watch.on_notice("the repo's index is lost or damaged, so it is being rebuilt");
     TRY(mark_index_as_stale());
     for (const std::string& name : {path + "-wal", path}) {
       if (::unlink(name.c_str()) != 0 && errno != ENOENT) return fail_on_path("delete", name);

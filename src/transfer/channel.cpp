@@ -139,7 +139,8 @@ void Channel::renew_deadline(Instant now) {
     record_.info.deadline.reset();
     record_.complete_by.reset();
   } else if (record_.data_done) {
-    // Only new progress clears it, so neither asking again nor a clock that is set back puts it off.
+    // Only new progress clears it, so neither asking again nor a clock that is set back puts it
+    // off.
     const auto latest = time_of(now) + monitor.complete_timeout;
     if (!record_.complete_by || *record_.complete_by > latest) record_.complete_by = latest;
     record_.info.deadline = record_.complete_by;

@@ -1,4 +1,5 @@
-// Several nodes do everything at once, while links and machines fail. `scripts/soak` runs many seeds.
+// Several nodes do everything at once, while links and machines fail. `scripts/soak` runs many
+// seeds.
 #include <cstdlib>
 
 #include "base/numbers.hpp"
@@ -25,8 +26,8 @@ class Chaos {
                      .read_bytes_max = std::size_t{512} << seed % 7,
                      .bytes_per_second = 16 << 10}) {
     for (Peer*& node : nodes_) {
-      node = &simulation_.add<Peer>(
-          std::make_shared<Machine>(Machine{.limits = chaos_limits, .monitor = chaos_monitor, .served = served_}));
+      node = &simulation_.add<Peer>(std::make_shared<Machine>(
+          Machine{.limits = chaos_limits, .monitor = chaos_monitor, .served = served_}));
     }
   }
 
@@ -40,10 +41,14 @@ class Chaos {
     // Our own pause is the one wait without a deadline.
     for (Peer* node : nodes_) {
       node->reachable = true;
-      for (const TransferInfo& transfer : node->all_transfers()) std::ignore = resume(*node, transfer.id);
+      for (const TransferInfo& transfer : node->all_transfers())
+        std::ignore = resume(*node, transfer.id);
     }
-    const auto is_at_rest = [](const Peer* node) { return node->transfers.size() == 0 && node->is_at_rest(); };
-    EXPECT_TRUE(simulation_.run_until([&] { return std::ranges::all_of(nodes_, is_at_rest); }, 2 * chaos_deadline));
+    const auto is_at_rest = [](const Peer* node) {
+      return node->transfers.size() == 0 && node->is_at_rest();
+    };
+    EXPECT_TRUE(simulation_.run_until([&] { return std::ranges::all_of(nodes_, is_at_rest); },
+                                      2 * chaos_deadline));
     check_standing();
     for (const Job& job : jobs_) {
       job.disk->cache->crash([] { return true; });
@@ -113,7 +118,8 @@ class Chaos {
     Dag& dag = node.dag();
     const Cid root = dag.add_tree(40, 2048, 2 + simulation_.pick(6), jobs_.size() + 1);
     const std::array protocols{Protocol::automatic, Protocol::data_transfer, Protocol::graphsync};
-    FetchOptions options{.protocol = protocols.at(simulation_.pick(3)), .monitor = chaos_monitor, .detached = true};
+    FetchOptions options{
+        .protocol = protocols.at(simulation_.pick(3)), .monitor = chaos_monitor, .detached = true};
     const auto cache = std::make_shared<VolatileDag>();
     options.disk->blocks = options.disk->cache = cache;
     if (simulation_.pick(2) == 0) {
@@ -126,11 +132,14 @@ class Chaos {
     if (fills_up) cache->capacity = simulation_.pick(40);
     const bool is_push = simulation_.pick(3) == 0;
     if (is_push) other.machine->disks[root.to_string()] = options.disk;
-    if (!is_push && simulation_.pick(3) == 0) options.more_sources = {nodes_.at((at + 3) % nodes_.size())};
-    const Fetch& fetch = is_push ? node.push(other, root, options) : node.fetch(other, root, options);
+    if (!is_push && simulation_.pick(3) == 0)
+      options.more_sources = {nodes_.at((at + 3) % nodes_.size())};
+    const Fetch& fetch =
+        is_push ? node.push(other, root, options) : node.fetch(other, root, options);
     // A transfer exists once its user has been told of it, which is after this.
     simulation_.run_for(10ms);
-    jobs_.push_back({at, {at, other_at}, is_push ? other_at : at, &fetch, root, options.disk.get(), fills_up});
+    jobs_.push_back(
+        {at, {at, other_at}, is_push ? other_at : at, &fetch, root, options.disk.get(), fills_up});
   }
 
   void check_standing() {

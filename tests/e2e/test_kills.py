@@ -69,7 +69,10 @@ def get(round):
         round.kill_command(round.receiver, *words, "-o", "copy", seconds=0.45)
     else:
         round.kill_command(round.receiver, *words, "--car", "copy.car", seconds=0.45)
-        assert Path("copy.car").read_bytes() == round.sender.run("export", server.root, "--car", "-").stdout
+        assert (
+            Path("copy.car").read_bytes()
+            == round.sender.run("export", server.root, "--car", "-").stdout
+        )
         round.receiver.run("export", server.root, "-o", "copy")
 
 
@@ -85,13 +88,17 @@ def update(round):
 def source_of_get(round):
     serving = ("data", "--limit-rate", "15MiB")
     server = round.sender.serve(*serving)
-    command = round.receiver.start("get", server.root, "--from", server.address, "-o", "copy", *PROMPT)
+    command = round.receiver.start(
+        "get", server.root, "--from", server.address, "-o", "copy", *PROMPT
+    )
     round.kill_server(round.sender, server, serving, command)
 
 
 def push(round):
     server = round.receiver.serve("--accept-push", "any", "--limit-rate", "30MiB")
-    root = round.kill_command(round.sender, "push", "data", "--to", server.address, seconds=0.45).text
+    root = round.kill_command(
+        round.sender, "push", "data", "--to", server.address, seconds=0.45
+    ).text
     round.receiver.run("export", root, "-o", "copy")
 
 
@@ -134,4 +141,6 @@ def test_nothing_is_lost_corrupt_or_stuck(seed, sender, receiver, record_propert
     for repo in (sender, receiver):
         repo.run("verify")
         repo.run("doctor")
-        assert [one for one in repo.transfers() if one["role"] == "initiator" and not one["finished"]] == []
+        assert [
+            one for one in repo.transfers() if one["role"] == "initiator" and not one["finished"]
+        ] == []

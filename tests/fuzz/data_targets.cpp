@@ -25,7 +25,8 @@ class UnverifiedBlocks final : public ipld::BlockKeeper {
   explicit UnverifiedBlocks(ByteView car) {
     while (const auto size = read_varint(car)) {
       ByteView section = take(car, *size);
-      if (const auto cid = ipld::read_cid(section)) blocks.emplace_back(*cid, Buffer::copy_of(section));
+      if (const auto cid = ipld::read_cid(section))
+        blocks.emplace_back(*cid, Buffer::copy_of(section));
     }
   }
 
@@ -34,7 +35,8 @@ class UnverifiedBlocks final : public ipld::BlockKeeper {
   std::vector<std::pair<Cid, SharedBytes>> blocks;
 
  private:
-  Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t /*read_up_to*/) override {
+  Result<std::optional<ipld::Found>> find_stored(const Cid& cid,
+                                                 std::size_t /*read_up_to*/) override {
     for (const auto& [known, data] : blocks) {
       if (known == cid) return ipld::Found{data.size(), data};
     }
@@ -58,7 +60,8 @@ class NameChecker final : public unixfs::TreeHandler {
     check(name);
     return {};
   }
-  Result<void> begin_file(std::string_view name, const Cid& /*content*/, std::uint64_t size) override {
+  Result<void> begin_file(std::string_view name, const Cid& /*content*/,
+                          std::uint64_t size) override {
     check(name);
     file_size_ = size;
     return {};
@@ -70,11 +73,14 @@ class NameChecker final : public unixfs::TreeHandler {
     ensure(offset <= file_size_ && bytes.size() <= file_size_ - offset, "bytes lie in their file");
     return {};
   }
-  Result<void> end_file(const unixfs::Attributes& /*attributes*/, bool /*whole*/) override { return {}; }
+  Result<void> end_file(const unixfs::Attributes& /*attributes*/, bool /*whole*/) override {
+    return {};
+  }
 
  private:
   void check(std::string_view name) const {
-    ensure(depth_ == 0 || (!name.empty() && name != "." && name != ".." && !name.contains('/') && !name.contains('\0')),
+    ensure(depth_ == 0 || (!name.empty() && name != "." && name != ".." && !name.contains('/') &&
+                           !name.contains('\0')),
            "a name stays in its folder");
   }
 
@@ -82,7 +88,8 @@ class NameChecker final : public unixfs::TreeHandler {
   std::uint64_t file_size_ = 0;
 };
 
-Result<void> walk_from(const Cid& root, const ipld::Query& query, UnverifiedBlocks& dag, bool as_files) {
+Result<void> walk_from(const Cid& root, const ipld::Query& query, UnverifiedBlocks& dag,
+                       bool as_files) {
   ipld::SeenCache seen(SIZE_MAX);
   NameChecker names;
   unixfs::TreeReader tree({}, names, dag, seen);
@@ -106,7 +113,8 @@ void run_walk(ByteView input) {
   for (const Cid& root : {dag.blocks.front().first, dag.blocks.back().first}) {
     std::ignore = walk_from(root, ipld::Query::whole_dag(), dag, true);
     std::ignore = walk_from(root, range, dag, false);
-    std::ignore = walk_from(root, unixfs::path_query({"subdir", "1.txt"}, range.syntax).value(), dag, false);
+    std::ignore =
+        walk_from(root, unixfs::path_query({"subdir", "1.txt"}, range.syntax).value(), dag, false);
   }
 }
 
@@ -117,8 +125,10 @@ void run_selector(ByteView input) {
   const Cid root = ipld::Prefix{.codec = ipld::codec::dag_cbor}.with_digest(Bytes(32)).value();
   const ipld::Value link(root);
   UnverifiedBlocks dag({});
-  dag.blocks.emplace_back(root, ipld::dag_cbor::encode(ipld::Value(ipld::Map{
-      {"a", ipld::Value(ipld::List{link, ipld::Value(std::string("text"))})}, {"b", link}})));
+  dag.blocks.emplace_back(
+      root,
+      ipld::dag_cbor::encode(ipld::Value(ipld::Map{
+          {"a", ipld::Value(ipld::List{link, ipld::Value(std::string("text"))})}, {"b", link}})));
   std::ignore = walk_from(root, *query, dag, false);
 }
 
@@ -152,9 +162,11 @@ void run_car(ByteView input) {
 
 void run_text(ByteView input) {
   const std::string text(as_text(input));
-  if (const auto cid = Cid::parse(text)) ensure(Cid::parse(cid->to_string()).value() == *cid, "a CID prints as it parses");
+  if (const auto cid = Cid::parse(text))
+    ensure(Cid::parse(cid->to_string()).value() == *cid, "a CID prints as it parses");
   if (const auto address = p2p::Address::parse(text)) {
-    ensure(p2p::Address::parse(address->to_string()).value() == *address, "an address prints as it parses");
+    ensure(p2p::Address::parse(address->to_string()).value() == *address,
+           "an address prints as it parses");
   }
   std::ignore = p2p::PeerId::parse(text);
   std::ignore = dagferry::Target::parse(text);
@@ -164,7 +176,8 @@ void run_text(ByteView input) {
   if (lines.size() < 2) return;
   http::Request request{.path = percent_decode(lines[0])};
   request.headers.emplace("accept", lines[1]);
-  for (std::size_t at = 2; at + 1 < lines.size(); at += 2) request.query.emplace(lines[at], lines[at + 1]);
+  for (std::size_t at = 2; at + 1 < lines.size(); at += 2)
+    request.query.emplace(lines[at], lines[at + 1]);
   if (const auto asked = http::GatewayRequest::parse(request)) std::ignore = asked->etag();
 }
 
@@ -179,14 +192,20 @@ std::vector<Target> data_targets() {
       {"dag-pb", [](ByteView input) { check_codec(ipld::codec::dag_pb, input); }},
       {"car", run_car},
       {"walk", run_walk},
-      {"selector", run_selector,
-       {seed(R"({"R":{"l":{"depth":5},":>":{"|":[{".":{"subset":{"[":1,"]":3}}},{"a":{">":{"@":{}}}}]}}})"),
-        seed(R"({"f":{"f>":{"a":{"r":{"^":0,"$":2,">":{"i":{"i":0,">":{"~":{"as":"unixfs",">":{".":{}}}}}}}}}}})"),
-        seed(R"({"R":{"l":{"none":{}},":>":{"a":{">":{"@":{}}}},"!":{"/":{"/":")" + cid + R"("}}}})")}},
-      {"text", run_text,
+      {"selector",
+       run_selector,
+       {seed(
+            R"({"R":{"l":{"depth":5},":>":{"|":[{".":{"subset":{"[":1,"]":3}}},{"a":{">":{"@":{}}}}]}}})"),
+        seed(
+            R"({"f":{"f>":{"a":{"r":{"^":0,"$":2,">":{"i":{"i":0,">":{"~":{"as":"unixfs",">":{".":{}}}}}}}}}}})"),
+        seed(R"({"R":{"l":{"none":{}},":>":{"a":{">":{"@":{}}}},"!":{"/":{"/":")" + cid +
+             R"("}}}})")}},
+      {"text",
+       run_text,
        {seed(cid), seed(peer), seed("ipfs://" + cid + "/a%20b"), seed("/ip6/::1/tcp/1/p2p/" + peer),
         seed("/dns4/localhost/tcp/1"),
-        seed("/ipfs/" + cid + "/a\napplication/vnd.ipld.car;dups=y;q=0.5\nentity-bytes\n1:*\ndag-scope\nentity")}},
+        seed("/ipfs/" + cid +
+             "/a\napplication/vnd.ipld.car;dups=y;q=0.5\nentity-bytes\n1:*\ndag-scope\nentity")}},
   };
 }
 

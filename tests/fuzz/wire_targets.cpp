@@ -40,12 +40,14 @@ void run_graphsync(ByteView input) {
     const auto message = graphsync::decode_message(*frame).value_or(graphsync::Message());
     for (const graphsync::Request& request : message.requests) {
       read_extensions(request.extensions);
-      if (const auto syntax = ipld::dag_cbor::decode(request.selector)) std::ignore = ipld::compile_selector(*syntax);
+      if (const auto syntax = ipld::dag_cbor::decode(request.selector))
+        std::ignore = ipld::compile_selector(*syntax);
     }
     for (const graphsync::Response& response : message.responses) {
       read_extensions(response.extensions);
       for (const graphsync::Entry& entry : response.entries) {
-        ensure(!entry.block || ipld::Block::verify(entry.cid, entry.block->data()), "a block matches its entry");
+        ensure(!entry.block || ipld::Block::verify(entry.cid, entry.block->data()),
+               "a block matches its entry");
       }
     }
   }
@@ -83,7 +85,8 @@ void run_muxing(ByteView input) {
   }
   Echo echo;
   echo.yamux.write(echo.yamux.open(), SharedBytes(Bytes(100)));
-  while (!input.empty() && echo.yamux.handle_bytes(take(input, 29), Instant(), echo)) echo.yamux.poll_transmit(50);
+  while (!input.empty() && echo.yamux.handle_bytes(take(input, 29), Instant(), echo))
+    echo.yamux.poll_transmit(50);
 }
 
 void run_security(ByteView input) {
@@ -117,8 +120,10 @@ void run_security(ByteView input) {
 
 void run_stored(ByteView input) {
   std::ignore = graphsync::Checkpoint::decode(input);
-  if (const auto record = transfer::Record::from_row({.body = to_bytes(input)})) std::ignore = record->to_row();
-  while (const auto record = store::Record::read(input)) std::ignore = store::BlockFact::of(*record);
+  if (const auto record = transfer::Record::from_row({.body = to_bytes(input)}))
+    std::ignore = record->to_row();
+  while (const auto record = store::Record::read(input))
+    std::ignore = store::BlockFact::of(*record);
 }
 
 }  // namespace
@@ -127,17 +132,22 @@ std::vector<Target> wire_targets() {
   const ipld::Block block = ipld::Block::hash({}, SharedBytes(seed("block"))).value();
   const DagCbor selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax);
   const auto opening = [&](Voucher voucher) {
-    return transfer::Message{.is_request = true, .type = transfer::Message::Type::open, .voucher = std::move(voucher),
-                             .root = block.cid(), .selector = selector};
+    return transfer::Message{.is_request = true,
+                             .type = transfer::Message::Type::open,
+                             .voucher = std::move(voucher),
+                             .root = block.cid(),
+                             .selector = selector};
   };
   const Voucher proposal = transfer::proposal(1, block.cid(), selector);
-  const transfer::Message answer{.type = transfer::Message::Type::complete,
-                                 .voucher = transfer::response_to(proposal, transfer::DealStatus::rejected, "why")};
+  const transfer::Message answer{
+      .type = transfer::Message::Type::complete,
+      .voucher = transfer::response_to(proposal, transfer::DealStatus::rejected, "why")};
   const ipld::Cursor cursor{.turns = {1, 2}};
 
   Extensions extensions = transfer::as_request_extensions(opening(proposal));
   extensions[graphsync::extension::start_at] = graphsync::encode_start(cursor);
-  extensions[graphsync::extension::do_not_send_cids] = ipld::dag_cbor::encode(ipld::Value(ipld::List{ipld::Value(block.cid())}));
+  extensions[graphsync::extension::do_not_send_cids] =
+      ipld::dag_cbor::encode(ipld::Value(ipld::List{ipld::Value(block.cid())}));
   graphsync::Subrequest{"", 1, {2}}.add_to(extensions);
   graphsync::Reason{"busy", "why"}.add_to(extensions);
   graphsync::ResponseWriter response;
@@ -149,16 +159,27 @@ std::vector<Target> wire_targets() {
   dialer.write(stream, block.data());
   dialer.close(stream);
   const p2p::PrivateKey key = p2p::PrivateKey::generate();
-  const transfer::Record record{.info = {.root = block.cid(), .vouchers = {proposal}}, .addresses = {"a"}};
+  const transfer::Record record{.info = {.root = block.cid(), .vouchers = {proposal}},
+                                .addresses = {"a"}};
   return {
-      {"graphsync", run_graphsync,
-       {joined(graphsync::encode_request({.root = block.cid(), .selector = selector, .extensions = extensions}).pieces),
+      {"graphsync",
+       run_graphsync,
+       {joined(graphsync::encode_request(
+                   {.root = block.cid(), .selector = selector, .extensions = extensions})
+                   .pieces),
         joined(response.finish({}, graphsync::Status::completed_full, extensions).pieces)}},
-      {"data-transfer", run_data_transfer,
-       {opening(proposal).encode(), opening(transfer::push_voucher("name", "token")).encode(), answer.encode()}},
-      {"muxing", run_muxing, {joined(dialer.poll_transmit(1000).pieces), seed("\x13/multistream/1.0.0\n\x03na\n\x03/b\n")}},
-      {"security", run_security,
-       {key.public_key().encode(), p2p::openssl::to_der<X509>(i2d_X509, p2p::make_certificate(key).x509.get())}},
+      {"data-transfer",
+       run_data_transfer,
+       {opening(proposal).encode(), opening(transfer::push_voucher("name", "token")).encode(),
+        answer.encode()}},
+      {"muxing",
+       run_muxing,
+       {joined(dialer.poll_transmit(1000).pieces),
+        seed("\x13/multistream/1.0.0\n\x03na\n\x03/b\n")}},
+      {"security",
+       run_security,
+       {key.public_key().encode(),
+        p2p::openssl::to_der<X509>(i2d_X509, p2p::make_certificate(key).x509.get())}},
       {"stored", run_stored, {graphsync::Checkpoint{cursor}.encode(), record.to_row().body}},
   };
 }
