@@ -24,7 +24,8 @@ class Chaos {
       : simulation_({.seed = seed,
                      .delay = 1ms + seed % 5 * 40ms,
                      .read_bytes_max = std::size_t{512} << seed % 7,
-                     .bytes_per_second = 16 << 10}) {
+                     .bytes_per_second = 16 << 10,
+                     .socket_buffer_bytes = std::size_t{4096} << seed % 8}) {
     for (Peer*& node : nodes_) {
       node = &simulation_.add<Peer>(std::make_shared<Machine>(
           Machine{.limits = chaos_limits, .monitor = chaos_monitor, .served = served_}));
@@ -160,6 +161,24 @@ class Chaos {
     }
   }
 
+  [[nodiscard]] std::string history_of(const Cid& root) const {
+    std::string text;
+    for (const Peer* node : nodes_) {
+      for (const TransferInfo& transfer : node->all_transfers()) {
+        if (transfer.root != root) continue;
+        text +=
+            fmt::format("The {} of a {}, {}:\n", transfer.is_initiator ? "initiator" : "responder",
+                        transfer.is_pull ? "pull" : "push", to_string(transfer.protocol));
+        for (const auto& [time, event, message] : transfer.timeline) {
+          text += fmt::format("  {:9.3f} {} {}\n",
+                              std::chrono::duration<double>(time.time_since_epoch() % 1h).count(),
+                              to_string(event), message);
+        }
+      }
+    }
+    return text;
+  }
+
   void check_ending(const Job& job) {
     EXPECT_LE(job.fetch->endings, 1);
     const std::vector<TransferInfo> all = nodes_.at(job.node)->all_transfers();
@@ -169,8 +188,7 @@ class Chaos {
       EXPECT_NE(found->error.value_or(Error()).message, "");
     }
     if (job.may_fail && found->status != TransferStatus::completed) return;
-    ASSERT_EQ(to_string(found->status), "Completed")
-        << found->error.value_or(Error()).message << testing::PrintToString(events_of(*found));
+    ASSERT_EQ(to_string(found->status), "Completed") << history_of(job.root);
     std::uint64_t bytes = 0;
     for (const Cid& cid : walk(*served_, job.root).cids) {
       const Bytes block = must(must(served_->get(cid)));

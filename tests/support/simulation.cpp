@@ -1,6 +1,10 @@
 #include "support/simulation.hpp"
 
+#include <sodium.h>
+
 #include <ranges>
+
+#include "ipld/seen.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -14,7 +18,31 @@ p2p::Credentials noise_credentials(p2p::PrivateKey key) {
   return credentials;
 }
 
+// Apart from the weather's, so that one more key does not change every delay.
+std::mt19937_64& secrets() {
+  static std::mt19937_64 generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  return generator;
+}
+
+constexpr randombytes_implementation seeded_randomness{
+    .implementation_name = [] { return "simulation"; },
+    .random = [] { return static_cast<std::uint32_t>(secrets()()); },
+    .buf =
+        [](void* out, std::size_t size) {
+          std::generate_n(static_cast<std::uint8_t*>(out), size, std::ref(secrets()));
+        }};
+
 }  // namespace
+
+Simulation::Simulation(Weather weather) : weather_(weather), random_(weather.seed) {
+  // Its key is drawn once in a process, which would set the first run apart.
+  std::ignore = ipld::SeenKey::of(0, {});
+  secrets().seed(~weather.seed);
+  static randombytes_implementation installed = seeded_randomness;
+  randombytes_set_implementation(&installed);
+}
+
+Simulation::~Simulation() { randombytes_set_implementation(&randombytes_sysrandom_implementation); }
 
 Endpoint::Endpoint(p2p::PrivateKey key)
     : host(noise_credentials(std::move(key))), id(host.key().public_key().peer_id()) {}

@@ -78,7 +78,9 @@ class Cable {
 
 class Simulation {
  public:
-  explicit Simulation(Weather weather = {}) : weather_(weather), random_(weather.seed) {}
+  // While it lives, keys and request IDs come from its seed too.
+  explicit Simulation(Weather weather = {});
+  ~Simulation();
 
   template <typename T, typename... Args>
   T& add(Args&&... args) {
