@@ -72,6 +72,8 @@ struct Setback {
   // Of errands: whose they were, and how long that source wants to be left alone.
   std::size_t source = 0;
   Duration retry_after{};
+  // The request was paused, or wanted nothing of its sources, so this has cost it nothing.
+  bool while_idle = false;
 };
 
 // Under a channel, Go cancels a response both to restart and to end, and for the second its message

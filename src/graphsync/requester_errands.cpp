@@ -184,7 +184,8 @@ void Requester::lose_source(Transfer& transfer, SourceId source, Setback setback
   drop_source(transfer, source, now);
   transfer.runnable = true;
   setback.source = source;
-  if (transfer.wants_sources) notices_->push({transfer.id(), std::move(setback)});
+  setback.while_idle = !transfer.wants_sources;
+  notices_->push({transfer.id(), std::move(setback)});
 }
 
 void Requester::lose_sources_if(const p2p::PeerId& peer,

@@ -108,7 +108,6 @@ void Initiator::advance(Instant now) {
   if (sources_) return advance_sources(now);
   if (record_.user_paused) {
     slot_ = nullptr;
-    step_at_ = never;
     if (!connection_ || trouble_ || stage_ == Stage::backing_off) abandon_attempt(now);
     return;
   }

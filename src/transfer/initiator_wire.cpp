@@ -151,8 +151,8 @@ void Initiator::fail_refused(Error error, Instant now, bool tell_peer) {
 
 void Initiator::handle_setback(const graphsync::Setback& setback, Instant now) {
   if (sources_) return sources_->handle_setback(setback, now);
-  // It is of a leg that we have given up.
-  if (stage_ != Stage::sent && stage_ != Stage::answered) return;
+  // In the other stages, it is of a leg that we have given up.
+  if (setback.while_idle || (stage_ != Stage::sent && stage_ != Stage::answered)) return;
   const auto& reason = setback.reason;
   if (reason && reason->code == to_string(ErrorCode::cancelled)) return end_by_peer(reason, now);
   if (may_pass(setback, is_known_to_peer() && record_.accepted)) {

@@ -107,6 +107,7 @@ void Respondent::restart(Reply reply, Instant now) {
 
 void Respondent::ask_for_restart(Instant now) {
   awaits_restart_ = true;
+  step_at_ = now + record_.monitor.stall_interval;
   if (record_.is_receiver()) services_->engine.requester().drop_leg(request_, now);
   Message message = message_of(Message::Type::restart_existing);
   message.is_request = true;
@@ -137,6 +138,9 @@ void Respondent::advance(Instant now) {
     return fail_with({ErrorCode::interrupted, "the peer has gone"}, now, false);
   }
   if (trouble_) handle_trouble(now);
+  // An initiator that is paused, or in mid-attempt, passes over our request. So we ask again.
+  if (!awaits_restart_ || !connection_) step_at_ = never;
+  if (step_at_ <= now && !record_.peer_paused) ask_for_restart(now);
   const bool at_limit = is_at_limit() && !record_.data_done;
   if (at_limit && !was_at_limit_) {
     wants_limit_check_ = true;
@@ -218,7 +222,7 @@ void Respondent::receive(Instant now) {
 }
 
 void Respondent::handle_setback(const graphsync::Setback& setback, Instant now) {
-  if (!leg_is_current_ || awaits_restart_) return;
+  if (!leg_is_current_ || awaits_restart_ || setback.while_idle) return;
   const auto& reason = setback.reason;
   if (reason && reason->code == to_string(ErrorCode::cancelled)) return end_by_peer(reason, now);
   if (!may_pass(setback, true)) return fail_with(setback.error, now);

@@ -157,6 +157,7 @@ void Sources::handle_setback(const graphsync::Setback& setback, Instant now) {
   count_shares();
   Source& source = sources_.at(setback.source);
   if (source.state != State::up) return;
+  if (setback.while_idle) return reconnect(setback.source, now);
   source.refused_plain = source.connection && setback.status && !setback.reason;
   set_back(setback.source, setback.error, may_pass(setback, false), setback.retry_after, now);
 }
@@ -194,14 +195,16 @@ void Sources::set_back(SourceId id, Error error, bool may_pass, Duration wait_mi
 }
 
 void Sources::restart(Instant now) {
-  for (SourceId id = 0; id < sources_.size(); ++id) {
-    Source& source = sources_[id];
-    source.retry_at = now;
-    if (source.state != State::up) continue;
-    let_go(source, now);
-    source.state = State::waiting;
-    services_->engine.requester().detach(request_, id, false, now);
-  }
+  for (SourceId id = 0; id < sources_.size(); ++id) reconnect(id, now);
+}
+
+void Sources::reconnect(SourceId id, Instant now) {
+  Source& source = sources_[id];
+  source.retry_at = now;
+  if (source.state != State::up) return;
+  let_go(source, now);
+  source.state = State::waiting;
+  services_->engine.requester().detach(request_, id, false, now);
 }
 
 void Sources::let_go(Source& source, Instant now) {

@@ -66,6 +66,8 @@ class Sources : public std::enable_shared_from_this<Sources> {
   void count_shares();
   void check(graphsync::SourceId id, bool is_held_up_here, Instant now);
   void set_back(graphsync::SourceId id, Error error, bool may_pass, Duration wait_min, Instant now);
+  // As soon as it is needed, and without counting an attempt.
+  void reconnect(graphsync::SourceId id, Instant now);
   void let_go(Source& source, Instant now);
   void share_rate(std::uint64_t total, Instant now);
   void set_rate(Source& source, std::uint64_t rate, Instant now) const;
