@@ -97,6 +97,17 @@ TEST_P(Conversation, AnInitiatorsPauseOutlastsTheRespondersPatience) {
   EXPECT_EQ(transfer.ended().restarts, 0U);
 }
 
+TEST_P(Conversation, ARestartThatIsAskedOfAPausedInitiatorFollowsItsResume) {
+  const Fetch& transfer = open();
+  run_until_received(20);
+  must(pause(*initiator, transfer.transfer));
+  simulation.run_for(5s);
+  must(restart(*responder, latest(*responder).id));
+  expect_standstill(5min);
+  must(resume(*initiator, transfer.transfer));
+  expect_completion();
+}
+
 TEST_P(Conversation, EitherSideRestartsWithLittleSentTwice) {
   const Fetch& transfer = open();
   for (Peer* peer : {initiator, responder, initiator}) {

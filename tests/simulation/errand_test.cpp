@@ -103,6 +103,24 @@ TEST(Errands, APauseHoldsAllSourcesAndARebootLosesNothing) {
   EXPECT_TRUE(comes_to_rest(simulation, *client, one));
 }
 
+TEST(Errands, SourcesThatWereLostDuringAPauseAreDialledAgainAtNoCost) {
+  Simulation simulation({.bytes_per_second = mebibyte});
+  Peer& client = simulation.add<Peer>();
+  Peer& one = simulation.add<Peer>();
+  Peer& other = simulation.add<Peer>();
+  other.served = one.served;
+  const Fetch& fetch =
+      client.fetch(one, one.dag().add_tree(256, 16 << 10), {.more_sources = {&other}});
+  run_to_block(simulation, fetch, 50);
+  must(pause(client, fetch.transfer));
+  simulation.run_for(5s);
+  one.reboot();
+  other.reboot();
+  must(resume(client, fetch.transfer));
+  EXPECT_EQ(finish(simulation, fetch), "completed");
+  EXPECT_EQ(fetch.ended().restarts, 0U);
+}
+
 TEST(Errands, APeerThatSendsWrongBytesLosesItsShare) {
   Simulation simulation({.bytes_per_second = mebibyte});
   Peer& client = simulation.add<Peer>();
