@@ -185,7 +185,9 @@ class Collector {
       }));
       return session.commit();
     };
-    TRY(copy_if([this](const Inventory::Entry& entry) { return is_live(entry); }));
+    TRY(copy_if([this](const Inventory::Entry& entry) -> Result<bool> {
+      return TRY(is_live(entry)) && !TRY(is_in_newer_pack(entry));
+    }));
     TRY(repo_->leases().with_notes([&](Notes noted) -> Result<void> {
       std::ranges::sort(noted);
       const auto was_noted = [&noted](const Inventory::Entry& entry) {
@@ -200,6 +202,22 @@ class Collector {
     result_.blocks += pack.dead;
     result_.bytes += size - std::min(size, copied_bytes);
     return {};
+  }
+
+  // A collection that was cut short may have copied it already.
+  Result<bool> is_in_newer_pack(const Inventory::Entry& entry) {
+    const Index::Places places =
+        TRY(repo_->index().find(as_bytes(entry.multihash), Index::any_file));
+    for (const Location& at : places.locations) {
+      if (at.file <= entry.at.file) break;
+      const std::optional<FileRecord> record = TRY(repo_->index().file(at.file));
+      if (!record || !record->is_pack) continue;
+      const Result<File> file = File::open(repo_->path_of(record->path), O_RDONLY);
+      if (!file) continue;
+      const auto data = file->read_at(at.offset, at.size);
+      if (data && ipld::Block::verify(TRY(entry.as_raw_cid()), *data)) return true;
+    }
+    return false;
   }
 
   // A block that has gone bad is left behind, and is then simply missing.

@@ -123,6 +123,7 @@ TEST_F(Steering, GoPausesOurRequestAndOurUpdateResumesIt) {
 
 TEST_F(Steering, GoResumesOrCancelsAResponseThatItPaused) {
   for (const std::string command : {"cancel", "resume"}) {
+    fetched = std::make_shared<Dag>();
     Process server = go({"serve", "-pause-at", "50", car_of(*dag, "a.car")});
     const Transfer transfer = must(node.start(request_to(server)));
     server.await("paused");

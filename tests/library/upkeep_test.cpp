@@ -65,6 +65,18 @@ TEST_F(Collecting, RescuesABlockThatADownloadFindsAfterItWasPassedOver) {
   EXPECT_FALSE(has(junk));
 }
 
+TEST_F(Collecting, DoesNotCopyAgainWhatAnInterruptedCollectionHasCopied) {
+  repo->retire_packs(repo->index().last_file_id());
+  store::Session interrupted(*repo, std::nullopt);
+  must(interrupted.append_to_pack(rooted));
+  must(interrupted.commit());
+  collect();
+  EXPECT_EQ(
+      must(repo->index().find(rooted.cid().multihash(), store::Index::any_file)).locations.size(),
+      1U);
+  EXPECT_TRUE(has(rooted));
+}
+
 TEST_F(Collecting, ABlockThatWasDroppedIsNotFoundThroughAFileThatIsStillOpen) {
   EXPECT_FALSE(must(download.keep(rooted)));
   // As between the dropping of a pack and the tidying of its locations.
