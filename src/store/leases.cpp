@@ -30,14 +30,16 @@ void Leases::Lease::note_commit() {
 }
 
 Result<Leases::Turn> Leases::keep_collector_out(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  if (!turn_ended_.wait(lock, stop, [this] { return !collecting_; })) return fail_interrupted();
-  ++kept_out_by_;
-  return Turn(nullptr, [this](void*) {
+  Turn turn(nullptr, [this](void*) {
     const std::scoped_lock ending(mutex_);
     --kept_out_by_;
     turn_ended_.notify_all();
   });
+  std::unique_lock lock(mutex_);
+  // Before the wait, or one collection after another could keep us out for ever.
+  ++kept_out_by_;
+  if (!turn_ended_.wait(lock, stop, [this] { return !collecting_; })) return fail_interrupted();
+  return turn;
 }
 
 Result<Leases::Turn> Leases::begin_collecting(const std::stop_token& stop) {

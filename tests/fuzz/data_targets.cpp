@@ -110,11 +110,11 @@ void run_walk(ByteView input) {
   UnverifiedBlocks dag(input);
   if (dag.blocks.empty()) return;
   const auto range = ipld::Query::from_syntax(unixfs::entity_selector({{3, -3}})).value();
+  const std::vector<std::string> path{"subdir", "1.txt"};
   for (const Cid& root : {dag.blocks.front().first, dag.blocks.back().first}) {
     std::ignore = walk_from(root, ipld::Query::whole_dag(), dag, true);
     std::ignore = walk_from(root, range, dag, false);
-    std::ignore =
-        walk_from(root, unixfs::path_query({"subdir", "1.txt"}, range.syntax).value(), dag, false);
+    std::ignore = walk_from(root, unixfs::path_query(path, range.syntax).value(), dag, false);
   }
 }
 

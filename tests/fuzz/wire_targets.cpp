@@ -19,6 +19,8 @@
 namespace dagferry::fuzz {
 namespace {
 
+namespace filecoin = transfer::filecoin;
+
 Bytes joined(const std::vector<SharedBytes>& pieces) {
   Bytes all;
   for (const SharedBytes& piece : pieces) append(all, piece.view());
@@ -59,9 +61,9 @@ void run_data_transfer(ByteView input) {
   const Voucher& voucher = *message->voucher;
   std::ignore = transfer::name_in(voucher) + transfer::token_in(voucher);
   std::ignore = transfer::reason_in(voucher);
-  std::ignore = transfer::obstacle_in(voucher);
-  if (transfer::check_proposal(voucher, message->root, message->selector))
-    std::ignore = transfer::response_to(voucher, transfer::DealStatus::accepted);
+  std::ignore = filecoin::obstacle_in(voucher);
+  if (filecoin::check_proposal(voucher, message->root, message->selector))
+    std::ignore = filecoin::response_to(voucher, filecoin::DealStatus::accepted);
 }
 
 // Answers on each stream, as a protocol would.
@@ -138,10 +140,10 @@ std::vector<Target> wire_targets() {
                              .root = block.cid(),
                              .selector = selector};
   };
-  const Voucher proposal = transfer::proposal(1, block.cid(), selector);
+  const Voucher proposal = filecoin::proposal(1, block.cid(), selector);
   const transfer::Message answer{
       .type = transfer::Message::Type::complete,
-      .voucher = transfer::response_to(proposal, transfer::DealStatus::rejected, "why")};
+      .voucher = filecoin::response_to(proposal, filecoin::DealStatus::rejected, "why")};
   const ipld::Cursor cursor{.turns = {1, 2}};
 
   Extensions extensions = transfer::as_request_extensions(opening(proposal));
