@@ -17,7 +17,8 @@ from harness.programs import ADMIN, LOOPBACK, assert_same_tree, run
 
 @pytest.fixture
 def server(sender):
-    return sender.serve(write_noise(Path("data"), 8 * MEBIBYTE), "--accept-push", "any")
+    # Well above the send budget, since a pause lets in all that the sender has queued.
+    return sender.serve(write_noise(Path("data"), 64 * MEBIBYTE), "--accept-push", "any")
 
 
 @pytest.fixture
