@@ -54,7 +54,8 @@ target_link_libraries(dagferry_internals INTERFACE Boost::headers fmt::fmt
 
 add_library(dagferry STATIC)
 add_library(dagferry::dagferry ALIAS dagferry)
-dagferry_add_folders(dagferry base ipld unixfs car p2p store graphsync transfer runtime node)
+set(dagferry_library_folders base ipld unixfs car p2p store graphsync transfer runtime node)
+dagferry_add_folders(dagferry ${dagferry_library_folders})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)

@@ -22,6 +22,8 @@ WARM_UP_SECONDS = 60
 CHURN_SECONDS = 20 * 60
 PEERS_AT_ONCE = 4
 IDLE_SECONDS = 20
+# The page caches of three databases, which take longer than the warm-up to fill.
+CACHE_MEBIBYTES = 12
 
 
 class Holdings(NamedTuple):
@@ -69,7 +71,7 @@ def churn(bench: Bench) -> None:
             fates[visit(bench.scratch / str(number), daemon, source, chance)] += 1
         return fates
 
-    def run_for(seconds: int) -> None:
+    def run_for(seconds: int) -> Holdings:
         with ThreadPoolExecutor(PEERS_AT_ONCE) as pool:
             fates = pool.map(keep_visiting, range(PEERS_AT_ONCE), [seconds] * PEERS_AT_ONCE)
             print(f"  {seconds} s: {dict(sum(fates, Counter[str]()))}")
@@ -84,6 +86,8 @@ def churn(bench: Bench) -> None:
             json.loads(ask(daemon, "node"))["stats"]["reserved_bytes"],
         )
         print(f"  then {holdings}", flush=True)
+        return holdings
 
-    run_for(WARM_UP_SECONDS)
-    run_for(CHURN_SECONDS)
+    baseline, end = run_for(WARM_UP_SECONDS), run_for(CHURN_SECONDS)
+    assert end.mebibytes <= baseline.mebibytes + CACHE_MEBIBYTES
+    assert (end.descriptors, end.reserved_bytes) == (baseline.descriptors, 0)

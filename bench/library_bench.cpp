@@ -219,7 +219,7 @@ int main(int count, char** words) try {
   const std::span arguments(words, static_cast<std::size_t>(count));
   if (arguments.size() < 3) return 2;
   const auto result = dagferry::test::measure(arguments);
-  std::cout << (result ? result->dump() : result.error().message) << '\n';
+  (result ? std::cout : std::cerr) << (result ? result->dump() : result.error().message) << '\n';
   return result ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

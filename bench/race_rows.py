@@ -10,7 +10,7 @@ from delay_proxy import DelayProxy
 from harness.dags import MEBIBYTE, write_noise
 from harness.programs import assert_same_tree
 from report import Race
-from rig import GIBIBYTE, Bench, Contender, Sample
+from rig import GIBIBYTE, PATIENCE_SECONDS, Bench, Contender, Sample
 from workloads import write_chain, write_small_files, write_tree
 
 FILES = 20_000
@@ -63,10 +63,13 @@ def small_files(bench: Bench) -> Race:
 
 
 def pull_car(bench: Bench, car: Path, expected: Path) -> tuple[Contender, str]:
-    sender = bench.repo()
-    server = sender.serve(car)
-    sender.run("export", server.root, "--car", expected)
+    # In a repo of its own, or the sender would serve from the expected output.
+    exporter = bench.new_repo()
+    root = exporter.run("add", car, seconds=PATIENCE_SECONDS).text
+    exporter.run("export", root, "--car", expected, seconds=PATIENCE_SECONDS)
     assert expected.stat().st_size == car.stat().st_size
+    bench.empty_scratch()
+    server = bench.repo().serve(car)
     return contenders.pull(bench, server, expected, "--car"), server.root
 
 

@@ -133,13 +133,16 @@ class Bench:
 
         def take(contender: Contender) -> Sample:
             sample = contender()
-            run("rm", "-r", self.scratch, seconds=PATIENCE_SECONDS)
-            self.scratch.mkdir()
+            self.empty_scratch()
             return sample
 
         count = self.runs + warm_up
         rounds = [{name: take(one) for name, one in contenders.items()} for _ in range(count)]
         return {name: [one[name] for one in rounds[warm_up:]] for name in contenders}
+
+    def empty_scratch(self) -> None:
+        run("rm", "-r", self.scratch, seconds=PATIENCE_SECONDS)
+        self.scratch.mkdir()
 
     def _sync(self) -> None:
         if self.on_disk:

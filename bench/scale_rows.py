@@ -8,9 +8,9 @@ from pathlib import Path
 import contenders
 from harness.dags import MEBIBYTE, write_noise
 from harness.programs import BINARIES, assert_same_tree
-from race_rows import BLOCKS, FILES
+from race_rows import BLOCKS, FILES, pull_car
 from report import Race
-from rig import GIBIBYTE, PATIENCE_SECONDS, Bench, Contender, Sample, watching
+from rig import GIBIBYTE, Bench, Contender, Sample, watching
 from workloads import write_small_files, write_tree
 
 PEERS = 500
@@ -21,6 +21,7 @@ SEND_BUDGET_MEBIBYTES = 256
 def crowd(bench: Bench) -> Race:
     """4,000 MiB to one peer, or 8 MiB to each of 500 at once"""
     lags = []
+    bench.fresh_bytes = 5 * GIBIBYTE
 
     def contender(peers: int) -> Contender:
         source = write_noise(bench.folder / f"for{peers}", PEERS * SHARE_BYTES // peers)
@@ -64,14 +65,10 @@ def race_with_size(
     bench: Bench, write: Callable[[Path, int], Path], size: int, flag: str, mebibytes: int
 ) -> Race:
     def contender(times: int) -> Contender:
-        expected = source = write(bench.folder / f"source{times}", times * size)
-        sender = bench.repo()
-        server = sender.serve(source)
+        source = write(bench.folder / f"source{times}", times * size)
         if flag == "--car":
-            expected = source.with_suffix(".car")
-            sender.run("export", server.root, "--car", expected, seconds=PATIENCE_SECONDS)
-            assert expected.stat().st_size == source.stat().st_size
-        return contenders.pull(bench, server, expected, flag)
+            return pull_car(bench, source, source.with_suffix(".car"))[0]
+        return contenders.pull(bench, bench.repo().serve(source), source, flag)
 
     race = Race(bench.in_turn({"the usual size": contender(1), "ten times": contender(10)}))
     cost = race.speed("the usual size", "ten times") / 10

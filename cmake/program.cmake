@@ -24,10 +24,11 @@ dagferry_read_assets(openapi docs/openapi.yaml)
 configure_file(cmake/assets.cpp.in assets.cpp @ONLY)
 
 add_executable(dagferry_program ${PROJECT_BINARY_DIR}/assets.cpp)
-dagferry_add_folders(dagferry_program http cli)
+set(dagferry_program_folders http cli)
+set(dagferry_program_libraries CLI11::CLI11 PkgConfig::prometheus tomlplusplus::tomlplusplus)
+dagferry_add_folders(dagferry_program ${dagferry_program_folders})
 set_target_properties(dagferry_program PROPERTIES OUTPUT_NAME dagferry)
-target_link_libraries(dagferry_program PRIVATE dagferry dagferry_internals CLI11::CLI11
-                      PkgConfig::prometheus tomlplusplus::tomlplusplus)
+target_link_libraries(dagferry_program PRIVATE dagferry dagferry_internals ${dagferry_program_libraries})
 
 set(references ${PROJECT_BINARY_DIR}/references)
 file(MAKE_DIRECTORY ${references})

@@ -10,16 +10,19 @@ target_compile_definitions(test_support PRIVATE DAGFERRY_SOURCE_DIR="${PROJECT_S
 target_link_libraries(test_support PUBLIC dagferry dagferry_internals GTest::gmock GTest::gtest)
 
 # The linker keeps the first copy of a template, and that should be the library's optimised one.
-function(dagferry_prefer_optimised_templates target)
-  target_link_options(${target} PRIVATE
-                      "LINKER:--whole-archive,$<TARGET_FILE:dagferry>,--no-whole-archive")
+function(dagferry_link_suite name suite library)
+  add_executable(${name}_tests)
+  target_link_libraries(${name}_tests PRIVATE ${suite}_suite ${library})
+  target_link_options(${name}_tests PRIVATE
+                      "LINKER:--whole-archive,$<TARGET_FILE:${library}>,--no-whole-archive")
+  add_test(NAME ${name} COMMAND ${name}_tests)
 endfunction()
 
-foreach(suite unit simulation library interop)
+foreach(suite unit simulation library interop chaos)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
-  add_executable(${suite}_tests ${sources})
-  target_link_libraries(${suite}_tests PRIVATE test_support)
-  dagferry_prefer_optimised_templates(${suite}_tests)
-  add_test(NAME ${suite} COMMAND ${suite}_tests)
+  add_library(${suite}_suite OBJECT ${sources})
+  target_link_libraries(${suite}_suite PUBLIC test_support)
+  dagferry_link_suite(${suite} ${suite} dagferry)
 endforeach()
 add_subdirectory(chaos)
+include(sanitized.cmake)

@@ -28,8 +28,13 @@ inline constexpr std::size_t value_items = 1 << 19;
 inline constexpr std::size_t selector_clauses = 4096;
 // Clause evaluations within one block.
 inline constexpr std::size_t selector_steps = 1 << 23;
-// What one walk may hold for links that it has met but not yet followed.
+// That a selector follows in one block. A block has room for 100,000 with SHA-256.
+inline constexpr std::size_t selected_links = 1 << 17;
+// What one walk may hold for links that it has met but not yet followed. The walks for one peer's
+// requests share as much.
 inline constexpr std::size_t walk_bytes = 256 << 20;
+// The same for all peers' requests.
+inline constexpr std::size_t all_walks_bytes = 4 * walk_bytes;
 // Keeps a request that carries a cursor under 4 KiB.
 inline constexpr std::size_t cursor_turns = 600;
 // Loads in a row that bring nothing new. Only a peer that cannot skip repeats causes them.

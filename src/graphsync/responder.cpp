@@ -8,6 +8,8 @@ namespace {
 
 // What an entry in a map costs beyond its content.
 constexpr std::size_t node_overhead_bytes = 128;
+// Enough for a large file, which the walks of others must not shut out.
+constexpr std::size_t usual_walk_bytes_max = 1 << 20;
 
 std::size_t memory_of(const Extensions& extensions) {
   std::size_t bytes = node_overhead_bytes;
@@ -271,8 +273,22 @@ void Responder::finish_turn(Response& response, Upload::Batch batch, Instant now
   response.wanted_bytes = batch.wanted_bytes;
   if (batch.status == Status::paused) response.paused_by_us = true;
   response.reason = std::move(batch.reason);
-  if (is_terminal(batch.status)) complete(response, batch.status);
+  if (is_terminal(batch.status)) {
+    complete(response, batch.status);
+  } else if (!charge_walk(response, batch.walk_bytes)) {
+    const Error why{ErrorCode::busy, "the walks that are under way hold too many links"};
+    fail_with(response, Status::failed_busy, Reason::of(why), now);
+  }
   reconcile(response, now);
+}
+
+bool Responder::charge_walk(Response& response, std::size_t bytes) {
+  const std::size_t before = std::exchange(response.walk_bytes, bytes);
+  std::size_t& of_peer = peers_.at(response.peer).walk_bytes;
+  of_peer = of_peer - before + bytes;
+  walk_bytes_ = walk_bytes_ - before + bytes;
+  return bytes <= std::max(before, usual_walk_bytes_max) ||
+         (of_peer <= limits::walk_bytes && walk_bytes_ <= limits::all_walks_bytes);
 }
 
 void Responder::reconcile(Response& response, Instant now) {
@@ -457,6 +473,7 @@ void Responder::abandon(Response& response, Event::Kind kind, const Error& error
 void Responder::stop(Response& response, Event ending) {
   response.ending = std::move(ending);
   response.upload = nullptr;
+  charge_walk(response, 0);
   response.updates.clear();
   set_deadline(response, never);
   scheduler_.set_aside(response.id());

@@ -105,6 +105,7 @@ class Responder {
     std::size_t parcels = 0;
     std::size_t wanted_bytes = 0;
     std::uint64_t loads = 0;
+    std::size_t walk_bytes = 0;
     std::string path;
     std::uint64_t queued_bytes = 0;
     std::uint64_t sent_bytes = 0;
@@ -123,6 +124,7 @@ class Responder {
     std::map<WireId, RequestId> live;
     std::set<RequestId> all;
     std::set<RequestId> paused;
+    std::size_t walk_bytes = 0;
   };
 
   Response* find(RequestId id);
@@ -136,6 +138,8 @@ class Responder {
   void ask_policy_about_update(Response& response);
   void start_turn(Response& response, Scheduler::Turn turn);
   void finish_turn(Response& response, Upload::Batch batch, Instant now);
+  // False if the walk has grown to where it must give way.
+  bool charge_walk(Response& response, std::size_t bytes);
 
   // Brings the request in line with all that has happened to it. It may be gone afterwards.
   void reconcile(Response& response, Instant now);
@@ -170,6 +174,7 @@ class Responder {
   std::map<p2p::PeerId, Peer> peers_;
   std::set<std::pair<Instant, RequestId>> deadlines_;
   std::size_t turns_under_way_ = 0;
+  std::size_t walk_bytes_ = 0;
 };
 
 }  // namespace dagferry::graphsync

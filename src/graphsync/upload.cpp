@@ -14,6 +14,9 @@ constexpr std::size_t message_bytes_target = 128 << 10;
 // Keeps a batch short even if it sends next to nothing.
 constexpr std::size_t batch_loads_max = 4096;
 constexpr std::size_t batch_read_bytes_max = 16 << 20;
+constexpr std::uint64_t batch_selector_steps_max = 1 << 18;
+// So that the responder hears in time of a walk that grows.
+constexpr std::size_t batch_growth_bytes_max = 1 << 20;
 // Three quarters of a power of two, which is when a SeenTable would grow.
 constexpr std::size_t seen_capacity = 3 << 14;
 
@@ -55,6 +58,8 @@ Upload::Batch Upload::run(const Allowance& allowance) {
   allowance_ = allowance;
   batch_bytes_ = read_bytes_ = 0;
   Result<bool> going = walker_ ? true : start();
+  const std::uint64_t steps_before = walker_ ? walker_->selector_steps() : 0;
+  const std::size_t memory_before = walker_ ? walker_->memory() : 0;
   for (std::size_t loads = 0; going.value_or(false) && walker_; ++loads) {
     const ipld::Step* step = walker_->step();
     if (step == nullptr) {
@@ -62,6 +67,8 @@ Upload::Batch Upload::run(const Allowance& allowance) {
       break;
     }
     if (loads == batch_loads_max || read_bytes_ >= batch_read_bytes_max) break;
+    if (walker_->selector_steps() >= steps_before + batch_selector_steps_max) break;
+    if (walker_->memory() >= memory_before + batch_growth_bytes_max) break;
     if (allowance_.payload_bytes == 0) break;
     going = load_next(*walker_, *step);
   }
@@ -70,6 +77,7 @@ Upload::Batch Upload::run(const Allowance& allowance) {
   setup_.source->rest();
   if (walker_ && !is_terminal(batch_.status)) {
     batch_.loads = walker_->covered().loads;
+    batch_.walk_bytes = walker_->memory();
     batch_.path = walker_->path();
   }
   return std::exchange(batch_, {});

@@ -48,6 +48,7 @@ class Upload {
     // What the next block needs, if it did not fit.
     std::size_t wanted_bytes = 0;
     std::uint64_t loads = 0;
+    std::size_t walk_bytes = 0;
     std::string path;
   };
 

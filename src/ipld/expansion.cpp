@@ -26,7 +26,7 @@ class EdgeCollector final : public SelectionVisitor {
       : views_(&views), index_segment_(index_segment) {}
 
   Result<Expansion> collect(const Value& root, const SelectorPtr& selector, bool view_opened) {
-    TRY(select(root, selector, view_opened, *this));
+    expansion_.selector_steps = TRY(select(root, selector, view_opened, *this));
     return std::move(expansion_);
   }
 
@@ -36,7 +36,8 @@ class EdgeCollector final : public SelectionVisitor {
 
   Result<void> on_link(Path path, const Cid& link, SelectorPtr selector) override {
     // A union can name one link many times over.
-    if (expansion_.edges.size() >= limits::value_items) {
+    links_ += links_worth(*selector);
+    if (links_ > limits::selected_links) {
       return fail(ErrorCode::limit, "the selector follows too many links in one block");
     }
     Edge& edge = expansion_.edges.emplace_back(edge_at(path, link, std::move(selector)));
@@ -55,6 +56,7 @@ class EdgeCollector final : public SelectionVisitor {
  private:
   const Views* views_;
   std::size_t index_segment_;
+  std::size_t links_ = 0;
   Expansion expansion_;
 };
 
@@ -131,6 +133,13 @@ Result<Expansion> expand_dag_pb(ByteView block, const SelectorPtr& selector, con
 }
 
 }  // namespace
+
+// Each link may have a copy of the clauses in force.
+std::size_t links_worth(const Selector& selector) {
+  constexpr std::size_t clauses_per_link = 4;
+  return selector.is_whole_dag() ? 1
+                                 : (selector.weight() + clauses_per_link - 1) / clauses_per_link;
+}
 
 bool needs_block(const Edge& edge) {
   if (is_leaf_codec(edge.cid.codec())) return false;

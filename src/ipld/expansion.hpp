@@ -34,6 +34,8 @@ struct Expansion {
   std::vector<Edge> edges;
   // The longest path, in segments, to a node that the selector visited within the block.
   std::size_t reach = 0;
+  // Beyond what it takes to read the block.
+  std::size_t selector_steps = 0;
 };
 
 // The work on a block that lies inside a view, such as a file's chunk or a directory's shard.
@@ -53,6 +55,9 @@ class Views {
   // The number of characters at the front of each link's name that are not part of its label.
   [[nodiscard]] virtual std::size_t name_prefix_size(const dag_pb::Node& node) const = 0;
 };
+
+// What an edge with this selector is charged, against limits::selected_links.
+std::size_t links_worth(const Selector& selector);
 
 // False if the block's content cannot affect the walk, so that it need not be read.
 bool needs_block(const Edge& edge);

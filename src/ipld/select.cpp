@@ -34,6 +34,8 @@ class Selection {
     return {};
   }
 
+  [[nodiscard]] std::size_t steps() const { return steps_; }
+
  private:
   Result<void> visit_map(const Map& map, const SelectorPtr& selector) {
     const auto enter = [&](std::size_t at) {
@@ -139,9 +141,11 @@ std::string format_path(Path path) {
   return text;
 }
 
-Result<void> select(const Value& root, const SelectorPtr& selector, bool view_opened,
-                    SelectionVisitor& visitor) {
-  return Selection(visitor).visit(root, selector, view_opened);
+Result<std::size_t> select(const Value& root, const SelectorPtr& selector, bool view_opened,
+                           SelectionVisitor& visitor) {
+  Selection selection(visitor);
+  TRY(selection.visit(root, selector, view_opened));
+  return selection.steps();
 }
 
 }  // namespace dagferry::ipld

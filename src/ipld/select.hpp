@@ -28,8 +28,9 @@ class SelectionVisitor {
 };
 
 // Depth first, parents before children. A view leaves any node but a DAG-PB block unchanged, so
-// the caller opens views itself and says whether it has done so for `root`.
-Result<void> select(const Value& root, const SelectorPtr& selector, bool view_opened,
-                    SelectionVisitor& visitor);
+// the caller opens views itself and says whether it has done so for `root`. Returns the number of
+// steps that it took.
+Result<std::size_t> select(const Value& root, const SelectorPtr& selector, bool view_opened,
+                           SelectionVisitor& visitor);
 
 }  // namespace dagferry::ipld

@@ -12,7 +12,8 @@ namespace {
 constexpr std::size_t path_bytes_max = 4096;
 
 std::size_t memory_of(const Edge& edge) {
-  return sizeof(Edge) + edge.label.size() + edge.cid.bytes().size();
+  const std::size_t links = edge.selector ? links_worth(*edge.selector) : 1;
+  return (links * sizeof(Edge)) + edge.label.size() + edge.cid.bytes().size();
 }
 
 void extend_path(std::string& path, std::string_view label) {
@@ -64,6 +65,7 @@ Result<void> Walker::supply(ByteView block, std::size_t size) {
     return fail(fmt::format("cannot walk block {}", step_.cid.to_string()), expansion.error());
   }
   reach_ = std::max(reach_, step_.path_segments + expansion->reach);
+  selector_steps_ += expansion->selector_steps;
   const std::size_t passed = TRY(follow_guide(block, *expansion));
   descend(std::move(expansion->edges), passed,
           {.key = step_key_,
@@ -73,7 +75,7 @@ Result<void> Walker::supply(ByteView block, std::size_t size) {
            .remember = step_.selector && !step_.repeat && !step_.retraced,
            .inside_file_read = step_.on_gap == OnGap::end_file_read});
   if (!step_.retraced && !step_.cached) covered_ = covered_ + Extent{1, size};
-  if (pending_bytes_ + levels_.size() * sizeof(Level) > limits::walk_bytes) {
+  if (memory() > limits::walk_bytes) {
     return fail(ErrorCode::limit, "the DAG is too deep and wide: its open links take over {}",
                 format_size(limits::walk_bytes));
   }

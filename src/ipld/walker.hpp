@@ -76,6 +76,11 @@ class Walker {
   [[nodiscard]] const Extent& covered() const { return covered_; }
   // The longest data-model path to a node visited, or a link tried, so far.
   [[nodiscard]] std::size_t reach() const { return reach_; }
+  [[nodiscard]] std::uint64_t selector_steps() const { return selector_steps_; }
+  // Of the links that it has yet to follow, and of the way to them.
+  [[nodiscard]] std::size_t memory() const {
+    return pending_bytes_ + (levels_.size() * sizeof(Level));
+  }
   // The current step's path, for people: entry names and map keys.
   [[nodiscard]] std::string path() const;
   // Not while the step is retraced.
@@ -125,6 +130,7 @@ class Walker {
   std::string path_;
   Extent covered_;
   std::size_t reach_ = 0;
+  std::uint64_t selector_steps_ = 0;
 };
 
 }  // namespace dagferry::ipld

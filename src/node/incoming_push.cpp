@@ -42,6 +42,8 @@ class PushOutput final : public ipld::Destination {
         .root = root_,
         .request = scope_ + std::string(store::OutputRecord::push_suffix),
         .sharing = {{share_.id, std::make_shared<const store::Shares>(std::move(visible))}}};
+    if (const auto quota = offers_->hosting()->push_quota)
+      spec.entries_max = *quota / store::SpaceGuard::entry_bytes;
     const std::string inbox = offers_->hosting()->inbox;
     if (inbox.empty()) return use(store::make_block_output(*repo_, std::move(spec)));
 

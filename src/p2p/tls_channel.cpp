@@ -175,6 +175,11 @@ TlsContext::TlsContext(const PrivateKey& identity)
           SSL_CTX_set_num_tickets(context, 0) == 1 &&
           SSL_CTX_set_alpn_protos(context, as_bytes(offered_protocols).data(),
                                   offered_protocols.size()) == 0);
+  // Go's order. The first decides what a handshake costs, and a system's default may be P-384,
+  // which takes ten times as long. The hybrid is known from OpenSSL 3.5 on.
+  require(SSL_CTX_set1_groups_list(context, OPENSSL_VERSION_PREREQ(3, 5)
+                                                ? "*X25519MLKEM768:*X25519:P-256:P-384:P-521"
+                                                : "X25519:P-256:P-384:P-521") == 1);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);

@@ -12,13 +12,15 @@ enum ContentType : std::uint8_t { type_alert = 21, type_handshake = 22, type_dat
 enum MessageType : std::uint8_t { message_ticket = 4, message_key_update = 24 };
 
 constexpr std::size_t header_bytes = 5;
-constexpr std::size_t tag_bytes = 16;
+constexpr std::size_t tag_bytes = sizeof(Aead::Tag);
 constexpr std::size_t message_header_bytes = 4;
 // The largest ticket that the format can hold.
 constexpr std::size_t message_bytes_max = (128 << 10) + 512;
 // Well within the 2^24.5 that RFC 8446 allows AES-GCM.
 constexpr std::uint64_t records_per_key = 1 << 23;
 constexpr unsigned idle_records_max = 32;
+// Loading the faster cipher takes longer than a small transfer would gain.
+constexpr std::uint64_t records_before_faster_cipher = 256;
 
 std::unexpected<Error> broken(std::string_view why) {
   return fail(ErrorCode::protocol, "TLS failed: {}", why);
@@ -67,11 +69,14 @@ Bytes TrafficKey::expand(std::string_view label, std::size_t size) const {
   return out;
 }
 
-void TrafficKey::install() {
+void TrafficKey::choose_cipher(decltype(make_aead) make) {
   Bytes key = expand("key", static_cast<std::size_t>(EVP_CIPHER_get_key_length(suite_.cipher)));
-  require(context_ && EVP_CipherInit_ex2(context_.get(), suite_.cipher, key.data(), nullptr,
-                                         use_ == Use::sealing ? 1 : 0, nullptr) == 1);
+  if (auto made = make(suite_.cipher, key, use_)) cipher_ = std::move(made);
   wipe(key);
+}
+
+void TrafficKey::install() {
+  choose_cipher(make_aead);
   copy_bytes(expand("iv", iv_.size()), iv_);
   sequence_ = 0;
 }
@@ -84,17 +89,11 @@ void TrafficKey::update() {
 }
 
 void TrafficKey::begin_record(ByteView header) {
+  if (sequence_ == records_before_faster_cipher) choose_cipher(make_vector_aead);
   auto nonce = iv_;
   const MutableBytes tail = MutableBytes(nonce).last(sizeof sequence_);
   copy_bytes(big_endian_word(read_big_endian_word(tail) ^ sequence_++), tail);
-  require(EVP_CipherInit_ex2(context_.get(), nullptr, nullptr, nonce.data(), -1, nullptr) == 1);
-  crypt(header, nullptr);
-}
-
-void TrafficKey::crypt(ByteView input, std::uint8_t* out) {
-  int size = 0;
-  require(EVP_CipherUpdate(context_.get(), out, &size, input.data(),
-                           static_cast<int>(input.size())) == 1);
+  cipher_->begin(nonce, header);
 }
 
 void TrafficKey::seal(std::uint8_t type, ByteView content, Bytes& out) {
@@ -105,12 +104,9 @@ void TrafficKey::seal(std::uint8_t type, ByteView content, Bytes& out) {
   out.resize(out.size() + content.size() + 1 + tag_bytes);
   const MutableBytes record = MutableBytes(out).subspan(start);
   begin_record(record.first(header_bytes));
-  crypt(content, &record[header_bytes]);
-  crypt({&type, 1}, &record[header_bytes + content.size()]);
-  std::uint8_t* tag = record.last(tag_bytes).data();
-  int size = 0;
-  require(EVP_CipherFinal_ex(context_.get(), tag, &size) == 1 &&
-          EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, tag_bytes, tag) == 1);
+  cipher_->crypt(content, &record[header_bytes]);
+  cipher_->crypt({&type, 1}, &record[header_bytes + content.size()]);
+  copy_bytes(cipher_->finish_sealing(), record.last(tag_bytes));
 }
 
 std::optional<ByteView> TrafficKey::open(ByteView record, MutableBytes out) {
@@ -120,14 +116,11 @@ std::optional<ByteView> TrafficKey::open(ByteView record, MutableBytes out) {
   }
   begin_record(take(record, header_bytes));
   const ByteView sealed = take(record, record.size() - tag_bytes);
-  crypt(sealed, out.data());
-  std::array<std::uint8_t, tag_bytes> tag{};
+  cipher_->crypt(sealed, out.data());
+  Aead::Tag tag{};
   copy_bytes(record, tag);
-  require(EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, tag_bytes, tag.data()) == 1);
-  int size = 0;
-  if (EVP_CipherFinal_ex(context_.get(), tag.data(), &size) == 1) return out.first(sealed.size());
-  ERR_clear_error();
-  return std::nullopt;
+  if (!cipher_->finish_opening(tag)) return std::nullopt;
+  return out.first(sealed.size());
 }
 
 Result<ByteView> RecordLayer::next_record(ByteView& input) {

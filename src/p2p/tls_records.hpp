@@ -5,8 +5,7 @@
 #include <array>
 #include <optional>
 
-#include "base/bytes.hpp"
-#include "p2p/openssl.hpp"
+#include "p2p/aead.hpp"
 
 namespace dagferry::p2p::tls {
 
@@ -20,7 +19,7 @@ struct Suite {
 // Protects the records of one direction.
 class TrafficKey {
  public:
-  enum class Use : std::uint8_t { opening, sealing };
+  using Use = Aead::Use;
 
   TrafficKey(Suite suite, Bytes secret, Use use);
   TrafficKey(const TrafficKey&) = delete;
@@ -38,14 +37,14 @@ class TrafficKey {
  private:
   [[nodiscard]] Bytes expand(std::string_view label, std::size_t size) const;
   void install();
+  void choose_cipher(decltype(make_aead) make);
   void begin_record(ByteView header);
-  void crypt(ByteView input, std::uint8_t* out);
 
   Suite suite_;
   Bytes secret_;
   Use use_;
-  openssl::Owned<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_{EVP_CIPHER_CTX_new()};
-  std::array<std::uint8_t, 12> iv_{};
+  std::unique_ptr<Aead> cipher_;
+  Aead::Nonce iv_{};
   std::uint64_t sequence_ = 0;
 };
 

@@ -26,6 +26,8 @@ struct OutputSpec {
 
   // Of a push.
   std::optional<Session::Sharing> sharing;
+  // Files, folders and symlinks take room on a disk even if they are empty.
+  std::uint64_t entries_max = UINT64_MAX;
 };
 
 // Files and folders. Raw leaves go straight into their files, and the rest into a pack.

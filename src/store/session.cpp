@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/background.hpp"
 #include "base/text.hpp"
 #include "car/writer.hpp"
 
@@ -13,7 +14,9 @@ constexpr std::uint64_t pack_bytes_target = 1 << 30;
 // What a crash can cost, and what a session holds in memory.
 constexpr std::uint64_t commit_bytes = 32 << 20;
 constexpr std::size_t commit_records = 1 << 15;
-constexpr std::size_t commit_files = 2048;
+constexpr std::size_t commit_files = 4096;
+constexpr std::size_t files_per_write_back = 768;
+constexpr std::size_t files_worth_a_thread = 128;
 constexpr std::size_t files_synced_singly_max = 8;
 
 ipld::SeenKey key_of(const Cid& cid) { return Leases::key_of(cid.multihash()); }
@@ -146,8 +149,18 @@ Result<void> Session::end(TrackedFile& file, const Ending& ending) {
     closed_unsynced_.push_back(std::move(closing));
   } else {
     many_unsynced_ = true;
+    if (ended_.size() % files_per_write_back == 0) start_write_back(std::move(closing));
   }
   return {};
+}
+
+// So that the commit has little left to wait for. Errors show there, on another descriptor.
+void Session::start_write_back(File on_the_disk) {
+  if (write_back_.valid() &&
+      write_back_.wait_for(std::chrono::seconds()) != std::future_status::ready)
+    return;
+  write_back_ =
+      try_in_background([file = std::move(on_the_disk)] { std::ignore = file.sync_file_system(); });
 }
 
 void Session::record_symlink(std::string path) {
@@ -205,6 +218,7 @@ Result<void> Session::sync_all() {
   for (auto& [id, file] : files_) {
     if (file.take_unsynced()) TRY(file.file().sync());
   }
+  write_back_ = {};
   closed_unsynced_.clear();
   many_unsynced_ = false;
   written_bytes_ = 0;
@@ -227,14 +241,29 @@ Result<void> Session::record_all() {
   return {};
 }
 
+Result<void> Session::give_final_name(Ended& ended) {
+  if (!ended.ending.whole || ended.record.staging.empty()) return {};
+  TRY(rename_file(ended.record.staging, ended.record.path, ended.ending.replace));
+  ended.record.staging.clear();
+  return {};
+}
+
+// For small files, renaming is a quarter of all the work. One that fails here is tried again.
+void Session::give_final_names_side_by_side() {
+  const auto name_all = [](std::span<Ended> some) {
+    for (Ended& ended : some) std::ignore = give_final_name(ended);
+  };
+  const std::span all(ended_);
+  const auto helper = try_in_background([=] { name_all(all.subspan(all.size() / 2)); });
+  name_all(all.first(all.size() / 2));
+}
+
 Result<void> Session::settle_ended() {
+  if (ended_.size() >= files_worth_a_thread) give_final_names_side_by_side();
   Index::Changes changes;
   const auto settle = [&changes](Ended& ended) -> Result<void> {
     FileRecord& record = ended.record;
-    if (ended.ending.whole && !record.staging.empty()) {
-      TRY(rename_file(record.staging, record.path, ended.ending.replace));
-      record.staging.clear();
-    }
+    TRY(give_final_name(ended));
     TRY(apply_attributes(record.path, ended.ending.attributes));
     if (record.id == 0) return {};
     if (record.fingerprint.empty()) {

@@ -93,9 +93,12 @@ class Session final : public ipld::BlockKeeper {
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
   Result<bool> is_packed(const Cid& cid);
   Result<void> open_pack();
+  void start_write_back(File on_the_disk);
   Result<void> flush_all();
   Result<void> sync_all();
   Result<void> record_all();
+  static Result<void> give_final_name(Ended& ended);
+  void give_final_names_side_by_side();
   Result<void> settle_ended();
 
   Repo* repo_;
@@ -119,6 +122,7 @@ class Session final : public ipld::BlockKeeper {
   // Written files that were ended. If there are many, their whole file system is synced instead.
   std::vector<File> closed_unsynced_;
   bool many_unsynced_ = false;
+  std::future<void> write_back_;
 };
 
 // Sets a mode and an mtime, without following a symlink. Set-ID bits are never applied.

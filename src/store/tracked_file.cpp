@@ -6,6 +6,8 @@ namespace {
 constexpr std::size_t gathered_write_bytes_max = 32 << 10;
 constexpr std::size_t gathered_bytes_max = 256 << 10;
 constexpr std::uint64_t write_back_bytes = 4 << 20;
+// A smaller file stays in the page cache, for whoever reads it next.
+constexpr std::uint64_t run_bytes_before_direct = 16 << 20;
 
 }  // namespace
 
@@ -13,7 +15,7 @@ Result<void> TrackedFile::write(std::uint64_t offset, ByteView bytes) {
   const bool small = bytes.size() <= gathered_write_bytes_max;
   if (!small || offset != gathered_at_ + gathered_.size() ||
       gathered_.size() >= gathered_bytes_max) {
-    TRY(flush());
+    TRY(flush_gathered());
   }
   if (!small) return write_through(offset, bytes);
   if (gathered_.empty()) gathered_at_ = offset;
@@ -22,6 +24,18 @@ Result<void> TrackedFile::write(std::uint64_t offset, ByteView bytes) {
 }
 
 Result<void> TrackedFile::flush() {
+  const Result<void> gathered = flush_gathered();
+  TRY(flush_direct());
+  return gathered;
+}
+
+Result<void> TrackedFile::flush_direct() {
+  if (direct_) TRY(direct_->flush());
+  direct_ = nullptr;
+  return {};
+}
+
+Result<void> TrackedFile::flush_gathered() {
   if (gathered_.empty()) return {};
   TRY(write_through(gathered_at_, gathered_));
   gathered_ = Bytes();
@@ -30,6 +44,13 @@ Result<void> TrackedFile::flush() {
 
 Result<void> TrackedFile::write_through(std::uint64_t offset, ByteView bytes) {
   unsynced_ = true;
+  if (direct_ && offset != direct_->end()) TRY(flush_direct());
+  if (offset != run_end_) run_start_ = offset;
+  run_end_ = offset + bytes.size();
+  // What goes into a pack is often read again at once.
+  if (!direct_ && !record.is_pack && offset - run_start_ >= run_bytes_before_direct)
+    direct_ = DirectWriter::open(file_, offset);
+  if (direct_) return direct_->append(bytes);
   TRY(file_.write_at(offset, bytes));
   bytes_since_write_back_ += bytes.size();
   if (bytes_since_write_back_ >= write_back_bytes) {
@@ -41,8 +62,11 @@ Result<void> TrackedFile::write_through(std::uint64_t offset, ByteView bytes) {
 }
 
 bool TrackedFile::lacks(const Location& range) const {
-  return !gathered_.empty() && range.offset + range.size >= gathered_at_ &&
-         range.offset <= gathered_at_ + gathered_.size();
+  const auto touches = [&range](std::uint64_t start, std::uint64_t end) {
+    return start < end && range.offset + range.size >= start && range.offset <= end;
+  };
+  return touches(gathered_at_, gathered_at_ + gathered_.size()) ||
+         (direct_ && touches(direct_->written_end(), direct_->end()));
 }
 
 Result<SharedBytes> TrackedFile::read(const Location& range) {

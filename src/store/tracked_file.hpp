@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/file.hpp"
+#include "store/direct_writer.hpp"
 #include "store/index.hpp"
 
 namespace dagferry::store {
@@ -11,7 +11,7 @@ class TrackedFile {
   TrackedFile(FileRecord initial, File file)
       : record(std::move(initial)), committed_extent(record.extent), file_(std::move(file)) {}
 
-  // Small writes that follow each other are gathered until flush().
+  // Writes that follow each other may be held back until flush().
   Result<void> write(std::uint64_t offset, ByteView bytes);
   Result<void> flush();
   // Whether a flush that failed has left out some of this range.
@@ -19,6 +19,7 @@ class TrackedFile {
   Result<SharedBytes> read(const Location& range);
 
   [[nodiscard]] const File& file() const { return file_; }
+  // Nothing may be held back.
   File exchange_file(File file) { return std::exchange(file_, std::move(file)); }
   // Whether it was written since the last call.
   bool take_unsynced() { return std::exchange(unsynced_, false); }
@@ -27,11 +28,17 @@ class TrackedFile {
   std::uint64_t committed_extent;
 
  private:
+  Result<void> flush_gathered();
+  Result<void> flush_direct();
   Result<void> write_through(std::uint64_t offset, ByteView bytes);
 
   File file_;
   Bytes gathered_;
   std::uint64_t gathered_at_ = 0;
+  // The writes that have followed each other so far.
+  std::uint64_t run_start_ = 0;
+  std::uint64_t run_end_ = 0;
+  std::unique_ptr<DirectWriter> direct_;
   bool unsynced_ = false;
   std::uint64_t bytes_since_write_back_ = 0;
 };

@@ -27,6 +27,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     TRY(session().commit());
     folders_.clear();
     extras_ = {};
+    entries_ = 0;
     reader_ = std::make_unique<unixfs::TreeReader>(
         spec().target, static_cast<unixfs::TreeHandler&>(*this), session(), seen);
     return reader_.get();
@@ -64,8 +65,13 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   };
 
   // Returns the entry's path.
-  std::string enter(std::string_view name) {
+  Result<std::string> enter(std::string_view name) {
     if (folders_.empty()) return spec().path;
+    if (++entries_ > spec().entries_max) {
+      return fail(ErrorCode::limit,
+                  "the push has more than {} entries, which is all that the quota allows",
+                  spec().entries_max);
+    }
     Folder& folder = folders_.back();
     if (spec().delete_extra && !folder.is_new) folder.names.emplace(name);
     return fmt::format("{}/{}", folder.path, name);
@@ -91,7 +97,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_directory(std::string_view name) override {
-    Folder folder{enter(name), true};
+    Folder folder{TRY(enter(name)), true};
     if (const auto present = TRY(obstacle_at(folder.path))) {
       folder.is_new = !S_ISDIR(present->st_mode);
       if (folder.is_new) TRY(clear_away(folder.path, *present));
@@ -116,7 +122,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   Result<void> symlink(std::string_view name, std::string_view target,
                        const unixfs::Attributes& attributes) override {
-    const std::string path = enter(name);
+    const std::string path = TRY(enter(name));
     if (const auto present = TRY(obstacle_at(path))) {
       std::error_code not_a_link;
       if (std::filesystem::read_symlink(path, not_a_link).native() == target) return {};
@@ -133,7 +139,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size) override {
-    const std::string path = enter(name);
+    const std::string path = TRY(enter(name));
     current_ = {.size = size, .content = content};
     const auto present = TRY(obstacle_at(path));
     if (!present) return begin_writing(path);
@@ -228,6 +234,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   std::vector<Folder> folders_;
   Extras extras_;
   Current current_;
+  std::uint64_t entries_ = 0;
   bool wrote_folder_ = false;
 };
 

@@ -15,6 +15,7 @@ using ipld::dag_pb::Node;
 Result<void> explore_entry(const Node& node, std::size_t at, std::string_view name,
                            const ipld::SelectorPtr& selector, ipld::Expansion& out) {
   const Cid& link = node.links[at].cid;
+  out.selector_steps += selector->weight();
   ipld::SelectorPtr next = TRY(ipld::Selector::explore(selector, {.name = name, .link = &link}));
   if (!next) return {};
   const ipld::Segment segment{name};

@@ -1,11 +1,3 @@
-add_library(chaos OBJECT chaos_test.cpp)
-target_link_libraries(chaos PUBLIC test_support)
-
-add_executable(chaos_tests)
-target_link_libraries(chaos_tests PRIVATE chaos)
-dagferry_prefer_optimised_templates(chaos_tests)
-add_test(NAME chaos COMMAND chaos_tests)
-
 # Links the same test with a copy of one source file that has a fault, and expects this complaint.
 function(plant_fault name source right wrong complaint)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${source})
@@ -16,7 +8,7 @@ function(plant_fault name source right wrong complaint)
   endif()
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@faulty@" @ONLY)
   add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-  target_link_libraries(${name} PRIVATE chaos)
+  target_link_libraries(${name} PRIVATE chaos_suite)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${complaint}")
 endfunction()

@@ -1,3 +1,6 @@
+#include <sys/resource.h>
+
+#include <csignal>
 #include <random>
 
 #include "car/writer.hpp"
@@ -39,6 +42,64 @@ class Store : public testing::Test {
   std::unique_ptr<Repo> repo = must(Repo::open(folder / "repo"));
   std::unique_ptr<Session> session = std::make_unique<Session>(*repo);
 };
+
+// In the build folder, because the temporary one may be on a file system without direct writes.
+class LongWrite : public testing::Test {
+ protected:
+  void TearDown() override { std::filesystem::remove(path); }
+
+  Result<void> write(std::size_t offset, std::size_t size) {
+    const Bytes bytes(size, static_cast<std::uint8_t>(++writes));
+    model.resize(std::max(model.size(), offset + size));
+    copy_bytes(bytes, MutableBytes(model).subspan(offset));
+    return file.write(offset, bytes);
+  }
+  bool holds(const Location& at) {
+    return equal(must(file.file().read_at(at.offset, at.size)).view(),
+                 ByteView(model).subspan(at.offset, at.size));
+  }
+
+  std::string path = fmt::format("long-write-{}", ::getpid());
+  TrackedFile file{{.path = path}, must(File::open(path, O_RDWR | O_CREAT | O_TRUNC))};
+  Bytes model;
+  unsigned writes = 0;
+};
+
+TEST_F(LongWrite, AgreesWithAStringAcrossReadsFlushesAndJumps) {
+  std::mt19937 random(1);
+  for (int step = 1; step <= 600; ++step) {
+    const std::size_t size = std::array<std::size_t, 3>{39, 1 << 20, 300'001}.at(random() % 3);
+    must(write(model.size(), size));
+    const Location last{0, model.size() - size, size};
+    if (step % 37 == 0) {
+      ASSERT_TRUE(equal(must(file.read(last)).view(), ByteView(model).last(size)));
+    }
+    if (step % 250 == 0) must(write(model.size() - 100'000, 70'000));
+  }
+  must(file.flush());
+  EXPECT_TRUE(holds({0, 0, model.size()}));
+  EXPECT_EQ(must(file.file().status()).st_size, model.size());
+}
+
+TEST_F(LongWrite, KnowsWhatAFailureLeftOut) {
+  constexpr std::size_t piece = 1'000'003;
+  rlimit before{};
+  ::getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit low{(30 * piece) + 7, before.rlim_max};
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  ::setrlimit(RLIMIT_FSIZE, &low);
+  std::size_t accepted = 0;
+  while (accepted < 60 && write(accepted * piece, piece)) ++accepted;
+  std::ignore = file.flush();
+  ::setrlimit(RLIMIT_FSIZE, &before);
+  EXPECT_THAT(accepted, testing::AllOf(testing::Ge(30), testing::Lt(60)));
+  for (std::size_t at = 0; at < accepted; ++at) {
+    const Location range{0, at * piece, piece};
+    EXPECT_TRUE(file.lacks(range) ? at >= 26 : holds(range)) << at;
+  }
+  must(file.flush());
+  EXPECT_TRUE(holds({0, 0, accepted * piece}));
+}
 
 TEST_F(Store, AgreesWithAMapAcrossCommitsAndCrashes) {
   std::mt19937 random(1);

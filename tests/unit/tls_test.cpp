@@ -95,6 +95,19 @@ TEST_P(TlsRecords, CarryDataBothWaysAcrossPaddingAndKeyUpdates) {
   EXPECT_THAT(error_of(we_read()), is_error(ErrorCode::disconnected, "closed"));
 }
 
+TEST_P(TlsRecords, CarryEverySizeAndRefuseAChangeOnceTheFasterCipherHasTakenOver) {
+  for (std::size_t size = 1; size < 17'000; size += size < 1200 ? 1 : 97) {
+    const std::string text(size, static_cast<char>(size));
+    expect_they_read(text);
+    they_write(text);
+    ASSERT_TRUE(must(we_read()) == text) << size;
+  }
+  they_write("changed");
+  Bytes record = take_their_output();
+  record.at(6) ^= 1U;
+  EXPECT_THAT(error_of(open_all(record)), is_error(ErrorCode::protocol, "not authentic"));
+}
+
 TEST_P(TlsRecords, RefuseAReplay) {
   they_write("once");
   const Bytes record = take_their_output();

@@ -5,6 +5,7 @@
 //	gopeer fetch [flags] ADDRESS ROOT SELECTOR
 //	gopeer walk                   one walk for each line of standard input
 //	gopeer channel [flags] CAR... data-transfer, with commands on standard input
+//	gopeer mock [flags] FILE [ADDRESS]  a peer that misbehaves
 //
 // Everything that it reports is one JSON object a line on standard output.
 package main
@@ -29,9 +30,9 @@ func emit(line object) {
 }
 
 func main() {
-	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel}
+	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel, "mock": runMock}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel ...")
+		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel|mock ...")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {

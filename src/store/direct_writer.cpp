@@ -1,0 +1,97 @@
+#include "store/direct_writer.hpp"
+
+#include <atomic>
+
+#include "base/background.hpp"
+
+namespace dagferry::store {
+namespace {
+
+constexpr std::size_t direct_alignment = 4096;
+constexpr std::size_t direct_chunk_bytes = 2 << 20;
+constexpr std::size_t direct_chunks_max = 4;
+constexpr int direct_writers_max = 4;
+
+std::atomic<int>& direct_writers() {
+  static std::atomic<int> count = 0;
+  return count;
+}
+
+// Opening with O_DIRECT also succeeds where it gains nothing, as on tmpfs.
+bool suits_direct_writes([[maybe_unused]] const File& file) {
+#ifdef STATX_DIOALIGN
+  struct statx status{};
+  return ::statx(file.descriptor(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+         status.stx_dio_offset_align != 0 && status.stx_dio_offset_align <= direct_alignment &&
+         status.stx_dio_mem_align <= direct_alignment;
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+std::unique_ptr<DirectWriter> DirectWriter::open(const File& file, std::uint64_t offset) {
+  if (direct_writers() >= direct_writers_max || !suits_direct_writes(file)) return nullptr;
+  // Its path may by now be that of another file.
+  auto direct = File::open(fmt::format("/proc/self/fd/{}", file.descriptor()), O_WRONLY | O_DIRECT);
+  return direct ? std::make_unique<DirectWriter>(file, *std::move(direct), offset) : nullptr;
+}
+
+DirectWriter::DirectWriter(const File& file, File direct, std::uint64_t offset)
+    : file_(&file), direct_(std::move(direct)), filling_at_(offset) {
+  ++direct_writers();
+}
+
+DirectWriter::~DirectWriter() { --direct_writers(); }
+
+std::uint64_t DirectWriter::written_end() const {
+  return chunks_.empty() ? filling_at_ : chunks_.front().offset;
+}
+
+Result<void> DirectWriter::append(ByteView bytes) {
+  while (!bytes.empty()) {
+    if (filled_ == 0) {
+      while (chunks_.size() >= direct_chunks_max) TRY(finish_oldest());
+      // A short chunk leads up to the first aligned offset.
+      const std::size_t excess = filling_at_ % direct_alignment;
+      filling_ = Buffer(excess == 0 ? direct_chunk_bytes : direct_alignment - excess);
+    }
+    const ByteView part = take(bytes, filling_.size() - filled_);
+    copy_bytes(part, filling_.span().subspan(filled_));
+    filled_ += part.size();
+    if (filled_ == filling_.size()) submit();
+  }
+  return {};
+}
+
+void DirectWriter::submit() {
+  const SharedBytes whole = std::move(filling_).freeze();
+  const ByteView bytes = whole.view().first(std::exchange(filled_, 0));
+  const std::uint64_t offset = std::exchange(filling_at_, filling_at_ + bytes.size());
+  Chunk& chunk = chunks_.emplace_back(offset, whole.share(bytes));
+  if (offset % direct_alignment != 0 || bytes.size() % direct_alignment != 0) return;
+  chunk.written = try_in_background(
+      [this, offset, bytes] { return direct_.write_at(offset, bytes).has_value(); });
+}
+
+// Whatever kept a direct write from working, an ordinary one does or says why not.
+Result<void> DirectWriter::finish_oldest() {
+  Chunk& chunk = chunks_.front();
+  if (!chunk.written.valid() || !chunk.written.get())
+    TRY(file_->write_at(chunk.offset, chunk.bytes.view()));
+  chunks_.pop_front();
+  return {};
+}
+
+Result<void> DirectWriter::flush() {
+  if (filled_ > 0) submit();
+  // Also after an error, nothing more may reach the file behind our caller's back.
+  for (const Chunk& chunk : chunks_) {
+    if (chunk.written.valid()) chunk.written.wait();
+  }
+  while (!chunks_.empty()) TRY(finish_oldest());
+  return {};
+}
+
+}  // namespace dagferry::store

@@ -1,0 +1,90 @@
+"""A disk that cannot be written, and descriptors that run out."""
+
+import resource
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness.dags import MEBIBYTE, write_noise
+from harness.programs import DAGFERRY, LOOPBACK, assert_same_tree
+
+
+@pytest.fixture
+def source(cleanup):
+    for number in range(30):
+        write_noise(
+            Path(f"source/{number % 3}/{number}"), 2 * MEBIBYTE if number < 2 else 99, number
+        )
+    return Path("source")
+
+
+def with_descriptors(count):
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (count, count))
+
+
+@pytest.mark.parametrize("command", ["add", "get", "get --car", "push", "gc"])
+def test_every_shortage_of_descriptors_is_named_and_loses_nothing(
+    sender, receiver, source, command
+):
+    server = sender.serve(source, "--accept-push", "any")
+    earlier = receiver.run("add", "--copy", write_noise(Path("earlier"), 5000, seed=99)).text
+    receiver.run(
+        "rm", receiver.run("add", "--copy", write_noise(Path("litter"), 5000, seed=98)).text
+    )
+    words = {
+        "add": ("add", "--copy", source),
+        "get": ("get", server.root, "--from", server.address, "-o", "out"),
+        "get --car": ("get", server.root, "--from", server.address, "--car", "out.car"),
+        "push": ("push", source, "--to", server.address),
+        "gc": ("gc",),
+    }[command]
+    for count in range(4, 40):
+        finished = receiver.run(*words, preexec_fn=with_descriptors(count), expect=None, seconds=60)
+        if finished.code == 0:
+            break
+        assert finished.code == 1, (count, finished.stderr)
+        assert "Too many open files" in finished.stderr, count
+    assert finished.code == 0 and count > 8
+    receiver.run("verify")
+    assert receiver.run("export", earlier, "-o", "-").stdout == Path("earlier").read_bytes()
+    if command != "gc":
+        receiver.run("export", server.root, "-o", "copy")
+        assert_same_tree(source, Path("copy"))
+
+
+def test_a_server_outlives_having_no_descriptors(sender, receiver, source):
+    server = sender.serve(source, preexec_fn=with_descriptors(40))
+    port = int(server.address.split("/")[4])
+    crowd = [socket.create_connection(("127.0.0.1", port)) for _ in range(60)]
+    while len(list(Path(f"/proc/{server.process.pid}/fd").iterdir())) < 40:
+        assert server.process.poll() is None
+    command = receiver.start("get", server.root, "--from", server.address, "-o", "out")
+    for one in crowd:
+        one.close()
+    assert command.expect("done")["status"] == "completed"
+    assert_same_tree(source, Path("out"))
+
+
+@pytest.mark.parametrize("flag", ["-o", "--car"])
+@pytest.mark.parametrize("repo", ["repo", "disk/repo"])
+def test_a_read_only_disk_is_named_and_the_transfer_goes_on_later(in_namespace, source, flag, repo):
+    finished = in_namespace(f"""
+        mkdir disk && mount -t tmpfs -o size=3m none disk
+        exec 3< <({DAGFERRY} serve source --repo sender --listen {LOOPBACK})
+        read -r _ _ cid _ address _ < <(grep -m1 'dagferry get' <&3)
+        get() {{
+            {DAGFERRY} get $cid --from $address {flag} disk/out --repo {repo} --json | tail -1
+        }}
+        get
+        mount -o remount,ro,size=20m disk
+        get
+        mount -o remount,rw disk
+        get
+        {DAGFERRY} export $cid {flag} expected --repo sender && diff -r expected disk/out
+    """)
+    full, read_only, last = finished.lines
+    assert full["error"]["code"] == "disk_full"
+    assert "Read-only file system" in read_only["error"]["message"]
+    assert last["status"] == "completed"
+    assert last["wire_bytes"] < last["bytes"] - MEBIBYTE / 2

@@ -1,0 +1,28 @@
+# Copies of the library and the program with sanitizers, in sanitized/NAME/bin. The tests' own
+# objects are linked as they are, because they take the longest to compile.
+function(dagferry_add_sanitized name sanitizers)
+  set(folder ${PROJECT_BINARY_DIR}/sanitized/${name}/bin)
+  add_library(${name}_library STATIC)
+  dagferry_add_folders(${name}_library ${dagferry_library_folders})
+  target_include_directories(${name}_library PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_compile_options(${name}_library PUBLIC -Og -w -D_GLIBCXX_ASSERTIONS
+                         -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(${name}_library PUBLIC -fsanitize=${sanitizers})
+  get_target_property(libraries dagferry LINK_LIBRARIES)
+  target_link_libraries(${name}_library PUBLIC ${libraries})
+
+  add_executable(${name}_program ${PROJECT_BINARY_DIR}/assets.cpp)
+  dagferry_add_folders(${name}_program ${dagferry_program_folders})
+  target_link_libraries(${name}_program PRIVATE ${name}_library ${dagferry_program_libraries})
+  set_target_properties(${name}_program PROPERTIES OUTPUT_NAME dagferry RUNTIME_OUTPUT_DIRECTORY ${folder})
+  set_target_properties(${name}_library ${name}_program PROPERTIES UNITY_BUILD ON EXPORT_COMPILE_COMMANDS OFF)
+
+  foreach(suite IN LISTS ARGN)
+    dagferry_link_suite(${name}_${suite} ${suite} ${name}_library)
+    set_target_properties(${name}_${suite}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
+  endforeach()
+endfunction()
+
+dagferry_add_sanitized(address address,undefined unit simulation library interop chaos)
+dagferry_add_sanitized(thread thread library)
+set_tests_properties(address_chaos PROPERTIES ENVIRONMENT DAGFERRY_SEEDS=40)
