@@ -1,3 +1,6 @@
+# These only show that something holds at a great size, which takes minutes with sanitizers.
+set(about_size *12500Channels*:*Scenario11*:Scenario23.*:*Scenario24*)
+
 # Copies of the library and the program with sanitizers, in sanitized/NAME/bin. The tests' own
 # objects are linked as they are, because they take the longest to compile.
 function(dagferry_add_sanitized name sanitizers)
@@ -20,9 +23,10 @@ function(dagferry_add_sanitized name sanitizers)
   foreach(suite IN LISTS ARGN)
     dagferry_link_suite(${name}_${suite} ${suite} ${name}_library)
     set_target_properties(${name}_${suite}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
+    set_tests_properties(${name}_${suite} PROPERTIES ENVIRONMENT
+                         "DAGFERRY_FEWER_ROUNDS=1;DAGFERRY_SEEDS=20;GTEST_FILTER=-${about_size}")
   endforeach()
 endfunction()
 
 dagferry_add_sanitized(address address,undefined unit simulation library interop chaos)
 dagferry_add_sanitized(thread thread library)
-set_tests_properties(address_chaos PROPERTIES ENVIRONMENT DAGFERRY_SEEDS=40)

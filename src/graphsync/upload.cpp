@@ -182,6 +182,7 @@ Result<std::optional<ipld::Found>> Upload::find(const Cid& cid, std::size_t read
   setup_.on_source_error(found.error());
   changed = found.error().code == ErrorCode::source_changed;
   if (changed) return std::nullopt;
+  batch_.reason = Reason::of(found.error());
   return fail(ErrorCode::io, "block {} could not be read at the source", cid.to_string());
 }
 
@@ -235,7 +236,8 @@ void Upload::flush(Status status) {
 
 void Upload::end(Status status, const Reason& reason) {
   reason.add_to(extensions_);
-  batch_.reason = reason;
+  // Our own side may already have a fuller one.
+  if (!batch_.reason) batch_.reason = reason;
   flush(status);
 }
 

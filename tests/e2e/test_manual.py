@@ -60,7 +60,7 @@ def test_commands(in_namespace, text):
 
 @pytest.mark.parametrize("text", examples("toml"))
 def test_settings(sender, text):
-    Path("settings.toml").write_text(text)
+    Path("settings.toml").write_text(text.replace("12D3KooW...", sender.run("id").text))
     assert sender.run("--config", "settings.toml", "id").text.startswith("12D3")
 
 

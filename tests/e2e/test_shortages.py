@@ -2,12 +2,13 @@
 
 import resource
 import socket
+import time
 from pathlib import Path
 
 import pytest
 
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import DAGFERRY, LOOPBACK, assert_same_tree
+from harness.programs import DAGFERRY, LOOPBACK, PATIENCE_SECONDS, assert_same_tree
 
 
 @pytest.fixture
@@ -57,8 +58,9 @@ def test_a_server_outlives_having_no_descriptors(sender, receiver, source):
     server = sender.serve(source, preexec_fn=with_descriptors(40))
     port = int(server.address.split("/")[4])
     crowd = [socket.create_connection(("127.0.0.1", port)) for _ in range(60)]
-    while len(list(Path(f"/proc/{server.process.pid}/fd").iterdir())) < 40:
-        assert server.process.poll() is None
+    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    while not Path(f"/proc/{server.process.pid}/fd/39").is_symlink():
+        assert time.monotonic() < give_up_at
     command = receiver.start("get", server.root, "--from", server.address, "-o", "out")
     for one in crowd:
         one.close()

@@ -1,6 +1,7 @@
 #include "interop/go_peer.hpp"
 #include "ipld/dag_json.hpp"
 #include "support/random_dag.hpp"
+#include "support/rounds.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -12,7 +13,7 @@ TEST_F(LoadOrder, EqualsGosOnRandomDagsAndSelectors) {
   Process walker = go({"walk"});
   std::size_t long_walks = 0;
   std::size_t failed_walks = 0;
-  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+  for (std::uint64_t seed = 0; seed < rounds(150); ++seed) {
     RandomDag random(seed);
     const auto car = folder / fmt::format("{}.car", seed);
     random.dag().write_car(car, random.root());
@@ -36,8 +37,8 @@ TEST_F(LoadOrder, EqualsGosOnRandomDagsAndSelectors) {
     }
   }
   // The comparison means little unless the walks get somewhere.
-  EXPECT_GT(long_walks, 600U);
-  EXPECT_GT(failed_walks, 10U);
+  EXPECT_GT(long_walks, rounds(600));
+  EXPECT_GT(failed_walks, rounds(10));
 }
 
 }  // namespace

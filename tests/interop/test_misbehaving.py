@@ -137,7 +137,7 @@ RESPONDERS = {
     ),
     "an oversized frame": ("over the limit", varint(1 << 40) + bytes(MEBIBYTE)),
     "dripped bytes": (
-        "stalled|no progress|sent no block",
+        "stalled|did not accept",
         response(14, blocks=[bytes(MEBIBYTE)]),
         "-drip",
         "10ms",

@@ -1,6 +1,7 @@
 // Updates and several sources.
 #include "simulation/channels.hpp"
 #include "support/random_dag.hpp"
+#include "support/rounds.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -154,7 +155,7 @@ TEST(Errands, SourcesThatNeverAnswerEndByTheDeadline) {
 
 // Each block is here, or at one of three sources, whose links break now and then.
 TEST(Errands, ScatteredBlocksGiveTheWalkOfTheWhole) {
-  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+  for (std::uint64_t seed = 0; seed < rounds(400); ++seed) {
     SCOPED_TRACE(seed);
     RandomDag random(seed);
     const ipld::Query query = seed % 2 == 0 ? ipld::Query::whole_dag() : random.query();

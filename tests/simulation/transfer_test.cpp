@@ -1,5 +1,6 @@
 #include "simulation/common.hpp"
 #include "support/random_dag.hpp"
+#include "support/rounds.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::test {
@@ -31,7 +32,7 @@ TEST(Transfer, Scenario21ALongLinkIsKeptFull) {
 }
 
 TEST(Transfer, DeliversExactlyWhatTheSelectorReachesInAnyWeather) {
-  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+  for (std::uint64_t seed = 0; seed < rounds(150); ++seed) {
     SCOPED_TRACE(seed);
     RandomDag random(seed);
     Simulation simulation(
@@ -55,7 +56,7 @@ TEST(Transfer, DeliversExactlyWhatTheSelectorReachesInAnyWeather) {
 
 TEST(Transfer, SurvivesResetsSilenceAndPausesAtRandomMoments) {
   std::size_t runs = 0;
-  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+  for (std::uint64_t seed = 0; seed < rounds(150); ++seed) {
     SCOPED_TRACE(seed);
     RandomDag random(seed);
     Simulation simulation({seed, 2ms, 1 + random.pick(2000), 2ms});
@@ -90,7 +91,7 @@ TEST(Transfer, SurvivesResetsSilenceAndPausesAtRandomMoments) {
     ASSERT_EQ(server.count(Kind::block_queued),
               server.count(Kind::block_sent) + server.count(Kind::block_failed));
   }
-  EXPECT_GT(runs, 300U) << "the faults should have cut many transfers short";
+  EXPECT_GT(runs, rounds(300)) << "the faults should have cut many transfers short";
 }
 
 TEST(Transfer, OneSeedGivesOneRun) {

@@ -1,5 +1,6 @@
 #include "support/check.hpp"
 #include "support/random_dag.hpp"
+#include "support/rounds.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/views.hpp"
 
@@ -29,7 +30,7 @@ Loads walk_in_two(RandomDag& random, const ipld::Query& query, std::size_t stop,
 
 TEST(Cursor, ThePrefixAndTheResumedWalkMakeTheWholeWalk) {
   std::size_t compared = 0;
-  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+  for (std::uint64_t seed = 0; seed < rounds(300); ++seed) {
     RandomDag random(seed);
     for (int round = 0; round < 10; ++round) {
       const ipld::Query query = random.query();
@@ -46,7 +47,7 @@ TEST(Cursor, ThePrefixAndTheResumedWalkMakeTheWholeWalk) {
       ++compared;
     }
   }
-  EXPECT_GT(compared, 1500U);
+  EXPECT_GT(compared, rounds(1500));
 }
 
 TEST(Walker, CountsTheSameWhetherItSkipsRepeatsOrNot) {
