@@ -78,18 +78,19 @@ void DirectWriter::submit() {
 // Whatever kept a direct write from working, an ordinary one does or says why not.
 Result<void> DirectWriter::finish_oldest() {
   Chunk& chunk = chunks_.front();
-  if (!chunk.written.valid() || !chunk.written.get())
+  if (!chunk.written.valid() || !chunk.written.get()) {
+    // The two kinds must not meet in one page. And after an error, nothing more may reach the file.
+    for (const Chunk& later : chunks_) {
+      if (later.written.valid()) later.written.wait();
+    }
     TRY(file_->write_at(chunk.offset, chunk.bytes.view()));
+  }
   chunks_.pop_front();
   return {};
 }
 
 Result<void> DirectWriter::flush() {
   if (filled_ > 0) submit();
-  // Also after an error, nothing more may reach the file behind our caller's back.
-  for (const Chunk& chunk : chunks_) {
-    if (chunk.written.valid()) chunk.written.wait();
-  }
   while (!chunks_.empty()) TRY(finish_oldest());
   return {};
 }

@@ -256,6 +256,7 @@ void Session::give_final_names_side_by_side() {
   const std::span all(ended_);
   const auto helper = try_in_background([=] { name_all(all.subspan(all.size() / 2)); });
   name_all(all.first(all.size() / 2));
+  if (helper.valid()) helper.wait();
 }
 
 Result<void> Session::settle_ended() {
