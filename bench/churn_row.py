@@ -77,14 +77,17 @@ def churn(bench: Bench) -> None:
             print(f"  {seconds} s: {dict(sum(fates, Counter[str]()))}")
         # The channels of peers that have gone wait for their deadlines.
         time.sleep(2 * IDLE_SECONDS)
-        repo.run("doctor")
-        assert all(one["finished"] for one in repo.transfers())
+        # Before our own questions, which take descriptors for a moment.
+        opened = [os.readlink(one) for one in Path(f"/proc/{daemon.process.pid}/fd").iterdir()]
         holdings = Holdings(
             daemon.status("VmRSS") // 1024,
-            len(os.listdir(f"/proc/{daemon.process.pid}/fd")),
+            len(opened),
             daemon.status("Threads"),
             json.loads(ask(daemon, "node"))["stats"]["reserved_bytes"],
         )
+        repo.run("doctor")
+        assert all(one["finished"] for one in repo.transfers())
+        print(f"  open: {sorted(Path(one).name for one in opened)}")
         print(f"  then {holdings}", flush=True)
         return holdings
 

@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t direct_alignment = 4096;
 constexpr std::size_t direct_chunk_bytes = 2 << 20;
 constexpr std::size_t direct_chunks_max = 4;
+constexpr std::size_t retry_piece_bytes = 64 << 10;
 constexpr int direct_writers_max = 4;
 
 std::atomic<int>& direct_writers() {
@@ -83,7 +84,13 @@ Result<void> DirectWriter::finish_oldest() {
     for (const Chunk& later : chunks_) {
       if (later.written.valid()) later.written.wait();
     }
-    TRY(file_->write_at(chunk.offset, chunk.bytes.view()));
+    // In pieces, so that what fits on a full disk counts as written.
+    for (ByteView rest = chunk.bytes.view(); !rest.empty();) {
+      const ByteView piece = take(rest, retry_piece_bytes - (chunk.offset % retry_piece_bytes));
+      TRY(file_->write_at(chunk.offset, piece));
+      chunk.offset += piece.size();
+      chunk.bytes.remove_prefix(piece.size());
+    }
   }
   chunks_.pop_front();
   return {};

@@ -46,7 +46,9 @@ def start_trio(new_repo: Callable[[], Repo], name: str = "data") -> Trio:
         own = new_repo()
         peer = own.run("id").text
         command = own.start("get", server.root, "--from", server.address, "-o", peer, *PATIENT)
-        listed = admin.until(f"transfers?peer={peer}&status=Ongoing", lambda page: page["total"])
+        listed = admin.until(
+            f"transfers?peer={peer}&status=Ongoing", lambda page: page["transfers"]
+        )
         return Puller(own, peer, command, listed["transfers"][0]["id"])
 
     frozen, paused, healthy = (start_puller() for _ in range(3))

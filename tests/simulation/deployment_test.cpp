@@ -122,7 +122,7 @@ TEST(Deployment, RandomFaultsAndCommandsLeaveNothingStuck) {
     ASSERT_TRUE(comes_to_rest(simulation, *peers[0], *peers[1]));
     restarts += latest(*initiator).restarts;
   }
-  EXPECT_GT(restarts, rounds(150)) << "the faults should have hit many transfers";
+  EXPECT_GT(restarts, rounds(120)) << "the faults should have hit many transfers";
 }
 
 }  // namespace

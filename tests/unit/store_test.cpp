@@ -95,7 +95,7 @@ TEST_F(LongWrite, KnowsWhatAFailureLeftOut) {
   EXPECT_THAT(accepted, testing::AllOf(testing::Ge(30), testing::Lt(60)));
   for (std::size_t at = 0; at < accepted; ++at) {
     const Location range{0, at * piece, piece};
-    EXPECT_TRUE(file.lacks(range) ? at >= 26 : holds(range)) << at;
+    EXPECT_TRUE(file.lacks(range) ? at >= 29 : holds(range)) << at;
   }
   must(file.flush());
   EXPECT_TRUE(holds({0, 0, accepted * piece}));
