@@ -1,7 +1,6 @@
 // Many channels and many faults at once.
 #include "simulation/channels.hpp"
 #include "support/random_dag.hpp"
-#include "support/rounds.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -83,7 +82,7 @@ TEST(Deployment, EachOf12500ChannelsCompletesOrFailsWithItsCauseByItsDeadline) {
 
 TEST(Deployment, RandomFaultsAndCommandsLeaveNothingStuck) {
   std::size_t restarts = 0;
-  for (std::uint64_t seed = 0; seed < rounds(300); ++seed) {
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     RandomDag random(seed);
     Simulation simulation(
@@ -122,7 +121,7 @@ TEST(Deployment, RandomFaultsAndCommandsLeaveNothingStuck) {
     ASSERT_TRUE(comes_to_rest(simulation, *peers[0], *peers[1]));
     restarts += latest(*initiator).restarts;
   }
-  EXPECT_GT(restarts, rounds(120)) << "the faults should have hit many transfers";
+  EXPECT_GT(restarts, 150U) << "the faults should have hit many transfers";
 }
 
 }  // namespace
