@@ -1,6 +1,8 @@
 add_executable(limit_probe limit_probe.cpp)
 target_link_libraries(limit_probe PRIVATE OpenSSL::Crypto Threads::Threads)
 
+add_executable(stopwatch stopwatch.cpp)
+
 add_executable(library_bench library_bench.cpp ../tests/support/dag.cpp)
 target_include_directories(library_bench PRIVATE ../tests)
 target_link_libraries(library_bench PRIVATE dagferry dagferry_internals)

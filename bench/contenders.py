@@ -20,7 +20,7 @@ from harness.programs import (
     assert_same_tree,
     run,
 )
-from rig import TIME, Bench, Contender, Sample, Usage, watching
+from rig import STOPWATCH, Bench, Contender, Sample, Usage, watching
 
 
 def limit_probe(bench: Bench, source: Path) -> Contender:
@@ -125,11 +125,11 @@ def rsync_over_ssh(bench: Bench, source: Path, *flags: str) -> Contender:
     remote = f"{getpass.getuser()}@127.0.0.1:{rsync_operand(source)}"
 
     def serve() -> Usage:
-        words = [*TIME, "/usr/sbin/sshd", "-i", "-f", str(keys / "sshd_config")]
+        words = [str(STOPWATCH), "/usr/sbin/sshd", "-i", "-f", str(keys / "sshd_config")]
         with listener.accept()[0] as connection:
             ends = connection.fileno()
             sshd = subprocess.Popen(words, stdin=ends, stdout=ends, stderr=subprocess.PIPE)
-        return Usage.from_time(sshd.communicate()[1].decode())
+        return Usage.from_stopwatch(sshd.communicate()[1].decode())
 
     def contend() -> Sample:
         with ThreadPoolExecutor() as pool:

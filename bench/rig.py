@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.dags import MEBIBYTE
-from harness.programs import GoPeer, Repo, Word, assert_same_tree, run
+from harness.programs import BINARIES, GoPeer, Repo, Word, assert_same_tree, run
 
 GIBIBYTE = 1024 * MEBIBYTE
-# GNU time reports the child's own peak, which a child of Python would inherit from it.
-TIME = ("/usr/bin/time", "-f", "%U %S %M")
+STOPWATCH = BINARIES / "stopwatch"
 PATIENCE_SECONDS = 1800
 
 
@@ -32,9 +31,9 @@ class Usage:
         )
 
     @staticmethod
-    def from_time(output: str) -> "Usage":
-        user, system, kibibytes = map(float, output.split()[-3:])
-        return Usage(user + system, kibibytes / 1024)
+    def from_stopwatch(output: str) -> "Usage":
+        cpu_seconds, kibibytes = map(float, output.split()[-2:])
+        return Usage(cpu_seconds, kibibytes / 1024)
 
 
 @dataclass
@@ -113,11 +112,9 @@ class Bench:
         self._sync()
         if self.fresh_bytes:
             mmap.mmap(-1, self.fresh_bytes, mmap.MAP_SHARED | mmap.MAP_POPULATE).close()
-        start = time.perf_counter()
-        finished = run(*TIME, *words, seconds=PATIENCE_SECONDS, **options)
-        self._sync()
-        seconds = time.perf_counter() - start
-        return Sample(seconds, Usage.from_time(finished.stderr), output=finished.stdout)
+        finished = run(STOPWATCH, *words, seconds=PATIENCE_SECONDS, **options)
+        seconds = float(finished.stderr.split()[-3]) + self._sync()
+        return Sample(seconds, Usage.from_stopwatch(finished.stderr), output=finished.stdout)
 
     def fetched(
         self, expected: Path, sender: subprocess.Popen[bytes], *words: Word, **options: Any
@@ -144,6 +141,10 @@ class Bench:
         run("rm", "-r", self.scratch, seconds=PATIENCE_SECONDS)
         self.scratch.mkdir()
 
-    def _sync(self) -> None:
-        if self.on_disk:
-            run("sync", "-f", self.folder)
+    def _sync(self) -> float:
+        """Returns the seconds that it took."""
+        if not self.on_disk:
+            return 0
+        start = time.perf_counter()
+        run("sync", "-f", self.folder)
+        return time.perf_counter() - start

@@ -1,10 +1,10 @@
 # The program, with its dashboard inside it, and the manual page and completions that it prints.
 
 find_package(CLI11 REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(tomlplusplus REQUIRED)
-# Its CMake package would also want the parts for pulling and pushing, which we do not use.
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+# Only its headers, so that there is one library less to load.
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+add_library(dagferry_toml INTERFACE)
+target_include_directories(dagferry_toml SYSTEM INTERFACE ${TOML_INCLUDE_DIR})
 
 function(dagferry_read_assets variable)
   set(all "")
@@ -25,10 +25,24 @@ configure_file(cmake/assets.cpp.in assets.cpp @ONLY)
 
 add_executable(dagferry_program ${PROJECT_BINARY_DIR}/assets.cpp)
 set(dagferry_program_folders http cli)
-set(dagferry_program_libraries CLI11::CLI11 PkgConfig::prometheus tomlplusplus::tomlplusplus)
+set(dagferry_program_libraries CLI11::CLI11 dagferry_toml)
 dagferry_add_folders(dagferry_program ${dagferry_program_folders})
 set_target_properties(dagferry_program PROPERTIES OUTPUT_NAME dagferry)
 target_link_libraries(dagferry_program PRIVATE dagferry dagferry_internals ${dagferry_program_libraries})
+
+# Loading shared libraries would be a third of a small transfer. OpenSSL and libsodium stay shared,
+# so that they get the system's security updates.
+if(DAGFERRY_QUICK_START)
+  target_sources(dagferry_program PRIVATE cmake/fmt_inside.cpp)
+  foreach(name murmurhash sqlite3)
+    find_library(${name}_ARCHIVE lib${name}.a)
+    if(${name}_ARCHIVE)
+      target_link_libraries(dagferry_program PRIVATE ${${name}_ARCHIVE})
+    endif()
+  endforeach()
+  target_link_options(dagferry_program PRIVATE -static-libstdc++ -static-libgcc
+                      LINKER:--as-needed,--exclude-libs,ALL)
+endif()
 
 set(references ${PROJECT_BINARY_DIR}/references)
 file(MAKE_DIRECTORY ${references})

@@ -6,9 +6,13 @@
 
 namespace dagferry {
 
-void random_bytes(MutableBytes out) {
+void start_sodium() {
   static const bool ready = sodium_init() >= 0;
   ensure(ready, "libsodium starts");
+}
+
+void random_bytes(MutableBytes out) {
+  start_sodium();
   randombytes_buf(out.data(), out.size());
 }
 

@@ -50,24 +50,19 @@ std::vector<Synopsis::Option> options_of(const CLI::App& app, const CLI::App* un
 
 class Grammar {
  public:
-  Grammar() {
+  explicit Grammar(std::string_view first_word) {
     app_.set_version_flag("--version", fmt::format("dagferry {}", version()));
     app_.footer(
         "To move a folder, run 'dagferry serve FOLDER' on one machine, and the command that it\n"
         "prints on the other.\n\n"
         "Exit codes: 0 done and verified, 1 failed, 2 wrong usage, 3 partial, 130 interrupted.");
     add_common(app_);
-    add_serve();
-    add_get();
-    add_push();
-    add_add();
-    add_export();
-    add_ls();
-    add_upkeep();
-    add_transfers();
-    add_peers();
-    add_id();
-    add_references();
+    // Describing every command takes a noticeable part of a small `get`.
+    if (first_word == "get") {
+      add_get();
+    } else {
+      add_all_commands();
+    }
     app_.require_subcommand(0, 1);
   }
 
@@ -110,6 +105,20 @@ class Grammar {
       synopsis.commands.push_back(
           {command->get_name(), command->get_description(), options_of(*command, &app_)});
     return synopsis;
+  }
+
+  void add_all_commands() {
+    add_serve();
+    add_get();
+    add_push();
+    add_add();
+    add_export();
+    add_ls();
+    add_upkeep();
+    add_transfers();
+    add_peers();
+    add_id();
+    add_references();
   }
 
   void add_common(CLI::App& app) {
@@ -379,7 +388,7 @@ class Grammar {
 }  // namespace
 
 std::variant<Arguments, Reply> parse_arguments(const Invocation& invocation) {
-  return Grammar().parse(invocation);
+  return Grammar(invocation.words.empty() ? "" : invocation.words.front()).parse(invocation);
 }
 
 }  // namespace dagferry::cli

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <sqlite3.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -100,6 +101,9 @@ int run(const std::vector<std::string>& words) {
   raise_descriptor_limit();
   // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.
   ::mallopt(M_ARENA_MAX, 1);
+  // By default, SQLite counts each allocation under a lock, and fills a cache before it is needed.
+  sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+  sqlite3_config(SQLITE_CONFIG_PAGECACHE, nullptr, 0, 0);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   Caller caller{.invocation = {words, read_environment()}};

@@ -6,6 +6,8 @@
 namespace dagferry::graphsync {
 namespace {
 
+// Decoding this much takes less time than waking a worker.
+constexpr std::size_t small_batch_bytes = 4 << 10;
 // Go does not limit the entries in a message, and overshoots its own limit on a long resume.
 constexpr std::size_t response_bytes_max = 4 * limits::message_bytes;
 // Statuses and cancels lie outside the send budget. They pile up only for a peer that provokes
@@ -160,11 +162,13 @@ void Wire::settle(Instant now) {
     Channel* channel = find(connection);
     if (channel == nullptr) continue;
     while (const std::shared_ptr<Inbox::Batch> batch = channel->inbox.start_batch()) {
-      config_->run({[batch] { batch->decode(); },
-                    [this, connection, batch](Instant done_at) {
-                      batch->decoded = true;
-                      deliver(connection, done_at);
-                    }});
+      Job job{[batch] { batch->decode(); },
+              [this, connection, batch](Instant done_at) {
+                batch->decoded = true;
+                deliver(connection, done_at);
+              }};
+      if (batch->bytes <= small_batch_bytes) std::exchange(job.work, nullptr)();
+      config_->run(std::move(job));
     }
     if (channel->inbox.return_credit(now)) unsettled_.insert(connection);
   }

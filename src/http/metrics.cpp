@@ -1,13 +1,12 @@
 #include "http/metrics.hpp"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 
+#include "base/result.hpp"
 #include "dagferry/node.hpp"
 #include "node/values.hpp"
 
@@ -17,31 +16,31 @@ namespace {
 class Families {
  public:
   // The name says which type it has, as Prometheus's conventions want.
-  Families& begin(const std::string& name, std::string help) {
-    const auto type =
-        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
-    families_.push_back({name, std::move(help), type});
+  Families& begin(std::string_view name, std::string_view help) {
+    name_ = name;
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help,
+                         name.ends_with("_total") ? "counter" : "gauge");
     return *this;
   }
 
-  Families& value(auto number, std::string label = "", std::string_view label_value = "") {
-    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
-    metric.counter.value = metric.gauge.value = static_cast<double>(number);
-    if (!label.empty()) metric.label.push_back({std::move(label), std::string(label_value)});
+  // A label's value is one of our own words, and needs no escaping.
+  Families& value(auto number, std::string_view label = "", std::string_view label_value = "") {
+    const std::string labels =
+        label.empty() ? "" : fmt::format("{{{}=\"{}\"}}", label, label_value);
+    text_ += fmt::format("{}{} {}\n", name_, labels, number);
     return *this;
   }
 
   template <typename Enum, typename Count>
-  void value_of(const std::map<Enum, Count>& counts, Enum key, std::string label) {
-    value(counts.contains(key) ? counts.at(key) : 0, std::move(label), to_string(key));
+  void value_of(const std::map<Enum, Count>& counts, Enum key, std::string_view label) {
+    value(counts.contains(key) ? counts.at(key) : 0, label, to_string(key));
   }
 
-  [[nodiscard]] std::string text() const {
-    return prometheus::TextSerializer().Serialize(families_);
-  }
+  [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  std::vector<prometheus::MetricFamily> families_;
+  std::string name_;
+  std::string text_;
 };
 
 void add_transfer_metrics(Families& all, const NodeStats& stats) {

@@ -1,40 +1,32 @@
 #include "ipld/block.hpp"
 
-#include <openssl/evp.h>
+// Its successor, EVP, takes milliseconds to set up, and more for each call than a small block does.
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/sha.h>
 #include <sodium.h>
 
 #include "base/limits.hpp"
+#include "base/random.hpp"
 
 namespace dagferry::ipld {
 namespace {
 
 using Digest = std::array<std::uint8_t, 64>;
 
-// Looking the algorithm up and making a context cost more than hashing a small block.
-Digest openssl_digest(const EVP_MD* algorithm, ByteView data) {
-  thread_local const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(
-      EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  Digest digest{};
-  ensure(EVP_DigestInit_ex2(context.get(), algorithm, nullptr) == 1 &&
-             EVP_DigestUpdate(context.get(), data.data(), data.size()) == 1 &&
-             EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) == 1,
-         "OpenSSL offers SHA-2");
-  return digest;
-}
-
 Digest compute(std::uint64_t hash_code, ByteView data) {
-  if (hash_code == hash::sha2_256) {
-    static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
-    return openssl_digest(algorithm, data);
-  }
-  if (hash_code == hash::sha2_512) {
-    static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA512", nullptr);
-    return openssl_digest(algorithm, data);
-  }
-  static const bool ready = sodium_init() >= 0;
   Digest digest{};
-  ensure(ready && crypto_generichash(digest.data(), 32, data.data(), data.size(), nullptr, 0) == 0,
-         "libsodium offers BLAKE2b");
+  if (hash_code == hash::sha2_256) {
+    SHA256_CTX state;
+    SHA256_Init(&state);
+    SHA256_Update(&state, data.data(), data.size());
+    SHA256_Final(digest.data(), &state);
+  } else if (hash_code == hash::sha2_512) {
+    SHA512(data.data(), data.size(), digest.data());
+  } else {
+    start_sodium();
+    ensure(crypto_generichash(digest.data(), 32, data.data(), data.size(), nullptr, 0) == 0,
+           "libsodium offers BLAKE2b");
+  }
   return digest;
 }
 

@@ -70,6 +70,7 @@ void Network::post(std::move_only_function<void(Parts&, Instant)> task) {
 }
 
 void Network::submit(runtime::Workers& workers, Job job) {
+  if (!job.work) return finish_job(std::move(job));
   workers.submit([this, job = std::move(job)]() mutable {
     job.work();
     finish_job(std::move(job));

@@ -19,8 +19,9 @@ class OpensslAead final : public Aead {
 
   void crypt(ByteView input, std::uint8_t* out) override {
     int size = 0;
-    require(EVP_CipherUpdate(context_.get(), out, &size, input.data(),
-                             static_cast<int>(input.size())) == 1);
+    // OpenSSL would take a null input for the end of the message.
+    require(input.empty() || EVP_CipherUpdate(context_.get(), out, &size, input.data(),
+                                              static_cast<int>(input.size())) == 1);
   }
 
   Tag finish_sealing() override {

@@ -2,6 +2,7 @@
 
 #include <openssl/core_names.h>
 #include <openssl/x509.h>
+#include <sodium.h>
 
 #include <array>
 #include <optional>
@@ -78,9 +79,6 @@ EVP_PKEY* read_private_der(int algorithm, ByteView der) {
 }
 
 EVP_PKEY* read_public(const Envelope& key) {
-  if (key.type == KeyType::ed25519) {
-    return EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, key.data.data(), key.data.size());
-  }
   if (key.type == KeyType::secp256k1) {
     return read_public_der(join({secp256k1_public_head, key.data}));
   }
@@ -88,11 +86,6 @@ EVP_PKEY* read_public(const Envelope& key) {
 }
 
 EVP_PKEY* read_private(const Envelope& key) {
-  if (key.type == KeyType::ed25519) {
-    // The seed, then the public key once, or twice in an older form.
-    if (key.data.size() != 2 * scalar_bytes && key.data.size() != 3 * scalar_bytes) return nullptr;
-    return EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, key.data.data(), scalar_bytes);
-  }
   if (key.type == KeyType::secp256k1) {
     return read_private_der(EVP_PKEY_EC,
                             join({secp256k1_private_head, key.data, secp256k1_private_tail}));
@@ -100,52 +93,57 @@ EVP_PKEY* read_private(const Envelope& key) {
   return read_private_der(key.type == KeyType::rsa ? EVP_PKEY_RSA : EVP_PKEY_EC, key.data);
 }
 
-Result<std::shared_ptr<EVP_PKEY>> adopt(KeyType type, EVP_PKEY* read) {
-  openssl::Key key(read);
+std::unexpected<Error> malformed_key() { return fail(ErrorCode::corrupt, "the key is malformed"); }
+
+// The seed, then the public key.
+Bytes expand_seed(ByteView seed) {
+  start_sodium();
+  Bytes pair(crypto_sign_SECRETKEYBYTES);
+  std::array<std::uint8_t, crypto_sign_PUBLICKEYBYTES> unused{};
+  crypto_sign_seed_keypair(unused.data(), pair.data(), seed.data());
+  return pair;
+}
+
+}  // namespace
+
+Result<PublicKey> PublicKey::adopt(KeyType type, EVP_PKEY* key) {
+  openssl::Key owned(key);
   ERR_clear_error();
-  static constexpr std::array algorithms{"RSA", "ED25519", "EC", "EC"};
-  if (!key || EVP_PKEY_is_a(key.get(), algorithms.at(std::to_underlying(type))) != 1) {
-    return fail(ErrorCode::corrupt, "the key is malformed");
-  }
-  const int bits = EVP_PKEY_get_bits(key.get());
+  if (key == nullptr || EVP_PKEY_is_a(key, type == KeyType::rsa ? "RSA" : "EC") != 1)
+    return malformed_key();
+  const int bits = EVP_PKEY_get_bits(key);
   if (type == KeyType::rsa && (bits < rsa_bits_min || bits > rsa_bits_max)) {
     return fail(ErrorCode::unsupported, "an RSA key of {} bits is outside {} to {}", bits,
                 rsa_bits_min, rsa_bits_max);
   }
   if (type == KeyType::secp256k1) {
-    openssl::require(EVP_PKEY_set_utf8_string_param(
-                         key.get(), OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT, "compressed") == 1);
+    openssl::require(EVP_PKEY_set_utf8_string_param(key, OSSL_PKEY_PARAM_EC_POINT_CONVERSION_FORMAT,
+                                                    "compressed") == 1);
   }
-  return key;
+  const Bytes der = openssl::to_der<EVP_PKEY>(i2d_PUBKEY, key);
+  const std::size_t head = type == KeyType::secp256k1 ? secp256k1_public_head.size() : 0;
+  return PublicKey(type, to_bytes(ByteView(der).subspan(head)), std::move(owned));
 }
-
-Bytes public_data(KeyType type, const EVP_PKEY* key) {
-  if (type == KeyType::ed25519) {
-    Bytes raw(scalar_bytes);
-    std::size_t size = raw.size();
-    openssl::require(EVP_PKEY_get_raw_public_key(key, raw.data(), &size) == 1);
-    return raw;
-  }
-  const Bytes der = openssl::to_der(i2d_PUBKEY, key);
-  return to_bytes(
-      ByteView(der).subspan(type == KeyType::secp256k1 ? secp256k1_public_head.size() : 0));
-}
-
-const EVP_MD* digest_for(KeyType type) { return type == KeyType::ed25519 ? nullptr : EVP_sha256(); }
-
-}  // namespace
 
 Result<PublicKey> PublicKey::decode(ByteView encoded) {
   const Envelope envelope = TRY(open_envelope(encoded));
-  return PublicKey(envelope.type, TRY(adopt(envelope.type, read_public(envelope))));
+  if (envelope.type != KeyType::ed25519) return adopt(envelope.type, read_public(envelope));
+  if (envelope.data.size() != scalar_bytes) return malformed_key();
+  return PublicKey(envelope.type, to_bytes(envelope.data));
 }
 
-Bytes PublicKey::encode() const { return seal_envelope(type_, public_data(type_, key_.get())); }
+Bytes PublicKey::encode() const { return seal_envelope(type_, data_); }
 
 bool PublicKey::verify(ByteView message, ByteView signature) const {
+  if (type_ == KeyType::ed25519) {
+    start_sodium();
+    return signature.size() == crypto_sign_BYTES &&
+           crypto_sign_verify_detached(signature.data(), message.data(), message.size(),
+                                       data_.data()) == 0;
+  }
   const DigestContext context(EVP_MD_CTX_new());
   const bool valid =
-      EVP_DigestVerifyInit(context.get(), nullptr, digest_for(type_), nullptr, key_.get()) == 1 &&
+      EVP_DigestVerifyInit(context.get(), nullptr, EVP_sha256(), nullptr, key_.get()) == 1 &&
       EVP_DigestVerify(context.get(), signature.data(), signature.size(), message.data(),
                        message.size()) == 1;
   ERR_clear_error();
@@ -155,31 +153,36 @@ bool PublicKey::verify(ByteView message, ByteView signature) const {
 PrivateKey PrivateKey::generate() {
   std::array<std::uint8_t, scalar_bytes> seed{};
   random_bytes(seed);
-  const openssl::Key key(
-      EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, seed.data(), seed.size()));
-  auto generated = decode(
-      seal_envelope(KeyType::ed25519, join({seed, public_data(KeyType::ed25519, key.get())})));
-  openssl::require(generated.has_value());
-  return *std::move(generated);
+  const Bytes pair = expand_seed(seed);
+  return {PublicKey(KeyType::ed25519, to_bytes(ByteView(pair).last(scalar_bytes))),
+          seal_envelope(KeyType::ed25519, pair)};
 }
 
 Result<PrivateKey> PrivateKey::decode(ByteView encoded) {
-  const Envelope envelope = TRY(open_envelope(encoded));
-  auto key = TRY(adopt(envelope.type, read_private(envelope)));
-  if (envelope.type == KeyType::ed25519 &&
-      !equal(envelope.data.last(scalar_bytes), public_data(envelope.type, key.get()))) {
+  const auto [type, data] = TRY(open_envelope(encoded));
+  if (type != KeyType::ed25519)
+    return PrivateKey(TRY(PublicKey::adopt(type, read_private({type, data}))), to_bytes(encoded));
+  // The seed, then the public key once, or twice in an older form.
+  if (data.size() != 2 * scalar_bytes && data.size() != 3 * scalar_bytes) return malformed_key();
+  const ByteView public_half = data.last(scalar_bytes);
+  if (!equal(expand_seed(data), join({data.first(scalar_bytes), public_half})))
     return fail(ErrorCode::corrupt, "the key's two halves do not belong together");
-  }
-  return PrivateKey(PublicKey(envelope.type, std::move(key)), to_bytes(encoded));
+  return PrivateKey(PublicKey(type, to_bytes(public_half)), to_bytes(encoded));
 }
 
 Bytes PrivateKey::sign(ByteView message) const {
+  if (pair_.type_ == KeyType::ed25519) {
+    const Bytes pair = join({open_envelope(encoded_)->data.first(scalar_bytes), pair_.data_});
+    Bytes signature(crypto_sign_BYTES);
+    crypto_sign_detached(signature.data(), nullptr, message.data(), message.size(), pair.data());
+    return signature;
+  }
   EVP_PKEY* key = pair_.key_.get();
   const DigestContext context(EVP_MD_CTX_new());
   Bytes signature(static_cast<std::size_t>(EVP_PKEY_get_size(key)));
   std::size_t size = signature.size();
   openssl::require(
-      EVP_DigestSignInit(context.get(), nullptr, digest_for(pair_.type_), nullptr, key) == 1 &&
+      EVP_DigestSignInit(context.get(), nullptr, EVP_sha256(), nullptr, key) == 1 &&
       EVP_DigestSign(context.get(), signature.data(), &size, message.data(), message.size()) == 1);
   signature.resize(size);
   return signature;

@@ -21,9 +21,14 @@ class PublicKey {
 
  private:
   friend class PrivateKey;
-  PublicKey(KeyType type, std::shared_ptr<evp_pkey_st> key) : type_(type), key_(std::move(key)) {}
+  // Takes over `key`, which may be null if it could not be read.
+  static Result<PublicKey> adopt(KeyType type, evp_pkey_st* key);
+  PublicKey(KeyType type, Bytes data, std::shared_ptr<evp_pkey_st> key = nullptr)
+      : type_(type), data_(std::move(data)), key_(std::move(key)) {}
 
   KeyType type_;
+  Bytes data_;
+  // Null for Ed25519. That is left to libsodium, so that the usual peer need not start OpenSSL.
   std::shared_ptr<evp_pkey_st> key_;
 };
 

@@ -1,38 +1,19 @@
 // The bare Noise_XX_25519_ChaChaPoly_SHA256 pattern, without libp2p's payload or framing.
 #pragma once
 
-#include <array>
-
-#include "p2p/openssl.hpp"
+#include "p2p/noise_cipher.hpp"
 #include "p2p/secure_channel.hpp"
 
 namespace dagferry::p2p::noise {
 
-using Key = std::array<std::uint8_t, 32>;
-inline constexpr std::size_t tag_bytes = 16;
-
 Key public_key_of(const Key& private_key);
-
-// One direction's key and counter.
-class Cipher {
- public:
-  explicit Cipher(const Key& key);
-
-  // Appends the ciphertext and its tag.
-  void encrypt(ByteView associated, ByteView plaintext, Bytes& out);
-  // `plaintext` is resized to fit.
-  Result<void> decrypt(ByteView associated, ByteView ciphertext, Bytes& plaintext);
-
- private:
-  void transform(bool encrypting, ByteView associated, ByteView in, std::uint8_t* out);
-
-  openssl::Owned<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_;
-  std::uint64_t nonce_ = 0;
-};
 
 struct Transport {
   Cipher sending;
   Cipher receiving;
+  // For an extension. They are independent of the ciphers' keys.
+  Key sending_secret;
+  Key receiving_secret;
 };
 
 // The dialer writes, reads and writes; the listener reads, writes and reads.

@@ -160,11 +160,9 @@ int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* c
   return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-}  // namespace
-
-TlsContext::TlsContext(const PrivateKey& identity)
-    : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
-  SSL_CTX* context = context_.get();
+std::shared_ptr<SSL_CTX> make_context(const PrivateKey& identity) {
+  std::shared_ptr<SSL_CTX> made(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  SSL_CTX* context = made.get();
   const Certificate certificate = make_certificate(identity);
   require(SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
           SSL_CTX_set_ciphersuites(context,
@@ -186,10 +184,14 @@ TlsContext::TlsContext(const PrivateKey& identity)
   SSL_CTX_set_cert_verify_callback(context, TlsChannel::verify_peer, nullptr);
   SSL_CTX_set_keylog_callback(context, TlsChannel::take_secret);
   SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
+  return made;
 }
+
+}  // namespace
 
 std::unique_ptr<SecureChannel> TlsContext::make_channel(Side side,
                                                         std::time_t calendar_time) const {
+  if (!context_) context_ = make_context(identity_);
   return std::make_unique<TlsChannel>(context_.get(), side, calendar_time);
 }
 

@@ -20,7 +20,7 @@ constexpr std::size_t message_bytes_max = (128 << 10) + 512;
 constexpr std::uint64_t records_per_key = 1 << 23;
 constexpr unsigned idle_records_max = 32;
 // Loading the faster cipher takes longer than a small transfer would gain.
-constexpr std::uint64_t records_before_faster_cipher = 256;
+constexpr std::uint64_t records_before_faster_cipher = 16;
 
 std::unexpected<Error> broken(std::string_view why) {
   return fail(ErrorCode::protocol, "TLS failed: {}", why);

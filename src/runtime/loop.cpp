@@ -233,17 +233,18 @@ class Loop::Impl {
 
   void read(const SocketPtr& socket) {
     if (!socket->tcp_socket.is_open()) return;
+    const MutableBytes room = input_.span();
     const ssize_t size =
-        ::recv(socket->tcp_socket.native_handle(), input_.data(), input_.size(), MSG_DONTWAIT);
+        ::recv(socket->tcp_socket.native_handle(), room.data(), room.size(), MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return await_readable(socket);
     if (size <= 0) {
       const Error lost = connection_lost(
           size == 0 ? asio::error::eof : SystemError(errno, boost::system::system_category()));
       return run([&](Instant now) { host_->handle_closed(socket->connection, lost, now); });
     }
-    const ByteView input = ByteView(input_).first(static_cast<std::size_t>(size));
+    const ByteView input = room.first(static_cast<std::size_t>(size));
     run([&](Instant now) { host_->handle_bytes(socket->connection, input, now); });
-    if (input.size() < input_.size()) return await_readable(socket);
+    if (input.size() < room.size()) return await_readable(socket);
     asio::post(context_, [=, this] { read(socket); });
   }
 
@@ -297,7 +298,7 @@ class Loop::Impl {
   std::map<p2p::ConnectionId, SocketPtr> sockets_;
   std::map<AttemptId, Attempt> attempts_;
   AttemptId last_attempt_ = 0;
-  Bytes input_ = Bytes(read_bytes);
+  Buffer input_{read_bytes};
   Bytes output_;
   std::thread thread_{[this] { context_.run(); }};
 };

@@ -137,7 +137,7 @@ JobQueue Simulation::job_queue(Endpoint& endpoint) {
   return [this, &endpoint](Job job) {
     schedule(endpoint.disk_delay + up_to(weather_.job_time / 2), endpoint,
              [this, &endpoint, job = std::move(job)]() mutable {
-               job.work();
+               if (job.work) job.work();
                schedule(up_to(weather_.job_time / 2), endpoint,
                         [this, done = std::move(job.done)]() mutable { done(now_); });
              });
