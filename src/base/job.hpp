@@ -8,7 +8,7 @@ namespace dagferry {
 
 // Work that a state machine cannot do on its own thread, because it hashes or touches the disk.
 struct Job {
-  // Runs on any thread, and touches only what the job owns.
+  // Runs on any thread, and touches only what the job owns. Empty if it is done already.
   std::move_only_function<void()> work;
   // Runs afterwards on the thread that owns the state machine.
   std::move_only_function<void(Instant now)> done;

@@ -10,7 +10,7 @@ namespace {
 
 enum PayloadField : std::uint8_t { field_key = 1, field_signature = 2, field_extensions = 4 };
 constexpr std::uint32_t field_muxer = 2;
-// Ours, among the numbers that libp2p does not register. docs/compatibility.md specifies it.
+// Ours, among the numbers that libp2p does not register. docs/extensions.md specifies it.
 constexpr std::uint32_t field_bulk_records = 0xDA6F;
 constexpr std::string_view bulk_records = "dagferry/tls-records/1";
 

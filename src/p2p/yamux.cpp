@@ -6,8 +6,8 @@ namespace dagferry::p2p {
 namespace {
 
 constexpr std::size_t header_size = 12;
-// With its header, a frame fills one Noise message exactly.
-constexpr std::size_t payload_bytes_usual = 65507;
+// With its header, a frame is 64 KiB, which is a whole number of records.
+constexpr std::size_t payload_bytes_usual = (64 << 10) - header_size;
 // Only a fast link earns the credit for larger frames, which are cheaper to seal and to open.
 constexpr std::size_t payload_bytes_max = 240 << 10;
 // Answers pile up only if the peer provokes them and does not read them.

@@ -1,5 +1,6 @@
 // What peers send, and what the repo stores.
 #include "base/frame_reader.hpp"
+#include "base/protobuf.hpp"
 #include "base/varint.hpp"
 #include "fuzz/targets.hpp"
 #include "graphsync/checkpoint.hpp"
@@ -7,6 +8,7 @@
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
 #include "p2p/multistream.hpp"
+#include "p2p/noise_channel.hpp"
 #include "p2p/noise_handshake.hpp"
 #include "p2p/tls_certificate.hpp"
 #include "p2p/tls_records.hpp"
@@ -91,16 +93,50 @@ void run_muxing(ByteView input) {
     echo.yamux.poll_transmit(50);
 }
 
+// A peer that vouches for its Noise key with this payload, and then sends the input.
+void greet_with_noise(const p2p::PrivateKey& key, ByteView payload, ByteView input) {
+  const auto channel = p2p::make_noise_channel(p2p::Side::listener, key);
+  const auto give = [&](ByteView message, ByteView after) {
+    Bytes framed;
+    append_big_endian(framed, message.size(), 2);
+    append(framed, message);
+    append(framed, after);
+    ByteView rest = framed;
+    ensure(channel->open(rest, {}).value_or(ByteView()).empty(), "no guess gets through Noise");
+  };
+  p2p::noise::Handshake noise(p2p::Side::dialer, {}, {1}, {2});
+  give(noise.write({}).value(), {});
+  Bytes answer;
+  channel->flush(answer);
+  ensure(noise.read(ByteView(answer).subspan(2)).has_value(), "our own answer can be read");
+  give(noise.write(payload).value(), input);
+}
+
+// The input follows a valid signature, so that the extensions are reached.
+void run_noise(ByteView input) {
+  static const p2p::PrivateKey key = p2p::PrivateKey::generate();
+  static const Bytes vouching = [] {
+    Bytes text = seed("noise-libp2p-static-key:");
+    append(text, p2p::noise::public_key_of({1}));
+    protobuf::Writer fields;
+    fields.add_bytes(1, key.public_key().encode());
+    fields.add_bytes(2, key.sign(text));
+    return fields.finish();
+  }();
+  p2p::noise::Handshake noise(p2p::Side::dialer, {}, {1}, {2});
+  std::ignore = noise.write({});
+  ensure(!noise.read(input), "no guess gets through Noise");
+  Bytes payload = vouching;
+  append(payload, input);
+  greet_with_noise(key, payload, input);
+}
+
 void run_security(ByteView input) {
   std::ignore = p2p::PublicKey::decode(input);
   const unsigned char* der = input.data();
   if (const p2p::openssl::Owned<X509, X509_free> x509{d2i_X509(nullptr, &der, std::ssize(input))})
     std::ignore = p2p::verify_certificate(x509.get(), 1 << 30);
   ERR_clear_error();
-
-  p2p::noise::Handshake noise(p2p::Side::dialer, {}, {1}, {2});
-  std::ignore = noise.write({});
-  ensure(!noise.read(input), "no guess gets through Noise");
 
   // As it is, and sealed, so that what lies inside a record is reached too.
   const p2p::tls::Suite suite{EVP_aes_128_gcm(), EVP_sha256()};
@@ -182,6 +218,7 @@ std::vector<Target> wire_targets() {
        run_security,
        {key.public_key().encode(),
         p2p::openssl::to_der<X509>(i2d_X509, p2p::make_certificate(key).x509.get())}},
+      {"noise", run_noise, {seed("\x22\x0e\x12\x0c/yamux/1.0.0")}},
       {"stored", run_stored, {graphsync::Checkpoint{cursor}.encode(), record.to_row().body}},
   };
 }
