@@ -4,7 +4,10 @@
 //   library_bench stats FOLDER
 //   library_bench journal FOLDER PORT   leaves a repo of stuck transfers there, with that port
 //   library_bench crowd FOLDER ADDRESS ROOT PEERS   leaves a copy for each peer there
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <future>
 #include <iostream>
@@ -174,13 +177,33 @@ Result<Json> write_journal(const fs::path& folder, std::string_view port) {
   return Json{{"transfers", rows.size()}};
 }
 
-// Each peer is a node with its own repo, identity and connection. All are open before the start.
-Result<Json> measure_crowd(const fs::path& folder, const std::string& address, const Cid& root,
-                           std::size_t peers) {
+// Real peers would not share a process, with its limit on descriptors. Since Linux 6.16, they would
+// also share a table of sleeping threads that is sized for the cores, and not for thousands.
+void make_room_for_a_crowd() {
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
   descriptors.rlim_cur = descriptors.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  constexpr int futex_hash = 78;
+  constexpr unsigned long set_slots = 1;
+  ::prctl(futex_hash, set_slots, 8192UL, 0UL, 0UL);
+}
+
+// As the rig does before each command, but after the nodes are open. The host takes back about
+// 600 MB a second, so too little would favour the shorter run.
+void use_fresh_memory() {
+  const auto bytes =
+      static_cast<std::size_t>(::sysconf(_SC_AVPHYS_PAGES) * ::getpagesize() * 3 / 4);
+  void* memory = ::mmap(nullptr, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ::madvise(memory, bytes, MADV_HUGEPAGE);
+  ::madvise(memory, bytes, MADV_POPULATE_WRITE);
+  ::munmap(memory, bytes);
+}
+
+// Each peer is a node with its own repo, identity and connection. All are open before the start.
+Result<Json> measure_crowd(const fs::path& folder, const std::string& address, const Cid& root,
+                           std::size_t peers) {
+  make_room_for_a_crowd();
   std::vector<Node> nodes;
   while (nodes.size() < peers) {
     Node& node = nodes.emplace_back(TRY(Node::open(folder / std::to_string(nodes.size()))));
@@ -195,6 +218,7 @@ Result<Json> measure_crowd(const fs::path& folder, const std::string& address, c
     return Clock::now();
   };
   while (ends.size() < peers) ends.push_back(std::async(std::launch::async, pull, ends.size()));
+  use_fresh_memory();
   const Clock::time_point start = Clock::now();
   gate.count_down();
   Json seconds = Json::array();

@@ -103,7 +103,7 @@ def chain(bench: Bench) -> Race:
 
 def cold_start(bench: Bench) -> Race:
     """Ten small blocks, from a cold start"""
-    bench.runs *= 10
+    bench.runs *= 60
     bench.fresh_bytes = 0
     return race_for_car(bench, write_tree(bench.folder / "small.car", 10), 2, warm_up=True)
 

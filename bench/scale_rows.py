@@ -21,7 +21,7 @@ SEND_BUDGET_MEBIBYTES = 256
 def crowd(bench: Bench) -> Race:
     """4,000 MiB to one peer, or 8 MiB to each of 500 at once"""
     lags = []
-    bench.fresh_bytes = 5 * GIBIBYTE
+    bench.fresh_bytes = 0
 
     def contender(peers: int) -> Contender:
         source = write_noise(bench.folder / f"for{peers}", PEERS * SHARE_BYTES // peers)
@@ -35,7 +35,7 @@ def crowd(bench: Bench) -> Race:
             for number in range(peers):
                 assert_same_tree(source, bench.scratch / f"{number}.out")
             lags.append(max(seconds) / statistics.median(seconds))
-            return Sample(max(seconds), sample.receiver, usage)
+            return Sample(max(seconds), sender=usage)
 
         return contend
 
