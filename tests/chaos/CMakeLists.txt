@@ -1,3 +1,11 @@
+# For scripts/soak, which runs for long enough to repay the optimiser.
+add_executable(soak_tests EXCLUDE_FROM_ALL chaos_test.cpp ${support_sources})
+target_compile_options(soak_tests PRIVATE -O2 -w)
+target_include_directories(soak_tests PRIVATE ..)
+target_compile_definitions(soak_tests PRIVATE DAGFERRY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(soak_tests PRIVATE dagferry dagferry_internals GTest::gmock GTest::gtest)
+set_target_properties(soak_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+
 # Links the same test with a copy of one source file that has a fault, and expects this complaint.
 function(plant_fault name source right wrong complaint)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${source})

@@ -225,10 +225,15 @@ std::vector<TransferInfo> Peer::all_transfers() const {
   const std::vector<TransferId> ids = machine->journal->select({}).value();
   all.reserve(ids.size());
   for (const TransferId& id : ids) {
-    const transfer::Channel* live = transfers.find(id);
+    if (const transfer::Channel* live = transfers.find(id)) {
+      all.push_back(live->describe());
+      continue;
+    }
     const store::JournalRow row = machine->journal->find(id).value().value();
-    all.push_back(live != nullptr ? live->describe()
-                                  : transfer::Record::from_row(row).value().info);
+    auto& [body, info] = decoded_[id];
+    if (std::exchange(body, row.body) != row.body)
+      info = transfer::Record::from_row(row).value().info;
+    all.push_back(info);
   }
   return all;
 }

@@ -126,6 +126,8 @@ class Peer final : public Endpoint, private graphsync::EventSink {
 
   Simulation* simulation_;
   std::list<Fetch> fetches_;
+  // Rows of the journal as they last were. Decoding them at each step would slow a soak.
+  mutable std::map<TransferId, std::pair<Bytes, TransferInfo>> decoded_;
 };
 
 // Speaks GraphSync and data-transfer as a test tells it to.
