@@ -11,6 +11,7 @@ constexpr std::size_t direct_alignment = 4096;
 constexpr std::size_t direct_chunk_bytes = 2 << 20;
 constexpr std::size_t direct_chunks_max = 4;
 constexpr std::size_t retry_piece_bytes = 64 << 10;
+constexpr std::uint64_t early_sync_bytes = 8 << 20;
 constexpr int direct_writers_max = 4;
 
 std::atomic<int>& direct_writers() {
@@ -54,6 +55,7 @@ Result<void> DirectWriter::append(ByteView bytes) {
   while (!bytes.empty()) {
     if (filled_ == 0) {
       while (chunks_.size() >= direct_chunks_max) TRY(finish_oldest());
+      if (bytes_since_sync_ >= early_sync_bytes) start_sync();
       // A short chunk leads up to the first aligned offset.
       const std::size_t excess = filling_at_ % direct_alignment;
       filling_ = Buffer(excess == 0 ? direct_chunk_bytes : direct_alignment - excess);
@@ -92,8 +94,17 @@ Result<void> DirectWriter::finish_oldest() {
       chunk.bytes.remove_prefix(piece.size());
     }
   }
+  bytes_since_sync_ += chunk.bytes.size();
   chunks_.pop_front();
   return {};
+}
+
+// The disk has a cache of its own. Emptied as we go, it leaves the commit little to wait for.
+// Errors show there, on another descriptor.
+void DirectWriter::start_sync() {
+  if (sync_.valid() && sync_.wait_for(std::chrono::seconds()) != std::future_status::ready) return;
+  sync_ = try_in_background([this] { std::ignore = direct_.sync(); });
+  bytes_since_sync_ = 0;
 }
 
 Result<void> DirectWriter::flush() {

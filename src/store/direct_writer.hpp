@@ -37,6 +37,7 @@ class DirectWriter {
 
   void submit();
   Result<void> finish_oldest();
+  void start_sync();
 
   const File* file_;
   File direct_;
@@ -44,6 +45,8 @@ class DirectWriter {
   Buffer filling_;
   std::uint64_t filling_at_;
   std::size_t filled_ = 0;
+  std::future<void> sync_;
+  std::uint64_t bytes_since_sync_ = 0;
 };
 
 }  // namespace dagferry::store
