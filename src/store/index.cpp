@@ -2,6 +2,8 @@
 
 #include <sodium.h>
 
+#include <algorithm>
+
 #include "store/index_records.hpp"
 
 namespace dagferry::store {
@@ -12,6 +14,8 @@ constexpr std::size_t forgotten_max = 1 << 16;
 // The first location nearly always does.
 constexpr std::size_t first_locations_max = 4;
 constexpr std::size_t later_locations_max = 4096;
+// Starting a statement costs as much as writing a file's record.
+constexpr std::size_t files_per_statement = 32;
 
 constexpr const char* index_schema = R"(
   CREATE TABLE files (
@@ -24,6 +28,34 @@ constexpr const char* index_schema = R"(
   CREATE TABLE secret (bytes BLOB NOT NULL);
   INSERT INTO secret VALUES (randomblob(16));
 )";
+
+// A failure undoes the whole transaction, so OR FAIL spares the statement a journal of its own.
+std::string statement_to_write(std::size_t files) {
+  std::string sql = "INSERT OR FAIL INTO files VALUES (?,?,?,?,?,?,?,?,?,?)";
+  while (--files > 0) sql += ", (?,?,?,?,?,?,?,?,?,?)";
+  return sql +
+         " ON CONFLICT DO UPDATE SET staging = excluded.staging, "
+         "fingerprint = excluded.fingerprint, extent = excluded.extent, recipe = excluded.recipe, "
+         "content = excluded.content, content_total_size = excluded.content_total_size, "
+         "whole_share = excluded.whole_share";
+}
+
+// Whether another record's path sorts between theirs. For a new folder mostly none does, and this
+// one scan spares a search for each file.
+Result<bool> has_others_among(Database& database, std::span<const FileRecord> files) {
+  std::vector<FileId> ids;
+  ids.reserve(files.size());
+  for (const FileRecord& file : files) ids.push_back(file.id);
+  std::ranges::sort(ids);
+  const auto [first, last] = std::ranges::minmax_element(files, {}, &FileRecord::path);
+  bool found = false;
+  TRY(database.scan("SELECT id FROM files WHERE path BETWEEN ? AND ?", {first->path, last->path},
+                    [&](const Row& row) {
+                      found = !std::ranges::binary_search(ids, row.integer(0));
+                      return !found;
+                    }));
+  return found;
+}
 
 }  // namespace
 
@@ -68,26 +100,40 @@ Result<void> Index::write_files(const Changes& changes) {
   for (const FileId id : std::exchange(forgotten_, {})) {
     TRY(database_.execute("DELETE FROM files WHERE id = ?", {id}));
   }
-  for (const FileRecord& file : changes.files) TRY(write_file(file));
-  for (const FileRecord& file : changes.settled_files) {
+  TRY(write_records(changes.files));
+  TRY(drop_records_outdated_by(changes.settled_files));
+  return write_records(changes.settled_files);
+}
+
+Result<void> Index::drop_records_outdated_by(std::span<const FileRecord> files) {
+  if (files.empty() || !TRY(has_others_among(database_, files))) return {};
+  for (const FileRecord& file : files) {
     // The same content, imported another way, has other blocks and keeps its record.
     TRY(database_.execute(
         "DELETE FROM files WHERE path = ? AND id != ? AND NOT is_pack AND "
         "(fingerprint != ? OR (recipe = ? AND content = ?))",
         {file.path, file.id, file.fingerprint, file.recipe, file.content.bytes()}));
-    TRY(write_file(file));
   }
   return {};
 }
 
-Result<void> Index::write_file(const FileRecord& file) {
-  return database_.execute(
-      "INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE "
-      "SET "
-      "staging = ?3, fingerprint = ?5, extent = ?6, recipe = ?7, content = ?8, "
-      "content_total_size = ?9, whole_share = ?10",
-      {file.id, file.path, file.staging, std::int64_t{file.is_pack ? 1 : 0}, file.fingerprint,
-       file.extent, file.recipe, file.content.bytes(), file.content_total_size, file.whole_share});
+Result<void> Index::write_records(std::span<const FileRecord> files) {
+  static const std::string write_one = statement_to_write(1);
+  static const std::string write_many = statement_to_write(files_per_statement);
+  std::vector<Database::Parameter> values;
+  while (!files.empty()) {
+    const std::size_t count = files.size() < files_per_statement ? 1 : files_per_statement;
+    values.clear();
+    for (const FileRecord& file : files.first(count)) {
+      values.insert(values.end(),
+                    {file.id, file.path, file.staging, std::int64_t{file.is_pack ? 1 : 0},
+                     file.fingerprint, file.extent, file.recipe, file.content.bytes(),
+                     file.content_total_size, file.whole_share});
+    }
+    TRY(database_.execute_with((count == 1 ? write_one : write_many).c_str(), values));
+    files = files.subspan(count);
+  }
+  return {};
 }
 
 void Index::forget(FileId file) {

@@ -121,7 +121,8 @@ class Index {
  private:
   [[nodiscard]] std::uint64_t hash_of(ByteView multihash) const;
   Result<void> write_files(const Changes& changes);
-  Result<void> write_file(const FileRecord& file);
+  Result<void> drop_records_outdated_by(std::span<const FileRecord> files);
+  Result<void> write_records(std::span<const FileRecord> files);
   Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameters parameters);
   // `visit` is called without the lock.
   Result<void> for_each_range(const std::function<Result<void>(RunTable::Range)>& visit);

@@ -1,6 +1,8 @@
 #include "store/session.hpp"
 
+#include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/background.hpp"
 #include "base/text.hpp"
@@ -228,8 +230,10 @@ Result<void> Session::sync_all() {
 // Ended files are recorded under both names before they are renamed, so that a crash in between
 // loses nothing.
 Result<void> Session::record_all() {
-  changes_.files.clear();
-  for (const auto& [id, file] : files_) changes_.files.push_back(file.record);
+  // Assigned, so that their strings' memory is used again.
+  changes_.files.resize(files_.size());
+  std::ranges::copy(files_ | std::views::values | std::views::transform(&TrackedFile::record),
+                    changes_.files.begin());
   if (changes_.files.empty() && changes_.members.empty()) return {};
   TRY(repo_->index().apply(changes_));
   for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
@@ -241,43 +245,50 @@ Result<void> Session::record_all() {
   return {};
 }
 
-Result<void> Session::give_final_name(Ended& ended) {
-  if (!ended.ending.whole || ended.record.staging.empty()) return {};
-  TRY(rename_file(ended.record.staging, ended.record.path, ended.ending.replace));
-  ended.record.staging.clear();
+// Gives it its name, its attributes and then its fingerprint. It may be called again.
+Result<void> Session::settle(Ended& ended) {
+  FileRecord& record = ended.record;
+  if (ended.is_settled) return {};
+  if (ended.ending.whole && !record.staging.empty()) {
+    TRY(rename_file(record.staging, record.path, ended.ending.replace));
+    record.staging.clear();
+  }
+  TRY(apply_attributes(record.path, ended.ending.attributes));
+  if (record.id != 0 && record.fingerprint.empty()) {
+    const auto status = TRY(status_of(record.staging.empty() ? record.path : record.staging));
+    if (status) record.fingerprint = fingerprint_of(*status);
+  }
+  ended.is_settled = true;
   return {};
 }
 
-// For small files, renaming is a quarter of all the work. One that fails here is tried again.
-void Session::give_final_names_side_by_side() {
-  const auto name_all = [](std::span<Ended> some) {
-    for (Ended& ended : some) std::ignore = give_final_name(ended);
+// For small files, this is a quarter of all the work. One that fails here is tried again. Folders,
+// which have no record, must wait for their files.
+void Session::settle_files_side_by_side() {
+  const auto settle_files = [](std::span<Ended> some) {
+    for (Ended& ended : some) {
+      if (ended.record.id != 0) std::ignore = settle(ended);
+    }
   };
   const std::span all(ended_);
-  const auto helper = try_in_background([=] { name_all(all.subspan(all.size() / 2)); });
-  name_all(all.first(all.size() / 2));
+  const auto helper = try_in_background([=] { settle_files(all.subspan(all.size() / 2)); });
+  settle_files(all.first(all.size() / 2));
   if (helper.valid()) helper.wait();
 }
 
 Result<void> Session::settle_ended() {
-  if (ended_.size() >= files_worth_a_thread) give_final_names_side_by_side();
+  if (ended_.size() >= files_worth_a_thread) settle_files_side_by_side();
   Index::Changes changes;
-  const auto settle = [&changes](Ended& ended) -> Result<void> {
-    FileRecord& record = ended.record;
-    TRY(give_final_name(ended));
-    TRY(apply_attributes(record.path, ended.ending.attributes));
-    if (record.id == 0) return {};
-    if (record.fingerprint.empty()) {
-      const auto status = TRY(status_of(record.staging.empty() ? record.path : record.staging));
-      if (status) record.fingerprint = fingerprint_of(*status);
-    }
-    (ended.ending.whole ? changes.settled_files : changes.files).push_back(std::move(record));
-    return {};
-  };
+  changes.settled_files.reserve(ended_.size());
   Result<void> result;
-  for (Ended& ended : std::exchange(ended_, {})) {
-    if (auto settled = settle(ended); !settled && result) result = std::move(settled);
+  for (Ended& ended : ended_) {
+    auto settled = settle(ended);
+    if (settled && ended.record.id != 0)
+      (ended.ending.whole ? changes.settled_files : changes.files)
+          .push_back(std::move(ended.record));
+    if (result) result = std::move(settled);
   }
+  ended_.clear();
   if (!changes.files.empty() || !changes.settled_files.empty()) TRY(repo_->index().apply(changes));
   return result;
 }

@@ -88,6 +88,7 @@ class Session final : public ipld::BlockKeeper {
   struct Ended {
     FileRecord record;
     Ending ending;
+    bool is_settled = false;
   };
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
@@ -97,8 +98,8 @@ class Session final : public ipld::BlockKeeper {
   Result<void> flush_all();
   Result<void> sync_all();
   Result<void> record_all();
-  static Result<void> give_final_name(Ended& ended);
-  void give_final_names_side_by_side();
+  static Result<void> settle(Ended& ended);
+  void settle_files_side_by_side();
   Result<void> settle_ended();
 
   Repo* repo_;

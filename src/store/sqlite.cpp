@@ -101,7 +101,11 @@ Result<sqlite3_stmt*> Database::prepare(const char* sql) {
 }
 
 Result<void> Database::execute(const char* sql, Parameters parameters) {
-  return query(sql, parameters, [](const Row&) {});
+  return execute_with(sql, parameters);
+}
+
+Result<void> Database::execute_with(const char* sql, std::span<const Parameter> parameters) {
+  return run(sql, parameters, [](const Row&) { return true; });
 }
 
 Result<void> Database::query(const char* sql, Parameters parameters,
@@ -114,6 +118,11 @@ Result<void> Database::query(const char* sql, Parameters parameters,
 
 Result<void> Database::scan(const char* sql, Parameters parameters,
                             const std::function<Result<bool>(const Row&)>& on_row) {
+  return run(sql, parameters, on_row);
+}
+
+Result<void> Database::run(const char* sql, std::span<const Parameter> parameters,
+                           const std::function<Result<bool>(const Row&)>& on_row) {
   sqlite3_stmt* statement = TRY(prepare(sql));
   int position = 0;
   for (const Parameter& parameter : parameters) {

@@ -47,8 +47,9 @@ class Database {
 
   void on_damage(DamageHandler handler) { on_damage_ = std::move(handler); }
 
-  // `sql` must be a literal: its statement is prepared once, and found again by its address.
+  // `sql` must be static: its statement is prepared once, and found again by its address.
   Result<void> execute(const char* sql, Parameters parameters = {});
+  Result<void> execute_with(const char* sql, std::span<const Parameter> parameters);
   Result<void> query(const char* sql, Parameters parameters,
                      const std::function<void(const Row&)>& on_row);
   // The same, until `on_row` fails or returns false.
@@ -71,6 +72,8 @@ class Database {
   static Result<Database> connect(const std::string& path);
   Result<void> run_script(const char* sql);
   Result<sqlite3_stmt*> prepare(const char* sql);
+  Result<void> run(const char* sql, std::span<const Parameter> parameters,
+                   const std::function<Result<bool>(const Row&)>& on_row);
   [[nodiscard]] std::unexpected<Error> last_error() const;
   [[nodiscard]] std::unexpected<Error> fail_damaged(std::string_view how) const;
 

@@ -12,7 +12,8 @@ constexpr std::uint64_t run_bytes_before_direct = 16 << 20;
 }  // namespace
 
 Result<void> TrackedFile::write(std::uint64_t offset, ByteView bytes) {
-  const bool small = bytes.size() <= gathered_write_bytes_max;
+  // Most small files have one block, which would be copied for nothing.
+  const bool small = offset > 0 && bytes.size() <= gathered_write_bytes_max;
   if (!small || offset != gathered_at_ + gathered_.size() ||
       gathered_.size() >= gathered_bytes_max) {
     TRY(flush_gathered());

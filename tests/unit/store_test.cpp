@@ -186,6 +186,31 @@ TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
   EXPECT_TRUE(must(repo->index().is_shared(cid.multihash(), {5})));
 }
 
+TEST_F(Store, SettledFilesReplaceOnlyTheOlderRecordsOfTheirPaths) {
+  Index& index = repo->index();
+  const auto path_of = [](FileId number) { return fmt::format("/{:03}", number); };
+  // The first batch is alone among its paths. The others meet one record at an end, or inside.
+  const std::map<FileId, FileId> cases{{100, 170}, {200, 200}, {300, 369}, {400, 435}};
+  for (const auto& [start, older] : cases) {
+    Index::Changes staged{.files = {{.id = older + 1000, .path = path_of(older)}}};
+    Index::Changes settled;
+    for (FileId id = start + 69; id >= start; --id) {
+      staged.files.push_back({.id = id, .path = path_of(id), .staging = "part"});
+      settled.settled_files.push_back({.id = id, .path = path_of(id), .fingerprint = path_of(id)});
+    }
+    must(index.apply(staged));
+    must(index.apply(settled));
+    for (FileId id = start; id < start + 70; ++id) {
+      const auto records = must(index.files_at(path_of(id)));
+      ASSERT_EQ(records.size(), 1) << id;
+      EXPECT_EQ(records[0].id, id);
+      EXPECT_EQ(records[0].fingerprint, path_of(id));
+      EXPECT_EQ(records[0].staging, "");
+    }
+  }
+  EXPECT_EQ(must(index.files_at(path_of(170))).size(), 1);
+}
+
 TEST_F(Store, ReadsOnInACarOnlyWhatIsShared) {
   const ipld::Block common = block_of("common");
   const ipld::Block secret = block_of("secret");
