@@ -101,6 +101,8 @@ int run(const std::vector<std::string>& words) {
   raise_descriptor_limit();
   // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.
   ::mallopt(M_ARENA_MAX, 1);
+  // Between large buffers, the fast bins are swept so often that they cost more than they save.
+  ::mallopt(M_MXFAST, 0);
   // By default, SQLite counts each allocation under a lock, and fills a cache before it is needed.
   sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3_config(SQLITE_CONFIG_PAGECACHE, nullptr, 0, 0);
