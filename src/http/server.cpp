@@ -119,10 +119,12 @@ void Server::accept_until(const std::stop_token& stop) {
     if (!accepted) std::this_thread::sleep_for(accept_retry_delay);
     if (!accepted || !make_room()) continue;
     Client& client = clients_.emplace_back();
-    client.socket = std::move(accepted);
     try {
-      client.thread =
-          std::jthread([this, &client](const std::stop_token& ending) { attend(client, ending); });
+      // The thread owns the socket, because an ended client stays listed until the next one comes.
+      client.thread = std::jthread(
+          [this, &client, socket = std::move(accepted)](const std::stop_token& ending) {
+            attend(client, socket.get(), ending);
+          });
     } catch (const std::system_error&) {
       // No thread is to be had, so this client has to try again.
       clients_.pop_back();
@@ -139,8 +141,7 @@ bool Server::make_room() {
   return true;
 }
 
-void Server::attend(Client& client, const std::stop_token& stop) const {
-  const int socket = client.socket.get();
+void Server::attend(Client& client, int socket, const std::stop_token& stop) const {
   const int on = 1;
   ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   const auto handle = [this, local_host = end_of(socket, ::getsockname).host,
@@ -150,7 +151,6 @@ void Server::attend(Client& client, const std::stop_token& stop) const {
     return handler_(request);
   };
   converse(socket, handle, stop, client.is_answering);
-  ::shutdown(socket, SHUT_RDWR);
   client.ended = true;
 }
 

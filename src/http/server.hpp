@@ -41,7 +41,6 @@ class Server {
 
  private:
   struct Client {
-    store::Descriptor socket;
     std::atomic<bool> is_answering = false;
     std::atomic<bool> ended = false;
     std::jthread thread;
@@ -49,7 +48,7 @@ class Server {
 
   void accept_until(const std::stop_token& stop);
   bool make_room();
-  void attend(Client& client, const std::stop_token& stop) const;
+  void attend(Client& client, int socket, const std::stop_token& stop) const;
 
   store::Descriptor listener_;
   Endpoint bound_;

@@ -1,9 +1,12 @@
 """A disk that cannot be written, and descriptors that run out."""
 
+import os
 import resource
 import socket
 import time
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -66,6 +69,26 @@ def test_a_server_outlives_having_no_descriptors(sender, receiver, source):
         one.close()
     assert command.expect("done")["status"] == "completed"
     assert_same_tree(source, Path("out"))
+
+
+def test_http_clients_that_have_left_hold_no_descriptors(sender, source):
+    def descriptors():
+        return len(os.listdir(f"/proc/{server.process.pid}/fd"))
+
+    server = sender.serve(source, "--gateway", "127.0.0.1:0")
+    # The log opens its own descriptor for the first line.
+    server.until_logged("message=serving")
+    before = descriptors()
+    crowd = [HTTPConnection(urlsplit(server.ready["gateway"]).netloc) for _ in range(20)]
+    for one in crowd:
+        one.request("GET", "/")
+        one.getresponse().read()
+    assert descriptors() >= before + len(crowd)
+    for one in crowd:
+        one.close()
+    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    while descriptors() > before:
+        assert time.monotonic() < give_up_at
 
 
 @pytest.mark.parametrize("flag", ["-o", "--car"])
