@@ -28,9 +28,10 @@ find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
 find_library(SODIUM_LIBRARY sodium REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
-# Designated initialisers leave fields out on purpose.
+# Designated initialisers leave fields out on purpose. A unit for a whole folder includes its
+# sources, whose private classes GCC then takes for a header's.
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wnon-virtual-dtor
-                    -Wno-missing-field-initializers)
+                    -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(DAGFERRY_DEVELOPER)
   add_compile_options(-Werror)
 endif()

@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 
 # Tests take longer to optimise than they would save.
 add_compile_options(-O0 -Wno-conversion -Wno-sign-conversion)
+# With CMAKE_UNITY_BUILD, each suite is compiled as one file.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
