@@ -28,5 +28,5 @@ function(dagferry_add_sanitized name sanitizers)
   endforeach()
 endfunction()
 
-dagferry_add_sanitized(address address,undefined unit simulation library interop chaos)
+dagferry_add_sanitized(address address,undefined ${suites})
 dagferry_add_sanitized(thread thread library)
