@@ -1,0 +1,76 @@
+// Modes and modification times in a DAG of their own, which follows a tree's folders and leaves its
+// CID alone. docs/extensions.md specifies the blocks.
+#pragma once
+
+#include "ipld/block_source.hpp"
+#include "unixfs/builder.hpp"
+
+namespace dagferry::unixfs {
+
+inline constexpr ipld::Prefix attribute_prefix{.codec = ipld::codec::dag_cbor};
+inline constexpr std::size_t attribute_block_bytes_max = 128 << 10;
+
+struct EntryAttributes {
+  Attributes attributes;
+  // Set for a folder that has entries.
+  Cid entries;
+};
+
+struct NamedAttributes {
+  std::string name;
+  EntryAttributes entry;
+};
+
+// The root block of an attribute DAG. It says which entry of which tree it describes.
+struct AttributeRoot {
+  Cid tree;
+  std::vector<std::string> path;
+  EntryAttributes entry;
+
+  static Result<AttributeRoot> decode(ByteView block);
+  [[nodiscard]] Result<ipld::Block> to_block() const;
+};
+
+// Checks any block but the root, and returns its links in order.
+Result<std::vector<Cid>> attribute_links(ByteView block);
+
+// Returns a folder's `entries`, which is empty if it has none. Names must differ.
+Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
+                                    const BlockConsumer& consume);
+
+// Of the top entry of what is fetched.
+Result<EntryAttributes> read_top_attributes(ipld::BlockSource& store, const Cid& attribute_root);
+
+// Looks up the entries of one folder, in any order. It holds only the blocks on the way to the last
+// name. A large folder is split by the hash that orders a sharded directory, so a walk of that
+// reads each block once.
+class FolderAttributes {
+ public:
+  // Knows no name.
+  FolderAttributes() = default;
+  // `store` must outlive the object. `entries` may be empty.
+  static Result<FolderAttributes> load(ipld::BlockSource& store, const Cid& entries);
+
+  // Empty for an unknown name.
+  Result<EntryAttributes> find(std::string_view name);
+
+ private:
+  struct Node {
+    Cid cid;
+    SharedBytes block;
+    // Of a list: the block from each entry on, in the order of their names.
+    std::vector<ByteView> entries;
+    // Of a shard: one for each slot, which may be empty.
+    std::vector<Cid> slots;
+
+    static Result<Node> decode(SharedBytes block);
+  };
+  friend Result<std::vector<Cid>> attribute_links(ByteView block);
+
+  Result<void> descend_to(const Cid& cid);
+
+  ipld::BlockSource* store_ = nullptr;
+  std::vector<Node> path_;
+};
+
+}  // namespace dagferry::unixfs
