@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace dagferry {
 
@@ -24,8 +25,9 @@ struct Limits {
   // That a peer has open on one connection. Further ones are reset.
   std::size_t streams = 64;
 
-  // Nothing is written that would leave less than this free on its disk.
-  std::uint64_t free_space_floor = 0;
+  // Nothing is written that would leave less than this free on its disk. By default that is a
+  // hundredth of the disk, and at most 256 MiB.
+  std::optional<std::uint64_t> free_space_floor;
 
   // Bytes loaded ahead and not yet sent. Peers that are sending share the total equally.
   std::size_t send_budget_per_peer = std::size_t{16} << 20U;

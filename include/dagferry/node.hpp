@@ -49,6 +49,8 @@ struct Added {
   // One, but any number for a CAR.
   std::vector<Root> roots;
   Missing missing;
+  // Entries that could not be read, and that the root leaves out.
+  Skipped skipped;
 };
 
 struct Entry {
@@ -177,6 +179,7 @@ class Node {
   Result<Subscription> subscribe(const EventFilter& filter = {});
 
  private:
+  friend class detail::Core;
   friend class detail::Exporter;
   friend class Diagnostics;
   friend class Transfers;

@@ -55,6 +55,48 @@ struct Missing {
   std::uint64_t count = 0;
 };
 
+struct SkippedEntry {
+  // Under the file or folder that was read or written. Raw bytes, which need escaping for display.
+  std::string path;
+  // Safe to print.
+  std::string reason;
+};
+
+// Files, folders and symlinks that could not be read, or could not be made.
+struct Skipped {
+  // The first 1,000.
+  std::vector<SkippedEntry> entries;
+  std::uint64_t count = 0;
+};
+
+// What a fetch did to one file, symlink or empty folder of its destination.
+struct Change {
+  enum class Kind : std::uint8_t {
+    added,
+    changed,  // In its bytes, its kind or its mode.
+    removed,
+    conflict,  // The user wrote it, so it was kept.
+  };
+
+  Kind kind = Kind::added;
+  // Both are under the destination, or are names beside it if that is one file. Raw bytes, which
+  // need escaping for display.
+  std::string path;
+  // Of a conflict: where the user's version is now.
+  std::string kept_as;
+};
+
+std::string_view to_string(Change::Kind kind);
+
+struct Changes {
+  std::uint64_t added = 0;
+  std::uint64_t changed = 0;
+  std::uint64_t removed = 0;
+  std::uint64_t conflicts = 0;
+  // Of an update: all in a dry run, and otherwise the first 1,000 of each kind.
+  std::vector<Change> list;
+};
+
 // What one source of a fetch gave, in this run.
 struct SourceShare {
   // A peer's ID, or a gateway's URL. Safe to print.
@@ -69,7 +111,7 @@ struct SourceShare {
 struct Outcome {
   enum class Status : std::uint8_t {
     completed,    // Everything asked for is there and verified.
-    partial,      // All that the source had is there; `missing` names the rest.
+    partial,      // All is there but what `missing` and `skipped` name.
     failed,       // `error` names the cause.
     interrupted,  // Stopped by the caller.
     cancelled,    // By either side.
@@ -87,6 +129,9 @@ struct Outcome {
   std::string transfer;
   // Of a fetch, in the order of the request.
   std::vector<SourceShare> sources;
+  // Of a fetch of files, in this run.
+  Skipped skipped;
+  Changes changes;
 };
 
 std::string_view to_string(Outcome::Status status);

@@ -48,6 +48,7 @@ struct Destination {
   };
 
   Kind kind = Kind::blocks;
+  // A symlink here is followed. If it ends in a slash, a single file goes into that folder.
   std::filesystem::path path;
   // If not negative, a file's bytes or a CAR are streamed here instead. It is not closed. Ignore
   // SIGPIPE, or a reader that goes away ends the process.
@@ -57,10 +58,16 @@ struct Destination {
   bool overwrite = false;
   // Brings the files at `path` up to date. If the repo does not know them, they are hashed first,
   // so that only the changes are fetched. A changed file is built beside the old one, and swapped
-  // in.
+  // in. A file that dagferry did not write, or that was edited since, is kept as a conflict unless
+  // `overwrite` is set too.
   bool update = false;
   // With `update`: once all has arrived, removes what the DAG does not have.
   bool delete_extra = false;
+  // With `update`: only lists the changes in the outcome. It fetches folders, but no file data that
+  // it can do without.
+  bool dry_run = false;
+  // Lifts the limit on DAGs that unpack to over 100 times their own size.
+  bool allow_expansion = false;
 };
 
 struct GetRequest {

@@ -17,11 +17,10 @@
 
 namespace dagferry {
 
-template <typename T>
-T unwrap(Result<T>&& result) {
-  return *std::move(result);
+template <typename T, typename E>
+T unwrap(std::expected<T, E>&& result) {
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
 }
-inline void unwrap(const Result<void>& /*result*/) {}
 
 template <typename... Args>
 Error make_error(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/text.hpp"
+#include "store/file_system.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -29,7 +30,7 @@ std::filesystem::path Caller::resolve(const std::string& path) const {
 
 Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
   store::File file;
-  if (path != "-") file = TRY(store::File::open(resolve(path), O_RDONLY));
+  if (path != "-") file = TRY(store::posix_file_system().open(resolve(path), O_RDONLY));
   store::Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
   Bytes content(bytes_max + 1);
   content.resize(TRY(pipe.read(content)));
@@ -97,6 +98,22 @@ void tell_missing(Console& console, const Missing& missing) {
   if (missing.count == shown) return;
   console.tell(fmt::format("  and {} more; --json lists up to {}", missing.count - shown,
                            missing.links.size()));
+}
+
+Json skipped_as_json(const Skipped& skipped) {
+  Json entries = Json::array();
+  for (const SkippedEntry& entry : skipped.entries)
+    set_name(entries.emplace_back(Json{{"reason", entry.reason}}), "path", entry.path);
+  return entries;
+}
+
+void tell_skipped(Console& console, const Skipped& skipped) {
+  const std::size_t shown = std::min(skipped.entries.size(), missing_links_shown);
+  for (const SkippedEntry& entry : std::span(skipped.entries).first(shown))
+    console.tell(fmt::format("  skipped {} ({})", escape(entry.path), entry.reason));
+  if (skipped.count == shown) return;
+  console.tell(fmt::format("  and {} more; --json lists up to {}", skipped.count - shown,
+                           skipped.entries.size()));
 }
 
 }  // namespace dagferry::cli

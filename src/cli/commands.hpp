@@ -77,5 +77,7 @@ int report_failure(const Arguments& arguments, Console& console, const Error& er
 
 Json missing_as_json(const Missing& missing);
 void tell_missing(Console& console, const Missing& missing);
+Json skipped_as_json(const Skipped& skipped);
+void tell_skipped(Console& console, const Skipped& skipped);
 
 }  // namespace dagferry::cli

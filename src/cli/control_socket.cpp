@@ -10,6 +10,7 @@
 
 #include "base/varint.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "store/file_system.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -30,7 +31,7 @@ std::unexpected<Error> fail_on_socket() {
 // A socket's path may have 108 bytes, so it is reached through a descriptor of its folder.
 Result<store::Descriptor> open_socket(const std::string& repo,
                                       int (*attach)(int, const sockaddr*, socklen_t)) {
-  const store::File folder = TRY(store::File::open(repo, O_PATH | O_DIRECTORY));
+  const store::File folder = TRY(store::posix_file_system().open(repo, O_PATH | O_DIRECTORY));
   sockaddr_un address{.sun_family = AF_UNIX};
   std::ranges::copy(fmt::format("/proc/self/fd/{}/{}", folder.descriptor(), socket_name),
                     std::begin(address.sun_path));

@@ -130,7 +130,8 @@ std::vector<Setting> access_settings() {
            one(parse_path, &Arguments::inbox)},
           {"push-quota", "SIZE", "Refuse a push that is larger [none]",
            one(parse_quota, &Arguments::push_quota)},
-          {"min-free", "SIZE", "Write nothing that would leave less free on its disk [0]",
+          {"min-free", "SIZE",
+           "Write nothing that would leave less free on its disk [1% of it, at most 256MiB]",
            of_limits(parse_size, &Limits::free_space_floor)}};
 }
 

@@ -1,12 +1,11 @@
 #include "cli/tokens.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "node/hosting.hpp"
+#include "store/file_system.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -34,11 +33,7 @@ Result<std::vector<std::string>> tokens_in(std::string_view text, const std::str
 Result<void> make_admin_token(const std::string& path) {
   std::array<std::uint8_t, admin_token_bytes> secret{};
   random_bytes(secret);
-  const store::File file =
-      TRY(store::File::open(path + ".new", O_WRONLY | O_CREAT | O_TRUNC, 0600));
-  TRY(file.write_at(0, as_bytes(to_hex(secret) + "\n")));
-  TRY(file.sync());
-  return store::rename_file(file.path(), path, true);
+  return store::posix_file_system().write_whole_file(path, as_bytes(to_hex(secret) + "\n"));
 }
 
 }  // namespace
@@ -60,7 +55,7 @@ std::string admin_token_path(const std::string& repo) { return repo + "/admin.to
 Result<std::string> read_admin_token(const TokenSource& source, const Context& context) {
   if (source.value || !source.file.empty()) return TRY(read_tokens(source, context.caller)).front();
   const std::string path = admin_token_path(context.service.repo());
-  if (!TRY(store::status_of(path))) TRY(make_admin_token(path));
+  if (!TRY(store::posix_file_system().status_of(path))) TRY(make_admin_token(path));
   return TRY(read_tokens({path}, context.caller)).front();
 }
 

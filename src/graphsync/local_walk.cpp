@@ -72,7 +72,7 @@ Result<const ipld::Step*> LocalWalk::step() {
   while (true) {
     const ipld::Step* step = walker_->step();
     TRY(sink_->on_leave(step != nullptr ? step->depth : 0));
-    if (step == nullptr || !step->repeat || sink_->wants_repeats()) return step;
+    if (step == nullptr || !step->repeat || TRY(sink_->on_repeat(*step))) return step;
     TRY(guard(walker_->skip_repeat()));
   }
 }

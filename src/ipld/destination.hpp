@@ -2,6 +2,7 @@
 // may block.
 #pragma once
 
+#include "dagferry/progress.hpp"
 #include "ipld/block_source.hpp"
 
 namespace dagferry::ipld {
@@ -21,8 +22,8 @@ class WalkSink {
  public:
   virtual ~WalkSink() = default;
 
-  // Whether a repeated subtree is to be walked again.
-  [[nodiscard]] virtual bool wants_repeats() const { return false; }
+  // Meets a subtree that the walk has finished before, and says whether to walk it again.
+  virtual Result<bool> on_repeat(const Step& /*step*/) { return false; }
   // Whether a walk can only be taken up again with all the blocks above its position.
   [[nodiscard]] virtual bool needs_ancestors() const { return false; }
   // Whether the part of the output that lies before a restored cursor has this block.
@@ -54,11 +55,23 @@ class Destination {
   virtual BlockKeeper& store() = 0;
   // The store may hold blocks that did not come with this transfer. Asked right after open().
   [[nodiscard]] virtual bool may_hold_others() const { return false; }
+  // It has a use for the modes and dates that travel beside the DAG. Asked after open().
+  [[nodiscard]] virtual bool wants_attributes() const { return false; }
+  // Their DAG is now whole in store(). Comes before the walk's first block.
+  virtual Result<void> use_attributes(const Cid& /*attribute_root*/) { return {}; }
   // An empty set that never forgets.
   virtual std::unique_ptr<SeenSet> make_set() = 0;
   // The sink for a walk from the root or from the checkpoint. It replaces any earlier one, and may
   // use `seen` until then.
   virtual Result<WalkSink*> begin_walk(bool from_checkpoint, SeenSet& seen) = 0;
+
+  // The walk only works out what would be written. It can do without raw leaves, whose sizes it
+  // takes from their links. This can begin at any block, and lasts until the walk's end.
+  [[nodiscard]] virtual bool is_planning() const { return false; }
+  // The source cannot leave out leaves. Returns whether the walk is to start again, and write.
+  virtual Result<bool> give_up_planning() { return false; }
+  // After a walk that was planning: whether one that writes is to follow.
+  virtual Result<bool> accept_plan() { return false; }
 
   // Enough was written since the last save() to be worth one.
   [[nodiscard]] virtual bool save_is_due() const = 0;
@@ -68,6 +81,8 @@ class Destination {
   virtual Result<void> close(ByteView checkpoint, bool walked_to_end) = 0;
   // Follows a close() at the walk's end that succeeded.
   virtual Result<void> conclude(std::uint64_t /*bytes*/, bool /*complete*/) { return {}; }
+  // Comes last, however the transfer ended. Fills in `skipped` and `changes`.
+  virtual void report(Outcome& /*outcome*/) {}
 };
 
 }  // namespace dagferry::ipld

@@ -86,7 +86,7 @@ std::unique_ptr<ipld::BlockSource> Core::read_everything() {
 }
 
 void Core::apply_limits() {
-  repo_->free_space_floor() = limits().free_space_floor;
+  repo_->free_space_floor().set(limits().free_space_floor);
   const auto network = running_network();
   if (!network) return;
   network->call(

@@ -16,6 +16,9 @@ class Core {
     apply_limits();
   }
   ~Core();
+  // Node::open(), on any file system.
+  static Result<Node> open_node(store::FileSystem& file_system, const std::string& repo,
+                                NodeOptions options = {});
 
   store::Repo& repo() { return *repo_; }
   EventHub& events() { return events_; }

@@ -101,15 +101,17 @@ class Examination {
   }
 
   void examine_disk(const std::string& folder) {
-    const Result<std::uint64_t> free = store::free_bytes_at(folder);
-    const std::uint64_t floor = core_->repo().free_space_floor();
-    if (!free) {
-      add(Severity::fault, "no_space", free.error().message,
-          "make the folder again, or mount its disk");
-    } else if (*free < std::max(floor, free_bytes_min)) {
+    const auto space = core_->repo().file_system().space_at(folder);
+    if (!space) {
+      return add(Severity::fault, "no_space", space.error().message,
+                 "make the folder again, or mount its disk");
+    }
+    const std::uint64_t free = space->free_bytes;
+    const std::uint64_t floor = core_->repo().free_space_floor().on(*space);
+    if (free < std::max(floor, free_bytes_min)) {
       add(Severity::fault, "no_space",
-          fmt::format("the disk of {} has only {} free{}", quote(folder), format_size(*free),
-                      *free < floor ? ", which is under the floor of " + format_size(floor) : ""),
+          fmt::format("the disk of {} has only {} free{}", quote(folder), format_size(free),
+                      free < floor ? ", which is under the floor of " + format_size(floor) : ""),
           "nothing more can be received; free some space, perhaps with 'dagferry rm' and 'dagferry "
           "gc'");
     }

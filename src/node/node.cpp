@@ -31,12 +31,17 @@ void ask_and_ping(detail::Network::Parts& parts, p2p::ConnectionId connection, I
 
 std::string_view version() { return DAGFERRY_VERSION; }
 
-Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
-  options.limits = detail::with_bounded_times(options.limits);
-  auto opened = TRY(store::Repo::open(repo, std::exchange(options.opening, {})));
-  auto core = std::make_unique<detail::Core>(std::move(opened), std::move(options));
+Result<Node> detail::Core::open_node(store::FileSystem& file_system, const std::string& repo,
+                                     NodeOptions options) {
+  options.limits = with_bounded_times(options.limits);
+  auto opened = TRY(store::Repo::open(repo, std::exchange(options.opening, {}), file_system));
+  auto core = std::make_unique<Core>(std::move(opened), std::move(options));
   core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
   return Node(std::move(core));
+}
+
+Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
+  return detail::Core::open_node(store::posix_file_system(), repo, std::move(options));
 }
 
 Node::Node(std::unique_ptr<detail::Core> core) : core_(std::move(core)) {}

@@ -32,7 +32,7 @@ Result<std::string> parse_gateway_url(std::string_view given) {
 
 // So that blocks of files that the repo has never seen need not be fetched.
 Result<void> learn_destination(const FetchPlan& plan, store::Repo& repo, const Watch& watch) {
-  const auto status = TRY(store::status_of(plan.path));
+  const auto status = TRY(repo.file_system().status_of(plan.path));
   if (!status || (!S_ISDIR(status->st_mode) && !S_ISREG(status->st_mode))) return {};
   const std::vector<store::ShareRecord> shares = TRY(repo.catalog().shares());
   if (TRY(repo.index().has_files_under(plan.path)) ||

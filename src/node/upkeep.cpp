@@ -40,7 +40,7 @@ Result<Verified> Upkeep::verify(const std::optional<Cid>& root, const Watch& wat
 
 Result<DiskUsage> Upkeep::usage() const {
   const store::Repo& repo = node_->core_->repo();
-  return DiskUsage{repo.disk_bytes(), TRY(store::free_bytes_at(repo.folder()))};
+  return DiskUsage{repo.disk_bytes(), TRY(repo.file_system().space_at(repo.folder())).free_bytes};
 }
 
 }  // namespace dagferry

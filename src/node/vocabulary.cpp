@@ -31,6 +31,10 @@ std::string_view to_string(Outcome::Status status) {
   return name_of(status, {"completed", "partial", "failed", "interrupted", "cancelled"});
 }
 
+std::string_view to_string(Change::Kind kind) {
+  return name_of(kind, {"added", "changed", "removed", "conflict"});
+}
+
 std::string_view to_string(RequestState state) {
   return name_of(state, {"queued", "running", "paused", "completing_send"});
 }

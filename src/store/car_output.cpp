@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include "car/writer.hpp"
 #include "store/repo_output.hpp"
 
@@ -17,12 +15,12 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   Result<ipld::Earlier> open() override {
     TRY(claim(false));
     staging_ = staging_path(spec().path);
-    const auto finished = TRY(status_of(spec().path));
+    const auto finished = TRY(session().repo().file_system().status_of(spec().path));
     may_replace_ = spec().overwrite || (finished && (TRY(sealed_record(spec().path, *finished)) ||
                                                      TRY(has_rotted(spec().path, *finished))));
     if (finished && !S_ISREG(finished->st_mode) && !may_replace_) return fail_exists(spec().path);
 
-    const auto staged = TRY(status_of(staging_));
+    const auto staged = TRY(session().repo().file_system().status_of(staging_));
     ipld::Earlier found{.walked_to_end = earlier().walked_to_end};
     if (staged && static_cast<std::uint64_t>(staged->st_size) >= earlier().position) {
       found.checkpoint = earlier().checkpoint;
@@ -85,10 +83,13 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   }
 
   Result<void> open_file() {
-    const auto finished = TRY(status_of(spec().path));
-    const bool reads_finished = finished && S_ISREG(finished->st_mode) && !TRY(status_of(staging_));
-    File file = TRY(reads_finished ? File::open(spec().path, O_RDONLY | O_NOFOLLOW)
-                                   : File::open(staging_, O_RDWR | O_CREAT | O_NOFOLLOW));
+    const auto finished = TRY(session().repo().file_system().status_of(spec().path));
+    const bool reads_finished = finished && S_ISREG(finished->st_mode) &&
+                                !TRY(session().repo().file_system().status_of(staging_));
+    File file =
+        TRY(reads_finished
+                ? session().repo().file_system().open(spec().path, O_RDONLY | O_NOFOLLOW)
+                : session().repo().file_system().open(staging_, O_RDWR | O_CREAT | O_NOFOLLOW));
     status_ = TRY(file.status());
     FileRecord record{.path = spec().path, .staging = reads_finished ? "" : staging_};
     for (const FileRecord& older : TRY(session().repo().index().files_at(spec().path))) {
@@ -133,7 +134,7 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     if (!reads_finished && !TRY(set_aside_if_needed())) {
       TRY(file_->file().truncate(position_));
     } else {
-      File copy = TRY(File::open(staging_, O_RDWR | O_CREAT | O_EXCL));
+      File copy = TRY(session().repo().file_system().open(staging_, O_RDWR | O_CREAT | O_EXCL));
       for (std::uint64_t at = 0; at < position_; at += copy_step_bytes) {
         const std::size_t size = std::min<std::uint64_t>(copy_step_bytes, position_ - at);
         TRY(copy.write_at(at, TRY(file_->file().read_at(at, size)).view()));
@@ -155,7 +156,7 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
       changes.files.push_back(std::move(older));
     }
     if (changes.files.empty()) return false;
-    TRY(rename_file(staging_, aside_path(), true));
+    TRY(session().repo().file_system().rename(staging_, aside_path(), true));
     TRY(session().repo().index().apply(changes));
     return true;
   }
@@ -171,9 +172,10 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   Result<void> describe(OutputRecord& record, bool closing) override {
     record.position = position_;
     if (!closing) return {};
-    if (finished_) ::unlink(aside_path().c_str());
-    if (const auto staged = TRY(status_of(staging_))) record.fingerprint = fingerprint_of(*staged);
-    const auto parent = File::open(parent_of(spec().path), O_RDONLY);
+    if (finished_) std::ignore = session().repo().file_system().remove(aside_path());
+    if (const auto staged = TRY(session().repo().file_system().status_of(staging_)))
+      record.fingerprint = fingerprint_of(*staged);
+    const auto parent = session().repo().file_system().open(parent_of(spec().path), O_RDONLY);
     return parent ? parent->sync() : Result<void>();
   }
 

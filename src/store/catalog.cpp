@@ -3,9 +3,7 @@
 namespace dagferry::store {
 namespace {
 
-constexpr int catalog_format = 1;
-
-constexpr const char* catalog_schema = R"(
+constexpr const char* catalog_format_1 = R"(
   CREATE TABLE settings (name BLOB PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
   CREATE TABLE shares (
     id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, path BLOB, added INTEGER NOT NULL);
@@ -19,6 +17,14 @@ constexpr const char* catalog_schema = R"(
     PRIMARY KEY (path, request));
 )";
 
+constexpr const char* catalog_format_2 = R"(
+  ALTER TABLE outputs ADD COLUMN attributes BLOB NOT NULL DEFAULT x'';
+  CREATE TABLE written (
+    path BLOB PRIMARY KEY, content BLOB NOT NULL, mode INTEGER NOT NULL,
+    previous_content BLOB NOT NULL, previous_mode INTEGER NOT NULL,
+    mode_to_restore INTEGER NOT NULL) WITHOUT ROWID;
+)";
+
 std::int64_t flag(bool value) { return value ? 1 : 0; }
 
 template <typename T>
@@ -29,8 +35,9 @@ std::optional<T> first_of(std::vector<T> all) {
 
 }  // namespace
 
-Result<std::unique_ptr<Catalog>> Catalog::open(const std::string& path) {
-  return std::make_unique<Catalog>(TRY(Database::open(path, catalog_format, catalog_schema)));
+Result<std::unique_ptr<Catalog>> Catalog::open(FileSystem& file_system, const std::string& path) {
+  return std::make_unique<Catalog>(
+      TRY(Database::open(file_system, path, {catalog_format_1, catalog_format_2})));
 }
 
 Result<std::optional<std::int64_t>> Catalog::setting(std::string_view name) {
@@ -132,7 +139,8 @@ Result<std::vector<OutputRecord>> Catalog::select_outputs(const char* sql,
   const std::scoped_lock lock(mutex_);
   TRY(database_.query(sql, parameters, [&](const Row& row) {
     outputs.push_back({row.text(0), row.text(1), Cid::from_bytes(row.bytes(2)).value_or(Cid()),
-                       to_bytes(row.bytes(3)), row.count(4), row.text(5), row.integer(6) != 0});
+                       to_bytes(row.bytes(3)), row.count(4), row.text(5), row.integer(6) != 0,
+                       Cid::from_bytes(row.bytes(7)).value_or(Cid())});
   }));
   return outputs;
 }
@@ -147,14 +155,23 @@ Result<std::vector<OutputRecord>> Catalog::outputs() {
   return select_outputs("SELECT * FROM outputs ORDER BY rowid", {});
 }
 
-Result<bool> Catalog::has_output_at(std::string_view path) {
-  return !TRY(select_outputs("SELECT * FROM outputs WHERE path = ?", {path})).empty();
+Result<std::vector<OutputRecord>> Catalog::outputs_at(std::string_view path) {
+  return select_outputs("SELECT * FROM outputs WHERE path = ? ORDER BY rowid", {path});
 }
 
 Result<void> Catalog::remove_output(const OutputRecord& output) {
   const std::scoped_lock lock(mutex_);
-  return database_.execute("DELETE FROM outputs WHERE path = ? AND request = ?",
-                           {output.path, output.request});
+  return database_.transaction([&]() -> Result<void> {
+    TRY(database_.execute("DELETE FROM outputs WHERE path = ? AND request = ?",
+                          {output.path, output.request}));
+    if (output.path.empty()) return {};
+    // The manifest's entries stay while an output at, above or under this path may need them.
+    return database_.execute(
+        "DELETE FROM written WHERE (path = ?1 OR (path >= ?2 AND path < ?3)) AND NOT EXISTS ("
+        "SELECT 1 FROM outputs WHERE (path >= ?2 AND path < ?3) OR (length(path) > 0 AND "
+        "substr(?2, 1, length(path)) = path AND substr(?2, length(path) + 1, 1) = x'2f'))",
+        {output.path, output.path + "/", output.path + "0"});
+  });
 }
 
 Result<void> Catalog::shrink() {
@@ -166,12 +183,17 @@ Result<void> Catalog::save_output(const OutputRecord& output) {
   const std::scoped_lock lock(mutex_);
   return database_.transaction([&]() -> Result<void> {
     if (!output.path.empty()) {
-      TRY(database_.execute("DELETE FROM outputs WHERE path = ?", {output.path}));
+      TRY(database_.execute(
+          "DELETE FROM outputs WHERE path = ?1 AND substr(request, -length(?2)) = ?2",
+          {output.path, OutputRecord::push_suffix}));
+      TRY(database_.execute(
+          "UPDATE outputs SET walked_to_end = 0, checkpoint = x'' WHERE path = ? AND request != ?",
+          {output.path, output.request}));
     }
-    return database_.execute(
-        "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?)",
-        {output.path, output.request, output.root.bytes(), ByteView(output.checkpoint),
-         output.position, output.fingerprint, flag(output.walked_to_end)});
+    return database_.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                             {output.path, output.request, output.root.bytes(),
+                              ByteView(output.checkpoint), output.position, output.fingerprint,
+                              flag(output.walked_to_end), output.attributes.bytes()});
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "store/index.hpp"
+#include "store/manifest.hpp"
 
 namespace dagferry::store {
 
@@ -39,6 +40,8 @@ struct OutputRecord {
   std::uint64_t position = 0;
   std::string fingerprint;
   bool walked_to_end = false;
+  // The root of the modes and dates that came beside the DAG, if any did.
+  Cid attributes;
 
   static constexpr std::string_view push_suffix = " push";
   [[nodiscard]] bool was_pushed() const { return request.ends_with(push_suffix); }
@@ -49,7 +52,7 @@ struct OutputRecord {
 // several threads.
 class Catalog {
  public:
-  static Result<std::unique_ptr<Catalog>> open(const std::string& path);
+  static Result<std::unique_ptr<Catalog>> open(FileSystem& file_system, const std::string& path);
   explicit Catalog(Database database) : database_(std::move(database)) {}
 
   Result<std::optional<std::int64_t>> setting(std::string_view name);
@@ -69,11 +72,13 @@ class Catalog {
   Result<Shares> outdated_shares(std::string_view path, ShareId current);
 
   Result<std::optional<OutputRecord>> output(std::string_view path, std::string_view request);
-  // Forgets any other request's claim to the same path.
+  // Other requests for the same path then count as unfinished. Their records stay until their
+  // parts are gone, but a push's goes at once, since the files are no longer the push's to delete.
   Result<void> save_output(const OutputRecord& output);
   Result<void> remove_output(const OutputRecord& output);
   Result<std::vector<OutputRecord>> outputs();
-  Result<bool> has_output_at(std::string_view path);
+  Result<std::vector<OutputRecord>> outputs_at(std::string_view path);
+  Manifest& manifest() { return manifest_; }
 
   Result<void> shrink();
 
@@ -85,6 +90,7 @@ class Catalog {
 
   std::mutex mutex_;
   Database database_;
+  Manifest manifest_{mutex_, database_};
 };
 
 }  // namespace dagferry::store

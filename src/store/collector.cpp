@@ -1,11 +1,7 @@
 // Garbage collection: mark what is needed, copy that out of the packs that hold anything else, and
 // drop those packs. docs/repo.md says why this is safe beside running transfers.
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 #include <thread>
 
 #include "base/numbers.hpp"
@@ -172,7 +168,7 @@ class Collector {
 
   Result<void> sweep_pack(Inventory& inventory, const Pack& pack) {
     const std::string path = repo_->path_of(pack.record.path);
-    Result<File> file = File::open(path, O_RDONLY);
+    Result<File> file = repo_->file_system().open(path, O_RDONLY);
     if (!file && file.error().code != ErrorCode::not_found) return std::unexpected(file.error());
     Session session(*repo_, std::nullopt, Session::Floor::ignored);
     std::uint64_t copied_bytes = 0;
@@ -198,7 +194,7 @@ class Collector {
       return repo_->forget_files({pack.record.id});
     }));
     const auto size = file ? static_cast<std::uint64_t>(TRY(file->status()).st_size) : 0;
-    if (file && ::unlink(path.c_str()) != 0) return fail_on_path("delete", path);
+    if (file) TRY(repo_->file_system().remove(path));
     result_.blocks += pack.dead;
     result_.bytes += size - std::min(size, copied_bytes);
     return {};
@@ -212,7 +208,7 @@ class Collector {
       if (at.file <= entry.at.file) break;
       const std::optional<FileRecord> record = TRY(repo_->index().file(at.file));
       if (!record || !record->is_pack) continue;
-      const Result<File> file = File::open(repo_->path_of(record->path), O_RDONLY);
+      const Result<File> file = repo_->file_system().open(repo_->path_of(record->path), O_RDONLY);
       if (!file) continue;
       const auto data = file->read_at(at.offset, at.size);
       if (data && ipld::Block::verify(TRY(entry.as_raw_cid()), *data)) return true;
@@ -234,16 +230,13 @@ class Collector {
 
   // Left by a crash before a pack's first commit, or just after its record was dropped.
   Result<void> delete_unrecorded_packs() {
-    std::error_code error;
-    for (const auto& entry : std::filesystem::directory_iterator(repo_->path_of("packs"), error)) {
-      const auto id = parse_number<FileId>(entry.path().stem().native());
+    for (const FolderEntry& entry : TRY(repo_->file_system().list(repo_->path_of("packs")))) {
+      const auto id = parse_number<FileId>(entry.name.substr(0, entry.name.find('.')));
       const std::string name = Repo::pack_name(id.value_or(0));
-      if (!id || *id > newest_ || entry.path() != repo_->path_of(name)) continue;
+      if (!id || *id > newest_ || "packs/" + entry.name != name) continue;
       const auto claim = repo_->claim(name);
       if (!claim || TRY(repo_->index().file(*id))) continue;
-      const auto status = TRY(status_of(entry.path()));
-      if (status && ::unlink(entry.path().c_str()) == 0)
-        result_.bytes += static_cast<std::uint64_t>(status->st_size);
+      if (repo_->file_system().remove(repo_->path_of(name))) result_.bytes += size_of(entry.status);
     }
     return {};
   }

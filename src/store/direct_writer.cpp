@@ -19,24 +19,11 @@ std::atomic<int>& direct_writers() {
   return count;
 }
 
-// Opening with O_DIRECT also succeeds where it gains nothing, as on tmpfs.
-bool suits_direct_writes([[maybe_unused]] const File& file) {
-#ifdef STATX_DIOALIGN
-  struct statx status{};
-  return ::statx(file.descriptor(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
-         status.stx_dio_offset_align != 0 && status.stx_dio_offset_align <= direct_alignment &&
-         status.stx_dio_mem_align <= direct_alignment;
-#else
-  return false;
-#endif
-}
-
 }  // namespace
 
 std::unique_ptr<DirectWriter> DirectWriter::open(const File& file, std::uint64_t offset) {
-  if (direct_writers() >= direct_writers_max || !suits_direct_writes(file)) return nullptr;
-  // Its path may by now be that of another file.
-  auto direct = File::open(fmt::format("/proc/self/fd/{}", file.descriptor()), O_WRONLY | O_DIRECT);
+  if (direct_writers() >= direct_writers_max) return nullptr;
+  std::optional<File> direct = file.reopen_direct(direct_alignment);
   return direct ? std::make_unique<DirectWriter>(file, *std::move(direct), offset) : nullptr;
 }
 

@@ -29,7 +29,8 @@ Result<void> Extras::remove(Repo& repo) const {
   }
   if (paths.empty()) return {};
   TRY(remove_trees(std::move(paths), repo));
-  for (const Folder& folder : folders_) TRY(apply_attributes(folder.path, folder.attributes));
+  for (const Folder& folder : folders_)
+    TRY(apply_attributes(repo.file_system(), folder.path, folder.attributes));
   return {};
 }
 

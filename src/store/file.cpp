@@ -3,17 +3,16 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 
 #include "base/text.hpp"
 
 namespace dagferry::store {
 
-std::unexpected<Error> fail_on_path(std::string_view verb, std::string_view path) {
-  const int error_number = errno;
-  auto failure = fail_system(fmt::format("cannot {} {}", verb, quote(path)), error_number);
-  errno = error_number;
-  return failure;
+std::unexpected<FileError> fail_on_path(std::string_view verb, std::string_view path,
+                                        int error_number) {
+  return std::unexpected(
+      FileError{fail_system(fmt::format("cannot {} {}", verb, quote(path)), error_number).error(),
+                error_number});
 }
 
 // Without the device, whose number can change at a reboot.
@@ -22,44 +21,34 @@ std::string fingerprint_of(const FileStatus& status) {
                      status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-Result<std::optional<FileStatus>> status_of(const std::string& path) {
-  FileStatus status{};
-  if (::lstat(path.c_str(), &status) == 0) return status;
-  if (errno == ENOENT) return std::nullopt;
-  return fail_on_path("look at", path);
+std::string parent_of(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  if (slash == std::string::npos) return ".";
+  return path.substr(0, std::max<std::size_t>(slash, 1));
 }
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }
 
-Result<File> File::open(std::string path, int flags, mode_t mode) {
-  File file;
-  const int number = ::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode);
-  if (number < 0) {
-    if (errno == ENOTDIR && (flags & O_CREAT) == 0) errno = ENOENT;
-    return fail_on_path((flags & O_CREAT) != 0 ? "create" : "open", path);
+template <typename T>
+FileResult<T> File::checked(std::string_view verb, Handle::Call<T> result) const {
+  if (!result) return fail_on_path(verb, path_, result.error());
+  if constexpr (std::is_void_v<T>) {
+    return {};
+  } else {
+    return *result;
   }
-  file.descriptor_ = Descriptor(number);
-  file.path_ = std::move(path);
-  return file;
 }
 
-Result<FileStatus> File::status() const {
-  FileStatus status{};
-  if (::fstat(descriptor(), &status) != 0) return fail_on_path("look at", path_);
-  return status;
-}
+FileResult<FileStatus> File::status() const { return checked("look at", handle_->status()); }
 
 Result<std::size_t> File::read_at(std::uint64_t offset, MutableBytes out) const {
   std::size_t done = 0;
   while (done < out.size()) {
-    const MutableBytes rest = out.subspan(done);
-    const ssize_t count =
-        ::pread(descriptor(), rest.data(), rest.size(), static_cast<off_t>(offset + done));
+    const std::size_t count = TRY(checked("read", handle_->read(offset + done, out.subspan(done))));
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) return fail_on_path("read", path_);
-    if (count > 0) done += static_cast<std::size_t>(count);
+    done += count;
   }
   return done;
 }
@@ -72,46 +61,56 @@ Result<SharedBytes> File::read_at(std::uint64_t offset, std::size_t size) const 
 }
 
 Result<void> File::write_at(std::uint64_t offset, ByteView bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        ::pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno != EINTR) return fail_on_path("write", path_);
-    if (count > 0) offset += take(bytes, static_cast<std::size_t>(count)).size();
-  }
+  while (!bytes.empty())
+    offset += take(bytes, TRY(checked("write", handle_->write(offset, bytes)))).size();
   return {};
 }
 
 Result<void> File::truncate(std::uint64_t size) const {
-  if (::ftruncate(descriptor(), static_cast<off_t>(size)) == 0) return {};
-  return fail_on_path("resize", path_);
+  return checked("resize", handle_->truncate(size));
+}
+
+Result<void> File::allocate(std::uint64_t size) const {
+  return checked("reserve space for", handle_->allocate(size));
+}
+
+FileResult<void> File::set_mode(mode_t mode) const {
+  return checked("set the mode of", handle_->set_mode(mode));
+}
+
+FileResult<void> File::set_mtime(timespec time) const {
+  return checked("set the time of", handle_->set_mtime(time));
 }
 
 Result<void> File::sync() const {
+  const Handle::Call<void> synced = handle_->sync();
   // Some file systems cannot sync a folder, and say so with EINVAL.
-  if (::fdatasync(descriptor()) == 0 || errno == EINVAL) return {};
-  return fail_on_path("sync", path_);
+  if (!synced && synced.error() == EINVAL) return {};
+  return checked("sync", synced);
 }
 
 Result<void> File::sync_file_system() const {
-  if (::syncfs(descriptor()) == 0) return {};
-  return fail_on_path("sync the disk of", path_);
+  return checked("sync the disk of", handle_->sync_file_system());
 }
 
-Result<void> rename_file(const std::string& from, const std::string& to, bool replace) {
-  const unsigned flags = replace ? 0 : RENAME_NOREPLACE;
-  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags) == 0) return {};
-  // A network file system may not know the flag.
-  if (errno == EINVAL && !replace) {
-    if (!TRY(status_of(to))) return rename_file(from, to, true);
-    errno = EEXIST;
-  }
-  return fail_on_path("create", to);
+bool File::can_sync_file_system() const { return handle_->can_sync_file_system().value_or(false); }
+
+std::optional<File> File::reopen_direct(std::size_t alignment) const {
+  std::unique_ptr<Handle> direct = handle_->reopen_direct(alignment);
+  if (!direct) return std::nullopt;
+  return File(path_, std::move(direct));
 }
 
-std::string parent_of(const std::string& path) {
-  const std::size_t slash = path.rfind('/');
-  if (slash == std::string::npos) return ".";
-  return path.substr(0, std::max<std::size_t>(slash, 1));
+Result<void> File::close() { return checked("write", std::exchange(handle_, nullptr)->close()); }
+
+Result<bool> File::try_lock() const { return TRY(checked("lock", handle_->try_lock())); }
+
+Result<void> File::lock_shared(std::uint64_t offset) const {
+  return checked("lock", handle_->lock_shared(offset));
+}
+
+Result<bool> File::is_locked_by_another(std::uint64_t offset, std::uint64_t size) const {
+  return TRY(checked("look at the locks of", handle_->is_locked_by_another(offset, size)));
 }
 
 }  // namespace dagferry::store

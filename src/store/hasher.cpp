@@ -1,6 +1,5 @@
 #include "store/hasher.hpp"
 
-#include <filesystem>
 #include <thread>
 
 #include "base/text.hpp"
@@ -33,7 +32,8 @@ car::ReadFunction read_in_sequence(const File& file) {
 }
 
 Result<unixfs::Built> Hasher::add_tree(const std::string& path) {
-  const Scan scanned = TRY(scan(path, session_->repo().folder(), *watch_));
+  const Scan scanned =
+      TRY(scan(session_->repo().file_system(), path, session_->repo().folder(), *watch_));
   progress_.total_bytes = scanned.file_bytes;
   return add_entry(path, scanned.top);
 }
@@ -45,9 +45,7 @@ Result<unixfs::Built> Hasher::add_entry(const std::string& path, const ScannedEn
   };
   const unixfs::Attributes attributes = attributes_of(entry.status);
   if (S_ISLNK(entry.status.st_mode)) {
-    std::error_code error;
-    const std::string target = std::filesystem::read_symlink(path, error);
-    if (error) return fail_system("cannot read the symlink " + quote(path), error.value());
+    const std::string target = TRY(session_->repo().file_system().read_symlink(path));
     return unixfs::build_symlink(recipe_.profile, target, {.mtime = attributes.mtime}, to_pack);
   }
   std::vector<unixfs::Entry> entries;
@@ -70,8 +68,8 @@ Result<unixfs::Built> Hasher::add_file(const std::string& path, const FileStatus
     if (progress_.total_bytes) *progress_.total_bytes -= size;
     return unixfs::Built{known.content, known.content_total_size};
   }
-  TrackedFile& file =
-      *TRY(begin_source(TRY(File::open(path, O_RDONLY | O_NOFOLLOW)), recipe_name()));
+  TrackedFile& file = *TRY(begin_source(
+      TRY(session_->repo().file_system().open(path, O_RDONLY | O_NOFOLLOW)), recipe_name()));
   unixfs::Built built =
       TRY(size >= LeafPool::file_bytes_min
               ? add_large_file(file, attributes_of(scanned))

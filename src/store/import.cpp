@@ -1,7 +1,5 @@
 #include "store/import.hpp"
 
-#include <filesystem>
-
 #include "base/text.hpp"
 #include "store/pipe.hpp"
 #include "store/survey.hpp"
@@ -47,14 +45,12 @@ class Importer {
  private:
   Result<void> read_source() {
     if (spec_->path.empty()) return read_stream(spec_->descriptor, "the input");
-    const File source = TRY(File::open(spec_->path, O_RDONLY));
+    const File source = TRY(repo_->file_system().open(spec_->path, O_RDONLY));
     const FileStatus status = TRY(source.status());
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
       return read_stream(source.descriptor(), quote(spec_->path));
     }
-    std::error_code error;
-    const std::string path = std::filesystem::canonical(spec_->path, error);
-    if (error) return fail_system("cannot resolve " + quote(spec_->path), error.value());
+    const std::string path = TRY(repo_->file_system().resolve(spec_->path));
     result_.share.path = path;
     if (S_ISREG(status.st_mode) && is_car(TRY(source.read_at(0, car::sniff_bytes)).view())) {
       auto read = read_car_file(path, status);
@@ -76,7 +72,8 @@ class Importer {
       }
     }
     TRY(begin_share());
-    use_roots(TRY(hasher_.add_car_file(TRY(File::open(path, O_RDONLY)), result_.share.id)));
+    use_roots(TRY(
+        hasher_.add_car_file(TRY(repo_->file_system().open(path, O_RDONLY)), result_.share.id)));
     return {};
   }
 

@@ -9,7 +9,6 @@
 namespace dagferry::store {
 namespace {
 
-constexpr int index_format = 1;
 constexpr std::size_t forgotten_max = 1 << 16;
 // The first location nearly always does.
 constexpr std::size_t first_locations_max = 4;
@@ -59,9 +58,9 @@ Result<bool> has_others_among(Database& database, std::span<const FileRecord> fi
 
 }  // namespace
 
-Result<std::unique_ptr<Index>> Index::open(const std::string& path) {
+Result<std::unique_ptr<Index>> Index::open(FileSystem& file_system, const std::string& path) {
   const std::string schema = std::string(index_schema) + RunTable::schema;
-  auto index = std::make_unique<Index>(TRY(Database::open(path, index_format, schema.c_str())));
+  auto index = std::make_unique<Index>(TRY(Database::open(file_system, path, {schema.c_str()})));
   Database& database = index->database_;
   TRY(database.query("SELECT seq FROM sqlite_sequence WHERE name = 'files'", {},
                      [&](const Row& row) { index->last_id_ = row.integer(0); }));

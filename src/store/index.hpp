@@ -77,7 +77,7 @@ class Index {
   };
   static constexpr FileId any_file = INT64_MAX;
 
-  static Result<std::unique_ptr<Index>> open(const std::string& path);
+  static Result<std::unique_ptr<Index>> open(FileSystem& file_system, const std::string& path);
   explicit Index(Database database) : database_(std::move(database)) {}
   void on_damage(Database::DamageHandler handler) { database_.on_damage(std::move(handler)); }
 
@@ -108,6 +108,8 @@ class Index {
   Result<Shares> shares_with_members();
   Result<void> remove_files(const std::vector<FileId>& files);
   Result<void> remove_files_under(const std::vector<std::string>& paths);
+  // Follows the renaming of a file or a folder.
+  Result<void> move_files_under(const std::string& from, const std::string& to);
   Result<void> remove_location(ByteView multihash, FileId file);
   Result<void> set_fingerprint(FileId file, std::string_view fingerprint);
   // The next import reads these files again.

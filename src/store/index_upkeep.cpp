@@ -114,6 +114,14 @@ Result<void> Index::remove_files_under(const std::vector<std::string>& paths) {
   });
 }
 
+Result<void> Index::move_files_under(const std::string& from, const std::string& to) {
+  const std::scoped_lock lock(mutex_);
+  return database_.execute(
+      "UPDATE files SET path = CAST(?1 || substr(path, length(?2) + 1) AS BLOB) "
+      "WHERE length(staging) = 0 AND (path = ?2 OR (path >= ?3 AND path < ?4))",
+      {to, from, from + "/", from + "0"});
+}
+
 Result<void> Index::remove_location(ByteView multihash, FileId file) {
   const std::uint64_t hash = hash_of(multihash);
   const auto is_it = [&](const Record& record) {

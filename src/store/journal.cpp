@@ -3,8 +3,6 @@
 namespace dagferry::store {
 namespace {
 
-constexpr int journal_format = 1;
-
 // `finished` is 0 while a transfer lives. A listing reads only its index, and no body.
 constexpr const char* journal_schema = R"(
   CREATE TABLE transfers (
@@ -24,8 +22,8 @@ JournalRow journal_row(const Row& row) {
 
 }  // namespace
 
-Result<std::unique_ptr<Journal>> Journal::open(const std::string& path) {
-  return std::make_unique<Journal>(TRY(Database::open(path, journal_format, journal_schema)));
+Result<std::unique_ptr<Journal>> Journal::open(FileSystem& file_system, const std::string& path) {
+  return std::make_unique<Journal>(TRY(Database::open(file_system, path, {journal_schema})));
 }
 
 Result<void> Journal::write(const std::vector<JournalRow>& rows) {

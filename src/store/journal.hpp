@@ -37,7 +37,7 @@ class Journal {
  public:
   using OnRow = std::function<void(JournalRow)>;
 
-  static Result<std::unique_ptr<Journal>> open(const std::string& path);
+  static Result<std::unique_ptr<Journal>> open(FileSystem& file_system, const std::string& path);
   explicit Journal(Database database) : database_(std::move(database)) {}
 
   // All or none, and durable on return.

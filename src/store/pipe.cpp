@@ -5,6 +5,8 @@
 
 #include <cerrno>
 
+#include "store/file_system.hpp"
+
 namespace dagferry::store {
 namespace {
 
@@ -55,7 +57,8 @@ int Pipe::writable_descriptor() {
     FileStatus status{};
     const bool is_pipe = ::fstat(descriptor_, &status) == 0 && S_ISFIFO(status.st_mode);
     auto reopened =
-        is_pipe ? File::open(fmt::format("/proc/self/fd/{}", descriptor_), O_WRONLY) : File();
+        is_pipe ? posix_file_system().open(fmt::format("/proc/self/fd/{}", descriptor_), O_WRONLY)
+                : File();
     unblocked_ = std::move(reopened).value_or(File());
   }
   return unblocked_->is_open() ? unblocked_->descriptor() : descriptor_;

@@ -100,11 +100,12 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
 
   // In this order, a file that gets its final name meanwhile is still found.
   const std::string path = record->is_pack ? repo_->path_of(record->path) : record->path;
-  auto file = File::open(record->staging.empty() ? path : record->staging, O_RDONLY);
-  if (!file && !record->staging.empty()) file = File::open(path, O_RDONLY);
+  auto file = repo_->file_system().open(record->staging.empty() ? path : record->staging, O_RDONLY);
+  if (!file && !record->staging.empty()) file = repo_->file_system().open(path, O_RDONLY);
   if (!file && file.error().code != ErrorCode::not_found) {
     // A shortage passes, so it must not make the block count as gone. Lost rights do.
-    const bool is_shortage = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    const int cause = file.error().number;
+    const bool is_shortage = cause == EMFILE || cause == ENFILE || cause == ENOMEM;
     return fail(is_shortage ? ErrorCode::io : ErrorCode::source_changed, "{}",
                 file.error().message);
   }

@@ -1,7 +1,5 @@
 #include "store/rebuild.hpp"
 
-#include <filesystem>
-
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "car/writer.hpp"
@@ -34,21 +32,19 @@ class Rebuilder {
  private:
   [[nodiscard]] Result<std::set<FileId>> list_packs() const {
     std::set<FileId> packs;
-    std::error_code error;
-    for (std::filesystem::directory_iterator next(repo_->path_of("packs"), error), end;
-         !error && next != end; next.increment(error)) {
-      const FileId id = parse_number<FileId>(next->path().stem().native()).value_or(0);
-      if (id > 0 && next->path() == repo_->path_of(Repo::pack_name(id))) packs.insert(id);
+    for (const FolderEntry& entry : TRY(repo_->file_system().list(repo_->path_of("packs")))) {
+      const FileId id =
+          parse_number<FileId>(entry.name.substr(0, entry.name.find('.'))).value_or(0);
+      if (id > 0 && "packs/" + entry.name == Repo::pack_name(id)) packs.insert(id);
     }
-    if (error) return fail_system("cannot list the packs", error.value());
     return packs;
   }
 
   Result<void> index_pack(FileId id) {
     Session session(*repo_);
-    TrackedFile& pack =
-        session.track({.id = id, .path = Repo::pack_name(id), .is_pack = true},
-                      TRY(File::open(repo_->path_of(Repo::pack_name(id)), O_RDONLY)));
+    TrackedFile& pack = session.track(
+        {.id = id, .path = Repo::pack_name(id), .is_pack = true},
+        TRY(repo_->file_system().open(repo_->path_of(Repo::pack_name(id)), O_RDONLY)));
     // Every pack has the same header, so damage there costs nothing.
     const Bytes header = car::encode_header({});
     std::uint64_t offset = 0;
@@ -79,14 +75,15 @@ class Rebuilder {
   Result<void> index_output(const OutputRecord& output) {
     if (output.path.empty()) return {};
     for (const std::string& path : {output.path, staging_path_of(output.path, output.request)}) {
-      if (TRY(status_of(path))) TRY(index_path(path, is_car_of(path, output.root), 0));
+      if (TRY(repo_->file_system().status_of(path)))
+        TRY(index_path(path, is_car_of(path, output.root), 0));
     }
     return {};
   }
 
   Result<void> index_source(const ShareRecord& share) {
     if (share.path.empty() || share.was_pushed()) return {};
-    const auto status = status_of(share.path).value_or(std::nullopt);
+    const auto status = repo_->file_system().status_of(share.path).value_or(std::nullopt);
     // The other blocks of a CAR that has changed were never shared.
     const bool is_same_car =
         status && share.key.ends_with(fmt::format(" {} {}", fingerprint_of(*status), share.path));
@@ -99,7 +96,7 @@ class Rebuilder {
     Hasher hasher(session, {}, *watch_);
     const Result<void> hashed = [&]() -> Result<void> {
       if (is_car) {
-        TRY(hasher.add_car_file(TRY(File::open(path, O_RDONLY)), share));
+        TRY(hasher.add_car_file(TRY(repo_->file_system().open(path, O_RDONLY)), share));
       } else {
         TRY(hasher.add_tree(path));
       }
@@ -115,8 +112,8 @@ class Rebuilder {
     return {};
   }
 
-  static bool is_car_of(const std::string& path, const Cid& root) {
-    const Result<File> file = File::open(path, O_RDONLY);
+  [[nodiscard]] bool is_car_of(const std::string& path, const Cid& root) const {
+    const Result<File> file = repo_->file_system().open(path, O_RDONLY);
     if (!file) return false;
     const auto reader = car::Reader::open(read_in_sequence(*file));
     return reader && reader->roots() == std::vector{root};

@@ -1,9 +1,6 @@
 // Takes roots out of the catalog. Their blocks are left for the collector.
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 #include <unordered_set>
 
 #include "store/repo_output.hpp"
@@ -13,8 +10,6 @@
 namespace dagferry::store {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Deletes what an unfinished push wrote into the inbox. A file that someone has put there, changed
 // or added to the repo since is theirs.
 class Sweeper {
@@ -23,11 +18,11 @@ class Sweeper {
 
   // The longest path that the system accepts bounds the depth.
   Result<void> sweep(const std::string& path) {
-    const auto status = TRY(status_of(path));
+    const auto status = TRY(repo_->file_system().status_of(path));
     if (!status) return {};
-    if (S_ISDIR(status->st_mode)) return sweep_folder(path);
+    if (S_ISDIR(status->st_mode)) return sweep_folder(path, *status);
     if (!TRY(is_ours(path, *status))) return {};
-    if (::unlink(path.c_str()) != 0) return fail_on_path("delete", path);
+    TRY(repo_->file_system().remove(path));
     bytes += static_cast<std::uint64_t>(status->st_size);
     return {};
   }
@@ -36,19 +31,15 @@ class Sweeper {
   std::uint64_t bytes = 0;
 
  private:
-  Result<void> sweep_folder(const std::string& path) {
+  Result<void> sweep_folder(const std::string& path, const FileStatus& status) {
+    FileSystem& file_system = repo_->file_system();
     // A DAG can take away our right to empty its folders.
-    if (::access(path.c_str(), R_OK | W_OK | X_OK) != 0) ::chmod(path.c_str(), 0700);
-    std::vector<std::string> entries;
-    std::error_code error;
-    for (fs::directory_iterator next(path, error); !error && next != fs::directory_iterator();
-         next.increment(error)) {
-      entries.push_back(next->path());
+    if ((status.st_mode & S_IRWXU) != S_IRWXU) std::ignore = file_system.set_mode(path, S_IRWXU);
+    for (const FolderEntry& entry : file_system.list(path).value_or(std::vector<FolderEntry>())) {
+      const std::string inner = path + "/" + entry.name;
+      if (TRY(repo_->catalog().outputs_at(inner)).empty()) TRY(sweep(inner));
     }
-    for (const std::string& entry : entries) {
-      if (!TRY(repo_->catalog().has_output_at(entry))) TRY(sweep(entry));
-    }
-    ::rmdir(path.c_str());
+    std::ignore = file_system.remove_empty_folder(path);
     return {};
   }
 
@@ -164,7 +155,7 @@ Result<Collected> discard_abandoned(Repo& repo, const std::vector<Cid>& in_use) 
     if (used.contains(output.root)) continue;
     if (output.is_unfinished_push()) {
       discarded.bytes += TRY(discard_push_output(repo, output));
-    } else if (is_gone_from_disk(output)) {
+    } else if (is_gone_from_disk(repo.file_system(), output)) {
       TRY(repo.catalog().remove_output(output));
     }
   }

@@ -2,9 +2,10 @@
 
 #include "dagferry/progress.hpp"
 #include "store/catalog.hpp"
-#include "store/file.hpp"
+#include "store/file_system.hpp"
 #include "store/journal.hpp"
 #include "store/leases.hpp"
+#include "store/space_guard.hpp"
 
 namespace dagferry::store {
 
@@ -27,10 +28,12 @@ class Repo {
 
   // Makes the repo on first use. Fails with `repo_in_use` if another process owns it.
   // Rebuilds an index that is lost or damaged.
-  static Result<std::unique_ptr<Repo>> open(const std::string& folder, const Watch& watch = {});
+  static Result<std::unique_ptr<Repo>> open(const std::string& folder, const Watch& watch = {},
+                                            FileSystem& file_system = posix_file_system());
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::string path_of(std::string_view name) const;
+  [[nodiscard]] FileSystem& file_system() const { return *file_system_; }
   Index& index() { return *index_; }
   Catalog& catalog() { return *catalog_; }
   Journal& journal() { return *journal_; }
@@ -46,7 +49,7 @@ class Repo {
   // Changes just before that, and just after it.
   [[nodiscard]] std::uint64_t relocations() const { return relocations_; }
 
-  std::atomic<std::uint64_t>& free_space_floor() { return free_space_floor_; }
+  SpaceFloor& free_space_floor() { return free_space_floor_; }
   // Of the repo's own files.
   [[nodiscard]] std::uint64_t disk_bytes() const;
   // It has no name, and so cannot be left behind.
@@ -68,6 +71,7 @@ class Repo {
   Result<void> open_index(const Watch& watch);
   [[nodiscard]] Result<void> mark_index_as_stale() const;
 
+  FileSystem* file_system_ = nullptr;
   std::string folder_;
   // Declared first, so that it is released after the databases have closed.
   File lock_;
@@ -79,7 +83,7 @@ class Repo {
   Leases leases_;
   std::atomic<FileId> retired_up_to_ = 0;
   std::atomic<std::uint64_t> relocations_ = 0;
-  std::atomic<std::uint64_t> free_space_floor_ = 0;
+  SpaceFloor free_space_floor_;
 };
 
 }  // namespace dagferry::store

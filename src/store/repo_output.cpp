@@ -34,12 +34,14 @@ Result<void> RepoOutput::claim(bool may_fill_empty_folder) {
   if (!claim) return fail(ErrorCode::exists, "another transfer is writing {}", quote(spec_.path));
 
   const auto known = TRY(repo.catalog().output(spec_.path, spec_.request));
-  const auto present = spec_.path.empty() ? std::nullopt : TRY(status_of(spec_.path));
+  const auto present =
+      spec_.path.empty() ? std::nullopt : TRY(repo.file_system().status_of(spec_.path));
   if (present && !known && !spec_.overwrite &&
       !(may_fill_empty_folder && is_empty_folder(spec_.path, *present))) {
     return fail_exists(spec_.path);
   }
-  const bool is_gone = !spec_.path.empty() && !present && !TRY(status_of(staging_path(spec_.path)));
+  const bool is_gone = !spec_.path.empty() && !present &&
+                       !TRY(repo.file_system().status_of(staging_path(spec_.path)));
   earlier_ = known && !is_gone ? *known : OutputRecord{spec_.path, spec_.request, spec_.root};
   // Recorded before anything is written, so that a crash leaves nothing that we would not own.
   if (!known) TRY(repo.catalog().save_output(earlier_));
@@ -90,10 +92,10 @@ std::string RepoOutput::staging_path(const std::string& path) const {
   return staging_path_of(path, spec_.request);
 }
 
-bool is_gone_from_disk(const OutputRecord& output) {
-  const auto is_absent = [](const std::string& path) {
-    FileStatus status{};
-    return ::lstat(path.c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+bool is_gone_from_disk(FileSystem& file_system, const OutputRecord& output) {
+  const auto is_absent = [&](const std::string& path) {
+    const auto status = file_system.status_of(path);
+    return status && !*status;
   };
   return !output.path.empty() && is_absent(output.path) &&
          is_absent(staging_path_of(output.path, output.request));

@@ -61,6 +61,6 @@ std::string staging_suffix_of(const std::string& request);
 // Where a CAR's earlier part waits while a new one is written.
 inline std::string aside_path_of(const std::string& staging) { return staging + ".old"; }
 // Nothing is there under either name.
-bool is_gone_from_disk(const OutputRecord& output);
+bool is_gone_from_disk(FileSystem& file_system, const OutputRecord& output);
 
 }  // namespace dagferry::store

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dagferry/progress.hpp"
-#include "store/file.hpp"
+#include "store/file_system.hpp"
 
 namespace dagferry::store {
 
@@ -19,6 +19,7 @@ struct Scan {
 
 // Does not follow symlinks. Leaves out, with a notice, the folder `repo_folder`, which holds a
 // private key, and whatever is not a file, a folder or a symlink.
-Result<Scan> scan(const std::string& path, const std::string& repo_folder, const Watch& watch);
+Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
+                  const Watch& watch);
 
 }  // namespace dagferry::store

@@ -7,11 +7,10 @@
 #include "base/background.hpp"
 #include "base/text.hpp"
 #include "car/writer.hpp"
+#include "store/pack_writer.hpp"
 
 namespace dagferry::store {
 namespace {
-
-constexpr std::uint64_t pack_bytes_target = 1 << 30;
 
 // What a crash can cost, and what a session holds in memory.
 constexpr std::uint64_t commit_bytes = 32 << 20;
@@ -25,15 +24,11 @@ ipld::SeenKey key_of(const Cid& cid) { return Leases::key_of(cid.multihash()); }
 
 }  // namespace
 
-Result<void> apply_attributes(const std::string& path, const unixfs::Attributes& attributes) {
-  if (attributes.mode && ::chmod(path.c_str(), *attributes.mode & 01777U) != 0) {
-    return fail_on_path("set the mode of", path);
-  }
+Result<void> apply_attributes(FileSystem& file_system, const std::string& path,
+                              const unixfs::Attributes& attributes) {
+  if (attributes.mode) TRY(file_system.set_mode(path, *attributes.mode & 01777U));
   if (!attributes.mtime) return {};
-  const std::array<timespec, 2> times{
-      {{0, UTIME_OMIT}, {attributes.mtime->seconds, attributes.mtime->nanoseconds}}};
-  if (::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0) return {};
-  return fail_on_path("set the time of", path);
+  return file_system.set_mtime(path, {attributes.mtime->seconds, attributes.mtime->nanoseconds});
 }
 
 Result<std::optional<ipld::Found>> Session::find_stored(const Cid& cid, std::size_t read_up_to) {
@@ -47,7 +42,7 @@ Result<std::optional<ipld::Found>> Session::find_stored(const Cid& cid, std::siz
   const Location& at = pending->second;
   if (at.size > read_up_to) return ipld::Found{at.size};
   TrackedFile& file = files_.at(at.file);
-  const auto block = ipld::Block::verify(cid, TRY(file.read(at)));
+  const auto block = ipld::Block::verify(cid, TRY(file.read(repo_->file_system(), at)));
   if (block) return ipld::Found::of(*block);
   return fail(ErrorCode::source_changed, "{} was changed while it was being written",
               quote(file.record.path));
@@ -83,38 +78,11 @@ Result<void> Session::append_to_pack(const ipld::Block& block) {
   return {};
 }
 
-// A pack is a CARv1 without roots. Small ones are appended to, by one session at a time, from its
-// first block until its next commit.
 Result<void> Session::open_pack() {
-  Index& index = repo_->index();
-  FileRecord record;
-  for (const FileRecord& candidate : TRY(index.packs_smaller_than(pack_bytes_target))) {
-    if (repo_->is_retired(candidate.id)) continue;
-    const auto status = TRY(status_of(repo_->path_of(candidate.path)));
-    pack_claim_ = repo_->claim(candidate.path);
-    // Read again, since its last writer may have committed between the list and the claim.
-    const auto current = pack_claim_ ? TRY(index.file(candidate.id)) : std::nullopt;
-    if (current && status && static_cast<std::uint64_t>(status->st_size) >= current->extent) {
-      record = *current;
-      break;
-    }
-  }
-  if (record.id == 0) {
-    record = {.id = index.new_file_id(), .is_pack = true};
-    record.path = Repo::pack_name(record.id);
-    pack_claim_ = repo_->claim(record.path);
-  }
-  File file = TRY(File::open(repo_->path_of(record.path), O_RDWR | O_CREAT, 0600));
-  // Whatever lies past the last recorded block is the torn tail of a crash.
-  TRY(file.truncate(record.extent));
-  pack_end_ = record.extent;
-  if (pack_end_ == 0) {
-    const Bytes header = car::encode_header({});
-    TRY(file.write_at(0, header));
-    TRY(TRY(File::open(repo_->path_of("packs"), O_RDONLY)).sync());
-    pack_end_ = header.size();
-  }
-  pack_ = &track(std::move(record), std::move(file));
+  OpenPack pack = TRY(open_pack_to_append(*repo_));
+  pack_claim_ = std::move(pack.claim);
+  pack_end_ = pack.end;
+  pack_ = &track(std::move(pack.record), std::move(pack.file));
   return {};
 }
 
@@ -250,12 +218,13 @@ Result<void> Session::settle(Ended& ended) {
   FileRecord& record = ended.record;
   if (ended.is_settled) return {};
   if (ended.ending.whole && !record.staging.empty()) {
-    TRY(rename_file(record.staging, record.path, ended.ending.replace));
+    TRY(repo_->file_system().rename(record.staging, record.path, ended.ending.replace));
     record.staging.clear();
   }
-  TRY(apply_attributes(record.path, ended.ending.attributes));
+  TRY(apply_attributes(repo_->file_system(), record.path, ended.ending.attributes));
   if (record.id != 0 && record.fingerprint.empty()) {
-    const auto status = TRY(status_of(record.staging.empty() ? record.path : record.staging));
+    const auto status =
+        TRY(repo_->file_system().status_of(record.staging.empty() ? record.path : record.staging));
     if (status) record.fingerprint = fingerprint_of(*status);
   }
   ended.is_settled = true;
@@ -265,7 +234,7 @@ Result<void> Session::settle(Ended& ended) {
 // For small files, this is a quarter of all the work. One that fails here is tried again. Folders,
 // which have no record, must wait for their files.
 void Session::settle_files_side_by_side() {
-  const auto settle_files = [](std::span<Ended> some) {
+  const auto settle_files = [this](std::span<Ended> some) {
     for (Ended& ended : some) {
       if (ended.record.id != 0) std::ignore = settle(ended);
     }

@@ -40,8 +40,8 @@ class Session final : public ipld::BlockKeeper {
         share_(sharing ? sharing->share : 0),
         reader_(repo, {.only = sharing ? sharing->visible : nullptr}),
         floor_(floor),
-        pack_space_(repo.free_space_floor()),
-        output_space_(repo.free_space_floor()) {}
+        pack_space_(repo.file_system(), repo.free_space_floor()),
+        output_space_(repo.file_system(), repo.free_space_floor()) {}
 
   // In between, the collector leaves alone what a download of this root relies on.
   void take_lease(const Cid& root) {
@@ -98,7 +98,7 @@ class Session final : public ipld::BlockKeeper {
   Result<void> flush_all();
   Result<void> sync_all();
   Result<void> record_all();
-  static Result<void> settle(Ended& ended);
+  Result<void> settle(Ended& ended);
   void settle_files_side_by_side();
   Result<void> settle_ended();
 
@@ -127,6 +127,7 @@ class Session final : public ipld::BlockKeeper {
 };
 
 // Sets a mode and an mtime, without following a symlink. Set-ID bits are never applied.
-Result<void> apply_attributes(const std::string& path, const unixfs::Attributes& attributes);
+Result<void> apply_attributes(FileSystem& file_system, const std::string& path,
+                              const unixfs::Attributes& attributes);
 
 }  // namespace dagferry::store

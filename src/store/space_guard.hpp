@@ -1,14 +1,23 @@
 #pragma once
 
 #include <atomic>
-#include <string>
 
-#include "base/result.hpp"
+#include "store/file_system.hpp"
 
 namespace dagferry::store {
 
-// What an ordinary user may still write on the disk of this path.
-Result<std::uint64_t> free_bytes_at(const std::string& path);
+// The space that writers leave free on a disk. Safe to use from several threads.
+class SpaceFloor {
+ public:
+  // Without a value, the floor follows from each disk's size.
+  void set(std::optional<std::uint64_t> bytes) { bytes_ = bytes.value_or(by_size); }
+  [[nodiscard]] std::uint64_t on(const DiskSpace& disk) const;
+
+ private:
+  static constexpr std::uint64_t by_size = UINT64_MAX;
+
+  std::atomic<std::uint64_t> bytes_ = by_size;
+};
 
 // Keeps one writer on one disk above the floor of free space. It looks at the disk every few
 // mebibytes, so each writer can undercut the floor by that much.
@@ -17,13 +26,17 @@ class SpaceGuard {
   // What a file, a folder or a symlink takes on a usual disk, beyond its content.
   static constexpr std::uint64_t entry_bytes = 4096;
 
-  explicit SpaceGuard(const std::atomic<std::uint64_t>& floor) : floor_(&floor) {}
+  SpaceGuard(FileSystem& file_system, const SpaceFloor& floor)
+      : file_system_(&file_system), floor_(&floor) {}
 
   // Comes before the write. Fails with `disk_full`.
   Result<void> spend(const std::string& path, std::uint64_t bytes);
+  // Fails in the same way unless this much fits in the folder, which is where `path` goes.
+  Result<void> check_fits(const std::string& folder, const std::string& path, std::uint64_t bytes);
 
  private:
-  const std::atomic<std::uint64_t>* floor_;
+  FileSystem* file_system_;
+  const SpaceFloor* floor_;
   std::uint64_t unchecked_bytes_left_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include <cerrno>
+#include <ranges>
 
 #include "base/text.hpp"
 
@@ -37,13 +38,13 @@ ByteView Row::bytes(int column) const {
 void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-Result<Database> Database::connect(const std::string& path) {
+Result<Database> Database::connect(FileSystem& file_system, const std::string& path) {
   Database database;
   database.path_ = path;
   sqlite3* connection = nullptr;
-  const int status =
-      sqlite3_open_v2(path.c_str(), &connection,
-                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int status = sqlite3_open_v2(
+      path.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+      file_system.sqlite_vfs());
   database.connection_.reset(connection);
   if (status != SQLITE_OK) return database.last_error();
   // The repo has one owner, so SQLite's own locking would only cost system calls. An owner that is
@@ -52,8 +53,10 @@ Result<Database> Database::connect(const std::string& path) {
   return database;
 }
 
-Result<Database> Database::open(const std::string& path, int format_version, const char* schema) {
-  Database database = TRY(connect(path));
+Result<Database> Database::open(FileSystem& file_system, const std::string& path,
+                                std::initializer_list<const char*> migrations) {
+  const std::int64_t format_version = std::ssize(migrations);
+  Database database = TRY(connect(file_system, path));
   std::int64_t found = 0;
   TRY(database.query("PRAGMA user_version", {}, [&](const Row& row) { found = row.integer(0); }));
   if (found > format_version) {
@@ -67,16 +70,18 @@ Result<Database> Database::open(const std::string& path, int format_version, con
   TRY(database.run_script(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -4096;"
       "PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY;"));
-  if (found == 0) {
-    TRY(database.run_script(
-        fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT;", schema, format_version)
-            .c_str()));
-  }
+  if (found == format_version) return database;
+  if (found < 0) return database.fail_malformed();
+  std::string script = "BEGIN;";
+  for (const char* migration : migrations | std::views::drop(found)) script += migration;
+  script += fmt::format("PRAGMA user_version = {}; COMMIT;", format_version);
+  TRY(database.run_script(script.c_str()));
   return database;
 }
 
-Result<Database> Database::open_scratch(const std::string& path, const char* schema) {
-  Database database = TRY(connect(path));
+Result<Database> Database::open_scratch(FileSystem& file_system, const std::string& path,
+                                        const char* schema) {
+  Database database = TRY(connect(file_system, path));
   TRY(database.run_script(
       "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8192;"));
   TRY(database.run_script(schema));

@@ -7,8 +7,7 @@
 #include <string>
 #include <variant>
 
-#include "base/bytes.hpp"
-#include "base/result.hpp"
+#include "store/file_system.hpp"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -40,10 +39,13 @@ class Database {
   // Hears that the file is corrupt, and may add to the error.
   using DamageHandler = std::function<void(Error&)>;
 
-  // Creates the schema in a new file. A file of a newer format is refused untouched.
-  static Result<Database> open(const std::string& path, int format_version, const char* schema);
+  // Script N leads from format N to format N + 1, and a new file has format 0. A file of a newer
+  // format is refused untouched.
+  static Result<Database> open(FileSystem& file_system, const std::string& path,
+                               std::initializer_list<const char*> migrations);
   // For scratch data, in a file that the caller may unlink at once.
-  static Result<Database> open_scratch(const std::string& path, const char* schema);
+  static Result<Database> open_scratch(FileSystem& file_system, const std::string& path,
+                                       const char* schema);
 
   void on_damage(DamageHandler handler) { on_damage_ = std::move(handler); }
 
@@ -69,7 +71,7 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
 
-  static Result<Database> connect(const std::string& path);
+  static Result<Database> connect(FileSystem& file_system, const std::string& path);
   Result<void> run_script(const char* sql);
   Result<sqlite3_stmt*> prepare(const char* sql);
   Result<void> run(const char* sql, std::span<const Parameter> parameters,

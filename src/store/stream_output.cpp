@@ -14,7 +14,7 @@ class StreamOutput : public RepoOutput {
   Result<ipld::Earlier> open() final {
     session().take_lease(spec().root);
     const bool has_path = spec().descriptor < 0;
-    if (has_path) device_ = TRY(File::open(spec().path, O_WRONLY));
+    if (has_path) device_ = TRY(session().repo().file_system().open(spec().path, O_WRONLY));
     pipe_ = std::make_unique<Pipe>(has_path ? device_.descriptor() : spec().descriptor,
                                    has_path ? quote(spec().path) : "the output", spec().stop);
     return ipld::Earlier{};

@@ -55,8 +55,7 @@ Result<void> TrackedFile::write_through(std::uint64_t offset, ByteView bytes) {
   TRY(file_.write_at(offset, bytes));
   bytes_since_write_back_ += bytes.size();
   if (bytes_since_write_back_ >= write_back_bytes) {
-    // Starts the disk early, so that the sync has little left to wait for. Errors show there.
-    ::sync_file_range(file_.descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+    file_.start_write_back();
     bytes_since_write_back_ = 0;
   }
   return {};
@@ -70,11 +69,11 @@ bool TrackedFile::lacks(const Location& range) const {
          (direct_ && touches(direct_->written_end(), direct_->end()));
 }
 
-Result<SharedBytes> TrackedFile::read(const Location& range) {
+Result<SharedBytes> TrackedFile::read(FileSystem& file_system, const Location& range) {
   if (lacks(range)) TRY(flush());
   if (file_.is_open()) return file_.read_at(range.offset, range.size);
   const File again =
-      TRY(File::open(record.staging.empty() ? record.path : record.staging, O_RDONLY));
+      TRY(file_system.open(record.staging.empty() ? record.path : record.staging, O_RDONLY));
   return again.read_at(range.offset, range.size);
 }
 

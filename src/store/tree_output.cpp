@@ -79,7 +79,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   [[nodiscard]] Result<std::optional<FileStatus>> obstacle_at(const std::string& path) const {
     if (!folders_.empty() && folders_.back().is_new) return std::nullopt;
-    return status_of(path);
+    return posix_file_system().status_of(path);
   }
 
   // What a folder has in it is extra.
@@ -89,7 +89,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
       return Extras::remove_trees({path}, session().repo());
     if (S_ISREG(status.st_mode)) TRY(session().repo().index().remove_files_under({path}));
     if ((S_ISDIR(status.st_mode) ? ::rmdir(path.c_str()) : ::unlink(path.c_str())) == 0) return {};
-    if (errno != ENOTEMPTY) return fail_on_path("replace", path);
+    if (errno != ENOTEMPTY) return fail_on_path("replace", path, errno);
     return fail(
         ErrorCode::exists,
         "cannot replace the folder {}, which has files in it; --update --delete removes them",
@@ -104,7 +104,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     }
     if (folder.is_new) TRY(session().make_room_for(folder.path));
     if (folder.is_new && ::mkdir(folder.path.c_str(), 0777) != 0) {
-      return fail_on_path("create the folder", folder.path);
+      return fail_on_path("create the folder", folder.path, errno);
     }
     folders_.push_back(std::move(folder));
     wrote_folder_ = true;
@@ -130,12 +130,12 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     }
     TRY(session().make_room_for(path));
     if (::symlink(std::string(target).c_str(), path.c_str()) != 0) {
-      return fail_on_path("create the symlink", path);
+      return fail_on_path("create the symlink", path, errno);
     }
     // If the push fails, what it made is deleted.
     if (spec().sharing) session().record_symlink(path);
     // A mode would apply to whatever the link leads to.
-    return apply_attributes(path, {.mtime = attributes.mtime});
+    return apply_attributes(posix_file_system(), path, {.mtime = attributes.mtime});
   }
 
   Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size) override {
@@ -160,7 +160,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_comparing(const std::string& path) {
-    File file = TRY(File::open(path, O_RDONLY | O_NOFOLLOW));
+    File file = TRY(session().repo().file_system().open(path, O_RDONLY | O_NOFOLLOW));
     current_.status = TRY(file.status());
     current_.mode = Mode::comparing;
     current_.file = &session().track({.path = path}, std::move(file));
@@ -171,7 +171,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     TRY(session().make_room_for(path));
     FileRecord record{.path = path, .staging = staging_path(path)};
     const bool is_new = !folders_.empty() && folders_.back().is_new;
-    File file = TRY(File::open(record.staging, O_RDWR | O_CREAT | (is_new ? O_EXCL : O_NOFOLLOW)));
+    File file = TRY(session().repo().file_system().open(
+        record.staging, O_RDWR | O_CREAT | (is_new ? O_EXCL : O_NOFOLLOW)));
     if (!is_new) current_.status = TRY(file.status());
     if (current_.status.st_size > 0) {
       // If it is as we left it, its locations hold, and are not checked again.
@@ -224,7 +225,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   Result<void> describe(OutputRecord& /*record*/, bool closing) override {
     if (!closing) return {};
-    const auto parent = File::open(parent_of(spec().path), O_RDONLY);
+    const auto parent = session().repo().file_system().open(parent_of(spec().path), O_RDONLY);
     // A folder that we may write to but not read cannot be synced.
     if (!parent) return {};
     return wrote_folder_ ? parent->sync_file_system() : parent->sync();

@@ -30,7 +30,7 @@ class Verifier {
     }
     bool is_known = !shares_.empty();
     for (const OutputRecord& output : TRY(repo_->catalog().outputs())) {
-      if (!is_wanted(output.root) || is_gone_from_disk(output)) continue;
+      if (!is_wanted(output.root) || is_gone_from_disk(repo_->file_system(), output)) continue;
       is_known = true;
       tops_.try_emplace(output.path, Top{output.root, true});
     }
@@ -79,7 +79,7 @@ class Verifier {
   }
 
   [[nodiscard]] bool looks_changed(const FileRecord& file) const {
-    const auto status = status_of(path_of(file)).value_or(std::nullopt);
+    const auto status = repo_->file_system().status_of(path_of(file)).value_or(std::nullopt);
     if (!status) return true;
     return file.is_pack ? static_cast<std::uint64_t>(status->st_size) < file.extent
                         : fingerprint_of(*status) != file.fingerprint;
@@ -108,7 +108,7 @@ class Verifier {
   }
 
   Result<void> check_file(const FileRecord& record, Inventory& inventory) {
-    const Result<File> file = File::open(path_of(record), O_RDONLY);
+    const Result<File> file = repo_->file_system().open(path_of(record), O_RDONLY);
     std::uint64_t bad = 0;
     TRY(inventory.for_each_in(record.id, [&](const Inventory::Entry& entry) -> Result<void> {
       const auto data = file ? file->read_at(entry.at.offset, entry.at.size) : SharedBytes();

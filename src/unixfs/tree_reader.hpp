@@ -41,7 +41,7 @@ class TreeReader final : public ipld::WalkSink {
   TreeReader(Target target, TreeHandler& handler, ipld::BlockKeeper& store, ipld::SeenSet& seen)
       : target_(target), handler_(&handler), store_(&store), seen_(&seen) {}
 
-  [[nodiscard]] bool wants_repeats() const override { return true; }
+  Result<bool> on_repeat(const ipld::Step& /*step*/) override { return true; }
   [[nodiscard]] bool needs_ancestors() const override { return true; }
   Result<void> on_block(const ipld::Visit& visit) override;
   Result<void> on_gap(const ipld::Step& step) override;

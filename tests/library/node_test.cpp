@@ -106,7 +106,7 @@ TEST_F(Nodes, ACarHasEachBlockOnceAlsoIfItRepeatsAcrossTheCursor) {
 TEST_F(Nodes, ACarThatWasChangedMeanwhileIsMendedWithOnlyWhatIsNeeded) {
   const GetRequest wanted = request({Destination::Kind::car, folder / "out.car"});
   interrupt(wanted, 1000);
-  must(must(store::File::open(staged(), O_WRONLY)).write_at(300'000, as_bytes("!")));
+  must(must(store::posix_file_system().open(staged(), O_WRONLY)).write_at(300'000, as_bytes("!")));
   EXPECT_EQ(describe(client->get(wanted)), "completed");
   EXPECT_EQ(fetched_blocks, order.size() - 1000 + 1);
   EXPECT_EQ(cids_in("out.car"), order);

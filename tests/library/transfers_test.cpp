@@ -110,7 +110,8 @@ TEST_F(Journal, ADetachedFetchWaitsForResumeStoredAndThenEnds) {
 
 TEST_F(Journal, ADamagedRecordIsReportedAndHoldsUpNothing) {
   client = nullptr;
-  must(must(store::Journal::open(folder / "client/journal.db"))->write({{"bad", "", {}, {0xFF}}}));
+  must(must(store::Journal::open(store::posix_file_system(), folder / "client/journal.db"))
+           ->write({{"bad", "", {}, {0xFF}}}));
   open_client();
   EXPECT_EQ(describe(client->get(request({}))), "completed");
   std::size_t count = 0;

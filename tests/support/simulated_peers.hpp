@@ -44,7 +44,8 @@ struct Machine {
   std::map<std::string, std::shared_ptr<Validator>> validators;
   // For the channels that peers open.
   MonitorOptions monitor;
-  std::shared_ptr<store::Journal> journal = store::Journal::open(":memory:").value();
+  std::shared_ptr<store::Journal> journal =
+      store::Journal::open(store::posix_file_system(), ":memory:").value();
   Bytes key = p2p::PrivateKey::generate().encoded();
   std::shared_ptr<BlockStore> served = std::make_shared<Dag>();
   // Those of pulls by their keys, and those of pushes by their roots.

@@ -67,7 +67,8 @@ class RunTables : public testing::Test {
     return made;
   }();
   TempFolder folder;
-  Database database = must(Database::open(folder / "table.db", 1, RunTable::schema));
+  Database database =
+      must(Database::open(posix_file_system(), folder / "table.db", {RunTable::schema}));
   RunTable table{database, 16};
   Model model;
 };

@@ -31,8 +31,8 @@ class Store : public testing::Test {
 
   void record_file(const std::string& name, const std::string& content) {
     write_file(folder / name, content);
-    TrackedFile& file =
-        session->track({.path = folder / name}, must(File::open(folder / name, O_RDONLY)));
+    TrackedFile& file = session->track({.path = folder / name},
+                                       must(posix_file_system().open(folder / name, O_RDONLY)));
     session->record(file, block_of(content).cid(), 0, content.size());
     must(session->end(file, {}));
     must(session->commit());
@@ -60,7 +60,8 @@ class LongWrite : public testing::Test {
   }
 
   std::string path = fmt::format("long-write-{}", ::getpid());
-  TrackedFile file{{.path = path}, must(File::open(path, O_RDWR | O_CREAT | O_TRUNC))};
+  TrackedFile file{{.path = path},
+                   must(posix_file_system().open(path, O_RDWR | O_CREAT | O_TRUNC))};
   Bytes model;
   unsigned writes = 0;
 };
@@ -72,7 +73,8 @@ TEST_F(LongWrite, AgreesWithAStringAcrossReadsFlushesAndJumps) {
     must(write(model.size(), size));
     const Location last{0, model.size() - size, size};
     if (step % 37 == 0) {
-      ASSERT_TRUE(equal(must(file.read(last)).view(), ByteView(model).last(size)));
+      ASSERT_TRUE(
+          equal(must(file.read(posix_file_system(), last)).view(), ByteView(model).last(size)));
     }
     if (step % 250 == 0) must(write(model.size() - 100'000, 70'000));
   }
@@ -240,10 +242,11 @@ TEST_F(Store, ReadsOnInACarOnlyWhatIsShared) {
 TEST_F(Store, HasOneOwnerAndRefusesANewerFormatUntouched) {
   EXPECT_EQ(error_of(Repo::open(folder / "repo")).code, ErrorCode::repo_in_use);
   std::filesystem::create_directory(folder / "newer");
-  must(Database::open(folder / "newer/repo.db", 2, "CREATE TABLE future (x);"));
+  must(Database::open(posix_file_system(), folder / "newer/repo.db",
+                      {"", "", "CREATE TABLE future (x);"}));
   const std::string before = read_file(folder / "newer/repo.db");
   EXPECT_THAT(error_of(Repo::open(folder / "newer")),
-              is_error(ErrorCode::unsupported, "has format 2"));
+              is_error(ErrorCode::unsupported, "has format 3"));
   EXPECT_EQ(read_file(folder / "newer/repo.db"), before);
 }
 
