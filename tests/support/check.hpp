@@ -24,10 +24,10 @@ inline std::ostream& operator<<(std::ostream& out, const Error& error) {
 namespace test {
 
 // The value, or an exception that fails the test with the error.
-template <typename T>
-T must(Result<T> result) {
+template <typename T, std::derived_from<Error> Failure>
+T must(std::expected<T, Failure> result) {
   if (!result) throw std::runtime_error(result.error().message);
-  return unwrap(std::move(result));
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
 }
 
 template <typename T>
@@ -36,8 +36,8 @@ T must(std::optional<T> value) {
   return *std::move(value);
 }
 
-template <typename T>
-Error error_of(const Result<T>& result) {
+template <typename T, std::derived_from<Error> Failure>
+Error error_of(const std::expected<T, Failure>& result) {
   if (result) throw std::runtime_error("an error was expected");
   return result.error();
 }

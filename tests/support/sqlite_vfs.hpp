@@ -1,0 +1,26 @@
+#pragma once
+
+#include "store/file_system.hpp"
+
+struct sqlite3_vfs;
+
+namespace dagferry::test {
+
+// Lets SQLite reach its files through a FileSystem, for as long as this lives. It syncs folders and
+// overlooks errors where SQLite's own VFS for Unix does. It has no shared memory, which a
+// write-ahead log does without in exclusive locking mode.
+class SqliteVfs {
+ public:
+  explicit SqliteVfs(store::FileSystem& files);
+  SqliteVfs(const SqliteVfs&) = delete;
+  SqliteVfs& operator=(const SqliteVfs&) = delete;
+  ~SqliteVfs();
+
+  [[nodiscard]] const char* name() const { return name_.c_str(); }
+
+ private:
+  std::string name_;
+  std::unique_ptr<sqlite3_vfs> vfs_;
+};
+
+}  // namespace dagferry::test
