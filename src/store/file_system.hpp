@@ -50,6 +50,9 @@ class FileSystem {
   // The name of the VFS through which SQLite reaches these files, or null for its own.
   virtual const char* sqlite_vfs() = 0;
 
+  // How much a writer gathers before it syncs and commits, and so what a crash can cost.
+  [[nodiscard]] virtual std::uint64_t commit_bytes() const { return 32 << 20; }
+
   // Makes those of the folder and its parents that are missing.
   FileResult<void> make_folders(const std::string& path, mode_t mode);
   FileResult<void> remove_if_present(const std::string& path);

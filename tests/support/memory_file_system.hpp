@@ -25,6 +25,8 @@ struct DiskTraits {
   // sync_file_system() succeeds and does nothing, and a write that fails says so only at the next
   // sync or close.
   bool like_fuse = false;
+  // A low value gives a small transfer several commits.
+  std::uint64_t commit_bytes = 32 << 20;
 };
 
 // A file system in memory, which promises no more than POSIX does, and fails when told to. It
@@ -125,6 +127,7 @@ class MemoryFileSystem final : public store::FileSystem {
   store::FileResult<void> set_mode(const std::string& path, mode_t mode) override;
   store::FileResult<void> set_mtime(const std::string& path, timespec time) override;
   const char* sqlite_vfs() override { return vfs_.name(); }
+  [[nodiscard]] std::uint64_t commit_bytes() const override { return traits().commit_bytes; }
 
  private:
   class OpenFile;
