@@ -124,13 +124,33 @@ Result<Shares> Catalog::added_shares() {
   return select_ids("SELECT id FROM shares WHERE added", {});
 }
 
+Result<Shares> Catalog::published_shares() {
+  Shares ids;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query("SELECT id, key, path FROM shares WHERE added", {}, [&ids](const Row& row) {
+    const ShareRecord share{row.integer(0), row.text(1), row.text(2), true};
+    if (share.is_published()) ids.insert(share.id);
+  }));
+  return ids;
+}
+
+Result<Shares> Catalog::shares_pushed_by(std::string_view peer) {
+  const std::string prefix = fmt::format("{}{} ", ShareRecord::push_key_prefix, peer);
+  return select_ids("SELECT id FROM shares WHERE key > ? AND key < ?", {prefix, prefix + '\xff'});
+}
+
 Result<Shares> Catalog::abandoned_shares() {
   return select_ids("SELECT id FROM shares WHERE key IS NULL", {});
 }
 
-Result<Shares> Catalog::outdated_shares(std::string_view path, ShareId current) {
-  return select_ids("SELECT id FROM shares WHERE path = ? AND NOT added AND id != ?",
-                    {path, current});
+Result<Shares> Catalog::outdated_shares(std::string_view path,
+                                        const std::multiset<std::string>& in_use) {
+  Shares ids;
+  for (const ShareRecord& share :
+       TRY(select_shares("SELECT * FROM shares WHERE path = ? AND NOT added", {path}))) {
+    if (!in_use.contains(share.key)) ids.insert(share.id);
+  }
+  return ids;
 }
 
 Result<std::vector<OutputRecord>> Catalog::select_outputs(const char* sql,

@@ -26,6 +26,8 @@ struct ShareRecord {
   // It came over the wire. It counts as added once its transfer has walked to the end.
   [[nodiscard]] bool was_pushed() const { return key.starts_with(push_key_prefix); }
   [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !added; }
+  // A serve without paths offers it. What was pushed into an inbox has a path, and is not offered.
+  [[nodiscard]] bool is_published() const { return added && (!was_pushed() || path.empty()); }
 };
 
 // A destination that this repo writes or wrote, and how far that got.
@@ -66,10 +68,12 @@ class Catalog {
   Result<std::optional<ShareRecord>> find_share(std::string_view key);
   Result<std::vector<ShareRecord>> shares();
   Result<Shares> added_shares();
+  Result<Shares> published_shares();
+  Result<Shares> shares_pushed_by(std::string_view peer);
   // Those that were never saved.
   Result<Shares> abandoned_shares();
-  // Those of this path that were only served, other than `current`.
-  Result<Shares> outdated_shares(std::string_view path, ShareId current);
+  // Those of this path that were only served, other than those with these keys.
+  Result<Shares> outdated_shares(std::string_view path, const std::multiset<std::string>& in_use);
 
   Result<std::optional<OutputRecord>> output(std::string_view path, std::string_view request);
   // Other requests for the same path then count as unfinished. Their records stay until their

@@ -37,7 +37,9 @@ class Importer {
     TRY(session_.commit());
     TRY(repo_->catalog().save_share(share));
     if (!share.path.empty()) {
-      TRY(repo_->remove_shares(TRY(repo_->catalog().outdated_shares(share.path, share.id))));
+      TRY(repo_->leases().with_held_shares([&](const auto& held) -> Result<void> {
+        return repo_->remove_shares(TRY(repo_->catalog().outdated_shares(share.path, held)));
+      }));
     }
     return std::move(result_);
   }
@@ -96,6 +98,7 @@ class Importer {
   }
 
   Result<bool> find_share(const std::string& key) {
+    result_.hold = repo_->leases().hold_share(key);
     const auto known = TRY(repo_->catalog().find_share(key));
     result_.share = known.value_or(ShareRecord{.key = key, .path = result_.share.path});
     return known.has_value();
@@ -124,7 +127,7 @@ class Importer {
   Result<void> survey_roots() {
     Reader::Options options{.always_verify = false};
     if (!lists_members_) {
-      Shares visible = spec_->add ? TRY(repo_->catalog().added_shares()) : Shares();
+      Shares visible = spec_->add ? TRY(repo_->catalog().published_shares()) : Shares();
       visible.insert(result_.share.id);
       options.only = std::make_shared<const Shares>(std::move(visible));
     }

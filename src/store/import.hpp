@@ -20,6 +20,8 @@ struct Import {
   Missing missing;
   // A CAR has a block that we cannot decode, so what lies under it is unknown.
   std::optional<Error> unwalkable;
+  // While it lives, another import of the same path does not drop the share.
+  Leases::Turn hold;
 };
 
 // Turns a path or a stream into a share. If it fails, the blocks verified so far stay in the repo.

@@ -57,6 +57,20 @@ Result<Leases::Turn> Leases::begin_collecting(const std::stop_token& stop) {
   });
 }
 
+Leases::Turn Leases::hold_share(const std::string& key) {
+  const std::scoped_lock lock(shares_mutex_);
+  return {nullptr, [this, held = held_shares_.insert(key)](void*) {
+            const std::scoped_lock ending(shares_mutex_);
+            held_shares_.erase(held);
+          }};
+}
+
+Result<void> Leases::with_held_shares(
+    const std::function<Result<void>(const std::multiset<std::string>& keys)>& work) {
+  const std::scoped_lock lock(shares_mutex_);
+  return work(held_shares_);
+}
+
 Result<void> Leases::with_roots(const std::function<Result<void>(std::vector<Cid>)>& work) {
   const std::scoped_lock closed(gate_);
   std::vector<Cid> roots;

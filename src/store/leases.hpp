@@ -48,6 +48,12 @@ class Leases {
   Result<Turn> keep_collector_out(const std::stop_token& stop);
   Result<Turn> begin_collecting(const std::stop_token& stop);
 
+  // Keeps the share with this key from being dropped as outdated, while it is on offer.
+  Turn hold_share(const std::string& key);
+  // No share is taken hold of until `work` returns.
+  Result<void> with_held_shares(
+      const std::function<Result<void>(const std::multiset<std::string>& keys)>& work);
+
   // No lease is taken until `work` returns.
   Result<void> with_roots(const std::function<Result<void>(std::vector<Cid>)>& work);
   // Gives what was noted since the last call, or since before the collection. Nothing is noted
@@ -55,6 +61,8 @@ class Leases {
   Result<void> with_notes(const std::function<Result<void>(std::vector<ipld::SeenKey>)>& work);
 
  private:
+  std::mutex shares_mutex_;
+  std::multiset<std::string> held_shares_;
   // Taken before `mutex_`.
   std::mutex gate_;
   std::mutex mutex_;
