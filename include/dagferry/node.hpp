@@ -64,6 +64,14 @@ struct Entry {
   std::optional<std::uint64_t> size;
 };
 
+// Who may fetch, as in ServeOptions.
+struct AccessRules {
+  std::optional<std::vector<std::string>> allow;
+  std::vector<std::string> tokens;
+
+  bool operator==(const AccessRules&) const = default;
+};
+
 struct ServeOptions {
   // Only these are served. With none, every root that is or gets added or pushed to the repo is.
   std::vector<AddRequest> sources;
@@ -74,7 +82,7 @@ struct ServeOptions {
 
   // The IDs of the peers that may push with our voucher, or "any".
   std::vector<std::string> accept_push;
-  // If set, pushes are written into this folder: as files, or else as a CAR.
+  // If set, pushes are written into this folder: as files, or else as a CAR. They are not served.
   std::filesystem::path inbox;
   // For the channels that peers open.
   MonitorOptions monitor;
@@ -87,6 +95,9 @@ struct ServeOptions {
   std::optional<std::uint64_t> push_quota;
   // In place of the node's own, for as long as it serves.
   std::optional<Limits> limits;
+  // Hears the rules that hold in place of `allow` and `tokens`, when another call of serve() has
+  // made them stricter. It may be called on the thread of that call.
+  std::function<void(const AccessRules&)> on_restricted;
 };
 
 namespace detail {
@@ -107,7 +118,7 @@ class Serving {
   [[nodiscard]] const std::vector<std::string>& listening() const;
 
   // Takes on new rules and limits, and ends the transfers that they no longer allow. It ignores
-  // `sources`, `listen` and `on_notice`. After an error the old ones hold.
+  // `sources`, `listen` and the callbacks. After an error the old ones hold.
   [[nodiscard]] Result<void> update(const ServeOptions& options) const;
 
  private:
@@ -156,7 +167,8 @@ class Node {
   Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
 
   // Blocks while it hashes the sources. Several calls add up; they must agree on all but
-  // `sources` and `on_notice`, or leave the rest as it is by default.
+  // `sources` and the callbacks, or leave the rest as it is by default. Each keeps the access rules
+  // under which it began, which other calls can only make stricter.
   Result<Serving> serve(const ServeOptions& options, const Watch& watch = {});
 
   // Both block until the transfer has ended. A fetch's disk work runs on the caller's thread.

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include "dagferry/channel.hpp"
@@ -93,7 +94,8 @@ struct GetRequest {
   Protocol protocol = Protocol::automatic;
   // In place of ours. There is then no other protocol to fall back on.
   std::optional<Voucher> voucher;
-  // For a source that asks for one. Every source is shown it, and it stays in the journal.
+  // For a source that asks for one. A peer gets only a proof of it. A gateway gets it only if that
+  // is the one source.
   std::string token;
   // In bytes a second; zero is no limit. A peer's transfers share one stream, so while this one
   // runs, all that comes from its peer is held to it. Several sources get equal parts of it.
@@ -102,6 +104,11 @@ struct GetRequest {
   // For Node::start(). It goes on after a reboot: see Transfers::resume_stored(). Not with a
   // stream or a store.
   bool detached = false;
+
+  // By the URL of a gateway among the sources. A token goes only over HTTPS, or to loopback.
+  std::map<std::string, std::string> gateway_tokens;
+  // A PEM file that replaces the system's certificates. If empty, the usual variables may name one.
+  std::filesystem::path ca_file;
 };
 
 struct PushRequest {
