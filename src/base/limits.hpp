@@ -52,6 +52,11 @@ inline constexpr std::size_t sources = 64;
 // The others are only counted.
 inline constexpr std::size_t missing_links_listed = 1000;
 
+// The modes and dates of one tree, at about 35 bytes an entry, and the links to them that are known
+// and not yet followed, at one for each folder of a level.
+inline constexpr std::uint64_t attribute_bytes = 1 << 30;
+inline constexpr std::size_t attribute_links = 1 << 21;
+
 inline constexpr std::size_t car_header_bytes = 4 << 20;
 
 }  // namespace dagferry::limits

@@ -18,6 +18,9 @@ constexpr const char* catalog_format_1 = R"(
 )";
 
 constexpr const char* catalog_format_2 = R"(
+  ALTER TABLE shares ADD COLUMN attributes BLOB NOT NULL DEFAULT x'';
+  ALTER TABLE shares ADD COLUMN saved_order INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX shares_by_saved_order ON shares (saved_order);
   ALTER TABLE outputs ADD COLUMN attributes BLOB NOT NULL DEFAULT x'';
   CREATE TABLE written (
     path BLOB PRIMARY KEY, content BLOB NOT NULL, mode INTEGER NOT NULL,
@@ -67,8 +70,10 @@ Result<void> Catalog::save_share(ShareRecord& share) {
       share.id = database_.last_row_id();
     }
     TRY(database_.execute("DELETE FROM roots WHERE share = ?", {share.id}));
-    TRY(database_.execute("UPDATE shares SET key = ?, path = ?, added = added OR ? WHERE id = ?",
-                          {share.key, share.path, flag(share.added), share.id}));
+    TRY(database_.execute(
+        "UPDATE shares SET key = ?, path = ?, added = added OR ?, attributes = ?, "
+        "saved_order = (SELECT max(saved_order) + 1 FROM shares) WHERE id = ?",
+        {share.key, share.path, flag(share.added), share.attributes.bytes(), share.id}));
     std::int64_t position = 0;
     for (const RootRecord& root : share.roots) {
       TRY(database_.execute(
@@ -92,7 +97,12 @@ Result<std::vector<ShareRecord>> Catalog::select_shares(const char* sql,
   std::vector<ShareRecord> shares;
   const std::scoped_lock lock(mutex_);
   TRY(database_.query(sql, parameters, [&](const Row& row) {
-    shares.push_back({row.integer(0), row.text(1), row.text(2), row.integer(3) != 0});
+    shares.push_back({row.integer(0),
+                      row.text(1),
+                      row.text(2),
+                      row.integer(3) != 0,
+                      {},
+                      Cid::from_bytes(row.bytes(4)).value_or(Cid())});
   }));
   for (ShareRecord& share : shares) {
     const auto add_root = [&](const Row& row) {
@@ -137,6 +147,20 @@ Result<Shares> Catalog::published_shares() {
 Result<Shares> Catalog::shares_pushed_by(std::string_view peer) {
   const std::string prefix = fmt::format("{}{} ", ShareRecord::push_key_prefix, peer);
   return select_ids("SELECT id FROM shares WHERE key > ? AND key < ?", {prefix, prefix + '\xff'});
+}
+
+Result<std::vector<AttributedTree>> Catalog::attributed_shares() {
+  std::vector<AttributedTree> trees;
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.query(
+      "SELECT cid, attributes, id, key FROM shares JOIN roots ON share = id "
+      "WHERE length(attributes) > 0 ORDER BY saved_order DESC",
+      {}, [&trees](const Row& row) {
+        trees.push_back({Cid::from_bytes(row.bytes(0)).value_or(Cid()),
+                         Cid::from_bytes(row.bytes(1)).value_or(Cid()), row.integer(2),
+                         row.text(3).starts_with(ShareRecord::push_key_prefix)});
+      }));
+  return trees;
 }
 
 Result<Shares> Catalog::abandoned_shares() {

@@ -21,6 +21,9 @@ struct ShareRecord {
   // By `add`, and not only served.
   bool added = false;
   std::vector<RootRecord> roots;
+  // The root of the modes and dates of its one tree, if it has them. Their blocks need not be
+  // members.
+  Cid attributes;
 
   static constexpr std::string_view push_key_prefix = "push ";
   // It came over the wire. It counts as added once its transfer has walked to the end.
@@ -50,6 +53,14 @@ struct OutputRecord {
   [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !walked_to_end; }
 };
 
+struct AttributedTree {
+  Cid root;
+  Cid attributes;
+  // Zero for an output.
+  ShareId share = 0;
+  bool was_pushed = false;
+};
+
 // What the user did with the repo. Unlike the index, it cannot be made again. Safe to use from
 // several threads.
 class Catalog {
@@ -70,6 +81,8 @@ class Catalog {
   Result<Shares> added_shares();
   Result<Shares> published_shares();
   Result<Shares> shares_pushed_by(std::string_view peer);
+  // The one saved last comes first.
+  Result<std::vector<AttributedTree>> attributed_shares();
   // Those that were never saved.
   Result<Shares> abandoned_shares();
   // Those of this path that were only served, other than those with these keys.

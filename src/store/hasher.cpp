@@ -12,6 +12,9 @@ namespace {
 // Timestamps advance in ticks, so a write just after an earlier one can leave them unchanged.
 constexpr std::chrono::milliseconds timestamp_tick{10};
 
+constexpr int file_tries_max = 3;
+constexpr std::uint64_t changed_file_copy_bytes_max = 16 << 20;
+
 void wait_for_next_tick(const FileStatus& status) {
   const auto changed = std::chrono::seconds(status.st_ctim.tv_sec) +
                        std::chrono::nanoseconds(status.st_ctim.tv_nsec);
@@ -21,7 +24,24 @@ void wait_for_next_tick(const FileStatus& status) {
   }
 }
 
+// As a result whose inner error is the file's own.
+template <typename T>
+Result<FileResult<T>> unreadable(FileError error) {
+  return FileResult<T>(std::unexpected(std::move(error)));
+}
+
+FileError change_of_kind(const std::string& path) {
+  return {make_error(ErrorCode::source_changed, "{} is no longer a file", quote(path))};
+}
+
 }  // namespace
+
+unixfs::Attributes attributes_of_status(const FileStatus& status) {
+  unixfs::Attributes attributes{
+      .mtime = {{status.st_mtim.tv_sec, static_cast<std::uint32_t>(status.st_mtim.tv_nsec)}}};
+  if (!S_ISLNK(status.st_mode)) attributes.mode = status.st_mode & 07777U;
+  return attributes;
+}
 
 car::ReadFunction read_in_sequence(const File& file) {
   return [&file, offset = std::uint64_t{0}](MutableBytes out) mutable {
@@ -31,83 +51,129 @@ car::ReadFunction read_in_sequence(const File& file) {
   };
 }
 
-Result<unixfs::Built> Hasher::add_tree(const std::string& path) {
-  const Scan scanned =
-      TRY(scan(session_->repo().file_system(), path, session_->repo().folder(), *watch_));
-  progress_.total_bytes = scanned.file_bytes;
-  return add_entry(path, scanned.top);
-}
-
-Result<unixfs::Built> Hasher::add_entry(const std::string& path, const ScannedEntry& entry) {
-  if (S_ISREG(entry.status.st_mode)) return add_file(path, entry.status);
-  const auto to_pack = [this](const ipld::Block& block, std::optional<std::uint64_t>) {
-    return place(block, nullptr, std::nullopt);
-  };
-  const unixfs::Attributes attributes = attributes_of(entry.status);
-  if (S_ISLNK(entry.status.st_mode)) {
-    const std::string target = TRY(session_->repo().file_system().read_symlink(path));
-    return unixfs::build_symlink(recipe_.profile, target, {.mtime = attributes.mtime}, to_pack);
-  }
-  std::vector<unixfs::Entry> entries;
-  entries.reserve(entry.children.size());
-  for (const ScannedEntry& child : entry.children) {
-    unixfs::Built built = TRY(add_entry(path + "/" + child.name, child));
-    entries.push_back({child.name, std::move(built)});
-  }
-  return unixfs::build_directory(recipe_.profile, std::move(entries), attributes, to_pack);
-}
-
-Result<unixfs::Built> Hasher::add_file(const std::string& path, const FileStatus& scanned) {
-  const auto size = static_cast<std::uint64_t>(scanned.st_size);
-  for (const FileRecord& known : TRY(session_->repo().index().files_at(path))) {
-    if (reads_every_file_ || known.recipe != recipe_name() ||
-        known.fingerprint != fingerprint_of(scanned))
-      continue;
-    took_shortcut_ = true;
+Result<FileResult<HashedFile>> Hasher::add_file(const std::string& path,
+                                                const FileStatus& scanned) {
+  if (const auto known = TRY(find_known(path, scanned))) {
     // Nothing was hashed, so it does not count as work.
-    if (progress_.total_bytes) *progress_.total_bytes -= size;
-    return unixfs::Built{known.content, known.content_total_size};
+    if (progress_.total_bytes) *progress_.total_bytes -= size_of(scanned);
+    return HashedFile{*known, scanned};
   }
-  TrackedFile& file = *TRY(begin_source(
-      TRY(session_->repo().file_system().open(path, O_RDONLY | O_NOFOLLOW)), recipe_name()));
-  unixfs::Built built =
-      TRY(size >= LeafPool::file_bytes_min
-              ? add_large_file(file, attributes_of(scanned))
-              : add_chunks(read_in_sequence(file.file()), &file, attributes_of(scanned)));
-  file.record.content = built.cid;
-  file.record.content_total_size = built.total_size;
-  TRY(end_source(file));
-  return built;
+  for (int tries = 0; tries < file_tries_max; ++tries) {
+    const auto hashed = TRY(try_file(path));
+    if (!hashed) return unreadable<HashedFile>(hashed.error());
+    if (*hashed) return **hashed;
+  }
+  return unreadable<HashedFile>({make_error(
+      ErrorCode::source_changed, "{} keeps changing while it is being read", quote(path))});
+}
+
+Result<std::optional<unixfs::Built>> Hasher::find_known(const std::string& path,
+                                                        const FileStatus& status) {
+  if (remedy_ == Remedy::read_every_file) return std::nullopt;
+  for (const FileRecord& known : TRY(session_->repo().index().files_at(path))) {
+    if (known.recipe == recipe_name(recipe_.copy) && known.fingerprint == fingerprint_of(status) &&
+        !known.content.empty())
+      return unixfs::Built{known.content, known.content_total_size};
+  }
+  return std::nullopt;
+}
+
+FileResult<std::pair<File, FileStatus>> Hasher::open_regular_file(const std::string& path) {
+  auto file = session_->repo().file_system().open(path, O_RDONLY | O_NOFOLLOW);
+  if (!file)
+    return std::unexpected(file.error().number == ELOOP ? change_of_kind(path) : file.error());
+  const FileStatus status = TRY(file->status());
+  if (!S_ISREG(status.st_mode)) return std::unexpected(change_of_kind(path));
+  return std::pair(*std::move(file), status);
+}
+
+// The record has the fingerprint from before the reading. If the file changes meanwhile, that never
+// matches again, and so its blocks are hashed whenever they are used.
+Result<FileResult<std::optional<HashedFile>>> Hasher::try_file(const std::string& path) {
+  using Tried = std::optional<HashedFile>;
+  auto opened = open_regular_file(path);
+  if (!opened) return unreadable<Tried>(opened.error());
+  const FileStatus status = opened->second;
+  wait_for_next_tick(status);
+  const bool copy = recipe_.copy || (remedy_ == Remedy::copy_changed_files &&
+                                     size_of(status) <= changed_file_copy_bytes_max);
+  TrackedFile& file =
+      session_->track({.path = path, .recipe = recipe_name(copy)}, std::move(opened->first));
+  const auto built = TRY(hash_content(
+      file.file(), status, [&](const ipld::Block& block, std::optional<std::uint64_t> offset) {
+        return place(block, copy ? nullptr : &file, offset);
+      }));
+
+  FileResult<bool> is_intact = false;
+  if (built) {
+    const auto after = file.file().status();
+    is_intact = after && fingerprint_of(*after) == fingerprint_of(status);
+    if (!*is_intact) is_intact = TRY(still_starts_with(path, {*built, status}));
+  }
+  if (is_intact.value_or(false)) {
+    file.record.content = built->cid;
+    file.record.content_total_size = built->total_size;
+  }
+  file.record.fingerprint = fingerprint_of(status);
+  TRY(session_->end(file, {.whole = is_intact.value_or(false)}));
+  if (!built || !is_intact) return unreadable<Tried>(built ? is_intact.error() : built.error());
+  return *is_intact ? Tried({*built, status}) : std::nullopt;
+}
+
+// Only a second reading tells a file that grew from one that was also written over.
+Result<FileResult<bool>> Hasher::still_starts_with(const std::string& path,
+                                                   const HashedFile& hashed) {
+  const auto opened = open_regular_file(path);
+  if (!opened) return unreadable<bool>(opened.error());
+  const auto& [file, status] = *opened;
+  const std::uint64_t size = size_of(hashed.status);
+  // One that was written, and did not grow, gets another try, so that its date is right too.
+  const timespec& mtime = hashed.status.st_mtim;
+  const bool has_same_mtime =
+      status.st_mtim.tv_sec == mtime.tv_sec && status.st_mtim.tv_nsec == mtime.tv_nsec;
+  if (size == 0 || size_of(status) < size || (size_of(status) == size && !has_same_mtime))
+    return FileResult<bool>(false);
+  if (progress_.total_bytes) *progress_.total_bytes += size;
+  const auto again = TRY(
+      hash_content(file, hashed.status, [](const ipld::Block&, auto) { return Result<void>(); }));
+  if (!again) return unreadable<bool>(again.error());
+  const bool is_same = again->cid == hashed.dag.cid;
+  if (is_same && size_of(status) > size && watch_->on_notice) {
+    watch_->on_notice(fmt::format("{} grew while it was being read; took its first {}", quote(path),
+                                  count_of(size, "byte")));
+  }
+  return FileResult<bool>(is_same);
+}
+
+Result<FileResult<unixfs::Built>> Hasher::hash_content(const File& file, const FileStatus& status,
+                                                       const unixfs::BlockConsumer& consume) {
+  const std::uint64_t size = size_of(status);
+  unixfs::FileBuilder builder(recipe_.profile, preserved_attributes(status), consume);
+  if (size >= LeafPool::file_bytes_min) {
+    for (LeafPool pool(file, size, recipe_.profile); pool.has_next();) {
+      const Result<unixfs::Leaf> leaf = pool.next();
+      if (!leaf) return unreadable<unixfs::Built>({leaf.error()});
+      TRY(builder.add_leaf(*leaf));
+      TRY(advance(leaf->file_bytes));
+    }
+    return TRY(std::move(builder).finish());
+  }
+  // Some file systems, such as /proc, give no size.
+  const std::uint64_t end = size == 0 ? UINT64_MAX : size;
+  for (std::uint64_t offset = 0; offset < end; offset += recipe_.profile.chunk_bytes) {
+    const auto chunk =
+        file.read_at(offset, std::min<std::uint64_t>(recipe_.profile.chunk_bytes, end - offset));
+    if (!chunk) return unreadable<unixfs::Built>({chunk.error()});
+    if (chunk->size() == 0) break;
+    TRY(builder.add_chunk(*chunk));
+    TRY(advance(chunk->size()));
+  }
+  return TRY(std::move(builder).finish());
 }
 
 Result<unixfs::Built> Hasher::add_stream(const car::ReadFunction& read) {
-  return add_chunks(read, nullptr, {});
-}
-
-unixfs::FileBuilder Hasher::make_builder(TrackedFile* file, const unixfs::Attributes& attributes) {
-  return {recipe_.profile, attributes,
-          [this, file](const ipld::Block& block, std::optional<std::uint64_t> offset) {
-            return place(block, file, offset);
-          }};
-}
-
-Result<unixfs::Built> Hasher::add_large_file(TrackedFile& file,
-                                             const unixfs::Attributes& attributes) {
-  const auto size = static_cast<std::uint64_t>(TRY(file.file().status()).st_size);
-  if (size < LeafPool::file_bytes_min)
-    return add_chunks(read_in_sequence(file.file()), &file, attributes);
-  unixfs::FileBuilder builder = make_builder(&file, attributes);
-  for (LeafPool pool(file.file(), size, recipe_.profile); pool.has_next();) {
-    const unixfs::Leaf leaf = TRY(pool.next());
-    TRY(builder.add_leaf(leaf));
-    TRY(advance(leaf.file_bytes));
-  }
-  return std::move(builder).finish();
-}
-
-Result<unixfs::Built> Hasher::add_chunks(const car::ReadFunction& read, TrackedFile* file,
-                                         const unixfs::Attributes& attributes) {
-  unixfs::FileBuilder builder = make_builder(file, attributes);
+  unixfs::FileBuilder builder(recipe_.profile, {},
+                              [this](const ipld::Block& block, auto) { return add_block(block); });
   for (std::size_t count = recipe_.profile.chunk_bytes; count == recipe_.profile.chunk_bytes;) {
     Buffer buffer(recipe_.profile.chunk_bytes);
     count = TRY(read(buffer.span()));
@@ -120,11 +186,19 @@ Result<unixfs::Built> Hasher::add_chunks(const car::ReadFunction& read, TrackedF
 }
 
 Result<std::vector<Cid>> Hasher::add_car_file(File file, ShareId share) {
-  progress_.total_bytes = static_cast<std::uint64_t>(TRY(file.status()).st_size);
-  TrackedFile& source = *TRY(begin_source(std::move(file), recipe_.copy ? "car copy" : "car"));
+  const FileStatus status = TRY(file.status());
+  progress_.total_bytes = size_of(status);
+  wait_for_next_tick(status);
+  FileRecord record{.path = file.path(), .recipe = recipe_.copy ? "car copy" : "car"};
+  TrackedFile& source = session_->track(std::move(record), std::move(file));
   std::vector<Cid> roots = TRY(add_sections(read_in_sequence(source.file()), &source, share));
+  if (fingerprint_of(TRY(source.file().status())) != fingerprint_of(status)) {
+    return fail(ErrorCode::source_changed, "{} changed while it was being read",
+                quote(source.record.path));
+  }
   if (!recipe_.copy) source.record.whole_share = share;
-  TRY(end_source(source));
+  source.record.fingerprint = fingerprint_of(status);
+  TRY(session_->end(source, {}));
   return roots;
 }
 
@@ -154,33 +228,13 @@ Result<void> Hasher::place(const ipld::Block& block, TrackedFile* file,
   return session_->commit_is_due() ? session_->commit() : Result<void>();
 }
 
-Result<TrackedFile*> Hasher::begin_source(File file, std::string recipe) {
-  const FileStatus status = TRY(file.status());
-  wait_for_next_tick(status);
-  source_fingerprint_ = fingerprint_of(status);
-  FileRecord record{.path = file.path(), .recipe = std::move(recipe)};
-  return &session_->track(std::move(record), std::move(file));
-}
-
-Result<void> Hasher::end_source(TrackedFile& file) {
-  if (fingerprint_of(TRY(file.file().status())) != source_fingerprint_) {
-    return fail(ErrorCode::source_changed, "{} changed while it was being read",
-                quote(file.record.path));
-  }
-  file.record.fingerprint = source_fingerprint_;
-  return session_->end(file, {});
-}
-
-std::string Hasher::recipe_name() const {
-  return fmt::format("{}{}{}", recipe_.profile.name, recipe_.copy ? " copy" : "",
+std::string Hasher::recipe_name(bool copy) const {
+  return fmt::format("{}{}{}", recipe_.profile.name, copy ? " copy" : "",
                      recipe_.preserve ? " preserve" : "");
 }
 
-unixfs::Attributes Hasher::attributes_of(const FileStatus& status) const {
-  if (!recipe_.preserve) return {};
-  return {
-      status.st_mode & 07777U,
-      unixfs::Timestamp{status.st_mtim.tv_sec, static_cast<std::uint32_t>(status.st_mtim.tv_nsec)}};
+unixfs::Attributes Hasher::preserved_attributes(const FileStatus& status) const {
+  return recipe_.preserve ? attributes_of_status(status) : unixfs::Attributes();
 }
 
 Result<void> Hasher::advance(std::uint64_t bytes) {

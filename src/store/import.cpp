@@ -7,34 +7,45 @@
 namespace dagferry::store {
 namespace {
 
+constexpr int import_rounds_max = 4;
+
 class Importer {
  public:
-  Importer(Repo& repo, const ImportSpec& spec, const Watch& watch)
+  Importer(Repo& repo, const ImportSpec& spec, const Watch& watch, Hasher::Remedy remedy)
       : repo_(&repo),
         spec_(&spec),
         watch_(&watch),
         session_(repo),
-        hasher_(session_, spec.recipe, watch) {}
+        hasher_(session_, spec.recipe, watch, remedy) {}
 
-  // The blocks of a file that was taken as read may have been collected since.
-  [[nodiscard]] bool took_bad_shortcut(const Import& imported) const {
-    return hasher_.took_shortcut() && imported.missing.count > 0;
-  }
-  void read_every_file() { hasher_.read_every_file(); }
-
-  Result<Import> run() {
+  Result<void> read() {
     repo_->keep_spare_space();
-    const Result<void> read = read_source();
-    if (!read && read.error().code == ErrorCode::disk_full) repo_->release_spare_space();
+    const Result<void> hashed = read_source();
+    if (!hashed && hashed.error().code == ErrorCode::disk_full) repo_->release_spare_space();
     const Result<void> committed = session_.commit();
-    TRY(read);
+    TRY(hashed);
     TRY(committed);
 
-    ShareRecord& share = result_.share;
-    share.added = spec_->add;
     TRY(survey_roots());
     result_.missing = std::move(surveyor_.missing());
-    TRY(session_.commit());
+    return session_.commit();
+  }
+
+  // Empty unless it read a tree, and some of its blocks were gone by the end.
+  [[nodiscard]] Cid incomplete_tree() const {
+    return is_tree_ && result_.missing.count > 0 ? result_.share.roots.front().cid : Cid();
+  }
+
+  // Either follows read().
+  Result<void> discard() {
+    if (watch_->on_notice && !result_.missing.links.front().reason.empty())
+      watch_->on_notice(result_.missing.links.front().reason + "; reading what has changed again");
+    return began_share_ ? repo_->remove_shares({result_.share.id}) : Result<void>();
+  }
+
+  Result<Import> save() {
+    ShareRecord& share = result_.share;
+    share.added = spec_->add;
     TRY(repo_->catalog().save_share(share));
     if (!share.path.empty()) {
       TRY(repo_->leases().with_held_shares([&](const auto& held) -> Result<void> {
@@ -59,7 +70,12 @@ class Importer {
       if (!read) return fail(escape(spec_->path), read.error());
       return read;
     }
-    return use_root(TRY(hasher_.add_tree(path)));
+    HashedTree tree = TRY(hasher_.add_tree(path));
+    TRY(use_root(tree.cid));
+    is_tree_ = true;
+    result_.share.attributes = tree.attributes;
+    result_.skipped = std::move(tree.skipped);
+    return {};
   }
 
   [[nodiscard]] bool is_car(ByteView start) const {
@@ -90,7 +106,7 @@ class Importer {
       if (start.size() < car::sniff_bytes) return part.size();
       return part.size() + TRY(pipe.read(out.subspan(part.size())));
     };
-    if (!is_car(start)) return use_root(TRY(hasher_.add_stream(read)));
+    if (!is_car(start)) return use_root(TRY(hasher_.add_stream(read)).cid);
     TRY(begin_share());
     result_.share.key = fmt::format("stream {}", result_.share.id);
     use_roots(TRY(hasher_.add_car_stream(read, result_.share.id)));
@@ -105,15 +121,16 @@ class Importer {
   }
 
   Result<void> begin_share() {
-    if (result_.share.id == 0) result_.share.id = TRY(repo_->catalog().begin_share());
+    began_share_ = result_.share.id == 0;
+    if (began_share_) result_.share.id = TRY(repo_->catalog().begin_share());
     return {};
   }
 
-  Result<void> use_root(const unixfs::Built& root) {
-    const std::string key = fmt::format("tree {} {}", root.cid.to_string(), result_.share.path);
+  Result<void> use_root(const Cid& root) {
+    const std::string key = fmt::format("tree {} {}", root.to_string(), result_.share.path);
     lists_members_ = true;
     if (TRY(find_share(key))) return {};
-    use_roots({root.cid});
+    use_roots({root});
     return begin_share();
   }
 
@@ -160,6 +177,8 @@ class Importer {
   Hasher hasher_;
   Surveyor surveyor_{*repo_, watch_->stop};
   bool lists_members_ = false;
+  bool is_tree_ = false;
+  bool began_share_ = false;
   Import result_;
 };
 
@@ -167,12 +186,24 @@ class Importer {
 
 Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
   const Leases::Turn turn = TRY(repo.leases().keep_collector_out(watch.stop));
-  Importer quick(repo, spec, watch);
-  Import imported = TRY(quick.run());
-  if (!quick.took_bad_shortcut(imported)) return imported;
-  Importer thorough(repo, spec, watch);
-  thorough.read_every_file();
-  return thorough.run();
+  Watch watch_once = watch;
+  std::set<std::string, std::less<>> noticed;
+  watch_once.on_notice = [&](std::string_view notice) {
+    if (watch.on_notice && noticed.emplace(notice).second) watch.on_notice(notice);
+  };
+  // A file can change or vanish after it was read, and the collector may have taken the blocks of
+  // one that counts as read. In the second case, another round gives the same root.
+  using enum Hasher::Remedy;
+  Hasher::Remedy remedy = none;
+  Cid last_root;
+  for (int round = 1;; ++round) {
+    Importer importer(repo, spec, watch_once, remedy);
+    TRY(importer.read());
+    const Cid root = importer.incomplete_tree();
+    if (root.empty() || round == import_rounds_max) return importer.save();
+    TRY(importer.discard());
+    remedy = std::exchange(last_root, root) == root ? read_every_file : copy_changed_files;
+  }
 }
 
 }  // namespace dagferry::store

@@ -18,6 +18,7 @@ struct ImportSpec {
 struct Import {
   ShareRecord share;
   Missing missing;
+  Skipped skipped;
   // A CAR has a block that we cannot decode, so what lies under it is unknown.
   std::optional<Error> unwalkable;
   // While it lives, another import of the same path does not drop the share.

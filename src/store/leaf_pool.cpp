@@ -11,6 +11,7 @@ constexpr std::uint64_t chunks_ahead_max = 8;
 
 LeafPool::LeafPool(const File& file, std::uint64_t size, const unixfs::Profile& profile)
     : file_(&file),
+      size_(size),
       profile_(profile),
       chunks_((size + profile.chunk_bytes - 1) / profile.chunk_bytes) {
   const unsigned count = std::clamp(std::thread::hardware_concurrency(), 1U, hashing_threads_max);
@@ -32,8 +33,9 @@ void LeafPool::work(const std::stop_token& stop) {
 }
 
 Result<unixfs::Leaf> LeafPool::hash_chunk(std::uint64_t number) const {
-  const std::size_t size = profile_.chunk_bytes;
-  return unixfs::make_leaf(profile_, TRY(file_->read_at(number * size, size)));
+  const std::uint64_t offset = number * profile_.chunk_bytes;
+  const std::size_t size = std::min<std::uint64_t>(profile_.chunk_bytes, size_ - offset);
+  return unixfs::make_leaf(profile_, TRY(file_->read_at(offset, size)));
 }
 
 Result<unixfs::Leaf> LeafPool::next() {

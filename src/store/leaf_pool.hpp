@@ -16,7 +16,7 @@ class LeafPool {
   // A smaller file is hashed sooner than the threads would pay for themselves.
   static constexpr std::uint64_t file_bytes_min = 4 << 20;
 
-  // `file` must outlive the pool.
+  // Of the first `size` bytes. `file` must outlive the pool.
   LeafPool(const File& file, std::uint64_t size, const unixfs::Profile& profile);
 
   [[nodiscard]] bool has_next() const { return taken_ < chunks_; }
@@ -28,6 +28,7 @@ class LeafPool {
   [[nodiscard]] Result<unixfs::Leaf> hash_chunk(std::uint64_t number) const;
 
   const File* file_;
+  std::uint64_t size_;
   unixfs::Profile profile_;
   std::uint64_t chunks_;
 

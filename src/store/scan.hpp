@@ -17,9 +17,26 @@ struct Scan {
   std::uint64_t file_bytes = 0;
 };
 
+// The entries of a tree that its import goes on without.
+class Omissions {
+ public:
+  // `watch` must outlive it.
+  Omissions(std::string top, const Watch& watch) : top_(std::move(top)), watch_(&watch) {}
+
+  // An entry that is gone gets a notice, and any other is skipped. Fails if it is the top itself,
+  // or if the cause is a shortage, which would strike the other entries too.
+  Result<void> leave_out(const std::string& path, const FileError& cause);
+  Skipped& skipped() { return skipped_; }
+
+ private:
+  std::string top_;
+  const Watch* watch_;
+  Skipped skipped_;
+};
+
 // Does not follow symlinks. Leaves out, with a notice, the folder `repo_folder`, which holds a
 // private key, and whatever is not a file, a folder or a symlink.
 Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
-                  const Watch& watch);
+                  Omissions& omissions, const Watch& watch);
 
 }  // namespace dagferry::store
