@@ -18,7 +18,10 @@ ipld::SeenKey missing_key(const Cid& cid) {
 }  // namespace
 
 Download::Download(Setup setup)
-    : legs_(setup.wanted.root, setup.wanted.query, !setup.wanted.start, setup.root_only),
+    : attribute_request_{setup.wanted.root, setup.wanted.path},
+      refreshes_attributes_(setup.refreshes_attributes),
+      find_attributes_(std::move(setup.find_attributes)),
+      legs_(setup.wanted.root, setup.wanted.query, !setup.wanted.start, setup.root_only),
       walk_(std::move(setup.wanted), std::move(setup.destination)),
       has_peer_(setup.has_peer),
       root_only_(setup.root_only),
@@ -51,6 +54,9 @@ Download::Report Download::run(Input input) {
     report_.runs_errands = planner_->is_under_way();
     report_.wake_at = input.paused ? never : planner_->wake_at();
   }
+  report_.attributes.are_wanted = awaited_attributes_ && !awaited_attributes_->sources_have_none;
+  if (held_root_)
+    report_.attributes.root = held_root_->fresh ? RootPlace::fetched : RootPlace::local;
   report_.unsaved = unsaved_;
   report_.progress = walk_.progress();
   report_.loads = walk_.walker().covered().loads;
@@ -62,6 +68,11 @@ Result<void> Download::work(Input& input) {
   if (!reported_missing_) TRY(open());
   take_in(std::move(input.responses));
   take_in(std::move(input.deliveries));
+  if (input.offline) {
+    offline_ = std::move(input.offline);
+    input.attributes = {.has_none = true};
+  }
+  TRY(take_in(std::move(input.attributes)));
   if (leg_ && input.leg_closed) leg_closed_ = true;
   if (input.streams_instead) {
     errands_ = Errands::never;
@@ -72,7 +83,8 @@ Result<void> Download::work(Input& input) {
     if (steps == slice_steps_max || slice_bytes_ >= slice_bytes_max) break;
     report_.runnable = TRY(advance(input));
   }
-  if (planner_ && report_.runnable) TRY(keep_errands_going(slice_steps_max, input.paused));
+  if (planner_ && (report_.runnable || held_root_))
+    TRY(keep_errands_going(slice_steps_max, input.paused));
   const bool resting = (input.paused || payload_bytes_ >= input.allowance) && !report_.runnable;
   if (planner_ && resting) {
     planner_->recall_all();
@@ -92,7 +104,7 @@ Result<void> Download::open() {
   may_hold_others_ = walk_.destination().may_hold_others();
   begin_walk(walk_.expects_holes());
   reported_missing_ = walk_.destination().make_set();
-  return {};
+  return open_attributes();
 }
 
 void Download::begin_walk(bool expects_holes) {
@@ -118,6 +130,7 @@ void Download::tell_policy(const Response& response) {
 Result<bool> Download::advance(const Input& input) {
   const ipld::Step* step = TRY(walk_.step());
   TRY(check_quota());
+  if (held_root_) return release_root(*step);
   if (step == nullptr) {
     end_leg();
     TRY(end_errands());
@@ -152,7 +165,10 @@ Result<bool> Download::advance(const Input& input) {
 }
 
 Result<bool> Download::advance_without_block(const ipld::Step& step, bool paused) {
-  if (step.retraced && walk_.is_resumed()) {
+  if (offline_) return std::unexpected(*offline_);
+  const bool asks_attributes = std::exchange(asks_attributes_at_gap_, false);
+  if (asks_attributes) TRY(want_attributes());
+  if (asks_attributes || (step.retraced && walk_.is_resumed())) {
     looked_locally_ = false;
     TRY(end_errands());
     TRY(walk_.restart());
@@ -228,6 +244,10 @@ Result<void> Download::use(const ipld::Step& step, Leg& leg, Leg::Verified verif
 
 Result<void> Download::supply(const ipld::Step& step, const ipld::Found& found,
                               const ipld::Block* fresh) {
+  if (awaited_attributes_) {
+    held_root_ = {found, fresh != nullptr ? std::optional(*fresh) : std::nullopt};
+    return {};
+  }
   const bool tells_policy = policy_ && !step.retraced && !step.cached;
   const BlockInfo block{step.cid, saturating_add(walk_.walker().covered().loads, 1), found.size,
                         fresh != nullptr ? found.size : 0};

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "dagferry/policy.hpp"
+#include "graphsync/attribute_download.hpp"
 #include "graphsync/leg_planner.hpp"
 #include "graphsync/local_walk.hpp"
 #include "graphsync/planner.hpp"
@@ -17,8 +18,14 @@ enum class Errands : std::uint8_t { never, if_overlap, always };
 //
 // A verified block that our walk is waiting for goes straight to its place in the destination. One
 // that a leg brings early goes to the store, where the walk finds it later.
+//
+// If the destination wants modes and dates, the walk's first block waits until they are here.
 class Download {
  public:
+  // What the repo knows of the modes and dates of a path under a root.
+  using FindAttributes = std::function<Result<std::optional<unixfs::AttributeRoot>>(
+      const Cid& root, const std::vector<std::string>& path)>;
+
   struct Setup {
     Wanted wanted;
     std::unique_ptr<ipld::Destination> destination;
@@ -30,6 +37,10 @@ class Download {
     std::shared_ptr<Policy> policy;
     // Of a push. A DAG that is larger, or claims to be, fails with `limit`.
     std::optional<std::uint64_t> quota;
+    // Asks for modes and dates even if an earlier run of the request has stored them.
+    bool refreshes_attributes = false;
+    // For a root that is here, if no source gives any. May be unset.
+    FindAttributes find_attributes;
   };
 
   struct Input {
@@ -40,6 +51,9 @@ class Download {
     bool leg_closed = false;
     std::vector<Delivery> deliveries;
     std::vector<SourceState> sources;
+    AttributeInput attributes;
+    // No source can be reached. Ends the transfer at the first block that is not here.
+    std::optional<Error> offline;
     // No errand is to be run from now on.
     bool streams_instead = false;
     Instant now;
@@ -51,6 +65,16 @@ class Download {
     bool record_blocks = false;
     // Ends the transfer now.
     std::optional<Error> abort;
+  };
+
+  struct AttributeNews {
+    // Is to go to the sources.
+    std::optional<AttributeRequest> request;
+    std::vector<LinkChoice> choices;
+    // What was wrong with the input.
+    std::optional<Error> fault;
+    bool are_wanted = false;
+    RootPlace root = RootPlace::absent;
   };
 
   struct Report {
@@ -74,6 +98,8 @@ class Download {
     Instant wake_at = never;
     // What legs brought in this slice.
     SourceShare streamed;
+
+    AttributeNews attributes;
 
     // Something verified came from the peer.
     bool progressed = false;
@@ -119,6 +145,32 @@ class Download {
   void take_errand_news();
   Result<void> spill_basket();
   Result<void> end_errands();
+
+  Result<void> open_attributes();
+  Result<void> want_attributes();
+  Result<void> take_in(AttributeInput input);
+  Result<bool> release_root(const ipld::Step& step);
+  Result<void> use_local_attributes();
+
+  // While the destination waits for modes and dates.
+  struct AwaitedAttributes {
+    std::optional<AttributeDownload> download;
+    bool sources_have_none = false;
+  };
+
+  struct HeldRoot {
+    ipld::Found found;
+    std::optional<ipld::Block> fresh;
+  };
+
+  // Without its choices. Comes before what takes the setup's parts away.
+  AttributeRequest attribute_request_;
+  bool refreshes_attributes_;
+  FindAttributes find_attributes_;
+  std::optional<AwaitedAttributes> awaited_attributes_;
+  std::optional<HeldRoot> held_root_;
+  bool asks_attributes_at_gap_ = false;
+  std::optional<Error> offline_;
 
   LegPlanner legs_;
   LocalWalk walk_;

@@ -27,6 +27,7 @@ std::optional<std::uint64_t> claimed_size(const Cid& cid, const ipld::Found& blo
 Result<void> LocalWalk::open() {
   const ipld::Earlier earlier = TRY(destination_->open());
   opened_ = true;
+  earlier_attributes_ = earlier.attributes;
   const auto checkpoint = Checkpoint::decode(earlier.checkpoint);
   TRY(begin(checkpoint ? &*checkpoint : nullptr));
   expects_holes_ = earlier.walked_to_end;

@@ -46,6 +46,7 @@ class LocalWalk {
   [[nodiscard]] const ipld::Walker& walker() const { return *walker_; }
   [[nodiscard]] ipld::Destination& destination() { return *destination_; }
   [[nodiscard]] bool is_resumed() const { return resumed_; }
+  [[nodiscard]] const Cid& earlier_attributes() const { return earlier_attributes_; }
   // Most of what this walk needs should be here already.
   [[nodiscard]] bool expects_holes() const { return expects_holes_; }
   // This walk was found to lead through an earlier version, in this run or the one before.
@@ -75,6 +76,7 @@ class LocalWalk {
   bool walker_failed_ = false;
   bool finished_ = false;
   Bytes checkpoint_;
+  Cid earlier_attributes_;
 
   std::uint64_t blocks_ = 0;
   std::uint64_t held_bytes_ = 0;

@@ -44,6 +44,8 @@ struct Earlier {
   bool intact = false;
   // It reached the end of the walk, so whatever is absent now is a hole.
   bool walked_to_end = false;
+  // As given to Destination::use_attributes().
+  Cid attributes;
 };
 
 class Destination {
