@@ -209,6 +209,7 @@ Result<std::vector<Cid>> Hasher::add_car_stream(car::ReadFunction read, ShareId 
 Result<std::vector<Cid>> Hasher::add_sections(car::ReadFunction read, TrackedFile* file,
                                               ShareId share) {
   car::Reader reader = TRY(car::Reader::open(std::move(read)));
+  adds_members_ = share != 0;
   while (const auto section = TRY(reader.next())) {
     session_->add_member(section->block.cid(), share);
     TRY(place(section->block, file, section->offset));
@@ -223,9 +224,13 @@ Result<void> Hasher::place(const ipld::Block& block, TrackedFile* file,
   if (file != nullptr && offset && !recipe_.copy) {
     session_->record(*file, block.cid(), *offset, block.data().size());
   } else {
+    if (lease_ != nullptr) lease_->note(block.cid());
     TRY(session_->pack(block));
   }
-  return session_->commit_is_due() ? session_->commit() : Result<void>();
+  if (!session_->commit_is_due()) return {};
+  TRY(session_->commit());
+  if (lease_ != nullptr && adds_members_) lease_->note_commit();
+  return {};
 }
 
 std::string Hasher::recipe_name(bool copy) const {

@@ -50,6 +50,10 @@ class Hasher {
   Hasher(Session& session, Recipe recipe, const Watch& watch, Remedy remedy = Remedy::none)
       : session_(&session), recipe_(recipe), watch_(&watch), remedy_(remedy) {}
 
+  // From now on, the collector leaves alone the blocks in packs that were read. The lease must
+  // outlive the hasher.
+  void note_blocks_in(Leases::Lease& lease) { lease_ = &lease; }
+
   // A file, or a folder without the entries that vanish or cannot be read.
   Result<HashedTree> add_tree(const std::string& path);
   // The inner error is the file's own: it cannot be read, or keeps changing. One that only grows is
@@ -86,6 +90,9 @@ class Hasher {
   Recipe recipe_;
   const Watch* watch_;
   Remedy remedy_;
+  Leases::Lease* lease_ = nullptr;
+  // A block that is committed as a member needs its note no longer.
+  bool adds_members_ = false;
   Progress progress_{.phase = Phase::hashing};
 };
 
