@@ -7,21 +7,16 @@
 #include "base/text.hpp"
 #include "cli/tokens.hpp"
 #include "ipld/cid.hpp"
+#include "node/access.hpp"
 
 namespace dagferry::cli {
 namespace {
 
 constexpr std::size_t commands_shown_max = 20;
 
-bool wants_token(const Arguments& arguments) {
-  return arguments.token.value || !arguments.token.file.empty();
-}
-
-bool is_open(const Arguments& arguments) { return !arguments.allow && !wants_token(arguments); }
-
-std::string address_to_paste(const Context& context, const Serving& serving) {
+std::string address_to_paste(const Serving& serving, const AccessRules& rules) {
   const std::vector<std::string>& addresses = serving.addresses();
-  const bool needs_token = wants_token(context.arguments) && !context.arguments.allow;
+  const bool needs_token = !rules.tokens.empty() && !rules.allow;
   return (addresses.empty() ? "ADDRESS" : addresses.front()) +
          (needs_token ? " --token-file FILE" : "");
 }
@@ -36,11 +31,11 @@ std::string destination_flags(const Root& root, bool as_file) {
   return is_files ? "-o " + shell_word(name) : "--car " + shell_word(name + ".car");
 }
 
-void announce_roots(const Context& context, const Serving& serving) {
+void announce_roots(const Context& context, const Serving& serving, const AccessRules& rules) {
   Console& console = context.console;
   const std::vector<Root>& roots = serving.roots();
   const std::vector<std::string>& addresses = serving.addresses();
-  const std::string address = address_to_paste(context, serving);
+  const std::string address = address_to_paste(serving, rules);
   for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
     console.print(
         fmt::format("Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
@@ -64,20 +59,20 @@ void announce_roots(const Context& context, const Serving& serving) {
   }
 }
 
-void announce_access(const Context& context, const Serving& serving) {
+void announce_access(const Context& context, const Serving& serving, const AccessRules& rules) {
   Console& console = context.console;
   const std::vector<std::string>& addresses = serving.addresses();
-  const std::string address = address_to_paste(context, serving);
+  const std::string address = address_to_paste(serving, rules);
   if (const auto& pushers = context.arguments.accept_push; !pushers.empty()) {
     const bool anyone = std::ranges::find(pushers, "any") != pushers.end();
-    const char* everyone = is_open(context.arguments) ? "Anyone" : "Whoever may fetch";
+    const char* everyone = detail::is_open(rules) ? "Anyone" : "Whoever may fetch";
     const std::string& inbox = context.arguments.inbox;
     console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
                               addresses.size() > 1 ? "\n" : "",
                               anyone ? everyone : "The peers that you named",
                               inbox.empty() ? "the repo" : quote(inbox), address));
   }
-  std::string who = who_may_fetch(context.arguments);
+  std::string who = who_may_fetch(rules);
   who.front() = static_cast<char>(std::toupper(who.front()));
   console.print(who + " may fetch it. Ctrl-C stops.");
 }
@@ -115,22 +110,22 @@ Result<void> announce_as_json(const Context& context, const Serving& serving,
 
 }  // namespace
 
-std::string who_may_fetch(const Arguments& arguments) {
-  if (is_open(arguments)) return "anyone who can reach this machine and has the CID";
-  const std::size_t allowed = arguments.allow ? arguments.allow->size() : 0;
+std::string who_may_fetch(const AccessRules& rules) {
+  if (detail::is_open(rules)) return "anyone who can reach this machine and has the CID";
+  const std::size_t allowed = rules.allow ? rules.allow->size() : 0;
   const std::string listed = fmt::format("the {} on the allow-list", count_of(allowed, "peer"));
-  if (!wants_token(arguments)) return allowed == 0 ? "nobody" : "only " + listed;
+  if (rules.tokens.empty()) return allowed == 0 ? "nobody" : "only " + listed;
   return allowed == 0 ? "only those with a token" : "only those with a token, and " + listed + ",";
 }
 
-Result<void> announce(const Context& context, const Serving& serving, http::AdminPort* admin,
-                      const std::optional<http::Endpoint>& gateway) {
+Result<void> announce(const Context& context, const Serving& serving, const AccessRules& rules,
+                      http::AdminPort* admin, const std::optional<http::Endpoint>& gateway) {
   if (context.arguments.json) return announce_as_json(context, serving, admin, gateway);
-  announce_roots(context, serving);
+  announce_roots(context, serving, rules);
   if (gateway)
     context.console.print(fmt::format("The gateway is at {}/ipfs/CID?format=car", gateway->url()));
   if (admin != nullptr) announce_admin(context, *admin);
-  announce_access(context, serving);
+  announce_access(context, serving, rules);
   return {};
 }
 

@@ -47,8 +47,11 @@ struct Rates {
 
 // Where secrets come from: a file, or else a variable's value. They never pass through a flag.
 struct TokenSource {
+  enum class Origin : std::uint8_t { config, variable, flag };
+
   std::string file;
   std::optional<std::string> value;
+  Origin origin = Origin::config;
 };
 
 // A command line that parses, with what the environment and the configuration add to it. Paths are

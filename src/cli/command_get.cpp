@@ -26,13 +26,24 @@ bool writes_to_standard_output(const Arguments& arguments) {
   return name == "-" || name == "/dev/stdout";
 }
 
+// From the caller's own variables, although the repo's owner may be another process.
+std::filesystem::path ca_file_of(const Caller& caller) {
+  const auto& variables = caller.invocation.environment;
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const auto found = variables.find(name);
+    if (found != variables.end() && !found->second.empty()) return caller.resolve(found->second);
+  }
+  return {};
+}
+
 Result<GetRequest> make_request(const Context& context, const std::string& name) {
   const Arguments& arguments = context.arguments;
   GetRequest request = arguments.request;
   request.target = arguments.target.value_or(Target());
   request.monitor = arguments.monitor;
   request.rate_limit = arguments.rates.both;
-  if (arguments.command == Command::get) request.token = TRY(token_to_present(context));
+  if (arguments.command == Command::get) TRY(add_tokens(context, request));
+  request.ca_file = ca_file_of(context.caller);
   request.detached = arguments.detach;
   request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
   request.destination.overwrite = arguments.force;

@@ -48,7 +48,7 @@ Result<void> find_source(const Context& context, PushRequest& request) {
 
 Result<void> prepare_push(const Context& context, PushRequest& request) {
   if (request.detached) TRY(require_daemon(context));
-  request.token = TRY(token_to_present(context));
+  TRY(add_tokens(context, request));
   TRY(find_source(context, request));
   if (request.detached) TRY(leave_with_daemon(context, TRY(context.node.start_push(request))));
   return {};

@@ -52,6 +52,11 @@ Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) 
   return options;
 }
 
+void set_access(ServeOptions& options, const AccessRules& rules) {
+  options.allow = rules.allow;
+  options.tokens = rules.tokens;
+}
+
 // One `serve`, from its start to its end.
 class Daemon {
  public:
@@ -63,7 +68,10 @@ class Daemon {
     // The ports come first, so that a mistake in them does not wait for the hashing.
     TRY(open_admin());
     std::unique_ptr<http::Gateway> waiting_gateway = TRY(open_gateway());
-    const Serving serving = TRY(start_serving());
+    ServeOptions options = TRY(rules_in(context_->arguments, caller));
+    if (caller.was_restricted) set_access(options, *caller.was_restricted);
+    const Serving serving = TRY(start_serving(options));
+    const AccessRules access = access_in_force(options);
     // It must close before the rules lapse.
     const std::unique_ptr<http::Gateway> gateway = std::move(waiting_gateway);
     if (gateway) gateway->start();
@@ -75,11 +83,11 @@ class Daemon {
                          gateway_at ? gateway_at->to_string() : ""});
     // One that has changed hands was announced before.
     if (caller.was_listening.peers.empty())
-      TRY(announce(*context_, serving, admin_.get(), gateway_at));
+      TRY(announce(*context_, serving, access, admin_.get(), gateway_at));
     log_.write(LogLevel::info, "serving",
                {{"version", version()},
                 {"roots", serving.roots().size()},
-                {"access", who_may_fetch(context_->arguments)}});
+                {"access", who_may_fetch(access)}});
     while (caller.hangups->wait(caller.stop)) {
       const Result<void> reloaded = reload(serving);
       if (!reloaded)
@@ -113,15 +121,15 @@ class Daemon {
         context_->node);
   }
 
-  Result<Serving> start_serving() {
+  Result<Serving> start_serving(ServeOptions options) {
     const Context& context = *context_;
-    ServeOptions options = TRY(rules_in(context.arguments, context.caller));
     const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
     options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
     options.on_notice = [this](std::string_view notice) {
       // All others are of something that went wrong.
       log_.write(notice.starts_with("received ") ? LogLevel::info : LogLevel::warn, notice);
     };
+    options.on_restricted = [this](const AccessRules& rules) { set_restriction(rules); };
     std::vector<std::string> paths = context.arguments.paths;
     for (const std::string& folder : context.arguments.car_folders)
       std::ranges::move(TRY(cars_in(context, folder)), std::back_inserter(paths));
@@ -133,6 +141,34 @@ class Daemon {
                                           if (meter) meter->update(progress);
                                         },
                                         options.on_notice, context.caller.stop});
+  }
+
+  // The caller hears of it, so that the paths stay closed if this serve changes hands.
+  void set_restriction(std::optional<AccessRules> rules) {
+    const std::scoped_lock lock(mutex_);
+    restriction_ = std::move(rules);
+    context_->caller.on_restricted(restriction_);
+  }
+
+  AccessRules access_in_force(const ServeOptions& options) {
+    const std::scoped_lock lock(mutex_);
+    return restriction_.value_or(AccessRules{options.allow, options.tokens});
+  }
+
+  Result<AccessRules> update(const Serving& serving, ServeOptions options) {
+    const std::optional<AccessRules>& inherited = context_->caller.was_restricted;
+    const bool keeps_inherited = inherited && !options.allow && options.tokens.empty();
+    if (keeps_inherited) set_access(options, *inherited);
+    std::unique_lock lock(mutex_);
+    const auto before = std::exchange(restriction_, keeps_inherited ? inherited : std::nullopt);
+    lock.unlock();
+    const Result<void> updated = serving.update(options);
+    lock.lock();
+    if (!updated) restriction_ = before;
+    context_->caller.on_restricted(restriction_);
+    lock.unlock();
+    TRY(updated);
+    return access_in_force(options);
   }
 
   Result<void> reload(const Serving& serving) {
@@ -147,7 +183,7 @@ class Daemon {
       return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
     const http::AdminPort::Rules admin_rules =
         admin_ ? TRY(admin_rules_in(fresh)) : http::AdminPort::Rules();
-    TRY(serving.update(TRY(rules_in(fresh, context_->caller))));
+    const AccessRules access = TRY(update(serving, TRY(rules_in(fresh, context_->caller))));
     if (admin_) admin_->set_rules(admin_rules);
     context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
     log_.configure(fresh);
@@ -158,13 +194,16 @@ class Daemon {
       log_.write(LogLevel::warn,
                  "a change to repo, paths, cars, listen, gateway or admin needs a restart");
     }
-    log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(fresh)}});
+    log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(access)}});
     return {};
   }
 
   const Context* context_;
   std::string config_ = context_->arguments.config;
   Log log_;
+  std::mutex mutex_;
+  // The rules that another serve of the repo has put in the place of our own.
+  std::optional<AccessRules> restriction_ = context_->caller.was_restricted;
   std::shared_ptr<http::AdminPort> admin_;
 };
 

@@ -36,6 +36,9 @@ struct Caller {
   // Where a serve was listening before it changed hands, and a way to hear of that.
   Listening was_listening;
   std::function<void(const Listening&)> on_listening = [](const auto&) {};
+  // The same for the access rules that another serve of the repo has put in the place of its own.
+  std::optional<AccessRules> was_restricted;
+  std::function<void(const std::optional<AccessRules>&)> on_restricted = [](const auto&) {};
 
   // What the path means to the caller.
   [[nodiscard]] std::filesystem::path resolve(const std::string& path) const;

@@ -159,7 +159,10 @@ Result<ConfigFile> ConfigFile::read(const fs::path& path, const std::string& hom
 
 Layer ConfigFile::for_command(Command command) const {
   Layer layer = sections.contains(command) ? sections.at(command) : Layer();
-  layer.insert(shared.begin(), shared.end());
+  for (const auto& setting : shared) {
+    // The tokens that serve accepts are not for other commands to present.
+    if (command == Command::serve || setting.first != "token-file") layer.insert(setting);
+  }
   return layer;
 }
 

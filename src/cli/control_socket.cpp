@@ -158,6 +158,23 @@ ipld::Value to_value(const std::vector<std::string>& strings) {
   return ipld::Value(std::move(list));
 }
 
+ipld::Value to_value(const std::optional<AccessRules>& rules) {
+  constexpr std::size_t rules_bytes_max = 32 << 10;
+  if (!rules) return {};
+  ipld::Map fields{{"tokens", to_value(rules->tokens)}};
+  if (rules->allow) fields.push_back({"allow", to_value(*rules->allow)});
+  const ipld::Value whole(std::move(fields));
+  if (ipld::dag_cbor::encode(whole).size() <= rules_bytes_max) return whole;
+  return ipld::Value(ipld::Map{{"allow", ipld::Value(ipld::List())}});
+}
+
+std::optional<AccessRules> to_rules(const ipld::Value* rules) {
+  if (rules == nullptr || rules->is_null()) return std::nullopt;
+  const ipld::Value* allow = rules->find("allow");
+  return AccessRules{allow != nullptr ? std::optional(to_strings(allow)) : std::nullopt,
+                     to_strings(rules->find("tokens"))};
+}
+
 std::string text_field(const ipld::Value& message, std::string_view key) {
   const ipld::Value* field = message.find(key);
   const auto* text = field != nullptr ? field->as<std::string>() : nullptr;

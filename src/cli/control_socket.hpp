@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "base/frame_reader.hpp"
+#include "dagferry/node.hpp"
 #include "ipld/value.hpp"
 #include "store/file.hpp"
 
@@ -12,10 +13,10 @@ namespace dagferry::cli {
 
 // A guest starts with a zero byte, which no HTTP request does. Messages are DAG-CBOR maps. The
 // guest sends one, with its three standard streams:
-//   {"version", "words", "environment", "folder", "umask", "listening", "admin"}
+//   {"version", "words", "environment", "folder", "umask", "listening", "admin", "restricted"}
 // then {"reload": true} for each SIGHUP, and closes its side for Ctrl-C. The owner sends any number
 // of
-//   {} to show that it lives, and {"listening": [...], "admin": ...},
+//   {} to show that it lives, {"listening": [...], "admin": ...} and {"restricted": ...},
 // and then {"exit": code}, or {"again": true} when it leaves and the guest should take over.
 class ControlSocket {
  public:
@@ -56,6 +57,9 @@ class ControlSocket {
 ipld::Value to_value(const std::vector<std::string>& strings);
 // Empty if `list` is null or not a list.
 std::vector<std::string> to_strings(const ipld::Value* list);
+// Rules that are too long for one of the owner's messages become rules that allow nobody.
+ipld::Value to_value(const std::optional<AccessRules>& rules);
+std::optional<AccessRules> to_rules(const ipld::Value* rules);
 // Empty if there is no such string.
 std::string text_field(const ipld::Value& message, std::string_view key);
 

@@ -29,7 +29,8 @@ Result<Value> describe_command(const Caller& caller) {
                          {"umask", Value::integer(mask)},
                          {"listening", to_value(caller.was_listening.peers)},
                          {"admin", Value(caller.was_listening.admin)},
-                         {"gateway", Value(caller.was_listening.gateway)}});
+                         {"gateway", Value(caller.was_listening.gateway)},
+                         {"restricted", to_value(caller.was_restricted)}});
 }
 
 }  // namespace
@@ -60,6 +61,8 @@ Result<std::optional<int>> hand_over(ControlSocket socket, const Arguments& argu
       caller.was_listening = {to_strings(listening), text_field(**message, "admin"),
                               text_field(**message, "gateway")};
     }
+    if (const Value* rules = (*message)->find("restricted"))
+      caller.was_restricted = to_rules(rules);
     if (const Value* code = (*message)->find("exit")) return code->as_int64().value_or(exit_failed);
   }
   return fail(ErrorCode::repo_in_use,

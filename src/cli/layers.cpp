@@ -55,11 +55,17 @@ std::optional<std::vector<std::string>> values_in_environment(const Setting& set
   return std::vector<std::string>(words.begin(), words.end());
 }
 
-void take_token(const Layer& flags, const Invocation& invocation, const std::string& flag,
-                const std::string& variable, TokenSource& source) {
-  const auto found = invocation.environment.find(variable);
-  if (found != invocation.environment.end() && !flags.contains(flag))
-    source = {.value = found->second};
+void take_token(const Layer& flags, const Invocation& invocation, const std::string& option,
+                const std::string& name, TokenSource& source) {
+  using enum TokenSource::Origin;
+  const auto found = invocation.environment.find(name);
+  if (flags.contains(option)) {
+    source.origin = flag;
+  } else if (found != invocation.environment.end()) {
+    source = {.value = found->second, .origin = variable};
+  } else if (!variable_of(invocation, name + "_FILE").empty()) {
+    source.origin = variable;
+  }
 }
 
 }  // namespace

@@ -103,6 +103,7 @@ void Owner::attend_guest(ControlSocket& socket, int process, const std::stop_tok
                 process};
   caller.was_listening = {to_strings(request->find("listening")), text_field(*request, "admin"),
                           text_field(*request, "gateway")};
+  caller.was_restricted = to_rules(request->find("restricted"));
   const auto parsed = parse_arguments(caller.invocation);
   const auto* arguments = std::get_if<Arguments>(&parsed);
   int code = exit_failed;
@@ -145,6 +146,9 @@ int Owner::supervise(ControlSocket& socket, const Value& request, const Argument
     send(Value(ipld::Map{{"listening", to_value(listening.peers)},
                          {"admin", Value(listening.admin)},
                          {"gateway", Value(listening.gateway)}}));
+  };
+  caller.on_restricted = [&send](const std::optional<AccessRules>& rules) {
+    send(Value(ipld::Map{{"restricted", to_value(rules)}}));
   };
   send(Value(ipld::Map()));
   std::future<int> code = std::async(std::launch::async, [&] {

@@ -120,8 +120,8 @@ std::vector<Setting> access_settings() {
            each(parse_peer, &Arguments::allow)},
           {.name = "token-file",
            .type = "FILE",
-           .help = "serve takes any of its lines as a token; get and push present the first "
-                   "[$DAGFERRY_TOKEN]",
+           .help = "serve accepts any of its lines as a token; get and push prove that they know "
+                   "the first [$DAGFERRY_TOKEN]",
            .set = one(parse_path, within(&Arguments::token, &TokenSource::file)),
            .for_transfers = true},
           {"accept-push", "PEER_ID|any...", "Let this peer push to us [nobody]",

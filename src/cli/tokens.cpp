@@ -4,8 +4,9 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "node/hosting.hpp"
+#include "node/exporter.hpp"
 #include "store/file_system.hpp"
+#include "transfer/sources.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -13,21 +14,60 @@ namespace {
 constexpr std::size_t token_file_bytes_max = 1 << 20;
 constexpr std::size_t admin_token_bytes = 24;
 
-Result<std::vector<std::string>> tokens_in(std::string_view text, const std::string& origin) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+struct Tokens {
+  std::vector<std::string> plain;
+  // From lines of the form "URL TOKEN".
+  std::map<std::string, std::string> by_url;
+};
+
+enum class Urls : std::uint8_t { refused, allowed };
+
+Result<Tokens> tokens_in(std::string_view text, const std::string& origin, Urls urls) {
+  // Some editors put it first.
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  std::vector<std::string> tokens;
+  Tokens tokens;
   for (const std::string_view line : split(text, "\r\n")) {
-    const std::string_view token = trim(line);
-    if (token.empty() || token.starts_with('#')) continue;
-    if (const Result<void> fits = detail::check_token(token); !fits)
+    const std::string_view content = trim(line);
+    if (content.empty() || content.starts_with('#')) continue;
+    const std::vector<std::string_view> words = split(content, " \t");
+    const bool has_url =
+        urls == Urls::allowed && words.size() == 2 && transfer::is_gateway_url(words.front());
+    const std::string_view token = has_url ? words.back() : content;
+    if (const Result<void> fits = detail::check_token(token); !fits) {
       return fail(
-          fmt::format("{}, line {}", origin, std::count(text.begin(), line.begin(), '\n') + 1),
+          fmt::format("{}, line {}", origin, std::count(text.data(), line.data(), '\n') + 1),
           fits.error());
-    tokens.emplace_back(token);
+    }
+    if (has_url) {
+      tokens.by_url.emplace(words.front(), token);
+    } else {
+      tokens.plain.emplace_back(token);
+    }
   }
-  if (tokens.empty()) return fail(ErrorCode::invalid_argument, "{} has no token", origin);
+  if (tokens.plain.empty() && tokens.by_url.empty())
+    return fail(ErrorCode::invalid_argument, "{} has no token", origin);
   return tokens;
+}
+
+Result<Tokens> read_source(const TokenSource& source, const Caller& caller, Urls urls) {
+  if (source.value) return tokens_in(*source.value, "the token's variable", urls);
+  if (source.file.empty()) return Tokens();
+  const Bytes content = TRY(caller.read_file(source.file, token_file_bytes_max));
+  return tokens_in(as_text(content), escape(source.file), urls);
+}
+
+// serve reads the same variables, so a token that it accepts may have been meant for it alone.
+std::string token_to_present(const Tokens& tokens, const Context& context) {
+  if (tokens.plain.empty()) return "";
+  const detail::Exporter ours(context.node);
+  if (context.arguments.token.origin != TokenSource::Origin::variable ||
+      !ours.accepts(tokens.plain.front()))
+    return tokens.plain.front();
+  context.console.warn(
+      "the token in the environment is one that this repo's serve accepts, so it is not presented; "
+      "to present it, give --token-file");
+  return "";
 }
 
 Result<void> make_admin_token(const std::string& path) {
@@ -39,15 +79,26 @@ Result<void> make_admin_token(const std::string& path) {
 }  // namespace
 
 Result<std::vector<std::string>> read_tokens(const TokenSource& source, const Caller& caller) {
-  if (source.value) return tokens_in(*source.value, "the token's variable");
-  if (source.file.empty()) return std::vector<std::string>();
-  const Bytes content = TRY(caller.read_file(source.file, token_file_bytes_max));
-  return tokens_in(as_text(content), escape(source.file));
+  return TRY(read_source(source, caller, Urls::refused)).plain;
 }
 
-Result<std::string> token_to_present(const Context& context) {
-  const std::vector<std::string> tokens = TRY(read_tokens(context.arguments.token, context.caller));
-  return tokens.empty() ? "" : tokens.front();
+Result<void> add_tokens(const Context& context, GetRequest& request) {
+  const TokenSource& source = context.arguments.token;
+  Tokens tokens = TRY(read_source(source, context.caller, Urls::allowed));
+  // A variable or a key holds for every command, so it says nothing of this gateway.
+  if (source.origin == TokenSource::Origin::flag ||
+      !std::ranges::all_of(request.sources, [](const std::string& one) {
+        return transfer::is_gateway_url(trim(one));
+      }))
+    request.token = token_to_present(tokens, context);
+  request.gateway_tokens = std::move(tokens.by_url);
+  return {};
+}
+
+Result<void> add_tokens(const Context& context, PushRequest& request) {
+  request.token = token_to_present(
+      TRY(read_source(context.arguments.token, context.caller, Urls::allowed)), context);
+  return {};
 }
 
 std::string admin_token_path(const std::string& repo) { return repo + "/admin.token"; }

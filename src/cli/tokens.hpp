@@ -7,8 +7,9 @@ namespace dagferry::cli {
 
 // Empty only if no source is given: one that has no token is an error, lest it open the door.
 Result<std::vector<std::string>> read_tokens(const TokenSource& source, const Caller& caller);
-// The one that `get` and `push` present, or empty.
-Result<std::string> token_to_present(const Context& context);
+// Give the request what the user has given this command to present.
+Result<void> add_tokens(const Context& context, GetRequest& request);
+Result<void> add_tokens(const Context& context, PushRequest& request);
 
 // Where the admin token is kept unless one is given. It is made on first use.
 std::string admin_token_path(const std::string& repo);

@@ -22,7 +22,7 @@ class EventSink {
 // Who decides on a peer's request.
 enum class Claim : std::uint8_t { policy, policy_then_owner, owner };
 
-using Gate = std::function<Result<void>(const std::string& peer, const std::string& token)>;
+using Gate = std::function<Result<void>(const std::string& peer, const std::string& proof)>;
 
 // What the state machines get from whoever drives them.
 struct Config {
@@ -33,8 +33,10 @@ struct Config {
   EventSink* events = nullptr;
   // May be null.
   std::shared_ptr<Policy> policy;
-  // What a request is served from, unless the policy chooses a store.
-  std::function<std::unique_ptr<ipld::BlockSource>()> make_source;
+  // What this peer is served from, unless the policy chooses a store.
+  std::function<std::unique_ptr<ipld::BlockSource>(const std::string& peer,
+                                                   const std::string& proof)>
+      make_source;
   // Told, within a job, of trouble with our own storage. A peer hears of it only in outline.
   std::function<void(const Error&)> on_source_error;
   std::function<Claim(const Extensions&)> claim;

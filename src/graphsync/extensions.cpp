@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "p2p/proof.hpp"
 
 namespace dagferry::graphsync {
 namespace {
@@ -146,12 +147,16 @@ bool is_passing(const Reason& reason) {
       [&](ErrorCode code) { return reason.code == to_string(code); });
 }
 
-Subrequest Subrequest::find(const Extensions& extensions) {
+Subrequest Subrequest::find(const Extensions& extensions, std::string_view from,
+                            std::string_view to) {
   const auto value = find_value(extensions, extension::subrequests);
   if (!value) return {};
   const Value* channel = value->find("channel");
   const Value* path = value->find("path");
-  if (channel == nullptr || path == nullptr) return {find_text(*value, "token")};
+  if (channel == nullptr || path == nullptr) {
+    const std::string token = find_text(*value, "token");
+    return {token.empty() ? find_text(*value, "proof") : p2p::prove(token, from, to)};
+  }
   const auto* id = channel->as<ipld::Integer>();
   auto turns = read_turns(*path, extension::subrequests);
   if (id == nullptr || id->negative || !turns || turns->size() > limits::cursor_turns) return {};
@@ -165,8 +170,8 @@ void Subrequest::add_to(Extensions& extensions) const {
     for (const std::uint32_t turn : path) turns.push_back(Value::integer(turn));
     fields = {{"path", Value(std::move(turns))},
               {"channel", Value(ipld::Integer{false, *channel})}};
-  } else if (!token.empty()) {
-    fields = {{"token", Value(token)}};
+  } else if (!proof.empty()) {
+    fields = {{"proof", Value(proof)}};
   }
   if (!fields.empty())
     extensions[extension::subrequests] = ipld::dag_cbor::encode(Value(std::move(fields)));

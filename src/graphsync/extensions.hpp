@@ -65,14 +65,14 @@ bool is_passing(const Reason& reason);
 
 // What lets a request in that has no channel of its own.
 struct Subrequest {
-  // Of a pull.
-  std::string token;
+  // Of a pull: see p2p::prove().
+  std::string proof;
   // Of a push: its wire ID, and the turns from its root to the request's.
   std::optional<std::uint64_t> channel;
   std::vector<std::uint32_t> path;
 
-  // Empty if the extension is absent or malformed.
-  static Subrequest find(const Extensions& extensions);
+  // Empty if the extension is absent or malformed. A token in the clear becomes its proof.
+  static Subrequest find(const Extensions& extensions, std::string_view from, std::string_view to);
   // Adds nothing if it is empty.
   void add_to(Extensions& extensions) const;
 };

@@ -59,10 +59,10 @@ void Responder::open(RequestId id, p2p::ConnectionId connection, const p2p::Peer
     const Error why{ErrorCode::invalid_argument, "the request lacks its root or its selector"};
     return send_refusal(connection, request.id, Status::failed_unknown, Reason::of(why), now);
   }
-  Subrequest subrequest = Subrequest::find(request.extensions);
+  Subrequest subrequest = Subrequest::find(request.extensions, peer.to_string(), self_);
   const Claim claim = subrequest.channel ? Claim::owner : config_->claim(request.extensions);
   if (claim == Claim::policy && config_->gate) {
-    if (const auto let_in = config_->gate(peer.to_string(), subrequest.token); !let_in)
+    if (const auto let_in = config_->gate(peer.to_string(), subrequest.proof); !let_in)
       return send_refusal(connection, request.id, Status::rejected, Reason::of(let_in.error()),
                           now);
   }
@@ -119,7 +119,10 @@ void Responder::accept(Response& response, Admission admission, Instant now) {
                      std::move(admission.extensions));
   }
   set_deadline(response, never);
-  if (!response.claimed) return begin(response, std::move(admission), {.root_only = false}, now);
+  if (!response.claimed) {
+    return begin(response, std::move(admission),
+                 {.proof = response.subrequest.proof, .root_only = false}, now);
+  }
   response.admission = std::move(admission);
   notices_->push(
       {response.id(), Asked{response.connection, response.peer, response.info,
@@ -143,7 +146,7 @@ void Responder::begin(Response& response, Admission admission, Terms terms, Inst
               terms.extensions, now);
   if (!terms.source) {
     terms.source = admission.store ? std::make_unique<ipld::ApplicationStore>(admission.store)
-                                   : config_->make_source();
+                                   : config_->make_source(response.info->peer, terms.proof);
   }
   response.upload = std::make_shared<Upload>(Upload::Setup{
       response.wire_id, response.info, std::move(response.own_extensions), std::move(terms.source),
@@ -168,7 +171,7 @@ void Responder::revoke(const Gate& test, Instant now) {
   std::vector<std::pair<RequestId, Error>> revoked;
   for (const auto& [id, response] : responses_) {
     if (response.claimed) continue;
-    if (const auto allowed = test(response.info->peer, response.subrequest.token); !allowed)
+    if (const auto allowed = test(response.info->peer, response.subrequest.proof); !allowed)
       revoked.emplace_back(id, allowed.error());
   }
   for (const auto& [id, error] : revoked) dismiss(id, Status::rejected, Reason::of(error), {}, now);

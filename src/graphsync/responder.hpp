@@ -16,6 +16,8 @@ class Responder {
     Extensions extensions;
     // In place of the policy's store, and of what the node shares, if set.
     std::unique_ptr<ipld::BlockSource> source;
+    // The peer's, if it is served from what the node shares.
+    std::string proof;
     bool root_only = true;
     bool paused = false;
     std::uint64_t allowance = no_allowance_limit;
@@ -25,6 +27,7 @@ class Responder {
       : wire_(&wire),
         config_(&config),
         notices_(&notices),
+        self_(wire.host().key().public_key().peer_id().to_string()),
         scheduler_(config.limits,
                    [&wire](const p2p::PeerId& peer) { return wire.send_rate(peer); }) {}
 
@@ -169,6 +172,7 @@ class Responder {
   Wire* wire_;
   const Config* config_;
   Notices* notices_;
+  std::string self_;
   Scheduler scheduler_;
   std::map<RequestId, Response> responses_;
   std::map<p2p::PeerId, Peer> peers_;

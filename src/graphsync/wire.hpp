@@ -36,6 +36,7 @@ class Wire final : public p2p::Protocol {
     apply_rates({});
   }
 
+  [[nodiscard]] const p2p::Host& host() const { return *host_; }
   // The peer on the connection, or null if it can no longer be used. Comes before send().
   const p2p::PeerId* attach(p2p::ConnectionId connection);
   void send(p2p::ConnectionId connection, Parcel parcel, bool urgent, Instant now);

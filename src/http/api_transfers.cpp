@@ -110,8 +110,10 @@ class Body {
 
 Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& monitor) {
   TRY(body.check_names({"direction", "root", "addresses", "token", "rate_limit", "output", "car",
-                        "force", "update", "delete", "scope", "bytes", "selector", "protocol"}));
+                        "force", "update", "delete", "scope", "bytes", "selector", "protocol",
+                        "gateway_tokens"}));
   GetRequest request{.monitor = monitor};
+  TRY(body.read("gateway_tokens", request.gateway_tokens, "an object with a string for each URL"));
   request.target = TRY(body.read_common(request, request.sources));
   request.selector = TRY(body.text("selector"));
   if (body.object.contains("scope")) request.scope = TRY(parse_scope(TRY(body.text("scope"))));

@@ -72,26 +72,27 @@ Response Gateway::handle(const Request& request) {
   if (!is_started_) return gateway_error(503, "the gateway is starting");
   if (request.method != "GET" && request.method != "HEAD")
     return gateway_error(405, "only GET and HEAD are allowed");
-  if (const auto admitted = exporter_.admit(request.client, request.bearer_token()); !admitted)
-    return gateway_error(401, admitted.error().message);
+  const Result<detail::Grant> grant = exporter_.admit(request.client, request.bearer_token());
+  if (!grant) return gateway_error(401, grant.error().message);
   if (request.path.starts_with("/ipns/")) return gateway_error(501, "this gateway has no IPNS");
   if (!request.path.starts_with("/ipfs/"))
     return gateway_error(404, "this is a trustless gateway; ask for /ipfs/CID?format=car");
   const Seat seat = take_seat(request.client);
   if (!seat) return gateway_error(429, "too many requests are running");
-  Result<Response> response = answer(request, seat);
+  Result<Response> response = answer(request, *grant, seat);
   return response ? *std::move(response)
                   : gateway_error(gateway_status_of(response.error(), request),
                                   response.error().message);
 }
 
-Result<Response> Gateway::answer(const Request& request, const Seat& seat) {
+Result<Response> Gateway::answer(const Request& request, const detail::Grant& grant,
+                                 const Seat& seat) {
   const Result<GatewayRequest> asked = GatewayRequest::parse(request);
   if (!asked)
     return gateway_error(asked.error().code == ErrorCode::unsupported ? 406 : 400,
                          asked.error().message);
-  const Cid last = TRY(exporter_.resolve(asked->selection.target));
-  const bool is_open = exporter_.is_open_to_all();
+  const Cid last = TRY(exporter_.resolve(grant, asked->selection.target));
+  const bool is_open = exporter_.is_public(grant);
   const std::string path = percent_encode(request.path);
   Response response{
       .type = asked->content_type(),
@@ -108,14 +109,15 @@ Result<Response> Gateway::answer(const Request& request, const Seat& seat) {
   if (is_cached_by_client(request, asked->etag())) {
     response.status = 304;
   } else if (asked->format == GatewayRequest::Format::raw) {
-    const SharedBytes block = TRY(exporter_.read_block(last));
+    const SharedBytes block = TRY(exporter_.read_block(grant, last));
     response.stream_bytes = block.size();
     response.stream = [this, request, seat, block](Stream& stream) {
       return send(stream, request, block.view());
     };
   } else {
-    response.stream = [this, request, seat, last, selection = asked->selection](Stream& stream) {
-      return send_car(stream, request, selection, last);
+    response.stream = [this, request, grant, seat, last,
+                       selection = asked->selection](Stream& stream) {
+      return send_car(stream, request, grant, selection, last);
     };
     // The length of a section that never comes.
     response.sign_of_failure = "\x7f";
@@ -139,12 +141,12 @@ Gateway::Seat Gateway::take_seat(const std::string& client) {
           }};
 }
 
-Result<void> Gateway::send_car(Stream& stream, const Request& request,
+Result<void> Gateway::send_car(Stream& stream, const Request& request, const detail::Grant& grant,
                                const detail::Exporter::Selection& selection,
                                const Cid& root) const {
   Bytes batch;
   const Result<void> walked =
-      exporter_.write_car(selection, root, [&](ByteView bytes) -> Result<void> {
+      exporter_.write_car(grant, selection, root, [&](ByteView bytes) -> Result<void> {
         if (batch.size() + bytes.size() > car_batch_bytes)
           TRY(send(stream, request, std::exchange(batch, {})));
         if (bytes.size() > car_batch_bytes) return send(stream, request, bytes);
@@ -159,7 +161,7 @@ Result<void> Gateway::send_car(Stream& stream, const Request& request,
 Result<void> Gateway::send(Stream& stream, const Request& request, ByteView bytes) const {
   while (!bytes.empty()) {
     // The rules may have been reloaded.
-    TRY(exporter_.check_access(request.bearer_token()));
+    TRY(exporter_.authorize(request.bearer_token()));
     const auto [size, due] = exporter_.book(request.client, bytes.size());
     for (Instant now; (now = std::chrono::steady_clock::now()) < due && !stream.is_stopped();)
       std::this_thread::sleep_for(std::min(due - now, pacing_nap_max));

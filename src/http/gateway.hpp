@@ -21,10 +21,10 @@ class Gateway {
   using Seat = std::shared_ptr<void>;
 
   Response handle(const Request& request);
-  Result<Response> answer(const Request& request, const Seat& seat);
+  Result<Response> answer(const Request& request, const detail::Grant& grant, const Seat& seat);
   // Null if there are too many.
   Seat take_seat(const std::string& client);
-  Result<void> send_car(Stream& stream, const Request& request,
+  Result<void> send_car(Stream& stream, const Request& request, const detail::Grant& grant,
                         const detail::Exporter::Selection& selection, const Cid& root) const;
   Result<void> send(Stream& stream, const Request& request, ByteView bytes) const;
 

@@ -5,6 +5,7 @@
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
 #include "node/reception.hpp"
+#include "transfer/credentials.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -43,6 +44,18 @@ Result<p2p::PrivateKey> Core::load_identity() {
 Result<p2p::PeerId> Core::peer_id() {
   const std::scoped_lock lock(mutex_);
   return TRY(load_identity()).public_key().peer_id();
+}
+
+Result<void> Core::migrate_journal() {
+  std::optional<std::string> self;
+  return repo_->journal().migrate_bodies([&](const store::JournalRow& row) {
+    // A repo with a transfer has a key, unless that was lost; its proofs are then of no use.
+    if (!self) {
+      const auto key = p2p::PrivateKey::decode(repo_->read_identity().value_or(Bytes()));
+      self = key ? key->public_key().peer_id().to_string() : "";
+    }
+    return transfer::replace_stored_tokens(row, *self);
+  });
 }
 
 Result<p2p::PeerId> Core::find_peer(std::string_view text) {
@@ -99,13 +112,13 @@ void Core::apply_rules() {
   network->call([this](Network::Parts& parts, Instant now) {
     const std::shared_ptr<const Hosting> rules = offers_.hosting();
     parts.engine.responder().revoke(
-        [&](const std::string& peer, const std::string& token) {
-          return rules->check_request(peer, token);
+        [this](const std::string& peer, const std::string& proof) {
+          return check_request(peer, proof);
         },
         now);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
-          TRY(rules->check_channel(record.info));
+          TRY(offers_.check_channel(record.info));
           if (record.info.is_pull || record.has_custom_voucher) return {};
           return rules->check_pusher(record.info.peer);
         },
@@ -120,15 +133,22 @@ Result<void> Core::count_if_refused(const std::string& peer, Result<void> verdic
   return verdict;
 }
 
+Result<void> Core::check_request(const std::string& peer, const std::string& proof) const {
+  TRY(offers_.authorize(peer, proof));
+  return {};
+}
+
 graphsync::Config Core::graphsync_config() {
   graphsync::Config config{
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
-  config.make_source = [this] {
+  config.make_source = [this](const std::string& peer, const std::string& proof) {
+    // If the rules have changed since the gate was passed, the request is about to be revoked.
+    const Grant grant = offers_.authorize(peer, proof).value_or(Grant());
     return std::make_unique<store::Reader>(
-        *repo_, store::Reader::Options{.only = offers_.shares(), .always_verify = false});
+        *repo_, store::Reader::Options{.only = grant.shares, .always_verify = false});
   };
-  config.gate = [this](const std::string& peer, const std::string& token) {
-    return count_if_refused(peer, offers_.hosting()->check_request(peer, token));
+  config.gate = [this](const std::string& peer, const std::string& proof) {
+    return count_if_refused(peer, check_request(peer, proof));
   };
   config.on_source_error = [this](const Error& error) { offers_.notify(error.message); };
   return config;
@@ -142,14 +162,14 @@ transfer::Config Core::transfer_config() {
                           .validators = options_.validators};
   add_own_validators(config, *repo_, offers_);
   config.gate = [this](const TransferInfo& transfer) {
-    return count_if_refused(transfer.peer, offers_.hosting()->check_channel(transfer));
+    return count_if_refused(transfer.peer, offers_.check_channel(transfer));
   };
   config.responder_monitor = [this] { return offers_.hosting()->monitor; };
   config.make_fetch =
       [this](const transfer::Record& record,
              const std::shared_ptr<BlockStore>& store) -> Result<graphsync::Requester::Setup> {
     if (record.info.is_pull) return TRY(FetchPlan::decode(record.plan)).set_up(*repo_);
-    return plan_incoming_push(record.info, store, *repo_, offers_);
+    return plan_incoming_push(record, store, *repo_, offers_);
   };
   config.make_push_source = [this] { return read_everything(); };
   return config;
@@ -164,6 +184,7 @@ Result<std::shared_ptr<Network>> Core::network() {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
   network_ = std::make_shared<Network>(TRY(load_identity()), graphsync_config(), transfer_config());
+  offers_.set_peer_id(network_->peer_id().to_string());
   network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
     for (; !stored.empty(); stored.pop_front())
       parts.transfers.restore(std::move(stored.front()), now);

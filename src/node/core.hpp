@@ -26,6 +26,9 @@ class Core {
   // Also what is not shared.
   std::unique_ptr<ipld::BlockSource> read_everything();
 
+  // Finishes the migration of a journal, for which the store knows too little.
+  Result<void> migrate_journal();
+
   Result<p2p::PeerId> peer_id();
   // By its ID, or by a start or an end of that which only one known peer has.
   Result<p2p::PeerId> find_peer(std::string_view text);
@@ -51,6 +54,7 @@ class Core {
 
  private:
   Result<p2p::PrivateKey> load_identity();
+  Result<void> check_request(const std::string& peer, const std::string& proof) const;
   graphsync::Config graphsync_config();
   transfer::Config transfer_config();
 

@@ -5,6 +5,7 @@
 #include "car/writer.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "node/fetch_plan.hpp"
+#include "p2p/proof.hpp"
 #include "store/reader.hpp"
 #include "store/spilling_set.hpp"
 #include "unixfs/views.hpp"
@@ -30,26 +31,39 @@ Result<ipld::Found> load_shared(ipld::BlockSource& source, const Cid& cid, Offer
 
 }  // namespace
 
-Result<void> Exporter::check_access(const std::string& token) const {
-  return core_->offers().hosting()->check_client(token);
+Result<Grant> Exporter::authorize(const std::string& token) const {
+  const std::string self = TRY(core_->network())->peer_id().to_string();
+  return core_->offers().authorize("", p2p::prove(token, "", self));
 }
 
-Result<void> Exporter::admit(const std::string& client, const std::string& token) const {
-  return core_->count_if_refused(client, check_access(token));
+Result<Grant> Exporter::admit(const std::string& client, const std::string& token) const {
+  Result<Grant> grant = authorize(token);
+  if (!grant) TRY(core_->count_if_refused(client, std::unexpected(grant.error())));
+  return grant;
+}
+
+bool Exporter::accepts(const std::string& token) const {
+  return std::ranges::binary_search(core_->offers().hosting()->access.tokens, token);
+}
+
+bool Exporter::is_public(const Grant& grant) const {
+  const Result<Grant> anyones = authorize("");
+  return anyones && (anyones->shares == grant.shares ||
+                     std::ranges::includes(*anyones->shares, *grant.shares));
 }
 
 // Caches keep what a gateway sends, so it is hashed here too.
-std::unique_ptr<ipld::BlockSource> Exporter::read_shared() const {
+std::unique_ptr<ipld::BlockSource> Exporter::read_shared(const Grant& grant) const {
   return std::make_unique<store::Reader>(core_->repo(),
-                                         store::Reader::Options{.only = core_->offers().shares()});
+                                         store::Reader::Options{.only = grant.shares});
 }
 
-Result<SharedBytes> Exporter::read_block(const Cid& cid) const {
-  return TRY(load_shared(*read_shared(), cid, core_->offers())).data.value_or(SharedBytes());
+Result<SharedBytes> Exporter::read_block(const Grant& grant, const Cid& cid) const {
+  return TRY(load_shared(*read_shared(grant), cid, core_->offers())).data.value_or(SharedBytes());
 }
 
-Result<Cid> Exporter::resolve(const Target& target) const {
-  const auto source = read_shared();
+Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
+  const auto source = read_shared(grant);
   ipld::Walker walker(target.root, TRY(selector_for(target, Scope::block, {})), unixfs::views());
   Cid last;
   while (const ipld::Step* step = walker.step()) {
@@ -61,9 +75,9 @@ Result<Cid> Exporter::resolve(const Target& target) const {
               quote(target.path[walker.reach()]));
 }
 
-Result<void> Exporter::write_car(const Selection& selection, const Cid& root,
+Result<void> Exporter::write_car(const Grant& grant, const Selection& selection, const Cid& root,
                                  const Write& write) const {
-  const auto source = read_shared();
+  const auto source = read_shared(grant);
   store::SpillingSet seen(core_->repo());
   ipld::Walker walker(selection.target.root,
                       TRY(selector_for(selection.target, selection.scope, selection.bytes)),

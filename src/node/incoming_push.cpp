@@ -20,31 +20,42 @@ bool is_fit_name(const std::string& name) {
                               [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7F; });
 }
 
+// Each peer has an output and a share of its own, so that none continues what another began.
+std::string output_name_of(const transfer::Record& record, const std::string& inbox) {
+  if (!record.output_name.empty()) return record.output_name;
+  const TransferInfo& info = record.info;
+  return to_hex(ipld::sha256(as_bytes(
+      fmt::format("{} {} {} {}", info.peer, info.root.to_string(), to_hex(info.selector), inbox))));
+}
+
 // Makes what comes over the wire a share, and writes it through an ordinary output.
 class PushOutput final : public ipld::Destination {
  public:
-  PushOutput(const TransferInfo& transfer, bool is_whole_dag, store::Repo& repo, Offers& offers)
-      : root_(transfer.root),
-        peer_(transfer.peer),
-        scope_(to_hex(ipld::sha256(as_bytes(root_.to_string() + to_hex(transfer.selector))))),
+  PushOutput(const transfer::Record& record, bool is_whole_dag, store::Repo& repo, Offers& offers)
+      : root_(record.info.root),
+        peer_(record.info.peer),
+        proof_(transfer::proof_in(record.info.vouchers.front())),
+        hosting_(offers.hosting()),
+        scope_(output_name_of(record, hosting_->inbox)),
         is_whole_dag_(is_whole_dag),
-        name_(transfer::name_in(transfer.vouchers.front())),
+        name_(transfer::name_in(record.info.vouchers.front())),
         repo_(&repo),
         offers_(&offers) {}
 
   Result<ipld::Earlier> open() override {
     const store::Leases::Lease until_the_output_has_one(repo_->leases(), root_);
     TRY(open_share());
-    store::Shares visible = TRY(repo_->catalog().added_shares());
-    visible.merge(store::Shares(*offers_->shares()));
-    visible.insert(share_.id);
+    // Only what the peer may fetch, or has itself pushed, counts as held. Otherwise it could learn
+    // what we hold, and have it unpacked or served, by pushing a link to it.
+    store::Shares visible = TRY(repo_->catalog().shares_pushed_by(peer_));
+    visible.merge(store::Shares(*offers_->authorize(peer_, proof_).value_or(Grant()).shares));
     store::OutputSpec spec{
         .root = root_,
         .request = scope_ + std::string(store::OutputRecord::push_suffix),
         .sharing = {{share_.id, std::make_shared<const store::Shares>(std::move(visible))}}};
-    if (const auto quota = offers_->hosting()->push_quota)
+    if (const auto quota = hosting_->push_quota)
       spec.entries_max = *quota / store::SpaceGuard::entry_bytes;
-    const std::string inbox = offers_->hosting()->inbox;
+    const std::string& inbox = hosting_->inbox;
     if (inbox.empty()) return use(store::make_block_output(*repo_, std::move(spec)));
 
     // Nothing in the inbox is ever replaced.
@@ -76,7 +87,7 @@ class PushOutput final : public ipld::Destination {
     share_.path = path_;
     share_.roots = {{root_, bytes, complete && is_whole_dag_}};
     TRY(repo_->catalog().save_share(share_));
-    offers_->add_to_repo({share_.id});
+    if (share_.is_published()) offers_->add_to_repo({share_.id});
     offers_->notify(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
                                 root_.to_string(), format_size(bytes), peer_,
                                 path_.empty() ? "" : " as " + quote(path_)));
@@ -85,12 +96,16 @@ class PushOutput final : public ipld::Destination {
 
  private:
   Result<void> open_share() {
-    const std::string key = std::string(store::ShareRecord::push_key_prefix) + scope_;
+    const std::string_view prefix = store::ShareRecord::push_key_prefix;
+    const std::string key = fmt::format("{}{} {}", prefix, peer_, scope_);
     if (auto known = TRY(repo_->catalog().find_share(key))) {
       share_ = *std::move(known);
       return {};
     }
-    share_ = {.key = key, .roots = {{root_}}};
+    // The share of a push that began in format 1 does not name its peer yet.
+    share_ = TRY(repo_->catalog().find_share(fmt::format("{}{}", prefix, scope_)))
+                 .value_or(store::ShareRecord{.roots = {{root_}}});
+    share_.key = key;
     return repo_->catalog().save_share(share_);
   }
 
@@ -115,7 +130,9 @@ class PushOutput final : public ipld::Destination {
 
   Cid root_;
   std::string peer_;
-  // A hash of the root and the selector.
+  std::string proof_;
+  std::shared_ptr<const Hosting> hosting_;
+  // Names the output and the share.
   std::string scope_;
   bool is_whole_dag_;
   std::string name_;
@@ -128,13 +145,14 @@ class PushOutput final : public ipld::Destination {
 
 }  // namespace
 
-Result<graphsync::Requester::Setup> plan_incoming_push(const TransferInfo& transfer,
+Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
                                                        const std::shared_ptr<BlockStore>& store,
                                                        store::Repo& repo, Offers& offers) {
+  const TransferInfo& transfer = record.info;
   ipld::Query query = TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(transfer.selector))));
   auto output =
       store ? store::make_application_output(repo, store)
-            : std::make_unique<PushOutput>(transfer, query.selector->is_whole_dag(), repo, offers);
+            : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo, offers);
   return graphsync::Requester::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
                                      .download = {.wanted = {transfer.root, std::move(query)},
                                                   .destination = std::move(output),

@@ -56,8 +56,8 @@ transfer::Config Network::with_runtime(transfer::Config config) {
     parts_.dialer.dial(addresses, std::move(callback));
   };
   config.open_gateway = [this](const std::string& url, const std::string& token,
-                               graphsync::Courier::Deliver deliver) {
-    return gateways_.open(url, token, std::move(deliver));
+                               const std::string& ca_file, graphsync::Courier::Deliver deliver) {
+    return gateways_.open(url, token, ca_file, std::move(deliver));
   };
   config.delivery = [this](p2p::ConnectionId connection) {
     return parts_.loop.delivery(connection);

@@ -36,7 +36,11 @@ Result<Node> detail::Core::open_node(store::FileSystem& file_system, const std::
   options.limits = with_bounded_times(options.limits);
   auto opened = TRY(store::Repo::open(repo, std::exchange(options.opening, {}), file_system));
   auto core = std::make_unique<Core>(std::move(opened), std::move(options));
-  core->offers().add_to_repo(TRY(core->repo().catalog().added_shares()));
+  // A damaged journal must not keep the stored data from being read.
+  if (const auto migrated = core->migrate_journal();
+      !migrated && migrated.error().code != ErrorCode::corrupt)
+    return std::unexpected(migrated.error());
+  core->offers().add_to_repo(TRY(core->repo().catalog().published_shares()));
   return Node(std::move(core));
 }
 

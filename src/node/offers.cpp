@@ -1,5 +1,10 @@
 #include "node/offers.hpp"
 
+#include <algorithm>
+#include <ranges>
+
+#include "transfer/vouchers.hpp"
+
 namespace dagferry::detail {
 namespace {
 
@@ -7,11 +12,60 @@ constexpr std::size_t notices_remembered = 1024;
 
 }  // namespace
 
-Offers::Id Offers::add(Offer offer) {
+void Offers::set_peer_id(std::string self) {
   const std::scoped_lock lock(mutex_);
-  offers_[++last_id_] = std::move(offer);
+  self_ = std::move(self);
+}
+
+Result<Offers::Id> Offers::reserve(Hosting hosting, const ServeOptions& callbacks) {
+  const std::scoped_lock one_at_a_time(notice_mutex_);
+  std::unique_lock lock(mutex_);
+  if (!offers_.empty()) TRY(check_agrees(hosting));
+  const bool inherits = !offers_.empty() && hosting == Hosting();
+  const AccessRules access = inherits ? hosting_->access : hosting.access;
+  const Id id = ++last_id_;
+  offers_[id] = {std::move(hosting), access, inherits, callbacks.on_notice,
+                 callbacks.on_restricted};
   sum_up();
-  return last_id_;
+  lock.unlock();
+  if (inherits && !is_open(access) && callbacks.on_restricted) callbacks.on_restricted(access);
+  return id;
+}
+
+void Offers::open(Id id, store::Shares shares, bool includes_added) {
+  const std::scoped_lock lock(mutex_);
+  Offer& offer = offers_.at(id);
+  offer.is_open = true;
+  offer.shares = std::move(shares);
+  offer.includes_added = includes_added;
+  sum_up();
+}
+
+Result<void> Offers::update(Id id, Hosting hosting) {
+  const std::scoped_lock one_at_a_time(notice_mutex_);
+  std::unique_lock lock(mutex_);
+  const bool is_oldest = offers_.begin()->first == id;
+  if (!is_oldest) TRY(check_agrees(hosting));
+  Offer& updated = offers_.at(id);
+  updated.inherits = hosting == Hosting() && (updated.inherits || !is_oldest);
+  // Inherited rules outlast the offer that they came from.
+  const AccessRules inherited = is_oldest ? updated.access : hosting_->access;
+  const AccessRules access = updated.inherits ? inherited : hosting.access;
+  const bool narrows_others = is_oldest && access != updated.access;
+  updated.access = access;
+  updated.hosting = std::move(hosting);
+
+  std::vector<std::function<void()>> news;
+  for (auto& [other, offer] : offers_) {
+    if (narrows_others) offer.access = intersect(offer.access, access);
+    if ((narrows_others || other == id) && offer.access != offer.hosting.access &&
+        offer.on_restricted)
+      news.emplace_back(std::bind_front(offer.on_restricted, offer.access));
+  }
+  sum_up();
+  lock.unlock();
+  for (const auto& tell : news) tell();
+  return {};
 }
 
 void Offers::remove(Id id) {
@@ -27,21 +81,69 @@ void Offers::add_to_repo(const store::Shares& added) {
   sum_up();
 }
 
+Result<void> Offers::check_agrees(const Hosting& hosting) const {
+  if (hosting == Hosting() || hosting == *hosting_ ||
+      hosting == Hosting{.access = hosting_->access})
+    return {};
+  return fail(
+      ErrorCode::invalid_argument,
+      "this repo is already served with other settings for access, pushes, limits or restarts; "
+      "leave them out, or give the same");
+}
+
+void Offers::add_shares(const Offer& offer, store::Shares& to) const {
+  to.insert(offer.shares.begin(), offer.shares.end());
+  if (offer.includes_added) to.insert(added_.begin(), added_.end());
+}
+
 void Offers::sum_up() {
   store::Shares all;
-  Hosting hosting;
+  const Offer* leader = nullptr;
   for (const auto& [id, offer] : offers_) {
-    if (hosting == Hosting()) hosting = offer.hosting;
-    all.insert(offer.shares.begin(), offer.shares.end());
-    if (offer.includes_added) all.insert(added_.begin(), added_.end());
+    if (leader == nullptr || (leader->hosting == Hosting() && offer.hosting != Hosting()))
+      leader = &offer;
+    add_shares(offer, all);
+  }
+  Hosting hosting;
+  if (leader != nullptr) {
+    hosting = leader->hosting;
+    hosting.access = leader->access;
   }
   shares_ = std::make_shared<const store::Shares>(std::move(all));
   hosting_ = std::make_shared<const Hosting>(std::move(hosting));
 }
 
+Result<Grant> Offers::authorize(const std::string& peer, const std::string& proof) const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<const Offer*> admitting;
+  std::optional<Error> refusal;
+  for (const auto& [id, offer] : offers_) {
+    const Result<void> admitted = check_access(offer.access, peer, proof, self_);
+    if (admitted) admitting.push_back(&offer);
+    if (!admitted && !refusal) refusal = admitted.error();
+  }
+  if (!refusal) return Grant{shares_};
+  if (admitting.empty()) return std::unexpected(*refusal);
+  store::Shares some;
+  for (const Offer* offer : admitting) add_shares(*offer, some);
+  return Grant{std::make_shared<const store::Shares>(std::move(some))};
+}
+
+Result<void> Offers::check_channel(const TransferInfo& transfer) const {
+  const std::string proof = transfer::proof_in(transfer.vouchers.front());
+  if (transfer.is_pull) {
+    TRY(authorize(transfer.peer, proof));
+    return {};
+  }
+  // The rules that count for a push are those of the offer that accepts pushes.
+  const std::scoped_lock lock(mutex_);
+  if (hosting_->pushers.contains(transfer.peer)) return {};
+  return check_access(hosting_->access, transfer.peer, proof, self_);
+}
+
 bool Offers::empty() const {
   const std::scoped_lock lock(mutex_);
-  return offers_.empty();
+  return std::ranges::none_of(offers_ | std::views::values, &Offer::is_open);
 }
 
 std::shared_ptr<const store::Shares> Offers::shares() const {
@@ -52,22 +154,6 @@ std::shared_ptr<const store::Shares> Offers::shares() const {
 std::shared_ptr<const Hosting> Offers::hosting() const {
   const std::scoped_lock lock(mutex_);
   return hosting_;
-}
-
-Result<void> Offers::check_agrees(const Hosting& hosting, Id id) const {
-  const std::scoped_lock lock(mutex_);
-  const bool is_oldest = offers_.empty() || offers_.begin()->first == id;
-  if (is_oldest || hosting == Hosting() || hosting == *hosting_) return {};
-  return fail(
-      ErrorCode::invalid_argument,
-      "this repo is already served with other settings for access, pushes, limits or restarts; "
-      "leave them out, or give the same");
-}
-
-void Offers::set_hosting(Id id, Hosting hosting) {
-  const std::scoped_lock lock(mutex_);
-  offers_.at(id).hosting = std::move(hosting);
-  sum_up();
 }
 
 void Offers::notify(const std::string& notice) {

@@ -8,28 +8,41 @@
 
 namespace dagferry::detail {
 
-// What the node serves at this moment: the sum of all calls of serve() that are in force. Safe to
-// use from several threads.
+// What one caller may read.
+struct Grant {
+  std::shared_ptr<const store::Shares> shares = std::make_shared<const store::Shares>();
+};
+
+// What the node serves at this moment, and to whom: the sum of all calls of serve() that are in
+// force. Each has access rules of its own, which the others can only make stricter. Safe to use
+// from several threads.
 class Offers {
  public:
-  struct Offer {
-    store::Shares shares;
-    // Also all that is added to the repo.
-    bool includes_added = false;
-    std::function<void(std::string_view)> on_notice;
-    Hosting hosting;
-  };
   using Id = std::uint64_t;
 
-  Id add(Offer offer);
-  // The offer's on_notice is not called after this returns.
+  // Comes before the first offer. Proofs are bound to it.
+  void set_peer_id(std::string self);
+
+  // Fixes an offer's rules while it has nothing to serve yet. With default settings, it takes on
+  // the access rules in force. Fails if it has other settings than an older offer.
+  Result<Id> reserve(Hosting hosting, const ServeOptions& callbacks);
+  // With `includes_added`, it also serves all that is added to the repo.
+  void open(Id id, store::Shares shares, bool includes_added);
+  // Fails as reserve() does, except for the oldest offer.
+  Result<void> update(Id id, Hosting hosting);
+  // The offer's callbacks are not called after this returns.
   void remove(Id id);
-  // Fails if an older offer has other settings, unless these are the default ones.
-  [[nodiscard]] Result<void> check_agrees(const Hosting& hosting, Id id = UINT64_MAX) const;
-  void set_hosting(Id id, Hosting hosting);
   void add_to_repo(const store::Shares& added);
 
+  // The one place that decides who may read what. Fails with `rejected`, in words for the caller,
+  // if every offer refuses it. `peer` is empty for a client of the gateway.
+  [[nodiscard]] Result<Grant> authorize(const std::string& peer, const std::string& proof) const;
+  // The same for a channel that a peer opens, whatever its voucher.
+  [[nodiscard]] Result<void> check_channel(const TransferInfo& transfer) const;
+
+  // No offer is open.
   [[nodiscard]] bool empty() const;
+  // All that is on offer to anyone.
   [[nodiscard]] std::shared_ptr<const store::Shares> shares() const;
   // That of the oldest offer that has any but the default.
   [[nodiscard]] std::shared_ptr<const Hosting> hosting() const;
@@ -37,12 +50,30 @@ class Offers {
   void notify(const std::string& notice);
 
  private:
+  struct Offer {
+    // As it was given.
+    Hosting hosting;
+    // As they hold.
+    AccessRules access;
+    // It gave no settings, and took on the access rules of an older offer.
+    bool inherits = false;
+    std::function<void(std::string_view)> on_notice;
+    std::function<void(const AccessRules&)> on_restricted;
+
+    bool is_open = false;
+    store::Shares shares;
+    bool includes_added = false;
+  };
+
+  [[nodiscard]] Result<void> check_agrees(const Hosting& hosting) const;
+  void add_shares(const Offer& offer, store::Shares& to) const;
   void sum_up();
 
   // Held while a callback runs, and never by the loop's thread.
   std::recursive_mutex notice_mutex_;
   std::set<std::string> noticed_;
   mutable std::mutex mutex_;
+  std::string self_;
   std::map<Id, Offer> offers_;
   Id last_id_ = 0;
   store::Shares added_;

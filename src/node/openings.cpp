@@ -6,6 +6,7 @@
 #include "node/fetch_plan.hpp"
 #include "store/reader.hpp"
 #include "store/survey.hpp"
+#include "transfer/credentials.hpp"
 #include "transfer/vouchers.hpp"
 
 namespace dagferry::detail {
@@ -30,6 +31,27 @@ Result<std::string> parse_gateway_url(std::string_view given) {
               transfer::name_of_source(given));
 }
 
+using GatewayTokens = std::map<std::string, std::string>;
+
+// By the names of their gateways.
+Result<GatewayTokens> gateway_tokens_of(const GetRequest& request) {
+  std::vector<std::pair<std::string, std::string>> by_url(request.gateway_tokens.begin(),
+                                                          request.gateway_tokens.end());
+  // With several sources, nothing says which of them the token is for.
+  if (!request.token.empty() && request.sources.size() == 1 &&
+      transfer::is_gateway_url(trim(request.sources.front())))
+    by_url.emplace_back(trim(request.sources.front()), request.token);
+  GatewayTokens tokens;
+  for (const auto& [url, token] : by_url) {
+    if (!transfer::is_gateway_url(url))
+      return fail(ErrorCode::invalid_argument, "a gateway's token must be given by its URL");
+    TRY(check_token(token));
+    const std::string name = transfer::name_of_source(TRY(parse_gateway_url(url)));
+    tokens.emplace(name, token);
+  }
+  return tokens;
+}
+
 // So that blocks of files that the repo has never seen need not be fetched.
 Result<void> learn_destination(const FetchPlan& plan, store::Repo& repo, const Watch& watch) {
   const auto status = TRY(repo.file_system().status_of(plan.path));
@@ -50,13 +72,13 @@ Result<void> learn_destination(const FetchPlan& plan, store::Repo& repo, const W
 template <typename Request>
 Result<transfer::Opening> begin_opening(const Request& request,
                                         const std::vector<std::string>& addresses,
-                                        const p2p::PeerId& self) {
+                                        const p2p::PeerId& self,
+                                        const GatewayTokens& gateway_tokens = {}) {
   const std::optional<Voucher>& voucher = request.voucher;
   transfer::Opening opening{.peer = self};
   transfer::Record& record = opening.record;
   record.monitor = TRY(checked(request.monitor));
   if (!request.token.empty()) TRY(check_token(request.token));
-  record.token = request.token;
   record.rate_limit = request.rate_limit;
   for (const std::string& text : addresses) {
     if (std::same_as<Request, GetRequest> && transfer::is_gateway_url(trim(text))) {
@@ -70,6 +92,8 @@ Result<transfer::Opening> begin_opening(const Request& request,
     if (record.addresses.empty()) opening.peer = address.peer.value_or(self);
     record.addresses.push_back(address.to_string());
   }
+  record.credentials = TRY(transfer::make_credentials(record.addresses, self.to_string(),
+                                                      request.token, gateway_tokens));
   if (voucher) {
     TRY(transfer::check_voucher(*voucher));
     record.has_custom_voucher = true;
@@ -104,8 +128,8 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
   FetchPlan plan = TRY(FetchPlan::make(request));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
-  transfer::Opening opening =
-      TRY(begin_opening(request, request.sources, TRY(core.network())->peer_id()));
+  transfer::Opening opening = TRY(begin_opening(
+      request, request.sources, TRY(core.network())->peer_id(), TRY(gateway_tokens_of(request))));
   transfer::Record& record = opening.record;
   const bool is_local = record.addresses.empty();
   if (request.voucher && request.protocol != Protocol::automatic &&
@@ -135,6 +159,8 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
   record.info.name = plan.path;
   record.info.detached = request.detached;
   record.priority = request.priority;
+  std::error_code no_folder;
+  record.ca_file = std::filesystem::absolute(request.ca_file, no_folder);
   if (plan.can_be_stored && !is_local) {
     record.key = fmt::format("get {} {}", plan.request_key, plan.path);
     record.plan = plan.encode();
@@ -156,8 +182,7 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
     return fail(ErrorCode::invalid_argument,
                 "a push needs the address of a peer with another repo than this one");
   }
-  if (!request.voucher)
-    record.info.vouchers = {transfer::push_voucher(request.name, request.token)};
+  if (!request.voucher) record.info.vouchers = {transfer::push_voucher(request.name)};
   TRY(transfer::check_voucher(record.info.vouchers.front()));
 
   if (watch.on_progress) watch.on_progress({.phase = Phase::checking});

@@ -51,10 +51,10 @@ class RetrievalValidator final : public Validator {
     if (!transfer.is_pull) return fail(ErrorCode::rejected, "a retrieval must be a pull");
     TRY(filecoin::check_proposal(transfer.vouchers.front(), transfer.root, transfer.selector));
     // A policy may serve it from a store that we cannot see.
-    if (has_policy_ || ipld::is_identity(transfer.root) ||
-        repo_->index().is_shared(transfer.root.multihash(), *offers_->shares()).value_or(true)) {
+    if (has_policy_ || ipld::is_identity(transfer.root)) return {};
+    const Grant grant = TRY(offers_->authorize(transfer.peer, ""));
+    if (repo_->index().is_shared(transfer.root.multihash(), *grant.shares).value_or(true))
       return {};
-    }
     return fail(ErrorCode::rejected, "the root is not here, or is not shared");
   }
 

@@ -77,13 +77,6 @@ Result<Addresses> listen_by_default(detail::Network& network, store::Catalog& ca
   return bound;
 }
 
-Result<void> make_inbox(const detail::Hosting& hosting) {
-  std::error_code error;
-  if (!hosting.inbox.empty()) std::filesystem::create_directories(hosting.inbox, error);
-  if (error) return fail_system("cannot use the inbox " + quote(hosting.inbox), error.value());
-  return {};
-}
-
 void notify_of_gaps(const store::Import& imported, const AddRequest& source, const Watch& watch) {
   if (!watch.on_notice) return;
   const std::string name = quote(source.path.native());
@@ -98,8 +91,8 @@ void notify_of_gaps(const store::Import& imported, const AddRequest& source, con
 }  // namespace
 
 struct detail::ServingState {
-  ServingState(Core& owner, std::shared_ptr<Network> running, Offers::Offer offer)
-      : core(&owner), network(std::move(running)), id(owner.offers().add(std::move(offer))) {}
+  ServingState(Core& owner, std::shared_ptr<Network> running, Offers::Id offer)
+      : core(&owner), network(std::move(running)), id(offer) {}
   ServingState(const ServingState&) = delete;
   ServingState& operator=(const ServingState&) = delete;
 
@@ -140,6 +133,7 @@ struct detail::ServingState {
   Core* core;
   std::shared_ptr<Network> network;
   Offers::Id id;
+  std::vector<store::Leases::Turn> holds;
   std::vector<Root> roots;
   std::vector<std::string> addresses;
   std::vector<std::string> listening;
@@ -151,10 +145,8 @@ const std::vector<std::string>& Serving::listening() const { return state_->list
 
 Result<void> Serving::update(const ServeOptions& options) const {
   detail::Core& core = *state_->core;
-  detail::Hosting hosting = TRY(detail::Hosting::of(options));
-  TRY(core.offers().check_agrees(hosting, state_->id));
-  TRY(make_inbox(hosting));
-  core.offers().set_hosting(state_->id, std::move(hosting));
+  detail::Hosting hosting = TRY(detail::Hosting::of(options, core.repo().file_system()));
+  TRY(core.offers().update(state_->id, std::move(hosting)));
   core.apply_limits();
   core.apply_rules();
   return {};
@@ -162,17 +154,19 @@ Result<void> Serving::update(const ServeOptions& options) const {
 
 Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const Addresses wanted = TRY(parse_listen(options.listen));
-  detail::Offers::Offer offer{.includes_added = options.sources.empty(),
-                              .on_notice = options.on_notice,
-                              .hosting = TRY(detail::Hosting::of(options))};
-  TRY(core_->offers().check_agrees(offer.hosting));
-  TRY(make_inbox(offer.hosting));
+  const detail::Hosting hosting = TRY(detail::Hosting::of(options, core_->repo().file_system()));
+  auto network = TRY(core_->network());
+  // Before the hashing, during which another call may come.
+  const detail::Offers::Id id = TRY(core_->offers().reserve(hosting, options));
+  const auto state = std::make_shared<detail::ServingState>(*core_, std::move(network), id);
+  store::Shares offered;
   std::vector<store::ShareRecord> shares;
   for (const AddRequest& source : options.sources) {
     store::Import imported =
         TRY(store::import(core_->repo(), detail::import_spec(source, false), watch));
     notify_of_gaps(imported, source, watch);
-    offer.shares.insert(imported.share.id);
+    offered.insert(imported.share.id);
+    state->holds.push_back(std::move(imported.hold));
     // The user knows it by the link's name.
     std::error_code no_link;
     if (!imported.share.path.empty() && std::filesystem::is_symlink(source.path, no_link)) {
@@ -180,13 +174,11 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     }
     shares.push_back(std::move(imported.share));
   }
-  if (offer.includes_added) {
+  if (options.sources.empty()) {
     shares = TRY(core_->repo().catalog().shares());
-    std::erase_if(shares, [](const store::ShareRecord& share) { return !share.added; });
+    std::erase_if(shares, [](const store::ShareRecord& share) { return !share.is_published(); });
   }
-  auto network = TRY(core_->network());
-  const auto state =
-      std::make_shared<detail::ServingState>(*core_, std::move(network), std::move(offer));
+  core_->offers().open(id, std::move(offered), options.sources.empty());
   for (const store::ShareRecord& share : shares) {
     std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
   }

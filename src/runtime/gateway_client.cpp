@@ -31,6 +31,7 @@ struct Gateway {
   const Curl* curl = nullptr;
   std::string url;
   std::string token;
+  std::string ca_file;
   GatewayClient::Post post;
   // Used only on the loop's thread, and empty once the courier is gone.
   graphsync::Courier::Deliver deliver;
@@ -76,14 +77,13 @@ class Trip {
     if (const auto known = ipld::check_hash_supported(errand_.root); !known)
       return fail(ErrorCode::protocol, "{}", known.error().message);
     const char* scope = errand_.reach == Errand::Reach::block ? "block" : "all";
-    std::vector<std::string> headers{
+    const std::string accept =
         as_car ? fmt::format("Accept: {}; version=1; order=dfs; dups=n", car_type)
-               : fmt::format("Accept: {}", raw_type)};
-    if (!gateway_->token.empty()) headers.push_back("Authorization: Bearer " + gateway_->token);
+               : fmt::format("Accept: {}", raw_type);
     HttpGet get(*gateway_->curl,
                 fmt::format("{}/ipfs/{}?format={}", gateway_->url, errand_.root.to_string(),
                             as_car ? fmt::format("car&dag-scope={}", scope) : "raw"),
-                headers, stop_);
+                {{accept}, gateway_->token, gateway_->ca_file}, stop_);
     const HttpGet::Head head = TRY(get.read_head());
     if (head.status != 200) return refusal(head, get);
     if (as_car && !head.type.starts_with(car_type)) return not_trustless(head);
@@ -101,8 +101,12 @@ class Trip {
     ErrorCode code = status >= 500 && !lacks_format_ ? ErrorCode::peer_failed : ErrorCode::protocol;
     if (status == 401 || status == 403) code = ErrorCode::rejected;
     if (status == 408 || status == 429 || status == 503) code = ErrorCode::busy;
-    return fail(code, "it answered with HTTP status {}{}{}", status, body.empty() ? "" : ": ",
-                escape(trim(as_text(body))));
+    const char* advice =
+        status == 401 && gateway_->token.empty()
+            ? "; to give this gateway a token, put a line 'URL TOKEN' in the token file"
+            : "";
+    return fail(code, "it answered with HTTP status {}{}{}{}", status, body.empty() ? "" : ": ",
+                escape(trim(as_text(body))), advice);
   }
 
   std::unexpected<Error> not_trustless(const HttpGet::Head& head) {
@@ -248,11 +252,13 @@ class GatewayCourier final : public graphsync::Courier {
 }  // namespace
 
 Result<std::shared_ptr<graphsync::Courier>> GatewayClient::open(
-    const std::string& url, const std::string& token, graphsync::Courier::Deliver deliver) {
+    const std::string& url, const std::string& token, const std::string& ca_file,
+    graphsync::Courier::Deliver deliver) {
   auto gateway = std::make_shared<Gateway>();
   gateway->curl = TRY(Curl::get());
   gateway->url = url;
   gateway->token = token;
+  gateway->ca_file = ca_file;
   gateway->post = post_;
   gateway->deliver = std::move(deliver);
   return std::make_shared<GatewayCourier>(std::move(gateway), *workers_, stopping_.get_token());

@@ -19,6 +19,7 @@ class GatewayClient {
 
   // On the loop's thread. The courier must not start an errand after stop().
   Result<std::shared_ptr<graphsync::Courier>> open(const std::string& url, const std::string& token,
+                                                   const std::string& ca_file,
                                                    graphsync::Courier::Deliver deliver);
   // Ends every errand, and waits for the threads.
   void stop();

@@ -20,9 +20,16 @@ CURLM* connections_of_this_thread(const Curl& curl) {
   return connections.get();
 }
 
+std::string ca_file_in_environment() {
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0') return file;
+  }
+  return "";
+}
+
 }  // namespace
 
-HttpGet::HttpGet(const Curl& curl, const std::string& url, const std::vector<std::string>& headers,
+HttpGet::HttpGet(const Curl& curl, const std::string& url, const Options& options,
                  std::stop_token stop)
     : curl_(&curl),
       stop_(std::move(stop)),
@@ -36,9 +43,14 @@ HttpGet::HttpGet(const Curl& curl, const std::string& url, const std::vector<std
     if (const CURLcode code = curl_->easy_setopt(handle_, option, value); code != CURLE_OK)
       result_ = code;
   };
-  for (const std::string& header : headers) headers_ = curl.slist_append(headers_, header.c_str());
+  for (const std::string& header : options.headers)
+    headers_ = curl.slist_append(headers_, header.c_str());
+  if (!options.token.empty()) {
+    // After a redirect, libcurl sends this header only to the same scheme, host and port.
+    headers_ = curl.slist_append(headers_, ("Authorization: Bearer " + options.token).c_str());
+    if (!lower_case(url).starts_with("https://")) set(CURLOPT_PROXY, "");
+  }
   set(CURLOPT_URL, url.c_str());
-  // libcurl sends Authorization to no other host than the first.
   set(CURLOPT_HTTPHEADER, headers_);
   set(CURLOPT_USERAGENT, "dagferry/" DAGFERRY_VERSION);
   set(CURLOPT_PROTOCOLS_STR, "http,https");
@@ -50,9 +62,13 @@ HttpGet::HttpGet(const Curl& curl, const std::string& url, const std::vector<std
   set(CURLOPT_ERRORBUFFER, error_text_.data());
   set(CURLOPT_WRITEFUNCTION, &on_body);
   set(CURLOPT_WRITEDATA, this);
-  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0')
-      set(CURLOPT_CAINFO, file);
+  const std::string ca_file = options.ca_file.empty() ? ca_file_in_environment() : options.ca_file;
+  if (!ca_file.empty()) {
+    set(CURLOPT_CAINFO, ca_file.c_str());
+    set(CURLOPT_PROXY_CAINFO, ca_file.c_str());
+    // libcurl would otherwise trust the system's folder of certificates as well.
+    set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+    set(CURLOPT_PROXY_CAPATH, static_cast<const char*>(nullptr));
   }
   if (!result_ && curl.multi_add_handle(connections_, handle_) != CURLM_OK)
     result_ = CURLE_FAILED_INIT;

@@ -22,8 +22,16 @@ class HttpGet {
     Duration retry_after{};
   };
 
-  HttpGet(const Curl& curl, const std::string& url, const std::vector<std::string>& headers,
-          std::stop_token stop);
+  struct Options {
+    std::vector<std::string> headers;
+    // Sent as a bearer token: to the URL's own scheme, host and port, and never through a proxy
+    // that could read it.
+    std::string token;
+    // Replaces the system's certificates, and those that the variables name.
+    std::string ca_file;
+  };
+
+  HttpGet(const Curl& curl, const std::string& url, const Options& options, std::stop_token stop);
   HttpGet(const HttpGet&) = delete;
   HttpGet& operator=(const HttpGet&) = delete;
   ~HttpGet();

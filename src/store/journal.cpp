@@ -4,7 +4,7 @@ namespace dagferry::store {
 namespace {
 
 // `finished` is 0 while a transfer lives. A listing reads only its index, and no body.
-constexpr const char* journal_schema = R"(
+constexpr const char* journal_format_1 = R"(
   CREATE TABLE transfers (
     position INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, channel BLOB NOT NULL,
     finished INTEGER NOT NULL, body BLOB NOT NULL, peer BLOB NOT NULL, status INTEGER NOT NULL,
@@ -12,6 +12,11 @@ constexpr const char* journal_schema = R"(
   CREATE INDEX listing ON transfers (position, id, peer, status, created, finished);
   CREATE INDEX transfers_by_channel ON transfers (channel);
   CREATE INDEX transfers_by_finish ON transfers (finished);
+)";
+
+// A row in `migration` says that the bodies have yet to be migrated.
+constexpr const char* journal_format_2 = R"(
+  CREATE TABLE migration AS SELECT user_version FROM pragma_user_version WHERE user_version = 1;
 )";
 
 JournalRow journal_row(const Row& row) {
@@ -23,7 +28,29 @@ JournalRow journal_row(const Row& row) {
 }  // namespace
 
 Result<std::unique_ptr<Journal>> Journal::open(FileSystem& file_system, const std::string& path) {
-  return std::make_unique<Journal>(TRY(Database::open(file_system, path, {journal_schema})));
+  Database database = TRY(Database::open(file_system, path, {journal_format_1, journal_format_2}));
+  // A transfer's token must go from the file when it goes from its row.
+  TRY(database.query("PRAGMA secure_delete = ON", {}, [](const Row&) {}));
+  return std::make_unique<Journal>(std::move(database));
+}
+
+Result<void> Journal::migrate_bodies(const std::function<Bytes(const JournalRow&)>& migrate) {
+  const std::scoped_lock lock(mutex_);
+  bool is_due = false;
+  TRY(database_.query("SELECT * FROM migration", {}, [&is_due](const Row&) { is_due = true; }));
+  if (!is_due) return {};
+  TRY(database_.transaction([&]() -> Result<void> {
+    return database_.scan("SELECT * FROM transfers", {}, [&](const Row& row) -> Result<bool> {
+      const Bytes body = migrate(journal_row(row));
+      TRY(database_.execute("UPDATE transfers SET body = ? WHERE position = ?",
+                            {ByteView(body), row.integer(0)}));
+      return true;
+    });
+  }));
+  // The old bodies are still in the log, and may be in the unused parts of pages.
+  TRY(database_.query("VACUUM", {}, {}));
+  TRY(database_.shrink());
+  return database_.execute("DELETE FROM migration");
 }
 
 Result<void> Journal::write(const std::vector<JournalRow>& rows) {

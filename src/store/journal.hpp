@@ -40,6 +40,10 @@ class Journal {
   static Result<std::unique_ptr<Journal>> open(FileSystem& file_system, const std::string& path);
   explicit Journal(Database database) : database_(std::move(database)) {}
 
+  // If the journal was of format 1, gives each row a new body, and leaves no trace of the old ones
+  // in the file. After a crash, `migrate` may be given bodies that it has made.
+  Result<void> migrate_bodies(const std::function<Bytes(const JournalRow&)>& migrate);
+
   // All or none, and durable on return.
   Result<void> write(const std::vector<JournalRow>& rows);
   // Drops the rows that finished before this time, and all finished ones but the latest `keep`.

@@ -42,7 +42,8 @@ struct Config {
   std::function<void(const std::vector<p2p::Address>&, DialCallback)> dial;
   std::function<p2p::Delivery(p2p::ConnectionId)> delivery;
   std::function<Result<std::shared_ptr<graphsync::Courier>>(
-      const std::string& url, const std::string& token, graphsync::Courier::Deliver)>
+      const std::string& url, const std::string& token, const std::string& ca_file,
+      graphsync::Courier::Deliver)>
       open_gateway;
   // Whether the peer may open this channel, before any validator is asked. If unset, it may.
   std::function<Result<void>(const TransferInfo&)> gate;

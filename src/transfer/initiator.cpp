@@ -17,12 +17,15 @@ void Initiator::open(Opening opening, bool continues, Instant now) {
   Record& asked = opening.record;
   const bool same_channel =
       continues && record_.wanted_protocol == asked.wanted_protocol &&
-      record_.token == asked.token && record_.has_custom_voucher == asked.has_custom_voucher &&
+      record_.credential_for(peer_.to_string()) == asked.credential_for(peer_.to_string()) &&
+      record_.has_custom_voucher == asked.has_custom_voucher &&
       (!asked.has_custom_voucher || info.vouchers.front() == asked.info.vouchers.front());
   if (continues) {
     // Another address of the same peer may be all that is new.
     if (record_.addresses != asked.addresses && request_ == 0) set_connection(std::nullopt);
     record_.addresses = asked.addresses;
+    record_.credentials = asked.credentials;
+    record_.ca_file = asked.ca_file;
     record_.monitor = asked.monitor;
     record_.rate_limit = asked.rate_limit;
     info.name = asked.info.name;
@@ -42,7 +45,6 @@ void Initiator::open(Opening opening, bool continues, Instant now) {
   if (!same_channel) {
     record_.wanted_protocol = asked.wanted_protocol;
     record_.has_custom_voucher = asked.has_custom_voucher;
-    record_.token = asked.token;
     info.protocol = asked.info.protocol;
     info.vouchers = asked.info.vouchers;
     abandon_attempt(now);
@@ -345,7 +347,8 @@ void Initiator::announce(Instant now) {
   const Message opening = has_channel() ? opening_message(root, selector) : Message();
   if (has_leg) {
     Extensions extensions = has_channel() ? as_request_extensions(opening) : Extensions();
-    if (!has_channel()) graphsync::Subrequest{record_.token}.add_to(extensions);
+    if (!has_channel())
+      graphsync::Subrequest{record_.credential_for(peer_.to_string())}.add_to(extensions);
     if (!open_leg(std::move(extensions), now)) return;
   } else if (info.is_pull) {
     send_parting(opening, now);

@@ -57,7 +57,7 @@ void Initiator::leave_channel() {
 
 void Initiator::attach_peer(Instant now) {
   never_asked_ = false;
-  if (attach_source({record_.token}, now)) stage_ = Stage::answered;
+  if (attach_source({record_.credential_for(peer_.to_string())}, now)) stage_ = Stage::answered;
 }
 
 void Initiator::advance_sources(Instant now) {

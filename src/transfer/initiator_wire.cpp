@@ -26,10 +26,11 @@ void Initiator::renew_wire(const Cid& root, const DagCbor& selector) {
   record_.wire_spent = record_.peer_complete = record_.finalizing = record_.peer_paused = false;
   wire_is_fresh_ = true;
   told_paused_ = false;
-  if (info.is_pull && !record_.has_custom_voucher) {
-    info.vouchers = {info.protocol == Protocol::filecoin
+  if (!record_.has_custom_voucher) {
+    const Voucher own = info.is_pull ? own_voucher() : info.vouchers.front();
+    info.vouchers = {info.is_pull && info.protocol == Protocol::filecoin
                          ? filecoin::proposal(info.wire_id, root, selector)
-                         : own_voucher("", record_.token)};
+                         : with_proof(own, record_.credential_for(peer_.to_string()))};
   }
   save();
 }

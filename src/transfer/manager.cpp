@@ -174,6 +174,7 @@ bool Manager::make_room_for(const p2p::PeerId& peer, Instant now) {
 Result<Channel*> Manager::admit(const p2p::PeerId& peer, const Message& opening, Instant now) {
   TRY(check_opening(opening));
   const std::string& type = opening.voucher->type;
+  const std::string self = services_.host.key().public_key().peer_id().to_string();
   Record record{
       .info = {.id = new_id(),
                .is_pull = opening.is_pull,
@@ -185,7 +186,7 @@ Result<Channel*> Manager::admit(const p2p::PeerId& peer, const Message& opening,
                .root = opening.root,
                .selector = opening.selector,
                .name = opening.is_pull ? "" : name_in(*opening.voucher).substr(0, NAME_MAX),
-               .vouchers = {*opening.voucher},
+               .vouchers = {without_token(*opening.voucher, peer.to_string(), self)},
                .detached = true,
                .created = config_.calendar.time_of(now)},
       .monitor = config_.responder_monitor(),

@@ -1,5 +1,7 @@
 #include "transfer/record.hpp"
 
+#include <algorithm>
+
 #include "ipld/dag_cbor.hpp"
 #include "ipld/fields.hpp"
 
@@ -66,13 +68,19 @@ void list_fields(TransferInfo& info, auto&& field) {
 
 namespace transfer {
 
+void list_fields(Credential& credential, auto&& field) {
+  field("source", credential.source);
+  field("value", credential.value);
+}
+
 void list_fields(Record& record, auto&& field) {
   field("info", record.info);
   field("monitor", record.monitor);
   field("addresses", record.addresses);
   field("wanted_protocol", record.wanted_protocol);
   field("custom_voucher", record.has_custom_voucher);
-  field("token", record.token);
+  if (!record.info.finished) field("credentials", record.credentials);
+  field("ca_file", record.ca_file);
   field("rate_limit", record.rate_limit);
   field("priority", record.priority);
   field("key", record.key);
@@ -81,6 +89,7 @@ void list_fields(Record& record, auto&& field) {
   field("vouchers_owed", record.vouchers_owed);
   field("peer_complete", record.peer_complete);
   field("plan", record.plan);
+  field("output_name", record.output_name);
   field("accepted", record.accepted);
   field("started", record.started);
   field("data_done", record.data_done);
@@ -104,6 +113,11 @@ constexpr std::size_t timeline_first_entries = 4;
 constexpr std::size_t timeline_message_bytes_max = 240;
 
 }  // namespace
+
+std::string Record::credential_for(std::string_view source) const {
+  const auto found = std::ranges::find(credentials, source, &Credential::source);
+  return found == credentials.end() ? "" : found->value;
+}
 
 bool Record::is_ending() const {
   return info.status >= TransferStatus::completing && info.status <= TransferStatus::cancelled;

@@ -5,6 +5,13 @@
 
 namespace dagferry::transfer {
 
+// What we present to one source: a proof to a peer, or a bearer token to a gateway.
+struct Credential {
+  // As name_of_source() gives it.
+  std::string source;
+  std::string value;
+};
+
 // All that the journal keeps of a transfer.
 struct Record {
   TransferInfo info;
@@ -15,7 +22,10 @@ struct Record {
   Protocol wanted_protocol = Protocol::data_transfer;
   // The first voucher is the application's, so we cannot make one for another root.
   bool has_custom_voucher = false;
-  std::string token;
+  // The journal drops them when the transfer has finished.
+  std::vector<Credential> credentials;
+  // If set, a gateway's certificate must be signed by one in this file.
+  std::string ca_file;
   std::uint64_t rate_limit = 0;
   std::int32_t priority = 0;
   // Equal for two requests of which the second continues the first. Empty if none can.
@@ -30,6 +40,8 @@ struct Record {
 
   // What the node needs in order to receive or to send without a caller. Empty if it cannot.
   Bytes plan;
+  // Of a push that we receive, if it is not the name that the node would choose now.
+  std::string output_name;
 
   bool accepted = false;
   bool started = false;
@@ -49,6 +61,8 @@ struct Record {
   bool partial = false;
 
   [[nodiscard]] bool is_receiver() const { return info.is_pull == info.is_initiator; }
+  // Empty if there is none.
+  [[nodiscard]] std::string credential_for(std::string_view source) const;
   // Completing, Failing, Cancelling, or finished.
   [[nodiscard]] bool is_ending() const;
   // Brings `info.status` in line with the flags.

@@ -12,10 +12,16 @@ Message refusal_of(const Message& opening, const Reason& reason) {
   return {.type = opening.type, .wire_id = opening.wire_id, .voucher = as_voucher(reason)};
 }
 
+Voucher Respondent::as_stored(const Voucher& voucher) const {
+  return without_token(voucher, record_.info.peer,
+                       services_->host.key().public_key().peer_id().to_string());
+}
+
 bool Respondent::fits(const Message& opening) const {
   const TransferInfo& info = record_.info;
   return opening.is_pull == info.is_pull && opening.root == info.root &&
-         opening.selector == info.selector && opening.voucher == info.vouchers.front();
+         opening.selector == info.selector && opening.voucher &&
+         as_stored(*opening.voucher) == info.vouchers.front();
 }
 
 void Respondent::handle_message(p2p::ConnectionId connection, const Message& message, Instant now) {
@@ -40,7 +46,7 @@ void Respondent::handle_message(p2p::ConnectionId connection, const Message& mes
                         fit ? "vouchers come faster than they are validated" : fit.error().message},
                        now);
     }
-    new_vouchers_.push_back(*message.voucher);
+    new_vouchers_.push_back(as_stored(*message.voucher));
   }
 }
 
@@ -184,6 +190,7 @@ void Respondent::answer(Instant now) {
       request_,
       {.extensions = std::move(extensions),
        .source = store_ ? std::make_unique<ipld::ApplicationStore>(store_) : nullptr,
+       .proof = proof_in(record_.info.vouchers.front()),
        // Our own voucher is good for all that is shared.
        .root_only = record_.has_custom_voucher || record_.info.protocol == Protocol::filecoin,
        .paused = record_.user_paused,

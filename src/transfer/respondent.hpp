@@ -43,6 +43,7 @@ class Respondent final : public Channel {
   void tell_of_end(const std::optional<graphsync::Reason>& reason) override;
 
   // Validation.
+  [[nodiscard]] Voucher as_stored(const Voucher& voucher) const;
   [[nodiscard]] bool fits(const Message& opening) const;
   void handle_opening(p2p::ConnectionId connection, const Message& message, Instant now);
   void validate_next(Instant now);

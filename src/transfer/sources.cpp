@@ -89,7 +89,7 @@ void Sources::connect(SourceId id, Instant now) {
   if (is_gateway_url(address)) {
     graphsync::Requester* requester = &services_->engine.requester();
     auto courier = services_->config.open_gateway(
-        address, record_->token,
+        address, record_->credential_for(source.share.source), record_->ca_file,
         [requester, request = request_](graphsync::Delivery delivery, std::shared_ptr<void> held,
                                         Instant at) {
           requester->handle_delivery(request, std::move(delivery), std::move(held), at);
@@ -116,7 +116,8 @@ void Sources::handle_dialed(SourceId id, const Result<p2p::ConnectionId>& connec
   graphsync::Requester& requester = services_->engine.requester();
   if (!requester.standing(request_)) return;
   if (!connection) return set_back(id, connection.error(), true, {}, now);
-  if (!requester.attach(request_, id, *connection, {record_->token}, now))
+  if (!requester.attach(request_, id, *connection, {record_->credential_for(source.share.source)},
+                        now))
     return set_back(id, {ErrorCode::disconnected, "the peer closed the connection"}, true, {}, now);
   source.state = State::up;
   source.has_answered = true;

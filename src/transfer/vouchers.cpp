@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
+#include "p2p/proof.hpp"
 
 namespace dagferry::transfer {
 namespace {
@@ -32,6 +33,10 @@ std::string own_field(const Voucher& voucher, std::string_view key) {
   return field.as<Bytes>() != nullptr ? std::string(as_text(*field.as<Bytes>())) : text_of(field);
 }
 
+Voucher own_voucher_of(ipld::Map fields) {
+  return {own_voucher_type, ipld::dag_cbor::encode(Value(std::move(fields)))};
+}
+
 // Filecoin's big integers are bytes, and zero has none.
 Value no_money() { return Value(Bytes()); }
 
@@ -46,17 +51,26 @@ Result<void> check_voucher(const Voucher& voucher) {
   return fail(ErrorCode::invalid_argument, "a voucher needs a type, and DAG-CBOR other than null");
 }
 
-Voucher own_voucher(const std::string& name, const std::string& token) {
-  ipld::Map fields;
+Voucher own_voucher() { return own_voucher_of({}); }
+
+Voucher push_voucher(const std::string& name) {
+  ipld::Map fields{{graphsync::extension::subrequests, Value(true)}};
   if (!name.empty()) fields.push_back({"name", Value(to_bytes(as_bytes(name)))});
-  if (!token.empty()) fields.push_back({"token", Value(token)});
-  return {own_voucher_type, ipld::dag_cbor::encode(Value(std::move(fields)))};
+  return own_voucher_of(std::move(fields));
 }
 
-Voucher push_voucher(const std::string& name, const std::string& token) {
-  ipld::Map fields = *value_of(own_voucher(name, token)).as<ipld::Map>();
-  fields.push_back({graphsync::extension::subrequests, Value(true)});
-  return {own_voucher_type, ipld::dag_cbor::encode(Value(std::move(fields)))};
+Voucher with_proof(const Voucher& own, const std::string& proof) {
+  const Value value = value_of(own);
+  ipld::Map fields = value.as<ipld::Map>() != nullptr ? *value.as<ipld::Map>() : ipld::Map();
+  std::erase_if(fields, [](const auto& one) { return one.key == "proof" || one.key == "token"; });
+  if (!proof.empty()) fields.push_back({"proof", Value(proof)});
+  return own_voucher_of(std::move(fields));
+}
+
+Voucher without_token(const Voucher& voucher, std::string_view from, std::string_view to) {
+  if (voucher.type != own_voucher_type || value_of(voucher).find("token") == nullptr)
+    return voucher;
+  return with_proof(voucher, p2p::prove(own_field(voucher, "token"), from, to));
 }
 
 bool offers_subrequests(const Voucher& voucher) {
@@ -66,7 +80,7 @@ bool offers_subrequests(const Voucher& voucher) {
 
 std::string name_in(const Voucher& voucher) { return own_field(voucher, "name"); }
 
-std::string token_in(const Voucher& voucher) { return own_field(voucher, "token"); }
+std::string proof_in(const Voucher& voucher) { return own_field(voucher, "proof"); }
 
 Voucher as_voucher(const graphsync::Reason& reason) {
   Extensions extensions;

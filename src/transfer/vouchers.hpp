@@ -12,13 +12,17 @@ Result<void> check_voucher(const Voucher& voucher);
 
 // Ours. docs/extensions.md specifies both it and the reason.
 inline constexpr const char* own_voucher_type = "dagferry/transfer/1";
-Voucher own_voucher(const std::string& name = "", const std::string& token = "");
-// The same, with the offer to answer subrequests.
-Voucher push_voucher(const std::string& name, const std::string& token);
+Voucher own_voucher();
+// The same, with a name for what is pushed, and the offer to answer subrequests.
+Voucher push_voucher(const std::string& name);
+// Our voucher with this proof, or with none if it is empty.
+Voucher with_proof(const Voucher& own, const std::string& proof);
+// Puts its proof in the place of a token that came in the clear, so that no token is ever stored.
+Voucher without_token(const Voucher& voucher, std::string_view from, std::string_view to);
 bool offers_subrequests(const Voucher& voucher);
 // Both are empty if there is none, or if the voucher is not ours.
 std::string name_in(const Voucher& voucher);
-std::string token_in(const Voucher& voucher);
+std::string proof_in(const Voucher& voucher);
 
 // Goes with a refusal or a cancel, where Go looks for no more than a voucher result.
 Voucher as_voucher(const graphsync::Reason& reason);

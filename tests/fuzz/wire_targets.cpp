@@ -32,7 +32,7 @@ Bytes joined(const std::vector<SharedBytes>& pieces) {
 void read_extensions(const Extensions& extensions) {
   std::ignore = graphsync::Wishes().read(extensions);
   std::ignore = graphsync::Reason::find(extensions);
-  std::ignore = graphsync::Subrequest::find(extensions);
+  std::ignore = graphsync::Subrequest::find(extensions, "from", "to");
   std::ignore = graphsync::confirmations(extensions);
   std::ignore = graphsync::skipped_loads(extensions, extensions);
   std::ignore = transfer::messages_in(extensions);
@@ -61,7 +61,8 @@ void run_data_transfer(ByteView input) {
   const auto message = transfer::Message::decode(input);
   if (!message || !message->voucher) return;
   const Voucher& voucher = *message->voucher;
-  std::ignore = transfer::name_in(voucher) + transfer::token_in(voucher);
+  std::ignore = transfer::name_in(voucher) +
+                transfer::proof_in(transfer::without_token(voucher, "from", "to"));
   std::ignore = transfer::reason_in(voucher);
   std::ignore = filecoin::obstacle_in(voucher);
   if (filecoin::check_proposal(voucher, message->root, message->selector))
@@ -208,7 +209,8 @@ std::vector<Target> wire_targets() {
         joined(response.finish({}, graphsync::Status::completed_full, extensions).pieces)}},
       {"data-transfer",
        run_data_transfer,
-       {opening(proposal).encode(), opening(transfer::push_voucher("name", "token")).encode(),
+       {opening(proposal).encode(),
+        opening(transfer::with_proof(transfer::push_voucher("name"), "proof")).encode(),
         answer.encode()}},
       {"muxing",
        run_muxing,

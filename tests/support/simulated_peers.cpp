@@ -65,14 +65,16 @@ Peer::Peer(Simulation& simulation, Limits limits, std::shared_ptr<Policy> policy
 Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
     : Endpoint(p2p::PrivateKey::decode(on->key).value()),
       machine(std::move(on)),
-      engine(host,
-             {.limits = machine->limits,
-              .run = simulation.job_queue(*this),
-              .events = this,
-              .policy = machine->policy,
-              .make_source = [this] { return std::make_unique<ipld::ApplicationStore>(served); },
-              .on_source_error = [](const Error&) {},
-              .claim = transfer::claim_of}),
+      engine(host, {.limits = machine->limits,
+                    .run = simulation.job_queue(*this),
+                    .events = this,
+                    .policy = machine->policy,
+                    .make_source =
+                        [this](const std::string&, const std::string&) {
+                          return std::make_unique<ipld::ApplicationStore>(served);
+                        },
+                    .on_source_error = [](const Error&) {},
+                    .claim = transfer::claim_of}),
       transfers(host, engine, transfer_config(simulation)),
       simulation_(&simulation) {
   machine->journal
@@ -152,7 +154,7 @@ Fetch& Peer::push(Endpoint& to, const Cid& root, const FetchOptions& options) {
   transfer::Record& record = opening.record;
   record.key = fmt::format("push {} {}", root.to_string(), to.id.to_string());
   record.info.is_pull = false;
-  record.info.vouchers = {transfer::push_voucher({}, {})};
+  record.info.vouchers = {transfer::push_voucher({})};
   FetchOptions pushing = options;
   pushing.protocol = Protocol::data_transfer;
   return open(to, root, pushing, std::move(opening));

@@ -1,0 +1,67 @@
+#include "node/access.hpp"
+
+#include <algorithm>
+
+#include "p2p/peer_id.hpp"
+#include "p2p/proof.hpp"
+
+namespace dagferry::detail {
+namespace {
+
+constexpr std::size_t token_bytes_max = 1024;
+
+void sort_and_deduplicate(std::vector<std::string>& words) {
+  std::ranges::sort(words);
+  words.erase(std::ranges::unique(words).begin(), words.end());
+}
+
+}  // namespace
+
+Result<AccessRules> normalize(AccessRules rules) {
+  if (rules.allow) {
+    for (std::string& peer : *rules.allow) peer = TRY(p2p::PeerId::parse(peer)).to_string();
+    sort_and_deduplicate(*rules.allow);
+  }
+  for (const std::string& token : rules.tokens) TRY(check_token(token));
+  sort_and_deduplicate(rules.tokens);
+  return rules;
+}
+
+bool is_open(const AccessRules& rules) { return !rules.allow && rules.tokens.empty(); }
+
+AccessRules intersect(const AccessRules& a, const AccessRules& b) {
+  if (is_open(a) || a == b) return b;
+  if (is_open(b)) return a;
+  AccessRules both;
+  std::ranges::set_intersection(a.tokens, b.tokens, std::back_inserter(both.tokens));
+  // Rules without a list and without tokens would be open.
+  if ((a.allow && b.allow) || both.tokens.empty()) both.allow.emplace();
+  if (a.allow && b.allow)
+    std::ranges::set_intersection(*a.allow, *b.allow, std::back_inserter(*both.allow));
+  return both;
+}
+
+Result<void> check_access(const AccessRules& rules, const std::string& peer,
+                          const std::string& proof, const std::string& self) {
+  if (is_open(rules) || (rules.allow && std::ranges::binary_search(*rules.allow, peer))) return {};
+  const std::string caller = peer.empty() ? "the client" : peer;
+  if (rules.tokens.empty())
+    return fail(ErrorCode::rejected, "access denied: {} is not on the allow-list", caller);
+  if (proof.empty())
+    return fail(ErrorCode::rejected, "access denied: {} presented no token", caller);
+  const auto is_proven = [&](const std::string& token) {
+    return p2p::is_proof_of(proof, token, peer, self);
+  };
+  if (std::ranges::any_of(rules.tokens, is_proven)) return {};
+  return fail(ErrorCode::rejected, "access denied: {} presented a wrong token", caller);
+}
+
+Result<void> check_token(std::string_view token) {
+  const auto is_visible = [](char c) { return c > ' ' && c < 0x7F; };
+  if (!token.empty() && token.size() <= token_bytes_max && std::ranges::all_of(token, is_visible))
+    return {};
+  return fail(ErrorCode::invalid_argument,
+              "a token must have 1 to {} ASCII characters, and no spaces", token_bytes_max);
+}
+
+}  // namespace dagferry::detail
