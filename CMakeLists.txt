@@ -36,15 +36,7 @@ if(DAGFERRY_DEVELOPER)
   add_compile_options(-Werror)
 endif()
 
-# With CMAKE_UNITY_BUILD, each folder is compiled as one file, which takes half as long.
-function(dagferry_add_folders target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
-    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
-    target_sources(${target} PRIVATE ${sources})
-  endforeach()
-endfunction()
+include(cmake/units.cmake)
 
 # What code inside the project needs in order to include the headers under src/.
 add_library(dagferry_internals INTERFACE)
@@ -54,10 +46,16 @@ target_compile_definitions(dagferry_internals INTERFACE DAGFERRY_VERSION="${PROJ
 target_link_libraries(dagferry_internals INTERFACE Boost::headers fmt::fmt
                       nlohmann_json::nlohmann_json OpenSSL::SSL Threads::Threads)
 
+# It comes first, so that its long compilation starts first.
+if(DAGFERRY_PROGRAM)
+  include(cmake/program.cmake)
+endif()
+
 add_library(dagferry STATIC)
 add_library(dagferry::dagferry ALIAS dagferry)
 set(dagferry_library_folders base ipld unixfs car p2p store graphsync transfer runtime node)
 dagferry_add_folders(dagferry ${dagferry_library_folders})
+dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)
@@ -65,9 +63,6 @@ target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> fmt
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
                       ${CMAKE_DL_LIBS})
 
-if(DAGFERRY_PROGRAM)
-  include(cmake/program.cmake)
-endif()
 if(DAGFERRY_INSTALL)
   include(cmake/install.cmake)
 endif()

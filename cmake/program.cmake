@@ -27,6 +27,7 @@ add_executable(dagferry_program ${PROJECT_BINARY_DIR}/assets.cpp)
 set(dagferry_program_folders http cli)
 set(dagferry_program_libraries CLI11::CLI11 dagferry_toml)
 dagferry_add_folders(dagferry_program ${dagferry_program_folders})
+dagferry_set_cold_flags(dagferry_program ${DAGFERRY_COLD_FLAGS})
 set_target_properties(dagferry_program PROPERTIES OUTPUT_NAME dagferry)
 target_link_libraries(dagferry_program PRIVATE dagferry dagferry_internals ${dagferry_program_libraries})
 

@@ -4,6 +4,19 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 preset=${DAGFERRY_PRESET:-release}
 export DAGFERRY_BUILD=$root/build/$preset
+export DAGFERRY_NETWORK=none
+
+# usage: one_at_a_time NAME COMMAND...
+# Scripts may run side by side, but not install or compile the same thing at once.
+one_at_a_time() {
+  mkdir -p "$root/build"
+  (
+    flock 9
+    # A service that a package starts must not inherit the lock.
+    "${@:2}" 9>&-
+    exit $?
+  ) 9>"$root/build/$1.lock"
+}
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -21,14 +34,18 @@ need_packages() {
       missing+=("$package")
   done
   [ ${#missing[@]} -gt 0 ] || return 0
-  echo "Installing ${missing[*]}" >&2
+  one_at_a_time apt install_packages "${missing[@]}"
+}
+
+install_packages() {
+  echo "Installing $*" >&2
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
 need_build_packages() {
-  need_packages g++ cmake ninja-build ccache pkgconf libboost1.81-dev libcli11-dev \
+  need_packages g++ cmake ninja-build ccache mold pkgconf libboost1.81-dev libcli11-dev \
     libcurl4-openssl-dev libfmt-dev libgmock-dev libgtest-dev libmurmurhash-dev libprotozero-dev \
     libsodium-dev libsqlite3-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev
   [ "$(uname -m)" != x86_64 ] || need_packages libipsec-mb-dev
@@ -37,8 +54,12 @@ need_build_packages() {
 # Sets python_tools to the folder that has pytest, ruff and mypy.
 need_python_tools() {
   need_packages python3-venv
+  python_tools=$root/build/python-tools/bin
+  one_at_a_time pip install_python_tools
+}
+
+install_python_tools() {
   local folder=$root/build/python-tools
-  python_tools=$folder/bin
   cmp -s "$root/tests/requirements.txt" "$folder/installed.txt" && return
   /usr/bin/python3 -m venv "$folder"
   "$python_tools/pip" install -q -r "$root/tests/requirements.txt"
@@ -54,6 +75,10 @@ build() {
 
 # Installs a conda-forge package in build/NAME, if there is a micromamba to do it with.
 need_conda_package() {
+  one_at_a_time conda install_conda_package "$@"
+}
+
+install_conda_package() {
   [ -d "$root/build/$1/bin" ] ||
     { command -v micromamba >/dev/null && micromamba create -yq -p "$root/build/$1" -c conda-forge "$1=$2"; }
 }
@@ -61,21 +86,28 @@ need_conda_package() {
 # The Go peer's modules need a newer Go than Debian 12's.
 has_go() {
   go list -C "$root/tests/interop/gopeer" -m >/dev/null 2>&1 && return
-  need_conda_package go 1.26 && export PATH=$root/build/go/bin:$PATH CGO_ENABLED=0
+  need_conda_package go 1.26 && export PATH=$root/build/go/bin:$PATH
+}
+
+# With the same flags, `go vet` and `go build` share what they compile. Debugging information and
+# frequent garbage collection would each add to the compiler's time.
+run_go() {
+  CGO_ENABLED=0 GOGC=400 one_at_a_time go go "$1" -C "$root/tests/interop/$2" \
+    -gcflags=all=-dwarf=false -ldflags='-s -w' "${@:3}" .
 }
 
 # Sets DAGFERRY_GO_PEER, if there is a Go to build it with.
 build_go_peer() {
   has_go || return 0
   export DAGFERRY_GO_PEER=$root/build/gopeer
-  go build -C "$root/tests/interop/gopeer" -o "$DAGFERRY_GO_PEER" .
+  run_go build gopeer -o "$DAGFERRY_GO_PEER"
 }
 
 # Sets DAGFERRY_LASSIE, likewise.
 build_lassie() {
   has_go || return 0
   export DAGFERRY_LASSIE=$root/build/lassie
-  go build -C "$root/tests/interop/lassie" -o "$DAGFERRY_LASSIE" .
+  run_go build lassie -o "$DAGFERRY_LASSIE"
 }
 
 # Sets DAGFERRY_KUBO, if there is a Kubo 0.40.
@@ -99,6 +131,7 @@ find_promtool() {
   export DAGFERRY_PROMTOOL
   [ ! -x "$DAGFERRY_PROMTOOL" ] || return 0
   mkdir -p "$folder"
-  (cd "$folder" && apt-get download -qq prometheus && dpkg-deb -x ./*.deb . && rm ./*.deb) ||
+  (cd "$folder" && one_at_a_time apt apt-get download -qq prometheus &&
+    dpkg-deb -x ./*.deb . && rm ./*.deb) ||
     unset DAGFERRY_PROMTOOL
 }

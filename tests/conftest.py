@@ -12,6 +12,11 @@ from harness.programs import ROOT, GoPeer, Repo, run
 from harness.proxy import Proxy
 
 
+def pytest_collection_modifyitems(items):
+    """Tests with a time limit of their own are the long ones, and so start first."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()

@@ -19,13 +19,15 @@ function(plant_fault name source right wrong complaint)
   endif()
   file(CONFIGURE OUTPUT ${copy} CONTENT "@faulty@" @ONLY)
 
-  # The library has the whole folder in one object file, so all of it is compiled again.
+  # The library has a whole unit in one object file, so all of that is compiled again.
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET folder FILENAME folder)
-  dagferry_add_folders(faulty_tests ${folder})
+  dagferry_find_unit(unit ${folder})
+  string(REPLACE _ ";" folders ${unit})
+  dagferry_add_folders(faulty_tests ${folders})
   target_sources(faulty_tests PRIVATE ${copy})
   set_source_files_properties(${original} PROPERTIES HEADER_FILE_ONLY ON)
-  set_source_files_properties(${copy} PROPERTIES UNITY_GROUP ${folder})
+  set_source_files_properties(${copy} PROPERTIES UNITY_GROUP ${unit})
 
   add_test(NAME ${name} COMMAND faulty_tests)
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${complaint}"

@@ -27,6 +27,13 @@ PATIENCE_SECONDS = 300
 Word = str | Path | int
 Line = dict[str, Any]
 
+os.environ["DAGFERRY_NETWORK"] = "none"
+
+
+def offline(options: dict[str, Any]) -> dict[str, Any]:
+    """A child that gets an environment of its own must not reach the network either."""
+    return options | {"env": {"DAGFERRY_NETWORK": "none", **options.get("env", os.environ)}}
+
 
 @dataclass
 class Finished:
@@ -53,7 +60,7 @@ def run(
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     child = subprocess.run(
-        [str(word) for word in words], capture_output=True, timeout=seconds, **options
+        [str(word) for word in words], capture_output=True, timeout=seconds, **offline(options)
     )
     finished = Finished(child.returncode, child.stdout, child.stderr.decode())
     if expect is not None and finished.code != expect:
@@ -71,7 +78,7 @@ class Background:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            **options,
+            **offline(options),
         )
         self.ready: Line = {}
         self._lines: queue.Queue[bytes] = queue.Queue()

@@ -59,6 +59,7 @@ def build_consumer(*definitions):
     return Path("built/copy").resolve()
 
 
+@pytest.mark.xdist_group("packages")
 def test_the_deb_installs_runs_the_main_job_and_goes_again(packages, dpkg, photos, cleanup):
     depends = run("dpkg-deb", "--field", packages["dagferry"], "Depends").text
     assert all(name in depends for name in ("libssl3", "libsodium23"))
@@ -76,6 +77,7 @@ def test_the_deb_installs_runs_the_main_job_and_goes_again(packages, dpkg, photo
     assert not program.exists()
 
 
+@pytest.mark.xdist_group("packages")
 def test_the_unit_is_valid_and_hardened(packages, dpkg):
     dpkg("--install", packages["dagferry"])
     unit = Path("root/usr/lib/systemd/system/dagferry.service")
@@ -129,6 +131,7 @@ def test_another_project_finds_the_installed_library(photos):
     run_example(build_consumer(f"-DCMAKE_PREFIX_PATH={Path('moved').resolve()}"), photos)
 
 
+@pytest.mark.xdist_group("packages")
 def test_pkg_config_builds_against_the_librarys_deb(packages, dpkg, photos):
     dpkg("--install", packages["libdagferry-dev"])
     environment = {
@@ -140,6 +143,7 @@ def test_pkg_config_builds_against_the_librarys_deb(packages, dpkg, photos):
     run_example(Path("example").resolve(), photos)
 
 
+@pytest.mark.timeout(BUILD_SECONDS)
 def test_fetch_content_builds_the_example_and_the_program_from_a_git_url(photos, cleanup):
     tracked = run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard")
     for name in (name for name in tracked.text.splitlines() if (ROOT / name).exists()):
@@ -150,8 +154,6 @@ def test_fetch_content_builds_the_example_and_the_program_from_a_git_url(photos,
         run(*git, *words)
 
     url = Path("origin").resolve().as_uri()
-    example = build_consumer(
-        f"-DDAGFERRY_URL={url}", "-DDAGFERRY_PROGRAM=ON", "-DCMAKE_UNITY_BUILD=ON"
-    )
+    example = build_consumer(f"-DDAGFERRY_URL={url}", "-DDAGFERRY_PROGRAM=ON")
     run_example(example, photos)
     run_main_job(Path("built/_deps/dagferry-build/bin/dagferry").resolve(), photos, cleanup)

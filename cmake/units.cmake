@@ -1,0 +1,37 @@
+# Most of the compiler's time goes to headers and their templates, so the sources of each folder
+# under src/ are compiled as one unit. CMAKE_UNITY_BUILD=OFF compiles them one by one.
+
+set(DAGFERRY_JOINED_FOLDERS "" CACHE STRING "Folders that share a unit, like a_b;c_d")
+set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders node, http and cli")
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
+# A unit's name is the names of its folders, joined by underscores.
+function(dagferry_find_unit variable folder)
+  set(${variable} ${folder} PARENT_SCOPE)
+  foreach(unit IN LISTS DAGFERRY_JOINED_FOLDERS)
+    if(unit MATCHES "(^|_)${folder}(_|$)")
+      set(${variable} ${unit} PARENT_SCOPE)
+    endif()
+  endforeach()
+endfunction()
+
+function(dagferry_add_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+    dagferry_find_unit(unit ${folder})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+endfunction()
+
+# These folders take long to optimise, and do next to nothing for each byte that is moved.
+function(dagferry_set_cold_flags target)
+  foreach(folder node http cli)
+    dagferry_find_unit(unit ${folder})
+    set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${unit}_cxx.cxx
+                 PROPERTY COMPILE_OPTIONS ${ARGN})
+  endforeach()
+endfunction()
