@@ -30,6 +30,8 @@ struct AddRequest {
   ImportOptions options;
   // If not, it is only hashed, as for a push, and a node that serves the repo does not offer it.
   bool share = true;
+  // In place of the one in the node's Limits.
+  std::optional<std::uint64_t> free_space_floor;
 };
 
 struct Root {

@@ -69,6 +69,8 @@ struct Destination {
   bool dry_run = false;
   // Lifts the limit on DAGs that unpack to over 100 times their own size.
   bool allow_expansion = false;
+  // In place of the one in the node's Limits.
+  std::optional<std::uint64_t> free_space_floor;
 };
 
 struct GetRequest {

@@ -24,6 +24,9 @@ inline std::string_view as_text(ByteView bytes) {
 }
 inline Bytes to_bytes(ByteView bytes) { return {bytes.begin(), bytes.end()}; }
 inline bool equal(ByteView a, ByteView b) { return as_text(a) == as_text(b); }
+inline bool is_all_zeros(ByteView bytes) {
+  return bytes.empty() || (bytes[0] == 0 && equal(bytes.first(bytes.size() - 1), bytes.subspan(1)));
+}
 
 // Into the front of `to`. std::ranges::copy goes byte by byte between spans in g++ 12.
 inline void copy_bytes(ByteView from, MutableBytes to) {

@@ -15,6 +15,10 @@ inline std::uint64_t saturating_add(std::uint64_t a, std::uint64_t b) {
   return a >= count_max || b >= count_max - a ? count_max : a + b;
 }
 
+inline std::uint64_t saturating_multiply(std::uint64_t a, std::uint64_t b) {
+  return b != 0 && a >= count_max / b ? count_max : a * b;
+}
+
 // The whole of `text` as a number, or nothing.
 template <typename T>
 std::optional<T> parse_number(std::string_view text, int base = 10) {

@@ -182,14 +182,17 @@ class Grammar {
                 if (json.empty()) throw CLI::ValidationError("invalid selector: it is empty");
                 request.selector = json;
               });
-    CLI::Option* force =
-        app.add_flag("--force", parsed_.force, "Overwrite files that are in the way");
+    app.add_flag("--force", parsed_.force,
+                 "Overwrite files that are in the way, and with --update your own edits too");
     CLI::Option* update = app.add_flag("--update", request.destination.update,
                                        "Bring DEST up to date, and move only what has changed");
-    update->excludes(force);
     app.add_flag("--delete", request.destination.delete_extra,
                  "Also remove the files that the new version lacks")
         ->needs(update);
+    app.add_flag("--dry-run", request.destination.dry_run, "Only list what the update would do")
+        ->needs(update);
+    app.add_flag("--allow-expansion", request.destination.allow_expansion,
+                 "Write a DAG that unpacks to over 100 times its own size");
   }
 
   // They are only gathered here, since the environment and the configuration may give them too.
@@ -307,6 +310,7 @@ class Grammar {
               [this](const std::string& path) { parsed_.paths = {path}; })
         ->required();
     add_import_options(app);
+    add_settings(app, Command::add);
     add_common(app);
   }
 
@@ -315,6 +319,7 @@ class Grammar {
         add_command(Command::export_dag, "export", "Write files or a CAR from the repo");
     add_target(app)->required();
     add_output_options(app);
+    add_settings(app, Command::export_dag);
     add_common(app);
   }
 

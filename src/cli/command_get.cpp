@@ -1,5 +1,6 @@
 // `get`, and `export`, which is a get from the repo alone.
 #include "base/text.hpp"
+#include "cli/change_report.hpp"
 #include "cli/tokens.hpp"
 #include "cli/transfer_report.hpp"
 
@@ -47,6 +48,7 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   request.detached = arguments.detach;
   request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
   request.destination.overwrite = arguments.force;
+  request.destination.free_space_floor = arguments.limits.free_space_floor;
   if (!writes_to_standard_output(arguments)) {
     request.destination.path = context.caller.resolve(name);
   } else if (arguments.json) {
@@ -72,20 +74,43 @@ void tell_sources(Console& console, const std::vector<SourceShare>& sources) {
   }
 }
 
+void tell_changes(const Context& context, const Outcome& outcome) {
+  const Destination& destination = context.arguments.request.destination;
+  if (context.arguments.json || !destination.update) return;
+  if (!destination.dry_run) return tell_removals_and_conflicts(context.console, outcome.changes);
+  if (!outcome.error) print_plan(context.console, outcome.changes);
+}
+
+void tell_gaps(Console& console, const Outcome& outcome, const std::string& place) {
+  if (outcome.missing.count > 0) {
+    console.warn(fmt::format("{} is partial: it has {}, and the source lacks {} more", place,
+                             format_amount(outcome.progress), outcome.missing.count));
+    tell_missing(console, outcome.missing);
+  }
+  if (outcome.skipped.count == 0) return;
+  console.warn(
+      fmt::format("{} is partial: {} of its entries cannot be made", place, outcome.skipped.count));
+  tell_skipped(console, outcome.skipped);
+}
+
 int summarise(const Context& context, const Outcome& outcome, const std::string& name,
               Duration took) {
+  const Destination& destination = context.arguments.request.destination;
   if (!context.arguments.json && !outcome.error) tell_sources(context.console, outcome.sources);
+  tell_changes(context, outcome);
   if (outcome.error) return report_unfinished(context, outcome);
-  const std::string amount = format_amount(outcome.progress);
   const std::string place = name == "-" ? "standard output" : escape(name);
+  if (destination.update && !context.arguments.json) {
+    context.console.tell(
+        fmt::format("{}: {}{}", place, format_counts(outcome.changes),
+                    destination.dry_run ? " (a dry run, so nothing was done)" : ""));
+  }
   if (outcome.status == Outcome::Status::partial) {
-    context.console.warn(fmt::format("{} is partial: it has {}, and the source lacks {} more",
-                                     place, amount, outcome.missing.count));
-    tell_missing(context.console, outcome.missing);
+    tell_gaps(context.console, outcome, place);
     return exit_partial;
   }
-  if (context.arguments.json) return exit_ok;
-  context.console.tell(fmt::format("{}: {}, verified ({})", place, amount,
+  if (context.arguments.json || destination.dry_run) return exit_ok;
+  context.console.tell(fmt::format("{}: {}, verified ({})", place, format_amount(outcome.progress),
                                    format_effort(outcome, "all from the repo", took)));
   return exit_ok;
 }

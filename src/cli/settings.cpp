@@ -116,23 +116,26 @@ std::vector<Setting> serving_settings() {
 }
 
 std::vector<Setting> access_settings() {
-  return {{"allow", "PEER_ID...", "Serve only these peers, and those with a token [everyone]",
-           each(parse_peer, &Arguments::allow)},
-          {.name = "token-file",
-           .type = "FILE",
-           .help = "serve accepts any of its lines as a token; get and push prove that they know "
-                   "the first [$DAGFERRY_TOKEN]",
-           .set = one(parse_path, within(&Arguments::token, &TokenSource::file)),
-           .for_transfers = true},
-          {"accept-push", "PEER_ID|any...", "Let this peer push to us [nobody]",
-           each(parse_pusher, &Arguments::accept_push)},
-          {"inbox", "DIR", "Write what is pushed into this folder [the repo]",
-           one(parse_path, &Arguments::inbox)},
-          {"push-quota", "SIZE", "Refuse a push that is larger [none]",
-           one(parse_quota, &Arguments::push_quota)},
-          {"min-free", "SIZE",
-           "Write nothing that would leave less free on its disk [1% of it, at most 256MiB]",
-           of_limits(parse_size, &Limits::free_space_floor)}};
+  return {
+      {"allow", "PEER_ID...", "Serve only these peers, and those with a token [everyone]",
+       each(parse_peer, &Arguments::allow)},
+      {.name = "token-file",
+       .type = "FILE",
+       .help = "serve accepts any of its lines as a token; get and push prove that they know "
+               "the first [$DAGFERRY_TOKEN]",
+       .set = one(parse_path, within(&Arguments::token, &TokenSource::file)),
+       .for_transfers = true},
+      {"accept-push", "PEER_ID|any...", "Let this peer push to us [nobody]",
+       each(parse_pusher, &Arguments::accept_push)},
+      {"inbox", "DIR", "Write what is pushed into this folder [the repo]",
+       one(parse_path, &Arguments::inbox)},
+      {"push-quota", "SIZE", "Refuse a push that is larger [none]",
+       one(parse_quota, &Arguments::push_quota)},
+      {.name = "min-free",
+       .type = "SIZE",
+       .help = "Write nothing that would leave less free on its disk [1% of it, at most 256MiB]",
+       .set = of_limits(parse_size, &Limits::free_space_floor),
+       .for_writers = true}};
 }
 
 std::vector<Setting> rate_settings() {

@@ -19,8 +19,9 @@ struct Setting {
   std::string help;
   Setter set;
   std::string group;
-  // Otherwise only `serve` has it.
+  // Without either of these, only `serve` has it.
   bool for_transfers = false;
+  bool for_writers = false;
 
   [[nodiscard]] bool is_list() const { return type.ends_with("..."); }
   [[nodiscard]] bool is_path() const {
@@ -28,7 +29,9 @@ struct Setting {
   }
   [[nodiscard]] bool applies_to(Command command) const {
     return command == Command::serve ||
-           (for_transfers && (command == Command::get || command == Command::push));
+           (for_transfers && (command == Command::get || command == Command::push)) ||
+           (for_writers &&
+            (command == Command::get || command == Command::export_dag || command == Command::add));
   }
   [[nodiscard]] std::string variable() const;
 };

@@ -1,6 +1,7 @@
 #include "cli/transfer_report.hpp"
 
 #include "base/text.hpp"
+#include "cli/change_report.hpp"
 #include "cli/meter.hpp"
 #include "dagferry/diagnostics.hpp"
 
@@ -36,9 +37,16 @@ void print_done(Console& console, const std::optional<Cid>& root, const Outcome&
                       {"restarts", outcome.restarts},
                       {"missing", missing_as_json(outcome.missing)},
                       {"missing_count", outcome.missing.count},
+                      {"skipped", skipped_as_json(outcome.skipped)},
+                      {"skipped_count", outcome.skipped.count},
                       {"error", error_as_json(outcome.error)},
                       {"id", outcome.transfer.empty() ? Json() : Json(outcome.transfer)},
-                      {"sources", sources}});
+                      {"sources", sources},
+                      {"added", outcome.changes.added},
+                      {"changed", outcome.changes.changed},
+                      {"removed", outcome.changes.removed},
+                      {"conflicts", outcome.changes.conflicts},
+                      {"changes", changes_as_json(outcome.changes)}});
 }
 
 std::string format_amount(const Progress& progress) {

@@ -109,7 +109,7 @@ Result<void> Download::open() {
 
 void Download::begin_walk(bool expects_holes) {
   legs_.begin_walk(expects_holes);
-  considered_errands_ = false;
+  considered_errands_ = was_planning_ = false;
 }
 
 void Download::take_in(std::vector<Response> responses) {
@@ -135,9 +135,10 @@ Result<bool> Download::advance(const Input& input) {
     end_leg();
     TRY(end_errands());
     finished_ = !TRY(walk_.next_walk());
-    begin_walk(true);
+    begin_walk(walk_.expects_holes());
     return !finished_;
   }
+  if (walk_.destination().is_planning() && TRY(advance_planning(*step))) return true;
   if (payload_bytes_ >= input.allowance) {
     if (leg_) legs_.on_dropped();
     end_leg();
@@ -164,6 +165,28 @@ Result<bool> Download::advance(const Input& input) {
   return advance_without_block(*step, input.paused);
 }
 
+Result<bool> Download::advance_planning(const ipld::Step& step) {
+  if (!std::exchange(was_planning_, true) && has_peer_) {
+    if (errands_ == Errands::never) return give_up_planning();
+    // What is under way would bring the leaves.
+    if (leg_) legs_.on_dropped();
+    end_leg();
+    TRY(end_errands());
+    considered_errands_ = false;
+  }
+  if (!is_sized_leaf(step)) return false;
+  TRY(walk_.supply({step.claimed_bytes}, nullptr));
+  looked_locally_ = false;
+  return true;
+}
+
+Result<bool> Download::give_up_planning() {
+  if (!TRY(walk_.give_up_planning())) return false;
+  looked_locally_ = false;
+  begin_walk(walk_.expects_holes());
+  return true;
+}
+
 Result<bool> Download::advance_without_block(const ipld::Step& step, bool paused) {
   if (offline_) return std::unexpected(*offline_);
   const bool asks_attributes = std::exchange(asks_attributes_at_gap_, false);
@@ -182,6 +205,7 @@ Result<bool> Download::advance_without_block(const ipld::Step& step, bool paused
   if (leg_) return pull(step, *leg_);
   consider_errands(step);
   if (planner_) return await_errands(step, paused);
+  if (walk_.destination().is_planning() && TRY(give_up_planning())) return true;
   leg_ = std::make_unique<Leg>(TRY(legs_.plan(walk_.walker())));
   report_.request = leg_->make_request(*info_);
   return false;

@@ -126,6 +126,9 @@ class Download {
   // Each returns false to end the slice.
   Result<bool> advance(const Input& input);
   Result<bool> advance_without_block(const ipld::Step& step, bool paused);
+  // These two return whether they have moved the walk.
+  Result<bool> advance_planning(const ipld::Step& step);
+  Result<bool> give_up_planning();
   Result<bool> pull(const ipld::Step& step, Leg& leg);
 
   Result<void> use(const ipld::Step& step, Leg& leg, Leg::Verified verified);
@@ -191,6 +194,7 @@ class Download {
   std::string why_not_local_;
   bool unsaved_ = false;
   bool finished_ = false;
+  bool was_planning_ = false;
 
   Errands errands_;
   bool may_hold_others_ = false;

@@ -10,12 +10,13 @@ void Download::consider_errands(const ipld::Step& step) {
   const bool can_stream = errands_ == Errands::if_overlap;
   // A stream that was interrupted goes on as one, and nothing is known of what lies under the root.
   const bool looks_first = may_hold_others_ && !walk_.is_resumed();
-  if (can_stream && !walk_.has_overlap() &&
-      (walk_.is_resumed() || (step.depth == 0 && !looks_first)))
+  const bool is_planning = walk_.destination().is_planning();
+  const bool has_overlap = walk_.has_overlap() || is_planning;
+  if (can_stream && !has_overlap && (walk_.is_resumed() || (step.depth == 0 && !looks_first)))
     return;
   planner_ = std::make_unique<Planner>(
-      Planner::Setup{looks_first && !walk_.expects_holes(), walk_.held_bytes(), walk_.has_overlap(),
-                     can_stream, root_only_},
+      Planner::Setup{looks_first && !walk_.expects_holes(), walk_.held_bytes(), has_overlap,
+                     can_stream, root_only_, is_planning},
       last_errand_, store(), walk_.destination().make_set(), *reported_missing_);
   planner_->update(sources_, now_);
 }

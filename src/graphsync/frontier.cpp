@@ -83,6 +83,7 @@ Result<void> Frontier::examine(std::vector<Link> links, std::uint8_t parent_hope
   bool holds_some = false;
   for (Link& link : std::views::reverse(links)) {
     const ipld::Edge& edge = link.edge;
+    if (skips_leaves_ && is_sized_leaf(edge)) continue;
     const bool has_links = ipld::needs_block(edge);
     if (has_links && edge.selector &&
         !TRY(seen_->add(ipld::SeenKey::of(edge.selector->fingerprint(), edge.cid.bytes())))) {

@@ -9,6 +9,12 @@
 
 namespace dagferry::graphsync {
 
+// A raw block whose link gives its size. A walk that only plans does without it.
+inline bool is_sized_leaf(const ipld::Edge& edge) {
+  return edge.cid.codec() == ipld::codec::raw && edge.claimed_bytes != 0 &&
+         !ipld::is_identity(edge.cid) && !ipld::needs_block(edge);
+}
+
 // The blocks that a walk will need and that we lack, as far as the blocks that we hold reveal them.
 // A source's block is let in only if it is one of these, which is what verifies a stream whose
 // order and repeats we do not control.
@@ -48,8 +54,8 @@ class Frontier {
   static constexpr std::size_t turns_max = 32;
 
   // All must outlive it. `missing` has the blocks that no source has.
-  Frontier(ipld::BlockSource& held, ipld::SeenSet& seen, ipld::SeenSet& missing)
-      : held_(&held), seen_(&seen), missing_(&missing) {}
+  Frontier(ipld::BlockSource& held, ipld::SeenSet& seen, ipld::SeenSet& missing, bool skips_leaves)
+      : held_(&held), seen_(&seen), missing_(&missing), skips_leaves_(skips_leaves) {}
 
   // Adds the block that the walker is waiting for and, unless `only_step`, its other open links.
   Result<void> seed(const ipld::Walker& walker, bool only_step);
@@ -88,6 +94,7 @@ class Frontier {
   ipld::BlockSource* held_;
   ipld::SeenSet* seen_;
   ipld::SeenSet* missing_;
+  bool skips_leaves_;
   std::unordered_map<Cid, Want> wants_;
   std::map<Place, Want*> unasked_;
   std::map<ErrandId, std::unordered_set<Cid>> errands_;

@@ -69,6 +69,12 @@ Result<void> LocalWalk::restart() {
   return begin(nullptr);
 }
 
+Result<bool> LocalWalk::give_up_planning() {
+  if (!TRY(destination_->give_up_planning())) return false;
+  TRY(begin(nullptr));
+  return true;
+}
+
 Result<const ipld::Step*> LocalWalk::step() {
   while (true) {
     const ipld::Step* step = walker_->step();
@@ -81,7 +87,12 @@ Result<const ipld::Step*> LocalWalk::step() {
 Result<void> LocalWalk::supply(const ipld::Found& found, const ipld::Block* fresh) {
   const ipld::Step& step = *walker_->step();
   const bool first = TRY(is_first(step));
+  const bool was_planning = destination_->is_planning();
   TRY(sink_->on_block({&step, found, fresh, first}));
+  if (!was_planning && destination_->is_planning()) {
+    blocks_before_ = std::max(blocks_before_, blocks_);
+    bytes_before_ = std::max(bytes_before_, walker_->covered().bytes);
+  }
   if (first && !ipld::is_identity(step.cid) && !(resumed_ && step.retraced)) ++blocks_;
   if (first && fresh == nullptr && !ipld::is_identity(step.cid)) held_bytes_ += found.size;
   note_total(step, found);
@@ -136,6 +147,10 @@ Result<bool> LocalWalk::next_walk() {
                 walker_->reach() == 0 ? wanted_.root.to_string()
                                       : quote(wanted_.path[walker_->reach() - 1]));
   }
+  if (destination_->is_planning() && TRY(destination_->accept_plan())) {
+    TRY(begin(nullptr));
+    return true;
+  }
   TRY(sink_->finish());
   finished_ = true;
   return false;
@@ -146,7 +161,7 @@ void LocalWalk::update_checkpoint() {
   // On the way to a checkpoint, that checkpoint still holds.
   if (step != nullptr && step->retraced) return;
   checkpoint_.clear();
-  if (step == nullptr || step->depth == 0) return;
+  if (step == nullptr || step->depth == 0 || destination_->is_planning()) return;
   const ipld::Cursor cursor = walker_->cursor();
   if (!cursor.links.empty() && sink_->needs_ancestors()) return;
   checkpoint_ =
@@ -167,6 +182,7 @@ Outcome LocalWalk::close(std::optional<Error> error) {
     if (!closed && !error) error = closed.error();
   }
   Outcome outcome{Outcome::Status::completed, progress(), std::move(missing_), std::move(error)};
+  if (opened_) destination_->report(outcome);
   if (outcome.error) {
     const bool stopped = outcome.error->code == ErrorCode::interrupted;
     outcome.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed;
@@ -175,17 +191,16 @@ Outcome LocalWalk::close(std::optional<Error> error) {
   Progress& progress = outcome.progress;
   progress.checked_bytes.reset();
   progress.blocks = blocks_;
-  if (outcome.missing.count > 0) {
-    outcome.status = Outcome::Status::partial;
-  } else {
-    progress.total_bytes = progress.bytes;
-  }
+  if (outcome.missing.count == 0) progress.total_bytes = progress.bytes;
+  if (outcome.missing.count + outcome.skipped.count > 0) outcome.status = Outcome::Status::partial;
   return outcome;
 }
 
 Progress LocalWalk::progress() const {
-  const std::uint64_t covered = walker_ ? walker_->covered().bytes : 0;
-  Progress progress{.blocks = std::max(blocks_, blocks_before_),
+  // What a walk has only planned is yet to be fetched.
+  const bool counts = walker_ && (finished_ || !destination_->is_planning());
+  const std::uint64_t covered = counts ? walker_->covered().bytes : 0;
+  Progress progress{.blocks = std::max(counts ? blocks_ : 0, blocks_before_),
                     .bytes = std::max(covered, bytes_before_)};
   if (total_bytes_ >= progress.bytes) progress.total_bytes = total_bytes_;
   if (covered < bytes_before_) progress.checked_bytes = covered;

@@ -21,7 +21,8 @@ struct Wanted {
 // and keeps the counts. It does not care where blocks come from.
 //
 // A continued transfer walks from its checkpoint first, so that new data flows at once. If the
-// output before the checkpoint may have gaps or changes, a walk from the root follows.
+// output before the checkpoint may have gaps or changes, a walk from the root follows. So does one
+// after a walk that only planned.
 class LocalWalk {
  public:
   LocalWalk(Wanted wanted, std::unique_ptr<ipld::Destination> destination)
@@ -38,6 +39,8 @@ class LocalWalk {
   Result<bool> next_walk();
   // Gives up on the checkpoint, because a block on the way to it is gone.
   Result<void> restart();
+  // The source cannot leave out leaves. Returns whether a walk that writes has begun instead.
+  Result<bool> give_up_planning();
 
   Result<void> save();
   // Comes last. `error` is what ended the transfer early, if anything did.

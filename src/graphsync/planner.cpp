@@ -23,7 +23,7 @@ Planner::Planner(Setup setup, ErrandId& last_errand, ipld::BlockKeeper& store,
       seen_(std::move(seen)),
       missing_(&missing),
       basket_(store),
-      frontier_(basket_, *seen_, missing),
+      frontier_(basket_, *seen_, missing, setup.skips_leaves),
       looks_left_(setup.looks_first ? looks_max : 0) {}
 
 void Planner::update(const std::vector<SourceState>& states, Instant now) {

@@ -25,6 +25,8 @@ class Planner {
     bool can_stream = false;
     // The source serves only errands that have a path.
     bool needs_paths = false;
+    // The walk only plans, so each inner block is asked for alone, and no leaf at all.
+    bool skips_leaves = false;
   };
 
   // What has happened since it was last taken.

@@ -175,6 +175,7 @@ std::optional<SourceId> Planner::choose(const Frontier::Want& want, bool is_urge
 bool Planner::takes_subtree(const Frontier::Link& link) const {
   const ipld::Edge& edge = link.edge;
   if (!ipld::needs_block(edge) || !edge.selector || !edge.selector->is_whole_dag()) return false;
+  if (setup_.skips_leaves) return false;
   if (stage_ != Stage::no_overlap && link.hope > 0) return false;
   if (sources_.size() == 1 || !link.has_all_turns) return true;
   if (edge.claimed_bytes != 0) return edge.claimed_bytes <= piece_bytes_max;

@@ -3,6 +3,8 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/fields.hpp"
+#include "store/attribute_lookup.hpp"
+#include "store/existing_entry.hpp"
 #include "store/output.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/selectors.hpp"
@@ -44,6 +46,10 @@ void list_fields(FetchPlan& plan, auto&& field) {
   field("overwrite", plan.overwrite);
   field("update", plan.update);
   field("delete_extra", plan.delete_extra);
+  field("name_in_folder", plan.name_in_folder);
+  field("allow_expansion", plan.allow_expansion);
+  field("umask", plan.umask);
+  field("free_space_floor", plan.free_space_floor);
   field("request_key", plan.request_key);
 }
 
@@ -105,22 +111,45 @@ std::string key_of(const GetRequest& request, const ipld::Query& query) {
   return to_hex(ipld::sha256(ipld::dag_cbor::encode(Value(parts))));
 }
 
-// Resolves the parents, and leaves the last name alone: a symlink there is not followed.
-Result<std::string> absolute_destination(fs::path path) {
+// A symlink that the user has put there is followed. One that a DAG has put there is not, or the
+// next version could be written wherever the sender likes.
+Result<std::string> absolute_destination(fs::path path, store::Repo& repo) {
   if (path.empty()) return invalid("the destination's path is empty");
   const std::string shown = quote(path.native());
+  store::FileSystem& file_system = repo.file_system();
   while (!path.has_filename() && path.has_relative_path()) path = path.parent_path();
   const bool names_a_folder =
       !path.has_filename() || path.filename() == "." || path.filename() == "..";
-  std::error_code error;
   const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
-  const fs::path resolved =
-      names_a_folder ? fs::canonical(path, error) : fs::canonical(parent, error) / path.filename();
-  if (error) return fail_system("cannot write to " + shown, error.value());
-  return resolved.string();
+  const auto folder = file_system.resolve(names_a_folder ? path : parent);
+  if (!folder) return fail_system("cannot write to " + shown, folder.error().number);
+  if (names_a_folder) return *folder;
+
+  const std::string place = fs::path(*folder) / path.filename();
+  const auto status = TRY(file_system.status_of(place));
+  if (!status || !S_ISLNK(status->st_mode)) return place;
+  store::Reader blocks(repo, {});
+  const auto link = TRY(store::ExistingEntry::look_up(repo, blocks, place, *status));
+  // Format 1 has no record of symlinks, but one of each destination.
+  if (link.written() ? TRY(link.our_content()).has_value()
+                     : std::ranges::any_of(TRY(repo.catalog().outputs_at(place)),
+                                           &store::OutputRecord::walked_to_end))
+    return place;
+  const auto followed = file_system.resolve(place);
+  if (!followed) return fail_system("cannot follow the symlink " + shown, followed.error().number);
+  return *followed;
 }
 
-Result<void> place_destination(const Destination& wanted, FetchPlan& plan) {
+std::string name_for_top(const Target& target) {
+  const bool has_name =
+      !target.path.empty() && target.path.back() != "." && target.path.back() != ".." &&
+      !target.path.back().empty() &&
+      target.path.back().find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  return has_name ? target.path.back() : target.root.to_string();
+}
+
+Result<void> place_destination(const GetRequest& request, store::Repo& repo, FetchPlan& plan) {
+  const Destination& wanted = request.destination;
   if (wanted.kind == Destination::Kind::blocks) {
     plan.can_be_stored = !wanted.store;
     return {};
@@ -129,7 +158,14 @@ Result<void> place_destination(const Destination& wanted, FetchPlan& plan) {
   std::error_code absent;
   // Such as /dev/null, or a named pipe.
   plan.can_be_stored = wanted.descriptor < 0 && !fs::is_other(fs::status(wanted.path, absent));
-  plan.path = plan.can_be_stored ? TRY(absolute_destination(wanted.path)) : wanted.path.string();
+  plan.path =
+      plan.can_be_stored ? TRY(absolute_destination(wanted.path, repo)) : wanted.path.string();
+  const fs::path last = wanted.path.filename();
+  if (plan.can_be_stored && (last.empty() || last == "." || last == "..")) {
+    plan.name_in_folder = name_for_top(request.target);
+    if (wanted.kind == Destination::Kind::car)
+      plan.path = fs::path(plan.path) / (std::exchange(plan.name_in_folder, {}) + ".car");
+  }
   return {};
 }
 
@@ -155,13 +191,23 @@ Result<FetchPlan> FetchPlan::make(const GetRequest& request) {
                  .overwrite = request.destination.overwrite,
                  .update = request.destination.update,
                  .delete_extra = request.destination.delete_extra,
+                 .dry_run = request.destination.dry_run,
+                 .allow_expansion = request.destination.allow_expansion,
+                 .free_space_floor = request.destination.free_space_floor,
                  .request_key = key_of(request, query)};
   for (const auto& [name, value] : request.extensions) plan.extensions.push_back({name, value});
-  TRY(place_destination(request.destination, plan));
-  if (plan.delete_extra && !plan.update) return invalid("only an update can delete extra files");
-  if (plan.update && (plan.kind != Destination::Kind::files || !plan.can_be_stored || plan.bytes))
-    return invalid("only a whole file or a folder can be updated; give its path with -o");
   return plan;
+}
+
+Result<void> FetchPlan::place(const GetRequest& request, store::Repo& repo) {
+  TRY(place_destination(request, repo, *this));
+  if (kind == Destination::Kind::files) umask = store::current_umask();
+  if (delete_extra && !update) return invalid("only an update can delete extra files");
+  if (dry_run && (!update || request.detached))
+    return invalid("only an update that is not detached can be a dry run");
+  if (update && (kind != Destination::Kind::files || !can_be_stored || bytes))
+    return invalid("only a whole file or a folder can be updated; give its path with -o");
+  return {};
 }
 
 Bytes FetchPlan::encode() const { return ipld::dag_cbor::encode(ipld::to_value(*this)); }
@@ -181,14 +227,24 @@ Result<graphsync::Requester::Setup> FetchPlan::set_up(store::Repo& repo, const D
   graphsync::Wanted& wanted = setup.download.wanted;
   wanted = {root, TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(selector)))),
             target_path};
+  setup.download.refreshes_attributes = update || overwrite;
+  setup.download.find_attributes = [&repo](const Cid& tree, const std::vector<std::string>& under) {
+    return store::find_attributes(repo, tree, under, nullptr);
+  };
   if (start) wanted.start = unixfs::guide_to(normal_path(start->path), start->offset);
 
   store::OutputSpec spec{.root = root,
                          .request = request_key,
                          .path = path,
-                         .overwrite = overwrite || update,
+                         .name_in_folder = name_in_folder,
+                         .overwrite = overwrite,
+                         .update = update,
                          .delete_extra = delete_extra,
-                         .target = {target_path.size(), TRY(subset_of(bytes))},
+                         .dry_run = dry_run,
+                         .umask = umask,
+                         .free_space_floor = free_space_floor,
+                         .target = {target_path.size(), TRY(subset_of(bytes)),
+                                    allow_expansion ? "" : "--allow-expansion"},
                          .descriptor = given.descriptor,
                          .stop = std::move(stop)};
   std::unique_ptr<ipld::Destination>& output = setup.download.destination;

@@ -27,12 +27,20 @@ struct FetchPlan {
   bool overwrite = false;
   bool update = false;
   bool delete_extra = false;
+  // Set if the path was given as a folder: the name that a single file gets in it.
+  std::string name_in_folder;
+  bool dry_run = false;
+  bool allow_expansion = false;
+  std::optional<std::uint32_t> umask;
+  std::optional<std::uint64_t> free_space_floor;
   // Equal for two requests with the same output.
   std::string request_key;
   // It writes neither to a stream nor to a store.
   bool can_be_stored = true;
 
+  // Of what is to be fetched. place() then adds where it goes.
   static Result<FetchPlan> make(const GetRequest& request);
+  Result<void> place(const GetRequest& request, store::Repo& repo);
   [[nodiscard]] Bytes encode() const;
   static Result<FetchPlan> decode(ByteView stored);
 

@@ -126,6 +126,7 @@ Result<MonitorOptions> checked(MonitorOptions monitor) {
 Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const Watch& watch,
                                    std::stop_token stop) {
   FetchPlan plan = TRY(FetchPlan::make(request));
+  TRY(plan.place(request, core.repo()));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
   transfer::Opening opening = TRY(begin_opening(
@@ -161,7 +162,7 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
   record.priority = request.priority;
   std::error_code no_folder;
   record.ca_file = std::filesystem::absolute(request.ca_file, no_folder);
-  if (plan.can_be_stored && !is_local) {
+  if (plan.can_be_stored && !plan.dry_run && !is_local) {
     record.key = fmt::format("get {} {}", plan.request_key, plan.path);
     record.plan = plan.encode();
   }

@@ -10,8 +10,11 @@ class BlockOutput final : public RepoOutput, private ipld::WalkSink {
 
   Result<ipld::Earlier> open() override {
     TRY(claim(false));
-    return ipld::Earlier{earlier().checkpoint, true, earlier().walked_to_end};
+    return ipld::Earlier{earlier().checkpoint, true, earlier().walked_to_end, earlier().attributes};
   }
+
+  // They are kept for a later export.
+  [[nodiscard]] bool wants_attributes() const override { return true; }
 
   Result<ipld::WalkSink*> begin_walk(bool /*from_checkpoint*/, ipld::SeenSet& /*seen*/) override {
     return static_cast<ipld::WalkSink*>(this);

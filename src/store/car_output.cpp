@@ -1,4 +1,6 @@
+#include "base/text.hpp"
 #include "car/writer.hpp"
+#include "store/existing_entry.hpp"
 #include "store/repo_output.hpp"
 
 namespace dagferry::store {
@@ -15,16 +17,20 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   Result<ipld::Earlier> open() override {
     TRY(claim(false));
     staging_ = staging_path(spec().path);
-    const auto finished = TRY(session().repo().file_system().status_of(spec().path));
-    may_replace_ = spec().overwrite || (finished && (TRY(sealed_record(spec().path, *finished)) ||
-                                                     TRY(has_rotted(spec().path, *finished))));
-    if (finished && !S_ISREG(finished->st_mode) && !may_replace_) return fail_exists(spec().path);
+    const auto finished = TRY(file_system().status_of(spec().path));
+    if (finished && !S_ISREG(finished->st_mode)) {
+      return fail(ErrorCode::exists,
+                  "{} is not a file, and is never replaced by one; choose another destination",
+                  quote(spec().path));
+    }
+    may_replace_ = spec().overwrite || (finished && TRY(is_ours(*finished)));
+    TRY(record_output());
 
-    const auto staged = TRY(session().repo().file_system().status_of(staging_));
+    const auto staged = TRY(file_system().status_of(staging_));
     ipld::Earlier found{.walked_to_end = earlier().walked_to_end};
     if (staged && static_cast<std::uint64_t>(staged->st_size) >= earlier().position) {
       found.checkpoint = earlier().checkpoint;
-      const auto sealed = TRY(sealed_record(spec().path, *staged));
+      const auto sealed = TRY(sealed_record(*staged));
       found.intact = sealed && sealed->fingerprint == earlier().fingerprint &&
                      sealed->extent <= earlier().position;
     }
@@ -34,11 +40,27 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& /*seen*/) override {
     TRY(park());
     TRY(session().commit());
+    had_gap_ = false;
     position_ = resumed_at_ = from_checkpoint ? earlier().position : 0;
     return static_cast<ipld::WalkSink*>(this);
   }
 
  private:
+  // The record that vouches for the file as it is now, under either name.
+  Result<std::optional<FileRecord>> sealed_record(const FileStatus& status) {
+    for (FileRecord& record : TRY(session().repo().index().files_at(spec().path))) {
+      if (record.fingerprint == fingerprint_of(status)) return std::move(record);
+    }
+    return std::nullopt;
+  }
+
+  Result<bool> is_ours(const FileStatus& status) {
+    const auto sealed = TRY(sealed_record(status));
+    return (sealed && sealed->recipe.empty()) ||
+           TRY(ExistingEntry::look_up(session().repo(), session(), spec().path, status))
+               .is_corrupt();
+  }
+
   // The index says where the block may be, and the file's own bytes confirm it.
   Result<bool> wrote_earlier(const Cid& cid) override {
     if (file_ == nullptr) TRY(open_file());
@@ -63,10 +85,13 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     const Bytes head = car::encode_section_head(cid, visit.found.size);
     const std::uint64_t offset = position_ + head.size();
     const bool head_matches = matching_ && TRY(has_bytes(position_, head));
-    if (!head_matches || visit.fresh != nullptr ||
+    const bool is_durable = offset + visit.found.size <= durable_bytes_;
+    if (!head_matches || !is_durable || visit.fresh != nullptr ||
         !session().reader().just_found(cid, status_, offset)) {
       const ipld::Found block = visit.found.data ? visit.found : TRY(session().load(cid));
-      if (!head_matches || !TRY(has_bytes(offset, block.view()))) TRY(write({head, block.view()}));
+      const bool matches = head_matches && TRY(has_bytes(offset, block.view()));
+      if (!matches) TRY(stop_matching());
+      if (!matches || !is_durable) TRY(write({head, block.view()}));
     }
     session().record(*file_, cid, offset, visit.found.size);
     position_ = offset + visit.found.size;
@@ -76,24 +101,46 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   Result<void> finish() override {
     if (file_ == nullptr) TRY(open_file());
     if (static_cast<std::uint64_t>(status_.st_size) != position_) TRY(stop_matching());
-    TRY(session().end(*file_, {.replace = may_replace_}));
+    FileRecord record = file_->record;
+    TRY(session().end(*file_, Session::Ending::handed_over));
     file_ = nullptr;
-    finished_ = true;
+    whole_ = std::move(record);
     return {};
   }
 
+  Result<void> on_gap(const ipld::Step& /*step*/) override {
+    had_gap_ = true;
+    return {};
+  }
+
+  Result<void> install(bool walked_to_end) override {
+    if (!walked_to_end || !whole_) return {};
+    FileRecord record = *std::exchange(whole_, std::nullopt);
+    if (!record.staging.empty())
+      TRY(file_system().rename(record.staging, record.path, may_replace_));
+    record.staging.clear();
+    TRY(file_system().remove_if_present(aside_path()));
+    session().note_changed(parent_of(record.path));
+    TRY(session().sync());
+    if (const auto status = TRY(file_system().status_of(record.path)))
+      record.fingerprint = fingerprint_of(*status);
+    TRY(session().repo().index().apply({.settled_files = {std::move(record)}}));
+    return retire_other_requests(!had_gap_);
+  }
+
   Result<void> open_file() {
-    const auto finished = TRY(session().repo().file_system().status_of(spec().path));
-    const bool reads_finished = finished && S_ISREG(finished->st_mode) &&
-                                !TRY(session().repo().file_system().status_of(staging_));
-    File file =
-        TRY(reads_finished
-                ? session().repo().file_system().open(spec().path, O_RDONLY | O_NOFOLLOW)
-                : session().repo().file_system().open(staging_, O_RDWR | O_CREAT | O_NOFOLLOW));
+    const auto finished = TRY(file_system().status_of(spec().path));
+    const bool reads_finished =
+        finished && S_ISREG(finished->st_mode) && !TRY(file_system().status_of(staging_));
+    File file = TRY(reads_finished ? file_system().open(spec().path, O_RDONLY | O_NOFOLLOW)
+                                   : file_system().open(staging_, O_RDWR | O_CREAT | O_NOFOLLOW));
     status_ = TRY(file.status());
     FileRecord record{.path = spec().path, .staging = reads_finished ? "" : staging_};
+    durable_bytes_ = reads_finished ? UINT64_MAX : 0;
+    if (!reads_finished) session().note_changed(parent_of(staging_));
     for (const FileRecord& older : TRY(session().repo().index().files_at(spec().path))) {
       earlier_ids_.insert(older.id);
+      if (older.staging == staging_) durable_bytes_ = std::max(durable_bytes_, older.extent);
       // A record is continued only if none of its locations can be cut off or overwritten.
       if (record.id == 0 && older.fingerprint == fingerprint_of(status_) && !reads_finished &&
           older.extent <= position_) {
@@ -106,7 +153,9 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     if (position_ > 0) return {};
 
     const Bytes header = car::encode_header({&spec().root, 1});
-    if (!TRY(has_bytes(0, header))) TRY(write({header}));
+    const bool matches = TRY(has_bytes(0, header));
+    if (!matches) TRY(stop_matching());
+    if (!matches || durable_bytes_ == 0) TRY(write({header}));
     position_ = header.size();
     return {};
   }
@@ -116,7 +165,6 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   }
 
   Result<void> write(std::initializer_list<ByteView> parts) {
-    TRY(stop_matching());
     std::uint64_t offset = position_;
     for (const ByteView part : parts) {
       TRY(session().write(*file_, offset, part));
@@ -133,13 +181,15 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
     if (reads_finished && !may_replace_) return fail_exists(spec().path);
     if (!reads_finished && !TRY(set_aside_if_needed())) {
       TRY(file_->file().truncate(position_));
+      file_->note_unsynced();
     } else {
-      File copy = TRY(session().repo().file_system().open(staging_, O_RDWR | O_CREAT | O_EXCL));
+      File copy = TRY(file_system().open(staging_, O_RDWR | O_CREAT | O_EXCL));
       for (std::uint64_t at = 0; at < position_; at += copy_step_bytes) {
         const std::size_t size = std::min<std::uint64_t>(copy_step_bytes, position_ - at);
         TRY(copy.write_at(at, TRY(file_->file().read_at(at, size)).view()));
       }
       TRY(copy.sync());
+      session().note_changed(parent_of(staging_));
       file_->exchange_file(std::move(copy));
       file_->record.staging = staging_;
     }
@@ -156,7 +206,7 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
       changes.files.push_back(std::move(older));
     }
     if (changes.files.empty()) return false;
-    TRY(session().repo().file_system().rename(staging_, aside_path(), true));
+    TRY(file_system().rename(staging_, aside_path(), true));
     TRY(session().repo().index().apply(changes));
     return true;
   }
@@ -164,7 +214,7 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   [[nodiscard]] std::string aside_path() const { return aside_path_of(staging_); }
 
   Result<void> park() override {
-    if (file_ != nullptr) TRY(session().end(*file_, {.whole = false}));
+    if (file_ != nullptr) TRY(session().end(*file_, Session::Ending::unfinished));
     file_ = nullptr;
     return {};
   }
@@ -172,11 +222,9 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   Result<void> describe(OutputRecord& record, bool closing) override {
     record.position = position_;
     if (!closing) return {};
-    if (finished_) std::ignore = session().repo().file_system().remove(aside_path());
-    if (const auto staged = TRY(session().repo().file_system().status_of(staging_)))
+    if (const auto staged = TRY(file_system().status_of(staging_)))
       record.fingerprint = fingerprint_of(*staged);
-    const auto parent = session().repo().file_system().open(parent_of(spec().path), O_RDONLY);
-    return parent ? parent->sync() : Result<void>();
+    return {};
   }
 
   std::string staging_;
@@ -186,7 +234,12 @@ class CarOutput final : public RepoOutput, private ipld::WalkSink {
   FileStatus status_{};
   std::set<FileId> earlier_ids_;
   bool matching_ = false;
-  bool finished_ = false;
+  // How far an earlier run has committed the file. Later bytes may be in the page cache alone,
+  // after a sync that failed, so they are written again even if they match.
+  std::uint64_t durable_bytes_ = 0;
+  // Set once the file is whole, until it has its name.
+  std::optional<FileRecord> whole_;
+  bool had_gap_ = false;
   std::uint64_t position_ = 0;
   std::uint64_t resumed_at_ = 0;
 };

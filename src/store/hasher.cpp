@@ -115,7 +115,8 @@ Result<FileResult<std::optional<HashedFile>>> Hasher::try_file(const std::string
     file.record.content_total_size = built->total_size;
   }
   file.record.fingerprint = fingerprint_of(status);
-  TRY(session_->end(file, {.whole = is_intact.value_or(false)}));
+  TRY(session_->end(
+      file, is_intact.value_or(false) ? Session::Ending::whole : Session::Ending::unfinished));
   if (!built || !is_intact) return unreadable<Tried>(built ? is_intact.error() : built.error());
   return *is_intact ? Tried({*built, status}) : std::nullopt;
 }

@@ -15,9 +15,17 @@ struct OutputSpec {
   std::string request;
   // Absolute, with no symlink among its parents. Empty for a stream, or for blocks alone.
   std::string path;
+  // If set, `path` was given as a folder, in which anything but a folder gets this name.
+  std::string name_in_folder;
+  // These four are as in the public Destination.
   bool overwrite = false;
-  // Of a folder: what the DAG does not have goes at the end.
+  bool update = false;
   bool delete_extra = false;
+  bool dry_run = false;
+  // The caller's. By default, that of the thread that makes the output.
+  std::optional<mode_t> umask;
+  // In place of the repo's.
+  std::optional<std::uint64_t> free_space_floor;
   unixfs::Target target;
 
   // Of a stream. If there is no descriptor, `path` is opened.
@@ -29,6 +37,9 @@ struct OutputSpec {
   // Files, folders and symlinks take room on a disk even if they are empty.
   std::uint64_t entries_max = UINT64_MAX;
 };
+
+// That of the calling thread, which may have one of its own.
+mode_t current_umask();
 
 // Files and folders. Raw leaves go straight into their files, and the rest into a pack.
 std::unique_ptr<ipld::Destination> make_tree_output(Repo& repo, OutputSpec spec);

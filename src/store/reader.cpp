@@ -25,7 +25,7 @@ Result<std::optional<ipld::Found>> Reader::find_stored(const Cid& cid, std::size
     if (std::exchange(relocations_seen_, relocations) != relocations) open_.clear();
     if (auto near = try_window(cid, read_up_to)) return near;
     auto found = try_locations(cid, read_up_to);
-    if ((found && *found) || repo_->relocations() == relocations) return found;
+    if (repo_->relocations() == relocations) return found;
   }
 }
 

@@ -1,10 +1,8 @@
 #include "store/session.hpp"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
-#include "base/background.hpp"
 #include "base/text.hpp"
 #include "car/writer.hpp"
 #include "store/pack_writer.hpp"
@@ -13,23 +11,12 @@ namespace dagferry::store {
 namespace {
 
 // What a crash can cost, and what a session holds in memory.
-constexpr std::uint64_t commit_bytes = 32 << 20;
 constexpr std::size_t commit_records = 1 << 15;
 constexpr std::size_t commit_files = 4096;
-constexpr std::size_t files_per_write_back = 768;
-constexpr std::size_t files_worth_a_thread = 128;
-constexpr std::size_t files_synced_singly_max = 8;
 
 ipld::SeenKey key_of(const Cid& cid) { return Leases::key_of(cid.multihash()); }
 
 }  // namespace
-
-Result<void> apply_attributes(FileSystem& file_system, const std::string& path,
-                              const unixfs::Attributes& attributes) {
-  if (attributes.mode) TRY(file_system.set_mode(path, *attributes.mode & 01777U));
-  if (!attributes.mtime) return {};
-  return file_system.set_mtime(path, {attributes.mtime->seconds, attributes.mtime->nanoseconds});
-}
 
 Result<std::optional<ipld::Found>> Session::find_stored(const Cid& cid, std::size_t read_up_to) {
   const auto pending = pending_.find(key_of(cid));
@@ -93,9 +80,7 @@ TrackedFile& Session::track(FileRecord record, File file) {
 }
 
 Result<void> Session::write(TrackedFile& file, std::uint64_t offset, ByteView bytes) {
-  if (floor_ == Floor::kept)
-    TRY((file.record.is_pack ? pack_space_ : output_space_)
-            .spend(file.file().path(), bytes.size()));
+  TRY((file.record.is_pack ? pack_space_ : output_space_).spend(file.file().path(), bytes.size()));
   written_bytes_ += bytes.size();
   return file.write(offset, bytes);
 }
@@ -109,36 +94,14 @@ void Session::record(TrackedFile& file, const Cid& cid, std::uint64_t offset, st
   add_member(cid, share_);
 }
 
-Result<void> Session::end(TrackedFile& file, const Ending& ending) {
+Result<void> Session::end(TrackedFile& file, Ending ending) {
   TRY(file.flush());
-  ended_.push_back({file.record, ending});
+  ++ended_files_;
+  if (ending != Ending::handed_over) ended_.push_back({file.record, ending});
   file.record.fingerprint.clear();
   File closing = file.exchange_file({});
-  if (!file.take_unsynced()) return {};
-  if (closed_unsynced_.size() < files_synced_singly_max) {
-    closed_unsynced_.push_back(std::move(closing));
-  } else {
-    many_unsynced_ = true;
-    if (ended_.size() % files_per_write_back == 0) start_write_back(std::move(closing));
-  }
-  return {};
-}
-
-// So that the commit has little left to wait for. Errors show there, on another descriptor.
-void Session::start_write_back(File on_the_disk) {
-  if (write_back_.valid() &&
-      write_back_.wait_for(std::chrono::seconds()) != std::future_status::ready)
-    return;
-  write_back_ =
-      try_in_background([file = std::move(on_the_disk)] { std::ignore = file.sync_file_system(); });
-}
-
-void Session::record_symlink(std::string path) {
-  ended_.push_back({{.id = repo_->index().new_file_id(), .path = std::move(path)}, {}});
-}
-
-void Session::set_attributes_later(std::string path, const unixfs::Attributes& attributes) {
-  ended_.push_back({{.path = std::move(path)}, {.attributes = attributes}});
+  return file.take_unsynced() ? remember_failure(unsynced_.add(std::move(closing)))
+                              : Result<void>();
 }
 
 void Session::add_member(const Cid& cid, ShareId share) {
@@ -146,15 +109,15 @@ void Session::add_member(const Cid& cid, ShareId share) {
 }
 
 bool Session::commit_is_due() const {
-  return written_bytes_ >= commit_bytes || ended_.size() >= commit_files ||
+  return written_bytes_ >= repo_->file_system().commit_bytes() || ended_files_ >= commit_files ||
          changes_.locations.size() + changes_.members.size() >= commit_records;
 }
 
 Result<void> Session::commit() {
   const Result<void> flushed = flush_all();
-  TRY(sync_all());
+  TRY(sync());
   TRY(record_all());
-  TRY(settle_ended());
+  TRY(record_fingerprints());
   if (flushed && pack_ != nullptr) {
     files_.erase(std::exchange(pack_, nullptr)->record.id);
     pack_claim_ = nullptr;
@@ -172,7 +135,7 @@ Result<void> Session::flush_all() {
   const auto is_lost = [this](const auto& one) {
     return files_.at(one.second.file).lacks(one.second);
   };
-  std::erase_if(changes_.locations, is_lost);
+  if (std::erase_if(changes_.locations, is_lost) > 0) has_dropped_blocks_ = true;
   // A pack is continued from its extent, which must be the end of a block that is really there.
   for (auto& [id, file] : files_) file.record.extent = file.committed_extent;
   for (const auto& [cid, at] : changes_.locations) {
@@ -182,21 +145,23 @@ Result<void> Session::flush_all() {
   return result;
 }
 
-Result<void> Session::sync_all() {
-  if (many_unsynced_) TRY(closed_unsynced_.front().sync_file_system());
-  for (const File& file : closed_unsynced_) TRY(file.sync());
+Result<void> Session::sync() {
+  if (sync_failure_) return std::unexpected(*sync_failure_);
   for (auto& [id, file] : files_) {
-    if (file.take_unsynced()) TRY(file.file().sync());
+    if (file.take_unsynced()) TRY(remember_failure(file.file().sync()));
   }
-  write_back_ = {};
-  closed_unsynced_.clear();
-  many_unsynced_ = false;
+  TRY(remember_failure(unsynced_.sync()));
   written_bytes_ = 0;
   return {};
 }
 
-// Ended files are recorded under both names before they are renamed, so that a crash in between
-// loses nothing.
+Result<void> Session::remember_failure(Result<void> synced) {
+  if (!synced && !sync_failure_) sync_failure_ = synced.error();
+  return synced;
+}
+
+// A part is recorded under both its names before it is renamed, so that a crash in between loses
+// nothing.
 Result<void> Session::record_all() {
   // Assigned, so that their strings' memory is used again.
   changes_.files.resize(files_.size());
@@ -208,58 +173,24 @@ Result<void> Session::record_all() {
   changes_.locations.clear();
   changes_.members.clear();
   pending_.clear();
+  ended_files_ = 0;
   reader_.rest();
   std::erase_if(files_, [](const auto& one) { return !one.second.file().is_open(); });
   return {};
 }
 
-// Gives it its name, its attributes and then its fingerprint. It may be called again.
-Result<void> Session::settle(Ended& ended) {
-  FileRecord& record = ended.record;
-  if (ended.is_settled) return {};
-  if (ended.ending.whole && !record.staging.empty()) {
-    TRY(repo_->file_system().rename(record.staging, record.path, ended.ending.replace));
-    record.staging.clear();
-  }
-  TRY(apply_attributes(repo_->file_system(), record.path, ended.ending.attributes));
-  if (record.id != 0 && record.fingerprint.empty()) {
-    const auto status =
-        TRY(repo_->file_system().status_of(record.staging.empty() ? record.path : record.staging));
-    if (status) record.fingerprint = fingerprint_of(*status);
-  }
-  ended.is_settled = true;
-  return {};
-}
-
-// For small files, this is a quarter of all the work. One that fails here is tried again. Folders,
-// which have no record, must wait for their files.
-void Session::settle_files_side_by_side() {
-  const auto settle_files = [this](std::span<Ended> some) {
-    for (Ended& ended : some) {
-      if (ended.record.id != 0) std::ignore = settle(ended);
-    }
-  };
-  const std::span all(ended_);
-  const auto helper = try_in_background([=] { settle_files(all.subspan(all.size() / 2)); });
-  settle_files(all.first(all.size() / 2));
-  if (helper.valid()) helper.wait();
-}
-
-Result<void> Session::settle_ended() {
-  if (ended_.size() >= files_worth_a_thread) settle_files_side_by_side();
+Result<void> Session::record_fingerprints() {
+  if (ended_.empty()) return {};
   Index::Changes changes;
-  changes.settled_files.reserve(ended_.size());
-  Result<void> result;
-  for (Ended& ended : ended_) {
-    auto settled = settle(ended);
-    if (settled && ended.record.id != 0)
-      (ended.ending.whole ? changes.settled_files : changes.files)
-          .push_back(std::move(ended.record));
-    if (result) result = std::move(settled);
+  for (auto& [record, ending] : std::exchange(ended_, {})) {
+    if (record.fingerprint.empty()) {
+      const auto status = TRY(
+          repo_->file_system().status_of(record.staging.empty() ? record.path : record.staging));
+      if (status) record.fingerprint = fingerprint_of(*status);
+    }
+    (ending == Ending::whole ? changes.settled_files : changes.files).push_back(std::move(record));
   }
-  ended_.clear();
-  if (!changes.files.empty() || !changes.settled_files.empty()) TRY(repo_->index().apply(changes));
-  return result;
+  return repo_->index().apply(changes);
 }
 
 }  // namespace dagferry::store

@@ -4,8 +4,8 @@
 
 #include "store/reader.hpp"
 #include "store/space_guard.hpp"
+#include "store/sync_set.hpp"
 #include "store/tracked_file.hpp"
-#include "unixfs/node.hpp"
 
 namespace dagferry::store {
 
@@ -13,13 +13,14 @@ namespace dagferry::store {
 // after commit(), which syncs the data in one batch and only then records it.
 class Session final : public ipld::BlockKeeper {
  public:
-  // What happens to a file once its data is durable.
-  struct Ending {
-    // It takes its final name, and older records of that name are dropped. If not, it is only
-    // sealed as it stands.
-    bool whole = true;
-    bool replace = false;
-    unixfs::Attributes attributes;
+  // What is recorded of a file once its data is durable.
+  enum class Ending : std::uint8_t {
+    // Its fingerprint. Older records of its path are dropped.
+    whole,
+    // Its fingerprint, so that a later run can go on with it.
+    unfinished,
+    // Only its blocks. The caller completes its record, after giving it its name.
+    handed_over,
   };
 
   // For a push that we receive. A block that is not shared must not count as held, or the peer
@@ -39,9 +40,18 @@ class Session final : public ipld::BlockKeeper {
       : repo_(&repo),
         share_(sharing ? sharing->share : 0),
         reader_(repo, {.only = sharing ? sharing->visible : nullptr}),
-        floor_(floor),
         pack_space_(repo.file_system(), repo.free_space_floor()),
-        output_space_(repo.file_system(), repo.free_space_floor()) {}
+        output_space_(repo.file_system(), repo.free_space_floor()),
+        unsynced_(repo.file_system()) {
+    if (floor == Floor::ignored) set_floor(0);
+  }
+
+  // In place of the repo's floor of free space, if it has a value.
+  void set_floor(std::optional<std::uint64_t> bytes) {
+    pack_space_.override_floor(bytes);
+    output_space_.override_floor(bytes);
+  }
+  SpaceGuard& output_space() { return output_space_; }
 
   // In between, the collector leaves alone what a download of this root relies on.
   void take_lease(const Cid& root) {
@@ -62,20 +72,19 @@ class Session final : public ipld::BlockKeeper {
   Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes);
   void record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
   // A fingerprint that the record already has is kept.
-  Result<void> end(TrackedFile& file, const Ending& ending);
-  // Comes before a file, a folder or a symlink is made, for the floor of free space.
-  Result<void> make_room_for(const std::string& path) {
-    return output_space_.spend(path, SpaceGuard::entry_bytes);
-  }
-  // Gives a symlink a record, by which it is known for ours later.
-  void record_symlink(std::string path);
-  // Applied after the files that were ended before.
-  void set_attributes_later(std::string path, const unixfs::Attributes& attributes);
+  Result<void> end(TrackedFile& file, Ending ending);
+  // The next commit also makes this folder's names durable, or this entry's attributes.
+  void note_changed(const std::string& path) { unsynced_.add(path); }
   void add_member(const Cid& cid, ShareId share);
 
   [[nodiscard]] bool commit_is_due() const;
-  // Records as much as it can, also when it fails.
+  // Records as much as it can, also when it fails. Once a sync has failed, nothing more is
+  // recorded.
   Result<void> commit();
+  // Makes all that was written durable, and records nothing.
+  Result<void> sync();
+  // Some block that was taken could not be written, so no checkpoint may pass it.
+  [[nodiscard]] bool has_dropped_blocks() const { return has_dropped_blocks_; }
 
   [[nodiscard]] const Reader& reader() const { return reader_; }
   Repo& repo() { return *repo_; }
@@ -88,25 +97,20 @@ class Session final : public ipld::BlockKeeper {
   struct Ended {
     FileRecord record;
     Ending ending;
-    bool is_settled = false;
   };
 
   Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override;
   Result<bool> is_packed(const Cid& cid);
   Result<void> open_pack();
-  void start_write_back(File on_the_disk);
   Result<void> flush_all();
-  Result<void> sync_all();
+  Result<void> remember_failure(Result<void> synced);
   Result<void> record_all();
-  Result<void> settle(Ended& ended);
-  void settle_files_side_by_side();
-  Result<void> settle_ended();
+  Result<void> record_fingerprints();
 
   Repo* repo_;
   ShareId share_;
   Reader reader_;
   std::unique_ptr<Leases::Lease> lease_;
-  Floor floor_;
   // The two may be on different disks.
   SpaceGuard pack_space_;
   SpaceGuard output_space_;
@@ -119,15 +123,12 @@ class Session final : public ipld::BlockKeeper {
   Index::Changes changes_;
   boost::unordered_flat_map<ipld::SeenKey, Location, KeyHash> pending_;
   std::uint64_t written_bytes_ = 0;
+  std::size_t ended_files_ = 0;
   std::vector<Ended> ended_;
-  // Written files that were ended. If there are many, their whole file system is synced instead.
-  std::vector<File> closed_unsynced_;
-  bool many_unsynced_ = false;
-  std::future<void> write_back_;
+  SyncSet unsynced_;
+  // Linux reports a failed write-back once, and a later sync succeeds although pages are lost.
+  std::optional<Error> sync_failure_;
+  bool has_dropped_blocks_ = false;
 };
-
-// Sets a mode and an mtime, without following a symlink. Set-ID bits are never applied.
-Result<void> apply_attributes(FileSystem& file_system, const std::string& path,
-                              const unixfs::Attributes& attributes);
 
 }  // namespace dagferry::store

@@ -20,6 +20,7 @@ std::uint64_t SpaceFloor::on(const DiskSpace& disk) const {
 }
 
 Result<void> SpaceGuard::spend(const std::string& path, std::uint64_t bytes) {
+  if (own_floor_ == 0) return {};
   if (bytes > unchecked_bytes_left_) TRY(check_fits(parent_of(path), path, bytes));
   unchecked_bytes_left_ -= bytes;
   return {};
@@ -28,7 +29,7 @@ Result<void> SpaceGuard::spend(const std::string& path, std::uint64_t bytes) {
 Result<void> SpaceGuard::check_fits(const std::string& folder, const std::string& path,
                                     std::uint64_t bytes) {
   const DiskSpace disk = TRY(file_system_->space_at(folder));
-  const std::uint64_t floor = floor_->on(disk);
+  const std::uint64_t floor = own_floor_.value_or(floor_->on(disk));
   // Some FUSE file systems report no size at all.
   const std::uint64_t room =
       disk.total_bytes == 0 ? count_max : disk.free_bytes - std::min(floor, disk.free_bytes);

@@ -29,6 +29,7 @@ class SpaceGuard {
   SpaceGuard(FileSystem& file_system, const SpaceFloor& floor)
       : file_system_(&file_system), floor_(&floor) {}
 
+  void override_floor(std::optional<std::uint64_t> bytes) { own_floor_ = bytes; }
   // Comes before the write. Fails with `disk_full`.
   Result<void> spend(const std::string& path, std::uint64_t bytes);
   // Fails in the same way unless this much fits in the folder, which is where `path` goes.
@@ -37,6 +38,7 @@ class SpaceGuard {
  private:
   FileSystem* file_system_;
   const SpaceFloor* floor_;
+  std::optional<std::uint64_t> own_floor_;
   std::uint64_t unchecked_bytes_left_ = 0;
 };
 

@@ -6,6 +6,8 @@
 namespace dagferry::store {
 namespace {
 
+constexpr std::uint64_t zeros_per_write = 1 << 20;
+
 // A stream has no earlier part to continue, so every run writes it from the start.
 class StreamOutput : public RepoOutput {
  public:
@@ -72,24 +74,32 @@ class FileStream final : public StreamOutput, private unixfs::TreeHandler {
                 "only a file can be written to a stream; give a path, or fetch a CAR (--car)");
   }
 
-  Result<void> begin_directory(std::string_view /*name*/) override { return not_a_file(); }
-  Result<void> end_directory(const unixfs::Attributes& /*attributes*/, bool /*whole*/) override {
-    return {};
+  Result<void> begin_directory(std::string_view /*name*/,
+                               const unixfs::Attributes& /*attributes*/) override {
+    return not_a_file();
   }
+  Result<void> end_directory(bool /*whole*/) override { return {}; }
   Result<void> symlink(std::string_view /*name*/, std::string_view /*target*/,
                        const unixfs::Attributes& /*attributes*/) override {
     return not_a_file();
   }
-  Result<void> begin_file(std::string_view /*name*/, const Cid& /*content*/,
-                          std::uint64_t /*size*/) override {
+  Result<void> begin_file(std::string_view /*name*/, const Cid& /*content*/, std::uint64_t /*size*/,
+                          const unixfs::Attributes& /*attributes*/) override {
     return {};
   }
-  Result<void> end_file(const unixfs::Attributes& /*attributes*/, bool /*whole*/) override {
-    return {};
-  }
+  Result<void> end_file(bool /*whole*/) override { return {}; }
 
   Result<void> file_block(std::uint64_t offset, const ipld::Visit& visit) override {
     return file_bytes(offset, TRY(take_in(visit)).view());
+  }
+
+  Result<void> file_zeros(std::uint64_t offset, std::uint64_t size,
+                          const ipld::Visit* block) override {
+    if (block != nullptr && block->fresh != nullptr) TRY(session().keep(*block->fresh));
+    const Bytes zeros(std::min(size, zeros_per_write));
+    for (std::uint64_t done = 0; done < size && offset + done == written_; done += zeros.size())
+      TRY(file_bytes(offset + done, ByteView(zeros).first(std::min(zeros.size(), size - done))));
+    return {};
   }
 
   // The stream ends at the first gap. Later blocks are kept for the next run.

@@ -21,6 +21,8 @@ class TrackedFile {
   [[nodiscard]] const File& file() const { return file_; }
   // Nothing may be held back.
   File exchange_file(File file) { return std::exchange(file_, std::move(file)); }
+  // For a change that did not come through write().
+  void note_unsynced() { unsynced_ = true; }
   // Whether it was written since the last call.
   bool take_unsynced() { return std::exchange(unsynced_, false); }
 

@@ -1,242 +1,379 @@
-#include <unistd.h>
-
-#include <cerrno>
-#include <filesystem>
-
+// Writes a DAG as files and folders. TreePlanner decides what becomes of each entry, FileWriter
+// writes the parts, and PlanExecutor changes the destination once those are durable.
+#include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "store/extras.hpp"
+#include "store/file_writer.hpp"
+#include "store/plan_executor.hpp"
 #include "store/repo_output.hpp"
+#include "store/tree_planner.hpp"
+#include "unixfs/attribute_dag.hpp"
 
 namespace dagferry::store {
 namespace {
 
-// Writes a tree under the destination. It never follows a symlink: each folder on a path was made
-// or checked by us, and no name comes twice in one folder.
+constexpr std::size_t steps_per_commit = 4096;
+// A walk that measures cannot leave out file data that lies in inner blocks. Past this much, it
+// would fill the disk that it is to spare.
+constexpr std::uint64_t measured_inline_bytes_max = 16 << 20;
+
+std::uint64_t changes_to_list(const OutputSpec& spec) {
+  if (spec.dry_run) return count_max;
+  return spec.update ? limits::missing_links_listed : 0;
+}
+
 class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
  public:
-  using RepoOutput::RepoOutput;
+  TreeOutput(Repo& repo, OutputSpec given)
+      : RepoOutput(repo, std::move(given)),
+        umask_(spec().umask ? *spec().umask : current_umask()),
+        log_(changes_to_list(spec())) {
+    plan_.is_dry_run = spec().dry_run;
+  }
 
   Result<ipld::Earlier> open() override {
-    TRY(claim(true));
+    TRY(claim_if_place_is_known());
+    if (spec().dry_run) return ipld::Earlier{.attributes = earlier().attributes};
     // Only a walk from the root shows that none of the earlier files was changed or removed.
-    return ipld::Earlier{earlier().checkpoint, false, earlier().walked_to_end};
+    return ipld::Earlier{earlier().checkpoint, false, earlier().walked_to_end,
+                         earlier().attributes};
   }
+
+  [[nodiscard]] bool wants_attributes() const override { return true; }
 
   Result<ipld::WalkSink*> begin_walk(bool /*from_checkpoint*/, ipld::SeenSet& seen) override {
     TRY(park());
     TRY(session().commit());
-    folders_.clear();
-    extras_ = {};
-    entries_ = 0;
+    TRY(install(false));
+    TRY(restore_folders());
+    plan_.is_dry_run = spec().dry_run;
+    // This walk meets the same entries again.
+    log_.skipped = {};
+    attributes_.clear();
+    entries_ = skipped_folders_ = 0;
     reader_ = std::make_unique<unixfs::TreeReader>(
         spec().target, static_cast<unixfs::TreeHandler&>(*this), session(), seen);
     return reader_.get();
   }
 
-  Result<void> conclude(std::uint64_t /*bytes*/, bool complete) override {
-    return complete ? extras_.remove(session().repo()) : Result<void>();
+  [[nodiscard]] bool is_planning() const override { return plan_.is_dry_run; }
+
+  Result<bool> give_up_planning() override {
+    if (spec().dry_run) return false;
+    // Of a destination that is there, any part may already be right.
+    if (!measure_.found_destination) TRY(check_fits(measure_.claimed_bytes));
+    return true;
+  }
+
+  Result<bool> accept_plan() override {
+    if (spec().dry_run) return false;
+    TRY(check_fits(saturating_add(measure_.added_bytes, measure_.largest_replaced_bytes)));
+    return true;
+  }
+
+  [[nodiscard]] bool save_is_due() const override {
+    return RepoOutput::save_is_due() || plan_.next_steps.size() >= steps_per_commit ||
+           plan_.records.size() >= steps_per_commit;
+  }
+
+  void report(Outcome& outcome) override {
+    outcome.changes = std::move(log_.changes);
+    outcome.skipped = std::move(log_.skipped);
   }
 
  private:
-  struct Folder {
-    std::string path;
-    // We made it in this walk, so nothing can be in the way.
-    bool is_new;
-    // Of its entries so far, if others are to be deleted.
-    std::set<std::string, std::less<>> names;
+  // The space that the tree needs, as a walk that only plans finds it.
+  struct Measure {
+    bool was_begun = false;
+    bool found_destination = false;
+    std::uint64_t claimed_bytes = 0;
+    std::uint64_t inline_bytes = 0;
+    std::uint64_t added_bytes = 0;
+    // A file's old version is there until its new one is whole.
+    std::uint64_t largest_replaced_bytes = 0;
   };
 
-  enum class Mode : std::uint8_t {
-    // The file is there, and its record vouches for it.
-    settled,
-    // A file of the right size is there. It stays if its bytes are the right ones.
-    comparing,
-    writing,
-  };
-
-  struct Current {
-    Mode mode = Mode::settled;
-    TrackedFile* file = nullptr;
-    // As it was when we opened it.
-    FileStatus status{};
+  struct CurrentFile {
+    PlannedEntry entry;
     std::uint64_t size = 0;
-    Cid content;
-    bool replaces = false;
+    std::uint64_t zero_bytes = 0;
+    // Absent if the file is right already, is skipped, or is only planned.
+    std::optional<FileWriter> writer;
+    std::optional<EntryPlanner::Decision> decision;
+    bool is_skipped = false;
   };
 
-  // Returns the entry's path.
-  Result<std::string> enter(std::string_view name) {
-    if (folders_.empty()) return spec().path;
-    if (++entries_ > spec().entries_max) {
+  // With a slash after the path, the place depends on whether the DAG is a folder.
+  Result<void> claim_if_place_is_known() {
+    if (spec().name_in_folder.empty()) return claim_place(false);
+    Catalog& catalog = session().repo().catalog();
+    if (TRY(catalog.output(spec().path, spec().request))) return claim_place(false);
+    if (TRY(catalog.output(spec().path + "/" + spec().name_in_folder, spec().request)))
+      return claim_place(true);
+    session().take_lease(spec().root);
+    return {};
+  }
+
+  Result<void> claim_place(bool goes_into_folder) {
+    has_place_ = true;
+    if (goes_into_folder) {
+      if (!spec().dry_run) TRY(file_system().make_folders(spec().path, ACCESSPERMS));
+      session().note_changed(parent_of(spec().path));
+      set_path((spec().path == "/" ? "" : spec().path) + "/" + spec().name_in_folder);
+    }
+    return claim(true);
+  }
+
+  Result<void> check_fits(std::uint64_t bytes) {
+    const auto status = TRY(file_system().status_of(spec().path));
+    const std::string folder =
+        status && S_ISDIR(status->st_mode) ? spec().path : parent_of(spec().path);
+    return session().output_space().check_fits(folder, spec().path, bytes);
+  }
+
+  // What the DAG claims also counts holes, and files that are here already. If that does not fit, a
+  // walk without leaves measures what is really needed.
+  Result<void> expect_bytes(std::uint64_t claimed) override {
+    if (spec().dry_run || measure_.was_begun) return {};
+    const Result<void> fits = check_fits(claimed);
+    if (fits || fits.error().code != ErrorCode::disk_full) return fits;
+    measure_ = {
+        .was_begun = true,
+        .found_destination = !is_gone_from_disk(file_system(), {spec().path, spec().request}),
+        .claimed_bytes = claimed};
+    plan_.is_dry_run = true;
+    return {};
+  }
+
+  Result<void> begin_tree(Content::Kind kind) {
+    if (!has_place_) TRY(claim_place(kind != Content::Kind::folder));
+    std::vector<std::string> earlier_requests;
+    for (const OutputRecord& other : others()) earlier_requests.push_back(other.request);
+    planner_.emplace(session(), spec(), plan_, log_, umask_, std::move(earlier_requests),
+                     [this](std::string_view name) { return reader_->has_sibling(name); });
+    return {};
+  }
+
+  // Nothing if the entry is skipped. `inner` is set to the attributes of a folder's entries.
+  Result<std::optional<PlannedEntry>> enter(std::string_view name, Content content,
+                                            const unixfs::Attributes& own, Cid* inner = nullptr) {
+    if (skipped_folders_ > 0) return std::nullopt;
+    const bool is_top = attributes_.empty();
+    if (is_top) TRY(begin_tree(content.kind));
+    if (!is_top && ++entries_ > spec().entries_max) {
       return fail(ErrorCode::limit,
                   "the push has more than {} entries, which is all that the quota allows",
                   spec().entries_max);
     }
-    Folder& folder = folders_.back();
-    if (spec().delete_extra && !folder.is_new) folder.names.emplace(name);
-    return fmt::format("{}/{}", folder.path, name);
+    unixfs::EntryAttributes beside;
+    if (!is_top) beside = TRY(attributes_.back().find(name));
+    if (is_top && !attribute_root().empty())
+      beside = TRY(unixfs::read_top_attributes(session(), attribute_root()));
+    if (inner != nullptr) *inner = beside.entries;
+
+    PlannedEntry entry{.content = std::move(content)};
+    if (beside.attributes.mode) entry.mode = *beside.attributes.mode & mode_mask & ~umask_;
+    if (own.mode) entry.mode = *own.mode & mode_mask;
+    if (entry.content.kind == Content::Kind::symlink) entry.mode.reset();
+    if (const auto mtime = own.mtime ? own.mtime : beside.attributes.mtime)
+      entry.mtime = timespec{mtime->seconds, mtime->nanoseconds};
+    if (!TRY(planner_->locate(name, entry))) return std::nullopt;
+    if (is_top && !plan_.is_dry_run) TRY(begin_writing_tree(entry));
+    if (!entry.existing) measure_.added_bytes += SpaceGuard::entry_bytes;
+    return entry;
   }
 
-  [[nodiscard]] Result<std::optional<FileStatus>> obstacle_at(const std::string& path) const {
-    if (!folders_.empty() && folders_.back().is_new) return std::nullopt;
-    return posix_file_system().status_of(path);
+  Result<void> begin_writing_tree(const PlannedEntry& top) {
+    TRY(record_output());
+    // What the manifest says of an earlier destination at this path no longer holds.
+    if (top.existing) return {};
+    return session().repo().catalog().manifest().remove({&top.path, 1});
   }
 
-  // What a folder has in it is extra.
-  Result<void> clear_away(const std::string& path, const FileStatus& status) {
-    if (!spec().overwrite) return fail_exists(path);
-    if (S_ISDIR(status.st_mode) && spec().delete_extra)
-      return Extras::remove_trees({path}, session().repo());
-    if (S_ISREG(status.st_mode)) TRY(session().repo().index().remove_files_under({path}));
-    if ((S_ISDIR(status.st_mode) ? ::rmdir(path.c_str()) : ::unlink(path.c_str())) == 0) return {};
-    if (errno != ENOTEMPTY) return fail_on_path("replace", path, errno);
-    return fail(
-        ErrorCode::exists,
-        "cannot replace the folder {}, which has files in it; --update --delete removes them",
-        quote(path));
-  }
-
-  Result<void> begin_directory(std::string_view name) override {
-    Folder folder{TRY(enter(name)), true};
-    if (const auto present = TRY(obstacle_at(folder.path))) {
-      folder.is_new = !S_ISDIR(present->st_mode);
-      if (folder.is_new) TRY(clear_away(folder.path, *present));
+  Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
+    Cid inner;
+    const auto entry = TRY(enter(name, {Content::Kind::folder}, own, &inner));
+    if (!entry || !TRY(planner_->enter_folder(*entry))) {
+      ++skipped_folders_;
+      return {};
     }
-    if (folder.is_new) TRY(session().make_room_for(folder.path));
-    if (folder.is_new && ::mkdir(folder.path.c_str(), 0777) != 0) {
-      return fail_on_path("create the folder", folder.path, errno);
-    }
-    folders_.push_back(std::move(folder));
-    wrote_folder_ = true;
+    attributes_.push_back(TRY(unixfs::FolderAttributes::load(session(), inner)));
     return {};
   }
 
-  Result<void> end_directory(const unixfs::Attributes& attributes, bool whole) override {
-    const Folder& folder = folders_.back();
-    if (whole && spec().delete_extra && !folder.is_new)
-      TRY(extras_.find_in(folder.path, folder.names, attributes));
-    if (whole && attributes.any()) session().set_attributes_later(folder.path, attributes);
-    folders_.pop_back();
-    return {};
+  Result<void> end_directory(bool whole) override {
+    if (skipped_folders_ > 0) {
+      --skipped_folders_;
+      return {};
+    }
+    attributes_.pop_back();
+    return planner_->leave_folder(whole);
   }
 
   Result<void> symlink(std::string_view name, std::string_view target,
-                       const unixfs::Attributes& attributes) override {
-    const std::string path = TRY(enter(name));
-    if (const auto present = TRY(obstacle_at(path))) {
-      std::error_code not_a_link;
-      if (std::filesystem::read_symlink(path, not_a_link).native() == target) return {};
-      TRY(clear_away(path, *present));
-    }
-    TRY(session().make_room_for(path));
-    if (::symlink(std::string(target).c_str(), path.c_str()) != 0) {
-      return fail_on_path("create the symlink", path, errno);
-    }
-    // If the push fails, what it made is deleted.
-    if (spec().sharing) session().record_symlink(path);
-    // A mode would apply to whatever the link leads to.
-    return apply_attributes(posix_file_system(), path, {.mtime = attributes.mtime});
+                       const unixfs::Attributes& own) override {
+    const auto entry =
+        TRY(enter(name, {.kind = Content::Kind::symlink, .target = std::string(target)}, own));
+    return entry ? planner_->plan_symlink(*entry) : Result<void>();
   }
 
-  Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size) override {
-    const std::string path = TRY(enter(name));
-    current_ = {.size = size, .content = content};
-    const auto present = TRY(obstacle_at(path));
-    if (!present) return begin_writing(path);
-    if (S_ISDIR(present->st_mode)) {
-      TRY(clear_away(path, *present));
-      return begin_writing(path);
-    }
-    bool may_replace = spec().overwrite;
-    if (S_ISREG(present->st_mode) && static_cast<std::uint64_t>(present->st_size) == size) {
-      const auto record = TRY(sealed_record(path, *present));
-      if (record && !content.empty() && record->content == content) return {};
-      may_replace = may_replace || TRY(has_rotted(path, *present));
-      if (!may_replace) return begin_comparing(path);
-    }
-    if (!may_replace) return fail_exists(path);
-    current_.replaces = true;
-    return begin_writing(path);
-  }
-
-  Result<void> begin_comparing(const std::string& path) {
-    File file = TRY(session().repo().file_system().open(path, O_RDONLY | O_NOFOLLOW));
-    current_.status = TRY(file.status());
-    current_.mode = Mode::comparing;
-    current_.file = &session().track({.path = path}, std::move(file));
+  Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size,
+                          const unixfs::Attributes& own) override {
+    auto entry = TRY(enter(name, {Content::Kind::file, content}, own));
+    file_ = {.size = size, .is_skipped = !entry};
+    if (!entry) return {};
+    file_.entry = *std::move(entry);
+    if (plan_.is_dry_run || record_of_right_file() != nullptr) return {};
+    file_.writer.emplace(session(), file_.entry.path, size);
+    if (!may_have_right_bytes()) return begin_part();
+    FileResult<File> present = file_system().open(file_.entry.path, O_RDONLY | O_NOFOLLOW);
+    if (!present && present.error().number == EACCES) return begin_part();
+    file_.writer->begin_comparing(TRY(std::move(present)), file_.entry.existing->status());
     return {};
   }
 
-  Result<void> begin_writing(const std::string& path) {
-    TRY(session().make_room_for(path));
-    FileRecord record{.path = path, .staging = staging_path(path)};
-    const bool is_new = !folders_.empty() && folders_.back().is_new;
-    File file = TRY(session().repo().file_system().open(
-        record.staging, O_RDWR | O_CREAT | (is_new ? O_EXCL : O_NOFOLLOW)));
-    if (!is_new) current_.status = TRY(file.status());
-    if (current_.status.st_size > 0) {
-      // If it is as we left it, its locations hold, and are not checked again.
-      if (const auto sealed = TRY(sealed_record(path, current_.status))) {
-        record.id = sealed->id;
-        record.extent = sealed->extent;
-      }
+  [[nodiscard]] const FileRecord* record_of_right_file() const {
+    const std::optional<ExistingEntry>& old = file_.entry.existing;
+    return old ? old->record_of(file_.entry.content.cid) : nullptr;
+  }
+
+  [[nodiscard]] bool may_have_right_bytes() const {
+    const std::optional<ExistingEntry>& old = file_.entry.existing;
+    return old && old->kind() == Content::Kind::file && size_of(old->status()) == file_.size;
+  }
+
+  Result<void> begin_part() {
+    file_.decision = TRY(planner_->begin_file(file_.entry));
+    std::string staging = staging_path(file_.entry.path);
+    const bool exists = TRY(planner_->use_part(staging));
+    const FileResult<void> opened =
+        TRY(file_.writer->begin_writing({std::move(staging), file_.decision->step.mode, exists}));
+    if (opened) return {};
+    TRY(planner_->skip(file_.entry,
+                       fail_on_path("create", file_.entry.path, opened.error().number).error()));
+    TRY(park());
+    file_.is_skipped = true;
+    return {};
+  }
+
+  // `write` gives the writer some bytes, and says whether it took them. A block that goes into no
+  // file is kept in the repo, so that it need not be fetched again.
+  Result<void> put(const ipld::Visit* block, const auto& write) {
+    if (file_.writer && !TRY(write())) {
+      TRY(begin_part());
+      if (file_.writer) TRY(write());
     }
-    current_.mode = Mode::writing;
-    current_.file = &session().track(std::move(record), std::move(file));
+    const bool has_no_place = file_.is_skipped || plan_.is_dry_run;
+    if (has_no_place && block != nullptr && block->fresh != nullptr)
+      TRY(session().keep(*block->fresh));
     return {};
   }
 
   Result<void> file_block(std::uint64_t offset, const ipld::Visit& visit) override {
-    if (current_.mode == Mode::settled) return {};
-    const Cid& cid = visit.step->cid;
-    if (visit.fresh != nullptr || !session().reader().just_found(cid, current_.status, offset)) {
-      const ipld::Found block = visit.found.data ? visit.found : TRY(session().load(cid));
-      TRY(file_bytes(offset, block.view()));
-    }
-    session().record(*current_.file, cid, offset, visit.found.size);
-    return {};
+    return put(&visit, [&] { return file_.writer->put_block(offset, visit); });
   }
 
   Result<void> file_bytes(std::uint64_t offset, ByteView bytes) override {
-    if (current_.mode == Mode::writing) return session().write(*current_.file, offset, bytes);
-    if (current_.mode == Mode::settled) return {};
-    const File& file = current_.file->file();
-    if (equal(TRY(file.read_at(offset, bytes.size())).view(), bytes)) return {};
-    return fail_exists(file.path());
+    if (plan_.is_dry_run) {
+      measure_.inline_bytes += bytes.size();
+      if (measure_.inline_bytes > measured_inline_bytes_max) TRY(give_up_planning());
+    }
+    return put(nullptr, [&] { return file_.writer->put_bytes(offset, bytes); });
   }
 
-  Result<void> end_file(const unixfs::Attributes& attributes, bool whole) override {
-    if (!whole || current_.file == nullptr) return park();
-    TrackedFile& file = *current_.file;
-    if (static_cast<std::uint64_t>(current_.status.st_size) > current_.size) {
-      TRY(file.file().truncate(current_.size));
-    }
-    file.record.content = current_.content;
-    TRY(session().end(file, {.replace = current_.replaces, .attributes = attributes}));
-    current_ = {};
-    return {};
+  Result<void> file_zeros(std::uint64_t offset, std::uint64_t size,
+                          const ipld::Visit* block) override {
+    file_.zero_bytes += size;
+    return put(block, [&] { return file_.writer->put_zeros(offset, size, block); });
+  }
+
+  Result<void> end_file(bool whole) override {
+    if (!whole || file_.is_skipped) return park();
+    const PlannedEntry& entry = file_.entry;
+    if (const FileRecord* record = record_of_right_file())
+      return planner_->keep_file(entry, *record);
+    if (plan_.is_dry_run) return plan_file();
+    const bool was_right = file_.writer->is_comparing();
+    FileRecord record = TRY(file_.writer->finish(entry.content.cid, entry.mtime));
+    if (was_right) return planner_->keep_file(entry, std::move(record));
+    EntryPlanner::Decision& decision = *file_.decision;
+    if (!decision.record.mode) decision.record.mode = file_.writer->opened_mode() & mode_mask;
+    decision.step.record = std::make_unique<FileRecord>(std::move(record));
+    return planner_->end_file(entry, std::move(decision));
+  }
+
+  // Without the leaves, a file's bytes are checked against their hashes.
+  Result<void> plan_file() {
+    const PlannedEntry& entry = file_.entry;
+    if (may_have_right_bytes() && TRY(entry.existing->has(entry.content)))
+      return planner_->keep_file(entry, {});
+    const std::string staging = staging_path(entry.path);
+    const auto part =
+        TRY(planner_->use_part(staging)) ? TRY(file_system().status_of(staging)) : std::nullopt;
+    std::uint64_t needed = file_.size - file_.zero_bytes;
+    if (part) needed -= std::min(needed, disk_bytes_of(*part));
+    const std::uint64_t freed =
+        entry.existing ? std::min(needed, disk_bytes_of(entry.existing->status())) : 0;
+    measure_.added_bytes = saturating_add(measure_.added_bytes, needed - freed);
+    measure_.largest_replaced_bytes = std::max(measure_.largest_replaced_bytes, freed);
+    return planner_->end_file(entry, TRY(planner_->begin_file(entry)));
   }
 
   Result<void> park() override {
-    if (current_.file != nullptr) TRY(session().end(*current_.file, {.whole = false}));
-    current_ = {};
+    if (file_.writer) TRY(file_.writer->park());
+    file_.writer.reset();
     return {};
   }
 
-  Result<void> describe(OutputRecord& /*record*/, bool closing) override {
-    if (!closing) return {};
-    const auto parent = session().repo().file_system().open(parent_of(spec().path), O_RDONLY);
-    // A folder that we may write to but not read cannot be synced.
-    if (!parent) return {};
-    return wrote_folder_ ? parent->sync_file_system() : parent->sync();
+  Result<void> install(bool walked_to_end) override {
+    TRY(plan_.save_records(session().repo().catalog().manifest()));
+    TRY(take(std::exchange(plan_.next_steps, {})));
+    if (!walked_to_end) return {};
+    const bool complete = !reader_->had_gap();
+    if (!complete) std::erase_if(plan_.last_steps, std::mem_fn(&Step::needs_whole_dag));
+    TRY(take(std::exchange(plan_.last_steps, {})));
+    if (!is_claimed()) return {};
+    TRY(retire_other_requests(complete));
+    if (!complete || log_.skipped.count > 0) return {};
+    return session().repo().catalog().manifest().confirm(spec().path);
   }
 
+  Result<void> take(std::deque<Step> steps) {
+    PlanExecutor executor(session(), log_, spec().path, spec().overwrite);
+    if (spec().dry_run) executor.describe(steps);
+    return plan_.is_dry_run ? Result<void>() : executor.run(std::move(steps));
+  }
+
+  // Of a walk that has not reached its end, only the folders' modes are seen to.
+  Result<void> restore_folders() {
+    std::deque<Step> steps = std::exchange(plan_.next_steps, {});
+    for (Step& step : std::exchange(plan_.last_steps, {})) steps.push_back(std::move(step));
+    for (Step& step : planner_ ? planner_->abandon() : std::deque<Step>())
+      steps.push_back(std::move(step));
+    std::erase_if(steps, [](const Step& step) {
+      return step.action != Step::Action::set_attributes || step.kind != Content::Kind::folder;
+    });
+    TRY(plan_.save_records(session().repo().catalog().manifest()));
+    return take(std::move(steps));
+  }
+
+  void leave() override { std::ignore = restore_folders(); }
+
+  mode_t umask_;
+  UpdatePlan plan_;
+  ChangeLog log_;
+  Measure measure_;
+  bool has_place_ = false;
+
+  // Of the current walk.
   std::unique_ptr<unixfs::TreeReader> reader_;
-  std::vector<Folder> folders_;
-  Extras extras_;
-  Current current_;
+  std::optional<TreePlanner> planner_;
+  // One for each folder that the walk is in.
+  std::vector<unixfs::FolderAttributes> attributes_;
+  // The depth of the walk within a folder that is skipped.
+  std::uint64_t skipped_folders_ = 0;
   std::uint64_t entries_ = 0;
-  bool wrote_folder_ = false;
+  CurrentFile file_;
 };
 
 }  // namespace

@@ -1,12 +1,17 @@
 #include "unixfs/tree_reader.hpp"
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "base/varint.hpp"
+#include "unixfs/builder.hpp"
 #include "unixfs/shard.hpp"
 
 namespace dagferry::unixfs {
 namespace {
+
+constexpr std::size_t zero_subtrees_max = 4096;
 
 std::unexpected<Error> invalid_file(const Cid& cid, std::string_view why) {
   return fail(ErrorCode::corrupt, "invalid UnixFS file at block {}: {}", cid.to_string(), why);
@@ -28,6 +33,45 @@ bool is_safe_name(std::string_view name) {
          !name.contains('\0');
 }
 
+ipld::SeenKey key_of_name(std::uint64_t directory_serial, std::string_view name) {
+  Bytes key;
+  append_varint(key, directory_serial);
+  append(key, as_bytes(name));
+  return ipld::SeenKey::of(ipld::seen_name, key);
+}
+
+std::uint64_t claimed_bytes_of(const ipld::dag_pb::Node& node) {
+  std::uint64_t bytes = 0;
+  for (const ipld::dag_pb::Link& link : node.links)
+    bytes = saturating_add(bytes, link.total_size.value_or(0));
+  return bytes;
+}
+
+// For each link, how many of the node's links have its CID. Empty if they all differ.
+std::vector<std::uint32_t> count_equal_links(const ipld::dag_pb::Node& node) {
+  if (node.links.size() < 2) return {};
+  boost::unordered_flat_map<Cid, std::uint32_t, std::hash<Cid>> by_cid(node.links.size());
+  for (const ipld::dag_pb::Link& link : node.links) ++by_cid[link.cid];
+  if (by_cid.size() == node.links.size()) return {};
+  std::vector<std::uint32_t> counts;
+  counts.reserve(node.links.size());
+  for (const ipld::dag_pb::Link& link : node.links) counts.push_back(by_cid.at(link.cid));
+  return counts;
+}
+
+// A raw block that was not read is known by its CID, if it has the size of a usual chunk.
+bool is_block_of_zeros(const Cid& cid, const ipld::Found& found) {
+  if (found.data) return is_all_zeros(found.view());
+  const auto hash_zeros = [](std::size_t size) { return ipld::sha256(Bytes(size)); };
+  if (found.size == profile_v1.chunk_bytes) {
+    static const auto digest = hash_zeros(profile_v1.chunk_bytes);
+    return equal(cid.digest(), digest);
+  }
+  if (found.size != profile_v0.chunk_bytes) return false;
+  static const auto digest = hash_zeros(profile_v0.chunk_bytes);
+  return equal(cid.digest(), digest);
+}
+
 }  // namespace
 
 struct TreeReader::Parsed {
@@ -38,11 +82,16 @@ struct TreeReader::Parsed {
   // File bytes in this block, and in and under it.
   std::uint64_t own_bytes = 0;
   std::uint64_t file_bytes = 0;
+  // Of its own bytes.
+  bool is_zeros = false;
 
   static Result<Parsed> from(const Cid& cid, const ipld::Found& found) {
     if (cid.codec() != ipld::codec::dag_pb) {
       if (cid.codec() != ipld::codec::raw) return not_files("block " + cid.to_string());
-      return Parsed{.is_raw = true, .own_bytes = found.size, .file_bytes = found.size};
+      return Parsed{.is_raw = true,
+                    .own_bytes = found.size,
+                    .file_bytes = found.size,
+                    .is_zeros = is_block_of_zeros(cid, found)};
     }
     Parsed parsed{.node = TRY(ipld::dag_pb::decode(found.view()))};
     if (!parsed.node.data) return not_files("block " + cid.to_string());
@@ -53,6 +102,7 @@ struct TreeReader::Parsed {
       return invalid_file(cid, "it does not list a size for each chunk");
     }
     parsed.file_bytes = parsed.own_bytes = parsed.data.content.value_or(ByteView()).size();
+    parsed.is_zeros = is_all_zeros(parsed.data.content.value_or(ByteView()));
     for (const std::uint64_t size : parsed.data.block_sizes) {
       parsed.file_bytes = saturating_add(parsed.file_bytes, size);
     }
@@ -60,6 +110,19 @@ struct TreeReader::Parsed {
     return parsed;
   }
 };
+
+Result<bool> TreeReader::on_repeat(const ipld::Step& step) {
+  if (open_.empty() || !open_.back().is_file || target_.bytes) return true;
+  const auto zeros = zero_subtrees_.find(step.cid);
+  const std::vector<std::uint64_t>& offsets = open_.back().offsets;
+  const std::uint64_t start = offsets.at(step.link_index);
+  if (zeros == zero_subtrees_.end() || zeros->second != offsets.at(step.link_index + 1) - start)
+    return true;
+  TRY(guard_.add({.zero_bytes = zeros->second}, 0));
+  window_left_ -= zeros->second;
+  TRY(handler_->file_zeros(start, zeros->second, nullptr));
+  return false;
+}
 
 Result<void> TreeReader::on_block(const ipld::Visit& visit) {
   const ipld::Step& step = *visit.step;
@@ -75,7 +138,6 @@ Result<void> TreeReader::on_block(const ipld::Visit& visit) {
   const Parsed block = TRY(Parsed::from(step.cid, read.found));
   if (is_target) return read_entry({}, read, block);
 
-  const Open inner{.depth = step.depth, .whole = !step.retraced};
   Open& parent = open_.back();
   if (parent.is_file) {
     const std::uint64_t start = parent.offsets.at(step.link_index);
@@ -83,43 +145,53 @@ Result<void> TreeReader::on_block(const ipld::Visit& visit) {
     if (block.file_bytes != parent.offsets.at(step.link_index + 1) - start) {
       return invalid_file(step.cid, "a chunk's size is not the one that its parent lists");
     }
-    return read_file_part(read, block, start, inner);
+    return read_file_part(read, block, start, TRY(count(read, block, false)));
   }
+  parent_serial_ = parent.directory_serial;
   const std::string name = std::move(parent.names.at(step.link_index));
   if (!name.empty()) return read_entry(name, read, block);
   TRY(Shard::open(block.node, block.data));
-  return read_directory(block, parent.directory_serial, inner);
+  return read_directory(block, parent_serial_, TRY(count(read, block, false)));
+}
+
+// Counts the block for the guard, and begins its place on the stack.
+Result<TreeReader::Open> TreeReader::count(const ipld::Visit& visit, const Parsed& block,
+                                           bool is_entry) {
+  const ipld::Step& step = *visit.step;
+  // What lies before a restored cursor is not walked, so it cannot be called whole.
+  Open open{.depth = step.depth, .is_entry = is_entry, .whole = !step.retraced};
+  if (!visit.first) {
+    open.copies = 0;
+  } else if (!open_.empty()) {
+    const Open& parent = open_.back();
+    open.copies = parent.link_counts.empty()
+                      ? parent.copies
+                      : saturating_multiply(parent.copies, parent.link_counts.at(step.link_index));
+  }
+  if (visit.first) {
+    guard_.add_distinct(visit.found.size);
+    open.link_counts = count_equal_links(block.node);
+  }
+  TRY(guard_.add({.entries = is_entry ? 1U : 0U,
+                  .bytes = block.is_zeros ? 0 : block.own_bytes,
+                  .zero_bytes = block.is_zeros ? block.own_bytes : 0},
+                 target_.bytes ? 0 : open.copies));
+  return open;
 }
 
 Result<void> TreeReader::read_entry(std::string_view name, const ipld::Visit& visit,
                                     const Parsed& block) {
   const Cid& cid = visit.step->cid;
-  // What lies before a restored cursor is not walked, so it cannot be called whole.
-  Open open{.depth = visit.step->depth,
-            .is_entry = true,
-            .whole = !visit.step->retraced,
-            .attributes = block.data.attributes};
-  if (block.data.is_file()) {
-    window_ = {0, block.file_bytes};
-    if (target_.bytes) {
-      const ipld::Selector range(ipld::Selector::Matcher{target_.bytes});
-      window_ = range.match(block.file_bytes).value_or(ipld::Match{0, 0});
-      if (window_.from == window_.to && (block.file_bytes > 0 || target_.bytes->from > 0)) {
-        return fail(ErrorCode::not_found, "the range lies outside the file, which has {} bytes",
-                    block.file_bytes);
-      }
-    }
-    window_left_ = window_.to - window_.from;
-    TRY(handler_->begin_file(name, target_.bytes ? Cid() : cid, window_left_));
-    return read_file_part(visit, block, 0, std::move(open));
-  }
+  Open open = TRY(count(visit, block, true));
+  if (block.data.is_file()) return read_file(name, visit, block, std::move(open));
   if (target_.bytes) return fail(ErrorCode::invalid_argument, "only a file has a range of bytes");
   if (block.data.is_directory()) {
     if (!visit.step->selector->is_whole_dag() && !block.node.links.empty()) {
       return scope_too_small();
     }
+    if (name.empty() && open.whole) TRY(handler_->expect_bytes(claimed_bytes_of(block.node)));
     TRY(read_directory(block, ++directories_, std::move(open)));
-    return handler_->begin_directory(name);
+    return handler_->begin_directory(name, block.data.attributes);
   }
   if (block.data.type != Type::symlink) return not_files("block " + cid.to_string());
 
@@ -128,6 +200,27 @@ Result<void> TreeReader::read_entry(std::string_view name, const ipld::Visit& vi
     return fail(ErrorCode::corrupt, "invalid symlink at block {}", cid.to_string());
   }
   return handler_->symlink(name, target, block.data.attributes);
+}
+
+Result<void> TreeReader::read_file(std::string_view name, const ipld::Visit& visit,
+                                   const Parsed& block, Open open) {
+  // Each file loads its zeros once, so that the repo knows every file that holds them.
+  if (!zero_subtrees_.empty()) zero_subtrees_ = {};
+  window_ = {0, block.file_bytes};
+  if (target_.bytes) {
+    const ipld::Selector range(ipld::Selector::Matcher{target_.bytes});
+    window_ = range.match(block.file_bytes).value_or(ipld::Match{0, 0});
+    if (window_.from == window_.to && (block.file_bytes > 0 || target_.bytes->from > 0)) {
+      return fail(ErrorCode::not_found, "the range lies outside the file, which has {} bytes",
+                  block.file_bytes);
+    }
+  }
+  window_left_ = window_.to - window_.from;
+  TRY(guard_.check_file_size(window_left_));
+  if (name.empty() && open.whole) TRY(handler_->expect_bytes(window_left_));
+  TRY(handler_->begin_file(name, target_.bytes ? Cid() : visit.step->cid, window_left_,
+                           block.data.attributes));
+  return read_file_part(visit, block, 0, std::move(open));
 }
 
 Result<void> TreeReader::read_directory(const Parsed& block, std::uint64_t serial, Open open) {
@@ -148,18 +241,21 @@ Result<void> TreeReader::claim_name(const Open& directory, const std::string& na
     return fail(ErrorCode::unsafe_name, "refused the unsafe name {} in the DAG", quote(name));
   }
   // A second entry of one name could be written through the first, if that is a symlink.
-  Bytes key;
-  append_varint(key, directory.directory_serial);
-  append(key, as_bytes(name));
-  if (TRY(seen_->add(ipld::SeenKey::of(ipld::seen_name, key)))) return {};
+  if (TRY(seen_->add(key_of_name(directory.directory_serial, name)))) return {};
   return fail(ErrorCode::unsafe_name, "refused the name {}, which occurs twice in one folder",
               quote(name));
+}
+
+Result<bool> TreeReader::has_sibling(std::string_view name) {
+  return TRY(seen_->find(key_of_name(parent_serial_, name))).has_value();
 }
 
 Result<void> TreeReader::read_file_part(const ipld::Visit& visit, const Parsed& block,
                                         std::uint64_t start, Open open) {
   TRY(write_content(visit, block, start));
   open.is_file = true;
+  if (block.is_zeros) open.only_zeros = visit.step->cid;
+  open.start = start;
   open.offsets.push_back(start + block.own_bytes);
   for (const std::uint64_t size : block.data.block_sizes) {
     open.offsets.push_back(open.offsets.back() + size);
@@ -174,6 +270,10 @@ Result<void> TreeReader::write_content(const ipld::Visit& visit, const Parsed& b
   const std::uint64_t to = std::max(from, std::min(start + block.own_bytes, window_.to));
   window_left_ -= to - from;
   const bool is_inside = start >= window_.from && start + block.own_bytes <= window_.to;
+  if (block.is_zeros && is_inside && block.own_bytes > 0) {
+    return handler_->file_zeros(start - window_.from, block.own_bytes,
+                                block.is_raw ? &visit : nullptr);
+  }
   if (block.is_raw && is_inside) return handler_->file_block(start - window_.from, visit);
 
   ipld::Found found = visit.found;
@@ -197,15 +297,20 @@ Result<void> TreeReader::on_leave(std::size_t depth) {
     const Open open = std::move(open_.back());
     open_.pop_back();
     if (!open_.empty() && !open.whole) open_.back().whole = false;
+    if (open.only_zeros.empty()) {
+      if (!open_.empty()) open_.back().only_zeros = {};
+    } else if (open.whole && zero_subtrees_.size() < zero_subtrees_max) {
+      zero_subtrees_.emplace(open.only_zeros, open.offsets.back() - open.start);
+    }
     if (open.is_entry) TRY(close(open));
   }
   return {};
 }
 
 Result<void> TreeReader::close(const Open& open) {
-  if (!open.is_file) return handler_->end_directory(open.attributes, open.whole);
+  if (!open.is_file) return handler_->end_directory(open.whole);
   if (open.whole && window_left_ != 0) return scope_too_small();
-  return handler_->end_file(open.attributes, open.whole);
+  return handler_->end_file(open.whole);
 }
 
 Result<void> TreeReader::finish() {

@@ -46,12 +46,13 @@ class UnverifiedBlocks final : public ipld::BlockKeeper {
 
 class NameChecker final : public unixfs::TreeHandler {
  public:
-  Result<void> begin_directory(std::string_view name) override {
+  Result<void> begin_directory(std::string_view name,
+                               const unixfs::Attributes& /*attributes*/) override {
     check(name);
     ++depth_;
     return {};
   }
-  Result<void> end_directory(const unixfs::Attributes& /*attributes*/, bool /*whole*/) override {
+  Result<void> end_directory(bool /*whole*/) override {
     ensure(depth_-- > 0, "only a folder that has begun ends");
     return {};
   }
@@ -60,8 +61,8 @@ class NameChecker final : public unixfs::TreeHandler {
     check(name);
     return {};
   }
-  Result<void> begin_file(std::string_view name, const Cid& /*content*/,
-                          std::uint64_t size) override {
+  Result<void> begin_file(std::string_view name, const Cid& /*content*/, std::uint64_t size,
+                          const unixfs::Attributes& /*attributes*/) override {
     check(name);
     file_size_ = size;
     return {};
@@ -70,12 +71,14 @@ class NameChecker final : public unixfs::TreeHandler {
     return file_bytes(offset, visit.found.view());
   }
   Result<void> file_bytes(std::uint64_t offset, ByteView bytes) override {
-    ensure(offset <= file_size_ && bytes.size() <= file_size_ - offset, "bytes lie in their file");
+    return file_zeros(offset, bytes.size(), nullptr);
+  }
+  Result<void> file_zeros(std::uint64_t offset, std::uint64_t size,
+                          const ipld::Visit* /*block*/) override {
+    ensure(offset <= file_size_ && size <= file_size_ - offset, "bytes lie in their file");
     return {};
   }
-  Result<void> end_file(const unixfs::Attributes& /*attributes*/, bool /*whole*/) override {
-    return {};
-  }
+  Result<void> end_file(bool /*whole*/) override { return {}; }
 
  private:
   void check(std::string_view name) const {
