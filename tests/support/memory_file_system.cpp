@@ -364,8 +364,6 @@ int MemoryFileSystem::begin_call(Operation operation, const std::string& path) {
 MemoryFileSystem::Place MemoryFileSystem::begin_call_at(Operation operation,
                                                         const std::string& path, bool follow) {
   if (const int error = begin_call(operation, path); error != 0) return {.error = error};
-  if (path.empty()) return {.error = ENOENT};
-  if (path.size() >= PATH_MAX) return {.error = ENAMETOOLONG};
   // A closing slash asks for a folder.
   Place place = find(path, follow || path.ends_with('/'));
   if (path.ends_with('/') && place.error_unless_present() == 0 && !is_folder(place.inode))
@@ -374,6 +372,8 @@ MemoryFileSystem::Place MemoryFileSystem::begin_call_at(Operation operation,
 }
 
 MemoryFileSystem::Place MemoryFileSystem::find(const std::string& path, bool follow) {
+  if (path.empty()) return {.error = ENOENT};
+  if (path.size() >= PATH_MAX) return {.error = ENAMETOOLONG};
   Place place;
   int followed = 0;
   for (std::deque<std::string> rest = names_in(path); !rest.empty();) {
@@ -575,14 +575,16 @@ FileResult<void> MemoryFileSystem::make_symlink(const std::string& path,
 }
 
 int MemoryFileSystem::check_rename(const Place& from, const Place& to, bool replace) {
+  if (from.error != 0) return from.error;
   if (to.error != 0) return to.error;
-  if (const int error = from.error_unless_present(); error != 0) return error;
+  if (from.inode == 0) return ENOENT;
   if (to.inode != 0 && !replace) return EEXIST;
   if (to.inode == from.inode) return 0;
+  if (key_of(to.path).starts_with(key_of(from.path) + "/")) return EINVAL;
+  if (key_of(from.path).starts_with(key_of(to.path) + "/")) return ENOTEMPTY;
   if (const int error = check_new_name(to); error != 0) return error;
   if (!permits(from.folder, S_IWUSR)) return EACCES;
   if (!is_folder(from.inode)) return to.inode != 0 && is_folder(to.inode) ? EISDIR : 0;
-  if (key_of(to.path).starts_with(key_of(from.path) + "/")) return EINVAL;
   // Its ".." changes.
   if (from.folder != to.folder && !permits(from.inode, S_IWUSR)) return EACCES;
   if (to.inode == 0) return 0;
@@ -593,8 +595,10 @@ int MemoryFileSystem::check_rename(const Place& from, const Place& to, bool repl
 FileResult<void> MemoryFileSystem::rename(const std::string& from, const std::string& to,
                                           bool replace) {
   const std::scoped_lock lock(mutex_);
-  const Place target = begin_call_at(Operation::rename, to, false);
+  if (const int error = begin_call(Operation::rename, to); error != 0)
+    return fail_on_path("create", to, error);
   const Place source = find(from, false);
+  const Place target = find(to, false);
   const int error = check_rename(source, target, replace);
   // As on Linux's exFAT, a rename that changes only the case does nothing.
   if (error == 0 && source.inode != target.inode) {

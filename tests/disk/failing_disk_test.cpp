@@ -1,0 +1,79 @@
+// Faults of a disk that once gave a wrong result, at their real size.
+#include "disk/source_node.hpp"
+
+namespace dagferry::test {
+namespace {
+
+FileTree small_files(int count, std::size_t bytes) {
+  FileTree tree;
+  for (int i = 0; i < count; ++i) tree[std::to_string(i)] = FileEntry::file(noise(i, bytes));
+  return tree;
+}
+
+class FailingDisk : public testing::Test {
+ protected:
+  using Operation = MemoryFileSystem::Operation;
+
+  Result<void> get(const Cid& root) {
+    Node node = TRY(detail::Core::open_node(files, "/repo"));
+    return source.get(node, root, {Destination::Kind::files, "/copy"});
+  }
+
+  void fail_once(Operation operation, int error_number) {
+    files.fail_if(
+        [operation](const MemoryFileSystem::Call& call) {
+          return call.operation == operation && call.path.starts_with("/copy");
+        },
+        error_number);
+  }
+
+  MemoryFileSystem files;
+  SourceNode source;
+};
+
+TEST_F(FailingDisk, BytesWhoseSyncFailedAreWrittenAgainThoughTheCacheStillHasThem) {
+  const std::string bytes = noise(1, 100'000);
+  const Cid root = source.dag->add_file(bytes, 10'000, 16).cid;
+  fail_once(Operation::sync_file, EIO);
+  EXPECT_THAT(error_of(get(root)), is_error(ErrorCode::io, "Input/output error"));
+  must(get(root));
+  files.evict_cache();
+  EXPECT_TRUE(read_file(files, "/copy") == bytes);
+}
+
+TEST_F(FailingDisk, APushThatFilledTheDiskLeavesNothingOutOnceThereIsRoom) {
+  const Cid root = source.add(small_files(600, 20'000));
+  files.set_capacity(8 << 20);
+  {
+    Node node = must(detail::Core::open_node(files, "/repo", {.limits = {.free_space_floor = 0}}));
+    EXPECT_FALSE(source.push(node, root));
+    files.set_capacity(64 << 20);
+    must(source.push(node, root));
+  }
+  files.reboot();
+  EXPECT_TRUE(is_complete_in(*must(store::Repo::open("/repo", {}, files)), root));
+}
+
+TEST_F(FailingDisk, FilesOutlastAPowerCutWhereTheWholeFileSystemCannotBeSynced) {
+  files.set_traits({.like_fuse = true});
+  const FileTree tree = small_files(50, 100);
+  must(get(source.add(tree)));
+  files.reboot();
+  EXPECT_EQ(without_attributes(read_tree(files, "/copy")), tree);
+}
+
+TEST_F(FailingDisk, AWriteThatFailsOnlyWhenItsFileIsClosedFailsTheFetch) {
+  files.set_traits({.like_fuse = true});
+  const FileTree tree = small_files(50, 100);
+  const Cid root = source.add(tree);
+  for (const Operation operation : {Operation::write, Operation::close}) {
+    fail_once(operation, ENOSPC);
+    EXPECT_THAT(error_of(get(root)), is_error(ErrorCode::disk_full, "No space left"));
+  }
+  must(get(root));
+  files.evict_cache();
+  EXPECT_EQ(without_attributes(read_tree(files, "/copy")), tree);
+}
+
+}  // namespace
+}  // namespace dagferry::test
