@@ -1,9 +1,13 @@
-// Several nodes do everything at once, while links and machines fail. `scripts/soak` runs many
-// seeds.
+// Several nodes do everything at once, while links, disks and machines fail. `scripts/soak` runs
+// many seeds.
 #include <cstdlib>
+#include <deque>
 
 #include "base/numbers.hpp"
+#include "chaos/storage.hpp"
 #include "simulation/channels.hpp"
+#include "support/file_tree.hpp"
+#include "support/stored_dag.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -27,8 +31,11 @@ class Chaos {
                      .bytes_per_second = 16 << 10,
                      .socket_buffer_bytes = std::size_t{4096} << seed % 8}) {
     for (Peer*& node : nodes_) {
-      node = &simulation_.add<Peer>(std::make_shared<Machine>(
-          Machine{.limits = chaos_limits, .monitor = chaos_monitor, .served = served_}));
+      Storage& storage = storages_.emplace_back(simulation_.pick(4) == 0);
+      node = &simulation_.add<Peer>(std::make_shared<Machine>(Machine{.limits = chaos_limits,
+                                                                      .monitor = chaos_monitor,
+                                                                      .journal = storage.journal(),
+                                                                      .served = served_}));
     }
   }
 
@@ -39,6 +46,7 @@ class Chaos {
       check_standing();
     }
     if (simulation_.pick(4) == 0) lose_the_last_node();
+    for (Storage& storage : storages_) storage.mend();
     // Our own pause is the one wait without a deadline.
     for (Peer* node : nodes_) {
       node->reachable = true;
@@ -51,8 +59,8 @@ class Chaos {
     EXPECT_TRUE(simulation_.run_until([&] { return std::ranges::all_of(nodes_, is_at_rest); },
                                       2 * chaos_deadline));
     check_standing();
+    for (std::size_t at = 0; at < storages_.size(); ++at) cut_power(at, std::nullopt);
     for (const Job& job : jobs_) {
-      job.disk->cache->crash([] { return true; });
       if (job.node < nodes_.size()) check_ending(job);
     }
   }
@@ -63,10 +71,10 @@ class Chaos {
     // Those that it needs.
     std::set<std::size_t> nodes;
     std::size_t receiver;
-    const Fetch* fetch;
+    const Fetch* fetch = nullptr;
     Cid root;
-    // Of the receiver.
-    Disk* disk;
+    Storage::Output output;
+    FileTree files;
     // Something befell it that does not pass.
     bool may_fail = false;
   };
@@ -81,10 +89,24 @@ class Chaos {
     excuse_jobs_of(nodes_.size());
   }
 
-  void crash(std::size_t at) {
-    for (const Job& job : jobs_) {
-      if (job.receiver == at) job.disk->cache->crash([this] { return simulation_.pick(4) != 0; });
+  void cut_power(std::size_t at, std::optional<std::uint64_t> seed) {
+    storages_.at(at).cut_power(seed);
+    if (at < nodes_.size()) nodes_.at(at)->machine->journal = storages_.at(at).journal();
+  }
+
+  // Its journal is on the same disk, and may miss changes from now on.
+  void spoil_disk(std::size_t at) {
+    MemoryFileSystem& files = storages_.at(at).files();
+    if (simulation_.pick(3) == 0) {
+      files.fail_call(1 + simulation_.pick(200), EIO);
+    } else {
+      files.set_capacity(files.used_bytes() + simulation_.pick(300 << 10));
     }
+    spoiled_.insert(at);
+  }
+
+  void crash(std::size_t at) {
+    cut_power(at, simulation_.pick(SIZE_MAX));
     if (simulation_.pick(4) == 0) {
       const bool forward = simulation_.pick(2) == 0;
       nodes_.at(at)->machine->clock_error += forward ? 24h : -24h;
@@ -116,38 +138,58 @@ class Chaos {
     Peer& node = *nodes_.at(at);
     const std::size_t other_at = (at + 1 + simulation_.pick(2)) % nodes_.size();
     Peer& other = *nodes_.at(other_at);
-    Dag& dag = node.dag();
-    const Cid root = dag.add_tree(40, 2048, 2 + simulation_.pick(6), jobs_.size() + 1);
+    const bool is_push = simulation_.pick(3) == 0;
+    Job job{.node = at,
+            .nodes = {at, other_at},
+            .receiver = is_push ? other_at : at,
+            .output = static_cast<Storage::Output>(simulation_.pick(3))};
+    const Cid root = job.root =
+        job.output == Storage::Output::files
+            ? add_folder(job.files)
+            : served_->add_tree(40, 2048, 2 + simulation_.pick(6), jobs_.size() + 1);
     const std::array protocols{Protocol::automatic, Protocol::data_transfer, Protocol::graphsync};
     FetchOptions options{
         .protocol = protocols.at(simulation_.pick(3)), .monitor = chaos_monitor, .detached = true};
-    const auto cache = std::make_shared<VolatileDag>();
-    options.disk->blocks = options.disk->cache = cache;
-    if (simulation_.pick(2) == 0) {
-      options.disk->has_earlier_version = true;
-      const std::vector<Cid> cids = walk(dag, root).cids;
-      options.disk->dag().copy_from(dag, std::span(cids).subspan(4, 35));
-      cache->sync();
+    Storage& storage = storages_.at(job.receiver);
+    options.disk->make_output = [&storage, output = job.output, root] {
+      return storage.make_output(output, root);
+    };
+    // As if from an earlier version.
+    if (simulation_.pick(2) == 0 && !spoiled_.contains(job.receiver)) {
+      const std::vector<Cid> cids = walk(*served_, root).cids;
+      storage.keep(*served_, std::span(cids).subspan(4, 35));
     }
-    const bool fills_up = simulation_.pick(10) == 0;
-    if (fills_up) cache->capacity = simulation_.pick(40);
-    const bool is_push = simulation_.pick(3) == 0;
+    if (simulation_.pick(20) == 0) spoil_disk(job.receiver);
     if (is_push) other.machine->disks[root.to_string()] = options.disk;
     if (!is_push && simulation_.pick(3) == 0)
       options.more_sources = {nodes_.at((at + 3) % nodes_.size())};
-    const Fetch& fetch =
-        is_push ? node.push(other, root, options) : node.fetch(other, root, options);
+    job.fetch = is_push ? &node.push(other, root, options) : &node.fetch(other, root, options);
     // A transfer exists once its user has been told of it, which is after this.
     simulation_.run_for(10ms);
-    jobs_.push_back(
-        {at, {at, other_at}, is_push ? other_at : at, &fetch, root, options.disk.get(), fills_up});
+    jobs_.push_back(std::move(job));
+  }
+
+  // 40 leaves, in a few files or in many.
+  Cid add_folder(FileTree& files) {
+    const std::size_t count = simulation_.pick(2) == 0 ? 4 : 20;
+    std::vector<unixfs::Entry> entries;
+    for (std::size_t file = 0; file < count; ++file) {
+      std::string bytes;
+      for (std::size_t leaf = 0; leaf < 40 / count; ++leaf)
+        bytes += fmt::format("{:<2048}", fmt::format("{} {} {}", jobs_.size(), file, leaf));
+      entries.push_back({std::to_string(file), served_->add_file(bytes, 2048, 4)});
+      files[entries.back().name] = FileEntry::file(std::move(bytes));
+    }
+    return served_->add_folder(std::move(entries)).cid;
   }
 
   void check_standing() {
-    for (const Peer* node : nodes_) {
+    for (std::size_t at = 0; at < nodes_.size(); ++at) {
+      const Peer* node = nodes_[at];
       EXPECT_THAT(node->transfers.audit(), IsEmpty());
       EXPECT_LE(node->engine.totals().reserved_bytes, chaos_limits.send_budget + (16 << 10));
       for (const TransferInfo& transfer : node->all_transfers()) {
+        if (spoiled_.contains(at) && node->transfers.find(transfer.id) == nullptr) continue;
         const auto ending = endings_.find({node->id, transfer.id});
         if (ending != endings_.end()) {
           EXPECT_EQ(to_string(transfer.status), to_string(ending->second)) << "it ended twice";
@@ -183,23 +225,42 @@ class Chaos {
     EXPECT_LE(job.fetch->endings, 1);
     const std::vector<TransferInfo> all = nodes_.at(job.node)->all_transfers();
     const auto found = std::ranges::find(all, job.fetch->transfer, &TransferInfo::id);
+    const bool was_told_of_success = job.fetch->result() == "completed";
+    if (was_told_of_success) check_output(job);
+    if (found == all.end() && spoiled_.contains(job.node)) return;
     ASSERT_NE(found, all.end());
     if (found->status == TransferStatus::failed) {
       EXPECT_NE(found->error.value_or(Error()).message, "");
     }
-    if (job.may_fail && found->status != TransferStatus::completed) return;
+    const bool may_fail = job.may_fail || std::ranges::any_of(job.nodes, [this](std::size_t at) {
+                            return spoiled_.contains(at);
+                          });
+    if (may_fail && found->status != TransferStatus::completed) return;
     ASSERT_EQ(to_string(found->status), "Completed") << history_of(job.root);
+    if (!was_told_of_success) check_output(job);
     std::uint64_t bytes = 0;
-    for (const Cid& cid : walk(*served_, job.root).cids) {
-      const Bytes block = must(must(served_->get(cid)));
-      ASSERT_TRUE(must(job.disk->dag().get(cid)) == block) << "a completed transfer lost a block";
-      bytes += block.size();
-    }
+    for (const Cid& cid : walk(*served_, job.root).cids)
+      bytes += must(must(served_->get(cid))).size();
     if (found->is_pull) {
       EXPECT_EQ(found->progress.bytes, bytes);
     }
   }
 
+  void check_output(const Job& job) {
+    Storage& storage = storages_.at(job.receiver);
+    const std::string path = Storage::path_of(job.root);
+    ASSERT_TRUE(is_complete_in(storage.repo(), job.root)) << "a completed transfer lost a block";
+    if (job.output == Storage::Output::files) {
+      EXPECT_EQ(without_attributes(read_tree(storage.files(), path)), job.files);
+    } else if (job.output == Storage::Output::car) {
+      EXPECT_EQ(must(read_car(as_bytes(read_file(storage.files(), path)))).cids,
+                walk(*served_, job.root).cids);
+    }
+  }
+
+  std::deque<Storage> storages_;
+  // The machines whose disks have failed or filled up.
+  std::set<std::size_t> spoiled_;
   Simulation simulation_;
   std::shared_ptr<Dag> served_ = std::make_shared<Dag>();
   std::vector<Peer*> nodes_{4};

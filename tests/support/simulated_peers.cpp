@@ -24,12 +24,9 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
     if (!from_checkpoint) disk_->written.clear();
     return static_cast<ipld::WalkSink*>(this);
   }
-  [[nodiscard]] bool save_is_due() const override {
-    return disk_->cache && disk_->cache->unsynced() >= 8;
-  }
+  [[nodiscard]] bool save_is_due() const override { return false; }
   Result<void> save(ByteView checkpoint) override { return close(checkpoint, false); }
   Result<void> close(ByteView checkpoint, bool walked_to_end) override {
-    if (disk_->cache) disk_->cache->sync();
     disk_->checkpoint = to_bytes(checkpoint);
     disk_->walked_to_end = walked_to_end;
     return {};
@@ -47,12 +44,14 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
 };
 
 graphsync::Requester::Setup set_up(const Cid& root, const FetchOptions& options) {
-  return {.info = {.root = root,
-                   .selector = ipld::dag_cbor::encode(options.query.syntax),
-                   .priority = options.priority,
-                   .extensions = options.extensions},
-          .download = {{root, options.query, {}, options.start},
-                       std::make_unique<DiskDestination>(options.disk)}};
+  return {
+      .info = {.root = root,
+               .selector = ipld::dag_cbor::encode(options.query.syntax),
+               .priority = options.priority,
+               .extensions = options.extensions},
+      .download = {{root, options.query, {}, options.start},
+                   options.disk->make_output ? options.disk->make_output()
+                                             : std::make_unique<DiskDestination>(options.disk)}};
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "support/hooks.hpp"
 #include "support/simulation.hpp"
-#include "support/volatile_dag.hpp"
 #include "transfer/manager.hpp"
 
 namespace dagferry::test {
@@ -15,8 +14,8 @@ struct Disk {
   // The first occurrences that the walks gave to their sink.
   std::vector<Cid> written;
   bool has_earlier_version = false;
-  // Set if a crash can take what was not synced.
-  std::shared_ptr<VolatileDag> cache;
+  // If set, its output takes the place of all the above.
+  std::function<std::unique_ptr<ipld::Destination>()> make_output;
 
   [[nodiscard]] Dag& dag() const { return dynamic_cast<Dag&>(*blocks); }
 };
@@ -72,7 +71,7 @@ struct Fetch {
   [[nodiscard]] Outcome ended() const { return outcome.value_or(Outcome()); }
 };
 
-// A dagferry node without its runtime and repo.
+// A dagferry node without its runtime.
 class Peer final : public Endpoint, private graphsync::EventSink {
  public:
   explicit Peer(Simulation& simulation, Limits limits = {},
