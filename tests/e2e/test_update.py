@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -111,6 +112,8 @@ def test_an_update_swaps_changed_files_in_and_deletes_only_when_told(versions, r
 
     done = receiver.get(server.root, server.address, "-o", "copy", "--update", "--delete")
     assert done["wire_bytes"] < 4096
+    assert Path("copy/mine").read_text() == "mine"
+    receiver.get(server.root, server.address, "-o", "copy", "--update", "--delete", "--force")
     assert_same_tree(Path("data"), Path("copy"))
     receiver.run("verify")
 
@@ -121,8 +124,10 @@ def test_an_update_with_delete_turns_files_into_folders_and_back(versions, recei
     shutil.rmtree("data/folder then file")
     Path("data/folder then file").write_text("now a file")
     server = versions.serve("data")
-    error = receiver.get(server.root, server.address, "-o", "copy", "--update", expect=1)["error"]
-    assert error["code"] == "exists"
+    (skipped,) = receiver.get(server.root, server.address, "-o", "copy", "--update", expect=3)[
+        "skipped"
+    ]
+    assert skipped["path"] == "folder then file" and "--delete" in skipped["reason"]
     assert Path("copy/folder then file/inner").exists()
     receiver.get(server.root, server.address, "-o", "copy", "--update", "--delete")
     assert_same_tree(Path("data"), Path("copy"))
@@ -131,7 +136,12 @@ def test_an_update_with_delete_turns_files_into_folders_and_back(versions, recei
 
 def test_a_folder_that_the_repo_never_saw_is_updated_too(versions, new_repo):
     server = versions.serve("data")
-    done = new_repo().get(server.root, server.address, "-o", "copy", "--update", "--delete")
+    words = ("-o", "copy", "--update", "--delete")
+    repo = new_repo()
+    # With no record of who wrote what, all that differs counts as the user's.
+    plan = repo.get(server.root, server.address, *words, "--dry-run")
+    assert (plan["added"], plan["changed"], plan["removed"], plan["conflicts"]) == (1, 0, 0, 4)
+    done = repo.get(server.root, server.address, *words, "--force")
     assert done["wire_bytes"] < MEBIBYTE + 16384
     assert_same_tree(Path("data"), Path("copy"))
 
@@ -170,11 +180,102 @@ def test_nothing_is_deleted_after_a_partial_result(versions, receiver):
     assert (Path("copy/changed").read_text(), Path("copy/gone").exists()) == ("changed", True)
 
 
+def snapshot(top):
+    return {
+        path: path.lstat()[:3] + path.lstat()[6:7] + (path.lstat().st_ctime_ns,)
+        for path in Path(top).rglob("*")
+    }
+
+
+def test_the_users_edits_are_kept_and_every_change_is_named(versions, receiver):
+    Path("copy/changed").write_text("my edit")
+    Path("copy/same").write_text("SAME")
+    Path("copy/notes.txt").write_text("my own")
+    server = versions.serve("data")
+    words = ("get", server.root, "--from", server.address, "-o", "copy", "--update", "--delete")
+
+    before = snapshot("copy")
+    plan = receiver.run(*words, "--dry-run", "--json").done
+    assert plan["wire_bytes"] < 16384
+    assert "removed  gone" in receiver.run(*words, "--dry-run").text.splitlines()
+    assert snapshot("copy") == before
+    assert {one["path"]: one["kind"] for one in plan["changes"]} == {
+        "changed": "conflict",
+        "same": "conflict",
+        "notes.txt": "conflict",
+        "large": "changed",
+        "link": "changed",
+        "moved": "added",
+        "gone": "removed",
+    }
+
+    said = receiver.run(*words).stderr
+    assert "1 added, 2 changed, 1 removed, 3 kept as conflicts" in said
+    assert "removed  gone" in said
+    kept = {path.name: path.read_text() for path in Path("copy").glob("*.conflict-*")}
+    assert sorted(kept.values()) == ["SAME", "my edit"]
+    assert all(name in said for name in kept)
+
+    again = receiver.run(*words, "--json").done
+    assert again["changes"] == [{"kind": "conflict", "path": "notes.txt", "kept_as": "notes.txt"}]
+    assert set(os.listdir("copy")) == {*os.listdir("data"), *kept, "notes.txt"}
+    receiver.run(*words, "--force")
+    assert_same_tree(Path("data"), Path("copy"))
+
+
+def test_an_edited_file_that_the_source_dropped_keeps_its_extension(sender, receiver):
+    write_noise(Path("data/report.txt"), 10)
+    receiver.get(sender.run("add", "data").text, (server := sender.serve()).address, "-o", "copy")
+    Path("copy/report.txt").write_text("mine")
+    Path("data/report.txt").unlink()
+    done = receiver.get(
+        sender.run("add", "data").text, server.address, "-o", "copy", "--update", "--delete"
+    )
+    (name,) = os.listdir("copy")
+    assert re.fullmatch(r"report\.conflict-\d{8}-\d{6}\.txt", name)
+    assert done["changes"] == [{"kind": "conflict", "path": "report.txt", "kept_as": name}]
+
+
+def test_a_mode_that_the_user_set_stays_and_is_no_conflict(versions, receiver):
+    for name in ("same", "large"):
+        Path("copy", name).chmod(0o640)
+    inode = Path("copy/same").stat().st_ino
+    server = versions.serve("data")
+    assert receiver.get(server.root, server.address, "-o", "copy", "--update")["conflicts"] == 0
+    assert [Path("copy", name).stat().st_mode & 0o777 for name in ("same", "large")] == [0o640] * 2
+    assert Path("copy/same").stat().st_ino == inode
+
+
+@pytest.mark.parametrize("target", ["folder", "file", "car"])
+def test_the_parts_of_an_interrupted_fetch_go_with_the_next_version(
+    sender, receiver, proxy, target
+):
+    write_noise(Path("data/old/large"), 8 * MEBIBYTE)
+    server = sender.serve()
+    path = "/old/large" if target == "file" else ""
+    output = ("--car" if target == "car" else "-o", "out/copy")
+    Path("out").mkdir()
+    link = proxy(server.address, 3 * MEBIBYTE)
+    running = receiver.start(
+        "get", sender.run("add", "data").text + path, "--from", link.address, *output
+    )
+    running.expect("progress", lambda line: line["bytes"] > MEBIBYTE)
+    running.stop()
+    assert list(Path("out").rglob("*.part"))
+
+    write_noise(Path("data/old/large"), MEBIBYTE, seed=1)
+    if target == "folder":
+        Path("data/old").rename("data/new")
+    flags = () if target == "car" else ("--update",)
+    receiver.get(sender.run("add", "data").text + path, server.address, *output, *flags)
+    assert not list(Path("out").rglob("*.part"))
+
+
 def test_mistakes_in_an_update_are_named(versions, receiver):
     server = versions.serve("data")
     for flags, message in [
         (["-o", "copy", "--delete"], "--delete requires --update"),
-        (["-o", "copy", "--update", "--force"], "excludes"),
+        (["-o", "copy", "--dry-run"], "--dry-run requires --update"),
         (["--car", "x.car", "--update"], "only a whole file or a folder can be updated"),
     ]:
         said = receiver.run("get", server.root, "--from", server.address, *flags, expect=2)
