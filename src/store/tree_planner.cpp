@@ -52,6 +52,8 @@ Result<bool> TreePlanner::locate_top(PlannedEntry& entry) {
   entry.name = entry.content.kind == Content::Kind::folder ? "." : last_name_of(entry.path);
   const auto status = TRY(file_system_->status_of(entry.path));
   if (!status) return true;
+  // Here and below: a run that was killed may have left what is right, but not yet durable.
+  if (!spec_->dry_run) session_->note_changed(parent_of(entry.path));
   entry.existing = TRY(ExistingEntry::look_up(session_->repo(), *session_, entry.path, *status));
   if (entry.existing->kind() == entry.content.kind) return true;
   return fail(ErrorCode::exists, "{} is {}, and is never replaced by {}; {}", quote(entry.path),
@@ -139,7 +141,9 @@ Result<bool> TreePlanner::open_existing(const PlannedEntry& entry, Folder& folde
     return false;
   }
   folder.listing = FolderListing(*std::move(entries));
-  if (!spec_->dry_run) TRY(check_no_writer_in(*file_system_, folder.path));
+  if (spec_->dry_run) return true;
+  TRY(check_no_writer_in(*file_system_, folder.path));
+  session_->note_changed(folder.path);
   return true;
 }
 
@@ -219,6 +223,7 @@ Result<void> TreePlanner::plan_symlink(const PlannedEntry& entry) {
 Result<void> TreePlanner::keep_file(const PlannedEntry& entry, FileRecord record) {
   EntryPlanner::Decision decision = entries_.keep(entry);
   const bool is_known = entry.existing->record_of(entry.content.cid) != nullptr;
+  if (!is_known && !spec_->dry_run) session_->note_changed(entry.path);
   if (!is_known || changes_attributes(decision.step, entry.existing->status()))
     decision.step.record = std::make_unique<FileRecord>(std::move(record));
   return add_kept(entry, std::move(decision));
