@@ -299,7 +299,9 @@ class UpdateScenario {
     ASSERT_EQ(describe(outcome), expected.skipped > 0 ? "partial" : "completed");
     EXPECT_EQ(outcome.skipped.count, expected.skipped);
     const bool had_parts = with_parts.size() > before.size();
-    if (!had_parts) EXPECT_EQ(list_changes(plan), list_changes(outcome));
+    if (!had_parts) {
+      EXPECT_EQ(list_changes(plan), list_changes(outcome));
+    }
     if (pick(4) == 0) {
       repo_ = nullptr;
       files_.reboot();
