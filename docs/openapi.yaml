@@ -382,7 +382,13 @@ components:
         direction: {const: pull}
         root: {type: string, description: "CID[/PATH]"}
         addresses: {$ref: "#/components/schemas/Strings", minItems: 1}
-        token: {type: string}
+        token:
+          type: string
+          description: Peers get a proof of it. A gateway gets it only if that is the one address
+        gateway_tokens:
+          type: object
+          description: A bearer token for each URL, which must be HTTPS or on loopback
+          additionalProperties: {type: string}
         rate_limit: {$ref: "#/components/schemas/Count", description: Bytes a second}
         output: {type: string, description: The absolute path of the file or folder to create}
         car: {type: string, description: The absolute path of a CAR to write instead}
@@ -401,7 +407,7 @@ components:
         direction: {const: push}
         root: {type: string, description: A CID that is in the repo}
         addresses: {$ref: "#/components/schemas/Strings", minItems: 1}
-        token: {type: string}
+        token: {type: string, description: The peer gets a proof of it}
         rate_limit: {$ref: "#/components/schemas/Count", description: Bytes a second}
         name: {type: string, description: For the receiver's inbox}
     Transfer:

@@ -17,7 +17,9 @@ def photos(cleanup):
     return Path("photos")
 
 
-def test_a_folder_arrives_in_the_inbox_and_is_served_from_there(sender, receiver, new_repo, photos):
+def test_a_folder_arrives_in_the_inbox_and_is_counted_as_a_fetch_is(
+    sender, receiver, new_repo, photos
+):
     server = receiver.serve("--accept-push", sender.run("id").text, "--inbox", "inbox")
     done = sender.push(photos, server.address)
     assert_same_tree(photos, Path("inbox/photos"))
@@ -25,6 +27,7 @@ def test_a_folder_arrives_in_the_inbox_and_is_served_from_there(sender, receiver
     assert done["root"] == new_repo().run("add", photos).text
     assert receiver.run("ls", "--json").done["origin"] == "pushed"
 
+    receiver.run("add", "inbox/photos")
     fetched = new_repo().get(done["root"], server.address, "-o", "copy")
     assert_same_tree(photos, Path("copy"))
     assert done["bytes"] == done["total_bytes"] == fetched["bytes"]

@@ -1,5 +1,6 @@
 """The access rules and the rate limits, against the Go stack."""
 
+import hmac
 import json
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from harness.dags import MEBIBYTE, write_noise
 from harness.programs import run
+from harness.secrets import files_that_hold
 
 
 @pytest.fixture
@@ -38,6 +40,29 @@ def test_a_go_peer_without_leave_gets_no_block_by_any_route(go, lassie, sender, 
     assert sender.transfers() == []
 
     assert open_channel(go, server, "pull", {"token": "secret"}) == ("Completed", 4)
+
+
+def test_a_proof_holds_only_between_its_two_peers(go, sender, receiver, data):
+    Path("tokens").write_text("s3cret-t0ken")
+    server = sender.serve(data, "--token-file", "tokens")
+    go_peer = go.start("channel")
+    ours, theirs = server.ready["peer"], go_peer.address.rsplit("/", 1)[1]
+    other = receiver.run("id").text
+
+    def pull(**voucher):
+        order = {"Do": "pull", "Address": server.address, "Root": server.root, "Voucher": voucher}
+        go_peer.tell(json.dumps(order))
+        return go_peer.expect("CleanupComplete")["status"]
+
+    def proof(*peers):
+        statement = " ".join(["dagferry/proof/1", *peers])
+        return hmac.digest(b"s3cret-t0ken", statement.encode(), "sha256").hex()
+
+    for wrong in (proof(other, ours), proof(theirs, other), proof(ours, theirs), "s3cret-t0ken", 1):
+        assert pull(proof=wrong) == "Failed"
+    assert pull(proof=proof(theirs, ours)) == "Completed"
+    assert pull(token="s3cret-t0ken") == "Completed"
+    assert files_that_hold(sender.path, "s3cret-t0ken") == []
 
 
 def test_go_pulls_and_pushes_under_our_rate_limit(go, sender, receiver, data):
