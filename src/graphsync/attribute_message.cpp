@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t request_line_bytes = 1024;
 constexpr std::size_t request_piece_bytes = request_line_bytes - 1;
 // Has room for any path that a file system allows.
-constexpr std::size_t request_bytes_max = 16 << 10;
+constexpr std::size_t attribute_request_bytes_max = 16 << 10;
 
 // Names are bytes, since they need not be UTF-8.
 struct RequestFields {
@@ -61,7 +61,7 @@ Result<std::optional<AttributeRequest>> AttributeRequestReader::read(ByteView& i
     if (!line) return std::nullopt;
     if (!as_text(line->view()).ends_with('\n')) return malformed();
     append(content_, line->view().first(line->size() - 1));
-    if (content_.size() > request_bytes_max) return malformed();
+    if (content_.size() > attribute_request_bytes_max) return malformed();
     is_last = line->size() < request_line_bytes;
   }
   RequestFields fields;

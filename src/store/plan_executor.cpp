@@ -148,7 +148,7 @@ PlanExecutor::Taken PlanExecutor::set_attributes(Step& step) {
   if (!sets_mode && !sets_mtime) return true;
   if (sets_mode) TRY(try_set_mode(*file_system_, step.path, *status, *step.mode));
   if (sets_mtime) TRY(unless_unsupported(file_system_->set_mtime(step.path, *step.mtime)));
-  session_->note_changed(step.kind == Content::Kind::symlink ? parent_of(step.path) : step.path);
+  session_->note_changed(step.path);
   if (step.record) status = TRY(file_system_->status_of(step.path));
   if (step.record && status) step.record->fingerprint = fingerprint_of(*status);
   return true;

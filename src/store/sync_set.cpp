@@ -56,7 +56,8 @@ Result<void> SyncSet::sync_path(const std::string& path, bool is_one_of_many) {
   }
   FileResult<File> file = file_system_->open(path, O_RDONLY | O_NOFOLLOW);
   if (!file) {
-    // What we may change but not read cannot be opened. Syncing its folder is the nearest thing.
+    // A symlink cannot be opened, nor can what we may not read. A sync of the whole file system
+    // covers it, and otherwise one of its folder is the nearest thing.
     const bool is_unreadable = file.error().number == EACCES || file.error().number == ELOOP;
     if (is_unreadable && path != "/") return sync_path(parent_of(path), true);
     return file.error().number == ENOENT ? Result<void>() : std::unexpected(file.error());

@@ -211,6 +211,7 @@ Result<void> TreePlanner::plan_symlink(const PlannedEntry& entry) {
                   fail_on_path("create the symlink", entry.path, made.error().number).error());
     if (entry.mtime) TRY(unless_unsupported(file_system_->set_mtime(staging, *entry.mtime)));
     session_->note_changed(parent_of(staging));
+    if (entry.mtime) session_->note_changed(staging);
   }
   // If a push fails, what it made is known by its records, and deleted.
   if (spec_->sharing) {

@@ -46,6 +46,19 @@ void erase_subtree(FileTree& tree, const std::string& top) {
                 [top](const auto& one) { return one.first == top || is_under(one.first, top); });
 }
 
+std::string differences(const FileTree& found, const FileTree& wanted) {
+  std::ostringstream text;
+  for (const auto& [path, entry] : found) {
+    if (!wanted.contains(path) || wanted.at(path) != entry)
+      text << "found " << path << ": " << entry << "; ";
+  }
+  for (const auto& [path, entry] : wanted) {
+    if (!found.contains(path) || found.at(path) != entry)
+      text << "wanted " << path << ": " << entry << "; ";
+  }
+  return text.str();
+}
+
 // What an update must make of the tree that it finds.
 struct ExpectedUpdate {
   // All but the user's files. A folder that only holds those is left out too.
@@ -227,7 +240,10 @@ class UpdateScenario {
       must(files_.set_mtime(place, status->st_mtim));
     } else {
       if (status) remove_tree(files_, place);
-      if (choice == 4) write_tree(files_, place, {{"a", FileEntry::file(own)}});
+      if (choice == 4)
+        write_tree(
+            files_, "/copy",
+            {{path, {.kind = Kind::folder, .mode = 0750}}, {path + "/a", FileEntry::file(own)}});
       if (choice == 5) must(files_.make_symlink(place, own));
       if (choice < 4) write_file(files_, place, own);
     }
@@ -260,6 +276,8 @@ class UpdateScenario {
       files_.clear_faults();
       if (choice == 2) files_.reboot(random_());
       files_.evict_cache();
+      // Linux tells the next sync of a whole file system of any earlier failure, once.
+      std::ignore = must(files_.open("/", O_RDONLY)).sync_file_system();
       reopen();
     }
     const FileTree after = folded(read_copy());
@@ -292,7 +310,7 @@ class UpdateScenario {
     Destination dry = flags;
     dry.dry_run = true;
     const Outcome plan = fetch(dry, {});
-    ASSERT_EQ(read_copy(true), with_parts) << "a dry run has changed something";
+    ASSERT_EQ(differences(read_copy(true), with_parts), "") << "a dry run has changed something";
 
     const Outcome outcome = fetch(flags, [this] { return pick(16) == 0; });
     const ExpectedUpdate expected(before, folded(upstream_), flags);
@@ -350,9 +368,12 @@ class UpdateScenario {
         if (entry.kind == Kind::folder &&
             (!version.contains(path) || version.at(path).kind != Kind::folder))
           entry.mtime_nanoseconds.reset();
+        // Only a sync of a whole file system reaches a symlink.
+        if (entry.kind == Kind::symlink && files_.traits().like_fuse)
+          entry.mtime_nanoseconds.reset();
       }
     }
-    EXPECT_EQ(found, wanted) << "before: " << testing::PrintToString(before);
+    EXPECT_EQ(differences(found, wanted), "") << "before: " << testing::PrintToString(before);
     for (const auto& [path, entry] : upstream_)
       EXPECT_TRUE(spelled.contains(path) || expected.skipped > 0) << path << " has another case";
   }
