@@ -31,6 +31,7 @@ enum class ErrorCode : std::uint8_t {
   protocol,          // The peer broke the protocol.
   interrupted,       // Stopped by the caller.
   cancelled,         // Either side ended the transfer for good.
+  broken_pipe,       // The reader of a stream has closed it.
 };
 
 // The enumerator's name, as it appears in JSON output.

@@ -51,6 +51,8 @@ std::string_view to_string(ErrorCode code) {
       return "interrupted";
     case ErrorCode::cancelled:
       return "cancelled";
+    case ErrorCode::broken_pipe:
+      return "broken_pipe";
   }
   return "unknown";
 }
@@ -67,6 +69,8 @@ std::unexpected<Error> fail_system(std::string_view action, int error_number) {
     code = ErrorCode::not_found;
   } else if (error_number == EEXIST) {
     code = ErrorCode::exists;
+  } else if (error_number == EPIPE) {
+    code = ErrorCode::broken_pipe;
   }
   return fail(code, "{}: {}", action, std::generic_category().message(error_number));
 }

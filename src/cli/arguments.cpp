@@ -4,7 +4,6 @@
 
 #include "base/result.hpp"
 #include "base/text.hpp"
-#include "cli/exit_code.hpp"
 #include "cli/settings.hpp"
 #include "cli/synopsis.hpp"
 #include "node/values.hpp"
@@ -85,19 +84,28 @@ class Grammar {
       const std::string name = commands.empty() ? "" : commands.front()->get_name() + " ";
       const std::string_view what = error.what();
       const bool escaped = dynamic_cast<const CLI::ValidationError*>(&error) != nullptr;
-      return Reply{fmt::format("dagferry: {}\nSee 'dagferry {}--help'.\n",
-                               escaped ? std::string(what) : escape(what), name),
-                   exit_usage};
+      return refuse(invocation, escaped ? std::string(what) : escape(what),
+                    fmt::format("See 'dagferry {}--help'.", name));
     }
-    if (app_.get_subcommands().empty()) return Reply{app_.help(), exit_usage};
+    if (app_.get_subcommands().empty()) return refuse(invocation, "give a command", app_.help());
     if (reference_ == "manual") return Reply{format_manual(synopsis())};
     if (!reference_.empty()) return Reply{format_completions(synopsis(), reference_)};
     if (const Result<void> applied = apply_settings(flags_, invocation, parsed_); !applied)
-      return Reply{fmt::format("dagferry: {}\n", applied.error().message), exit_usage};
+      return refuse(invocation, applied.error().message, "");
     return std::move(parsed_);
   }
 
  private:
+  // The parser may have stopped before it came to --json.
+  [[nodiscard]] Reply refuse(const Invocation& invocation, std::string complaint,
+                             std::string hint) const {
+    const auto options_end = std::ranges::find(invocation.words, "--");
+    return {.text = std::move(hint),
+            .error = Error{ErrorCode::invalid_argument, std::move(complaint)},
+            .command = parsed_.command,
+            .json = std::find(invocation.words.begin(), options_end, "--json") != options_end};
+  }
+
   [[nodiscard]] Synopsis synopsis() const {
     Synopsis synopsis{app_.get_description(), options_of(app_, nullptr)};
     for (const CLI::App* command :
@@ -140,7 +148,7 @@ class Grammar {
   CLI::App& add_command(Command command, const std::string& name, const std::string& help) {
     CLI::App& app = *app_.add_subcommand(name, help);
     app.footer("");
-    app.callback([this, command] { parsed_.command = command; });
+    app.preparse_callback([this, command](std::size_t) { parsed_.command = command; });
     return app;
   }
 

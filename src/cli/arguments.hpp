@@ -108,7 +108,11 @@ struct Arguments {
 // A command line that asks for help or the like, or is wrong.
 struct Reply {
   std::string text;
-  int exit_code = 0;
+  // What is wrong with it. The text is then a hint.
+  std::optional<Error> error;
+  // As far as they could be made out.
+  Command command = Command::id;
+  bool json = false;
 };
 
 // Reads the configuration too.

@@ -174,8 +174,7 @@ class Daemon {
   Result<void> reload(const Serving& serving) {
     const auto parsed = parse_arguments(context_->caller.invocation);
     if (const auto* reply = std::get_if<Reply>(&parsed))
-      return fail(ErrorCode::invalid_argument, "{}",
-                  split(reply->text, "\n").front().substr(program_prefix.size()));
+      return std::unexpected(reply->error.value_or(Error()));
     const auto& fresh = std::get<Arguments>(parsed);
     const Arguments& first = context_->arguments;
     // Its rules would go with it.

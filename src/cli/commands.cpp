@@ -23,6 +23,7 @@ std::optional<std::string> descriptor_named_by(std::string_view path) {
 }  // namespace
 
 std::filesystem::path Caller::resolve(const std::string& path) const {
+  if (stand_ins.contains(path)) return fmt::format("/proc/self/fd/{}", stand_ins.at(path));
   const auto descriptor = descriptor_named_by(path);
   if (descriptor && process) return fmt::format("/proc/{}/fd/{}", *process, *descriptor);
   return path.empty() ? std::filesystem::path() : invocation.folder / path;
@@ -30,7 +31,8 @@ std::filesystem::path Caller::resolve(const std::string& path) const {
 
 Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
   store::File file;
-  if (path != "-") file = TRY(store::posix_file_system().open(resolve(path), O_RDONLY));
+  if (path != "-" || stand_ins.contains(path))
+    file = TRY(store::posix_file_system().open(resolve(path), O_RDONLY));
   store::Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
   Bytes content(bytes_max + 1);
   content.resize(TRY(pipe.read(content)));
@@ -39,22 +41,14 @@ Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) 
               format_size(bytes_max));
 }
 
-bool Caller::uses_stream(const Arguments& arguments) const {
-  const auto is_stream = [this](const std::optional<std::string>& path) {
-    std::error_code absent;
-    return path && (*path == "-" || descriptor_named_by(*path) ||
-                    std::filesystem::is_other(resolve(*path), absent));
-  };
-  return is_stream(arguments.output) || is_stream(arguments.car) || is_stream(arguments.key_file) ||
-         std::ranges::any_of(arguments.paths, is_stream);
-}
-
 int Context::fail_with(const Error& error) const {
   if (error.code == ErrorCode::interrupted && caller.is_handed_back()) return exit_interrupted;
   return console.report(error);
 }
 
 AddRequest Context::add_request(const std::string& path) const {
+  if (caller.stand_ins.contains(path))
+    return {.descriptor = caller.stand_ins.at(path), .options = arguments.import};
   if (path == "-") return {.descriptor = caller.input, .options = arguments.import};
   return {.path = caller.resolve(path), .options = arguments.import};
 }
@@ -73,9 +67,42 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
                                                             {Command::transfers, run_transfers},
                                                             {Command::peers, run_peers},
                                                             {Command::doctor, run_doctor}};
-  Console console(caller.output, caller.error, caller.abandon);
-  return console.finish(
-      commands.at(arguments.command)({service, service.node(), arguments, caller, console}));
+  Console console(caller.output, caller.error, arguments.json, caller.abandon);
+  // A closed pipe stops a command, but not a serve, whose output only announces it.
+  const std::stop_source stop;
+  const auto request_stop = [&stop] { stop.request_stop(); };
+  const std::stop_callback on_signal(caller.stop, request_stop);
+  const std::stop_callback on_closed_pipe(
+      arguments.command == Command::serve ? std::stop_token() : console.reader_gone(),
+      request_stop);
+  Caller stoppable = caller;
+  stoppable.stop = stop.get_token();
+
+  const Context context{service, service.node(), arguments, stoppable, console};
+  const Result<int> code = catching([&] { return commands.at(arguments.command)(context); });
+  if (!code) return console.finish(report_failure(arguments, console, code.error()));
+  const std::optional<Error>& lost = console.output_error();
+  if (*code != exit_ok || !lost) return console.finish(*code);
+  return context.fail_with(*lost);
+}
+
+int give_reply(const Reply& reply, const Caller& caller) {
+  Console console(caller.output, caller.error, reply.json, caller.abandon);
+  if (!reply.error) {
+    console.print(trim(reply.text));
+    return console.finish(exit_ok);
+  }
+  report_failure({.command = reply.command, .json = reply.json}, console, *reply.error);
+  if (!reply.text.empty()) console.tell(trim(reply.text));
+  return console.finish(exit_usage);
+}
+
+Result<int> catching(const std::function<Result<int>()>& work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    return fail(ErrorCode::io, "{}", escape(error.what()));
+  }
 }
 
 Json missing_as_json(const Missing& missing) {

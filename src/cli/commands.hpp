@@ -24,6 +24,8 @@ struct Caller {
   Invocation invocation;
   // Left empty for this process.
   std::optional<int> process;
+  // Descriptors that take the place of streams, by the streams' paths as they were typed.
+  std::map<std::string, int> stand_ins;
 
   // Ctrl-C.
   std::stop_token stop;
@@ -44,8 +46,6 @@ struct Caller {
   [[nodiscard]] std::filesystem::path resolve(const std::string& path) const;
   // Of a small file or a stream. "-" is standard input.
   [[nodiscard]] Result<Bytes> read_file(const std::string& path, std::size_t bytes_max) const;
-  // The command reads or writes a stream, so it cannot be stopped and run again.
-  [[nodiscard]] bool uses_stream(const Arguments& arguments) const;
 };
 
 struct Context {
@@ -74,6 +74,12 @@ int run_doctor(const Context& context);
 int run_rm(const Context& context);
 int run_gc(const Context& context);
 int run_verify(const Context& context);
+
+// Prints the help, or the complaint about a command line.
+int give_reply(const Reply& reply, const Caller& caller);
+
+// The standard library throws when it is out of memory, threads or descriptors.
+Result<int> catching(const std::function<Result<int>()>& work);
 
 // For a command that failed before it could run.
 int report_failure(const Arguments& arguments, Console& console, const Error& error);

@@ -13,10 +13,11 @@ constexpr std::size_t default_width = 80;
 
 }  // namespace
 
-Console::Console(int output, int error, const std::stop_token& abandon)
+Console::Console(int output, int error, bool json, const std::stop_token& abandon)
     : error_descriptor_(error),
       output_(output, "standard output", abandon),
-      error_(error, "standard error", abandon) {}
+      error_(error, "standard error", abandon),
+      json_(json) {}
 
 void Console::print(std::string_view line) {
   const std::scoped_lock lock(mutex_);
@@ -24,10 +25,16 @@ void Console::print(std::string_view line) {
   clear_status();
   Result<void> written = output_.write(as_bytes(fmt::format("{}\n", line)));
   if (written) written = output_.flush();
-  if (!written) output_error_ = written.error();
+  if (written) return;
+  output_error_ = written.error();
+  if (output_error_->code == ErrorCode::broken_pipe) reader_gone_.request_stop();
 }
 
-void Console::print_json(const Json& object) { print(http::dump(object)); }
+void Console::print_json(const Json& object) {
+  ends_with_error_ =
+      object.value("event", Json()) == "done" && !object.value("error", Json()).is_null();
+  print(http::dump(object));
+}
 
 void Console::tell(std::string_view line) {
   const std::scoped_lock lock(mutex_);
@@ -36,6 +43,10 @@ void Console::tell(std::string_view line) {
 }
 
 int Console::report(const Error& error) {
+  reported_ = error;
+  if (error.code == ErrorCode::broken_pipe ||
+      (error.code == ErrorCode::interrupted && reader_gone_.stop_requested()))
+    return exit_broken_pipe;
   warn(error.message);
   if (error.code == ErrorCode::interrupted) return exit_interrupted;
   return error.code == ErrorCode::invalid_argument ? exit_usage : exit_failed;
@@ -65,6 +76,8 @@ void Console::write_error(std::string_view text) {
 
 int Console::finish(int exit_code) {
   show_status({});
+  if (json_ && reported_ && !ends_with_error_)
+    print_json({{"event", "error"}, {"error", error_as_json(reported_)}});
   if (!output_error_ || exit_code != exit_ok) return exit_code;
   return report(*output_error_);
 }

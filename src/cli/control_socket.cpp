@@ -17,7 +17,8 @@ namespace {
 
 constexpr std::string_view socket_name = "control.sock";
 constexpr char guest_mark = 0;
-constexpr std::size_t descriptors_max = 3;
+// The most that Linux passes at once.
+constexpr std::size_t descriptors_max = 253;
 constexpr timeval send_timeout{10, 0};
 
 struct alignas(cmsghdr) ControlBuffer {
@@ -92,6 +93,8 @@ Result<int> ControlSocket::peer_process() const {
 }
 
 Result<void> ControlSocket::send(const ipld::Value& message, std::span<const int> descriptors) {
+  if (descriptors.size() > descriptors_max)
+    return fail(ErrorCode::limit, "the command names too many streams");
   const Bytes body = ipld::dag_cbor::encode(message);
   Bytes frame;
   append_varint(frame, body.size());

@@ -12,12 +12,14 @@
 namespace dagferry::cli {
 
 // A guest starts with a zero byte, which no HTTP request does. Messages are DAG-CBOR maps. The
-// guest sends one, with its three standard streams:
-//   {"version", "words", "environment", "folder", "umask", "listening", "admin", "restricted"}
+// guest sends one, with its three standard streams and then a descriptor for each of "stand_ins":
+//   {"version", "words", "environment", "folder", "umask", "stand_ins", "can_run_again",
+//   "listening", "admin", "restricted"}
 // then {"reload": true} for each SIGHUP, and closes its side for Ctrl-C. The owner sends any number
 // of
 //   {} to show that it lives, {"listening": [...], "admin": ...} and {"restricted": ...},
 // and then {"exit": code}, or {"again": true} when it leaves and the guest should take over.
+// In place of all those it sends {"spool": true} if it may leave before an input ends.
 class ControlSocket {
  public:
   static constexpr std::chrono::seconds heartbeat{1};

@@ -1,7 +1,5 @@
 #include "cli/guest.hpp"
 
-#include <array>
-
 #include "base/text.hpp"
 
 namespace dagferry::cli {
@@ -12,7 +10,7 @@ using ipld::Value;
 constexpr std::chrono::milliseconds stop_check_interval{50};
 constexpr std::chrono::seconds silence_max{20};
 
-Result<Value> describe_command(const Caller& caller) {
+Result<Value> describe_command(const Caller& caller, bool can_run_again) {
   std::error_code error;
   const std::string folder = std::filesystem::current_path(error);
   if (error) return fail_system("cannot find the working folder", error.value());
@@ -22,11 +20,16 @@ Result<Value> describe_command(const Caller& caller) {
   environment.reserve(caller.invocation.environment.size());
   for (const auto& [name, value] : caller.invocation.environment)
     environment.push_back(fmt::format("{}={}", name, value));
+  std::vector<std::string> stand_ins;
+  stand_ins.reserve(caller.stand_ins.size());
+  for (const auto& one : caller.stand_ins) stand_ins.push_back(one.first);
   return Value(ipld::Map{{"version", Value(std::string(version()))},
                          {"words", to_value(caller.invocation.words)},
                          {"environment", to_value(environment)},
                          {"folder", Value(folder)},
                          {"umask", Value::integer(mask)},
+                         {"stand_ins", to_value(stand_ins)},
+                         {"can_run_again", Value(can_run_again)},
                          {"listening", to_value(caller.was_listening.peers)},
                          {"admin", Value(caller.was_listening.admin)},
                          {"gateway", Value(caller.was_listening.gateway)},
@@ -35,11 +38,15 @@ Result<Value> describe_command(const Caller& caller) {
 
 }  // namespace
 
-Result<std::optional<int>> hand_over(ControlSocket socket, const Arguments& arguments,
-                                     Caller& caller) {
+Result<std::optional<int>> hand_over(ControlSocket socket, const std::string& repo,
+                                     Streams& streams, Caller& caller) {
   const int owner = TRY(socket.peer_process());
-  const std::array streams{caller.input, caller.output, caller.error};
-  if (!socket.send(TRY(describe_command(caller)), streams)) return std::nullopt;
+  std::vector descriptors{caller.input, caller.output, caller.error};
+  for (const auto& one : caller.stand_ins) descriptors.push_back(one.second);
+  const auto sent =
+      socket.send(TRY(describe_command(caller, streams.can_run_again())), descriptors);
+  if (!sent && sent.error().code == ErrorCode::limit) return std::unexpected(sent.error());
+  if (!sent) return std::nullopt;
   const std::stop_callback on_stop(caller.stop, [&socket] { socket.close_sending(); });
 
   // The owner's first message comes before it touches a stream.
@@ -49,11 +56,15 @@ Result<std::optional<int>> hand_over(ControlSocket socket, const Arguments& argu
     const auto message = socket.receive(stop_check_interval);
     if (message && !*message) continue;
     if (!message || (*message)->find("again") != nullptr) {
-      if (!started || !caller.uses_stream(arguments)) return std::nullopt;
+      if (!started || streams.can_run_again()) return std::nullopt;
       return fail(ErrorCode::repo_in_use,
-                  "process {}, which owned the repo, ended in the middle of this command's stream; "
-                  "run the command again",
+                  "process {}, which served the repo, was stopped in the middle of this command's "
+                  "input; run the command again",
                   owner);
+    }
+    if ((*message)->find("spool") != nullptr) {
+      TRY(streams.spool_inputs(repo));
+      return std::nullopt;
     }
     started = true;
     silence = {};

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/background.hpp"
 #include "base/text.hpp"
 #include "cli/guest.hpp"
 #include "cli/owner.hpp"
@@ -18,6 +19,7 @@ using namespace std::chrono_literals;
 // An owner that is starting or leaving holds the lock and has no socket.
 constexpr std::chrono::milliseconds retry_interval = 10ms;
 constexpr std::chrono::milliseconds owner_wait_max = 20s;
+constexpr std::chrono::milliseconds last_report_wait = 200ms;
 
 // A stream that the caller closed would otherwise get its number reused for one of our files.
 void fill_standard_streams() {
@@ -34,23 +36,33 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+[[noreturn]] void leave_at_once(const Arguments& arguments) {
+  // The report must not wait for a reader.
+  const auto reporting = try_in_background([&arguments] {
+    Console console(STDOUT_FILENO, STDERR_FILENO, arguments.json, {});
+    console.finish(report_failure(arguments, console, store::fail_interrupted().error()));
+  });
+  if (reporting.valid()) reporting.wait_for(last_report_wait);
+  std::_Exit(exit_interrupted);
+}
+
 // The first signal asks for an orderly stop, and a second leaves at once. Must come before any
 // other thread is started, since they inherit the mask.
-void listen_for_signals(Caller& caller, bool reloads) {
+void listen_for_signals(Caller& caller, const Arguments& arguments) {
   sigset_t signals{};
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
-  if (reloads) sigaddset(&signals, SIGHUP);
+  if (arguments.command == Command::serve) sigaddset(&signals, SIGHUP);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   const std::stop_source stop;
   caller.stop = stop.get_token();
-  std::thread([signals, stop, hangups = caller.hangups] {
+  std::thread([signals, stop, arguments, hangups = caller.hangups] {
     for (int number = 0; ::sigwait(&signals, &number) == 0;) {
       if (number == SIGHUP) {
         hangups->raise();
       } else if (!stop.request_stop()) {
-        std::_Exit(exit_interrupted);
+        leave_at_once(arguments);
       }
     }
   }).detach();
@@ -69,6 +81,14 @@ std::map<std::string, std::string> read_environment() {
   return variables;
 }
 
+// The repo is free again when this returns.
+int run_as_owner(Node node, const std::string& repo, const Arguments& arguments,
+                 const Caller& caller) {
+  Service service(node, repo);
+  const Owner owner(service, arguments.command == Command::serve);
+  return run_command(service, arguments, caller);
+}
+
 // Runs the command as the repo's owner, or hands it to the owner, until one of them finishes it.
 Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& console) {
   const Watch opening{.on_notice = [&console](std::string_view text) { console.warn(text); },
@@ -76,25 +96,33 @@ Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& con
   std::error_code error;
   const std::string repo = std::filesystem::absolute(arguments.repo, error);
   if (error) return fail_system("cannot use the repo " + quote(arguments.repo), error.value());
+  Streams streams(arguments, caller);
+  TRY(streams.open_output());
   for (std::chrono::milliseconds waited{};; waited += retry_interval) {
     Result<Node> node = Node::open(arguments.repo, {.opening = opening});
     if (node) {
-      Service service(*node, repo);
-      Owner owner(service);
-      const int code = run_command(service, arguments, caller);
-      owner.finish_streams(caller.stop);
-      return code;
+      const auto run = [&] { return run_as_owner(*std::move(node), repo, arguments, caller); };
+      return TRY(streams.with_run(run)).value_or(exit_failed);
     }
     if (node.error().code != ErrorCode::repo_in_use || waited >= owner_wait_max) {
       return std::unexpected(node.error());
     }
+    // Before we connect, because it may wait for a secret's writer.
+    TRY(streams.prepare_for_handover());
     if (auto socket = TRY(ControlSocket::connect(repo))) {
-      if (const auto code = TRY(hand_over(*std::move(socket), arguments, caller))) return *code;
+      const auto run = [&] { return hand_over(*std::move(socket), repo, streams, caller); };
+      if (const auto code = TRY(streams.with_run(run))) return *code;
       waited = {};
     }
     if (caller.stop.stop_requested()) return store::fail_interrupted();
     std::this_thread::sleep_for(retry_interval);
   }
+}
+
+// As it ends other Unix tools.
+void end_by_closed_pipe() {
+  std::ignore = std::signal(SIGPIPE, SIG_DFL);
+  std::ignore = std::raise(SIGPIPE);
 }
 
 int run(const std::vector<std::string>& words) {
@@ -110,20 +138,15 @@ int run(const std::vector<std::string>& words) {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   Caller caller{.invocation = {words, read_environment()}};
-  Console console(caller.output, caller.error, {});
   const auto parsed = parse_arguments(caller.invocation);
-  if (const auto* reply = std::get_if<Reply>(&parsed)) {
-    if (reply->exit_code == exit_ok) {
-      console.print(trim(reply->text));
-    } else {
-      console.tell(trim(reply->text));
-    }
-    return reply->exit_code;
-  }
+  if (const auto* reply = std::get_if<Reply>(&parsed)) return give_reply(*reply, caller);
   const auto& arguments = std::get<Arguments>(parsed);
-  listen_for_signals(caller, arguments.command == Command::serve);
-  const Result<int> code = run_in_repo(arguments, caller, console);
-  return code ? *code : report_failure(arguments, console, code.error());
+  Console console(caller.output, caller.error, arguments.json, {});
+  const Result<int> code = catching([&] {
+    listen_for_signals(caller, arguments);
+    return run_in_repo(arguments, caller, console);
+  });
+  return code ? *code : console.finish(report_failure(arguments, console, code.error()));
 }
 
 }  // namespace
@@ -132,9 +155,11 @@ int run(const std::vector<std::string>& words) {
 int main(int count, char** words) {
   try {
     const std::span all(words, static_cast<std::size_t>(count));
-    return dagferry::cli::run({all.begin() + std::min(count, 1), all.end()});
+    const int code = dagferry::cli::run({all.begin() + std::min(count, 1), all.end()});
+    if (code == dagferry::cli::exit_broken_pipe) dagferry::cli::end_by_closed_pipe();
+    return code;
   } catch (const std::exception& error) {
-    // Out of memory, threads or descriptors.
+    // There was not even the memory to report it properly.
     std::ignore = std::fprintf(stderr, "dagferry: %s\n", error.what());
     return dagferry::cli::exit_failed;
   }

@@ -1,5 +1,6 @@
 #include "cli/owner.hpp"
 
+#include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
 
@@ -14,6 +15,7 @@ namespace {
 using ipld::Value;
 using namespace std::chrono_literals;
 
+constexpr std::size_t standard_streams = 3;
 constexpr std::size_t visits_max = 256;
 constexpr std::chrono::milliseconds check_interval = 20ms;
 constexpr std::chrono::milliseconds request_timeout = 2s;
@@ -35,11 +37,17 @@ void adopt_umask(const Value& request) {
   ::umask(static_cast<mode_t>(mask->as_int64().value_or(022)));
 }
 
+bool is_writable(int descriptor) {
+  pollfd watched{descriptor, POLLOUT, 0};
+  return ::poll(&watched, 1, 0) != 0;
+}
+
 }  // namespace
 
 // Without a socket, as on a file system that has none, other commands wait for us to end.
-Owner::Owner(Service& service)
+Owner::Owner(Service& service, bool is_daemon)
     : service_(&service),
+      is_daemon_(is_daemon),
       listener_(ControlSocket::listen(service.repo()).value_or(store::Descriptor())) {
   if (listener_)
     acceptor_ = std::jthread([this](const std::stop_token& stop) { accept_until(stop); });
@@ -49,17 +57,6 @@ Owner::~Owner() {
   ControlSocket::unlink(service_->repo());
   acceptor_ = {};
   for (Visit& visit : visits_) visit.thread.request_stop();
-}
-
-void Owner::finish_streams(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  stream_ended_.wait(lock, stop, [this] { return streams_ == 0; });
-}
-
-void Owner::count_stream(int change) {
-  const std::scoped_lock lock(mutex_);
-  streams_ += change;
-  stream_ended_.notify_all();
 }
 
 void Owner::accept_until(const std::stop_token& stop) {
@@ -97,30 +94,40 @@ void Owner::attend(ControlSocket& socket, const std::stop_token& leaving) {
 void Owner::attend_guest(ControlSocket& socket, int process, const std::stop_token& leaving) {
   const auto request = socket.receive(request_timeout).value_or(std::nullopt);
   const std::vector<store::Descriptor> streams = socket.take_descriptors();
-  if (!request || streams.size() != 3 || leaving.stop_requested()) return;
+  if (!request || leaving.stop_requested()) return;
+  const std::vector<std::string> stand_ins = to_strings(request->find("stand_ins"));
+  if (streams.size() != standard_streams + stand_ins.size()) return;
+  const Value* can_run_again = request->find("can_run_again");
+  if (!is_daemon_ && can_run_again != nullptr && *can_run_again == Value(false)) {
+    std::ignore = socket.send(Value::map_of("spool", Value(true)));
+    return;
+  }
 
   Caller caller{streams[0].get(), streams[1].get(), streams[2].get(), invocation_in(*request),
                 process};
   caller.was_listening = {to_strings(request->find("listening")), text_field(*request, "admin"),
                           text_field(*request, "gateway")};
   caller.was_restricted = to_rules(request->find("restricted"));
+  for (std::size_t at = 0; at < stand_ins.size(); ++at)
+    caller.stand_ins[stand_ins[at]] = streams[standard_streams + at].get();
+  caller.abandon = leaving;
   const auto parsed = parse_arguments(caller.invocation);
   const auto* arguments = std::get_if<Arguments>(&parsed);
   int code = exit_failed;
   if (text_field(*request, "version") != version()) {
-    Console(caller.output, caller.error, leaving)
-        .warn(fmt::format("the repo is in use by dagferry {}; stop that, or use the same version",
-                          version()));
+    const Arguments known =
+        arguments != nullptr ? *arguments : Arguments{.json = std::get<Reply>(parsed).json};
+    Console console(caller.output, caller.error, known.json, leaving);
+    console.finish(report_failure(
+        known, console,
+        make_error(ErrorCode::repo_in_use,
+                   "the repo is in use by dagferry {}; stop that, or use the same version",
+                   version())));
   } else if (arguments == nullptr) {
     // The configuration has changed since the guest read it.
-    Console(caller.output, caller.error, leaving).tell(trim(std::get<Reply>(parsed).text));
-    code = std::get<Reply>(parsed).exit_code;
+    code = give_reply(std::get<Reply>(parsed), caller);
   } else {
-    const int streaming =
-        caller.uses_stream(*arguments) && arguments->command != Command::serve ? 1 : 0;
-    count_stream(streaming);
     code = supervise(socket, *request, *arguments, caller, leaving);
-    count_stream(-streaming);
   }
   const bool again = code == exit_interrupted && caller.is_handed_back();
   std::ignore = socket.send(again ? Value::map_of("again", Value(true))
@@ -164,7 +171,7 @@ int Owner::supervise(ControlSocket& socket, const Value& request, const Argument
     if (message && *message) caller.hangups->raise();
     if (stopped_by_guest.stop_requested() || leaving.stop_requested()) {
       stop.request_stop();
-      stopping += check_interval;
+      if (!is_writable(caller.output) || !is_writable(caller.error)) stopping += check_interval;
     }
     if (stopping >= last_words_timeout) abandon.request_stop();
     quiet += check_interval;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <list>
 #include <thread>
 
@@ -14,12 +13,10 @@ namespace dagferry::cli {
 // with that process's streams and working folder. Answers the admin API on the same socket.
 class Owner {
  public:
-  explicit Owner(Service& service);
+  // A daemon stays until it is stopped. Any other owner leaves when its own command ends.
+  Owner(Service& service, bool is_daemon);
   // Hands each unfinished command back to its own process.
   ~Owner();
-
-  // Waits for the commands that cannot be handed back, because they are part way through a stream.
-  void finish_streams(const std::stop_token& stop);
 
  private:
   struct Visit {
@@ -32,13 +29,10 @@ class Owner {
   void attend_guest(ControlSocket& socket, int process, const std::stop_token& leaving);
   int supervise(ControlSocket& socket, const ipld::Value& request, const Arguments& arguments,
                 Caller& caller, const std::stop_token& leaving);
-  void count_stream(int change);
 
   Service* service_;
+  bool is_daemon_;
   store::Descriptor listener_;
-  std::mutex mutex_;
-  std::condition_variable_any stream_ended_;
-  int streams_ = 0;
   std::list<Visit> visits_;
   std::jthread acceptor_;
 };

@@ -24,6 +24,7 @@ Reason outline_of(const Error& error) {
     case ErrorCode::exists:
       return Reason::of({error.code, "something is in the way of its output"});
     case ErrorCode::io:
+    case ErrorCode::broken_pipe:
     case ErrorCode::not_found:
     case ErrorCode::source_changed:
     case ErrorCode::invalid_argument:
