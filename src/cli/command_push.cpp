@@ -16,7 +16,7 @@ std::string name_to_push(const std::filesystem::path& path, bool as_file) {
   return is_car ? whole.stem() : whole.filename();
 }
 
-Result<void> find_source(const Context& context, PushRequest& request) {
+Result<void> find_source(const Context& context, PushRequest& request, Skipped& skipped) {
   const std::string& word = context.arguments.paths.front();
   AddRequest source = context.add_request(word);
   std::error_code absent;
@@ -42,14 +42,20 @@ Result<void> find_source(const Context& context, PushRequest& request) {
                 added.roots.size());
   }
   request.root = added.roots.front().cid;
+  skipped = added.skipped;
+  if (skipped.count > 0) {
+    context.console.warn(
+        fmt::format("the push leaves out what could not be read ({})", skipped.count));
+    tell_skipped(context.console, skipped);
+  }
   if (source.descriptor < 0) request.name = name_to_push(source.path, source.options.as_file);
   return {};
 }
 
-Result<void> prepare_push(const Context& context, PushRequest& request) {
+Result<void> prepare_push(const Context& context, PushRequest& request, Skipped& skipped) {
   if (request.detached) TRY(require_daemon(context));
   TRY(add_tokens(context, request));
-  TRY(find_source(context, request));
+  TRY(find_source(context, request, skipped));
   if (request.detached) TRY(leave_with_daemon(context, TRY(context.node.start_push(request))));
   return {};
 }
@@ -62,27 +68,40 @@ int run_push(const Context& context) {
                       .rate_limit = arguments.rates.both,
                       .monitor = arguments.monitor,
                       .detached = arguments.detach};
-  if (const auto prepared = prepare_push(context, request); !prepared) {
+  Skipped skipped;
+  if (const auto prepared = prepare_push(context, request, skipped); !prepared) {
     if (prepared.error().code == ErrorCode::interrupted && context.caller.is_handed_back())
       return exit_interrupted;
     return report_failure(arguments, context.console, prepared.error());
   }
-  if (request.detached) return exit_ok;
+  if (request.detached) return skipped.count > 0 ? exit_partial : exit_ok;
 
   const Instant started = std::chrono::steady_clock::now();
-  const Outcome outcome = watch_transfer(
+  Outcome outcome = watch_transfer(
       context, [&](const Watch& watch) { return context.node.push(request, watch); });
   if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back())
     return exit_interrupted;
+  if (skipped.count > 0 && outcome.status == Outcome::Status::completed)
+    outcome.status = Outcome::Status::partial;
+  const Skipped by_peer = outcome.skipped;
+  outcome.skipped.count += skipped.count;
+  outcome.skipped.entries.insert(outcome.skipped.entries.begin(), skipped.entries.begin(),
+                                 skipped.entries.end());
   if (arguments.json) print_done(context.console, request.root, outcome);
   if (outcome.error) return report_unfinished(context, outcome);
   if (!arguments.json) context.console.print(request.root.to_string());
-  if (outcome.status == Outcome::Status::partial) {
+  if (by_peer.count > 0) {
+    context.console.warn(
+        fmt::format("the peer could not make all entries ({} left out)", by_peer.count));
+    tell_skipped(context.console, by_peer);
+  }
+  if (outcome.missing.count > 0 && outcome.status == Outcome::Status::partial) {
     context.console.warn(fmt::format("the push is partial: the peer has {}, and we lack {} more",
                                      format_amount(outcome.progress), outcome.missing.count));
     tell_missing(context.console, outcome.missing);
     return exit_partial;
   }
+  if (outcome.status == Outcome::Status::partial) return exit_partial;
   if (!arguments.json) {
     context.console.tell(fmt::format(
         "The peer has all {} ({})", format_amount(outcome.progress),

@@ -6,7 +6,7 @@
 #include "dagferry/events.hpp"
 #include "dagferry/limits.hpp"
 #include "dagferry/policy.hpp"
-#include "ipld/block_source.hpp"
+#include "graphsync/attribute_upload.hpp"
 
 namespace dagferry::graphsync {
 
@@ -37,6 +37,11 @@ struct Config {
   std::function<std::unique_ptr<ipld::BlockSource>(const std::string& peer,
                                                    const std::string& proof)>
       make_source;
+  // Called within a job. Fails with `rejected` if the peer may not ask; a push has been checked.
+  // May be unset.
+  std::function<Result<std::optional<StoredAttributes>>(const std::string& peer,
+                                                        const AttributeRequest&)>
+      find_attributes;
   // Told, within a job, of trouble with our own storage. A peer hears of it only in outline.
   std::function<void(const Error&)> on_source_error;
   std::function<Claim(const Extensions&)> claim;

@@ -6,7 +6,10 @@ namespace dagferry::graphsync {
 
 Result<void> Download::open_attributes() {
   ipld::Destination& destination = walk_.destination();
-  if (!destination.wants_attributes()) return {};
+  const std::uint64_t codec = attribute_request_.root.codec();
+  if (!destination.wants_attributes() ||
+      (codec != ipld::codec::dag_pb && codec != ipld::codec::raw))
+    return {};
   if (refreshes_attributes_ || !has_peer_) return want_attributes();
   const Cid& stored = walk_.earlier_attributes();
   if (!stored.empty()) {

@@ -6,8 +6,10 @@ Engine::Engine(p2p::Host& host, Config config)
     : config_(std::move(config)),
       wire_(host, config_, *this),
       responder_(wire_, config_, notices_),
-      requester_(wire_, config_, notices_) {
+      requester_(host, wire_, config_, notices_),
+      attribute_server_(host, config_, std::bind_front(&Responder::was_admitted, &responder_)) {
   host.add_protocol(wire_);
+  host.add_protocol(attribute_server_);
 }
 
 void Engine::set_limits(const Limits& limits, Instant now) {
@@ -36,10 +38,12 @@ void Engine::handle_timeout(Instant now) {
   wire_.handle_timeout(now);
   responder_.handle_timeout(now);
   requester_.handle_timeout(now);
+  attribute_server_.handle_timeout(now);
 }
 
 Instant Engine::poll_timeout() const {
-  return std::min({wire_.poll_timeout(), responder_.poll_timeout(), requester_.poll_timeout()});
+  return std::min({wire_.poll_timeout(), responder_.poll_timeout(), requester_.poll_timeout(),
+                   attribute_server_.poll_timeout()});
 }
 
 PeerStats Engine::peer_stats(const p2p::PeerId& peer, Instant now) const {

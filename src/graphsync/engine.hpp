@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graphsync/attribute_server.hpp"
 #include "graphsync/requester.hpp"
 #include "graphsync/responder.hpp"
 
@@ -18,6 +19,7 @@ class Engine final : private Wire::Listener {
 
   Requester& requester() { return requester_; }
   Responder& responder() { return responder_; }
+  AttributeServer& attribute_server() { return attribute_server_; }
   Wire& wire() { return wire_; }
   void set_limits(const Limits& limits, Instant now);
   std::optional<Notice> poll_notice() { return notices_.poll(); }
@@ -56,6 +58,7 @@ class Engine final : private Wire::Listener {
   Wire wire_;
   Responder responder_;
   Requester requester_;
+  AttributeServer attribute_server_;
   RequestId last_incoming_id_ = 0;
 };
 

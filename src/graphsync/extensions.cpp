@@ -71,6 +71,23 @@ std::string find_text(const Value& map, std::string_view key) {
   return field->as<std::string>()->substr(0, reason_bytes_max);
 }
 
+Skipped read_skipped(const Value& reason) {
+  const Value* entries = reason.find("skipped");
+  const Value* count = reason.find("skipped_count");
+  if (entries == nullptr || entries->as<List>() == nullptr || count == nullptr) return {};
+  Skipped skipped;
+  for (const Value& entry : *entries->as<List>()) {
+    if (skipped.entries.size() == limits::missing_links_listed) break;
+    const Value* path = entry.find("path");
+    if (path == nullptr || path->as<Bytes>() == nullptr) return {};
+    skipped.entries.push_back(
+        {std::string(as_text(*path->as<Bytes>())), escape(find_text(entry, "reason"))});
+  }
+  skipped.count = static_cast<std::uint64_t>(
+      std::max<std::int64_t>(count->as_int64().value_or(0), std::ssize(skipped.entries)));
+  return skipped;
+}
+
 }  // namespace
 
 DagCbor encode_flag(bool value) { return ipld::dag_cbor::encode(Value(value)); }
@@ -133,12 +150,22 @@ Extensions confirmations(const Extensions& announced) {
 std::optional<Reason> Reason::find(const Extensions& extensions) {
   const auto value = find_value(extensions, extension::reason);
   if (!value || value->as<ipld::Map>() == nullptr) return std::nullopt;
-  return Reason{escape(find_text(*value, "code")), escape(find_text(*value, "message"))};
+  return Reason{escape(find_text(*value, "code")), escape(find_text(*value, "message")),
+                read_skipped(*value)};
 }
 
 void Reason::add_to(Extensions& extensions) const {
-  extensions[extension::reason] = ipld::dag_cbor::encode(Value(
-      ipld::Map{{"code", Value(code)}, {"message", Value(message.substr(0, reason_bytes_max))}}));
+  ipld::Map fields{{"code", Value(code)}, {"message", Value(message.substr(0, reason_bytes_max))}};
+  if (skipped.count > 0) {
+    List entries;
+    for (const SkippedEntry& entry : skipped.entries) {
+      entries.emplace_back(ipld::Map{{"path", Value(to_bytes(as_bytes(entry.path)))},
+                                     {"reason", Value(entry.reason)}});
+    }
+    fields.push_back({"skipped", Value(std::move(entries))});
+    fields.push_back({"skipped_count", Value(ipld::Integer{false, skipped.count})});
+  }
+  extensions[extension::reason] = ipld::dag_cbor::encode(Value(std::move(fields)));
 }
 
 bool is_passing(const Reason& reason) {

@@ -3,6 +3,7 @@
 
 #include <unordered_set>
 
+#include "dagferry/progress.hpp"
 #include "dagferry/request.hpp"
 #include "ipld/cursor.hpp"
 #include "ipld/value.hpp"
@@ -52,6 +53,8 @@ struct Reason {
   std::string code;
   // Safe to print.
   std::string message;
+  // At the end of a push: what its receiver could not make.
+  Skipped skipped;
 
   static Reason of(const Error& error) {
     return {std::string(to_string(error.code)), error.message};

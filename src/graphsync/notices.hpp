@@ -43,6 +43,10 @@ struct Standing {
   bool wants_sources = false;
   // Its data comes by errands.
   bool runs_errands = false;
+  // It has its root block, and cannot use it until its sources have answered on modes and dates.
+  bool awaits_attributes = false;
+  // That block was here already, so perhaps all are.
+  bool can_go_offline = false;
 };
 
 // The request's standing may have changed.
@@ -101,6 +105,8 @@ struct Served {
   std::optional<Reason> reason;
   // Set if the response could not be delivered.
   std::optional<Error> error;
+  // Blocks whose files have changed. The reasons name our own paths.
+  Missing changed;
 };
 
 struct Notice {

@@ -63,7 +63,7 @@ RequestId Requester::start(Setup setup, std::uint64_t allowance, Instant now) {
 }
 
 bool Requester::open_leg(RequestId id, p2p::ConnectionId connection, Extensions extensions,
-                         Instant now) {
+                         Subrequest pass, Instant now) {
   Transfer& transfer = transfers_.at(id);
   const p2p::PeerId* peer = wire_->attach(connection);
   if (peer == nullptr) return false;
@@ -79,6 +79,7 @@ bool Requester::open_leg(RequestId id, p2p::ConnectionId connection, Extensions 
   transfer.leg = OpenLeg{request.id};
   transfer.has_entries = transfer.leg_finished = false;
   legs_[request.id] = id;
+  attributes_.offer(id, 0, connection, std::move(pass), now);
   // An update must not overtake its request on a new stream.
   wire_->outbox(connection)->hold(1);
   send(transfer, connection, request, now);
@@ -91,7 +92,8 @@ void Requester::drop_leg(RequestId id, Instant now) {
   Transfer* transfer = find(id);
   if (transfer == nullptr) return;
   const bool is_attached = transfer->sources.size() == 1 && transfer->sources.front().connection;
-  if (!transfer->leg && !is_attached) return;
+  if (!transfer->leg && !is_attached && !attributes_.is_offered(id, 0)) return;
+  attributes_.withdraw(id, 0, now);
   if (transfer->leg) close_leg(*transfer, std::nullopt, now);
   if (is_attached) drop_source(*transfer, 0, now);
   reconcile(*transfer, now);
@@ -222,12 +224,14 @@ void Requester::handle_timeout(Instant now) {
     wire_->send(parting.connection, {encode_request({parting.id, Request::Type::cancel})}, true,
                 now);
   }
+  attributes_.handle_timeout(now);
   while (poll_timeout() <= now) reconcile(transfers_.at(deadlines_.begin()->second), now);
 }
 
 Instant Requester::poll_timeout() const {
-  return std::min(deadlines_.empty() ? never : deadlines_.begin()->first,
-                  partings_.empty() ? never : partings_.front().cancel_at);
+  return std::min({deadlines_.empty() ? never : deadlines_.begin()->first,
+                   partings_.empty() ? never : partings_.front().cancel_at,
+                   attributes_.poll_timeout()});
 }
 
 // Checked at every change, so that a stream of empty responses cannot keep the deadline away.
@@ -250,7 +254,8 @@ void Requester::reconcile(Transfer& transfer, Instant now) {
 
   const Download::Input& input = transfer.input;
   if (transfer.runnable || !input.responses.empty() || input.leg_closed || input.abort ||
-      !input.deliveries.empty() || std::min(transfer.save_at, transfer.errands_due_at) <= now) {
+      !input.deliveries.empty() || attributes_.has_input(transfer.id()) ||
+      std::min(transfer.save_at, transfer.errands_due_at) <= now) {
     start_job(transfer, now);
   } else {
     rest(transfer);
@@ -328,6 +333,7 @@ void Requester::start_job(Transfer& transfer, Instant now) {
   Download::Input input = std::exchange(transfer.input, {});
   input.info = transfer.info;
   input.now = now;
+  input.attributes = attributes_.take_input(transfer.id(), now);
   input.streams_instead = transfer.streams_instead;
   for (const Source& source : transfer.sources) input.sources.push_back(source.state);
   input.paused = transfer.pause != Pause::none;
@@ -363,6 +369,7 @@ void Requester::finish_job(Transfer& transfer, Download::Report report, Duration
   transfer.shares.front().blocks += report.streamed.blocks;
   transfer.shares.front().bytes += report.streamed.bytes;
   take_errand_news(transfer, report, now);
+  take_attribute_news(transfer, std::move(report.attributes), now);
   if (report.refusal) notices_->push({transfer.id(), *std::move(report.refusal)});
   if (report.outcome) return finish(transfer, *std::move(report.outcome));
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graphsync/attribute_client.hpp"
 #include "graphsync/download.hpp"
 #include "graphsync/wire.hpp"
 
@@ -12,12 +13,13 @@ struct SourceStanding {
   bool has_paused = false;
   // Without its name.
   SourceShare share;
+  bool owes_attributes = false;
 };
 
 // The life of each of our own requests: its legs and errands on the wire, pauses and its one
 // ending. Its owner gives it a connection for each leg and source, and decides how long to wait and
 // whether to try again.
-class Requester {
+class Requester final : private AttributeClient::Listener {
  public:
   struct Setup {
     // Without its ID and peer.
@@ -33,8 +35,8 @@ class Requester {
 
   static constexpr Duration pause_timeout_default = std::chrono::seconds(10);
 
-  Requester(Wire& wire, const Config& config, Notices& notices)
-      : wire_(&wire), config_(&config), notices_(&notices) {}
+  Requester(p2p::Host& host, Wire& wire, const Config& config, Notices& notices)
+      : wire_(&wire), config_(&config), notices_(&notices), attributes_(host, *this) {}
 
   // From the application and the owner. All ignore a request that is gone.
   RequestId start(Setup setup, std::uint64_t allowance, Instant now);
@@ -48,7 +50,9 @@ class Requester {
 
   // Only while the request's standing wants a leg. False if the connection is gone.
   [[nodiscard]] const Request& wanted_leg(RequestId id) const { return *transfers_.at(id).unsent; }
-  bool open_leg(RequestId id, p2p::ConnectionId connection, Extensions extensions, Instant now);
+  // `pass` goes with the request for modes and dates, if there is one.
+  bool open_leg(RequestId id, p2p::ConnectionId connection, Extensions extensions, Subrequest pass,
+                Instant now);
   // Cancels the open leg, or detaches the only source. What has arrived is still used.
   void drop_leg(RequestId id, Instant now);
   // Has the peer walk to the end without sending a block, and ignores its responses. Go's sender
@@ -64,6 +68,8 @@ class Requester {
   void detach(RequestId id, SourceId source, bool for_good, Instant now);
   // Gives up on errands. The request then wants a leg.
   void stream_instead(RequestId id, Instant now);
+  // Only while its standing allows. It goes on with what is here, and otherwise fails with `why`.
+  void go_offline(RequestId id, Error why, Instant now);
   [[nodiscard]] SourceStanding source_standing(RequestId id, SourceId source) const;
   void handle_delivery(RequestId id, Delivery delivery, std::shared_ptr<void> held, Instant now);
 
@@ -149,6 +155,7 @@ class Requester {
     bool wants_sources = false;
     bool runs_errands = false;
     bool streams_instead = false;
+    RootPlace held_root = RootPlace::absent;
 
     // For the next job, and the credit that responses hold until the download has used them.
     Download::Input input;
@@ -231,14 +238,23 @@ class Requester {
   void lose_sources_if(const p2p::PeerId& peer, const std::function<bool(const Source&)>& is_lost,
                        const Error& error, Instant now);
 
+  void take_attribute_news(Transfer& transfer, Download::AttributeNews news, Instant now);
+  void on_attribute_input(RequestId id, std::size_t wire_bytes, Instant now) override;
+  void on_attribute_failure(RequestId id, SourceId source, Error error, Instant now) override;
+  void set_back_for_attributes(Transfer& transfer, SourceId source, Error error, Instant now);
+  [[nodiscard]] bool awaits_attributes(const Transfer& transfer) const;
+  // For errands, or for modes and dates.
+  [[nodiscard]] bool wants_sources(const Transfer& transfer) const;
+
   void publish(const Transfer& transfer, Event::Kind kind, Event event = {}) const;
   [[nodiscard]] static Progress progress_of(const Transfer& transfer);
-  [[nodiscard]] static Standing standing_of(const Transfer& transfer);
+  [[nodiscard]] Standing standing_of(const Transfer& transfer) const;
   [[nodiscard]] static SourceStanding standing_of(const Transfer& transfer, SourceId id);
 
   Wire* wire_;
   const Config* config_;
   Notices* notices_;
+  AttributeClient attributes_;
   RequestId next_id_ = 1;
   std::map<RequestId, Transfer> transfers_;
   std::deque<Parting> partings_;

@@ -26,7 +26,7 @@ std::optional<Standing> Requester::standing(RequestId id) const {
   return standing_of(found->second);
 }
 
-Standing Requester::standing_of(const Transfer& transfer) {
+Standing Requester::standing_of(const Transfer& transfer) const {
   const OpenLeg leg = transfer.leg.value_or(OpenLeg());
   Standing standing{.progress = progress_of(transfer),
                     .waiting_on = transfer.in_job() ? WaitingOn::disk : WaitingOn::peer,
@@ -40,9 +40,12 @@ Standing Requester::standing_of(const Transfer& transfer) {
                     .acknowledged = leg.acknowledged,
                     .has_entries = transfer.has_entries,
                     .leg_finished = transfer.leg_finished};
-  standing.wants_sources = transfer.wants_sources;
+  standing.awaits_attributes = awaits_attributes(transfer);
+  standing.can_go_offline = standing.awaits_attributes && transfer.held_root == RootPlace::local &&
+                            !attributes_.were_found(transfer.id());
+  standing.wants_sources = wants_sources(transfer);
   standing.runs_errands = transfer.runs_errands;
-  if (transfer.wants_sources || !transfer.errands.empty()) {
+  if (standing.wants_sources || !transfer.errands.empty()) {
     const SourceStanding first = standing_of(transfer, 0);
     const bool is_attached = transfer.sources.front().state.link == SourceState::Link::up;
     standing.wants_leg = !is_attached && !transfer.in_job();

@@ -27,6 +27,7 @@ bool Requester::attach(RequestId id, SourceId source, p2p::ConnectionId connecti
   }
   transfer.peers.insert(*peer);
   by_peer_[*peer].insert(id);
+  attributes_.offer(id, source, connection, pass, now);
   transfer.sources.at(source) = {
       {SourceState::Link::up, errands_per_peer_max}, connection, *peer, std::move(pass)};
   transfer.runnable = true;
@@ -38,6 +39,7 @@ void Requester::attach(RequestId id, SourceId source, std::shared_ptr<Courier> c
                        Instant now) {
   Transfer& transfer = transfers_.at(id);
   drop_source(transfer, source, now);
+  attributes_.rule_out(id, source, now);
   transfer.sources.at(source) = {.state = {SourceState::Link::up, courier->errands_max()},
                                  .courier = std::move(courier)};
   transfer.runnable = true;
@@ -48,7 +50,10 @@ void Requester::detach(RequestId id, SourceId source, bool for_good, Instant now
   Transfer* transfer = find(id);
   if (transfer == nullptr) return;
   drop_source(*transfer, source, now);
-  if (for_good) transfer->sources.at(source).state.link = SourceState::Link::gone;
+  if (for_good) {
+    transfer->sources.at(source).state.link = SourceState::Link::gone;
+    attributes_.rule_out(id, source, now);
+  }
   transfer->runnable = true;
   reconcile(*transfer, now);
 }
@@ -58,13 +63,17 @@ void Requester::stream_instead(RequestId id, Instant now) {
   if (transfer == nullptr) return;
   for (SourceId source = 0; source < transfer->sources.size(); ++source)
     drop_source(*transfer, source, now);
+  attributes_.keep_one_source(id);
   transfer->streams_instead = transfer->runnable = true;
   reconcile(*transfer, now);
 }
 
 SourceStanding Requester::source_standing(RequestId id, SourceId source) const {
   const auto found = transfers_.find(id);
-  return found == transfers_.end() ? SourceStanding() : standing_of(found->second, source);
+  if (found == transfers_.end()) return {};
+  SourceStanding standing = standing_of(found->second, source);
+  standing.owes_attributes = attributes_.is_asking(id, source);
+  return standing;
 }
 
 SourceStanding Requester::standing_of(const Transfer& transfer, SourceId id) {
@@ -176,6 +185,7 @@ void Requester::call_off_errands(Transfer& transfer, SourceId source, Instant no
 
 void Requester::drop_source(Transfer& transfer, SourceId source, Instant now) {
   call_off_errands(transfer, source, now);
+  attributes_.withdraw(transfer.id(), source, now);
   if (transfer.sources[source].state.link == SourceState::Link::up) transfer.sources[source] = {};
 }
 
@@ -184,7 +194,7 @@ void Requester::lose_source(Transfer& transfer, SourceId source, Setback setback
   drop_source(transfer, source, now);
   transfer.runnable = true;
   setback.source = source;
-  setback.while_idle = !transfer.wants_sources;
+  setback.while_idle = !wants_sources(transfer);
   notices_->push({transfer.id(), std::move(setback)});
 }
 

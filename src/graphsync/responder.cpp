@@ -19,6 +19,13 @@ std::size_t memory_of(const Extensions& extensions) {
   return bytes;
 }
 
+ipld::SeenKey admission_key(const p2p::PeerId& peer, const Cid& root, const DagCbor& selector) {
+  Bytes all = to_bytes(as_bytes(peer.multihash()));
+  append(all, root.bytes());
+  append(all, selector);
+  return ipld::SeenKey::of(ipld::seen_name, all);
+}
+
 Reason pause_dropped(std::string why) { return {Reason::pause_dropped, std::move(why)}; }
 
 }  // namespace
@@ -144,6 +151,10 @@ void Responder::begin(Response& response, Admission admission, Terms terms, Inst
   terms.extensions.merge(confirmations(response.own_extensions));
   send_status(response, response.is_paused() ? Status::paused : Status::acknowledged,
               terms.extensions, now);
+  if (config_->policy && !terms.source && !admission.store) {
+    std::ignore = admitted_.insert(
+        admission_key(response.peer, response.info->root, response.info->selector), {});
+  }
   if (!terms.source) {
     terms.source = admission.store ? std::make_unique<ipld::ApplicationStore>(admission.store)
                                    : config_->make_source(response.info->peer, terms.proof);
@@ -151,6 +162,10 @@ void Responder::begin(Response& response, Admission admission, Terms terms, Inst
   response.upload = std::make_shared<Upload>(Upload::Setup{
       response.wire_id, response.info, std::move(response.own_extensions), std::move(terms.source),
       config_->policy, admission.link_budget, config_->on_source_error, terms.root_only});
+}
+
+bool Responder::was_admitted(const p2p::PeerId& peer, const Cid& root, const DagCbor& selector) {
+  return admitted_.find(admission_key(peer, root, selector)).value_or(std::nullopt).has_value();
 }
 
 std::optional<Standing> Responder::dismiss(RequestId id, Status status, const Reason& reason,
@@ -260,6 +275,7 @@ void Responder::start_turn(Response& response, Scheduler::Turn turn) {
 void Responder::finish_turn(Response& response, Upload::Batch batch, Instant now) {
   response.in_job = false;
   response.turn_bytes = 0;
+  if (batch.changed) response.changed = *std::move(batch.changed);
   scheduler_.wake(response.peer);
   if (response.ending) return reconcile(response, now);
 
@@ -498,7 +514,11 @@ void Responder::remove_if_done(Response& response) {
   const RequestId id = response.id();
   config_->events->publish(*response.ending);
   if (response.claimed) {
-    Served served{standing_of(response), {}, response.reason, response.ending->error};
+    Served served{standing_of(response),
+                  {},
+                  response.reason,
+                  response.ending->error,
+                  std::move(response.changed)};
     if (response.ending->status != 0) served.status = static_cast<Status>(response.ending->status);
     notices_->push({id, std::move(served)});
   }

@@ -54,6 +54,9 @@ class Responder {
   // Ends the unclaimed requests of the peers that fail the test.
   void revoke(const Gate& test, Instant now);
 
+  // Whether the policy has lately let the peer have this from what the node shares.
+  bool was_admitted(const p2p::PeerId& peer, const Cid& root, const DagCbor& selector);
+
   // After any input: hands out turns.
   void settle();
   void handle_timeout(Instant now);
@@ -69,6 +72,8 @@ class Responder {
   void list_owned(std::vector<RequestId>& ids) const;
 
  private:
+  static constexpr std::size_t admissions_remembered = 3 << 12;
+
   struct Response {
     WireId wire_id;
     p2p::ConnectionId connection;
@@ -105,6 +110,7 @@ class Responder {
     // Published once no job and no parcel is left.
     std::optional<Event> ending;
     std::optional<Reason> reason;
+    Missing changed;
     std::size_t parcels = 0;
     std::size_t wanted_bytes = 0;
     std::uint64_t loads = 0;
@@ -177,6 +183,7 @@ class Responder {
   std::map<RequestId, Response> responses_;
   std::map<p2p::PeerId, Peer> peers_;
   std::set<std::pair<Instant, RequestId>> deadlines_;
+  ipld::SeenCache admitted_{admissions_remembered};
   std::size_t turns_under_way_ = 0;
   std::size_t walk_bytes_ = 0;
 };

@@ -19,6 +19,8 @@ constexpr std::uint64_t batch_selector_steps_max = 1 << 18;
 constexpr std::size_t batch_growth_bytes_max = 1 << 20;
 // Three quarters of a power of two, which is when a SeenTable would grow.
 constexpr std::size_t seen_capacity = 3 << 14;
+// The others are only counted.
+constexpr std::size_t changed_files_listed = 16;
 
 }  // namespace
 
@@ -57,6 +59,7 @@ Result<bool> Upload::start() {
 Upload::Batch Upload::run(const Allowance& allowance) {
   allowance_ = allowance;
   batch_bytes_ = read_bytes_ = 0;
+  const std::uint64_t changed_before = changed_.count;
   Result<bool> going = walker_ ? true : start();
   const std::uint64_t steps_before = walker_ ? walker_->selector_steps() : 0;
   const std::size_t memory_before = walker_ ? walker_->memory() : 0;
@@ -75,6 +78,7 @@ Upload::Batch Upload::run(const Allowance& allowance) {
   if (!going) end(Status::failed_unknown, Reason::of(going.error()));
   if (writer_.size() > 0) flush(Status::partial_response);
   setup_.source->rest();
+  if (changed_.count > changed_before) batch_.changed = changed_;
   if (walker_ && !is_terminal(batch_.status)) {
     batch_.loads = walker_->covered().loads;
     batch_.walk_bytes = walker_->memory();
@@ -181,7 +185,10 @@ Result<std::optional<ipld::Found>> Upload::find(const Cid& cid, std::size_t read
   // The error names our own files, which are not the peer's business.
   setup_.on_source_error(found.error());
   changed = found.error().code == ErrorCode::source_changed;
-  if (changed) return std::nullopt;
+  if (changed) {
+    last_change_ = found.error().message;
+    return std::nullopt;
+  }
   batch_.reason = Reason::of(found.error());
   return fail(ErrorCode::io, "block {} could not be read at the source", cid.to_string());
 }
@@ -194,6 +201,11 @@ Result<bool> Upload::report_missing(ipld::Walker& walker, const ipld::Step& step
   if (changed) {
     Reason::of({ErrorCode::source_changed, "the source file changed after it was shared"})
         .add_to(extensions_);
+    std::vector<MissingLink>& links = changed_.links;
+    if (links.size() < changed_files_listed &&
+        (links.empty() || links.back().reason != last_change_))
+      links.push_back({step.cid, walker.path(), last_change_});
+    ++changed_.count;
   }
   if (step.depth == 0) {
     flush(Status::failed_not_found);

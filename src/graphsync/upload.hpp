@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dagferry/policy.hpp"
+#include "dagferry/progress.hpp"
 #include "graphsync/extensions.hpp"
 #include "graphsync/message.hpp"
 #include "ipld/block_source.hpp"
@@ -50,6 +51,8 @@ class Upload {
     std::uint64_t loads = 0;
     std::size_t walk_bytes = 0;
     std::string path;
+    // Of the whole walk so far, if it has grown in this batch.
+    std::optional<Missing> changed;
   };
 
   explicit Upload(Setup setup);
@@ -81,6 +84,9 @@ class Upload {
   std::uint64_t entries_ = 0;
   std::uint64_t repeats_in_a_row_ = 0;
   bool had_missing_ = false;
+  // Blocks whose files have changed, and what the store last said of one.
+  Missing changed_;
+  std::string last_change_;
 
   // Of the batch in the making.
   Allowance allowance_;

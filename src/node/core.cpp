@@ -5,6 +5,7 @@
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
 #include "node/reception.hpp"
+#include "store/attribute_lookup.hpp"
 #include "transfer/credentials.hpp"
 
 namespace dagferry::detail {
@@ -111,11 +112,9 @@ void Core::apply_rules() {
   if (!network) return;
   network->call([this](Network::Parts& parts, Instant now) {
     const std::shared_ptr<const Hosting> rules = offers_.hosting();
-    parts.engine.responder().revoke(
-        [this](const std::string& peer, const std::string& proof) {
-          return check_request(peer, proof);
-        },
-        now);
+    const graphsync::Gate gate = std::bind_front(&Core::check_request, this);
+    parts.engine.responder().revoke(gate, now);
+    parts.engine.attribute_server().revoke(gate);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
           TRY(offers_.check_channel(record.info));
@@ -138,6 +137,20 @@ Result<void> Core::check_request(const std::string& peer, const std::string& pro
   return {};
 }
 
+Result<std::optional<graphsync::StoredAttributes>> Core::find_attributes(
+    const std::string& peer, const graphsync::AttributeRequest& request) {
+  // A push may draw on all that we hold.
+  std::shared_ptr<const store::Shares> only;
+  if (!request.channel) {
+    TRY(count_if_refused(peer, check_request(peer, request.proof)));
+    only = TRY(offers_.authorize(peer, request.proof)).shares;
+  }
+  auto root = TRY(store::find_attributes(*repo_, request.root, request.path, only.get()));
+  if (!root) return std::nullopt;
+  return graphsync::StoredAttributes{
+      *std::move(root), std::make_unique<store::Reader>(*repo_, store::Reader::Options())};
+}
+
 graphsync::Config Core::graphsync_config() {
   graphsync::Config config{
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
@@ -150,6 +163,7 @@ graphsync::Config Core::graphsync_config() {
   config.gate = [this](const std::string& peer, const std::string& proof) {
     return count_if_refused(peer, check_request(peer, proof));
   };
+  config.find_attributes = std::bind_front(&Core::find_attributes, this);
   config.on_source_error = [this](const Error& error) { offers_.notify(error.message); };
   return config;
 }

@@ -55,6 +55,8 @@ class Core {
  private:
   Result<p2p::PrivateKey> load_identity();
   Result<void> check_request(const std::string& peer, const std::string& proof) const;
+  Result<std::optional<graphsync::StoredAttributes>> find_attributes(
+      const std::string& peer, const graphsync::AttributeRequest& request);
   graphsync::Config graphsync_config();
   transfer::Config transfer_config();
 

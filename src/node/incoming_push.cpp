@@ -55,12 +55,12 @@ class PushOutput final : public ipld::Destination {
         .sharing = {{share_.id, std::make_shared<const store::Shares>(std::move(visible))}}};
     if (const auto quota = hosting_->push_quota)
       spec.entries_max = *quota / store::SpaceGuard::entry_bytes;
+    if (!hosting_->push_quota) spec.target.expansion_flag = "--push-quota";
     const std::string& inbox = hosting_->inbox;
     if (inbox.empty()) return use(store::make_block_output(*repo_, std::move(spec)));
 
     // Nothing in the inbox is ever replaced.
-    const bool as_files = is_whole_dag_ && (root_.codec() == ipld::codec::dag_pb ||
-                                            root_.codec() == ipld::codec::raw);
+    const bool as_files = is_tree();
     Result<ipld::Earlier> opened;
     for (const std::string& name : names_to_try()) {
       spec.path = path_ = fmt::format("{}/{}{}", inbox, name, as_files ? "" : ".car");
@@ -72,9 +72,22 @@ class PushOutput final : public ipld::Destination {
 
   ipld::BlockKeeper& store() override { return output_->store(); }
   [[nodiscard]] bool may_hold_others() const override { return output_->may_hold_others(); }
+  [[nodiscard]] bool wants_attributes() const override { return is_tree(); }
+  // The share keeps them too, for when the tree is exported, served or pushed on.
+  Result<void> use_attributes(const Cid& attribute_root) override {
+    TRY(output_->use_attributes(attribute_root));
+    share_.attributes = attribute_root;
+    return {};
+  }
   std::unique_ptr<ipld::SeenSet> make_set() override { return output_->make_set(); }
   Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& seen) override {
     return output_->begin_walk(from_checkpoint, seen);
+  }
+  [[nodiscard]] bool is_planning() const override { return output_->is_planning(); }
+  Result<bool> give_up_planning() override { return output_->give_up_planning(); }
+  Result<bool> accept_plan() override { return output_->accept_plan(); }
+  void report(Outcome& outcome) override {
+    if (output_) output_->report(outcome);
   }
   [[nodiscard]] bool save_is_due() const override { return output_->save_is_due(); }
   Result<void> save(ByteView checkpoint) override { return output_->save(checkpoint); }
@@ -95,6 +108,11 @@ class PushOutput final : public ipld::Destination {
   }
 
  private:
+  [[nodiscard]] bool is_tree() const {
+    return is_whole_dag_ &&
+           (root_.codec() == ipld::codec::dag_pb || root_.codec() == ipld::codec::raw);
+  }
+
   Result<void> open_share() {
     const std::string_view prefix = store::ShareRecord::push_key_prefix;
     const std::string key = fmt::format("{}{} {}", prefix, peer_, scope_);
@@ -125,7 +143,9 @@ class PushOutput final : public ipld::Destination {
 
   Result<ipld::Earlier> use(std::unique_ptr<ipld::Destination> output) {
     output_ = std::move(output);
-    return output_->open();
+    ipld::Earlier earlier = TRY(output_->open());
+    if (!earlier.attributes.empty()) share_.attributes = earlier.attributes;
+    return earlier;
   }
 
   Cid root_;
@@ -156,7 +176,8 @@ Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& r
   return graphsync::Requester::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
                                      .download = {.wanted = {transfer.root, std::move(query)},
                                                   .destination = std::move(output),
-                                                  .quota = offers.hosting()->push_quota}};
+                                                  .quota = offers.hosting()->push_quota,
+                                                  .refreshes_attributes = true}};
 }
 
 }  // namespace dagferry::detail

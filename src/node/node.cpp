@@ -66,7 +66,8 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
   }
-  return Added{detail::roots_of(imported.share), std::move(imported.missing)};
+  return Added{detail::roots_of(imported.share), std::move(imported.missing),
+               std::move(imported.skipped)};
 }
 
 Result<std::vector<Root>> Node::roots() {

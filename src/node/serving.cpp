@@ -82,6 +82,10 @@ void notify_of_gaps(const store::Import& imported, const AddRequest& source, con
   const std::string name = quote(source.path.native());
   if (imported.unwalkable) watch.on_notice(name + ": " + imported.unwalkable->message);
   if (imported.share.roots.empty()) watch.on_notice(name + " names no root; its blocks are served");
+  for (const SkippedEntry& entry : imported.skipped.entries)
+    watch.on_notice(fmt::format("left out {} of {}: {}", quote(entry.path), name, entry.reason));
+  if (const auto unlisted = imported.skipped.count - imported.skipped.entries.size(); unlisted > 0)
+    watch.on_notice(fmt::format("left out {} more of {} that cannot be read", unlisted, name));
   if (imported.missing.count == 0) return;
   watch.on_notice(fmt::format("{} is incomplete: {} of its links are missing, first {}", name,
                               imported.missing.count,

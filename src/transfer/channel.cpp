@@ -34,6 +34,38 @@ Reason outline_of(const Error& error) {
   }
 }
 
+Skipped outline_of(const Skipped& skipped) {
+  constexpr std::size_t entries_max = 8;
+  constexpr std::size_t text_bytes_max = 400;
+  Skipped outline{.count = skipped.count};
+  for (const SkippedEntry& entry : skipped.entries) {
+    if (outline.entries.size() == entries_max) break;
+    // A reason may name our own path, before the system's text.
+    std::string reason = entry.reason;
+    if (reason.contains('/')) reason.erase(0, reason.rfind(": ") + 2);
+    if (reason.contains('/')) reason = "it could not be made";
+    outline.entries.push_back(
+        {entry.path.substr(0, text_bytes_max), reason.substr(0, text_bytes_max)});
+  }
+  return outline;
+}
+
+Error partial_error(const Missing& missing, const Skipped& skipped) {
+  if (missing.count == 0 && !skipped.entries.empty()) {
+    const SkippedEntry& first = skipped.entries.front();
+    return make_error(ErrorCode::not_found,
+                      "it is partial: the receiver could not make {} of the entries, first {} ({})",
+                      skipped.count, quote(first.path), first.reason);
+  }
+  Error error = make_error(ErrorCode::not_found, "it is partial: the source lacks {} of the blocks",
+                           missing.count > 0 ? std::to_string(missing.count) : "some");
+  if (missing.links.empty()) return error;
+  const MissingLink& first = missing.links.front();
+  if (!first.path.empty()) error.message += ", first at " + quote(first.path);
+  if (!first.reason.empty()) error.message += fmt::format(" ({})", first.reason);
+  return error;
+}
+
 Error peer_failure(const Reason& reason) {
   for (const ErrorCode code :
        {ErrorCode::rejected, ErrorCode::busy, ErrorCode::timeout, ErrorCode::limit}) {
@@ -428,7 +460,8 @@ void Channel::deliver(Instant now) {
   if (interruption_ && !stopping_download_ &&
       (!gone_ || info.status == TransferStatus::cancelled)) {
     release_attendants(Status::interrupted, std::exchange(interruption_, {}));
-  } else if (info.status == TransferStatus::failed && record_.partial && missing_.count > 0) {
+  } else if (info.status == TransferStatus::failed && record_.partial &&
+             (missing_.count > 0 || skipped_.count > 0)) {
     release_attendants(Status::partial, std::nullopt);
   } else if (gone_) {
     const Status otherwise =
@@ -445,7 +478,9 @@ void Channel::release_attendants(Outcome::Status status, const std::optional<Err
                     error,
                     record_.info.restarts - attendant.restarts_before,
                     journaled_ ? id() : "",
-                    shares_};
+                    shares_,
+                    skipped_,
+                    changes_};
     outcome.progress.wire_bytes -= attendant.wire_bytes_before;
     if (!record_.is_receiver() && status == Outcome::Status::partial)
       outcome.progress.total_bytes.reset();

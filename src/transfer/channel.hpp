@@ -163,7 +163,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // The request.
   bool has_slot();
   void start_download(graphsync::Requester::Setup setup, std::uint64_t allowance, Instant now);
-  bool open_leg(Extensions extensions, Instant now);
+  bool open_leg(Extensions extensions, graphsync::Subrequest pass, Instant now);
   // In place of a leg, lets the download send errands over the channel's connection.
   bool attach_source(graphsync::Subrequest pass, Instant now);
   void send_parting(const Message& message, Instant now);
@@ -192,6 +192,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
   std::vector<Attendant> attendants_;
   // Named in the outcome if the transfer ends as partial.
   Missing missing_;
+  // By the receiver, which may be the peer.
+  Skipped skipped_;
+  Changes changes_;
   std::vector<SourceShare> shares_;
   // In place of the repo.
   std::shared_ptr<BlockStore> store_;
@@ -218,6 +221,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   void set_request(RequestId request);
   void observe(const graphsync::Standing& standing, Instant now);
+  void note_changed_files(const Missing& changed);
   void take_progress(const Progress& progress);
   void finish_download(graphsync::Fetched fetched, Instant now);
 
@@ -276,6 +280,10 @@ Reading read_connection(const Services& services, p2p::ConnectionId connection);
 
 // What a peer may hear of an error. Ours name our own files, which are not its business.
 graphsync::Reason outline_of(const Error& error);
+// The same for entries that we could not make: the first few, so that they fit in a voucher.
+Skipped outline_of(const Skipped& skipped);
+// Names the first file that is affected, and the cause if that is known.
+Error partial_error(const Missing& missing, const Skipped& skipped);
 // The error for a failure that a dagferry peer has explained.
 Error peer_failure(const graphsync::Reason& reason);
 

@@ -64,7 +64,8 @@ bool Channel::expects_movement() const {
 void Channel::watch(Instant now) {
   const MonitorOptions& monitor = record_.monitor;
   const bool is_watched = awake_ && connection_ && !record_.is_ending();
-  if (is_watched && (expects_movement() || is_held_up_here())) watch_for_an_interval(now);
+  if (is_watched && (expects_movement() || is_held_up_here() || standing_.awaits_attributes))
+    watch_for_an_interval(now);
   if (!is_watched || now > watch_until_) {
     check_at_ = never;
     return reset_stall_watch();
@@ -126,7 +127,8 @@ void Channel::check(Instant now) {
   if (is_mid_message) watch_for_an_interval(now);
   // Where no data is due, before the first block and after the last, only a ping tells a dead link
   // from a slow peer. While TCP has bytes outstanding, the ping would only wait behind them.
-  const bool awaits_word = record_.data_done || !(expects_movement() || is_mid_message);
+  const bool awaits_word =
+      record_.data_done || standing_.awaits_attributes || !(expects_movement() || is_mid_message);
   if (awaits_word && record_.info.is_initiator && monitor.stall_min_bytes > 0 &&
       reading.unacknowledged_bytes == 0) {
     services_->host.hurry(connection, monitor.stall_interval, now + monitor.stall_interval);

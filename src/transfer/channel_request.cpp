@@ -1,4 +1,5 @@
 // A channel's hold on its GraphSync request, which it has at most one of.
+#include "base/limits.hpp"
 #include "transfer/channel.hpp"
 
 namespace dagferry::transfer {
@@ -25,6 +26,7 @@ void Channel::handle_notice(graphsync::Notice notice, Instant now) {
   } else if (const auto* served = std::get_if<graphsync::Served>(&notice.news)) {
     observe(served->last, now);
     set_request(0);
+    note_changed_files(served->changed);
     if (!record_.is_ending()) handle_served(*served, now);
   } else if (const auto* setback = std::get_if<graphsync::Setback>(&notice.news)) {
     if (!record_.is_ending()) handle_setback(*setback, now);
@@ -37,6 +39,18 @@ void Channel::handle_notice(graphsync::Notice notice, Instant now) {
         handle_message(connection_.value_or(0), message, now);
     }
   }
+}
+
+// A push may know of some already, from its survey or from an earlier request.
+void Channel::note_changed_files(const Missing& changed) {
+  for (const MissingLink& link : changed.links) {
+    if (missing_.links.size() == limits::missing_links_listed ||
+        std::ranges::find(missing_.links, link.cid, &MissingLink::cid) != missing_.links.end())
+      continue;
+    missing_.links.push_back(link);
+    ++missing_.count;
+  }
+  missing_.count = std::max(missing_.count, changed.count);
 }
 
 void Channel::observe(const graphsync::Standing& standing, Instant now) {
@@ -123,10 +137,10 @@ void Channel::start_download(graphsync::Requester::Setup setup, std::uint64_t al
   standing_.waiting_on = WaitingOn::disk;
 }
 
-bool Channel::open_leg(Extensions extensions, Instant now) {
+bool Channel::open_leg(Extensions extensions, graphsync::Subrequest pass, Instant now) {
   touch();
-  if (!connection_ ||
-      !services_->engine.requester().open_leg(request_, *connection_, std::move(extensions), now)) {
+  if (!connection_ || !services_->engine.requester().open_leg(
+                          request_, *connection_, std::move(extensions), std::move(pass), now)) {
     handle_disconnected(make_error(ErrorCode::disconnected, "the peer closed the connection"));
     return false;
   }
@@ -171,6 +185,8 @@ void Channel::finish_download(graphsync::Fetched fetched, Instant now) {
   set_request(0);
   standing_.leg_finished = fetched.last.leg_finished;
   missing_ = outcome.missing;
+  skipped_ = std::move(outcome.skipped);
+  changes_ = std::move(outcome.changes);
   handle_download_ended(outcome.sources, now);
   if (record_.is_ending()) return;
   if (outcome.status == Outcome::Status::interrupted) {
@@ -241,6 +257,8 @@ bool Channel::fail_if_refused(const graphsync::Served& served, Instant now) {
     fail_with(
         make_error(ErrorCode::cancelled, "the application ended the request: {}", reason.message),
         now, false);
+  } else if (*served.status == Status::failed_not_found && !served.changed.links.empty()) {
+    fail_with({ErrorCode::source_changed, served.changed.links.front().reason}, now, false);
   } else if (*served.status == Status::failed_not_found) {
     fail_with(make_error(ErrorCode::not_found, "the root {} is not here, or is not shared",
                          record_.info.root.to_string()),

@@ -67,6 +67,10 @@ void Channel::handle_subrequest_notice(const graphsync::Notice& notice, Instant 
   if (standing && !record_.is_ending())
     count_subrequest(subrequests_.at(notice.request), *standing, now);
   if (served == nullptr) return;
+  // Their paths start at the subrequest's root, but the reasons name the files.
+  Missing changed = served->changed;
+  for (MissingLink& link : changed.links) link.path.clear();
+  note_changed_files(changed);
   subrequests_.erase(notice.request);
   services_->directory.by_request.erase(notice.request);
   if (served->error && !trouble_ && !record_.is_ending())

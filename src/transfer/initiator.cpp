@@ -150,12 +150,11 @@ bool Initiator::finish_if_done(Instant now) {
   return true;
 }
 
-void Initiator::finish_partial(Instant now) {
+void Initiator::finish_partial(Instant now, const std::string& peer_says) {
   record_.partial = true;
-  const std::string count = missing_.count > 0 ? std::to_string(missing_.count) : "some";
-  fail_with(
-      make_error(ErrorCode::not_found, "it is partial: the source lacks {} of the blocks", count),
-      now, false);
+  Error error = partial_error(missing_, skipped_);
+  if (missing_.count == 0 && skipped_.count == 0 && !peer_says.empty()) error.message = peer_says;
+  fail_with(std::move(error), now, false);
 }
 
 bool Initiator::wait_out_trouble(Instant now) {
@@ -243,7 +242,9 @@ void Initiator::handle_connected(const Result<p2p::ConnectionId>& connection, In
   if (open == nullptr) {
     trouble_ = connection ? make_error(ErrorCode::disconnected, "the peer closed the connection")
                           : connection.error();
-    if (first_dial_is_final_ && !record_.user_paused) fail_with(*trouble_, now, false);
+    if (!first_dial_is_final_ || record_.user_paused) return;
+    if (try_offline(*trouble_, now)) return trouble_.reset();
+    fail_with(*trouble_, now, false);
     return;
   }
   first_dial_is_final_ = false;
@@ -259,6 +260,15 @@ void Initiator::handle_connected(const Result<p2p::ConnectionId>& connection, In
     renew_wire();
   }
   set_connection(*connection);
+}
+
+bool Initiator::try_offline(const Error& why, Instant now) {
+  if (!standing_.can_go_offline) return false;
+  for (const Attendant& attendant : attendants_)
+    attendant.on_notice(why.message + "; going on with the blocks, modes and dates that are here");
+  services_->engine.requester().go_offline(request_, why, now);
+  standing_.wants_leg = standing_.wants_sources = standing_.can_go_offline = false;
+  return is_offline_ = true;
 }
 
 void Initiator::start_fetch(Instant now) {
@@ -347,9 +357,9 @@ void Initiator::announce(Instant now) {
   const Message opening = has_channel() ? opening_message(root, selector) : Message();
   if (has_leg) {
     Extensions extensions = has_channel() ? as_request_extensions(opening) : Extensions();
-    if (!has_channel())
-      graphsync::Subrequest{record_.credential_for(peer_.to_string())}.add_to(extensions);
-    if (!open_leg(std::move(extensions), now)) return;
+    const graphsync::Subrequest pass{record_.credential_for(peer_.to_string())};
+    if (!has_channel()) pass.add_to(extensions);
+    if (!open_leg(std::move(extensions), pass, now)) return;
   } else if (info.is_pull) {
     send_parting(opening, now);
     stage_ = Stage::answered;

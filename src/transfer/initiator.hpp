@@ -57,6 +57,8 @@ class Initiator final : public Channel {
   void await_for(Duration patience, Instant now);
   bool is_connected(Instant now);
   void handle_connected(const Result<p2p::ConnectionId>& connection, Instant now);
+  // False unless the download may have all that it needs, but for modes and dates.
+  bool try_offline(const Error& why, Instant now);
   void start_fetch(Instant now);
   void announce(Instant now);
   void abandon_attempt(Instant now);
@@ -86,12 +88,15 @@ class Initiator final : public Channel {
   bool fall_back(const std::string& refusal, Instant now);
   void fail_refused(Error error, Instant now, bool tell_peer);
   void exchange_vouchers();
-  void finish_partial(Instant now);
+  // `peer_says` is used if we know of no missing block ourselves.
+  void finish_partial(Instant now, const std::string& peer_says = {});
 
   Stage stage_ = Stage::unsent;
   bool dialing_ = false;
   // A caller who has mistyped an address should hear of that at once.
   bool first_dial_is_final_ = false;
+  // The download goes on without its sources.
+  bool is_offline_ = false;
   // The wire ID is new, so the next opening is not a restart.
   bool wire_is_fresh_ = false;
   bool sent_restart_ = false;

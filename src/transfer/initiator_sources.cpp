@@ -16,6 +16,7 @@ bool Initiator::has_several_sources() const {
 }
 
 void Initiator::begin_fetch(graphsync::Requester::Setup setup, Instant now) {
+  is_offline_ = false;
   const bool has_sources = has_several_sources();
   if (has_sources) {
     setup.download.errands = graphsync::Errands::always;
@@ -67,7 +68,7 @@ void Initiator::advance_sources(Instant now) {
   step_at_ = sources_->advance(standing, now);
   never_asked_ = never_asked_ && !standing.wants_sources;
   const std::optional<Error> failure = sources_->failure();
-  if (!failure) return;
+  if (!failure || is_offline_ || try_offline(*failure, now)) return;
   if (!sources_->has_refusing_peer() || record_.wanted_protocol != Protocol::automatic)
     return fail_with(*failure, now, false);
 

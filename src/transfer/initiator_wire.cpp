@@ -105,7 +105,8 @@ void Initiator::handle_refusal(const Message& message, Instant now) {
   if (reason && reason->code == to_string(ErrorCode::cancelled)) return end_by_peer(reason, now);
   if (reason && reason->code == to_string(ErrorCode::not_found) &&
       message.type == Message::Type::complete) {
-    return finish_partial(now);
+    if (!record_.is_receiver()) skipped_ = reason->skipped;
+    return finish_partial(now, reason->message);
   }
   if (reason && is_passing(*reason)) {
     abandon_attempt(now);

@@ -48,6 +48,11 @@ Manager::Manager(p2p::Host& host, graphsync::Engine& engine, Config config)
       slots_(config_.limits),
       services_{config_, host, engine, messenger_, ledger_, dials_, slots_, directory_, random_} {
   host.set_limits(config_.limits);
+  engine.attribute_server().set_push_check(
+      [this](const p2p::PeerId& peer, std::uint64_t wire_id, const Cid& root) {
+        const Initiator* push = find_live_push(peer, wire_id);
+        return push != nullptr && push->record().info.root == root;
+      });
 }
 
 // One by one, since a channel that goes passes its slot on to another.
@@ -219,11 +224,16 @@ void Manager::handle_asked(RequestId request, const graphsync::Asked& asked, Ins
   hand_over(request, asked, message, channel, now);
 }
 
+Initiator* Manager::find_live_push(const p2p::PeerId& peer, std::uint64_t wire_id) const {
+  auto* push = dynamic_cast<Initiator*>(find(peer, {.is_request = false, .wire_id = wire_id}));
+  const bool is_live = push != nullptr && push->is_awake() && !push->record().is_ending() &&
+                       !push->record().info.is_pull;
+  return is_live ? push : nullptr;
+}
+
 void Manager::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {
-  auto* push = dynamic_cast<Initiator*>(
-      find(asked.peer, {.is_request = false, .wire_id = asked.subrequest.channel.value_or(0)}));
-  if (push != nullptr && push->is_awake() && !push->record().is_ending() &&
-      !push->record().info.is_pull && offers_subrequests(push->record().info.vouchers.front())) {
+  Initiator* push = find_live_push(asked.peer, asked.subrequest.channel.value_or(0));
+  if (push != nullptr && offers_subrequests(push->record().info.vouchers.front())) {
     return push->handle_subrequest(request, asked, now);
   }
   hand_over(request, asked, {},

@@ -53,6 +53,7 @@ class Manager {
   void handle_notice(graphsync::Notice notice, Instant now);
   void handle_asked(RequestId request, const graphsync::Asked& asked, Instant now);
   void reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update);
+  [[nodiscard]] Initiator* find_live_push(const p2p::PeerId& peer, std::uint64_t wire_id) const;
   void handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now);
   void hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,
                  const Result<Channel*>& channel, Instant now);

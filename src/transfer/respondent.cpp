@@ -212,13 +212,15 @@ void Respondent::receive(Instant now) {
     return;
   }
   if ((request_ != 0 && !standing_.wants_leg) || !has_slot()) return;
+  const graphsync::Subrequest pass{.channel = record_.info.wire_id};
   if (request_ != 0 && standing_.wants_sources) {
-    leg_is_current_ = ran_errands_ = attach_source({.channel = record_.info.wire_id}, now);
+    ran_errands_ = ran_errands_ || !standing_.awaits_attributes;
+    leg_is_current_ = attach_source(pass, now);
     return;
   }
   if (request_ != 0) {
     ran_errands_ = false;
-    leg_is_current_ = open_leg(as_request_extensions(verdict(Message::Type::update)), now);
+    leg_is_current_ = open_leg(as_request_extensions(verdict(Message::Type::update)), pass, now);
     return;
   }
   auto setup = services_->config.make_fetch(record_, store_);
@@ -240,12 +242,13 @@ void Respondent::handle_fetched(Outcome outcome, Instant now) {
   if (outcome.error) return fail_with(*std::move(outcome.error), now);
   slot_ = nullptr;
   if (record_.partial) {
-    const Error error = make_error(
-        ErrorCode::not_found, "it is partial: the source lacks {} of the blocks", missing_.count);
+    const Skipped told = outline_of(skipped_);
+    Reason reason = Reason::of(partial_error(missing_, told));
+    reason.skipped = told;
     post({.type = Message::Type::complete,
           .wire_id = record_.info.wire_id,
-          .voucher = as_voucher(Reason::of(error))});
-    return fail_with(error, now, false);
+          .voucher = as_voucher(reason)});
+    return fail_with(partial_error(missing_, skipped_), now, false);
   }
   // The parting lists every block, which can be far more than the changes were.
   if (!standing_.leg_finished && !ran_errands_) send_parting(verdict(Message::Type::update), now);
@@ -259,7 +262,7 @@ void Respondent::handle_served(const graphsync::Served& served, Instant now) {
     return;
   if (*served.status == graphsync::Status::completed_full) return finish_data(now);
   // The status has told the peer, which may still be storing what came.
-  fail_with({ErrorCode::not_found, "it is partial: we lack some of the blocks"}, now, false);
+  fail_with(partial_error(missing_, skipped_), now, false);
 }
 
 void Respondent::finish_data(Instant now) {

@@ -135,7 +135,8 @@ void Sources::check(SourceId id, bool is_held_up_here, Instant now) {
   if (source.connection) {
     const auto gauge = services_->engine.wire().gauge(*source.connection);
     const bool is_due = standing.is_sending || gauge.in_message;
-    if (standing.has_errands && !is_due && monitor.stall_min_bytes > 0)
+    if ((standing.owes_attributes || (standing.has_errands && !is_due)) &&
+        monitor.stall_min_bytes > 0)
       services_->host.hurry(*source.connection, monitor.stall_interval,
                             now + monitor.stall_interval);
     expects_data = expects_data && is_due && !gauge.withholding && !gauge.receiving_paced;
