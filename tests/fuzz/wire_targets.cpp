@@ -3,6 +3,7 @@
 #include "base/protobuf.hpp"
 #include "base/varint.hpp"
 #include "fuzz/targets.hpp"
+#include "graphsync/attribute_message.hpp"
 #include "graphsync/checkpoint.hpp"
 #include "graphsync/extensions.hpp"
 #include "ipld/dag_cbor.hpp"
@@ -17,6 +18,7 @@
 #include "transfer/message.hpp"
 #include "transfer/record.hpp"
 #include "transfer/vouchers.hpp"
+#include "unixfs/attribute_dag.hpp"
 
 namespace dagferry::fuzz {
 namespace {
@@ -165,6 +167,40 @@ void run_stored(ByteView input) {
     std::ignore = store::BlockFact::of(*record);
 }
 
+// Every link leads to the same block, so that nesting has no end of its own.
+class OneBlock final : public ipld::BlockSource {
+ public:
+  explicit OneBlock(ByteView bytes) : bytes_(Buffer::copy_of(bytes)) {}
+
+ private:
+  Result<std::optional<ipld::Found>> find_stored(const Cid& /*cid*/, std::size_t /*max*/) override {
+    return ipld::Found{bytes_.size(), bytes_};
+  }
+
+  SharedBytes bytes_;
+};
+
+void run_attributes(ByteView input) {
+  std::ignore = unixfs::AttributeRoot::decode(input);
+  std::ignore = unixfs::attribute_links(input);
+  OneBlock store(input);
+  const Cid link = unixfs::attribute_prefix.with_digest(Bytes(32)).value();
+  if (auto folder = unixfs::FolderAttributes::load(store, link)) std::ignore = folder->find("a");
+  std::ignore = graphsync::AttributeRequestReader().read(input);
+}
+
+std::vector<Bytes> attribute_seeds(const Cid& tree) {
+  std::vector<Bytes> seeds{graphsync::AttributeRequest{tree, {"a"}, "proof", 1}.encode()};
+  const auto keep = [&seeds](const ipld::Block& block, auto /*offset*/) {
+    seeds.push_back(to_bytes(block.data().view()));
+    return Result<void>();
+  };
+  unixfs::EntryAttributes entry{{0644, {{1, 2}}}};
+  entry.entries = unixfs::build_folder_attributes({{"a", entry}, {"b"}}, keep).value();
+  std::ignore = keep(unixfs::AttributeRoot{tree, {"a"}, entry}.to_block().value(), 0);
+  return seeds;
+}
+
 }  // namespace
 
 std::vector<Target> wire_targets() {
@@ -212,6 +248,7 @@ std::vector<Target> wire_targets() {
        {opening(proposal).encode(),
         opening(transfer::with_proof(transfer::push_voucher("name"), "proof")).encode(),
         answer.encode()}},
+      {"attributes", run_attributes, attribute_seeds(block.cid())},
       {"muxing",
        run_muxing,
        {joined(dialer.poll_transmit(1000).pieces),

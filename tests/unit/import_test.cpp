@@ -1,0 +1,107 @@
+// Imports of a folder that changes while it is being read.
+#include "store/import.hpp"
+
+#include <fstream>
+
+#include "support/check.hpp"
+
+namespace dagferry::test {
+namespace {
+
+class ChangingImport : public testing::Test {
+ protected:
+  ChangingImport() {
+    std::filesystem::create_directory(folder / "data");
+    for (const char* name : {"data/a", "data/b", "data/c"}) write_file(folder / name, name);
+  }
+
+  // Calls `change` after each file's bytes have been read, with the number of such readings.
+  store::Import import_while(const std::function<void(int)>& change) {
+    int readings = 0;
+    return must(store::import(*repo, {.path = folder / "data"},
+                              {[&](const Progress&) { change(++readings); },
+                               [this](std::string_view notice) { notices.emplace_back(notice); }}));
+  }
+
+  // Of the folder as it is now.
+  Cid present_root() {
+    const auto other = must(store::Repo::open(folder / "other repo"));
+    return must(store::import(*other, {.path = folder / "data"}, {})).share.roots.at(0).cid;
+  }
+
+  void expect_whole_root_of_present_folder(const store::Import& imported) {
+    EXPECT_TRUE(imported.share.roots.at(0).complete);
+    EXPECT_EQ(imported.share.roots.at(0).cid, present_root());
+    EXPECT_EQ(must(repo->catalog().shares()).size(), 1U);
+  }
+
+  static auto is_one_with(const std::string& part) {
+    return testing::ElementsAre(testing::HasSubstr(part));
+  }
+
+  TempFolder folder;
+  std::unique_ptr<store::Repo> repo = must(store::Repo::open(folder / "repo"));
+  std::vector<std::string> notices;
+};
+
+TEST_F(ChangingImport, AFileThatVanishesBeforeItIsReadIsLeftOutWithANotice) {
+  const auto imported = import_while([this](int) { std::filesystem::remove(folder / "data/c"); });
+  expect_whole_root_of_present_folder(imported);
+  EXPECT_EQ(imported.skipped.count, 0U);
+  EXPECT_THAT(notices, is_one_with("data/c': it vanished"));
+}
+
+TEST_F(ChangingImport, FilesThatKeepVanishingAfterTheyWereReadLeaveAWholeRoot) {
+  // Each round reads a new first file, which is gone when the last one has been read.
+  int made = 0;
+  const auto imported = import_while([&](int reading) {
+    if (reading != 3 && (reading < 4 || reading % 2 == 0)) return;
+    std::filesystem::remove(folder / (made == 0 ? "data/a" : fmt::format("data/a{}", made)));
+    ++made;
+    for (const char* letter : {"a", "z"})
+      write_file(folder / fmt::format("data/{}{}", letter, made),
+                 fmt::format("{}{}", letter, made));
+  });
+  EXPECT_EQ(made, 2);
+  EXPECT_TRUE(imported.share.roots.at(0).complete);
+  EXPECT_EQ(must(repo->catalog().shares()).size(), 1U);
+  EXPECT_THAT(notices, is_one_with("data/a' was moved or removed"));
+}
+
+TEST_F(ChangingImport, AFileThatKeepsGrowingIsTakenAtTheLengthThatItHad) {
+  const Cid before = present_root();
+  const auto imported = import_while(
+      [this](int) { std::ofstream(folder / "data/a", std::ios::app) << "another line\n"; });
+  EXPECT_EQ(imported.share.roots.at(0).cid, before);
+  EXPECT_TRUE(imported.share.roots.at(0).complete);
+  EXPECT_EQ(imported.skipped.count, 0U);
+  EXPECT_THAT(notices, is_one_with("data/a' grew while it was being read; took its first 6 bytes"));
+  EXPECT_EQ(import_while([](int) {}).share.roots.at(0).cid, present_root());
+}
+
+TEST_F(ChangingImport, AFileThatIsRewrittenLongerIsReadAgain) {
+  const auto imported = import_while([this](int reading) {
+    if (reading == 1) write_file(folder / "data/a", "other and longer");
+  });
+  expect_whole_root_of_present_folder(imported);
+  EXPECT_THAT(notices, testing::IsEmpty());
+}
+
+TEST_F(ChangingImport, AFileThatKeepsChangingAndOneOfAnotherKindAreSkipped) {
+  const auto imported = import_while([this](int reading) {
+    write_file(folder / "data/a", fmt::format("{:6}", reading));
+    if (reading > 1) return;
+    std::filesystem::remove(folder / "data/b");
+    std::filesystem::create_symlink("c", folder / "data/b");
+  });
+  ASSERT_EQ(imported.skipped.count, 2U);
+  EXPECT_EQ(imported.skipped.entries[0].path, "a");
+  EXPECT_THAT(imported.skipped.entries[0].reason, testing::HasSubstr("keeps changing"));
+  EXPECT_EQ(imported.skipped.entries[1].path, "b");
+  EXPECT_THAT(imported.skipped.entries[1].reason, testing::HasSubstr("no longer a file"));
+  for (const char* name : {"data/a", "data/b"}) std::filesystem::remove(folder / name);
+  expect_whole_root_of_present_folder(imported);
+}
+
+}  // namespace
+}  // namespace dagferry::test
