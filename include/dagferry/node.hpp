@@ -41,7 +41,7 @@ struct Root {
   // What it was read from or written to. Empty for a stream, and for a push that came to the repo.
   std::filesystem::path path;
   Origin origin = Origin::added;
-  // False for a CAR that lacks blocks. Unknown for what was fetched.
+  // All of it can be read now. Unknown for what was fetched.
   std::optional<bool> complete;
   // Of its blocks, with a repeated subtree counted at each place. Unknown for what was fetched.
   std::optional<std::uint64_t> bytes;
@@ -164,7 +164,8 @@ class Node {
 
   // Blocks while it hashes. An unchanged file is not read again.
   Result<Added> add(const AddRequest& request, const Watch& watch = {});
-  Result<std::vector<Root>> roots();
+  // Walks each shared root, and hashes the files that seem to have changed.
+  Result<std::vector<Root>> roots(const Watch& watch = {});
   // A folder's entries, a file itself, or another block's links. Only the repo is read.
   Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
 

@@ -17,7 +17,8 @@ struct Collected {
   std::uint64_t bytes = 0;
   // Those that had ended unfinished, and were thrown away.
   std::uint64_t pushes = 0;
-  // Files of blocks that were being written all the while, and were left as they are.
+  // Files of blocks that were left as they are: they were being written all the while, or the disk
+  // had no room to move a block out of them.
   std::uint64_t skipped_packs = 0;
 };
 
@@ -48,13 +49,19 @@ class Upkeep {
   [[nodiscard]] Result<void> remove(const Cid& root) const;
 
   // Deletes the blocks that no root, download or live transfer needs, and all that unfinished
-  // pushes left behind. It takes turns with Node::add() and verify().
+  // pushes left behind. It takes turns with verify(). Fails with `corrupt`, and deletes no block,
+  // while damage hides what is needed.
   [[nodiscard]] Result<Collected> collect(const Watch& watch = {}) const;
 
   // Hashes every block, or those under one root. What is damaged is no longer served or counted
   // as held, so that the next fetch gets it again.
   [[nodiscard]] Result<Verified> verify(const std::optional<Cid>& root = std::nullopt,
                                         const Watch& watch = {}) const;
+
+  // Does what Diagnostics::examine() asks for after damage. It accepts that the records which
+  // damage took are gone, so that collect() works again, and gives a repo whose key is lost a new
+  // identity.
+  [[nodiscard]] Result<void> repair(const Watch& watch = {}) const;
 
   [[nodiscard]] Result<DiskUsage> usage() const;
 

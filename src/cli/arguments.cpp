@@ -364,8 +364,11 @@ class Grammar {
                 parsed_.filter.peer = peer;
               });
     add_common(app);
-    add_common(
-        add_command(Command::doctor, "doctor", "Look for faults, and say what to do about them"));
+    CLI::App& doctor =
+        add_command(Command::doctor, "doctor", "Look for faults, and say what to do about them");
+    doctor.add_flag("--repair", parsed_.repair,
+                    "First give up what damage has taken for good, as a finding advises");
+    add_common(doctor);
   }
 
   void add_references() {

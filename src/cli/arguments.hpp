@@ -94,6 +94,7 @@ struct Arguments {
   std::optional<std::string> output;
   std::optional<std::string> car;
   bool force = false;
+  bool repair = false;
 
   // transfers. `peers` has its peer in the filter too.
   std::string action = "list";

@@ -13,8 +13,10 @@ namespace {
 // Runs `work(watch)` under a progress meter.
 auto metered(const Context& context, const auto& work) {
   Meter meter(context.console, false);
-  return work(Watch{.on_progress = [&meter](const Progress& progress) { meter.update(progress); },
-                    .stop = context.caller.stop});
+  return work(
+      Watch{.on_progress = [&meter](const Progress& progress) { meter.update(progress); },
+            .on_notice = [&context](std::string_view notice) { context.console.warn(notice); },
+            .stop = context.caller.stop});
 }
 
 void print_findings(const Context& context, const std::vector<Finding>& findings) {
@@ -37,6 +39,11 @@ void print_result(const Context& context, const Json& fields, const std::string&
   context.console.print_json(line);
 }
 
+Json error_for(std::uint64_t faults) {
+  if (faults == 0) return nullptr;
+  return http::error_as_json(make_error(ErrorCode::corrupt, "found {}", count_of(faults, "fault")));
+}
+
 }  // namespace
 
 int run_rm(const Context& context) {
@@ -55,8 +62,10 @@ int run_gc(const Context& context) {
       metered(context, [&](const Watch& watch) { return Upkeep(context.node).collect(watch); });
   if (!collected) return context.fail_with(collected.error());
   if (collected->skipped_packs > 0) {
-    context.console.warn(fmt::format("left alone {} that a transfer is writing; run gc again later",
-                                     count_of(collected->skipped_packs, "pack")));
+    context.console.warn(
+        fmt::format("left alone {} that is being written, or has a block for which the disk has no "
+                    "room; run gc again later",
+                    count_of(collected->skipped_packs, "pack")));
   }
   print_result(
       context,
@@ -81,7 +90,10 @@ int run_verify(const Context& context) {
   print_findings(context, verified->faults);
   const std::uint64_t faults = verified->fault_count;
   print_result(context,
-               {{"blocks", verified->blocks}, {"bytes", verified->bytes}, {"faults", faults}},
+               {{"blocks", verified->blocks},
+                {"bytes", verified->bytes},
+                {"faults", faults},
+                {"error", error_for(faults)}},
                fmt::format("Checked {} in {}: {}.", format_size(verified->bytes),
                            count_of(verified->blocks, "block"),
                            faults == 0 ? "all are sound" : count_of(faults, "fault")));
@@ -90,8 +102,10 @@ int run_verify(const Context& context) {
 
 int run_doctor(const Context& context) {
   const Diagnostics diagnostics(context.node);
-  const auto findings =
-      metered(context, [&](const Watch& watch) { return diagnostics.examine(watch); });
+  const auto findings = metered(context, [&](const Watch& watch) -> Result<std::vector<Finding>> {
+    if (context.arguments.repair) TRY(Upkeep(context.node).repair(watch));
+    return diagnostics.examine(watch);
+  });
   if (!findings) return context.fail_with(findings.error());
   print_findings(context, *findings);
   const auto faults = static_cast<std::uint64_t>(
@@ -99,7 +113,7 @@ int run_doctor(const Context& context) {
   const std::uint64_t warnings = findings->size() - faults;
   const NodeStats stats = diagnostics.totals();
   print_result(
-      context, {{"faults", faults}, {"warnings", warnings}},
+      context, {{"faults", faults}, {"warnings", warnings}, {"error", error_for(faults)}},
       fmt::format(
           "Compared {}, {}, {} of reservations and the store: {}.",
           count_of(stats.transfers, "live transfer"),

@@ -47,10 +47,16 @@ int Context::fail_with(const Error& error) const {
 }
 
 AddRequest Context::add_request(const std::string& path) const {
-  if (caller.stand_ins.contains(path))
-    return {.descriptor = caller.stand_ins.at(path), .options = arguments.import};
-  if (path == "-") return {.descriptor = caller.input, .options = arguments.import};
-  return {.path = caller.resolve(path), .options = arguments.import};
+  AddRequest request{.options = arguments.import,
+                     .free_space_floor = arguments.limits.free_space_floor};
+  if (caller.stand_ins.contains(path)) {
+    request.descriptor = caller.stand_ins.at(path);
+  } else if (path == "-") {
+    request.descriptor = caller.input;
+  } else {
+    request.path = caller.resolve(path);
+  }
+  return request;
 }
 
 int run_command(Service& service, const Arguments& arguments, const Caller& caller) {

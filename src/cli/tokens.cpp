@@ -106,7 +106,12 @@ std::string admin_token_path(const std::string& repo) { return repo + "/admin.to
 Result<std::string> read_admin_token(const TokenSource& source, const Context& context) {
   if (source.value || !source.file.empty()) return TRY(read_tokens(source, context.caller)).front();
   const std::string path = admin_token_path(context.service.repo());
-  if (!TRY(store::posix_file_system().status_of(path))) TRY(make_admin_token(path));
+  const auto status = TRY(store::posix_file_system().status_of(path));
+  // What is left of a token that was cut short may be easy to guess.
+  const bool is_cut = status && store::size_of(*status) < 2 * admin_token_bytes;
+  if (is_cut)
+    context.console.warn(fmt::format("{} is too short, so it gets a new token", quote(path)));
+  if (!status || is_cut) TRY(make_admin_token(path));
   return TRY(read_tokens({path}, context.caller)).front();
 }
 

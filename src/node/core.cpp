@@ -21,6 +21,14 @@ Result<p2p::PrivateKey> decode_key_file(ByteView content) {
   return key;
 }
 
+Result<p2p::PrivateKey> decode_stored_key(ByteView stored) {
+  auto key = p2p::PrivateKey::decode(stored);
+  if (key) return key;
+  return fail(ErrorCode::corrupt,
+              "the repo's key is damaged ({}); 'dagferry doctor' says what to do",
+              key.error().message);
+}
+
 }  // namespace
 
 Core::~Core() {
@@ -37,9 +45,17 @@ Result<p2p::PrivateKey> Core::load_identity() {
     TRY(repo_->write_identity(key.encoded()));
     return key;
   }
-  auto key = p2p::PrivateKey::decode(stored);
-  if (!key) return fail("cannot use the key in " + quote(repo_->folder()), key.error());
+  p2p::PrivateKey key = TRY(decode_stored_key(stored));
+  // A repo of format 1 has no record of its key yet. A full disk only puts that off.
+  std::ignore = repo_->record_identity(stored);
   return key;
+}
+
+Result<void> Core::check_identity() {
+  const std::scoped_lock lock(mutex_);
+  const Bytes stored = TRY(repo_->read_identity());
+  if (!stored.empty()) TRY(decode_stored_key(stored));
+  return {};
 }
 
 Result<p2p::PeerId> Core::peer_id() {
@@ -85,8 +101,8 @@ Result<p2p::PeerId> Core::find_peer(std::string_view text) {
 Result<void> Core::import_identity(ByteView key, bool replace) {
   const p2p::PrivateKey imported = TRY(decode_key_file(key));
   const std::scoped_lock lock(mutex_);
-  const Bytes stored = TRY(repo_->read_identity());
-  if (stored == imported.encoded()) return {};
+  const Bytes stored = TRY(repo_->read_key_file());
+  if (stored == imported.encoded()) return repo_->record_identity(stored);
   if (network_)
     return fail(ErrorCode::repo_in_use, "the repo's identity is in use; stop that first");
   if (!stored.empty() && !replace) {
@@ -189,8 +205,20 @@ transfer::Config Core::transfer_config() {
   return config;
 }
 
+Result<std::shared_ptr<Network>> Core::local_network() {
+  auto started = network();
+  if (started || started.error().code != ErrorCode::corrupt || check_identity()) return started;
+  const std::scoped_lock lock(mutex_);
+  if (network_) return network_;
+  key_damage_ = started.error();
+  network_ =
+      std::make_shared<Network>(p2p::PrivateKey::generate(), graphsync_config(), transfer_config());
+  return network_;
+}
+
 Result<std::shared_ptr<Network>> Core::network() {
   const std::scoped_lock lock(mutex_);
+  if (key_damage_) return std::unexpected(*key_damage_);
   if (network_) return network_;
   std::deque<transfer::Record> stored;
   // A damaged record must not keep the others from running. Listing reports it.
@@ -219,7 +247,8 @@ store::ImportSpec import_spec(const AddRequest& request, bool add) {
       .descriptor = request.descriptor,
       .recipe = {legacy ? unixfs::profile_v0 : unixfs::profile_v1, options.copy, options.preserve},
       .as_file = options.as_file,
-      .add = add};
+      .add = add,
+      .free_space_floor = request.free_space_floor};
 }
 
 std::vector<Root> roots_of(const store::ShareRecord& share) {

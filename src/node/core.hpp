@@ -32,10 +32,14 @@ class Core {
   Result<p2p::PeerId> peer_id();
   // By its ID, or by a start or an end of that which only one known peer has.
   Result<p2p::PeerId> find_peer(std::string_view text);
+  // Fails with `corrupt` if the key is damaged or gone. Having none yet is no fault.
+  Result<void> check_identity();
   Result<void> import_identity(ByteView key, bool replace);
 
   // Started on first use, so that local work needs no key and no threads.
   Result<std::shared_ptr<Network>> network();
+  // The same for a transfer that reaches no peer, and so can do without a key that is damaged.
+  Result<std::shared_ptr<Network>> local_network();
   // Null if it has not been started.
   std::shared_ptr<Network> running_network();
 
@@ -66,6 +70,8 @@ class Core {
   Offers offers_;
   std::mutex mutex_;
   std::shared_ptr<Network> network_;
+  // Set if the network runs under a throwaway key, which no peer may see.
+  std::optional<Error> key_damage_;
   std::atomic<std::uint64_t> requests_refused_ = 0;
 };
 

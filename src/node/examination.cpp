@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "node/core.hpp"
-#include "store/space_guard.hpp"
+#include "store/damage.hpp"
 #include "store/upkeep.hpp"
 
 namespace dagferry {
@@ -23,7 +23,11 @@ class Examination {
   Examination(const Node& node, detail::Core& core) : node_(&node), core_(&core) {}
 
   Result<std::vector<Finding>> run(const Watch& watch) && {
-    TRY(examine_peers());
+    // What follows would only fail on the same damage.
+    if (!TRY(examine_databases(watch))) return std::move(findings_);
+    TRY(examine_losses());
+    // Asking about peers starts the network, which needs the key.
+    if (TRY(examine_identity())) TRY(examine_peers());
     for (std::string& fault : Diagnostics(*node_).check()) {
       add(Severity::fault, "audit", std::move(fault),
           "this is a fault in dagferry: restart the daemon, and please report it");
@@ -40,6 +44,56 @@ class Examination {
  private:
   void add(Severity severity, std::string code, std::string message, std::string remedy) {
     findings_.push_back({severity, std::move(code), std::move(message), std::move(remedy)});
+  }
+
+  // Whether all three are sound.
+  Result<bool> examine_databases(const Watch& watch) {
+    store::Repo& repo = core_->repo();
+    const std::array<std::pair<const char*, Result<void>>, 3> checks{
+        {{"damaged_catalog", repo.catalog().check(watch.on_notice)},
+         {"damaged_journal", repo.journal().check(watch.on_notice)},
+         {"damaged_index", repo.index().check(watch.on_notice)}}};
+    for (const auto& [code, checked] : checks) {
+      if (checked) continue;
+      if (checked.error().code != ErrorCode::corrupt) TRY(checked);
+      add(Severity::fault, code, checked.error().message,
+          "check the disk, stop any serve of this repo, and run 'dagferry doctor --repair'");
+    }
+    return findings_.empty();
+  }
+
+  Result<void> examine_losses() {
+    const store::Repo& repo = core_->repo();
+    if (TRY(store::has_loss(repo, store::Loss::catalog_rows))) {
+      add(Severity::fault, "damaged_catalog",
+          "repo.db was damaged, and has lost records of roots or downloads; their blocks are kept",
+          "check the disk, and add or get again any root that is no longer listed; after "
+          "'dagferry doctor --repair', gc deletes the blocks of the others");
+    }
+    if (TRY(store::has_loss(repo, store::Loss::journal_rows))) {
+      add(Severity::fault, "damaged_journal",
+          "journal.db was damaged, and has lost records of transfers; no data is lost",
+          "check the disk, start again any unfinished transfer that is no longer listed, and run "
+          "'dagferry doctor --repair'");
+    }
+    if (TRY(store::has_loss(repo, store::Loss::packed_blocks))) {
+      add(Severity::warning, "damaged_pack",
+          "packs have lost blocks, which a download or a partial root may have had",
+          "check the disk, get those roots again if you need them, and run 'dagferry doctor "
+          "--repair'");
+    }
+    return {};
+  }
+
+  Result<bool> examine_identity() {
+    const Result<void> checked = core_->check_identity();
+    if (checked) return true;
+    if (checked.error().code != ErrorCode::corrupt) TRY(checked);
+    add(Severity::fault, "damaged_identity",
+        fmt::format("the key {} is damaged or gone", quote(core_->repo().path_of("identity.key"))),
+        "put back a copy of that file; without one, stop any serve of this repo, and 'dagferry "
+        "doctor --repair' gives it a new peer ID");
+    return false;
   }
 
   Result<void> examine_peers() {
@@ -84,7 +138,7 @@ class Examination {
 
   Result<void> examine_store(const Watch& watch) {
     store::Repo& repo = core_->repo();
-    store::Shares served = TRY(repo.catalog().added_shares());
+    store::Shares served = TRY(repo.catalog().published_shares());
     served.merge(store::Shares(*core_->offers().shares()));
     std::ranges::move(TRY(store::inspect(repo, served, watch)).faults,
                       std::back_inserter(findings_));

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "node/core.hpp"
 #include "store/pipe.hpp"
+#include "store/upkeep.hpp"
 
 namespace dagferry {
 namespace {
@@ -70,11 +71,18 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
                std::move(imported.skipped)};
 }
 
-Result<std::vector<Root>> Node::roots() {
+Result<std::vector<Root>> Node::roots(const Watch& watch) {
   store::Catalog& catalog = core_->repo().catalog();
   std::vector<Root> roots;
-  for (const store::ShareRecord& share : TRY(catalog.shares())) {
-    std::ranges::move(detail::roots_of(share), std::back_inserter(roots));
+  std::map<std::tuple<std::string, std::string, Root::Origin>, std::size_t> places;
+  for (const store::ShareRecord& share : TRY(store::current_shares(core_->repo(), watch.stop))) {
+    for (Root& root : detail::roots_of(share)) {
+      // Each peer that has pushed a root has a share of its own.
+      const auto [place, is_new] = places.try_emplace(
+          std::tuple(root.cid.to_string(), share.path, root.origin), roots.size());
+      if (is_new) roots.emplace_back();
+      if (roots[place->second].complete != true) roots[place->second] = std::move(root);
+    }
   }
   for (const store::OutputRecord& output : TRY(catalog.outputs())) {
     if (!output.walked_to_end || output.was_pushed()) continue;

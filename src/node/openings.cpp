@@ -129,8 +129,9 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
   TRY(plan.place(request, core.repo()));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
-  transfer::Opening opening = TRY(begin_opening(
-      request, request.sources, TRY(core.network())->peer_id(), TRY(gateway_tokens_of(request))));
+  const auto network = TRY(request.sources.empty() ? core.local_network() : core.network());
+  transfer::Opening opening = TRY(
+      begin_opening(request, request.sources, network->peer_id(), TRY(gateway_tokens_of(request))));
   transfer::Record& record = opening.record;
   const bool is_local = record.addresses.empty();
   if (request.voucher && request.protocol != Protocol::automatic &&

@@ -96,7 +96,8 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   static constexpr std::size_t notices_max = 64;
 
   Result<void> open(Core& core, transfer::Opening opening) {
-    const std::shared_ptr<Network> network = TRY(core.network());
+    const std::shared_ptr<Network> network =
+        TRY(opening.record.addresses.empty() ? core.local_network() : core.network());
     network_ = network;
     const auto state = shared_from_this();
     opening.attendant = {

@@ -1,7 +1,7 @@
 #include "dagferry/upkeep.hpp"
 
 #include "node/core.hpp"
-#include "store/space_guard.hpp"
+#include "store/damage.hpp"
 #include "store/upkeep.hpp"
 
 namespace dagferry {
@@ -22,7 +22,36 @@ store::FindLiveRoots live_roots_in(store::Repo& repo) {
   };
 }
 
+// A sound key that someone has put there is taken, and any other makes way for a new one.
+Result<void> repair_identity(detail::Core& core, const Watch& watch) {
+  store::Repo& repo = core.repo();
+  const Result<void> checked = core.check_identity();
+  if (checked || checked.error().code != ErrorCode::corrupt) return checked;
+  if (core.running_network())
+    return fail(ErrorCode::busy, "the repo's key is in use; stop 'dagferry serve' first");
+  const Bytes found = TRY(repo.read_key_file());
+  TRY(repo.write_identity(p2p::PrivateKey::decode(found) ? found
+                                                         : p2p::PrivateKey::generate().encoded()));
+  if (watch.on_notice)
+    watch.on_notice("the repo's peer ID is now " + TRY(core.peer_id()).to_string());
+  return {};
+}
+
 }  // namespace
+
+Result<void> Upkeep::repair(const Watch& watch) const {
+  store::Repo& repo = node_->core_->repo();
+  TRY(repair_identity(*node_->core_, watch));
+  TRY(store::forget_loss(repo, store::Loss::catalog_rows));
+  TRY(store::forget_loss(repo, store::Loss::journal_rows));
+  TRY(store::forget_lost_attributes(repo, watch));
+  if (!TRY(store::has_loss(repo, store::Loss::packed_blocks))) return {};
+  // A share that still lacks blocks must go on keeping those that lie under them.
+  store::Shares all;
+  for (const store::ShareRecord& share : TRY(repo.catalog().shares())) all.insert(share.id);
+  if (TRY(store::inspect(repo, all, watch)).fault_count > 0) return {};
+  return store::forget_loss(repo, store::Loss::packed_blocks);
+}
 
 Result<void> Upkeep::remove(const Cid& root) const {
   store::Repo& repo = node_->core_->repo();

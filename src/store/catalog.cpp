@@ -38,9 +38,10 @@ std::optional<T> first_of(std::vector<T> all) {
 
 }  // namespace
 
-Result<std::unique_ptr<Catalog>> Catalog::open(FileSystem& file_system, const std::string& path) {
-  return std::make_unique<Catalog>(
-      TRY(Database::open(file_system, path, {catalog_format_1, catalog_format_2})));
+Result<std::unique_ptr<Catalog>> Catalog::open(FileSystem& file_system, const std::string& path,
+                                               const Notify& notify) {
+  return std::make_unique<Catalog>(TRY(
+      Database::open_or_salvage(file_system, path, {catalog_format_1, catalog_format_2}, notify)));
 }
 
 Result<std::optional<std::int64_t>> Catalog::setting(std::string_view name) {
@@ -60,6 +61,26 @@ Result<ShareId> Catalog::begin_share() {
   const std::scoped_lock lock(mutex_);
   TRY(database_.execute("INSERT INTO shares (added) VALUES (0)"));
   return database_.last_row_id();
+}
+
+Result<void> Catalog::skip_share_ids(ShareId up_to) {
+  const std::scoped_lock lock(mutex_);
+  ShareId last = 0;
+  TRY(database_.query("SELECT seq FROM sqlite_sequence WHERE name = 'shares'", {},
+                      [&last](const Row& row) { last = row.integer(0); }));
+  if (last >= up_to) return {};
+  return database_.transaction([&]() -> Result<void> {
+    TRY(database_.execute("DELETE FROM sqlite_sequence WHERE name = 'shares'"));
+    return database_.execute("INSERT INTO sqlite_sequence VALUES ('shares', ?)", {up_to});
+  });
+}
+
+Result<void> Catalog::adopt_orphaned_roots() {
+  const std::scoped_lock lock(mutex_);
+  return database_.execute(
+      "INSERT INTO shares (id, key, path, added) SELECT DISTINCT share, "
+      "CAST('rest ' || share AS BLOB), x'', 0 FROM roots WHERE share NOT IN (SELECT id FROM "
+      "shares)");
 }
 
 Result<void> Catalog::save_share(ShareRecord& share) {
@@ -216,6 +237,16 @@ Result<void> Catalog::remove_output(const OutputRecord& output) {
         "substr(?2, 1, length(path)) = path AND substr(?2, length(path) + 1, 1) = x'2f'))",
         {output.path, output.path + "/", output.path + "0"});
   });
+}
+
+Result<void> Catalog::check(const Notify& notify) {
+  const std::scoped_lock lock(mutex_);
+  return database_.check(notify);
+}
+
+Result<void> Catalog::checkpoint() {
+  const std::scoped_lock lock(mutex_);
+  return database_.checkpoint();
 }
 
 Result<void> Catalog::shrink() {

@@ -65,7 +65,8 @@ struct AttributedTree {
 // several threads.
 class Catalog {
  public:
-  static Result<std::unique_ptr<Catalog>> open(FileSystem& file_system, const std::string& path);
+  static Result<std::unique_ptr<Catalog>> open(FileSystem& file_system, const std::string& path,
+                                               const Notify& notify = {});
   explicit Catalog(Database database) : database_(std::move(database)) {}
 
   Result<std::optional<std::int64_t>> setting(std::string_view name);
@@ -73,6 +74,10 @@ class Catalog {
 
   // A share is begun, filled in the index, and then saved. Until then it is not listed.
   Result<ShareId> begin_share();
+  // New shares get higher IDs than this.
+  Result<void> skip_share_ids(ShareId up_to);
+  // Roots whose share was lost to damage get one that keeps them, and that is not on offer.
+  Result<void> adopt_orphaned_roots();
   // One that has no ID gets one.
   Result<void> save_share(ShareRecord& share);
   Result<void> remove_share(ShareId id);
@@ -97,6 +102,8 @@ class Catalog {
   Result<std::vector<OutputRecord>> outputs_at(std::string_view path);
   Manifest& manifest() { return manifest_; }
 
+  Result<void> check(const Notify& notify);
+  Result<void> checkpoint();
   Result<void> shrink();
 
  private:

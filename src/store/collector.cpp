@@ -1,13 +1,14 @@
-// Garbage collection: mark what is needed, copy that out of the packs that hold anything else, and
-// drop those packs. docs/repo.md says why this is safe beside running transfers.
+// Garbage collection: mark what is needed, and take everything else out of the packs.
+// docs/repo.md says why this is safe beside running transfers.
 
 #include <algorithm>
 #include <thread>
 
 #include "base/numbers.hpp"
-#include "store/inventory.hpp"
+#include "store/damage.hpp"
+#include "store/pack_compactor.hpp"
 #include "store/pipe.hpp"
-#include "store/session.hpp"
+#include "store/rebuild.hpp"
 #include "store/spilling_set.hpp"
 #include "store/upkeep.hpp"
 
@@ -31,50 +32,59 @@ class Collector {
   ~Collector() { repo_->retire_packs(0); }
 
   Result<Collected> run(const FindLiveRoots& find_live) {
+    TRY(check_catalog_is_whole());
     TRY(find_roots(find_live));
     TRY(claim_packs());
     TRY(mark_roots());
     TRY(find_unlisted_files());
     const auto is_candidate = [this](const Inventory::Entry& entry) {
-      return packs_.contains(entry.at.file) || unlisted_.contains(entry.at.file);
+      return claims_.contains(entry.at.file) || unlisted_.contains(entry.at.file);
     };
     Inventory inventory = TRY(Inventory::take(*repo_, is_candidate, watch_->stop));
-    progress_.total_bytes = inventory.bytes();
     TRY(repo_->leases().with_notes([this](const auto& noted) { return mark(noted); }));
-    TRY(forget_unlisted_files(inventory));
-    TRY(sweep_packs(inventory));
     TRY(delete_unrecorded_packs());
-    TRY(tidy_databases());
+    TRY(compact_packs(inventory));
+    // All the space that can be won has been won, and the next collection can do the rest.
+    const Result<void> tidied = tidy_databases(inventory);
+    if (!tidied && tidied.error().code != ErrorCode::disk_full) TRY(tidied);
     return result_;
   }
 
  private:
-  using Notes = std::vector<ipld::SeenKey>;
-  struct Pack {
-    FileRecord record;
-    std::unique_ptr<Repo::Claim> claim;
-    std::uint64_t live = 0;
-    std::uint64_t dead = 0;
-  };
+  using Notes = PackCompactor::Notes;
+
+  Result<void> check_catalog_is_whole() {
+    if (!TRY(has_loss(*repo_, Loss::catalog_rows))) return {};
+    return fail(ErrorCode::corrupt,
+                "the repo has lost records of its roots, so nothing is deleted; add or get again "
+                "what 'dagferry ls' lacks, and then run 'dagferry doctor --repair'");
+  }
 
   Result<void> find_roots(const FindLiveRoots& find_live) {
+    Catalog& catalog = repo_->catalog();
     TRY(repo_->leases().with_roots([&](std::vector<Cid> leased) -> Result<void> {
       const LiveRoots live = TRY(find_live());
       roots_ = std::move(leased);
       std::ranges::copy(live.receiving, std::back_inserter(roots_));
       result_ = TRY(discard_abandoned(*repo_, roots_));
       std::ranges::copy(live.pushing, std::back_inserter(roots_));
-      return {};
+      is_beside_import_ = repo_->leases().has_import();
+      if (is_beside_import_) return {};
+      return repo_->remove_shares(TRY(catalog.abandoned_shares()));
     }));
-    // No import is under way, so these are of imports that failed.
-    TRY(repo_->remove_shares(TRY(repo_->catalog().abandoned_shares())));
-    Shares stale = TRY(repo_->index().shares_with_members());
-    for (const ShareRecord& share : TRY(repo_->catalog().shares())) {
+    has_lost_blocks_ = TRY(has_loss(*repo_, Loss::packed_blocks));
+    if (has_lost_blocks_) TRY(restore_members(*repo_, watch_->stop));
+    // In this order, a share that is saved meanwhile is not missed.
+    shares_ = TRY(catalog.abandoned_shares());
+    for (const ShareRecord& share : TRY(catalog.shares())) {
       shares_.insert(share.id);
-      stale.erase(share.id);
       listed_paths_.insert(share.path);
+      if (!share.attributes.empty()) attributes_.push_back(share.attributes);
+      // A rebuilt index has no members for a partial root, or under a block that is lost.
+      for (const RootRecord& root : share.roots) {
+        if (root.complete ? has_lost_blocks_ : !share.was_pushed()) roots_.push_back(root.cid);
+      }
     }
-    TRY(repo_->remove_shares(stale));
     return {};
   }
 
@@ -82,8 +92,8 @@ class Collector {
     std::vector<FileRecord> wanted = TRY(repo_->index().packs_smaller_than(INT64_MAX));
     const auto is_settled = [this](const FileRecord& pack) {
       auto claim = pack.id <= newest_ ? repo_->claim(pack.path) : nullptr;
-      if (claim) packs_[pack.id] = {pack, std::move(claim)};
-      return pack.id > newest_ || packs_.contains(pack.id);
+      if (claim) claims_[pack.id] = std::move(claim);
+      return pack.id > newest_ || claims_.contains(pack.id);
     };
     std::erase_if(wanted, is_settled);
     for (std::chrono::milliseconds waited{}; !wanted.empty() && waited < claim_patience;
@@ -100,13 +110,39 @@ class Collector {
   Result<void> mark_roots() {
     for (const OutputRecord& output : TRY(repo_->catalog().outputs())) {
       roots_.push_back(output.root);
+      if (!output.attributes.empty()) attributes_.push_back(output.attributes);
       listed_paths_.insert(output.path);
     }
-    return mark_dags(*repo_, roots_, marks_, watch_->stop);
+    TRY(mark_dags(*repo_, roots_, marks_, watch_->stop,
+                  std::bind_front(&Collector::check_gap, this)));
+    TRY(mark_dags(*repo_, attributes_, marks_, watch_->stop));
+    return has_lost_blocks_ ? forget_loss(*repo_, Loss::packed_blocks) : Result<void>();
   }
 
-  // A user's files that belong to no root. The repo only forgets them.
+  // A download may lack a block that it never asked for. But what lies under a block that damage
+  // took would be wanted again with that block, and looks like garbage without it.
+  Result<void> check_gap(const Cid& root, const Cid& block, bool has_place) {
+    if (!has_lost_blocks_ && !(has_place && TRY(is_recorded_in_pack(block)))) return {};
+    return fail(ErrorCode::corrupt,
+                "a pack is damaged and the root {0} lacks a block that leads to others, so nothing "
+                "is deleted; 'dagferry get {0} --from ADDRESS --car /dev/null' brings it back, or "
+                "'dagferry rm {0}' forgets the root",
+                root.to_string());
+  }
+
+  Result<bool> is_recorded_in_pack(const Cid& block) {
+    for (const Location& at :
+         TRY(repo_->index().find(block.multihash(), Index::any_file)).locations) {
+      const std::optional<FileRecord> file = TRY(repo_->index().file(at.file));
+      if (file && file->is_pack) return true;
+    }
+    return false;
+  }
+
+  // A user's files that belong to no root. The repo only forgets them. Those that an import is
+  // reading have no root yet.
   Result<void> find_unlisted_files() {
+    if (is_beside_import_) return {};
     return repo_->index().for_each_file([this](const FileRecord& file) -> Result<void> {
       if (!file.is_pack && file.id <= newest_ &&
           find_covering(listed_paths_, file.path) == listed_paths_.end()) {
@@ -151,84 +187,24 @@ class Collector {
     return {};
   }
 
-  // Those with the least to copy go first, so that a full disk has room for the others.
-  Result<void> sweep_packs(Inventory& inventory) {
-    std::vector<Pack*> sweepable;
-    for (auto& [id, pack] : packs_) {
-      TRY(inventory.for_each_in(id, [&](const Inventory::Entry& entry) -> Result<void> {
-        ++(TRY(is_live(entry)) ? pack.live : pack.dead);
-        return {};
-      }));
-      if (pack.dead > 0 || pack.live == 0) sweepable.push_back(&pack);
+  Result<void> compact_packs(Inventory& inventory) {
+    std::vector<FileRecord> packs;
+    // Read again, since a pack's last writer may have committed just before our claim.
+    for (const auto& [id, claim] : claims_) {
+      if (auto pack = TRY(repo_->index().file(id))) packs.push_back(*std::move(pack));
     }
-    std::ranges::sort(sweepable, {}, &Pack::live);
-    for (Pack* pack : sweepable) TRY(sweep_pack(inventory, *pack));
+    const auto tally =
+        TRY(PackCompactor(*repo_, inventory, std::bind_front(&Collector::is_live, this),
+                          std::bind_front(&Collector::mark, this), *watch_)
+                .compact(packs));
+    ends_ = tally.ends;
+    result_.blocks += tally.dead_blocks;
+    result_.bytes += tally.cut_bytes - std::min(tally.cut_bytes, tally.copied_bytes);
+    result_.skipped_packs += tally.stuck_packs;
     return {};
   }
 
-  Result<void> sweep_pack(Inventory& inventory, const Pack& pack) {
-    const std::string path = repo_->path_of(pack.record.path);
-    Result<File> file = repo_->file_system().open(path, O_RDONLY);
-    if (!file && file.error().code != ErrorCode::not_found) return std::unexpected(file.error());
-    Session session(*repo_, std::nullopt, Session::Floor::ignored);
-    std::uint64_t copied_bytes = 0;
-    const auto copy_if = [&](const Inventory::Choose& is_wanted) -> Result<void> {
-      if (!file) return {};
-      TRY(inventory.for_each_in(pack.record.id, [&](const Inventory::Entry& entry) -> Result<void> {
-        if (!TRY(is_wanted(entry))) return {};
-        copied_bytes += entry.at.size;
-        return copy(entry, *file, session);
-      }));
-      return session.commit();
-    };
-    TRY(copy_if([this](const Inventory::Entry& entry) -> Result<bool> {
-      return TRY(is_live(entry)) && !TRY(is_in_newer_pack(entry));
-    }));
-    TRY(repo_->leases().with_notes([&](Notes noted) -> Result<void> {
-      std::ranges::sort(noted);
-      const auto was_noted = [&noted](const Inventory::Entry& entry) {
-        return std::ranges::binary_search(noted, Leases::key_of(as_bytes(entry.multihash)));
-      };
-      if (!noted.empty()) TRY(copy_if(was_noted));
-      TRY(mark(noted));
-      return repo_->forget_files({pack.record.id});
-    }));
-    const auto size = file ? static_cast<std::uint64_t>(TRY(file->status()).st_size) : 0;
-    if (file) TRY(repo_->file_system().remove(path));
-    result_.blocks += pack.dead;
-    result_.bytes += size - std::min(size, copied_bytes);
-    return {};
-  }
-
-  // A collection that was cut short may have copied it already.
-  Result<bool> is_in_newer_pack(const Inventory::Entry& entry) {
-    const Index::Places places =
-        TRY(repo_->index().find(as_bytes(entry.multihash), Index::any_file));
-    for (const Location& at : places.locations) {
-      if (at.file <= entry.at.file) break;
-      const std::optional<FileRecord> record = TRY(repo_->index().file(at.file));
-      if (!record || !record->is_pack) continue;
-      const Result<File> file = repo_->file_system().open(repo_->path_of(record->path), O_RDONLY);
-      if (!file) continue;
-      const auto data = file->read_at(at.offset, at.size);
-      if (data && ipld::Block::verify(TRY(entry.as_raw_cid()), *data)) return true;
-    }
-    return false;
-  }
-
-  // A block that has gone bad is left behind, and is then simply missing.
-  Result<void> copy(const Inventory::Entry& entry, const File& from, Session& session) {
-    const auto block = ipld::Block::verify(TRY(entry.as_raw_cid()),
-                                           TRY(from.read_at(entry.at.offset, entry.at.size)));
-    if (block) TRY(session.append_to_pack(*block));
-    progress_.bytes += entry.at.size;
-    ++progress_.blocks;
-    if (progress_.total_bytes < progress_.bytes) progress_.total_bytes.reset();
-    if (watch_->on_progress) watch_->on_progress(progress_);
-    return session.commit_is_due() ? session.commit() : Result<void>();
-  }
-
-  // Left by a crash before a pack's first commit, or just after its record was dropped.
+  // Left by a crash before a pack's first commit.
   Result<void> delete_unrecorded_packs() {
     for (const FolderEntry& entry : TRY(repo_->file_system().list(repo_->path_of("packs")))) {
       const auto id = parse_number<FileId>(entry.name.substr(0, entry.name.find('.')));
@@ -241,10 +217,40 @@ class Collector {
     return {};
   }
 
-  Result<void> tidy_databases() {
-    TRY(repo_->index().drop_dangling_locations(watch_->stop));
-    TRY(repo_->index().shrink());
-    return repo_->catalog().shrink();
+  Result<void> tidy_databases(Inventory& inventory) {
+    TRY(repo_->catalog().checkpoint());
+    TRY(forget_unlisted_files(inventory));
+    TRY(record_new_ends());
+    TRY(remove_stale_members());
+    TRY(repo_->catalog().shrink());
+    return repo_->index().shrink();
+  }
+
+  // A pack is not appended to while it is shorter than its record says. So that changes last, once
+  // no location lies past it.
+  Result<void> record_new_ends() {
+    std::vector<FileId> gone;
+    Index::Changes changes;
+    for (const auto& [id, end] : ends_) {
+      std::optional<FileRecord> pack = TRY(repo_->index().file(id));
+      if (!pack || end == 0) {
+        gone.push_back(id);
+        continue;
+      }
+      pack->extent = end;
+      changes.files.push_back(*std::move(pack));
+    }
+    TRY(repo_->forget_files(gone));
+    TRY(repo_->index().drop_dangling_locations(ends_, watch_->stop));
+    return repo_->relocate([&] { return repo_->index().apply(changes); });
+  }
+
+  // In this order, an import's share is not taken for stale.
+  Result<void> remove_stale_members() {
+    Shares stale = TRY(repo_->index().shares_with_members());
+    for (const ShareId share : TRY(repo_->catalog().abandoned_shares())) stale.erase(share);
+    for (const ShareRecord& share : TRY(repo_->catalog().shares())) stale.erase(share.id);
+    return repo_->index().remove_shares(stale);
   }
 
   Repo* repo_;
@@ -252,21 +258,23 @@ class Collector {
   // Files that are newer are left alone.
   FileId newest_;
   std::vector<Cid> roots_;
+  std::vector<Cid> attributes_;
   Shares shares_;
   std::set<std::string> listed_paths_;
   SpillingSet marks_;
-  std::map<FileId, Pack> packs_;
+  bool is_beside_import_ = false;
+  bool has_lost_blocks_ = false;
+  std::map<FileId, std::unique_ptr<Repo::Claim>> claims_;
+  std::map<FileId, std::uint64_t> ends_;
   std::set<FileId> unlisted_;
-  Progress progress_{.phase = Phase::checking};
   Collected result_;
 };
 
 }  // namespace
 
 Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch) {
-  const Leases::Turn turn = TRY(repo.leases().begin_collecting(watch.stop));
-  // On a full disk, the records need room before the packs can go.
-  repo.release_spare_space();
+  const Leases::Turn turn = TRY(repo.leases().begin_collecting(watch));
+  const Reserve::Loan loan = repo.reserve().borrow();
   return Collector(repo, watch).run(find_live);
 }
 

@@ -1,6 +1,7 @@
 #include "store/import.hpp"
 
 #include "base/text.hpp"
+#include "store/damage.hpp"
 #include "store/pipe.hpp"
 #include "store/survey.hpp"
 
@@ -16,10 +17,14 @@ class Importer {
         spec_(&spec),
         watch_(&watch),
         session_(repo),
-        hasher_(session_, spec.recipe, watch, remedy) {}
+        hasher_(session_, spec.recipe, watch, remedy) {
+    session_.set_floor(spec.free_space_floor);
+    hasher_.note_blocks_in(lease_);
+  }
 
   Result<void> read() {
     repo_->keep_spare_space();
+    doubts_packs_ = TRY(may_lack_packed_blocks(*repo_));
     const Result<void> hashed = read_source();
     if (!hashed && hashed.error().code == ErrorCode::disk_full) repo_->release_spare_space();
     const Result<void> committed = session_.commit();
@@ -84,7 +89,8 @@ class Importer {
 
   Result<void> read_car_file(const std::string& path, const FileStatus& status) {
     const char* kind = spec_->recipe.copy ? "car copy" : "car";
-    if (TRY(find_share(fmt::format("{} {} {}", kind, fingerprint_of(status), path)))) {
+    if (TRY(find_share(fmt::format("{} {} {}", kind, fingerprint_of(status), path))) &&
+        !doubts_packs_) {
       for (const FileRecord& known : TRY(repo_->index().files_at(path))) {
         if (known.recipe == kind && known.fingerprint == fingerprint_of(status)) return {};
       }
@@ -150,7 +156,7 @@ class Importer {
     }
     Reader reader(*repo_, options);
     for (RootRecord& root : result_.share.roots) {
-      if (root.complete) continue;
+      if (root.complete && !doubts_packs_) continue;
       const Result<void> surveyed = survey(root, reader);
       if (surveyed) continue;
       const ErrorCode code = surveyed.error().code;
@@ -162,7 +168,10 @@ class Importer {
 
   Result<void> survey(RootRecord& root, Reader& reader) {
     const auto add_member = [this](const Cid& cid) {
-      if (lists_members_) session_.add_member(cid, result_.share.id);
+      if (!lists_members_) return Result<void>();
+      // Before the survey looks for it, so that a block which it finds stays.
+      lease_.note(cid);
+      session_.add_member(cid, result_.share.id);
       return session_.commit_is_due() ? session_.commit() : Result<void>();
     };
     const Survey found = TRY(surveyor_.survey(root.cid, reader, add_member));
@@ -173,10 +182,13 @@ class Importer {
   Repo* repo_;
   const ImportSpec* spec_;
   const Watch* watch_;
+  Leases::Lease lease_{repo_->leases(), Cid()};
   Session session_;
   Hasher hasher_;
   Surveyor surveyor_{*repo_, watch_->stop};
   bool lists_members_ = false;
+  // What was imported before may have lost blocks.
+  bool doubts_packs_ = false;
   bool is_tree_ = false;
   bool began_share_ = false;
   Import result_;
@@ -185,7 +197,6 @@ class Importer {
 }  // namespace
 
 Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
-  const Leases::Turn turn = TRY(repo.leases().keep_collector_out(watch.stop));
   Watch watch_once = watch;
   std::set<std::string, std::less<>> noticed;
   watch_once.on_notice = [&](std::string_view notice) {

@@ -28,6 +28,9 @@ constexpr const char* index_schema = R"(
   INSERT INTO secret VALUES (randomblob(16));
 )";
 
+constexpr const char* index_format_2 =
+    "CREATE TABLE last_share (id INTEGER PRIMARY KEY, share INTEGER NOT NULL);";
+
 // A failure undoes the whole transaction, so OR FAIL spares the statement a journal of its own.
 std::string statement_to_write(std::size_t files) {
   std::string sql = "INSERT OR FAIL INTO files VALUES (?,?,?,?,?,?,?,?,?,?)";
@@ -58,9 +61,11 @@ Result<bool> has_others_among(Database& database, std::span<const FileRecord> fi
 
 }  // namespace
 
-Result<std::unique_ptr<Index>> Index::open(FileSystem& file_system, const std::string& path) {
+Result<std::unique_ptr<Index>> Index::open(FileSystem& file_system, const std::string& path,
+                                           const Notify& notify) {
   const std::string schema = std::string(index_schema) + RunTable::schema;
-  auto index = std::make_unique<Index>(TRY(Database::open(file_system, path, {schema.c_str()})));
+  auto index = std::make_unique<Index>(
+      TRY(Database::open(file_system, path, {schema.c_str(), index_format_2}, notify)));
   Database& database = index->database_;
   TRY(database.query("SELECT seq FROM sqlite_sequence WHERE name = 'files'", {},
                      [&](const Row& row) { index->last_id_ = row.integer(0); }));
@@ -69,7 +74,24 @@ Result<std::unique_ptr<Index>> Index::open(FileSystem& file_system, const std::s
                      [&secret](const Row& row) { secret = to_bytes(row.bytes(0)); }));
   if (secret.size() != index->secret_.size()) return database.fail_malformed();
   copy_bytes(secret, index->secret_);
+  TRY(database.query("SELECT share FROM last_share", {},
+                     [&](const Row& row) { index->last_share_ = row.integer(0); }));
+  // Format 1 did not record it.
+  if (index->last_share_ == 0) {
+    const Shares shares = TRY(index->shares_with_members());
+    if (!shares.empty()) std::ignore = index->record_last_share(*shares.rbegin());
+    index->last_share_ = shares.empty() ? 0 : *shares.rbegin();
+  }
   return index;
+}
+
+Result<void> Index::record_last_share(ShareId share) {
+  return database_.execute("INSERT OR REPLACE INTO last_share VALUES (1, ?)", {share});
+}
+
+ShareId Index::last_share() {
+  const std::scoped_lock lock(mutex_);
+  return last_share_;
 }
 
 std::uint64_t Index::hash_of(ByteView multihash) const {
@@ -86,10 +108,14 @@ Result<void> Index::apply(const Changes& changes) {
   for (const auto& [cid, share] : changes.members)
     BlockFact{cid.multihash(), share}.add_to(records, hash_of(cid.multihash()), scratch);
   const std::scoped_lock lock(mutex_);
+  ShareId last_share = last_share_;
+  for (const auto& [cid, share] : changes.members) last_share = std::max(last_share, share);
   TRY(blocks_.transaction([&]() -> Result<void> {
     TRY(write_files(changes));
+    if (last_share > last_share_) TRY(record_last_share(last_share));
     return blocks_.add(std::move(records));
   }));
+  last_share_ = last_share;
   // A disk that is too full for a merge must still take the changes. The merge comes later.
   std::ignore = blocks_.tidy();
   return {};
@@ -148,7 +174,8 @@ Result<Index::Places> Index::find(ByteView multihash, FileId before, const Share
     const BlockFact fact = BlockFact::of(record);
     if (!equal(fact.multihash, multihash)) return true;
     if (fact.share != 0) {
-      places.is_shared = places.is_shared || shares.contains(fact.share);
+      places.is_shared =
+          places.is_shared || (shares.contains(fact.share) && !withdrawn_.contains(fact.share));
       return true;
     }
     if (fact.at.file >= before) return before != 0;
@@ -180,7 +207,7 @@ Result<std::vector<FileRecord>> Index::select_files(const char* sql,
     files.push_back({row.integer(0), row.text(1), row.text(2), row.integer(3) != 0, row.text(4),
                      row.count(5), row.text(6),
                      content.empty() ? Cid() : Cid::from_bytes(content).value_or(Cid()),
-                     row.count(8), row.integer(9)});
+                     row.count(8), withdrawn_.contains(row.integer(9)) ? 0 : row.integer(9)});
   }));
   return files;
 }

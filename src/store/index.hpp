@@ -77,9 +77,9 @@ class Index {
   };
   static constexpr FileId any_file = INT64_MAX;
 
-  static Result<std::unique_ptr<Index>> open(FileSystem& file_system, const std::string& path);
+  static Result<std::unique_ptr<Index>> open(FileSystem& file_system, const std::string& path,
+                                             const Notify& notify = {});
   explicit Index(Database database) : database_(std::move(database)) {}
-  void on_damage(Database::DamageHandler handler) { database_.on_damage(std::move(handler)); }
 
   // Never reused, so a location that outlives its file's record leads nowhere.
   FileId new_file_id() { return ++last_id_; }
@@ -88,7 +88,10 @@ class Index {
   Result<void> apply(const Changes& changes);
   // The file is gone. Its record is dropped with the next changes.
   void forget(FileId file);
+  // Even if it fails, they have no members for as long as the index is open.
   Result<void> remove_shares(const Shares& shares);
+  // The highest ID of a share that has ever had a member.
+  ShareId last_share();
 
   // A block can be in any number of files, so its locations come a few at a time.
   Result<Places> find(ByteView multihash, FileId before, const Shares& shares = {});
@@ -105,6 +108,7 @@ class Index {
   Result<std::vector<FileRecord>> files_under(const std::string& path);
   Result<bool> has_files_under(const std::string& path);
   Result<void> for_each_location(const std::function<Result<void>(std::vector<Placed>)>& visit);
+  Result<void> for_each_member(ShareId share, const std::function<Result<void>(ByteView)>& visit);
   Result<Shares> shares_with_members();
   Result<void> remove_files(const std::vector<FileId>& files);
   Result<void> remove_files_under(const std::vector<std::string>& paths);
@@ -112,22 +116,26 @@ class Index {
   Result<void> move_files_under(const std::string& from, const std::string& to);
   Result<void> remove_location(ByteView multihash, FileId file);
   Result<void> set_fingerprint(FileId file, std::string_view fingerprint);
-  // The next import reads these files again.
-  Result<void> forget_recipes_under(const std::string& path);
   // Takes the members out of `share` that `other` lacks.
   Result<void> restrict_share(ShareId share, ShareId other);
-  // Drops those whose file has no record.
-  Result<void> drop_dangling_locations(const std::stop_token& stop);
+  // Drops those whose file has no record, and those past the new ends of packs that were cut.
+  Result<void> drop_dangling_locations(const std::map<FileId, std::uint64_t>& ends,
+                                       const std::stop_token& stop);
+  Result<void> check(const Notify& notify);
+  Result<void> checkpoint();
   Result<void> shrink();
 
  private:
   [[nodiscard]] std::uint64_t hash_of(ByteView multihash) const;
+  Result<void> record_last_share(ShareId share);
   Result<void> write_files(const Changes& changes);
   Result<void> drop_records_outdated_by(std::span<const FileRecord> files);
   Result<void> write_records(std::span<const FileRecord> files);
   Result<std::vector<FileRecord>> select_files(const char* sql, Database::Parameters parameters);
   // `visit` is called without the lock.
   Result<void> for_each_range(const std::function<Result<void>(RunTable::Range)>& visit);
+  // `change` is called with the lock, in a transaction.
+  Result<void> change_each_range(const std::function<Result<void>(RunTable::Range)>& change);
   Result<void> forget_whole_share(ShareId share);
   Result<Records> read_range(RunTable::Range range);
 
@@ -138,6 +146,9 @@ class Index {
   std::array<std::uint8_t, 16> secret_{};
   std::atomic<FileId> last_id_ = 0;
   std::set<FileId> forgotten_;
+  ShareId last_share_ = 0;
+  // Removed, with members that are still recorded.
+  Shares withdrawn_;
 };
 
 }  // namespace dagferry::store

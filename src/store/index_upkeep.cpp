@@ -27,15 +27,6 @@ Result<bool> Index::has_files_under(const std::string& path) {
               .empty();
 }
 
-// A fingerprint starts with a digit, so it sorts before a mark of damage, which has to stay.
-Result<void> Index::forget_recipes_under(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
-  return database_.execute(
-      "UPDATE files SET fingerprint = x'' WHERE length(recipe) > 0 AND fingerprint < ? AND "
-      "(path = ? OR (path >= ? AND path < ?))",
-      {damaged_mark_of(""), path, path + "/", path + "0"});
-}
-
 Result<void> Index::for_each_range(const std::function<Result<void>(RunTable::Range)>& visit) {
   for (std::uint64_t first = 0;;) {
     std::unique_lock lock(mutex_);
@@ -45,6 +36,17 @@ Result<void> Index::for_each_range(const std::function<Result<void>(RunTable::Ra
     if (range.last == UINT64_MAX) return {};
     first = range.last + 1;
   }
+}
+
+// The log grows with every range, so on a full disk it is emptied and the range is tried again.
+Result<void> Index::change_each_range(const std::function<Result<void>(RunTable::Range)>& change) {
+  return for_each_range([&](RunTable::Range range) {
+    const std::scoped_lock lock(mutex_);
+    const auto attempt = [&] { return blocks_.transaction([&] { return change(range); }); };
+    const Result<void> changed = attempt();
+    const bool is_full = !changed && changed.error().code == ErrorCode::disk_full;
+    return is_full && database_.checkpoint() ? attempt() : changed;
+  });
 }
 
 Result<Records> Index::read_range(RunTable::Range range) {
@@ -62,6 +64,18 @@ Result<void> Index::for_each_location(
       if (fact.at.file != 0) page.emplace_back(as_text(fact.multihash), fact.at);
     }
     return visit(std::move(page));
+  });
+}
+
+Result<void> Index::for_each_member(ShareId share,
+                                    const std::function<Result<void>(ByteView)>& visit) {
+  return for_each_range([&](RunTable::Range range) -> Result<void> {
+    const Records records = TRY(read_range(range));
+    for (std::size_t at = 0; at < records.size(); ++at) {
+      const BlockFact fact = BlockFact::of(records[at]);
+      if (fact.share == share) TRY(visit(fact.multihash));
+    }
+    return {};
   });
 }
 
@@ -84,14 +98,17 @@ Result<void> Index::forget_whole_share(ShareId share) {
 
 Result<void> Index::remove_shares(const Shares& shares) {
   if (shares.empty()) return {};
+  std::unique_lock lock(mutex_);
+  withdrawn_.insert(shares.begin(), shares.end());
+  lock.unlock();
   for (const ShareId share : shares) TRY(forget_whole_share(share));
   const auto is_member = [&](const Record& one) {
     return shares.contains(BlockFact::of(one).share);
   };
-  return for_each_range([&](RunTable::Range range) {
-    const std::scoped_lock lock(mutex_);
-    return blocks_.transaction([&] { return blocks_.erase_if(range, is_member); });
-  });
+  TRY(change_each_range([&](RunTable::Range range) { return blocks_.erase_if(range, is_member); }));
+  lock.lock();
+  for (const ShareId share : shares) withdrawn_.erase(share);
+  return {};
 }
 
 Result<void> Index::remove_files(const std::vector<FileId>& files) {
@@ -139,8 +156,7 @@ Result<void> Index::set_fingerprint(FileId file, std::string_view fingerprint) {
 
 Result<void> Index::restrict_share(ShareId share, ShareId other) {
   TRY(forget_whole_share(share));
-  return for_each_range([&](RunTable::Range range) -> Result<void> {
-    const std::scoped_lock lock(mutex_);
+  return change_each_range([&](RunTable::Range range) -> Result<void> {
     const Records records = TRY(blocks_.read(range));
     std::set<std::string_view> kept;
     for (std::size_t at = 0; at < records.size(); ++at) {
@@ -151,14 +167,14 @@ Result<void> Index::restrict_share(ShareId share, ShareId other) {
       const BlockFact fact = BlockFact::of(record);
       return fact.share == share && !kept.contains(as_text(fact.multihash));
     };
-    return blocks_.transaction([&] { return blocks_.erase_if(range, is_outside); });
+    return blocks_.erase_if(range, is_outside);
   });
 }
 
-Result<void> Index::drop_dangling_locations(const std::stop_token& stop) {
-  return for_each_range([&](RunTable::Range range) -> Result<void> {
+Result<void> Index::drop_dangling_locations(const std::map<FileId, std::uint64_t>& ends,
+                                            const std::stop_token& stop) {
+  return change_each_range([&](RunTable::Range range) -> Result<void> {
     if (stop.stop_requested()) return fail_interrupted();
-    const std::scoped_lock lock(mutex_);
     const Records records = TRY(blocks_.read(range));
     std::map<FileId, bool> is_gone;
     for (std::size_t at = 0; at < records.size(); ++at)
@@ -168,9 +184,23 @@ Result<void> Index::drop_dangling_locations(const std::stop_token& stop) {
       TRY(database_.query("SELECT 1 FROM files WHERE id = ?", {file.first},
                           [&file](const Row&) { file.second = false; }));
     }
-    const auto dangles = [&](const Record& one) { return is_gone[BlockFact::of(one).at.file]; };
-    return blocks_.transaction([&] { return blocks_.erase_if(range, dangles); });
+    const auto dangles = [&](const Record& one) {
+      const Location at = BlockFact::of(one).at;
+      const auto end = ends.find(at.file);
+      return is_gone[at.file] || (end != ends.end() && at.offset + at.size > end->second);
+    };
+    return blocks_.erase_if(range, dangles);
   });
+}
+
+Result<void> Index::check(const Notify& notify) {
+  const std::scoped_lock lock(mutex_);
+  return database_.check(notify);
+}
+
+Result<void> Index::checkpoint() {
+  const std::scoped_lock lock(mutex_);
+  return database_.checkpoint();
 }
 
 Result<void> Index::shrink() {

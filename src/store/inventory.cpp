@@ -20,8 +20,12 @@ constexpr const char* inventory_schema = R"(
 
 class Marker {
  public:
-  Marker(Repo& repo, ipld::SeenSet& marks, std::stop_token stop)
-      : reader_(repo, {}), walked_(repo), marks_(&marks), stop_(std::move(stop)) {}
+  Marker(Repo& repo, ipld::SeenSet& marks, std::stop_token stop, OnGap on_gap)
+      : reader_(repo, {}),
+        walked_(repo),
+        marks_(&marks),
+        stop_(std::move(stop)),
+        on_gap_(std::move(on_gap)) {}
 
   // False if the walk met a block that does not decode, and has to be made again around that.
   Result<bool> walk(const Cid& root) {
@@ -31,8 +35,11 @@ class Marker {
       const Cid cid = step->cid;
       TRY(marks_->insert(Leases::key_of(cid.multihash()), {}));
       std::optional<ipld::Found> found;
-      if (!step->repeat && ipld::needs_block(*step) && !opaque_.contains(cid))
-        found = TRY(ipld::find_if_intact(reader_, *step));
+      if (!step->repeat && ipld::needs_block(*step) && !opaque_.contains(cid)) {
+        std::string why_absent;
+        found = TRY(ipld::find_if_intact(reader_, *step, &why_absent));
+        if (!found && on_gap_) TRY(on_gap_(root, cid, !why_absent.empty()));
+      }
       if (!found) {
         TRY(walker.skip_repeat());
       } else if (const auto supplied = walker.supply(found->view(), found->size); !supplied) {
@@ -52,6 +59,7 @@ class Marker {
   std::unordered_set<Cid> opaque_;
   ipld::SeenSet* marks_;
   std::stop_token stop_;
+  OnGap on_gap_;
 };
 
 }  // namespace
@@ -79,13 +87,14 @@ Result<Inventory> Inventory::take(Repo& repo, const Choose& choose, const std::s
   return inventory;
 }
 
-Result<void> Inventory::for_each_in(FileId file, const Visit& visit) {
-  for (Entry last;;) {
+Result<void> Inventory::for_each_between(FileId file, std::int64_t begin, std::int64_t end,
+                                         const Visit& visit) {
+  for (Entry last{.at = {.offset = static_cast<std::uint64_t>(begin + 1)}};;) {
     std::vector<Entry> page;
     TRY(scratch_.query(
         "SELECT multihash, offset, size FROM entries WHERE file = ? AND (offset, multihash) > "
-        "(?, ?) ORDER BY offset, multihash LIMIT 1024",
-        {file, last.at.offset, last.multihash}, [&](const Row& row) {
+        "(?, ?) AND offset <= ? ORDER BY offset, multihash LIMIT 1024",
+        {file, last.at.offset, last.multihash, end}, [&](const Row& row) {
           page.push_back({row.text(0), {file, row.count(1), row.count(2)}});
         }));
     if (page.empty()) return {};
@@ -97,9 +106,19 @@ Result<void> Inventory::for_each_in(FileId file, const Visit& visit) {
   }
 }
 
+Result<void> Inventory::for_each_backward(FileId file, std::uint64_t end, const Choose& visit) {
+  return scratch_.scan(
+      "SELECT multihash, offset, size FROM entries WHERE file = ? AND offset <= ? "
+      "ORDER BY offset DESC",
+      {file, end}, [&](const Row& row) -> Result<bool> {
+        if (stop_.stop_requested()) return fail_interrupted();
+        return visit({row.text(0), {file, row.count(1), row.count(2)}});
+      });
+}
+
 Result<void> mark_dags(Repo& repo, const std::vector<Cid>& roots, ipld::SeenSet& marks,
-                       const std::stop_token& stop) {
-  Marker marker(repo, marks, stop);
+                       const std::stop_token& stop, const OnGap& on_gap) {
+  Marker marker(repo, marks, stop, on_gap);
   for (const Cid& root : roots) {
     for (bool done = false; !done;) done = TRY(marker.walk(root));
   }

@@ -23,7 +23,14 @@ class Inventory {
 
   static Result<Inventory> take(Repo& repo, const Choose& choose, const std::stop_token& stop);
 
-  Result<void> for_each_in(FileId file, const Visit& visit);
+  // Those that start after `begin`, and at `end` or before.
+  Result<void> for_each_between(FileId file, std::int64_t begin, std::int64_t end,
+                                const Visit& visit);
+  Result<void> for_each_in(FileId file, const Visit& visit) {
+    return for_each_between(file, -1, INT64_MAX, visit);
+  }
+  // From `end` down, until `visit` returns false.
+  Result<void> for_each_backward(FileId file, std::uint64_t end, const Choose& visit);
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 
  private:
@@ -35,9 +42,12 @@ class Inventory {
   std::uint64_t bytes_ = 0;
 };
 
+// Hears of a block with links that cannot be read, and whether the index has a place for it.
+using OnGap = std::function<Result<void>(const Cid& root, const Cid& block, bool has_place)>;
+
 // Adds Leases::key_of() of every link under the roots to `marks`, as far as the repo can follow.
 Result<void> mark_dags(Repo& repo, const std::vector<Cid>& roots, ipld::SeenSet& marks,
-                       const std::stop_token& stop);
+                       const std::stop_token& stop, const OnGap& on_gap = {});
 
 // The entry of `tops` that is `path` or a folder above it, or the end.
 template <typename Tops>

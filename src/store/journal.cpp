@@ -27,8 +27,10 @@ JournalRow journal_row(const Row& row) {
 
 }  // namespace
 
-Result<std::unique_ptr<Journal>> Journal::open(FileSystem& file_system, const std::string& path) {
-  Database database = TRY(Database::open(file_system, path, {journal_format_1, journal_format_2}));
+Result<std::unique_ptr<Journal>> Journal::open(FileSystem& file_system, const std::string& path,
+                                               const Notify& notify) {
+  Database database = TRY(
+      Database::open_or_salvage(file_system, path, {journal_format_1, journal_format_2}, notify));
   // A transfer's token must go from the file when it goes from its row.
   TRY(database.query("PRAGMA secure_delete = ON", {}, [](const Row&) {}));
   return std::make_unique<Journal>(std::move(database));
@@ -111,6 +113,11 @@ Result<std::vector<std::string>> Journal::select(const JournalFilter& filter) {
                        filter.until.value_or(INT64_MAX)},
                       [&ids](const Row& row) { ids.push_back(row.text(0)); }));
   return ids;
+}
+
+Result<void> Journal::check(const Notify& notify) {
+  const std::scoped_lock lock(mutex_);
+  return database_.check(notify);
 }
 
 Result<std::set<std::string>> Journal::peers() {

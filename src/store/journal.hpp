@@ -37,7 +37,8 @@ class Journal {
  public:
   using OnRow = std::function<void(JournalRow)>;
 
-  static Result<std::unique_ptr<Journal>> open(FileSystem& file_system, const std::string& path);
+  static Result<std::unique_ptr<Journal>> open(FileSystem& file_system, const std::string& path,
+                                               const Notify& notify = {});
   explicit Journal(Database database) : database_(std::move(database)) {}
 
   // If the journal was of format 1, gives each row a new body, and leaves no trace of the old ones
@@ -58,6 +59,7 @@ class Journal {
   Result<std::set<std::string>> peers();
   Result<std::optional<JournalRow>> find(std::string_view id);
   Result<std::optional<JournalRow>> latest_of(std::string_view channel);
+  Result<void> check(const Notify& notify);
 
  private:
   std::mutex mutex_;

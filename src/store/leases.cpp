@@ -29,31 +29,41 @@ void Leases::Lease::note_commit() {
   noted_ = std::vector<ipld::SeenKey>();
 }
 
-Result<Leases::Turn> Leases::keep_collector_out(const std::stop_token& stop) {
-  Turn turn(nullptr, [this](void*) {
+Result<Leases::Turn> Leases::wait_for_turn(Party party, const Watch& watch) {
+  std::unique_lock lock(mutex_);
+  const auto place = queue_.insert(queue_.end(), party);
+  const auto is_our_turn = [&] {
+    return party == Party::collector ? place == queue_.begin()
+                                     : std::find(queue_.begin(), place, Party::collector) == place;
+  };
+  const bool must_wait = !is_our_turn();
+  lock.unlock();
+  Turn turn(nullptr, [this, place](void*) {
     const std::scoped_lock ending(mutex_);
-    --kept_out_by_;
+    queue_.erase(place);
     turn_ended_.notify_all();
   });
-  std::unique_lock lock(mutex_);
-  // Before the wait, or one collection after another could keep us out for ever.
-  ++kept_out_by_;
-  if (!turn_ended_.wait(lock, stop, [this] { return !collecting_; })) return fail_interrupted();
+  if (!must_wait) return turn;
+  if (watch.on_notice) watch.on_notice("waiting for an earlier gc, verify or doctor to end");
+  std::unique_lock waiting(mutex_);
+  if (!turn_ended_.wait(waiting, watch.stop, is_our_turn)) return fail_interrupted();
   return turn;
 }
 
-Result<Leases::Turn> Leases::begin_collecting(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  if (!turn_ended_.wait(lock, stop, [this] { return !collecting_ && kept_out_by_ == 0; }))
-    return fail_interrupted();
+Result<Leases::Turn> Leases::keep_collector_out(const Watch& watch) {
+  return wait_for_turn(Party::checker, watch);
+}
+
+Result<Leases::Turn> Leases::begin_collecting(const Watch& watch) {
+  Turn turn = TRY(wait_for_turn(Party::collector, watch));
+  const std::scoped_lock lock(mutex_);
   collecting_ = true;
   for (const Lease* lease : leases_)
     std::ranges::copy(lease->noted_, std::back_inserter(noted_for_collector_));
-  return Turn(nullptr, [this](void*) {
+  return Turn(nullptr, [this, turn = std::move(turn)](void*) {
     const std::scoped_lock ending(mutex_);
     collecting_ = false;
     noted_for_collector_ = std::vector<ipld::SeenKey>();
-    turn_ended_.notify_all();
   });
 }
 
@@ -76,9 +86,16 @@ Result<void> Leases::with_roots(const std::function<Result<void>(std::vector<Cid
   std::vector<Cid> roots;
   std::unique_lock lock(mutex_);
   roots.reserve(leases_.size());
-  for (const Lease* lease : leases_) roots.push_back(lease->root_);
+  for (const Lease* lease : leases_) {
+    if (!lease->root_.empty()) roots.push_back(lease->root_);
+  }
   lock.unlock();
   return work(std::move(roots));
+}
+
+bool Leases::has_import() {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(leases_, [](const Lease* lease) { return lease->root_.empty(); });
 }
 
 Result<void> Leases::with_notes(

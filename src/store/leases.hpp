@@ -2,12 +2,14 @@
 
 #include <condition_variable>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <stop_token>
 #include <vector>
 
+#include "dagferry/progress.hpp"
 #include "ipld/seen.hpp"
 
 namespace dagferry::store {
@@ -17,7 +19,8 @@ namespace dagferry::store {
 class Leases {
  public:
   // A download's. All under its root stays, and so does each block that it has looked for since its
-  // last commit, whose parent a collector cannot see yet.
+  // last commit, whose parent a collector cannot see yet. An import has no root until its end, so
+  // its lease has an empty one.
   class Lease {
    public:
     Lease(Leases& leases, Cid root);
@@ -44,9 +47,10 @@ class Leases {
     return ipld::SeenKey::of(ipld::seen_block, multihash);
   }
 
-  // An import has no root until its end, so it and the collector take turns. Both wait.
-  Result<Turn> keep_collector_out(const std::stop_token& stop);
-  Result<Turn> begin_collecting(const std::stop_token& stop);
+  // Those who check the repo must not see blocks move, so they and the collector take turns. Turns
+  // go in the order in which they were asked for, so that neither kind can starve the other.
+  Result<Turn> keep_collector_out(const Watch& watch);
+  Result<Turn> begin_collecting(const Watch& watch);
 
   // Keeps the share with this key from being dropped as outdated, while it is on offer.
   Turn hold_share(const std::string& key);
@@ -56,11 +60,16 @@ class Leases {
 
   // No lease is taken until `work` returns.
   Result<void> with_roots(const std::function<Result<void>(std::vector<Cid>)>& work);
+  bool has_import();
   // Gives what was noted since the last call, or since before the collection. Nothing is noted
   // until `work` returns, so no download comes to rely on what it deletes.
   Result<void> with_notes(const std::function<Result<void>(std::vector<ipld::SeenKey>)>& work);
 
  private:
+  enum class Party : std::uint8_t { checker, collector };
+
+  Result<Turn> wait_for_turn(Party party, const Watch& watch);
+
   std::mutex shares_mutex_;
   std::multiset<std::string> held_shares_;
   // Taken before `mutex_`.
@@ -68,7 +77,8 @@ class Leases {
   std::mutex mutex_;
   std::condition_variable_any turn_ended_;
   std::set<Lease*> leases_;
-  std::size_t kept_out_by_ = 0;
+  // Those who have their turn, and then those who wait.
+  std::list<Party> queue_;
   bool collecting_ = false;
   std::vector<ipld::SeenKey> noted_for_collector_;
 };

@@ -2,8 +2,9 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "car/writer.hpp"
+#include "store/damage.hpp"
 #include "store/hasher.hpp"
+#include "store/pack_scanner.hpp"
 #include "store/pipe.hpp"
 #include "store/repo_output.hpp"
 #include "store/survey.hpp"
@@ -11,8 +12,35 @@
 namespace dagferry::store {
 namespace {
 
-// One bad block costs only itself. After a bad length, nothing that follows can be found.
-constexpr std::size_t bad_sections_in_a_row_max = 1024;
+// The other blocks of a CAR that has changed were never shared.
+bool is_of_unchanged_car(const Repo& repo, const ShareRecord& share) {
+  const auto status = repo.file_system().status_of(share.path).value_or(std::nullopt);
+  return status && share.key.ends_with(fmt::format(" {} {}", fingerprint_of(*status), share.path));
+}
+
+// All under a root that was whole was shared. Under any other root, there is no telling what was
+// shared from what was only fetched. Returns false if a block with links of its own is missing.
+Result<bool> add_members_of(Repo& repo, const ShareRecord& share, const std::stop_token& stop) {
+  if (is_of_unchanged_car(repo, share)) return true;
+  Session session(repo, std::nullopt, Session::Floor::ignored);
+  Reader reader(repo, {});
+  Surveyor surveyor(repo, stop);
+  bool found_all = true;
+  surveyor.on_missing([&found_all](const Cid& cid, const ipld::Walker&) {
+    found_all = found_all && cid.codec() == ipld::codec::raw;
+    return Result<void>();
+  });
+  const auto add_member = [&](const Cid& cid) -> Result<void> {
+    if (!TRY(repo.index().is_shared(cid.multihash(), {share.id})))
+      session.add_member(cid, share.id);
+    return session.commit_is_due() ? session.commit() : Result<void>();
+  };
+  for (const RootRecord& root : share.roots) {
+    if (root.complete) TRY(surveyor.survey_if_walkable(root.cid, reader, add_member));
+  }
+  TRY(session.commit());
+  return found_all;
+}
 
 class Rebuilder {
  public:
@@ -25,7 +53,7 @@ class Rebuilder {
     for (const OutputRecord& output : TRY(repo_->catalog().outputs())) TRY(index_output(output));
     const std::vector<ShareRecord> shares = TRY(repo_->catalog().shares());
     for (const ShareRecord& share : shares) TRY(index_source(share));
-    for (const ShareRecord& share : shares) TRY(restore_members(share));
+    for (const ShareRecord& share : shares) TRY(restore_share(share));
     return {};
   }
 
@@ -45,29 +73,17 @@ class Rebuilder {
     TrackedFile& pack = session.track(
         {.id = id, .path = Repo::pack_name(id), .is_pack = true},
         TRY(repo_->file_system().open(repo_->path_of(Repo::pack_name(id)), O_RDONLY)));
-    // Every pack has the same header, so damage there costs nothing.
-    const Bytes header = car::encode_header({});
-    std::uint64_t offset = 0;
-    car::Reader reader = TRY(car::Reader::open([&](MutableBytes out) -> Result<std::size_t> {
-      const ByteView rest =
-          ByteView(header).subspan(std::min<std::uint64_t>(offset, header.size()));
-      const ByteView part = rest.first(std::min(rest.size(), out.size()));
-      copy_bytes(part, out);
-      const std::size_t size = part.empty() ? TRY(pack.file().read_at(offset, out)) : part.size();
-      offset += size;
-      return size;
-    }));
-    for (std::size_t bad = 0; bad < bad_sections_in_a_row_max; ++bad) {
+    // Damage at the end cannot be told from a torn tail, so nothing here is ever cut off.
+    pack.record.extent = size_of(TRY(pack.file().status()));
+    const auto record = [&](const car::Section& section) -> Result<void> {
       if (watch_->stop.stop_requested()) return fail_interrupted();
-      const auto section = reader.next();
-      if (!section && section.error().code == ErrorCode::io)
-        return std::unexpected(section.error());
-      if (!section) continue;
-      if (!*section) break;
-      const ipld::Block& block = (*section)->block;
-      session.record(pack, block.cid(), (*section)->offset, block.data().size());
-      if (session.commit_is_due()) TRY(session.commit());
-      bad = 0;
+      session.record(pack, section.block.cid(), section.offset, section.block.data().size());
+      return session.commit_is_due() ? session.commit() : Result<void>();
+    };
+    if (const std::uint64_t unreadable = TRY(scan_pack(pack.file(), record)); unreadable > 0) {
+      TRY(record_loss(*repo_, Loss::packed_blocks));
+      notify(fmt::format("{} of {} hold no sound block", format_size(unreadable),
+                         quote(pack.file().path())));
     }
     return session.commit();
   }
@@ -83,12 +99,9 @@ class Rebuilder {
 
   Result<void> index_source(const ShareRecord& share) {
     if (share.path.empty() || share.was_pushed()) return {};
-    const auto status = repo_->file_system().status_of(share.path).value_or(std::nullopt);
-    // The other blocks of a CAR that has changed were never shared.
-    const bool is_same_car =
-        status && share.key.ends_with(fmt::format(" {} {}", fingerprint_of(*status), share.path));
+    const bool is_same_car = is_of_unchanged_car(*repo_, share);
     if (!is_same_car && TRY(is_wholly_packed(share))) return {};
-    return index_path(share.path, share.key.starts_with("car "), is_same_car ? share.id : 0);
+    return index_path(share.path, !share.key.starts_with("tree "), is_same_car ? share.id : 0);
   }
 
   Result<void> index_path(const std::string& path, bool is_car, ShareId share) {
@@ -106,9 +119,7 @@ class Rebuilder {
     if (hashed) return {};
     const ErrorCode code = hashed.error().code;
     if (code == ErrorCode::interrupted || code == ErrorCode::disk_full) return hashed;
-    if (watch_->on_notice)
-      watch_->on_notice(
-          fmt::format("not all of {} was indexed: {}", quote(path), hashed.error().message));
+    notify(fmt::format("not all of {} was indexed: {}", quote(path), hashed.error().message));
     return {};
   }
 
@@ -122,34 +133,28 @@ class Rebuilder {
   Result<bool> is_wholly_packed(const ShareRecord& share) {
     Reader packs(*repo_, {.packs_only = true});
     for (const RootRecord& root : share.roots) {
-      if (!TRY(survey(root.cid, packs, {})).complete) return false;
+      const auto found = TRY(Surveyor(*repo_, watch_->stop).survey_if_walkable(root.cid, packs));
+      if (!found || !found->complete) return false;
     }
     return !share.roots.empty();
   }
 
-  // A link that was missing must not become a member, or a later fetch would have its block served.
-  // Of a push that was not whole, there is no telling what its peer gave.
-  Result<void> restore_members(const ShareRecord& share) {
-    Session session(*repo_);
-    Reader reader(*repo_, {});
+  Result<void> restore_share(const ShareRecord& share) {
+    // A CAR that stayed in place had all its blocks there.
+    const bool used_packs = !share.key.starts_with("car ") || share.key.starts_with("car copy ");
+    if (!TRY(add_members_of(*repo_, share, watch_->stop)) && used_packs)
+      TRY(record_loss(*repo_, Loss::packed_blocks));
+    if (share.was_pushed() || is_of_unchanged_car(*repo_, share)) return {};
     for (const RootRecord& root : share.roots) {
-      if (share.was_pushed() && !root.complete) continue;
-      TRY(survey(root.cid, reader, [&](const Cid& cid) {
-        if (root.complete || reader.find(cid, ipld::read_never).value_or(std::nullopt))
-          session.add_member(cid, share.id);
-        return session.commit_is_due() ? session.commit() : Result<void>();
-      }));
+      if (root.complete) continue;
+      notify(fmt::format("the partial root {} is not served until it is added again",
+                         root.cid.to_string()));
     }
-    return session.commit();
+    return {};
   }
 
-  // A DAG that we cannot walk counts as incomplete.
-  Result<Survey> survey(const Cid& root, Reader& reader, const Surveyor::OnLink& on_link) {
-    Result<Survey> found = Surveyor(*repo_, watch_->stop).survey(root, reader, on_link);
-    const bool is_unwalkable = !found && (found.error().code == ErrorCode::unsupported ||
-                                          found.error().code == ErrorCode::corrupt ||
-                                          found.error().code == ErrorCode::limit);
-    return is_unwalkable ? Survey{.complete = false} : found;
+  void notify(const std::string& notice) const {
+    if (watch_->on_notice) watch_->on_notice(notice);
   }
 
   Repo* repo_;
@@ -159,5 +164,11 @@ class Rebuilder {
 }  // namespace
 
 Result<void> rebuild_index(Repo& repo, const Watch& watch) { return Rebuilder(repo, watch).run(); }
+
+Result<void> restore_members(Repo& repo, const std::stop_token& stop) {
+  for (const ShareRecord& share : TRY(repo.catalog().shares()))
+    TRY(add_members_of(repo, share, stop));
+  return {};
+}
 
 }  // namespace dagferry::store

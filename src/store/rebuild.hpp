@@ -9,4 +9,8 @@ namespace dagferry::store {
 // cannot be read is passed over, with a notice. docs/repo.md says what cannot be restored.
 Result<void> rebuild_index(Repo& repo, const Watch& watch);
 
+// A share's members are found by walking it, so a rebuild misses those under a lost block. This
+// adds them, as far as the lost blocks have come back.
+Result<void> restore_members(Repo& repo, const std::stop_token& stop);
+
 }  // namespace dagferry::store

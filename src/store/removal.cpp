@@ -84,7 +84,7 @@ Result<void> remove_from_share(Repo& repo, ShareRecord share, const Cid& root) {
   const ShareId old_id = share.id;
   share.id = TRY(repo.catalog().begin_share());
   share.key = fmt::format("rest {}", share.id);
-  Session session(repo);
+  Session session(repo, std::nullopt, Session::Floor::ignored);
   Reader reader(repo, {.only = std::make_shared<const Shares>(Shares{old_id})});
   const auto add_member = [&](const Cid& cid) -> Result<void> {
     if (TRY(repo.index().is_shared(cid.multihash(), {old_id}))) session.add_member(cid, share.id);
@@ -108,6 +108,7 @@ Result<bool> remove_outputs(Repo& repo, const Cid& root) {
     if (output.is_unfinished_push()) {
       TRY(discard_push_output(repo, output));
     } else {
+      if (!output.walked_to_end) TRY(remove_parts(repo, output));
       TRY(repo.catalog().remove_output(output));
     }
   }
@@ -130,8 +131,8 @@ Result<std::vector<ShareRecord>> shares_known_by(Repo& repo, const Cid& root) {
 }  // namespace
 
 Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_live) {
-  const Leases::Turn turn = TRY(repo.leases().keep_collector_out({}));
-  return repo.leases().with_roots([&](std::vector<Cid> in_use) -> Result<void> {
+  const Reserve::Loan loan = repo.reserve().borrow();
+  TRY(repo.leases().with_roots([&](std::vector<Cid> in_use) -> Result<void> {
     std::ranges::move(TRY(find_live()).receiving, std::back_inserter(in_use));
     if (std::ranges::any_of(in_use, [&](const Cid& one) { return names_same_block(one, root); })) {
       return fail(ErrorCode::busy,
@@ -145,7 +146,12 @@ Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_
     if (had_outputs || !shares.empty()) return {};
     return fail(ErrorCode::not_found, "{} is not a root of this repo; 'dagferry ls' lists them",
                 root.to_string());
-  });
+  }));
+  // The logs give the reserve its space back, and losing them can then not bring the root back.
+  for (const Result<void>& done : {repo.catalog().checkpoint(), repo.index().checkpoint()}) {
+    if (!done && done.error().code != ErrorCode::disk_full) return done;
+  }
+  return {};
 }
 
 Result<Collected> discard_abandoned(Repo& repo, const std::vector<Cid>& in_use) {
@@ -160,8 +166,11 @@ Result<Collected> discard_abandoned(Repo& repo, const std::vector<Cid>& in_use) 
     }
   }
   for (const ShareRecord& share : TRY(repo.catalog().shares())) {
-    if (!share.is_unfinished_push() || used.contains(share.roots.at(0).cid)) continue;
-    ++discarded.pushes;
+    if (!share.was_pushed() || used.contains(share.roots.at(0).cid)) continue;
+    const auto status = repo.file_system().status_of(share.path);
+    const bool has_left_inbox = !share.path.empty() && status && !*status;
+    if (share.added && !has_left_inbox) continue;
+    if (!share.added) ++discarded.pushes;
     TRY(repo.remove_shares({share.id}));
   }
   return discarded;

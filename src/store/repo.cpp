@@ -1,21 +1,40 @@
 #include "store/repo.hpp"
 
+#include <cerrno>
+
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "ipld/block.hpp"
+#include "store/damage.hpp"
 #include "store/rebuild.hpp"
 
 namespace dagferry::store {
 namespace {
 
-constexpr std::uint64_t spare_bytes = 512 << 10;
 constexpr std::size_t identity_bytes_max = 16 << 10;
-// It is there from when damage is seen until the new index is whole.
-constexpr std::string_view stale_mark_name = "index.stale";
+constexpr std::string_view identity_setting = "identity";
+// Beyond the index's own size, which no scratch file exceeds by much.
+constexpr std::uint64_t scratch_room_bytes = 64 << 20;
+
+std::int64_t digest_of_key(ByteView key) {
+  return key.empty() ? 0 : static_cast<std::int64_t>(read_big_endian_word(ipld::sha256(key)));
+}
 
 Result<std::string> make_repo_folder(FileSystem& file_system, std::string folder) {
   while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
   TRY(file_system.make_folders(folder, 0700));
   return file_system.resolve(folder);
+}
+
+// Any of them may be new. One that we may not read is not.
+Result<void> sync_folders_above(FileSystem& file_system, std::string path) {
+  while (path != "/") {
+    path = parent_of(path);
+    const auto folder = file_system.open(path, O_RDONLY | O_DIRECTORY);
+    if (!folder && folder.error().number == EACCES) break;
+    TRY(file_system.sync_folder(path));
+  }
+  return {};
 }
 
 std::uint64_t file_bytes_under(FileSystem& file_system, const std::string& folder) {
@@ -47,43 +66,64 @@ Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch&
     return fail(ErrorCode::repo_in_use, "the repo {} is in use by another program",
                 quote(repo->folder_));
   }
-  repo->catalog_ = TRY(Catalog::open(file_system, repo->path_of("repo.db")));
-  repo->journal_ = TRY(Journal::open(file_system, repo->path_of("journal.db")));
-  TRY(repo->open_index(watch));
-  TRY(file_system.make_folders(repo->path_of("packs"), 0700));
-  TRY(repo->remove_shares(TRY(repo->catalog_->abandoned_shares())));
+  repo->reserve_ = std::make_unique<Reserve>(file_system, repo->folder_);
+  Result<void> opened = repo->open_databases(watch);
+  if (!opened && opened.error().code == ErrorCode::disk_full) {
+    const Reserve::Loan loan = repo->reserve_->borrow();
+    opened = repo->open_databases(watch);
+  }
+  TRY(opened);
   return repo;
+}
+
+Result<void> Repo::open_databases(const Watch& watch) {
+  // A new repo gets that folder only after its databases.
+  const bool has_packs = TRY(file_system_->status_of(path_of("packs"))).has_value();
+  const bool is_new = !has_packs && !TRY(file_system_->status_of(path_of("index.db")));
+  for (const char* name : {"repo.db", "journal.db", "index.db"}) {
+    if (has_packs &&
+        TRY(file_system_->status_of(path_of(name))).value_or(FileStatus()).st_size == 0)
+      TRY(Database::mark_as_stale(*file_system_, path_of(name)));
+  }
+  if (!catalog_) catalog_ = TRY(Catalog::open(*file_system_, path_of("repo.db"), watch.on_notice));
+  if (!journal_)
+    journal_ = TRY(Journal::open(*file_system_, path_of("journal.db"), watch.on_notice));
+  if (is_new) {
+    TRY(forget_loss(*this, Loss::catalog_rows));
+    TRY(forget_loss(*this, Loss::journal_rows));
+  }
+  TRY(open_index(watch));
+  if (!has_packs) {
+    TRY(sync_folders_above(*file_system_, path_of("packs")));
+    TRY(file_system_->make_folders(path_of("packs"), 0700));
+    TRY(file_system_->sync_folder(folder_));
+  }
+  // A catalog that has lost rows would give a new share the ID, and the members, of an old one.
+  TRY(catalog_->skip_share_ids(index_->last_share()));
+  if (TRY(has_loss(*this, Loss::catalog_rows))) TRY(reconcile_shares(*this));
+  return remove_shares(TRY(catalog_->abandoned_shares()));
 }
 
 Result<void> Repo::open_index(const Watch& watch) {
   const std::string path = path_of("index.db");
-  // A new repo gets that folder only after its index.
-  const bool is_lost = TRY(file_system_->status_of(path_of("packs"))) &&
-                       TRY(file_system_->status_of(path)).value_or(FileStatus()).st_size == 0;
-  if (!is_lost && !TRY(file_system_->status_of(path_of(stale_mark_name)))) {
-    auto index = Index::open(*file_system_, path);
-    if (!index && index.error().code != ErrorCode::corrupt) return std::unexpected(index.error());
-    index_ = std::move(index).value_or(nullptr);
-  }
-  if (!index_) {
-    if (watch.on_notice)
-      watch.on_notice("the repo's index is lost or damaged, so it is being rebuilt");
-    TRY(mark_index_as_stale());
-    for (const std::string& name : {path + "-wal", path})
-      TRY(file_system_->remove_if_present(name));
-    index_ = TRY(Index::open(*file_system_, path));
-    TRY(file_system_->make_folders(path_of("packs"), 0700));
-    TRY(rebuild_index(*this, watch));
-    TRY(file_system_->remove(path_of(stale_mark_name)));
-  }
-  index_->on_damage([this](Error& error) {
-    if (mark_index_as_stale()) error.message += "; it will be rebuilt when the repo is next opened";
-  });
-  return {};
-}
+  // It is there until the new index is whole.
+  const std::string rebuilding = Database::damaged_path_of(path);
+  index_ = nullptr;
+  auto index = Index::open(*file_system_, path, watch.on_notice);
+  if (!index && index.error().code != ErrorCode::corrupt) return std::unexpected(index.error());
+  index_ = std::move(index).value_or(nullptr);
+  if (index_ && !TRY(file_system_->status_of(rebuilding))) return {};
 
-Result<void> Repo::mark_index_as_stale() const {
-  TRY(file_system_->open(path_of(stale_mark_name), O_WRONLY | O_CREAT, 0600));
+  if (watch.on_notice)
+    watch.on_notice("the repo's index is lost or damaged, so it is being rebuilt");
+  index_ = nullptr;
+  TRY(file_system_->open(rebuilding, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  TRY(file_system_->sync_folder(folder_));
+  TRY(Database::remove(*file_system_, path));
+  index_ = TRY(Index::open(*file_system_, path));
+  TRY(file_system_->make_folders(path_of("packs"), 0700));
+  TRY(rebuild_index(*this, watch));
+  TRY(file_system_->remove(rebuilding));
   return file_system_->sync_folder(folder_);
 }
 
@@ -100,19 +140,31 @@ std::unique_ptr<Repo::Claim> Repo::claim(const std::string& path) {
 Result<void> Repo::remove_shares(const Shares& shares) {
   // In this order, a crash leaves members that belong to nothing, and not a share without them.
   for (const ShareId share : shares) TRY(catalog_->remove_share(share));
-  return index_->remove_shares(shares);
+  // The collector clears away the members for whose removal there is no room now.
+  const Result<void> removed = index_->remove_shares(shares);
+  return !removed && removed.error().code == ErrorCode::disk_full ? Result<void>() : removed;
+}
+
+Result<void> Repo::relocate(const std::function<Result<void>()>& work) {
+  ++relocations_;
+  Result<void> done = work();
+  ++relocations_;
+  return done;
 }
 
 Result<void> Repo::forget_files(const std::vector<FileId>& files) {
-  ++relocations_;
-  Result<void> removed = index_->remove_files(files);
-  ++relocations_;
-  return removed;
+  return relocate([&] { return index_->remove_files(files); });
 }
 
 std::uint64_t Repo::disk_bytes() const { return file_bytes_under(*file_system_, folder_); }
 
 Result<Database> Repo::open_scratch(const char* schema) const {
+  // Whoever is making room must not need any.
+  if (reserve_->is_lent()) {
+    const auto index = TRY(file_system_->status_of(path_of("index.db"))).value_or(FileStatus());
+    if (TRY(file_system_->space_at(folder_)).free_bytes < 2 * size_of(index) + scratch_room_bytes)
+      return Database::open_scratch(*file_system_, ":memory:", schema);
+  }
   std::array<std::uint8_t, 8> name{};
   random_bytes(name);
   const std::string path = path_of("scratch-" + to_hex(name));
@@ -121,22 +173,33 @@ Result<Database> Repo::open_scratch(const char* schema) const {
   return database;
 }
 
-void Repo::keep_spare_space() const {
-  const auto spare = file_system_->open(path_of("spare"), O_WRONLY | O_CREAT | O_EXCL, 0600);
-  if (spare && !spare->allocate(spare_bytes)) release_spare_space();
-}
-
-void Repo::release_spare_space() const { std::ignore = file_system_->remove(path_of("spare")); }
-
-Result<Bytes> Repo::read_identity() const {
+Result<Bytes> Repo::read_key_file() const {
   const auto file = file_system_->open(path_of("identity.key"), O_RDONLY);
   if (!file && file.error().code == ErrorCode::not_found) return Bytes();
   if (!file) return std::unexpected(file.error());
   return to_bytes(TRY(file->read_at(0, identity_bytes_max)).view());
 }
 
-Result<void> Repo::write_identity(ByteView key) const {
-  return file_system_->write_whole_file(path_of("identity.key"), key);
+Result<Bytes> Repo::read_identity() {
+  Bytes key = TRY(read_key_file());
+  const std::int64_t recorded = TRY(catalog_->setting(identity_setting)).value_or(0);
+  const bool is_there = TRY(file_system_->status_of(path_of("identity.key"))).has_value();
+  if (recorded != 0 ? recorded == digest_of_key(key) : is_there != key.empty()) return key;
+  return fail(ErrorCode::corrupt, "the repo's key {} is {}; 'dagferry doctor' says what to do",
+              quote(path_of("identity.key")), is_there ? "damaged, or was replaced" : "gone");
+}
+
+// In this order, a crash leaves no record that disagrees with the file.
+Result<void> Repo::write_identity(ByteView key) {
+  TRY(record_identity({}));
+  TRY(file_system_->write_whole_file(path_of("identity.key"), key));
+  return record_identity(key);
+}
+
+Result<void> Repo::record_identity(ByteView key) {
+  const std::int64_t digest = digest_of_key(key);
+  if (TRY(catalog_->setting(identity_setting)).value_or(0) == digest) return {};
+  return catalog_->set_setting(identity_setting, digest);
 }
 
 }  // namespace dagferry::store

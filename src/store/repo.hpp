@@ -5,6 +5,7 @@
 #include "store/file_system.hpp"
 #include "store/journal.hpp"
 #include "store/leases.hpp"
+#include "store/reserve.hpp"
 #include "store/space_guard.hpp"
 
 namespace dagferry::store {
@@ -27,7 +28,7 @@ class Repo {
   };
 
   // Makes the repo on first use. Fails with `repo_in_use` if another process owns it.
-  // Rebuilds an index that is lost or damaged.
+  // Salvages a catalog or a journal that is damaged, and rebuilds such an index.
   static Result<std::unique_ptr<Repo>> open(const std::string& folder, const Watch& watch = {},
                                             FileSystem& file_system = posix_file_system());
 
@@ -44,9 +45,11 @@ class Repo {
   // Packs up to this one are not appended to, so that the collector can have them.
   void retire_packs(FileId newest) { retired_up_to_ = newest; }
   [[nodiscard]] bool is_retired(FileId pack) const { return pack <= retired_up_to_; }
-  // Drops their records, once the blocks that are needed have got new places.
+  // `work` takes away places of blocks, once those that are needed have got new ones.
+  Result<void> relocate(const std::function<Result<void>()>& work);
+  // The same, by dropping these files' records.
   Result<void> forget_files(const std::vector<FileId>& files);
-  // Changes just before that, and just after it.
+  // Changes just before such work, and just after it.
   [[nodiscard]] std::uint64_t relocations() const { return relocations_; }
 
   SpaceFloor& free_space_floor() { return free_space_floor_; }
@@ -60,21 +63,27 @@ class Repo {
   Result<void> remove_shares(const Shares& shares);
 
   // A little space is set aside, so that on a full disk what was verified can still be recorded.
-  void keep_spare_space() const;
-  void release_spare_space() const;
+  void keep_spare_space() const { reserve_->keep(); }
+  void release_spare_space() const { reserve_->release_spare(); }
+  Reserve& reserve() { return *reserve_; }
 
-  // Empty if there is none yet.
-  [[nodiscard]] Result<Bytes> read_identity() const;
-  [[nodiscard]] Result<void> write_identity(ByteView key) const;
+  // Empty if there is none yet. Fails with `corrupt` if it is not the key that was last recorded.
+  Result<Bytes> read_identity();
+  Result<void> write_identity(ByteView key);
+  // Whatever the file holds, or nothing.
+  [[nodiscard]] Result<Bytes> read_key_file() const;
+  // An empty key stands for none.
+  Result<void> record_identity(ByteView key);
 
  private:
+  Result<void> open_databases(const Watch& watch);
   Result<void> open_index(const Watch& watch);
-  [[nodiscard]] Result<void> mark_index_as_stale() const;
 
   FileSystem* file_system_ = nullptr;
   std::string folder_;
   // Declared first, so that it is released after the databases have closed.
   File lock_;
+  std::unique_ptr<Reserve> reserve_;
   std::unique_ptr<Catalog> catalog_;
   std::unique_ptr<Index> index_;
   std::unique_ptr<Journal> journal_;

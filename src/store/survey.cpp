@@ -25,18 +25,34 @@ Result<Survey> Surveyor::survey(const Cid& root, ipld::BlockSource& source, cons
     std::string why_absent;
     if (const auto found = TRY(ipld::find_if_intact(source, *step, &why_absent))) {
       if (!ipld::is_identity(step->cid)) ++survey.blocks;
-      TRY(walker.supply(found->view(), found->size));
+      const Result<void> supplied = walker.supply(found->view(), found->size);
+      met_undecodable_ = !supplied && (supplied.error().code == ErrorCode::corrupt ||
+                                       supplied.error().code == ErrorCode::unsupported ||
+                                       supplied.error().code == ErrorCode::limit);
+      TRY(supplied);
       continue;
     }
     survey.complete = false;
-    if (TRY(missing_cids_->add(ipld::SeenKey::of(ipld::seen_missing, step->cid.bytes()))) &&
-        ++missing_.count <= limits::missing_links_listed) {
-      missing_.links.push_back({step->cid, walker.path(), std::move(why_absent)});
+    if (stops_at_gap_) break;
+    if (TRY(missing_cids_->add(ipld::SeenKey::of(ipld::seen_missing, step->cid.bytes())))) {
+      if (on_missing_) TRY(on_missing_(step->cid, walker));
+      if (++missing_.count <= limits::missing_links_listed)
+        missing_.links.push_back({step->cid, walker.path(), std::move(why_absent)});
     }
     TRY(walker.skip_missing());
   }
   survey.bytes = walker.covered().bytes;
   return survey;
+}
+
+Result<std::optional<Survey>> Surveyor::survey_if_walkable(const Cid& root,
+                                                           ipld::BlockSource& source,
+                                                           const OnLink& on_link) {
+  const Result<Survey> found = survey(root, source, on_link);
+  const bool is_unwalkable = !found && (std::exchange(met_undecodable_, false) ||
+                                        found.error().code == ErrorCode::unsupported);
+  if (is_unwalkable) return std::nullopt;
+  return TRY(found);
 }
 
 }  // namespace dagferry::store

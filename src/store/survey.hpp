@@ -18,10 +18,17 @@ struct Survey {
 class Surveyor {
  public:
   using OnLink = std::function<Result<void>(const Cid&)>;
+  using OnMissing = std::function<Result<void>(const Cid&, const ipld::Walker&)>;
 
   Surveyor(const Repo& repo, std::stop_token stop);
 
   Result<Survey> survey(const Cid& root, ipld::BlockSource& source, const OnLink& on_link = {});
+  // Nothing if the walk meets a block that we cannot decode.
+  Result<std::optional<Survey>> survey_if_walkable(const Cid& root, ipld::BlockSource& source,
+                                                   const OnLink& on_link = {});
+  // Hears of each missing block once.
+  void on_missing(OnMissing handler) { on_missing_ = std::move(handler); }
+  void stop_at_first_gap() { stops_at_gap_ = true; }
   // Of all its surveys together.
   Missing& missing() { return missing_; }
 
@@ -30,6 +37,9 @@ class Surveyor {
   std::stop_token stop_;
   std::unique_ptr<ipld::SeenSet> missing_cids_;
   Missing missing_;
+  OnMissing on_missing_;
+  bool stops_at_gap_ = false;
+  bool met_undecodable_ = false;
 };
 
 }  // namespace dagferry::store

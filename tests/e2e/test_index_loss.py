@@ -41,12 +41,16 @@ def test_all_that_the_repo_held_is_there_again(new_repo, harm):
         repo.run("add", "-", input=piped).text,
     ]
     inbox = repo.serve("--accept-push", "any", "--inbox", "inbox")
-    shared.append(other.push(folder("pushed", 4), inbox.address)["root"])
+    uploaded = other.push(folder("uploaded", 8), inbox.address)["root"]
     inbox.stop()
+    taker = repo.serve("--accept-push", "any")
+    shared.append(other.push(folder("pushed", 4), taker.address)["root"])
+    taker.stop()
     source = other.serve(folder("files", 5), folder("archive", 6))
     fetched = [one["cid"] for one in source.ready["roots"]]
     repo.get(fetched[0], source.address, "-o", "files here")
     repo.get(fetched[1], source.address, "--car", "archive.car")
+    fetched.append(uploaded)
     Path("copied").rename("elsewhere")
     before = {root: repo.run("export", root, "--car", "-").stdout for root in shared + fetched}
 

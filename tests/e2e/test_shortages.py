@@ -113,3 +113,58 @@ def test_a_read_only_disk_is_named_and_the_transfer_goes_on_later(in_namespace, 
     assert "Read-only file system" in read_only["error"]["message"]
     assert last["status"] == "completed"
     assert last["wire_bytes"] < last["bytes"] - MEBIBYTE / 2
+
+
+FULL_DISK = f"""
+    mkdir disk && mount -t tmpfs -o size=16m none disk
+    repo() {{ {DAGFERRY} --repo disk/repo "$@"; }}
+    fill() {{ cat /dev/zero >> disk/filler 2> /dev/null || true; }}
+"""
+
+
+@pytest.mark.parametrize("inbox", ["", "--inbox disk/inbox"], ids=["repo", "inbox"])
+def test_rm_and_gc_work_each_time_that_a_push_fills_the_disk(in_namespace, inbox):
+    write_noise(Path("large"), 20 * MEBIBYTE)
+    for number in range(3):
+        write_noise(Path(f"kept{number}"), 100_000, seed=number + 1)
+    finished = in_namespace(f"""{FULL_DISK}
+        exec 3< <(repo serve --accept-push any {inbox} --min-free 0 --listen {LOOPBACK} --json)
+        address=$(head -1 <&3 | grep -o '/ip4[^"]*/p2p/[^"]*' | head -1)
+        for number in 0 1 2; do
+            root=$(repo add --copy kept$number)
+            {DAGFERRY} push large --to $address --repo sender --json | tail -1
+            fill
+            repo rm $root >&2
+            fill
+            repo gc --json
+            rm disk/filler
+        done
+    """)
+    assert len(finished.lines) == 6
+    for push, collected in zip(finished.lines[::2], finished.lines[1::2], strict=True):
+        assert "No space" in push["error"]["message"] or push["error"]["code"] == "disk_full"
+        assert collected["bytes"] > 8 * MEBIBYTE
+
+
+def test_gc_on_a_full_disk_moves_more_than_there_is_room_for(in_namespace):
+    write_noise(Path("kept"), 8 * MEBIBYTE)
+    for number in range(3):
+        write_noise(Path(f"litter{number}"), MEBIBYTE, seed=number + 1)
+    finished = in_namespace(f"""{FULL_DISK}
+        roots=$(for number in 0 1 2; do repo add --copy litter$number; done)
+        kept=$(repo add --copy kept)
+        for root in $roots; do
+            fill
+            repo gc >&2
+            fill
+            repo rm $root >&2
+            fill
+            repo gc --json
+        done
+        fill
+        repo verify >&2
+        repo export $kept -o - | cmp - kept
+    """)
+    assert [(one["bytes"] >= MEBIBYTE, one["skipped_packs"]) for one in finished.lines] == [
+        (True, 0)
+    ] * 3

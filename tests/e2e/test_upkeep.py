@@ -215,6 +215,9 @@ def test_verify_finds_a_damaged_download_and_its_remedy_works(
                 "UPDATE files SET fingerprint = ? WHERE path = ?",
                 (fingerprint.encode(), bytes(file)),
             )
+            index.commit()
+            # This drops the checksums, which the edit has spoilt.
+            index.execute("VACUUM")
 
     for _ in range(2):
         fault = receiver.run("verify", "--json", expect=1).lines[0]
@@ -248,3 +251,90 @@ def test_gc_deletes_what_a_crash_or_a_bad_import_left(sender):
     (sender.path / "packs/notes.txt").write_text("mine")
     sender.run("gc")
     assert os.listdir(sender.path / "packs") == ["notes.txt"]
+
+
+def completeness(repo):
+    return {line["cid"]: line["complete"] for line in repo.run("ls", "--json").lines}
+
+
+def assert_healthy(repo):
+    for command in ("doctor", "verify"):
+        assert repo.run(command, "--json").lines[:-1] == []
+
+
+@pytest.mark.parametrize("moved", ["photos/notes.txt", "photos/2026", "photos"])
+def test_a_rename_that_is_added_again_loses_nothing(sender, photos, moved):
+    old = sender.run("add", photos).text
+    Path(moved).rename(f"{moved} renamed")
+    assert completeness(sender) == {old: False}
+    new = sender.run("add", photos if photos.exists() else "photos renamed").text
+    assert completeness(sender) == {old: True, new: True}
+    assert_healthy(sender)
+    if new != old:
+        sender.run("rm", old)
+    sender.run("gc")
+    assert_healthy(sender)
+
+
+@pytest.mark.parametrize("moved", ["inbox/photos", "inbox/photos/2026"])
+def test_taking_an_upload_out_of_the_inbox_is_no_fault(sender, receiver, photos, moved):
+    inbox = receiver.serve("--accept-push", "any", "--inbox", "inbox")
+    root = sender.push(photos, inbox.address)["root"]
+    Path(moved).rename("taken")
+    assert_healthy(receiver)
+    assert completeness(receiver) == {root: False}
+    receiver.run("gc")
+    assert list(completeness(receiver)) == ([root] if Path("inbox/photos").exists() else [])
+    assert_healthy(receiver)
+
+
+def test_ls_and_doctor_blame_only_the_root_that_an_edit_broke(sender, photos):
+    old = sender.run("add", photos).text
+    (photos / "notes.txt").write_text("other")
+    new = sender.run("add", photos).text
+    assert completeness(sender) == {old: False, new: True}
+    (finding,) = sender.run("doctor", "--json", expect=1).lines[:-1]
+    assert old in finding["message"] and new not in finding["message"] + finding["remedy"]
+
+    (photos / "notes.txt").write_text("notes")
+    sender.run("add", photos)
+    assert completeness(sender) == {old: True, new: False}
+    sender.run("rm", new)
+    (photos / "2026/large.raw").touch()
+    assert completeness(sender) == {old: True}
+    assert_healthy(sender)
+
+
+def test_ls_follows_a_root_that_lies_in_two_cars(sender):
+    top, rest = Dag(), Dag()
+    leaf = rest.add(b"leaf")
+    root = top.value([leaf])
+    sender.run("add", top.car(Path("top.car"), root), expect=3)
+    assert completeness(sender) == {str(root): False}
+    sender.run("add", rest.car(Path("rest.car"), leaf))
+    assert completeness(sender)[str(root)]
+    sender.run("rm", str(leaf))
+    assert completeness(sender) == {str(root): False}
+
+
+@pytest.mark.parametrize("command", ["doctor", "verify"])
+def test_findings_are_grouped_by_root_and_cause(sender, command):
+    files = [write_noise(Path(f"many/{number}"), 100, number) for number in range(50)]
+    sender.run("add", "many")
+    for file in files[:30]:
+        file.unlink()
+    for file in files[30:]:
+        flip_byte(file, 0)
+    *findings, done = sender.run(command, "--json", expect=1).lines
+    assert [one["code"] for one in findings] == ["changed_file", "missing_file", "incomplete_root"]
+    assert "like 29 other files" in findings[1]["message"]
+    assert done["error"]["message"] == "found 3 faults"
+
+
+def test_verify_finds_that_a_car_without_roots_is_gone(sender):
+    dag = Dag()
+    dag.add(b"block")
+    sender.run("add", dag.car(Path("rootless.car")))
+    assert_healthy(sender)
+    Path("rootless.car").unlink()
+    assert faults_of(sender) == ["missing_file"]

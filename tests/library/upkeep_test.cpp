@@ -1,5 +1,7 @@
 // Garbage collection in a race with everything else.
 #include <atomic>
+#include <fstream>
+#include <latch>
 #include <thread>
 
 #include "dagferry/node.hpp"
@@ -84,6 +86,44 @@ TEST_F(Collecting, ABlockThatWasDroppedIsNotFoundThroughAFileThatIsStillOpen) {
   EXPECT_TRUE(must(download.keep(junk)));
 }
 
+TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
+  store::Leases::Turn earlier = must(repo->leases().keep_collector_out({}));
+  std::latch is_waiting(1);
+  std::jthread collector(
+      [&] { collect({.on_notice = [&](std::string_view) { is_waiting.count_down(); }}); });
+  is_waiting.wait();
+  const std::stop_source impatient;
+  impatient.request_stop();
+  EXPECT_FALSE(repo->leases().keep_collector_out({.stop = impatient.get_token()}));
+  EXPECT_TRUE(has(junk));
+  earlier = nullptr;
+  const store::Leases::Turn later = must(repo->leases().keep_collector_out({}));
+  EXPECT_FALSE(has(junk));
+}
+
+TEST(Upkeep, CollectsBesideAnImportAndKeepsWhatThatHasRead) {
+  for (const bool copy : {false, true}) {
+    const TempFolder folder;
+    Node node = must(Node::open(folder / "repo"));
+    std::filesystem::create_directories(folder / "tree/a");
+    std::ofstream(folder / "tree/a/first") << "first";
+    // The next import finds some of its blocks in garbage.
+    const AddRequest request{.path = folder / "tree", .options = {.copy = copy}};
+    must(Upkeep(node).remove(must(node.add(request)).roots.at(0).cid));
+    std::ofstream(folder / "tree/b") << "second";
+    std::ofstream(folder / "tree/c") << "third";
+
+    std::uint64_t collected = 0;
+    const auto collect = [&, once = true](const Progress&) mutable {
+      if (std::exchange(once, false)) collected += must(Upkeep(node).collect()).blocks;
+    };
+    const Added added = must(node.add(request, {.on_progress = collect}));
+    EXPECT_GT(collected, 0U);
+    EXPECT_EQ(describe(node.get({.target = {added.roots.at(0).cid}})), "completed");
+    EXPECT_EQ(must(Upkeep(node).verify()).fault_count, 0U);
+  }
+}
+
 TEST(Upkeep, CollectsWithoutEndBesideFetchesAndServing) {
   const TempFolder folder;
   Dag dag;
@@ -104,10 +144,17 @@ TEST(Upkeep, CollectsWithoutEndBesideFetchesAndServing) {
 
   std::atomic<std::uint64_t> collected = 0;
   const std::jthread collector([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) collected += must(Upkeep(node).collect()).blocks;
+    while (!stop.stop_requested()) {
+      if (const auto done = Upkeep(node).collect({.stop = stop}); !stop.stop_requested())
+        collected += must(done).blocks;
+    }
   });
-  // Each round fetches what the one before it has just made garbage of.
-  for (int round = 0; round < 40 || collected == 0; ++round) {
+  // Each round fetches what the one before it has just made garbage of, unless the collector was
+  // quicker. So it may never find any, and some is left for it here.
+  for (int round = 0; round < 40; ++round) {
+    std::ofstream(folder / "litter") << "litter " << round;
+    const AddRequest litter{.path = folder / "litter", .options = {.copy = true}};
+    must(Upkeep(node).remove(must(node.add(litter)).roots.at(0).cid));
     ASSERT_EQ(describe(node.get({.target = {root}, .sources = from.addresses()})), "completed");
     const auto copy = std::make_shared<Dag>();
     ASSERT_EQ(describe(source.get({.target = {served_root},
@@ -117,7 +164,9 @@ TEST(Upkeep, CollectsWithoutEndBesideFetchesAndServing) {
     ASSERT_EQ(describe(node.get({.target = {root}})), "completed") << "in round " << round;
     must(Upkeep(node).remove(root));
   }
+  collected += must(Upkeep(node).collect()).blocks;
   EXPECT_EQ(must(Upkeep(node).verify()).fault_count, 0U);
+  EXPECT_GE(collected, 40U);
 }
 
 }  // namespace
