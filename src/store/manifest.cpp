@@ -9,6 +9,11 @@ constexpr std::int64_t no_mode = -1;
 // Starting a statement costs as much as writing a row.
 constexpr std::size_t entries_per_statement = 32;
 
+constexpr const char* or_replace_row =
+    " ON CONFLICT DO UPDATE SET content = excluded.content, mode = excluded.mode, "
+    "previous_content = excluded.previous_content, previous_mode = excluded.previous_mode, "
+    "mode_to_restore = excluded.mode_to_restore";
+
 std::string encode_content(const Content& content) {
   if (content.kind == Content::Kind::none) return {};
   return fmt::format("{}{}{}", static_cast<char>(content.kind), as_text(content.cid.bytes()),
@@ -34,10 +39,7 @@ std::optional<mode_t> decode_mode(std::int64_t stored) {
 std::string statement_to_save(std::size_t entries) {
   std::string sql = "INSERT OR FAIL INTO written VALUES (?,?,?,?,?,?)";
   while (--entries > 0) sql += ", (?,?,?,?,?,?)";
-  return sql +
-         " ON CONFLICT DO UPDATE SET content = excluded.content, mode = excluded.mode, "
-         "previous_content = excluded.previous_content, previous_mode = excluded.previous_mode, "
-         "mode_to_restore = excluded.mode_to_restore";
+  return sql + or_replace_row;
 }
 
 }  // namespace
@@ -101,12 +103,16 @@ Result<void> Manifest::remove(std::span<const std::string> paths) {
   });
 }
 
-Result<void> Manifest::move(const std::string& from, const std::string& to) {
+Result<void> Manifest::copy(const std::string& from, const std::string& to) {
   const std::scoped_lock lock(*mutex_);
-  return database_->execute(
-      "UPDATE OR REPLACE written SET path = CAST(?1 || substr(path, length(?2) + 1) AS BLOB) "
-      "WHERE path = ?2 OR (path >= ?3 AND path < ?4)",
-      {to, from, from + "/", from + "0"});
+  static const std::string sql =
+      std::string(
+          "INSERT INTO written SELECT CAST(?1 || substr(path, length(?2) + 1) AS BLOB), content, "
+          "mode, "
+          "previous_content, previous_mode, mode_to_restore FROM written "
+          "WHERE path = ?2 OR (path >= ?3 AND path < ?4)") +
+      or_replace_row + " WHERE path != ?1 OR length(previous_content) = 0";
+  return database_->execute(sql.c_str(), {to, from, from + "/", from + "0"});
 }
 
 }  // namespace dagferry::store

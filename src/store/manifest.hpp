@@ -47,7 +47,9 @@ class Manifest {
   // The disk is known to be as recorded, so the previous contents and modes are forgotten.
   Result<void> confirm(const std::string& path);
   Result<void> remove(std::span<const std::string> paths);
-  Result<void> move(const std::string& from, const std::string& to);
+  // Comes before a renaming, so that a crash finds the records under either name. A record that
+  // `to` itself has stays, if it has a previous content that may still be there.
+  Result<void> copy(const std::string& from, const std::string& to);
 
  private:
   std::mutex* mutex_;

@@ -40,11 +40,7 @@ Result<void> PlanExecutor::run(std::deque<Step> steps) {
       if (result) result = std::move(taken);
     }
   }
-  const Index::Changes settled = std::exchange(settled_, {});
-  const std::vector<std::string> removed = std::exchange(removed_paths_, {});
-  TRY(session_->sync());
-  if (!settled.settled_files.empty()) TRY(repo.index().apply(settled));
-  if (!removed.empty()) TRY(repo.catalog().manifest().remove(removed));
+  TRY(record_steps());
   return result;
 }
 
@@ -104,8 +100,7 @@ Result<void> PlanExecutor::take(Step& step) {
 
 PlanExecutor::Taken PlanExecutor::install(Step& step) {
   const std::string staged = step.record ? step.record->staging : step.source;
-  // What waits for a sync under a staged folder is known by its present path.
-  if (step.kind == Content::Kind::folder) TRY(session_->sync());
+  if (step.kind == Content::Kind::folder) TRY(prepare_to_move(staged, step.path));
   const auto present = step.found ? TRY(file_system_->status_of(step.path)) : std::nullopt;
   session_->note_changed(parent_of(step.path));
   bool is_installed = !present || TRY(clear_path(step, *present));
@@ -116,7 +111,7 @@ PlanExecutor::Taken PlanExecutor::install(Step& step) {
         TRY(skip_unless(file_system_->rename(staged, step.path, present.has_value()), step));
   }
   if (step.kind == Content::Kind::folder) {
-    if (is_installed) TRY(move_records(staged, step.path));
+    if (is_installed) TRY(finish_move(staged, step.path));
   } else if (!is_installed) {
     TRY(unless_unsupported(file_system_->remove(staged)));
   }
@@ -191,13 +186,12 @@ PlanExecutor::Taken PlanExecutor::move_aside(Step& step, const FileStatus& prese
 // Renaming to another spelling of the same name does nothing on most such file systems. A crash
 // between the two renames leaves the entry as a conflict, and so loses nothing.
 PlanExecutor::Taken PlanExecutor::respell(const Step& step) {
-  // What waits for a sync under it is known by its present path.
-  TRY(session_->sync());
+  TRY(prepare_to_move(step.path, step.source));
   const FileResult<std::string> between = rename_to_conflict(step.path, step.kind);
   if (!between) return skip_unless(std::unexpected(between.error()), step);
   TRY(file_system_->rename(*between, step.source, false));
   session_->note_changed(parent_of(step.path));
-  TRY(move_records(step.path, step.source));
+  TRY(finish_move(step.path, step.source));
   return true;
 }
 
@@ -212,14 +206,24 @@ FileResult<std::string> PlanExecutor::rename_to_conflict(const std::string& path
   }
 }
 
-// What this run has done under the old path is recorded first, so that it moves too.
-Result<void> PlanExecutor::move_records(const std::string& from, const std::string& to) {
-  Repo& repo = session_->repo();
+// What this run has done under the old path is known by that path, so it is recorded first.
+Result<void> PlanExecutor::prepare_to_move(const std::string& from, const std::string& to) {
+  TRY(record_steps());
+  return session_->repo().catalog().manifest().copy(from, to);
+}
+
+Result<void> PlanExecutor::finish_move(const std::string& from, const std::string& to) {
+  removed_paths_.push_back(from);
+  TRY(record_steps());
+  return session_->repo().index().move_files_under(from, to);
+}
+
+Result<void> PlanExecutor::record_steps() {
+  const Index::Changes settled = std::exchange(settled_, {});
+  const std::vector<std::string> removed = std::exchange(removed_paths_, {});
   TRY(session_->sync());
-  TRY(repo.index().apply(std::exchange(settled_, {})));
-  TRY(repo.catalog().manifest().remove(std::exchange(removed_paths_, {})));
-  TRY(repo.index().move_files_under(from, to));
-  return repo.catalog().manifest().move(from, to);
+  if (!settled.settled_files.empty()) TRY(session_->repo().index().apply(settled));
+  return removed.empty() ? Result<void>() : session_->repo().catalog().manifest().remove(removed);
 }
 
 PlanExecutor::Taken PlanExecutor::skip_unless(const FileResult<void>& done, const Step& step) {

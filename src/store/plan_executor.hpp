@@ -36,7 +36,9 @@ class PlanExecutor {
   Taken move_aside(Step& step, const FileStatus& present);
   Taken respell(const Step& step);
   FileResult<std::string> rename_to_conflict(const std::string& path, Content::Kind kind);
-  Result<void> move_records(const std::string& from, const std::string& to);
+  Result<void> prepare_to_move(const std::string& from, const std::string& to);
+  Result<void> finish_move(const std::string& from, const std::string& to);
+  Result<void> record_steps();
   Taken skip_unless(const FileResult<void>& done, const Step& step);
   void log(const Step& step, const std::string& kept_at);
 
