@@ -1,3 +1,5 @@
+#include <unordered_set>
+
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "node/openings.hpp"
@@ -183,7 +185,12 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     std::erase_if(shares, [](const store::ShareRecord& share) { return !share.is_published(); });
   }
   core_->offers().open(id, std::move(offered), options.sources.empty());
+  std::unordered_set<Cid> pushed;
   for (const store::ShareRecord& share : shares) {
+    // Each peer that has pushed a root has a share of its own.
+    if (share.was_pushed() && !share.roots.empty() &&
+        !pushed.insert(share.roots.front().cid).second)
+      continue;
     std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
   }
   core_->apply_limits();

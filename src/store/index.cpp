@@ -133,10 +133,11 @@ Result<void> Index::write_files(const Changes& changes) {
 Result<void> Index::drop_records_outdated_by(std::span<const FileRecord> files) {
   if (files.empty() || !TRY(has_others_among(database_, files))) return {};
   for (const FileRecord& file : files) {
-    // The same content, imported another way, has other blocks and keeps its record.
+    // An import of another kind has other blocks, which may be on offer. Its record stays even if
+    // the fingerprint is new, as it is after a mere chmod.
     TRY(database_.execute(
-        "DELETE FROM files WHERE path = ? AND id != ? AND NOT is_pack AND "
-        "(fingerprint != ? OR (recipe = ? AND content = ?))",
+        "DELETE FROM files WHERE path = ?1 AND id != ?2 AND NOT is_pack AND iif(fingerprint = ?3, "
+        "recipe = ?4 AND content = ?5, recipe = ?4 OR length(recipe) = 0 OR length(?4) = 0)",
         {file.path, file.id, file.fingerprint, file.recipe, file.content.bytes()}));
   }
   return {};
