@@ -236,14 +236,16 @@ def test_a_stretch_of_noise_in_a_pack_costs_only_its_blocks(sender):
 @pytest.mark.parametrize("rebuilt", [False, True], ids=["index kept", "index lost"])
 @pytest.mark.parametrize("origin", ["added", "fetched"])
 def test_gc_keeps_what_lies_under_a_damaged_block(sender, receiver, new_repo, origin, rebuilt):
-    dag = Dag()
-    top = dag.value({"damage me": dag.value([dag.add(b"x" * 50_000)])})
-    root, car = str(top), dag.car(Path("dag.car"), top)
-    source = sender.serve(car)
+    Path("tree/damage me").mkdir(parents=True)
+    Path("tree/damage me/file").write_bytes(b"x" * 50_000)
+    # With this profile, a file's data goes into the packs.
+    words = ("tree", "--profile", "unixfs-v0-2015")
+    source = sender.serve(*words)
+    root = source.root
     if origin == "added":
-        receiver.run("add", "-", input=car.read_bytes())
+        receiver.run("add", *words)
     else:
-        receiver.get(root, source.address, "--store")
+        receiver.get(root, source.address, "-o", "copy")
     flip(the_pack(receiver), the_pack(receiver).read_bytes().index(b"damage me"))
     if rebuilt:
         delete(receiver.path / "index.db")
