@@ -212,8 +212,14 @@ def test_gc_spares_what_a_user_did_in_a_failed_pushs_folder(sender, receiver):
     assert sorted(os.listdir(inner)) == ["01", "02", "mine", "my-link"]
 
 
-def test_the_floor_stops_a_push_before_the_disk_is_full(in_namespace):
-    write_noise(Path("big"), 40 * MEBIBYTE)
+@pytest.mark.parametrize("size_is_known", [True, False], ids=["known size", "false sizes"])
+def test_the_floor_stops_a_push_before_the_disk_is_full(in_namespace, size_is_known):
+    dag = Dag()
+    files = ((b"%02d" % at, dag.add(bytes([at]) * MEBIBYTE)) for at in range(40))
+    if size_is_known:
+        write_noise(Path("big"), 40 * MEBIBYTE)
+    else:
+        dag.car(Path("big"), dag.folder((b"inner", dag.folder(*files))))
     finished = in_namespace(f"""
         mkdir small && mount -t tmpfs -o size=48m none small
         exec 3< <({DAGFERRY} serve --repo small/repo --listen {LOOPBACK} --accept-push any \\
@@ -225,8 +231,8 @@ def test_the_floor_stops_a_push_before_the_disk_is_full(in_namespace):
     """)
     pushed, received, free_mebibytes = finished.lines
     assert "its disk is full" in pushed["error"]["message"]
-    assert "the free-space floor is 24.0 MiB" in received["error"]["message"]
-    assert 20 <= free_mebibytes <= 26
+    assert "the free-space floor (--min-free) is 24.0 MiB" in received["error"]["message"]
+    assert free_mebibytes >= 40 if size_is_known else 20 <= free_mebibytes <= 26
 
 
 @pytest.mark.parametrize("push", [False, True], ids=["pull", "push"])

@@ -18,7 +18,7 @@ def test_a_flag_wins_over_the_environment_and_that_over_the_file(sender, receive
     )
     variable = {**os.environ, "DAGFERRY_PUSH_QUOTA": "3KiB"}
     for flags, environment, quota in [
-        ([], None, 2),
+        ([], os.environ, 2),
         ([], variable, 3),
         (["--push-quota", "4K"], variable, 4),
     ]:
