@@ -1,5 +1,6 @@
 #include "chaos/storage.hpp"
 
+#include "base/text.hpp"
 #include "store/session.hpp"
 #include "support/check.hpp"
 

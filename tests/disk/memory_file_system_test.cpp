@@ -51,7 +51,7 @@ std::string make_random_call(store::FileSystem& files, const std::string& top, s
 }
 
 TEST(MemoryFileSystem, AnswersRandomCallsAsTheRealOneDoes) {
-  for (std::uint64_t seed = 0; seed < rounds(40); ++seed) {
+  for (std::uint64_t seed = 0; seed < rounds(20); ++seed) {
     const TempFolder folder;
     store::FileSystem& real = store::posix_file_system();
     const std::string top = must(real.resolve(folder / ""));

@@ -17,18 +17,22 @@ constexpr std::size_t complaints_max = 4;
 enum class SweptFault : std::uint8_t { io_error, no_space, disk_fills_up };
 enum class Rerun : std::uint8_t { in_same_node, in_new_node, after_eviction };
 
-// The journal has a thread of its own, so its calls are numbered apart from the others.
+// The journal has a thread of its own, so a call's number differs from run to run. Its place among
+// those of the same operation on the same path does not.
 class CallNumbers {
  public:
-  using Number = std::pair<bool, std::size_t>;
+  using Kind = std::pair<MemoryFileSystem::Operation, std::string>;
+  using Number = std::pair<Kind, std::size_t>;
 
   Number next(const DiskCall& call) {
-    const bool of_journal = call.path.contains("/journal.db");
-    return {of_journal, ++counts_[of_journal]};
+    // These two are followed by a random number and by the time.
+    const std::size_t end = std::min(call.path.find("scratch-"), call.path.find(".conflict-"));
+    const Kind kind{call.operation, call.path.substr(0, end)};
+    return {kind, ++counts_[kind]};
   }
 
  private:
-  std::map<bool, std::size_t> counts_;
+  std::map<Kind, std::size_t> counts_;
 };
 
 // Prefixes the message of what `work` throws.
@@ -97,17 +101,27 @@ class Sweep {
   }
 
  private:
-  // The calls take turns at the variants, except in the soak, where each gets them all.
+  // Unless DAGFERRY_SWEEP is "variants", the calls take turns at the variants. Unless it is set at
+  // all, those that are much alike are sampled.
   std::vector<std::size_t> variants_for(const DiskCall& call, std::size_t count) {
-    const bool gets_all = ::secure_getenv("DAGFERRY_FULL_SWEEP") != nullptr;
-    const std::size_t turn = turns_[call.operation]++;
-    if (turn % (10 / rounds(10)) != 0) return {};
-    // The databases make most of the calls, and make the same ones on any file system.
-    if (!gets_all && before_->traits().like_fuse && call.path.contains(".db")) return {};
-    if (!gets_all) return {turn % count};
-    std::vector<std::size_t> all(count);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
+    const char* depth = ::secure_getenv("DAGFERRY_SWEEP");
+    if (depth != nullptr && std::string_view(depth) == "variants") {
+      std::vector<std::size_t> all(count);
+      std::iota(all.begin(), all.end(), 0);
+      return all;
+    }
+    const std::size_t step = depth != nullptr ? 1 : sampling_step(call) * (10 / rounds(10));
+    if (++seen_[step] % step != 0) return {};
+    return {turns_[call.operation]++ % count};
+  }
+
+  [[nodiscard]] std::size_t sampling_step(const DiskCall& call) const {
+    constexpr std::size_t sparse = 23;
+    const bool of_database = call.path.contains(".db");
+    if (!before_->traits().like_fuse) return of_database && !call.is_sync() ? sparse : 1;
+    const bool differs = call.is_sync() || call.operation == MemoryFileSystem::Operation::write ||
+                         call.operation == MemoryFileSystem::Operation::close;
+    return differs && !of_database ? 1 : sparse;
   }
 
   void attempt(std::string_view fault, const std::function<void()>& work) {
@@ -131,9 +145,17 @@ class Sweep {
     in_stage("after success and a power cut", [&] { command_->check_done(copy); });
   }
 
+  // Linux tells the next syncfs(2) of any earlier failure on its file system, once. Nothing says
+  // whose pages were lost, so the command is right to fail then.
+  void run_to_success(Node& node) {
+    const Result<void> first = command_->run(node);
+    const bool heard_old_failure = !first && first.error().message.contains("cannot sync the disk");
+    must(heard_old_failure ? command_->run(node) : first);
+  }
+
   void finish(MemoryFileSystem& files) {
     Node node = must(detail::Core::open_node(files, swept_repo));
-    must(command_->run(node));
+    run_to_success(node);
     check_success(files);
   }
 
@@ -166,7 +188,7 @@ class Sweep {
       if (!has_succeeded && rerun == Rerun::in_same_node) {
         mend();
         return in_stage("the rerun in the same node", [&] {
-          must(command_->run(*node));
+          run_to_success(*node);
           check_success(files);
         });
       }
@@ -188,6 +210,7 @@ class Sweep {
   const MemoryFileSystem* before_;
   const SweptCommand* command_;
   std::map<MemoryFileSystem::Operation, std::size_t> turns_;
+  std::map<std::size_t, std::size_t> seen_;
   std::vector<std::string> complaints_;
 };
 
