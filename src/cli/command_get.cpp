@@ -60,7 +60,7 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
 }
 
 void print_get_done(const Arguments& arguments, Console& console, const Outcome& outcome) {
-  if (!arguments.json || writes_to_standard_output(arguments)) return;
+  if (!arguments.json) return;
   print_done(console, arguments.target ? std::optional(arguments.target->root) : std::nullopt,
              outcome);
 }

@@ -58,6 +58,9 @@ Partial: all that the source had was delivered, and the missing links are named.
 .TP
 .B 130
 Interrupted; progress is saved.
+.TP
+.B 141
+The reader of the output has closed it, and the command was ended by SIGPIPE.
 .SH FILES
 .TP
 .I ~/.local/share/dagferry

@@ -14,6 +14,8 @@ constexpr int save_interval_per_save_time = 8;
 // Go's walk never ends on a DAG that repeats itself enough.
 constexpr Duration parting_time_max = std::chrono::minutes(10);
 constexpr std::size_t partings_max = 1024;
+// How long a stream's reader may hold up the other requests to a peer.
+constexpr Duration reader_wait_max = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -245,6 +247,7 @@ void Requester::enforce_pause_deadline(Transfer& transfer, Instant now) {
 
 void Requester::reconcile(Transfer& transfer, Instant now) {
   notices_->changed(transfer.id());
+  if (transfer.in_job() && transfer.deadline <= now) make_way_for_others(transfer, now);
   if (transfer.in_job()) return;
   for (Verdict& verdict : std::exchange(transfer.verdicts, {})) {
     apply(transfer, std::move(verdict), now);
@@ -326,8 +329,21 @@ void Requester::set_deadline(Transfer& transfer, Instant deadline) {
   if (deadline != never) deadlines_.emplace(deadline, transfer.id());
 }
 
+// A peer's requests share their credit, and the reader may be waiting for one of the others, as in
+// `cmp <(get A) <(get B)`. What has arrived is still used, and the rest is asked for again later.
+void Requester::make_way_for_others(Transfer& transfer, Instant now) {
+  set_deadline(transfer, now + reader_wait_max);
+  const auto has_others = [this](const p2p::PeerId& peer) { return by_peer_.at(peer).size() > 1; };
+  if (std::ranges::none_of(transfer.peers, has_others)) return;
+  if (transfer.leg) close_leg(transfer, std::nullopt, now);
+  for (SourceId source = 0; source < transfer.sources.size(); ++source)
+    call_off_errands(transfer, source, now);
+  for (Reservation& held : transfer.held) held = {};
+  for (std::shared_ptr<void>& held : transfer.held_deliveries) held = nullptr;
+}
+
 void Requester::start_job(Transfer& transfer, Instant now) {
-  set_deadline(transfer, never);
+  set_deadline(transfer, transfer.setup.has_reader ? now + reader_wait_max : never);
   transfer.busy_since = now;
   transfer.runnable = false;
   Download::Input input = std::exchange(transfer.input, {});
@@ -352,6 +368,7 @@ void Requester::start_job(Transfer& transfer, Instant now) {
 
 void Requester::finish_job(Transfer& transfer, Download::Report report, Duration took,
                            Instant now) {
+  set_deadline(transfer, never);
   transfer.busy_since = never;
   transfer.payload_bytes = report.payload_bytes;
   for (BlockInfo& block : report.received) {

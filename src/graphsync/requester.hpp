@@ -29,6 +29,8 @@ class Requester final : private AttributeClient::Listener {
     // Takes this request's jobs in place of the usual queue, if set.
     JobQueue run;
     std::size_t source_count = 1;
+    // It writes to a stream, so a job may wait for as long as the stream's reader likes.
+    bool has_reader = false;
   };
   // Runs inside a state change, so it must only pass its news on.
   using PauseCallback = std::function<void(Result<void>)>;
@@ -214,6 +216,7 @@ class Requester final : private AttributeClient::Listener {
   void rest(Transfer& transfer);
   void set_deadline(Transfer& transfer, Instant deadline);
 
+  void make_way_for_others(Transfer& transfer, Instant now);
   void start_job(Transfer& transfer, Instant now);
   void finish_job(Transfer& transfer, Download::Report report, Duration took, Instant now);
   void finish(Transfer& transfer, Outcome outcome);

@@ -169,6 +169,7 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
   }
   if (plan.update && !is_local) TRY(learn_destination(plan, core.repo(), watch));
   fetch.download.has_peer = !is_local;
+  fetch.has_reader = !is_local && !plan.can_be_stored && !request.destination.store;
   opening.fetch = std::move(fetch);
   return opening;
 }

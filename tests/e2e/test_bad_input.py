@@ -2,7 +2,6 @@
 
 import resource
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -237,11 +236,3 @@ def test_a_server_whose_journal_has_no_room_still_serves(in_namespace):
     refused, served = finished.lines
     assert "its disk is full" in refused["error"]["message"]
     assert served["status"] == "completed"
-
-
-def test_a_reader_that_goes_away(sender, server):
-    words = [str(word) for word in sender.words("export", server.root, "--car", "-")]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
-        child.stdout.close()
-        assert b"Broken pipe" in child.stderr.read()
-    assert child.returncode == 1
