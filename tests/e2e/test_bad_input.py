@@ -49,7 +49,8 @@ def complaint(finished):
 def test_wrong_usage(receiver, words, message):
     finished = receiver.run(*words, expect=2)
     assert message in complaint(finished)
-    assert finished.stdout == b""
+    errors = [line["error"]["code"] for line in finished.lines]
+    assert errors == (["invalid_argument"] if "--json" in words else [])
     assert {path.name for path in Path().iterdir()} <= {receiver.path.name}
 
 
@@ -115,11 +116,11 @@ def test_what_is_not_there(receiver, server):
 @pytest.mark.parametrize("flag", ["-o", "--car"])
 def test_nothing_is_overwritten_without_force(receiver, server, flag):
     Path("out").write_text("mine")
-    words = ["get", server.root, "--from", server.address, flag, "out"]
+    words = ["get", server.root + "/a", "--from", server.address, flag, "out"]
     assert "--force" in complaint(receiver.run(*words, expect=1))
     assert Path("out").read_text() == "mine"
     receiver.run(*words, "--force")
-    receiver.run("export", server.root, flag, "expected")
+    receiver.run("export", server.root + "/a", flag, "expected")
     assert_same_tree(Path("expected"), Path("out"))
 
 
@@ -189,7 +190,8 @@ def test_a_source_that_changed_is_named_and_the_rest_arrives(receiver, server):
         file.write(original)
     receiver.get(server.root, server.address, "-o", "out")
     assert_same_tree(Path("source"), Path("out"))
-    assert server.stop().stderr.count("source/a' was changed") == 1
+    told = [line for line in server.stop().stderr.splitlines() if "source/a' was changed" in line]
+    assert ['message="transfer ' in line for line in told] == [False, True]
 
 
 @pytest.mark.parametrize("flag", ["-o", "--car"])
@@ -210,7 +212,10 @@ def test_a_full_disk_that_also_holds_the_repo(in_namespace, flag):
         mkdir small && mount -t tmpfs -o size=20m none small
         exec 3< <({DAGFERRY} serve source --repo sender --listen {LOOPBACK})
         read -r _ _ cid _ address _ < <(grep -m1 'dagferry get' <&3)
-        get() {{ {DAGFERRY} get $cid --from $address {flag} small/out --repo small/repo --json; }}
+        get() {{
+            {DAGFERRY} get $cid --from $address {flag} small/out --repo small/repo --json \\
+                --min-free 0
+        }}
         get | tail -1
         mount -o remount,size=40m small
         get | tail -1
@@ -218,8 +223,14 @@ def test_a_full_disk_that_also_holds_the_repo(in_namespace, flag):
     """)
     first, second = finished.lines
     assert first["error"]["code"] == "disk_full"
-    assert "No space left on device" in first["error"]["message"]
-    assert second["wire_bytes"] < second["bytes"] - first["bytes"] + MEBIBYTE < 15 * MEBIBYTE
+    assert second["wire_bytes"] < second["bytes"] - first["bytes"] + MEBIBYTE
+    if flag == "--car":
+        assert "No space left on device" in first["error"]["message"]
+        assert second["bytes"] - first["bytes"] < 14 * MEBIBYTE
+    else:
+        # A file's size is known from its first block.
+        assert "No space left for 30.0 MiB" in first["error"]["message"]
+        assert first["bytes"] < MEBIBYTE
 
 
 def test_a_server_whose_journal_has_no_room_still_serves(in_namespace):

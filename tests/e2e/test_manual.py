@@ -50,7 +50,8 @@ def test_commands(in_namespace, text):
     (photos / "2026/first.jpg").write_text("a picture")
     lines = "\n".join(COMMAND.findall(text)).replace("https://GATEWAY", "http://127.0.0.1:5000")
     lines = re.sub(r"\b(\w*CID|\w*ADDRESS|PEER_ID|REPO)\b", r"$\1", lines)
-    lines = re.sub(r"'(\S*\$\S*)'", r'"\1"', lines).replace("[--delete]", "--delete")
+    lines = re.sub(r"'(\S*\$\S*)'", r'"\1"', lines)
+    lines = lines.replace("[--delete]", "--delete").replace("[--dry-run]", "")
     in_namespace(STAGE + ("" if "dagferry serve" in lines else WITHOUT_A_SERVER) + lines)
     if "-o photos" in lines:
         assert_same_tree(photos, Path("photos"))
@@ -66,7 +67,8 @@ def test_settings(sender, text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

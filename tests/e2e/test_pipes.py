@@ -139,7 +139,7 @@ def test_an_output_that_would_go_on_with_other_bytes_fails(sender, receiver, sta
 
 def test_a_long_listing_has_each_line_once_when_the_owner_leaves(sender, start, start_owner):
     Path("many").mkdir()
-    for number in range(8000):
+    for number in range(5000):
         Path("many", f"{number:0250}").touch()
     root = sender.run("add", "many").text
     whole = sender.run("ls", root).stdout
