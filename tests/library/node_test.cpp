@@ -6,7 +6,7 @@
 #include <latch>
 
 #include "dagferry/diagnostics.hpp"
-#include "store/file.hpp"
+#include "store/file_system.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"

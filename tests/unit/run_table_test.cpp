@@ -68,7 +68,7 @@ class RunTables : public testing::Test {
   }();
   TempFolder folder;
   Database database =
-      must(Database::open(posix_file_system(), folder / "table.db", {RunTable::schema}));
+      must(Database::open(store::posix_file_system(), folder / "table.db", {RunTable::schema}));
   RunTable table{database, 16};
   Model model;
 };
