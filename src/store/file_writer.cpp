@@ -30,6 +30,11 @@ Result<std::optional<FileRecord>> FileWriter::look_at_earlier_part(const std::st
     durable_bytes_ = std::max(durable_bytes_, record.extent);
     if (record.fingerprint == fingerprint_of(*status)) sealed = std::move(record);
   }
+  // Linux may still have an old failure of write-back to report for it, which a new file has not.
+  if (durable_bytes_ == 0) {
+    TRY(file_system.remove(staging));
+    return std::nullopt;
+  }
   // A part that was whole has its final mode.
   if ((status->st_mode & owner_read_write) != owner_read_write)
     TRY(try_set_mode(file_system, staging, *status, owner_read_write));

@@ -92,6 +92,7 @@ std::string Database::migration_script(Migrations migrations, std::size_t from, 
 
 Result<Database> Database::open_as_it_is(FileSystem& file_system, const std::string& path,
                                          Migrations migrations, const Notify& notify) {
+  const bool has_old_log = path != in_memory && TRY(file_system.status_of(path + "-wal"));
   Database database = TRY(connect_checked(file_system, path));
   const std::size_t found = TRY(database.read_format(migrations));
   if (database.checksums_->is_first_page_bad())
@@ -103,6 +104,12 @@ Result<Database> Database::open_as_it_is(FileSystem& file_system, const std::str
   TRY(database.run_script(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -4096;"
       "PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY;"));
+  // After a sync that failed, part of a log may be in the page cache alone. Commits that were added
+  // to it would be lost with that part.
+  if (has_old_log) {
+    const Result<void> emptied = database.checkpoint();
+    if (!emptied && emptied.error().code != ErrorCode::disk_full) TRY(emptied);
+  }
   if (found > 0 && TRY(database.select_number("PRAGMA page_count")) <= pages_checked_at_open_max)
     TRY(database.check(notify));
   const bool counts_commits =
