@@ -145,17 +145,9 @@ class Sweep {
     in_stage("after success and a power cut", [&] { command_->check_done(copy); });
   }
 
-  // Linux tells the next syncfs(2) of any earlier failure on its file system, once. Nothing says
-  // whose pages were lost, so the command is right to fail then.
-  void run_to_success(Node& node) {
-    const Result<void> first = command_->run(node);
-    const bool heard_old_failure = !first && first.error().message.contains("cannot sync the disk");
-    must(heard_old_failure ? command_->run(node) : first);
-  }
-
   void finish(MemoryFileSystem& files) {
     Node node = must(detail::Core::open_node(files, swept_repo));
-    run_to_success(node);
+    must(command_->run(node));
     check_success(files);
   }
 
@@ -188,7 +180,7 @@ class Sweep {
       if (!has_succeeded && rerun == Rerun::in_same_node) {
         mend();
         return in_stage("the rerun in the same node", [&] {
-          run_to_success(*node);
+          must(command_->run(*node));
           check_success(files);
         });
       }

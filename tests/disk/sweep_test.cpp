@@ -268,8 +268,8 @@ TEST_P(Swept, RemoveAndCollect) {
   sweep({[&](Node& node) -> Result<void> {
            const Result<void> removed = Upkeep(node).remove(roots["removed"]);
            if (!removed && removed.error().code != ErrorCode::not_found) return removed;
-           TRY(Upkeep(node).collect());
-           return {};
+           if (TRY(Upkeep(node).collect()).skipped_packs == 0) return {};
+           return fail(ErrorCode::disk_full, "a pack was left for later");
          },
          [&](MemoryFileSystem& files) { require(!check_kept(files), "the garbage is still held"); },
          check_kept});

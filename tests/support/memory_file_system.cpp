@@ -312,6 +312,8 @@ void MemoryFileSystem::clear_faults() {
   const std::scoped_lock lock(mutex_);
   faults_.clear();
   skipped_syncs_ = nullptr;
+  // Or the next syncfs(2) would report the last fault, whoever's pages it had cost.
+  disk_errors_.was_heard = true;
 }
 
 void MemoryFileSystem::evict_cache() {
