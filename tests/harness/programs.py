@@ -200,7 +200,9 @@ class Repo:
         return listed[-1]
 
     def disk_bytes(self) -> int:
-        return sum(path.stat().st_blocks * 512 for path in self.path.rglob("*"))
+        """Without the reserve, which holds no data and has a fixed size."""
+        paths = (path for path in self.path.rglob("*") if path.name != "reserve")
+        return sum(path.stat().st_blocks * 512 for path in paths)
 
 
 @dataclass
