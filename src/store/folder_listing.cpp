@@ -1,10 +1,25 @@
 #include "store/folder_listing.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
+#include <clocale>
+#include <cwctype>
 
 namespace dagferry::store {
+namespace {
+
+std::wstring fold_case(std::string_view name) {
+  static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  auto letters = boost::locale::conv::utf_to_utf<wchar_t>(name.begin(), name.end());
+  for (wchar_t& letter : letters) {
+    const auto code = static_cast<wint_t>(letter);
+    letter =
+        static_cast<wchar_t>(unicode != nullptr ? ::towupper_l(code, unicode) : ::towupper(code));
+  }
+  return letters;
+}
+
+}  // namespace
 
 FolderListing::FolderListing(std::vector<FolderEntry> entries) {
   entries_.reserve(entries.size());
@@ -22,10 +37,9 @@ std::optional<std::size_t> FolderListing::index_of(std::string_view name) const 
 const std::string* FolderListing::listed_name_of(std::string_view name,
                                                  const FileStatus& status) const {
   if (const auto exact = index_of(name)) return &entries_[*exact].name;
-  const std::string wanted(name);
-  auto found = std::ranges::find_if(entries_, [&wanted](const Entry& entry) {
-    return ::strcasecmp(entry.name.c_str(), wanted.c_str()) == 0;
-  });
+  const std::wstring wanted = fold_case(name);
+  auto found = std::ranges::find_if(
+      entries_, [&wanted](const Entry& entry) { return fold_case(entry.name) == wanted; });
   const bool may_be_hard_link = !S_ISDIR(status.st_mode) && status.st_nlink > 1;
   if (found == entries_.end() && !may_be_hard_link)
     found = std::ranges::find(entries_, status.st_ino, &Entry::inode);

@@ -170,7 +170,9 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
   Written& record = folder.decision.record;
   const mode_t on_disk = folder.status.st_mode & mode_mask;
   record.mode = entry.mode.value_or(on_disk);
-  if (record.mode != on_disk) record.previous_mode = on_disk;
+  // Rights that we did not ask for show a disk without modes. No later update should try again.
+  const bool has_modes = (on_disk & ~(*record.mode | S_IRWXU)) == 0;
+  if (record.mode != on_disk && has_modes) record.previous_mode = on_disk;
   plan_->records.push_back(record);
   return true;
 }
@@ -190,6 +192,7 @@ Result<void> TreePlanner::leave_folder(bool whole) {
   Step& finish = folder.decision.step;
   if (!folder.listing && !folder.has_entries && whole && folder.naming.empty())
     finish.change = Change::Kind::added;
+  if (!folder.naming.empty()) finish.change.reset();
   const bool waits = plan_->last_steps.size() > folder.first_last_step;
   (waits ? plan_->last_steps : plan_->next_steps).push_back(std::move(finish));
   if (whole) std::ranges::move(folder.naming, std::back_inserter(plan_->last_steps));

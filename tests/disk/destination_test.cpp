@@ -1,5 +1,6 @@
 // Destinations on disks that differ from the sender's, and users who are not root.
 #include "disk/version.hpp"
+#include "store/folder_listing.hpp"
 #include "support/check.hpp"
 #include "support/hooks.hpp"
 #include "support/memory_file_system.hpp"
@@ -52,6 +53,13 @@ TEST_F(FetchingFiles, AFolderWhoseCaseChangesUpstreamStaysOnADiskThatIgnoresCase
   EXPECT_EQ(copy(), renamed);
 }
 
+TEST(FolderListing, FindsANameInAnotherCaseBeyondAsciiAndWithoutItsInode) {
+  const store::FolderListing listing({{"Ecole", {.st_ino = 1}}, {"École", {.st_ino = 2}}});
+  EXPECT_THAT(listing.listed_name_of("école", {.st_ino = 3}),
+              testing::Pointee(std::string("École")));
+  EXPECT_EQ(listing.listed_name_of("ècole", {.st_ino = 3}), nullptr);
+}
+
 TEST_F(FetchingFiles, OfTwoNamesThatCollideTheSameOneIsSkippedOnEveryRun) {
   use_disk({.ignores_case = true});
   const FileTree tree{{"README", FileEntry::file("upper")},
@@ -79,15 +87,19 @@ TEST_F(FetchingFiles, ASymlinkInAnotherCaseIsNeverWrittenThrough) {
 TEST_F(FetchingFiles, EntriesThatTheDiskRefusesAreNamedAndTheRestArrives) {
   use_disk({.has_symlinks = false, .has_modes = false, .forbidden_characters = ":"});
   const std::string too_long(300, 'n');
-  const FileTree tree{{"a:b", FileEntry::folder()},        {"a:b/inner", FileEntry::file("inner")},
-                      {"c:d", FileEntry::file("colon")},   {"link", FileEntry::symlink("z")},
-                      {too_long, FileEntry::file("long")}, {"z", {.content = "z", .mode = 0600}}};
+  const FileTree tree{{"a:b", FileEntry::folder()},
+                      {"a:b/inner", FileEntry::file("inner")},
+                      {"c:d", FileEntry::file("colon")},
+                      {"link", FileEntry::symlink("z")},
+                      {"private", {.kind = FileEntry::Kind::folder, .mode = 0700}},
+                      {too_long, FileEntry::file("long")},
+                      {"z", {.content = "z", .mode = 0600}}};
   for (const Destination& flags : {Destination(), mirror}) {
     const Outcome outcome = fetch(tree, flags);
     EXPECT_EQ(describe(outcome), "partial");
     EXPECT_THAT(outcome.skipped.entries, skips("a:b", "c:d", "link", too_long));
     EXPECT_EQ(outcome.changes.changed, 0U);
-    EXPECT_EQ(copy(), (FileTree{{"z", FileEntry::file("z")}}));
+    EXPECT_EQ(copy(), (FileTree{{"private", FileEntry::folder()}, {"z", FileEntry::file("z")}}));
   }
 }
 

@@ -390,7 +390,7 @@ class UpdateScenario {
 TEST(UpdateModel, EveryUpdateGivesWhatThePlainModelSays) {
   for (const std::uint64_t seed : soak_seeds()) {
     if (HasFailure()) break;
-    SCOPED_TRACE(fmt::format("To replay: scripts/soak 1 {}", seed));
+    SCOPED_TRACE(fmt::format("To replay: scripts/soak --only updates 1 {}", seed));
     UpdateScenario(seed).run();
   }
 }
