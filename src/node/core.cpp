@@ -207,7 +207,11 @@ transfer::Config Core::transfer_config() {
 
 Result<std::shared_ptr<Network>> Core::local_network() {
   auto started = network();
-  if (started || started.error().code != ErrorCode::corrupt || check_identity()) return started;
+  if (started) return started;
+  // On a full disk, a first key cannot be written.
+  const ErrorCode code = started.error().code;
+  if (code != ErrorCode::disk_full && (code != ErrorCode::corrupt || check_identity()))
+    return started;
   const std::scoped_lock lock(mutex_);
   if (network_) return network_;
   key_damage_ = started.error();

@@ -97,6 +97,8 @@ class Examination {
   }
 
   Result<void> examine_peers() {
+    // A repo that has no key yet cannot get one on a full disk, and has no peers.
+    if (const auto id = core_->peer_id(); !id && id.error().code == ErrorCode::disk_full) return {};
     std::size_t stalled = 0;
     for (const PeerStats& peer : TRY(Diagnostics(*node_).peers())) {
       if (peer.condition != Condition::stalled || ++stalled > stalled_peers_named_max) continue;

@@ -122,7 +122,8 @@ class Collector {
   // A download may lack a block that it never asked for. But what lies under a block that damage
   // took would be wanted again with that block, and looks like garbage without it.
   Result<void> check_gap(const Cid& root, const Cid& block, bool has_place) {
-    if (!has_lost_blocks_ && !(has_place && TRY(is_recorded_in_pack(block)))) return {};
+    const bool was_in_pack = has_place && TRY(drop_from_packs(block));
+    if (!was_in_pack && !has_lost_blocks_) return {};
     return fail(ErrorCode::corrupt,
                 "a pack is damaged and the root {0} lacks a block that leads to others, so nothing "
                 "is deleted; 'dagferry get {0} --from ADDRESS --car /dev/null' brings it back, or "
@@ -130,13 +131,20 @@ class Collector {
                 root.to_string());
   }
 
-  Result<bool> is_recorded_in_pack(const Cid& block) {
-    for (const Location& at :
-         TRY(repo_->index().find(block.multihash(), Index::any_file)).locations) {
-      const std::optional<FileRecord> file = TRY(repo_->index().file(at.file));
-      if (file && file->is_pack) return true;
+  // A pack is trusted, so a fetch would not store the block again. Returns whether one had it.
+  Result<bool> drop_from_packs(const Cid& block) {
+    Index& index = repo_->index();
+    bool found = false;
+    for (const Location& at : TRY(index.find(block.multihash(), Index::any_file)).locations) {
+      const std::optional<FileRecord> file = TRY(index.file(at.file));
+      if (!file || !file->is_pack) continue;
+      found = true;
+      TRY(record_loss(*repo_, Loss::packed_blocks));
+      // One that cannot be opened may come back.
+      if (repo_->file_system().open(repo_->path_of(file->path), O_RDONLY))
+        TRY(index.remove_location(block.multihash(), at.file));
     }
-    return false;
+    return found;
   }
 
   // A user's files that belong to no root. The repo only forgets them. Those that an import is

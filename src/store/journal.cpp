@@ -1,5 +1,7 @@
 #include "store/journal.hpp"
 
+#include <algorithm>
+
 namespace dagferry::store {
 namespace {
 
@@ -57,7 +59,7 @@ Result<void> Journal::migrate_bodies(const std::function<Bytes(const JournalRow&
 
 Result<void> Journal::write(const std::vector<JournalRow>& rows) {
   const std::scoped_lock lock(mutex_);
-  return database_.transaction([&]() -> Result<void> {
+  Result<void> written = database_.transaction([&]() -> Result<void> {
     for (const JournalRow& row : rows) {
       TRY(database_.execute(
           "INSERT INTO transfers VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) "
@@ -67,6 +69,27 @@ Result<void> Journal::write(const std::vector<JournalRow>& rows) {
     }
     return {};
   });
+  if (written || written.error().code != ErrorCode::disk_full || reserve_ == nullptr)
+    return written;
+  const auto has_ended = [](const JournalRow& row) { return row.finished.has_value(); };
+  if (std::ranges::any_of(rows, has_ended)) TRY(write_endings(rows));
+  return std::ranges::all_of(rows, has_ended) ? Result<void>() : written;
+}
+
+// It adds no row, so that peers cannot use the reserve up.
+Result<void> Journal::write_endings(const std::vector<JournalRow>& rows) {
+  const Reserve::Loan loan = reserve_->borrow();
+  TRY(database_.transaction([&]() -> Result<void> {
+    for (const JournalRow& row : rows) {
+      if (!row.finished) continue;
+      TRY(database_.execute("UPDATE transfers SET finished = ?, body = ?, status = ? WHERE id = ?",
+                            {*row.finished, ByteView(row.body), row.status, row.id}));
+    }
+    return {};
+  }));
+  // Only so that the reserve gets its space back.
+  std::ignore = database_.checkpoint();
+  return {};
 }
 
 Result<void> Journal::trim(std::int64_t finished_before, std::size_t keep) {

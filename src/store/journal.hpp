@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "store/reserve.hpp"
 #include "store/sqlite.hpp"
 
 namespace dagferry::store {
@@ -45,7 +46,11 @@ class Journal {
   // in the file. After a crash, `migrate` may be given bodies that it has made.
   Result<void> migrate_bodies(const std::function<Bytes(const JournalRow&)>& migrate);
 
-  // All or none, and durable on return.
+  // Lets transfers end on a full disk, or what they hold could never be deleted. `reserve` must
+  // outlive the journal.
+  void use_reserve(Reserve& reserve) { reserve_ = &reserve; }
+
+  // Durable on return. If it fails, at most the ends of known transfers were written.
   Result<void> write(const std::vector<JournalRow>& rows);
   // Drops the rows that finished before this time, and all finished ones but the latest `keep`.
   Result<void> trim(std::int64_t finished_before, std::size_t keep);
@@ -62,6 +67,9 @@ class Journal {
   Result<void> check(const Notify& notify);
 
  private:
+  Result<void> write_endings(const std::vector<JournalRow>& rows);
+
+  Reserve* reserve_ = nullptr;
   std::mutex mutex_;
   Database database_;
 };

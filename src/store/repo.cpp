@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::size_t identity_bytes_max = 16 << 10;
 constexpr std::string_view identity_setting = "identity";
-// Beyond the index's own size, which no scratch file exceeds by much.
-constexpr std::uint64_t scratch_room_bytes = 64 << 20;
+// With less free space than this, scratch data stays in memory.
+constexpr std::uint64_t scratch_room_bytes = 16 << 20;
 
 std::int64_t digest_of_key(ByteView key) {
   return key.empty() ? 0 : static_cast<std::int64_t>(read_big_endian_word(ipld::sha256(key)));
@@ -88,6 +88,7 @@ Result<void> Repo::open_databases(const Watch& watch) {
   if (!catalog_) catalog_ = TRY(Catalog::open(*file_system_, path_of("repo.db"), watch.on_notice));
   if (!journal_)
     journal_ = TRY(Journal::open(*file_system_, path_of("journal.db"), watch.on_notice));
+  journal_->use_reserve(*reserve_);
   if (is_new) {
     TRY(forget_loss(*this, Loss::catalog_rows));
     TRY(forget_loss(*this, Loss::journal_rows));
@@ -159,12 +160,12 @@ Result<void> Repo::forget_files(const std::vector<FileId>& files) {
 std::uint64_t Repo::disk_bytes() const { return file_bytes_under(*file_system_, folder_); }
 
 Result<Database> Repo::open_scratch(const char* schema) const {
-  // Whoever is making room must not need any.
-  if (reserve_->is_lent()) {
-    const auto index = TRY(file_system_->status_of(path_of("index.db"))).value_or(FileStatus());
-    if (TRY(file_system_->space_at(folder_)).free_bytes < 2 * size_of(index) + scratch_room_bytes)
-      return Database::open_scratch(*file_system_, ":memory:", schema);
-  }
+  // On a full disk the repo must still be checked, and whoever is making room must not need any.
+  std::uint64_t room = scratch_room_bytes;
+  if (reserve_->is_lent())
+    room += 2 * size_of(TRY(file_system_->status_of(path_of("index.db"))).value_or(FileStatus()));
+  if (TRY(file_system_->space_at(folder_)).free_bytes < room)
+    return Database::open_scratch(*file_system_, ":memory:", schema);
   std::array<std::uint8_t, 8> name{};
   random_bytes(name);
   const std::string path = path_of("scratch-" + to_hex(name));

@@ -82,8 +82,8 @@ def is_served(client, server, root):
     return client.run(*words, expect=None).code == 0
 
 
-def the_pack(repo):
-    (pack,) = (repo.path / "packs").iterdir()
+def the_pack(repo, holding=b""):
+    (pack,) = (one for one in (repo.path / "packs").iterdir() if holding in one.read_bytes())
     return pack
 
 
@@ -246,12 +246,13 @@ def test_gc_keeps_what_lies_under_a_damaged_block(sender, receiver, new_repo, or
         receiver.run("add", *words)
     else:
         receiver.get(root, source.address, "-o", "copy")
-    flip(the_pack(receiver), the_pack(receiver).read_bytes().index(b"damage me"))
+    pack = the_pack(receiver, b"x" * 50_000)
+    flip(pack, pack.read_bytes().index(b"\x12\x09damage me") + 2)
     if rebuilt:
         delete(receiver.path / "index.db")
 
     collected = receiver.run("gc", expect=None)
-    assert b"x" * 50_000 in the_pack(receiver).read_bytes()
+    assert the_pack(receiver, b"x" * 50_000)
     if collected.code != 0:
         follow(receiver, collected.stderr, source.address)
     assert_remedies_work(receiver, source.address)

@@ -71,7 +71,8 @@ def test_all_that_the_repo_held_is_there_again(new_repo, harm):
 
 def test_damage_that_shows_late_fails_once_and_is_then_mended(sender):
     dag = Dag()
-    root = sender.run("add", dag.car(Path("chain.car"), dag.chain(3000)), "--copy").text
+    # A smaller index is checked whole when it is opened.
+    root = sender.run("add", dag.car(Path("chain.car"), dag.chain(6000)), "--copy").text
     with (sender.path / "index.db").open("r+b") as index:
         size = index.seek(0, 2)
         index.seek(size // 2)

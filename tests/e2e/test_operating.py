@@ -68,7 +68,7 @@ def test_doctor_names_a_changed_source_and_exits_1(sender):
 
     write_noise(source, 3 * MEBIBYTE, seed=1)
     report = sender.run("doctor", expect=1).text
-    assert f"'{source.resolve()}' was changed: 3 blocks are lost" in report
+    assert f"'{source.resolve()}' was changed, which costs the root {root} 3 blocks" in report
     assert f"'dagferry rm {root}'" in report
     sender.run("rm", root)
     sender.run("doctor")
@@ -90,7 +90,7 @@ def test_doctor_names_a_lost_pack_a_low_disk_and_a_missing_daemon(sender, receiv
     daemon.stop()
     assert codes(0) == ["no_daemon"]
     next((receiver.path / "packs").iterdir()).unlink()
-    assert codes(1) == ["corrupt_pack", "incomplete_root", "no_daemon"]
+    assert codes(1) == ["corrupt_pack", "incomplete_root", "lost_attributes", "no_daemon"]
 
 
 def test_the_log_is_structured_and_names_stay_text(sender, receiver):

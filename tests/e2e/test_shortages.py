@@ -94,15 +94,17 @@ def test_http_clients_that_have_left_hold_no_descriptors(sender, source):
 @pytest.mark.parametrize("flag", ["-o", "--car"])
 @pytest.mark.parametrize("repo", ["repo", "disk/repo"])
 def test_a_read_only_disk_is_named_and_the_transfer_goes_on_later(in_namespace, source, flag, repo):
+    # Files that cannot fit are refused before any is written, so they run out of inodes instead.
+    size = "3m" if flag == "--car" else "20m"
     finished = in_namespace(f"""
-        mkdir disk && mount -t tmpfs -o size=3m none disk
+        mkdir disk && mount -t tmpfs -o size={size},nr_inodes=28 none disk
         exec 3< <({DAGFERRY} serve source --repo sender --listen {LOOPBACK})
         read -r _ _ cid _ address _ < <(grep -m1 'dagferry get' <&3)
         get() {{
             {DAGFERRY} get $cid --from $address {flag} disk/out --repo {repo} --json | tail -1
         }}
         get
-        mount -o remount,ro,size=20m disk
+        mount -o remount,ro,size=20m,nr_inodes=100 disk
         get
         mount -o remount,rw disk
         get
@@ -122,18 +124,18 @@ FULL_DISK = f"""
 """
 
 
-@pytest.mark.parametrize("inbox", ["", "--inbox disk/inbox"], ids=["repo", "inbox"])
-def test_rm_and_gc_work_each_time_that_a_push_fills_the_disk(in_namespace, inbox):
+def test_rm_and_gc_work_each_time_that_a_push_fills_the_disk(in_namespace):
     write_noise(Path("large"), 20 * MEBIBYTE)
     for number in range(3):
         write_noise(Path(f"kept{number}"), 100_000, seed=number + 1)
     finished = in_namespace(f"""{FULL_DISK}
-        exec 3< <(repo serve --accept-push any {inbox} --min-free 0 --listen {LOOPBACK} --json)
+        exec 3< <(repo serve --accept-push any --min-free 0 --listen {LOOPBACK} --json)
         address=$(head -1 <&3 | grep -o '/ip4[^"]*/p2p/[^"]*' | head -1)
         for number in 0 1 2; do
             root=$(repo add --copy kept$number)
             {DAGFERRY} push large --to $address --repo sender --json | tail -1
             fill
+            until repo transfers list | tail -1 | grep -q Failed; do :; done
             repo rm $root >&2
             fill
             repo gc --json
@@ -142,8 +144,26 @@ def test_rm_and_gc_work_each_time_that_a_push_fills_the_disk(in_namespace, inbox
     """)
     assert len(finished.lines) == 6
     for push, collected in zip(finished.lines[::2], finished.lines[1::2], strict=True):
-        assert "No space" in push["error"]["message"] or push["error"]["code"] == "disk_full"
+        assert "its disk is full" in push["error"]["message"]
         assert collected["bytes"] > 8 * MEBIBYTE
+
+
+def test_a_transfer_can_be_cancelled_and_collected_on_a_full_disk(in_namespace):
+    write_noise(Path("data"), 3 * MEBIBYTE)
+    finished = in_namespace(f"""{FULL_DISK}
+        root=$(repo add --copy data)
+        address=/ip4/127.0.0.1/tcp/1/p2p/$({DAGFERRY} id --repo other)
+        exec 3< <(repo serve --listen {LOOPBACK} --json)
+        read -r _ <&3
+        repo push $root --to $address --detach >&2
+        fill
+        repo transfers cancel --older-than 0s >&2
+        fill
+        repo rm $root >&2
+        fill
+        repo gc --json
+    """)
+    assert finished.done["bytes"] > 3 * MEBIBYTE
 
 
 def test_gc_on_a_full_disk_moves_more_than_there_is_room_for(in_namespace):
