@@ -2,7 +2,7 @@
 # chooses one of them.
 add_executable(faulty_tests)
 target_link_libraries(faulty_tests PRIVATE chaos_suite)
-target_compile_options(faulty_tests PRIVATE -w -include cstdlib -include string_view)
+target_compile_options(faulty_tests PRIVATE -w "SHELL:-include cstdlib" "SHELL:-include string_view")
 set_target_properties(faulty_tests PROPERTIES UNITY_BUILD ON EXPORT_COMPILE_COMMANDS OFF)
 
 # Puts the expression `wrong` in place of `right`, and expects the test to make this complaint. A
