@@ -14,11 +14,17 @@ constexpr std::chrono::milliseconds timestamp_tick{10};
 
 constexpr int file_tries_max = 3;
 constexpr std::uint64_t changed_file_copy_bytes_max = 16 << 20;
+// A temporary file is rarely older.
+constexpr std::chrono::minutes recent_file_age_max{5};
 
-void wait_for_next_tick(const FileStatus& status) {
+std::chrono::nanoseconds time_since_change(const FileStatus& status) {
   const auto changed = std::chrono::seconds(status.st_ctim.tv_sec) +
                        std::chrono::nanoseconds(status.st_ctim.tv_nsec);
-  const auto age = std::chrono::system_clock::now().time_since_epoch() - changed;
+  return std::chrono::system_clock::now().time_since_epoch() - changed;
+}
+
+void wait_for_next_tick(const FileStatus& status) {
+  const auto age = time_since_change(status);
   if (age >= decltype(age)::zero() && age < timestamp_tick) {
     std::this_thread::sleep_for(timestamp_tick - age);
   }
@@ -69,13 +75,20 @@ Result<FileResult<HashedFile>> Hasher::add_file(const std::string& path,
 
 Result<std::optional<unixfs::Built>> Hasher::find_known(const std::string& path,
                                                         const FileStatus& status) {
-  if (remedy_ == Remedy::read_every_file) return std::nullopt;
+  const bool may_go_soon = remedy_ == Remedy::copy_recent_files && copies_as_remedy(status) &&
+                           time_since_change(status) < recent_file_age_max;
+  if (remedy_ == Remedy::read_every_file || may_go_soon) return std::nullopt;
   for (const FileRecord& known : TRY(session_->repo().index().files_at(path))) {
     if (known.recipe == recipe_name(recipe_.copy) && known.fingerprint == fingerprint_of(status) &&
         !known.content.empty())
       return unixfs::Built{known.content, known.content_total_size};
   }
   return std::nullopt;
+}
+
+bool Hasher::copies_as_remedy(const FileStatus& status) const {
+  return (remedy_ == Remedy::copy_changed_files || remedy_ == Remedy::copy_recent_files) &&
+         size_of(status) <= changed_file_copy_bytes_max;
 }
 
 FileResult<std::pair<File, FileStatus>> Hasher::open_regular_file(const std::string& path) {
@@ -95,8 +108,7 @@ Result<FileResult<std::optional<HashedFile>>> Hasher::try_file(const std::string
   if (!opened) return unreadable<Tried>(opened.error());
   const FileStatus status = opened->second;
   wait_for_next_tick(status);
-  const bool copy = recipe_.copy || (remedy_ == Remedy::copy_changed_files &&
-                                     size_of(status) <= changed_file_copy_bytes_max);
+  const bool copy = recipe_.copy || copies_as_remedy(status);
   TrackedFile& file =
       session_->track({.path = path, .recipe = recipe_name(copy)}, std::move(opened->first));
   const auto built = TRY(hash_content(

@@ -42,6 +42,8 @@ class Hasher {
     none,
     // Files come and go. Small ones that have to be read are copied, so that these may.
     copy_changed_files,
+    // They still do. The same, and small files that were written lately are read again.
+    copy_recent_files,
     // The repo has lost blocks of files that count as read.
     read_every_file,
   };
@@ -72,6 +74,7 @@ class Hasher {
  private:
   Result<std::optional<unixfs::Built>> find_known(const std::string& path,
                                                   const FileStatus& status);
+  [[nodiscard]] bool copies_as_remedy(const FileStatus& status) const;
   // Nothing if the file changed meanwhile.
   Result<FileResult<std::optional<HashedFile>>> try_file(const std::string& path);
   Result<FileResult<bool>> still_starts_with(const std::string& path, const HashedFile& hashed);

@@ -78,7 +78,8 @@ class Importer {
     HashedTree tree = TRY(hasher_.add_tree(path));
     TRY(use_root(tree.cid));
     is_tree_ = true;
-    result_.share.attributes = tree.attributes;
+    has_new_attributes_ =
+        std::exchange(result_.share.attributes, tree.attributes) != tree.attributes;
     result_.skipped = std::move(tree.skipped);
     return {};
   }
@@ -163,18 +164,26 @@ class Importer {
       if (code != ErrorCode::unsupported && code != ErrorCode::corrupt) return surveyed;
       result_.unwalkable = surveyed.error();
     }
+    // As members, they count as held when a peer that may fetch this tree pushes its next version.
+    if (has_new_attributes_) {
+      TRY(Surveyor(*repo_, watch_->stop)
+              .survey(result_.share.attributes, reader,
+                      std::bind_front(&Importer::add_member, this)));
+    }
     return {};
   }
 
+  Result<void> add_member(const Cid& cid) {
+    if (!lists_members_) return {};
+    // Before the survey looks for it, so that a block which it finds stays.
+    lease_.note(cid);
+    session_.add_member(cid, result_.share.id);
+    return session_.commit_is_due() ? session_.commit() : Result<void>();
+  }
+
   Result<void> survey(RootRecord& root, Reader& reader) {
-    const auto add_member = [this](const Cid& cid) {
-      if (!lists_members_) return Result<void>();
-      // Before the survey looks for it, so that a block which it finds stays.
-      lease_.note(cid);
-      session_.add_member(cid, result_.share.id);
-      return session_.commit_is_due() ? session_.commit() : Result<void>();
-    };
-    const Survey found = TRY(surveyor_.survey(root.cid, reader, add_member));
+    const Survey found =
+        TRY(surveyor_.survey(root.cid, reader, std::bind_front(&Importer::add_member, this)));
     root = {root.cid, found.bytes, found.complete};
     return {};
   }
@@ -190,6 +199,7 @@ class Importer {
   // What was imported before may have lost blocks.
   bool doubts_packs_ = false;
   bool is_tree_ = false;
+  bool has_new_attributes_ = false;
   bool began_share_ = false;
   Import result_;
 };
@@ -213,7 +223,8 @@ Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
     const Cid root = importer.incomplete_tree();
     if (root.empty() || round == import_rounds_max) return importer.save();
     TRY(importer.discard());
-    remedy = std::exchange(last_root, root) == root ? read_every_file : copy_changed_files;
+    remedy = round == 1 ? copy_changed_files : copy_recent_files;
+    if (std::exchange(last_root, root) == root) remedy = read_every_file;
   }
 }
 

@@ -68,6 +68,18 @@ TEST_F(ChangingImport, FilesThatKeepVanishingAfterTheyWereReadLeaveAWholeRoot) {
   EXPECT_THAT(notices, is_one_with("data/a' was moved or removed"));
 }
 
+TEST_F(ChangingImport, AFileThatOutlivesTheFirstRoundAndThenVanishesLeavesAWholeRoot) {
+  // The fourth reading is of the new file, in the second round, which takes the others as read.
+  const auto imported = import_while([this](int reading) {
+    if (reading == 3) std::filesystem::rename(folder / "data/a", folder / "data/z");
+    if (reading == 4) std::filesystem::remove(folder / "data/b");
+    if (reading == 6) std::filesystem::remove(folder / "data/c");
+  });
+  EXPECT_FALSE(std::filesystem::exists(folder / "data/c"));
+  EXPECT_TRUE(imported.share.roots.at(0).complete);
+  EXPECT_THAT(notices, testing::SizeIs(2));
+}
+
 TEST_F(ChangingImport, AFileThatKeepsGrowingIsTakenAtTheLengthThatItHad) {
   const Cid before = present_root();
   const auto imported = import_while(
