@@ -134,6 +134,8 @@ Result<bool> PackCompactor::shorten(Job& job) {
       return {};
     });
   }));
+  // Or a power cut would undo the cut, and take the space again.
+  if (file.is_open()) TRY(cut == 0 ? file_system.sync_folder(parent_of(job.path)) : file.sync());
   tally_.dead_blocks += dead;
   tally_.cut_bytes += size - std::min(size, cut);
   tally_.ends[job.pack] = job.end = cut;
