@@ -46,6 +46,16 @@ void erase_subtree(FileTree& tree, const std::string& top) {
                 [top](const auto& one) { return one.first == top || is_under(one.first, top); });
 }
 
+std::string outline(const FileTree& tree) {
+  std::string text;
+  for (const auto& [path, entry] : tree) {
+    text += fmt::format("{}{}{}:{:o} ", path,
+                        std::array{"", "/", "@"}.at(std::to_underlying(entry.kind)),
+                        is_users(entry) ? "*" : "", entry.mode.value_or(0));
+  }
+  return text + "\n";
+}
+
 std::string differences(const FileTree& found, const FileTree& wanted) {
   std::ostringstream text;
   for (const auto& [path, entry] : found) {
@@ -110,8 +120,6 @@ class UpdateScenario {
                               .overwrite = pick(6) == 0,
                               .update = true,
                               .delete_extra = pick(3) != 0};
-      SCOPED_TRACE(fmt::format("update {}{}{}", count, flags.delete_extra ? " --delete" : "",
-                               flags.overwrite ? " --force" : ""));
       while (pick(3) == 0) {
         interrupt(flags);
         if (pick(2) == 0) change_upstream();
@@ -121,6 +129,7 @@ class UpdateScenario {
       for (std::size_t changes = pick(6); changes > 0; --changes) change_upstream();
       for (std::size_t edits = pick(4); edits > 0; --edits) edit_locally();
     }
+    if (testing::Test::HasFailure()) std::cerr << history_;
   }
 
  private:
@@ -251,12 +260,19 @@ class UpdateScenario {
   }
 
   Outcome fetch(const Destination& flags, const std::function<Result<bool>()>& on_block) {
+    if (!flags.dry_run)
+      history_ += "source: " + outline(upstream_) + "copy: " + outline(read_copy(true));
     DiskTraits traits = files_.traits();
     traits.plain_user = is_plain_user_;
     files_.set_traits(traits);
     Outcome outcome = Version(upstream_).fetch(*repo_, flags, on_block);
     traits.plain_user = false;
     files_.set_traits(traits);
+    history_ += fmt::format("{}{}{}: {}\n", flags.dry_run ? "dry run" : "update",
+                            flags.delete_extra ? " --delete" : "",
+                            flags.overwrite ? " --force" : "", describe(outcome));
+    for (const SkippedEntry& entry : outcome.skipped.entries)
+      history_ += fmt::format("  skipped {}: {}\n", entry.path, entry.reason);
     return outcome;
   }
 
@@ -280,6 +296,7 @@ class UpdateScenario {
       std::ignore = must(files_.open("/", O_RDONLY)).sync_file_system();
       reopen();
     }
+    history_ += "left: " + outline(read_copy(true));
     const FileTree after = folded(read_copy());
     const FileTree version = folded(upstream_);
     for (const auto& [path, entry] : after) {
@@ -325,7 +342,7 @@ class UpdateScenario {
       files_.reboot();
       reopen();
     }
-    check(expected, before, flags);
+    check(expected, flags);
     for (const auto& [path, inode] : right_files)
       EXPECT_EQ(must(must(files_.status_of("/copy/" + path))).st_ino, inode)
           << path << " was rewritten";
@@ -338,7 +355,7 @@ class UpdateScenario {
     return lines;
   }
 
-  void check(const ExpectedUpdate& expected, const FileTree& before, const Destination& flags) {
+  void check(const ExpectedUpdate& expected, const Destination& flags) {
     const FileTree spelled = read_copy(true);
     FileTree found = folded(spelled);
     FileTree wanted = expected.tree;
@@ -373,7 +390,7 @@ class UpdateScenario {
           entry.mtime_nanoseconds.reset();
       }
     }
-    EXPECT_EQ(differences(found, wanted), "") << "before: " << testing::PrintToString(before);
+    EXPECT_EQ(differences(found, wanted), "");
     for (const auto& [path, entry] : upstream_)
       EXPECT_TRUE(spelled.contains(path) || expected.skipped > 0) << path << " has another case";
   }
@@ -383,6 +400,8 @@ class UpdateScenario {
   bool is_plain_user_;
   std::unique_ptr<store::Repo> repo_;
   FileTree upstream_;
+  // Shown after a failure.
+  std::string history_;
   int edits_ = 0;
   bool has_crashed_ = false;
 };
