@@ -103,7 +103,8 @@ Result<bool> ExtrasPlanner::plan_folder(const ExistingEntry& folder, const std::
 Result<bool> ExtrasPlanner::plan_contents(const ExistingEntry& folder, const std::string& name,
                                           Policy policy) {
   Repo& repo = session_->repo();
-  const bool unlocks = (folder.mode() & S_IRWXU) != S_IRWXU && policy != Policy::keep;
+  const bool unlocks = (folder.status().st_mode & S_IRWXU) != S_IRWXU ||
+                       folder.mode() != (folder.status().st_mode & mode_mask);
   if (unlocks) {
     TRY(plan_->unlock_folder(repo, folder.written().value_or(Written{folder.path()}),
                              folder.status(), folder.mode()));

@@ -24,6 +24,7 @@ class ExtrasPlanner {
   Result<bool> plan_entry(const std::string& path, const std::string& name, bool may_delete);
   // For a folder whose name a file or a symlink takes. Returns whether nothing will be left in it.
   Result<bool> plan_emptying(const ExistingEntry& folder, const std::string& name);
+  [[nodiscard]] bool is_stale_part(const std::string& path) const;
   Result<bool> is_repo(const std::string& path, const FileStatus& status);
 
  private:
@@ -44,7 +45,6 @@ class ExtrasPlanner {
   Result<bool> plan_file(const ExistingEntry& entry, const std::string& name, Policy policy);
   Result<bool> plan_folder(const ExistingEntry& folder, const std::string& name, Policy policy);
   Result<bool> plan_contents(const ExistingEntry& folder, const std::string& name, Policy policy);
-  [[nodiscard]] bool is_stale_part(const std::string& path) const;
   void add(Step::Action action, const ExistingEntry& entry, const std::string& name,
            std::optional<Change::Kind> change);
 

@@ -95,7 +95,9 @@ Result<bool> TreePlanner::check_replaceable(const PlannedEntry& entry) {
   if (spec_->delete_extra || (!spec_->update && !spec_->overwrite)) return true;
   const auto listed = file_system_->list(entry.path);
   if (!listed && !concerns_only_entry(listed.error())) return std::unexpected(listed.error());
-  if (listed && listed->empty()) return true;
+  const auto is_part = [this](const FolderEntry& one) { return extras_.is_stale_part(one.name); };
+  if (listed && std::ranges::all_of(*listed, is_part)) return true;
+  TRY(extras_.plan_entry(entry.path, entry.name, false));
   return skip(entry, "a folder that has files is in its place; --update --delete removes them");
 }
 
@@ -158,6 +160,9 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
   folder.is_unlocked = true;
   if (plan_->is_dry_run) return true;
   TRY(unlock_current());
+  // After a crash, the record of a folder that the user has deleted would be taken for this one's.
+  Manifest& manifest = session_->repo().catalog().manifest();
+  if (TRY(manifest.find(entry.path))) TRY(manifest.remove({&entry.path, 1}));
   TRY(session_->output_space().spend(entry.path, SpaceGuard::entry_bytes));
   const FileResult<void> made =
       file_system_->make_folder(entry.path, entry.mode.value_or(ACCESSPERMS) | S_IRWXU);
@@ -252,10 +257,13 @@ Result<EntryPlanner::Decision> TreePlanner::begin_file(const PlannedEntry& entry
 }
 
 Result<void> TreePlanner::end_file(const PlannedEntry& entry, EntryPlanner::Decision decision) {
-  add_record(entry, decision.record);
   const bool replaces_folder = entry.existing && entry.existing->kind() == Content::Kind::folder;
-  if (replaces_folder && !TRY(extras_.plan_emptying(*entry.existing, entry.name)))
-    decision.step.change = Change::Kind::conflict;
+  if (replaces_folder) {
+    if (!TRY(extras_.plan_emptying(*entry.existing, entry.name)))
+      decision.step.change = Change::Kind::conflict;
+    decision.record.mode_to_restore = entry.existing->mode();
+  }
+  add_record(entry, decision.record);
   (replaces_folder ? plan_->last_steps : plan_->next_steps).push_back(std::move(decision.step));
   if (std::optional<Step> respelling = take_respelling(entry)) {
     respelling->change.reset();

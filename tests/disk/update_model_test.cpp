@@ -259,9 +259,12 @@ class UpdateScenario {
     files_.sync_everything();
   }
 
+  FileTree look_before_update() {
+    history_ += "source: " + outline(upstream_) + "copy: " + outline(read_copy(true));
+    return folded(read_copy());
+  }
+
   Outcome fetch(const Destination& flags, const std::function<Result<bool>()>& on_block) {
-    if (!flags.dry_run)
-      history_ += "source: " + outline(upstream_) + "copy: " + outline(read_copy(true));
     DiskTraits traits = files_.traits();
     traits.plain_user = is_plain_user_;
     files_.set_traits(traits);
@@ -278,7 +281,7 @@ class UpdateScenario {
 
   // By a signal, an error of the disk or a power cut.
   void interrupt(const Destination& flags) {
-    const FileTree before = folded(read_copy());
+    const FileTree before = look_before_update();
     const std::size_t choice = pick(3);
     if (choice == 1) files_.fail_call(1 + pick(400), pick(2) == 0 ? EIO : ENOSPC);
     if (choice == 2) files_.cut_power_after(pick(400));
@@ -317,7 +320,7 @@ class UpdateScenario {
 
   void update(const Destination& flags) {
     const FileTree with_parts = read_copy(true);
-    const FileTree before = folded(read_copy());
+    const FileTree before = look_before_update();
     std::map<std::string, ino_t> right_files;
     for (const auto& [path, entry] : folded(upstream_)) {
       if (entry.kind != Kind::folder && before.contains(path) &&
@@ -374,7 +377,8 @@ class UpdateScenario {
       if (version.contains(path) || entry.kind != Kind::folder || !flags.delete_extra) return false;
       // A crash can come between the making of a folder and its record.
       return has_crashed_ || std::ranges::any_of(spelled, [&](const auto& inner) {
-               return is_under(fold(inner.first), path) && is_users(inner.second);
+               return is_under(fold(inner.first) + "/", path) &&
+                      (is_users(inner.second) || has_users_mode(inner.second));
              });
     };
     std::erase_if(found, is_beside_the_point);
@@ -389,6 +393,12 @@ class UpdateScenario {
         if (entry.kind == Kind::symlink && files_.traits().like_fuse)
           entry.mtime_nanoseconds.reset();
       }
+    }
+    // A private folder that a crash has left without a record counts as the user's choice.
+    for (auto& [path, entry] : wanted) {
+      if (has_crashed_ && found.contains(path) && entry.kind == Kind::folder &&
+          found.at(path).mode == 0700U)
+        entry.mode = 0700;
     }
     EXPECT_EQ(differences(found, wanted), "");
     for (const auto& [path, entry] : upstream_)
