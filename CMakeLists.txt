@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(dagferry VERSION 0.1.0 LANGUAGES CXX
+project(dagferry VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Moves files, folders and IPLD DAGs between peers, verified and resumable")
 
 option(DAGFERRY_PROGRAM "Build the program as well as the library" ${PROJECT_IS_TOP_LEVEL})
