@@ -392,9 +392,10 @@ components:
         rate_limit: {$ref: "#/components/schemas/Count", description: Bytes a second}
         output: {type: string, description: The absolute path of the file or folder to create}
         car: {type: string, description: The absolute path of a CAR to write instead}
-        force: {type: boolean}
+        force: {type: boolean, description: "Overwrite files, and with update keep no conflicts"}
         update: {type: boolean, description: Bring the output up to date}
         delete: {type: boolean, description: "With update, remove what the new version lacks"}
+        allow_expansion: {type: boolean, description: Write a DAG that unpacks to over 100 times its size}
         scope: {enum: [all, entity, block]}
         bytes: {type: string, description: "FROM:TO, with both ends included"}
         selector: {type: string, description: In DAG-JSON}

@@ -34,6 +34,12 @@ Result<ConfigFile> find_repo_and_config(const Invocation& invocation, Arguments&
   const std::filesystem::path path = invocation.folder / arguments.repo / "config.toml";
   std::error_code absent;
   if (!std::filesystem::exists(std::filesystem::symlink_status(path, absent))) return ConfigFile();
+  if (arguments.command == Command::serve && std::filesystem::file_size(path, absent) == 0) {
+    return fail(
+        ErrorCode::invalid_argument,
+        "{} is empty, so its access rules may have been lost; write them again, or delete the file",
+        escape(path.native()));
+  }
   arguments.config = path;
   ConfigFile config = TRY(ConfigFile::read(path, home));
   if (config.repo.empty()) return config;

@@ -110,8 +110,8 @@ class Body {
 
 Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& monitor) {
   TRY(body.check_names({"direction", "root", "addresses", "token", "rate_limit", "output", "car",
-                        "force", "update", "delete", "scope", "bytes", "selector", "protocol",
-                        "gateway_tokens"}));
+                        "force", "update", "delete", "allow_expansion", "scope", "bytes",
+                        "selector", "protocol", "gateway_tokens"}));
   GetRequest request{.monitor = monitor};
   TRY(body.read("gateway_tokens", request.gateway_tokens, "an object with a string for each URL"));
   request.target = TRY(body.read_common(request, request.sources));
@@ -123,6 +123,7 @@ Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& 
 
   Destination& destination = request.destination;
   TRY(body.read("force", destination.overwrite, "true or false"));
+  TRY(body.read("allow_expansion", destination.allow_expansion, "true or false"));
   TRY(body.read("update", destination.update, "true or false"));
   TRY(body.read("delete", destination.delete_extra, "true or false"));
   for (const auto& [name, kind] :

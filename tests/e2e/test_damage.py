@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.dags import Dag, write_noise
-from harness.programs import ADMIN, assert_same_tree
+from harness.programs import ADMIN, LOOPBACK, assert_same_tree
 
 PAGE = 4096
 
@@ -314,3 +314,12 @@ def test_space_that_was_set_aside_is_made_up_again(sender, private, harm):
         harm(path)
     sender.run("gc")
     assert {path: path.stat().st_size for path in sizes} == sizes
+
+
+def test_an_emptied_configuration_does_not_open_the_repo_to_all(sender, receiver):
+    root = sender.run("add", write_noise(Path("private"), 100)).text
+    (sender.path / "config.toml").write_text("")
+    assert "access rules" in sender.run("serve", "--listen", LOOPBACK, expect=2, seconds=60).stderr
+    sender.run("export", root, "-o", "copy")
+    (sender.path / "config.toml").unlink()
+    receiver.get(root, sender.serve().address, "-o", "fetched")

@@ -94,3 +94,27 @@ def test_a_destination_has_one_writer_whatever_its_repo(sender, new_repo, proxy,
     link.release()
     assert running.wait().code == 0
     assert_same_tree(Path("data"), Path(first))
+
+
+def test_a_pusher_hears_of_the_entries_that_the_receiver_cannot_make(sender, receiver):
+    dag = Dag()
+    root = dag.folder((b"n" * 300, dag.add(b"long")), (b"short", dag.add(b"short")))
+    inbox = receiver.serve("--accept-push", "any", "--inbox", "inbox")
+    done = sender.push(dag.car(Path("tree.car"), root), inbox.address, expect=3)
+    assert [entry["path"] for entry in done["skipped"]] == ["n" * 300]
+    assert os.listdir("inbox/tree") == ["short"]
+
+
+def test_forgetting_an_unfinished_fetch_deletes_its_parts_alone(sender, receiver, proxy):
+    write_noise(Path("data/inner/large"), 8 * MEBIBYTE)
+    server = sender.serve("data")
+    running = receiver.start(
+        "get", server.root, "--from", proxy(server.address, 3 * MEBIBYTE).address, "-o", "copy"
+    )
+    running.expect("progress", lambda line: line["bytes"] > MEBIBYTE)
+    running.stop()
+    Path("copy/inner/mine").write_text("mine")
+    assert len(os.listdir("copy/inner")) == 2
+    receiver.run("transfers", "cancel", receiver.transfers()[0]["id"])
+    receiver.run("rm", server.root)
+    assert os.listdir("copy/inner") == ["mine"]
