@@ -7,7 +7,7 @@ namespace dagferry::cli {
 namespace {
 
 std::string line_for(const Change& change) {
-  const std::string line = fmt::format("{:<8} {}", to_string(change.kind), escape(change.path));
+  std::string line = fmt::format("{:<8} {}", to_string(change.kind), escape(change.path));
   if (change.kind != Change::Kind::conflict) return line;
   if (change.kept_as == change.path) return line + " (yours, so it stays)";
   return fmt::format("{} (yours is kept as {})", line, escape(change.kept_as));

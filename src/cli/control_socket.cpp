@@ -166,7 +166,7 @@ ipld::Value to_value(const std::optional<AccessRules>& rules) {
   if (!rules) return {};
   ipld::Map fields{{"tokens", to_value(rules->tokens)}};
   if (rules->allow) fields.push_back({"allow", to_value(*rules->allow)});
-  const ipld::Value whole(std::move(fields));
+  ipld::Value whole(std::move(fields));
   if (ipld::dag_cbor::encode(whole).size() <= rules_bytes_max) return whole;
   return ipld::Value(ipld::Map{{"allow", ipld::Value(ipld::List())}});
 }

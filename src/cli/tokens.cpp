@@ -36,7 +36,7 @@ Result<Tokens> tokens_in(std::string_view text, const std::string& origin, Urls 
     const std::string_view token = has_url ? words.back() : content;
     if (const Result<void> fits = detail::check_token(token); !fits) {
       return fail(
-          fmt::format("{}, line {}", origin, std::count(text.data(), line.data(), '\n') + 1),
+          fmt::format("{}, line {}", origin, std::count(text.begin(), line.begin(), '\n') + 1),
           fits.error());
     }
     if (has_url) {

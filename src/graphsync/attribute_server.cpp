@@ -18,14 +18,12 @@ constexpr std::size_t ordinary_stream_memory = 16 << 10;
 
 Result<void> AttributeServer::Work::begin(const Config& config) {
   auto found = config.find_attributes(peer, request);
-  AttributeStatus status = AttributeStatus::found;
-  if (found && *found) {
-    upload.emplace(**std::move(found)).add_choices(request.choices);
-  } else if (found || found.error().code == ErrorCode::rejected) {
-    status = found ? AttributeStatus::none : AttributeStatus::refused;
+  if (found ? !*found : found.error().code == ErrorCode::rejected) {
+    output.push_back(std::to_underlying(found ? AttributeStatus::none : AttributeStatus::refused));
+    return {};
   }
-  output.push_back(std::to_underlying(status));
-  if (status == AttributeStatus::found && !upload) return std::unexpected(found.error());
+  output.push_back(std::to_underlying(AttributeStatus::found));
+  upload.emplace(*TRY(std::move(found))).add_choices(request.choices);
   return {};
 }
 

@@ -40,7 +40,7 @@ Result<SharedBytes> AttributeUpload::load_and_follow(const Cid& link) {
       links_.push_back(entries);
     return TRY(stored_.root.to_block()).data();
   }
-  const SharedBytes block = TRY(stored_.blocks->load(link)).data.value_or(SharedBytes());
+  SharedBytes block = TRY(stored_.blocks->load(link)).data.value_or(SharedBytes());
   std::ranges::move(TRY(unixfs::attribute_links(block.view())), std::back_inserter(links_));
   return block;
 }

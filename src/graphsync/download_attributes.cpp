@@ -23,7 +23,7 @@ Result<void> Download::open_attributes() {
 }
 
 Result<void> Download::want_attributes() {
-  awaited_attributes_.emplace().sources_have_none = !has_peer_;
+  awaited_attributes_.emplace(AwaitedAttributes{.sources_have_none = !has_peer_});
   if (!has_peer_) return {};
   AttributeRequest& request = report_.attributes.request.emplace(attribute_request_);
   if (!may_hold_others_) {

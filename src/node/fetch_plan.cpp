@@ -125,7 +125,7 @@ Result<std::string> absolute_destination(fs::path path, store::Repo& repo) {
   if (!folder) return fail_system("cannot write to " + shown, folder.error().number);
   if (names_a_folder) return *folder;
 
-  const std::string place = fs::path(*folder) / path.filename();
+  std::string place = fs::path(*folder) / path.filename();
   const auto status = TRY(file_system.status_of(place));
   if (!status || !S_ISLNK(status->st_mode)) return place;
   store::Reader blocks(repo, {});

@@ -116,7 +116,7 @@ Result<std::optional<Content>> ExistingEntry::our_content() const {
   // The index also knows the files of a fetch whose manifest is lost, or was made in format 1.
   for (const FileRecord& record : records_) {
     if (!was_fetched(record)) continue;
-    const Content content{Content::Kind::file, record.content};
+    Content content{Content::Kind::file, record.content};
     if (is_corrupt() || record_of(record.content) != nullptr) return content;
     if (!written_) candidates.push_back(content);
   }

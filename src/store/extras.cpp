@@ -26,7 +26,7 @@ Result<bool> ExtrasPlanner::plan_emptying(const ExistingEntry& folder, const std
 }
 
 Result<bool> ExtrasPlanner::is_repo(const std::string& path, const FileStatus& status) {
-  Repo& repo = session_->repo();
+  const Repo& repo = session_->repo();
   if (!repo_status_) repo_status_ = TRY(repo.file_system().status_of(repo.folder()));
   return path == repo.folder() || (repo_status_ && is_same_inode(status, *repo_status_));
 }

@@ -12,7 +12,7 @@ std::wstring fold_case(std::string_view name) {
   static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   auto letters = boost::locale::conv::utf_to_utf<wchar_t>(name.begin(), name.end());
   for (wchar_t& letter : letters) {
-    const auto code = static_cast<wint_t>(letter);
+    const auto code = std::char_traits<wchar_t>::to_int_type(letter);
     letter =
         static_cast<wchar_t>(unicode != nullptr ? ::towupper_l(code, unicode) : ::towupper(code));
   }

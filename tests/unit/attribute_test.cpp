@@ -18,6 +18,7 @@ class AttributeDag : public testing::Test {
   // The entry with the number `touched` has another date than usual.
   Cid add_folder(int files, int seed = 0, int touched = -1) {
     std::vector<unixfs::NamedAttributes> entries;
+    entries.reserve(files);
     for (int at = 0; at < files; ++at)
       entries.push_back({fmt::format("file {}", at), dated(at == touched ? -1 : seed + at)});
     return must(unixfs::build_folder_attributes(entries, sender->consumer()));
@@ -25,6 +26,7 @@ class AttributeDag : public testing::Test {
 
   unixfs::AttributeRoot add_tree(int touched_folder = -1) {
     std::vector<unixfs::NamedAttributes> entries;
+    entries.reserve(30);
     for (int at = 0; at < 30; ++at)
       entries.push_back({fmt::format("{}", at),
                          dated(0, add_folder(20, 100 * at, at == touched_folder ? 0 : -1))});
