@@ -31,7 +31,8 @@ Result<std::optional<FileRecord>> FileWriter::look_at_earlier_part(const std::st
     if (record.fingerprint == fingerprint_of(*status)) sealed = std::move(record);
   }
   // Linux may still have an old failure of write-back to report for it, which a new file has not.
-  if (durable_bytes_ == 0) {
+  // A rebuilt index knows the part's blocks under the part's own name.
+  if (durable_bytes_ == 0 && TRY(session_->repo().index().files_at(staging)).empty()) {
     TRY(file_system.remove(staging));
     return std::nullopt;
   }

@@ -107,8 +107,9 @@ def test_a_damaged_database_loses_no_data_and_opens_nothing(
     assert "damaged" in receiver.run("export", root, "-o", "exported").stderr
     assert_same_tree(private, Path("exported"))
     lost = {"repo.db": ["damaged_catalog"], "journal.db": ["damaged_journal"], "index.db": []}
-    # The second half of a small journal has only its indexes, which are made again.
-    assert codes(receiver) == ([] if (name, harm) == ("journal.db", halve) else lost[name])
+    # Half of a small journal may have only indexes, which are made again.
+    lost_nothing = (name, harm) == ("journal.db", halve) and not codes(receiver)
+    assert receiver.transfers() if lost_nothing else codes(receiver) == lost[name]
     receiver.run("gc", expect=1 if name == "repo.db" else 0)
     receiver.run("export", root, "--car", "/dev/null")
 

@@ -77,12 +77,18 @@ def get(round):
 
 
 def update(round):
-    shutil.copytree("data", "copy")
+    was_fetched = round.random.getrandbits(1)
+    if was_fetched:
+        first = round.sender.serve("data")
+        round.receiver.get(first.root, first.address, "-o", "copy")
+        first.stop()
+    else:
+        shutil.copytree("data", "copy")
     Path("data/3").rename("data/moved")
     write_noise(Path("data/large"), 13 * MEBIBYTE, round.random.randrange(2) + 1 << 32)
     server = round.sender.serve("data", "--limit-rate", "30MiB")
     words = ("get", server.root, "--from", server.address, "-o", "copy", "--update", "--delete")
-    round.kill_command(round.receiver, *words, seconds=0.45)
+    round.kill_command(round.receiver, *words, *([] if was_fetched else ["--force"]), seconds=0.45)
 
 
 def source_of_get(round):
