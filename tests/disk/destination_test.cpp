@@ -34,7 +34,9 @@ class FetchingFiles : public testing::Test {
   }
 
   FileTree copy() { return without_attributes(read_tree(files, "/copy")); }
-  static auto skips(auto... paths) { return ElementsAre(Field(&SkippedEntry::path, paths)...); }
+  static auto skips(const auto&... paths) {
+    return ElementsAre(Field(&SkippedEntry::path, paths)...);
+  }
 
   const Destination mirror{.update = true, .delete_extra = true};
   MemoryFileSystem files;

@@ -358,6 +358,17 @@ class UpdateScenario {
     return lines;
   }
 
+  void forget_unspecified_dates(FileTree& tree, const FileTree& version) const {
+    for (auto& [path, entry] : tree) {
+      // Removing a part from a folder that the version lacks changes its date.
+      if (entry.kind == Kind::folder &&
+          (!version.contains(path) || version.at(path).kind != Kind::folder))
+        entry.mtime_nanoseconds.reset();
+      // Only a sync of a whole file system reaches a symlink.
+      if (entry.kind == Kind::symlink && files_.traits().like_fuse) entry.mtime_nanoseconds.reset();
+    }
+  }
+
   void check(const ExpectedUpdate& expected, const Destination& flags) {
     const FileTree spelled = read_copy(true);
     FileTree found = folded(spelled);
@@ -383,17 +394,8 @@ class UpdateScenario {
     };
     std::erase_if(found, is_beside_the_point);
     std::erase_if(wanted, is_beside_the_point);
-    // Removing a part from a folder that the version lacks changes its date.
-    for (FileTree* tree : {&found, &wanted}) {
-      for (auto& [path, entry] : *tree) {
-        if (entry.kind == Kind::folder &&
-            (!version.contains(path) || version.at(path).kind != Kind::folder))
-          entry.mtime_nanoseconds.reset();
-        // Only a sync of a whole file system reaches a symlink.
-        if (entry.kind == Kind::symlink && files_.traits().like_fuse)
-          entry.mtime_nanoseconds.reset();
-      }
-    }
+    forget_unspecified_dates(found, version);
+    forget_unspecified_dates(wanted, version);
     // A private folder that a crash has left without a record counts as the user's choice.
     for (auto& [path, entry] : wanted) {
       if (has_crashed_ && found.contains(path) && entry.kind == Kind::folder &&

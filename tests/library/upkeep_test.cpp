@@ -89,7 +89,7 @@ TEST_F(Collecting, ABlockThatWasDroppedIsNotFoundThroughAFileThatIsStillOpen) {
 TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
   store::Leases::Turn earlier = must(repo->leases().keep_collector_out({}));
   std::latch is_waiting(1);
-  std::jthread collector(
+  const std::jthread collector(
       [&] { collect({.on_notice = [&](std::string_view) { is_waiting.count_down(); }}); });
   is_waiting.wait();
   const std::stop_source impatient;

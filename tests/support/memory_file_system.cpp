@@ -439,7 +439,7 @@ store::FileStatus MemoryFileSystem::status(ino_t inode) {
   return status;
 }
 
-std::uint64_t MemoryFileSystem::free_pages() {
+std::uint64_t MemoryFileSystem::free_pages() const {
   return (traits_.capacity_bytes - std::min(traits_.capacity_bytes, used_bytes())) /
          disk_page_bytes;
 }

@@ -172,7 +172,7 @@ class MemoryFileSystem final : public store::FileSystem {
   bool permits(ino_t inode, mode_t bits);
   bool is_folder(ino_t inode) { return S_ISDIR(disk_[inode].attributes.mode); }
   store::FileStatus status(ino_t inode);
-  std::uint64_t free_pages();
+  [[nodiscard]] std::uint64_t free_pages() const;
   int check_new_name(const Place& place);
   int create(Place& place, mode_t mode, std::string target = {});
   int prepare_to_open(Place& place, int flags, mode_t mode);
