@@ -65,8 +65,11 @@ Result<EntryPlanner::Decision> EntryPlanner::write(const PlannedEntry& entry) co
   } else if (stays_file) {
     // The user's own file may be a new one, so its mode can only make ours more private.
     const mode_t usual = default_mode(old.kind());
-    if (old.mode() != usual && old.has_users_mode(usual))
+    if (!old.has_users_mode(usual)) {
+      decision.record.previous_mode = old.mode();
+    } else if (old.mode() != usual) {
       decision.step.mode = *entry.mode & (old.mode() | S_IRWXU);
+    }
   } else if (ours && old.written()) {
     decision.record.previous_mode = old.written()->mode;
   }

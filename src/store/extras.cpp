@@ -38,6 +38,13 @@ bool ExtrasPlanner::is_stale_part(const std::string& path) const {
   return is_part_of(spec_->request) || std::ranges::any_of(earlier_requests_, is_part_of);
 }
 
+bool ExtrasPlanner::has_stale_part(const std::string& folder) const {
+  const auto entries = session_->repo().file_system().list(folder);
+  return !entries || std::ranges::any_of(*entries, [this](const FolderEntry& one) {
+    return is_stale_part(one.name);
+  });
+}
+
 // The longest path that the system accepts bounds the depth.
 Result<bool> ExtrasPlanner::plan_any(const std::string& path, const std::string& name,
                                      const FileStatus& status, Policy policy) {
@@ -51,7 +58,9 @@ Result<bool> ExtrasPlanner::plan_any(const std::string& path, const std::string&
   const ExistingEntry entry = TRY(ExistingEntry::look_up(repo, *session_, path, status));
   const bool spares_users = policy == Policy::remove_ours || policy == Policy::remove_ours_quietly;
   if (spares_users) {
-    if (!entry.written() && is_conflict_name(path.substr(path.rfind('/') + 1))) return false;
+    const bool was_fetched =
+        entry.written() && entry.written()->content.kind != Content::Kind::none;
+    if (!was_fetched && is_conflict_name(path.substr(path.rfind('/') + 1))) return false;
     // The user fetched something else to here.
     if (!TRY(repo.catalog().outputs_at(path)).empty()) {
       if (policy == Policy::remove_ours)
@@ -103,8 +112,11 @@ Result<bool> ExtrasPlanner::plan_folder(const ExistingEntry& folder, const std::
 Result<bool> ExtrasPlanner::plan_contents(const ExistingEntry& folder, const std::string& name,
                                           Policy policy) {
   Repo& repo = session_->repo();
-  const bool unlocks = (folder.status().st_mode & S_IRWXU) != S_IRWXU ||
-                       folder.mode() != (folder.status().st_mode & mode_mask);
+  const mode_t on_disk = folder.status().st_mode & mode_mask;
+  const bool is_locked = (on_disk & S_IRWXU) != S_IRWXU;
+  // A crash may have left it unlocked, and it then gets its mode back too.
+  const bool unlocks = folder.mode() != on_disk ||
+                       (is_locked && (policy != Policy::keep || has_stale_part(folder.path())));
   if (unlocks) {
     TRY(plan_->unlock_folder(repo, folder.written().value_or(Written{folder.path()}),
                              folder.status(), folder.mode()));

@@ -45,6 +45,8 @@ class ExtrasPlanner {
   Result<bool> plan_file(const ExistingEntry& entry, const std::string& name, Policy policy);
   Result<bool> plan_folder(const ExistingEntry& folder, const std::string& name, Policy policy);
   Result<bool> plan_contents(const ExistingEntry& folder, const std::string& name, Policy policy);
+  // Or may have, since it cannot be listed.
+  [[nodiscard]] bool has_stale_part(const std::string& folder) const;
   void add(Step::Action action, const ExistingEntry& entry, const std::string& name,
            std::optional<Change::Kind> change);
 

@@ -51,6 +51,8 @@ Result<FileResult<void>> FileWriter::begin_writing(Part part) {
       part.staging, O_RDWR | O_CREAT | (part.exists ? O_NOFOLLOW : O_EXCL),
       part.mode ? (*part.mode & ACCESSPERMS) | owner_read_write : DEFFILEMODE);
   if (!opened) return FileResult<void>(std::unexpected(opened.error()));
+  // This takes the report of an earlier run's failed write-back, whose bytes we write again anyway.
+  if (durable_bytes_ > 0) std::ignore = opened->sync();
   session_->note_changed(parent_of(path_));
   mode_ = part.mode;
   const FileStatus compared = std::exchange(status_, TRY(opened->status()));

@@ -121,6 +121,8 @@ PlanExecutor::Taken PlanExecutor::install(Step& step) {
 // Leaves at the path nothing but what a rename may replace.
 PlanExecutor::Taken PlanExecutor::clear_path(Step& step, const FileStatus& present) {
   if (S_ISDIR(present.st_mode)) {
+    // What waits for a sync in the folder is known by its present path.
+    TRY(session_->sync());
     const FileResult<void> removed = file_system_->remove_empty_folder(step.path);
     if (removed || removed.error().number != ENOTEMPTY) return skip_unless(removed, step);
     return move_aside(step, present);
@@ -171,8 +173,6 @@ PlanExecutor::Taken PlanExecutor::remove(Step& step) {
 
 // The conflict is logged here, in place of the step's own change.
 PlanExecutor::Taken PlanExecutor::move_aside(Step& step, const FileStatus& present) {
-  // What waits for a sync in a folder is known by its present path.
-  if (S_ISDIR(present.st_mode)) TRY(session_->sync());
   const FileResult<std::string> kept_at = rename_to_conflict(step.path, conflict_kind_of(present));
   if (!kept_at) return skip_unless(std::unexpected(kept_at.error()), step);
   step.change = Change::Kind::conflict;

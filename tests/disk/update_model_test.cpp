@@ -351,8 +351,9 @@ class UpdateScenario {
           << path << " was rewritten";
   }
 
-  static std::multiset<std::string> list_changes(const Outcome& outcome) {
-    std::multiset<std::string> lines;
+  // A continued update can change one entry in each of its two walks.
+  static std::set<std::string> list_changes(const Outcome& outcome) {
+    std::set<std::string> lines;
     for (const Change& change : outcome.changes.list)
       lines.insert(fmt::format("{} {}", to_string(change.kind), change.path));
     return lines;
@@ -366,6 +367,20 @@ class UpdateScenario {
         entry.mtime_nanoseconds.reset();
       // Only a sync of a whole file system reaches a symlink.
       if (entry.kind == Kind::symlink && files_.traits().like_fuse) entry.mtime_nanoseconds.reset();
+    }
+  }
+
+  static void allow_modes_after_crash(FileTree& wanted, const FileTree& found,
+                                      const FileTree& version) {
+    for (auto& [path, entry] : wanted) {
+      if (entry.kind != Kind::folder || !found.contains(path)) continue;
+      const std::optional<mode_t> mode = found.at(path).mode;
+      // A private folder that has no record yet counts as the user's choice.
+      if (mode == 0700U) entry.mode = mode;
+      // One that was left writable gets its mode back, also if the version does not put a folder
+      // there.
+      const bool is_extra = !version.contains(path) || version.at(path).kind != Kind::folder;
+      if (is_extra && entry.mode == 0755U && mode == 0555U) entry.mode = mode;
     }
   }
 
@@ -396,12 +411,7 @@ class UpdateScenario {
     std::erase_if(wanted, is_beside_the_point);
     forget_unspecified_dates(found, version);
     forget_unspecified_dates(wanted, version);
-    // A private folder that a crash has left without a record counts as the user's choice.
-    for (auto& [path, entry] : wanted) {
-      if (has_crashed_ && found.contains(path) && entry.kind == Kind::folder &&
-          found.at(path).mode == 0700U)
-        entry.mode = 0700;
-    }
+    if (has_crashed_) allow_modes_after_crash(wanted, found, version);
     EXPECT_EQ(differences(found, wanted), "");
     for (const auto& [path, entry] : upstream_)
       EXPECT_TRUE(spelled.contains(path) || expected.skipped > 0) << path << " has another case";
