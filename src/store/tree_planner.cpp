@@ -121,7 +121,10 @@ Result<bool> TreePlanner::enter_folder(const PlannedEntry& entry) {
           TRY(ExistingEntry::look_up(session_->repo(), *session_, staged.path, *status));
     own = &staged;
   }
-  if (auto respelling = take_respelling(entry)) folder.naming.push_back(*std::move(respelling));
+  if (std::optional<Step> respelling = take_respelling(entry)) {
+    if (!folder.naming.empty()) respelling->change.reset();
+    folder.naming.push_back(*std::move(respelling));
+  }
   if (!folder.naming.empty()) TRY(unlock_current());
   if (!TRY(own->existing ? open_existing(*own, folder) : make_folder(*own, folder))) return false;
   folders_.push_back(std::move(folder));

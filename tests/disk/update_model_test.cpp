@@ -351,12 +351,12 @@ class UpdateScenario {
           << path << " was rewritten";
   }
 
-  // A continued update can change one entry in each of its two walks.
-  static std::set<std::string> list_changes(const Outcome& outcome) {
-    std::set<std::string> lines;
+  // A continued update can change an entry in one walk, and its name's case in the next.
+  static std::map<std::string, std::string_view> list_changes(const Outcome& outcome) {
+    std::map<std::string, std::string_view> kinds;
     for (const Change& change : outcome.changes.list)
-      lines.insert(fmt::format("{} {}", to_string(change.kind), change.path));
-    return lines;
+      kinds.emplace(change.path, to_string(change.kind));
+    return kinds;
   }
 
   void forget_unspecified_dates(FileTree& tree, const FileTree& version) const {
