@@ -102,8 +102,8 @@ PlanExecutor::Taken PlanExecutor::install(Step& step) {
   const std::string staged = step.record ? step.record->staging : step.source;
   if (step.kind == Content::Kind::folder) TRY(prepare_to_move(staged, step.path));
   const auto present = step.found ? TRY(file_system_->status_of(step.path)) : std::nullopt;
-  session_->note_changed(parent_of(step.path));
   bool is_installed = !present || TRY(clear_path(step, *present));
+  session_->note_changed(parent_of(step.path));
   if (is_installed && step.record) {
     is_installed = TRY(skip_unless(install_file(step, present.has_value()), step));
   } else if (is_installed) {
