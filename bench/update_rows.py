@@ -48,7 +48,16 @@ def race_to_update(bench: Bench, old: Path, change: Callable[[Path], None]) -> R
         return repo
 
     def pull(source: Background) -> Contender:
-        words = ("get", server.root, "--from", source.address, "--json", "--update", "-o")
+        words = (
+            "get",
+            server.root,
+            "--from",
+            source.address,
+            "--json",
+            "--update",
+            "--force",
+            "-o",
+        )
         return lambda: bench.fetched(
             new, source.process, *with_earlier_copy().words(*words, bench.out)
         )
