@@ -53,7 +53,7 @@ endif()
 
 add_library(dagferry STATIC)
 add_library(dagferry::dagferry ALIAS dagferry)
-set(dagferry_library_folders base ipld unixfs car p2p store graphsync transfer runtime node)
+set(dagferry_library_folders base ipld storage unixfs car net fetch transfer proto repo runtime node)
 dagferry_add_folders(dagferry ${dagferry_library_folders})
 dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

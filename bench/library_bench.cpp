@@ -19,8 +19,8 @@
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/node.hpp"
 #include "dagferry/transfers.hpp"
+#include "net/keys.hpp"
 #include "node/fetch_plan.hpp"
-#include "p2p/keys.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
 #include "transfer/record.hpp"
@@ -137,12 +137,12 @@ Result<Json> measure_stats(const fs::path& folder) {
 
 // 10,000 in Requested and 2,500 in Ongoing, to 500 peers, each with as long a timeline as is kept.
 Result<Json> write_journal(const fs::path& folder, std::string_view port) {
-  const auto repo = TRY(store::Repo::open(folder / "stuck"));
+  const auto repo = TRY(repo::Repo::open(folder / "stuck"));
   const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
   std::vector<std::string> peers(500);
   for (std::string& peer : peers)
-    peer = p2p::PrivateKey::generate().public_key().peer_id().to_string();
-  std::vector<store::JournalRow> rows;
+    peer = net::PrivateKey::generate().public_key().peer_id().to_string();
+  std::vector<repo::JournalRow> rows;
   for (std::uint64_t number = 0; number < 12'500; ++number) {
     const std::string& peer = peers[number % peers.size()];
     const auto plan = TRY(detail::FetchPlan::make({.target = {Dag().add_leaf(number, 8)}}));

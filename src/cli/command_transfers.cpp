@@ -84,7 +84,7 @@ Result<void> change_transfers(const Context& context, const Transfers& transfers
   if (ids.empty()) context.console.tell("No live transfer matches.");
   Result<void> result;
   for (const TransferId& id : ids) {
-    if (context.caller.stop.stop_requested()) return store::fail_interrupted();
+    if (context.caller.stop.stop_requested()) return fail_interrupted();
     const Result<TransferInfo> changed =
         http::apply_action(transfers, context.arguments.action, id);
     if (!changed) {

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "base/os/file_system.hpp"
 #include "base/text.hpp"
-#include "store/file_system.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -30,10 +30,10 @@ std::filesystem::path Caller::resolve(const std::string& path) const {
 }
 
 Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
-  store::File file;
+  File file;
   if (path != "-" || stand_ins.contains(path))
-    file = TRY(store::posix_file_system().open(resolve(path), O_RDONLY));
-  store::Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
+    file = TRY(posix_file_system().open(resolve(path), O_RDONLY));
+  Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
   Bytes content(bytes_max + 1);
   content.resize(TRY(pipe.read(content)));
   if (content.size() <= bytes_max) return content;

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "base/os/file_system.hpp"
 #include "base/text.hpp"
-#include "store/file_system.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -18,7 +18,7 @@ constexpr std::array<std::pair<std::string_view, Command>, 3> section_names{
     {{"serve", Command::serve}, {"get", Command::get}, {"push", Command::push}}};
 
 Result<std::string> read_config_text(const fs::path& path) {
-  const store::File file = TRY(store::posix_file_system().open(path, O_RDONLY));
+  const File file = TRY(posix_file_system().open(path, O_RDONLY));
   if (const mode_t mode = TRY(file.status()).st_mode; !S_ISREG(mode) && path != "/dev/null") {
     return fail(ErrorCode::invalid_argument,
                 "{} must be a plain file, because it is read more than once", quote(path.native()));

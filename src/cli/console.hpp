@@ -3,9 +3,9 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/os/pipe.hpp"
 #include "cli/exit_code.hpp"
 #include "http/views.hpp"
-#include "store/pipe.hpp"
 
 namespace dagferry::cli {
 
@@ -52,8 +52,8 @@ class Console {
 
   std::mutex mutex_;
   int error_descriptor_;
-  store::Pipe output_;
-  store::Pipe error_;
+  Pipe output_;
+  Pipe error_;
   bool has_status_ = false;
   std::optional<Error> output_error_;
   std::stop_source reader_gone_;

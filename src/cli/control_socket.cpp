@@ -8,9 +8,9 @@
 #include <array>
 #include <cstring>
 
+#include "base/os/file_system.hpp"
 #include "base/varint.hpp"
 #include "ipld/dag_cbor.hpp"
-#include "store/file_system.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -30,13 +30,13 @@ std::unexpected<Error> fail_on_socket() {
 }
 
 // A socket's path may have 108 bytes, so it is reached through a descriptor of its folder.
-Result<store::Descriptor> open_socket(const std::string& repo,
-                                      int (*attach)(int, const sockaddr*, socklen_t)) {
-  const store::File folder = TRY(store::posix_file_system().open(repo, O_PATH | O_DIRECTORY));
+Result<Descriptor> open_socket(const std::string& repo,
+                               int (*attach)(int, const sockaddr*, socklen_t)) {
+  const File folder = TRY(posix_file_system().open(repo, O_PATH | O_DIRECTORY));
   sockaddr_un address{.sun_family = AF_UNIX};
   std::ranges::copy(fmt::format("/proc/self/fd/{}/{}", folder.descriptor(), socket_name),
                     std::begin(address.sun_path));
-  store::Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket ||
       ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &send_timeout, sizeof send_timeout) !=
           0 ||
@@ -49,9 +49,9 @@ Result<store::Descriptor> open_socket(const std::string& repo,
 
 }  // namespace
 
-Result<store::Descriptor> ControlSocket::listen(const std::string& repo) {
+Result<Descriptor> ControlSocket::listen(const std::string& repo) {
   unlink(repo);
-  store::Descriptor socket = TRY(open_socket(repo, ::bind));
+  Descriptor socket = TRY(open_socket(repo, ::bind));
   if (::chmod(fmt::format("{}/{}", repo, socket_name).c_str(), 0600) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
     return fail_on_socket();

@@ -5,9 +5,9 @@
 #include <chrono>
 
 #include "base/frame_reader.hpp"
+#include "base/os/file.hpp"
 #include "dagferry/node.hpp"
 #include "ipld/value.hpp"
-#include "store/file.hpp"
 
 namespace dagferry::cli {
 
@@ -25,10 +25,10 @@ class ControlSocket {
   static constexpr std::chrono::seconds heartbeat{1};
 
   // An owner must not wait for a guest that is suspended. Its messages are too small to be split.
-  ControlSocket(store::Descriptor socket, bool may_wait)
+  ControlSocket(Descriptor socket, bool may_wait)
       : socket_(std::move(socket)), may_wait_(may_wait) {}
 
-  static Result<store::Descriptor> listen(const std::string& repo);
+  static Result<Descriptor> listen(const std::string& repo);
   static void unlink(const std::string& repo);
   // Nothing if nobody listens.
   static Result<std::optional<ControlSocket>> connect(const std::string& repo);
@@ -42,18 +42,18 @@ class ControlSocket {
   Result<void> send(const ipld::Value& message, std::span<const int> descriptors = {});
   // Nothing if no whole message comes within `wait`. Fails with `disconnected` at the end.
   Result<std::optional<ipld::Value>> receive(std::chrono::milliseconds wait);
-  std::vector<store::Descriptor> take_descriptors() { return std::exchange(received_, {}); }
+  std::vector<Descriptor> take_descriptors() { return std::exchange(received_, {}); }
   void close_sending() const;
   [[nodiscard]] int descriptor() const { return socket_.get(); }
 
  private:
   Result<void> read_some();
 
-  store::Descriptor socket_;
+  Descriptor socket_;
   bool may_wait_;
   FrameReader frames_{4 << 20};
   SharedBytes unread_;
-  std::vector<store::Descriptor> received_;
+  std::vector<Descriptor> received_;
 };
 
 ipld::Value to_value(const std::vector<std::string>& strings);

@@ -38,7 +38,7 @@ class Log {
   std::atomic<LogLevel> level_;
   std::atomic<bool> as_json_;
   std::stop_source abandon_;
-  store::Pipe pipe_;
+  Pipe pipe_;
   std::atomic<bool> closing_ = false;
 
   std::mutex mutex_;

@@ -40,7 +40,7 @@ void raise_descriptor_limit() {
   // The report must not wait for a reader.
   const auto reporting = try_in_background([&arguments] {
     Console console(STDOUT_FILENO, STDERR_FILENO, arguments.json, {});
-    console.finish(report_failure(arguments, console, store::fail_interrupted().error()));
+    console.finish(report_failure(arguments, console, fail_interrupted().error()));
   });
   if (reporting.valid()) reporting.wait_for(last_report_wait);
   std::_Exit(exit_interrupted);
@@ -114,7 +114,7 @@ Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& con
       if (const auto code = TRY(streams.with_run(run))) return *code;
       waited = {};
     }
-    if (caller.stop.stop_requested()) return store::fail_interrupted();
+    if (caller.stop.stop_requested()) return fail_interrupted();
     std::this_thread::sleep_for(retry_interval);
   }
 }

@@ -22,8 +22,8 @@ OutputRelay::OutputRelay(int descriptor, std::string name, const std::stop_token
 Result<int> OutputRelay::begin_run() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_system("cannot make a pipe", errno);
-  reading_end_ = store::Descriptor(ends[0]);
-  writing_end_ = store::Descriptor(ends[1]);
+  reading_end_ = Descriptor(ends[0]);
+  writing_end_ = Descriptor(ends[1]);
   ::fcntl(writing_end_.get(), F_SETPIPE_SZ, relay_buffer_bytes);
   crypto_onetimeauth_init(&run_state_, key_.data());
   run_bytes_ = 0;

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <future>
 
-#include "store/pipe.hpp"
+#include "base/os/pipe.hpp"
 
 namespace dagferry::cli {
 
@@ -42,9 +42,9 @@ class OutputRelay {
   std::uint64_t delivered_bytes_ = 0;
 
   std::string name_;
-  store::Pipe output_;
-  store::Descriptor reading_end_;
-  store::Descriptor writing_end_;
+  Pipe output_;
+  Descriptor reading_end_;
+  Descriptor writing_end_;
   std::atomic<bool> has_run_ended_ = false;
   std::future<Result<void>> relaying_;
 };

@@ -48,7 +48,7 @@ bool is_writable(int descriptor) {
 Owner::Owner(Service& service, bool is_daemon)
     : service_(&service),
       is_daemon_(is_daemon),
-      listener_(ControlSocket::listen(service.repo()).value_or(store::Descriptor())) {
+      listener_(ControlSocket::listen(service.repo()).value_or(Descriptor())) {
   if (listener_)
     acceptor_ = std::jthread([this](const std::stop_token& stop) { accept_until(stop); });
 }
@@ -62,7 +62,7 @@ Owner::~Owner() {
 void Owner::accept_until(const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { ::shutdown(listener_.get(), SHUT_RDWR); });
   while (!stop.stop_requested()) {
-    store::Descriptor accepted(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    Descriptor accepted(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (stop.stop_requested()) return;
     visits_.remove_if([](const Visit& visit) { return visit.ended.load(); });
     // A guest that is turned away tries again.
@@ -93,7 +93,7 @@ void Owner::attend(ControlSocket& socket, const std::stop_token& leaving) {
 
 void Owner::attend_guest(ControlSocket& socket, int process, const std::stop_token& leaving) {
   const auto request = socket.receive(request_timeout).value_or(std::nullopt);
-  const std::vector<store::Descriptor> streams = socket.take_descriptors();
+  const std::vector<Descriptor> streams = socket.take_descriptors();
   if (!request || leaving.stop_requested()) return;
   const std::vector<std::string> stand_ins = to_strings(request->find("stand_ins"));
   if (streams.size() != standard_streams + stand_ins.size()) return;

@@ -32,7 +32,7 @@ class Owner {
 
   Service* service_;
   bool is_daemon_;
-  store::Descriptor listener_;
+  Descriptor listener_;
   std::list<Visit> visits_;
   std::jthread acceptor_;
 };

@@ -53,7 +53,7 @@ Result<std::string> parse_path(std::string_view text) {
 }
 
 Result<std::string> parse_peer(std::string_view text) {
-  return TRY(p2p::PeerId::parse(trim(text))).to_string();
+  return TRY(net::PeerId::parse(trim(text))).to_string();
 }
 
 Result<std::string> parse_pusher(std::string_view text) {
@@ -61,7 +61,7 @@ Result<std::string> parse_pusher(std::string_view text) {
 }
 
 Result<std::string> parse_multiaddr(std::string_view text) {
-  return TRY(p2p::Address::parse(text)).to_string();
+  return TRY(net::Multiaddr::parse(text)).to_string();
 }
 
 Result<http::Endpoint> parse_endpoint(std::string_view text) {

@@ -5,9 +5,9 @@
 
 #include <thread>
 
+#include "base/os/file_system.hpp"
 #include "base/text.hpp"
-#include "store/file_system.hpp"
-#include "store/space_guard.hpp"
+#include "repo/space_guard.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -37,12 +37,12 @@ bool prints_listing(const Arguments& arguments) {
           (arguments.action == "list" || arguments.action == "show"));
 }
 
-Result<store::Descriptor> make_unnamed_file(const std::string& folder) {
-  store::Descriptor file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+Result<Descriptor> make_unnamed_file(const std::string& folder) {
+  Descriptor file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   if (file) return file;
   // Some file systems lack O_TMPFILE.
   std::string path = folder + "/input-XXXXXX";
-  file = store::Descriptor(::mkostemp(path.data(), O_CLOEXEC));
+  file = Descriptor(::mkostemp(path.data(), O_CLOEXEC));
   if (file && ::unlink(path.c_str()) == 0) return file;
   return fail_system("cannot make a temporary file in " + quote(folder), errno);
 }
@@ -53,11 +53,11 @@ Result<void> Streams::open_output() {
   const std::string path = destination_in(*arguments_);
   if (arguments_->detach || is_standard_output(path) || !is_stream(path)) return {};
   std::error_code absent;
-  auto opened = store::posix_file_system().open(path, O_WRONLY);
+  auto opened = posix_file_system().open(path, O_WRONLY);
   while (!opened && opened.error().number == ENXIO && std::filesystem::is_fifo(path, absent)) {
-    if (caller_->stop.stop_requested()) return store::fail_interrupted();
+    if (caller_->stop.stop_requested()) return fail_interrupted();
     std::this_thread::sleep_for(reader_check_interval);
-    opened = store::posix_file_system().open(path, O_WRONLY);
+    opened = posix_file_system().open(path, O_WRONLY);
   }
   output_ = TRY(std::move(opened));
   output_path_ = path;
@@ -83,9 +83,9 @@ Result<void> Streams::find_inputs() {
     if (is_stream(path) && !inputs_.contains(path)) TRY(keep_in_memory(path));
   }
   for (const std::string& path : arguments_->paths) {
-    store::FileStatus status{};
+    FileStatus status{};
     if (path == "-" && ::fstat(caller_->input, &status) == 0 && S_ISREG(status.st_mode)) {
-      store::Descriptor file(::fcntl(caller_->input, F_DUPFD_CLOEXEC, 0));
+      Descriptor file(::fcntl(caller_->input, F_DUPFD_CLOEXEC, 0));
       if (!file) return fail_system("cannot use standard input", errno);
       inputs_[path] = {std::move(file), ::lseek(caller_->input, 0, SEEK_CUR)};
     } else if (is_stream(path)) {
@@ -98,9 +98,9 @@ Result<void> Streams::find_inputs() {
 // A secret must not reach the disk.
 Result<void> Streams::keep_in_memory(const std::string& path) {
   const Bytes content = TRY(caller_->read_file(path, secret_bytes_max));
-  store::Descriptor memory(::memfd_create("secret", MFD_CLOEXEC));
+  Descriptor memory(::memfd_create("secret", MFD_CLOEXEC));
   if (!memory) return fail_system("cannot keep " + quote(path), errno);
-  store::Pipe copy(memory.get(), "memory", caller_->stop);
+  Pipe copy(memory.get(), "memory", caller_->stop);
   TRY(copy.write(content));
   inputs_[path] = {std::move(memory)};
   return copy.flush();
@@ -113,15 +113,15 @@ Result<void> Streams::spool_inputs(const std::string& repo) {
   return {};
 }
 
-Result<store::Descriptor> Streams::spool(const std::string& path, const std::string& repo) const {
-  store::File source;
-  if (path != "-") source = TRY(store::posix_file_system().open(path, O_RDONLY));
-  store::Pipe from(source.is_open() ? source.descriptor() : caller_->input,
-                   source.is_open() ? quote(path) : "the input", caller_->stop);
-  store::Descriptor file = TRY(make_unnamed_file(repo));
-  store::Pipe to(file.get(), "a temporary copy of the input", caller_->stop);
-  const store::SpaceFloor floor;
-  store::SpaceGuard guard(store::posix_file_system(), floor);
+Result<Descriptor> Streams::spool(const std::string& path, const std::string& repo) const {
+  File source;
+  if (path != "-") source = TRY(posix_file_system().open(path, O_RDONLY));
+  Pipe from(source.is_open() ? source.descriptor() : caller_->input,
+            source.is_open() ? quote(path) : "the input", caller_->stop);
+  Descriptor file = TRY(make_unnamed_file(repo));
+  Pipe to(file.get(), "a temporary copy of the input", caller_->stop);
+  const repo::SpaceFloor floor;
+  repo::SpaceGuard guard(posix_file_system(), floor);
   for (Bytes buffer(spool_buffer_bytes); buffer.size() == spool_buffer_bytes;) {
     buffer.resize(TRY(from.read(buffer)));
     TRY(guard.spend(repo + "/input", buffer.size()));

@@ -30,14 +30,13 @@ class Streams {
  private:
   // One that can be read again.
   struct Input {
-    store::Descriptor file;
+    Descriptor file;
     off_t start = 0;
   };
 
   Result<void> find_inputs();
   Result<void> keep_in_memory(const std::string& path);
-  [[nodiscard]] Result<store::Descriptor> spool(const std::string& path,
-                                                const std::string& repo) const;
+  [[nodiscard]] Result<Descriptor> spool(const std::string& path, const std::string& repo) const;
 
   const Arguments* arguments_;
   Caller* caller_;
@@ -45,7 +44,7 @@ class Streams {
   bool is_prepared_ = false;
   // The output's path as it was typed, unless it is standard output.
   std::string output_path_;
-  store::File output_;
+  File output_;
   std::optional<OutputRelay> relay_;
   // By their paths as they were typed.
   std::map<std::string, Input> inputs_;

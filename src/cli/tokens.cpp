@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/os/file_system.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "node/exporter.hpp"
-#include "store/file_system.hpp"
 #include "transfer/sources.hpp"
 
 namespace dagferry::cli {
@@ -73,7 +73,7 @@ std::string token_to_present(const Tokens& tokens, const Context& context) {
 Result<void> make_admin_token(const std::string& path) {
   std::array<std::uint8_t, admin_token_bytes> secret{};
   random_bytes(secret);
-  return store::posix_file_system().write_whole_file(path, as_bytes(to_hex(secret) + "\n"));
+  return posix_file_system().write_whole_file(path, as_bytes(to_hex(secret) + "\n"));
 }
 
 }  // namespace
@@ -106,9 +106,9 @@ std::string admin_token_path(const std::string& repo) { return repo + "/admin.to
 Result<std::string> read_admin_token(const TokenSource& source, const Context& context) {
   if (source.value || !source.file.empty()) return TRY(read_tokens(source, context.caller)).front();
   const std::string path = admin_token_path(context.service.repo());
-  const auto status = TRY(store::posix_file_system().status_of(path));
+  const auto status = TRY(posix_file_system().status_of(path));
   // What is left of a token that was cut short may be easy to guess.
-  const bool is_cut = status && store::size_of(*status) < 2 * admin_token_bytes;
+  const bool is_cut = status && size_of(*status) < 2 * admin_token_bytes;
   if (is_cut)
     context.console.warn(fmt::format("{} is too short, so it gets a new token", quote(path)));
   if (!status || is_cut) TRY(make_admin_token(path));

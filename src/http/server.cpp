@@ -88,7 +88,7 @@ Result<std::unique_ptr<Server>> Server::listen(const Endpoint& endpoint, Handler
   while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
   if (chosen == nullptr) chosen = first;
 
-  store::Descriptor listener(::socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Descriptor listener(::socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
   if (!listener || ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       ::bind(listener.get(), chosen->ai_addr, chosen->ai_addrlen) != 0 ||
@@ -99,7 +99,7 @@ Result<std::unique_ptr<Server>> Server::listen(const Endpoint& endpoint, Handler
   return std::make_unique<Server>(std::move(listener), std::move(bound), std::move(handler));
 }
 
-Server::Server(store::Descriptor listener, Endpoint bound, Handler handler)
+Server::Server(Descriptor listener, Endpoint bound, Handler handler)
     : listener_(std::move(listener)),
       bound_(std::move(bound)),
       handler_(std::move(handler)),
@@ -113,7 +113,7 @@ Server::~Server() {
 void Server::accept_until(const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] { ::shutdown(listener_.get(), SHUT_RDWR); });
   while (true) {
-    store::Descriptor accepted(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    Descriptor accepted(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (stop.stop_requested()) return;
     clients_.remove_if([](const Client& client) { return client.ended.load(); });
     if (!accepted) std::this_thread::sleep_for(accept_retry_delay);

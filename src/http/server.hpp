@@ -4,8 +4,8 @@
 #include <list>
 #include <thread>
 
+#include "base/os/file.hpp"
 #include "http/message.hpp"
-#include "store/file.hpp"
 
 namespace dagferry::http {
 
@@ -30,7 +30,7 @@ class Server {
   static constexpr std::size_t connections_max = 128;
 
   static Result<std::unique_ptr<Server>> listen(const Endpoint& endpoint, Handler handler);
-  Server(store::Descriptor listener, Endpoint bound, Handler handler);
+  Server(Descriptor listener, Endpoint bound, Handler handler);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   // Ends every connection, and waits for its handler.
@@ -50,7 +50,7 @@ class Server {
   bool make_room();
   void attend(Client& client, int socket, const std::stop_token& stop) const;
 
-  store::Descriptor listener_;
+  Descriptor listener_;
   Endpoint bound_;
   Handler handler_;
   std::list<Client> clients_;

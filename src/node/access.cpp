@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "p2p/peer_id.hpp"
-#include "p2p/proof.hpp"
+#include "net/peer_id.hpp"
+#include "net/proof.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -19,7 +19,7 @@ void sort_and_deduplicate(std::vector<std::string>& words) {
 
 Result<AccessRules> normalize(AccessRules rules) {
   if (rules.allow) {
-    for (std::string& peer : *rules.allow) peer = TRY(p2p::PeerId::parse(peer)).to_string();
+    for (std::string& peer : *rules.allow) peer = TRY(net::PeerId::parse(peer)).to_string();
     sort_and_deduplicate(*rules.allow);
   }
   for (const std::string& token : rules.tokens) TRY(check_token(token));
@@ -50,7 +50,7 @@ Result<void> check_access(const AccessRules& rules, const std::string& peer,
   if (proof.empty())
     return fail(ErrorCode::rejected, "access denied: {} presented no token", caller);
   const auto is_proven = [&](const std::string& token) {
-    return p2p::is_proof_of(proof, token, peer, self);
+    return net::is_proof_of(proof, token, peer, self);
   };
   if (std::ranges::any_of(rules.tokens, is_proven)) return {};
   return fail(ErrorCode::rejected, "access denied: {} presented a wrong token", caller);

@@ -5,24 +5,24 @@
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
 #include "node/reception.hpp"
-#include "store/attribute_lookup.hpp"
+#include "repo/attribute_lookup.hpp"
 #include "transfer/credentials.hpp"
 
 namespace dagferry::detail {
 namespace {
 
 // Kubo's configuration has the key in base64.
-Result<p2p::PrivateKey> decode_key_file(ByteView content) {
+Result<net::PrivateKey> decode_key_file(ByteView content) {
   std::string text(as_text(content));
   std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
   const auto decoded = multibase::decode_bare('M', text);
-  auto key = p2p::PrivateKey::decode(decoded ? ByteView(*decoded) : content);
+  auto key = net::PrivateKey::decode(decoded ? ByteView(*decoded) : content);
   if (!key) return fail("it is not a libp2p private key", key.error());
   return key;
 }
 
-Result<p2p::PrivateKey> decode_stored_key(ByteView stored) {
-  auto key = p2p::PrivateKey::decode(stored);
+Result<net::PrivateKey> decode_stored_key(ByteView stored) {
+  auto key = net::PrivateKey::decode(stored);
   if (key) return key;
   return fail(ErrorCode::corrupt,
               "the repo's key is damaged ({}); 'dagferry doctor' says what to do",
@@ -38,14 +38,14 @@ Core::~Core() {
   network_->stop();
 }
 
-Result<p2p::PrivateKey> Core::load_identity() {
+Result<net::PrivateKey> Core::load_identity() {
   const Bytes stored = TRY(repo_->read_identity());
   if (stored.empty()) {
-    p2p::PrivateKey key = p2p::PrivateKey::generate();
+    net::PrivateKey key = net::PrivateKey::generate();
     TRY(repo_->write_identity(key.encoded()));
     return key;
   }
-  p2p::PrivateKey key = TRY(decode_stored_key(stored));
+  net::PrivateKey key = TRY(decode_stored_key(stored));
   // A repo of format 1 has no record of its key yet. A full disk only puts that off.
   std::ignore = repo_->record_identity(stored);
   return key;
@@ -58,38 +58,38 @@ Result<void> Core::check_identity() {
   return {};
 }
 
-Result<p2p::PeerId> Core::peer_id() {
+Result<net::PeerId> Core::peer_id() {
   const std::scoped_lock lock(mutex_);
   return TRY(load_identity()).public_key().peer_id();
 }
 
 Result<void> Core::migrate_journal() {
   std::optional<std::string> self;
-  return repo_->journal().migrate_bodies([&](const store::JournalRow& row) {
+  return repo_->journal().migrate_bodies([&](const repo::JournalRow& row) {
     // A repo with a transfer has a key, unless that was lost; its proofs are then of no use.
     if (!self) {
-      const auto key = p2p::PrivateKey::decode(repo_->read_identity().value_or(Bytes()));
+      const auto key = net::PrivateKey::decode(repo_->read_identity().value_or(Bytes()));
       self = key ? key->public_key().peer_id().to_string() : "";
     }
     return transfer::replace_stored_tokens(row, *self);
   });
 }
 
-Result<p2p::PeerId> Core::find_peer(std::string_view text) {
-  Result<p2p::PeerId> whole = p2p::PeerId::parse(text);
+Result<net::PeerId> Core::find_peer(std::string_view text) {
+  Result<net::PeerId> whole = net::PeerId::parse(text);
   // Tables show an ID as "..tail".
   const std::string_view part = text.substr(std::min(text.find_first_not_of('.'), text.size()));
   if (whole || part.empty()) return whole;
   std::set<std::string> known = TRY(repo_->journal().peers());
   if (const auto running = running_network()) {
-    for (const p2p::PeerId& peer :
+    for (const net::PeerId& peer :
          running->call([](auto& parts, Instant) { return parts.host.peers(); }))
       known.insert(peer.to_string());
   }
   std::erase_if(known, [part](const std::string& id) {
     return !id.starts_with(part) && !id.ends_with(part);
   });
-  if (known.size() == 1) return p2p::PeerId::parse(*known.begin());
+  if (known.size() == 1) return net::PeerId::parse(*known.begin());
   if (known.empty())
     return fail(ErrorCode::invalid_argument, "{}, nor the start or the end of a known one",
                 whole.error().message);
@@ -99,7 +99,7 @@ Result<p2p::PeerId> Core::find_peer(std::string_view text) {
 }
 
 Result<void> Core::import_identity(ByteView key, bool replace) {
-  const p2p::PrivateKey imported = TRY(decode_key_file(key));
+  const net::PrivateKey imported = TRY(decode_key_file(key));
   const std::scoped_lock lock(mutex_);
   const Bytes stored = TRY(repo_->read_key_file());
   if (stored == imported.encoded()) return repo_->record_identity(stored);
@@ -111,8 +111,8 @@ Result<void> Core::import_identity(ByteView key, bool replace) {
   return repo_->write_identity(imported.encoded());
 }
 
-std::unique_ptr<ipld::BlockSource> Core::read_everything() {
-  return std::make_unique<store::Reader>(*repo_, store::Reader::Options{.always_verify = false});
+std::unique_ptr<storage::BlockSource> Core::read_everything() {
+  return std::make_unique<repo::Reader>(*repo_, repo::Reader::Options{.always_verify = false});
 }
 
 void Core::apply_limits() {
@@ -156,15 +156,15 @@ Result<void> Core::check_request(const std::string& peer, const std::string& pro
 Result<std::optional<graphsync::StoredAttributes>> Core::find_attributes(
     const std::string& peer, const graphsync::AttributeRequest& request) {
   // A push may draw on all that we hold.
-  std::shared_ptr<const store::Shares> only;
+  std::shared_ptr<const repo::Shares> only;
   if (!request.channel) {
     TRY(count_if_refused(peer, check_request(peer, request.proof)));
     only = TRY(offers_.authorize(peer, request.proof)).shares;
   }
-  auto root = TRY(store::find_attributes(*repo_, request.root, request.path, only.get()));
+  auto root = TRY(repo::find_attributes(*repo_, request.root, request.path, only.get()));
   if (!root) return std::nullopt;
   return graphsync::StoredAttributes{
-      *std::move(root), std::make_unique<store::Reader>(*repo_, store::Reader::Options())};
+      *std::move(root), std::make_unique<repo::Reader>(*repo_, repo::Reader::Options())};
 }
 
 graphsync::Config Core::graphsync_config() {
@@ -173,8 +173,8 @@ graphsync::Config Core::graphsync_config() {
   config.make_source = [this](const std::string& peer, const std::string& proof) {
     // If the rules have changed since the gate was passed, the request is about to be revoked.
     const Grant grant = offers_.authorize(peer, proof).value_or(Grant());
-    return std::make_unique<store::Reader>(
-        *repo_, store::Reader::Options{.only = grant.shares, .always_verify = false});
+    return std::make_unique<repo::Reader>(
+        *repo_, repo::Reader::Options{.only = grant.shares, .always_verify = false});
   };
   config.gate = [this](const std::string& peer, const std::string& proof) {
     return count_if_refused(peer, check_request(peer, proof));
@@ -216,7 +216,7 @@ Result<std::shared_ptr<Network>> Core::local_network() {
   if (network_) return network_;
   key_damage_ = started.error();
   network_ =
-      std::make_shared<Network>(p2p::PrivateKey::generate(), graphsync_config(), transfer_config());
+      std::make_shared<Network>(net::PrivateKey::generate(), graphsync_config(), transfer_config());
   return network_;
 }
 
@@ -226,7 +226,7 @@ Result<std::shared_ptr<Network>> Core::network() {
   if (network_) return network_;
   std::deque<transfer::Record> stored;
   // A damaged record must not keep the others from running. Listing reports it.
-  TRY(repo_->journal().for_each_unfinished([&stored](const store::JournalRow& row) {
+  TRY(repo_->journal().for_each_unfinished([&stored](const repo::JournalRow& row) {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
   network_ = std::make_shared<Network>(TRY(load_identity()), graphsync_config(), transfer_config());
@@ -243,7 +243,7 @@ std::shared_ptr<Network> Core::running_network() {
   return network_;
 }
 
-store::ImportSpec import_spec(const AddRequest& request, bool add) {
+repo::ImportSpec import_spec(const AddRequest& request, bool add) {
   const ImportOptions& options = request.options;
   const bool legacy = options.profile == Profile::unixfs_v0_2015;
   return {
@@ -255,19 +255,19 @@ store::ImportSpec import_spec(const AddRequest& request, bool add) {
       .free_space_floor = request.free_space_floor};
 }
 
-std::vector<Root> roots_of(const store::ShareRecord& share) {
+std::vector<Root> roots_of(const repo::ShareRecord& share) {
   std::vector<Root> roots;
   roots.reserve(share.roots.size());
   const Root::Origin imported = share.added ? Root::Origin::added : Root::Origin::served;
-  for (const store::RootRecord& root : share.roots) {
+  for (const repo::RootRecord& root : share.roots) {
     roots.push_back({root.cid, share.path, share.was_pushed() ? Root::Origin::pushed : imported,
                      root.complete, root.bytes});
   }
   return roots;
 }
 
-Result<p2p::Address> parse_source(std::string_view text) {
-  p2p::Address address = TRY(p2p::Address::parse(text));
+Result<net::Multiaddr> parse_source(std::string_view text) {
+  net::Multiaddr address = TRY(net::Multiaddr::parse(text));
   if (address.peer) return address;
   return fail(ErrorCode::invalid_argument,
               "the address {} lacks its peer ID; it must end in /p2p/PEER_ID", quote(text));

@@ -4,34 +4,34 @@
 #include "node/event_hub.hpp"
 #include "node/network.hpp"
 #include "node/offers.hpp"
-#include "store/import.hpp"
+#include "repo/import.hpp"
 
 namespace dagferry::detail {
 
 // What stands behind a Node. Safe to use from several threads.
 class Core {
  public:
-  Core(std::unique_ptr<store::Repo> repo, NodeOptions options)
+  Core(std::unique_ptr<repo::Repo> repo, NodeOptions options)
       : repo_(std::move(repo)), options_(std::move(options)) {
     apply_limits();
   }
   ~Core();
   // Node::open(), on any file system.
-  static Result<Node> open_node(store::FileSystem& file_system, const std::string& repo,
+  static Result<Node> open_node(FileSystem& file_system, const std::string& repo,
                                 NodeOptions options = {});
 
-  store::Repo& repo() { return *repo_; }
+  repo::Repo& repo() { return *repo_; }
   EventHub& events() { return events_; }
   Offers& offers() { return offers_; }
   // Also what is not shared.
-  std::unique_ptr<ipld::BlockSource> read_everything();
+  std::unique_ptr<storage::BlockSource> read_everything();
 
   // Finishes the migration of a journal, for which the store knows too little.
   Result<void> migrate_journal();
 
-  Result<p2p::PeerId> peer_id();
+  Result<net::PeerId> peer_id();
   // By its ID, or by a start or an end of that which only one known peer has.
-  Result<p2p::PeerId> find_peer(std::string_view text);
+  Result<net::PeerId> find_peer(std::string_view text);
   // Fails with `corrupt` if the key is damaged or gone. Having none yet is no fault.
   Result<void> check_identity();
   Result<void> import_identity(ByteView key, bool replace);
@@ -54,17 +54,17 @@ class Core {
 
   // Held by whoever changes what the node listens on.
   std::mutex listening_mutex;
-  std::vector<p2p::Address> listening;
+  std::vector<net::Multiaddr> listening;
 
  private:
-  Result<p2p::PrivateKey> load_identity();
+  Result<net::PrivateKey> load_identity();
   Result<void> check_request(const std::string& peer, const std::string& proof) const;
   Result<std::optional<graphsync::StoredAttributes>> find_attributes(
       const std::string& peer, const graphsync::AttributeRequest& request);
   graphsync::Config graphsync_config();
   transfer::Config transfer_config();
 
-  std::unique_ptr<store::Repo> repo_;
+  std::unique_ptr<repo::Repo> repo_;
   NodeOptions options_;
   EventHub events_;
   Offers offers_;
@@ -75,9 +75,9 @@ class Core {
   std::atomic<std::uint64_t> requests_refused_ = 0;
 };
 
-store::ImportSpec import_spec(const AddRequest& request, bool add);
-std::vector<Root> roots_of(const store::ShareRecord& share);
+repo::ImportSpec import_spec(const AddRequest& request, bool add);
+std::vector<Root> roots_of(const repo::ShareRecord& share);
 // Fails with `invalid_argument` unless it can be dialled.
-Result<p2p::Address> parse_source(std::string_view text);
+Result<net::Multiaddr> parse_source(std::string_view text);
 
 }  // namespace dagferry::detail

@@ -5,7 +5,7 @@
 namespace dagferry {
 
 Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
-  const p2p::PeerId peer = TRY(node_->core_->find_peer(peer_id));
+  const net::PeerId peer = TRY(node_->core_->find_peer(peer_id));
   return TRY(node_->core_->network())->call([&](auto& parts, Instant now) {
     return parts.transfers.peer_stats(peer, now);
   });
@@ -15,7 +15,7 @@ Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
 Result<std::vector<PeerStats>> Diagnostics::peers() const {
   constexpr std::size_t peers_per_call = 32;
   const auto network = TRY(node_->core_->network());
-  std::set<p2p::PeerId> left =
+  std::set<net::PeerId> left =
       network->call([](auto& parts, Instant) { return parts.transfers.peers(); });
   std::vector<PeerStats> all;
   while (!left.empty()) {

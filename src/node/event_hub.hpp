@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "graphsync/config.hpp"
+#include "proto/graphsync/config.hpp"
 
 namespace dagferry::detail {
 

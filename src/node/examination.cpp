@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "node/core.hpp"
-#include "store/damage.hpp"
-#include "store/upkeep.hpp"
+#include "repo/damage.hpp"
+#include "repo/upkeep.hpp"
 
 namespace dagferry {
 namespace {
@@ -48,7 +48,7 @@ class Examination {
 
   // Whether all three are sound.
   Result<bool> examine_databases(const Watch& watch) {
-    store::Repo& repo = core_->repo();
+    repo::Repo& repo = core_->repo();
     const std::array<std::pair<const char*, Result<void>>, 3> checks{
         {{"damaged_catalog", repo.catalog().check(watch.on_notice)},
          {"damaged_journal", repo.journal().check(watch.on_notice)},
@@ -63,20 +63,20 @@ class Examination {
   }
 
   Result<void> examine_losses() {
-    const store::Repo& repo = core_->repo();
-    if (TRY(store::has_loss(repo, store::Loss::catalog_rows))) {
+    const repo::Repo& repo = core_->repo();
+    if (TRY(repo::has_loss(repo, repo::Loss::catalog_rows))) {
       add(Severity::fault, "damaged_catalog",
           "repo.db was damaged, and has lost records of roots or downloads; their blocks are kept",
           "check the disk, and add or get again any root that is no longer listed; after "
           "'dagferry doctor --repair', gc deletes the blocks of the others");
     }
-    if (TRY(store::has_loss(repo, store::Loss::journal_rows))) {
+    if (TRY(repo::has_loss(repo, repo::Loss::journal_rows))) {
       add(Severity::fault, "damaged_journal",
           "journal.db was damaged, and has lost records of transfers; no data is lost",
           "check the disk, start again any unfinished transfer that is no longer listed, and run "
           "'dagferry doctor --repair'");
     }
-    if (TRY(store::has_loss(repo, store::Loss::packed_blocks))) {
+    if (TRY(repo::has_loss(repo, repo::Loss::packed_blocks))) {
       add(Severity::warning, "damaged_pack",
           "packs have lost blocks, which a download or a partial root may have had",
           "check the disk, get those roots again if you need them, and run 'dagferry doctor "
@@ -123,14 +123,12 @@ class Examination {
           "check the disk; 'dagferry transfers prune' forgets a damaged record");
     };
     std::size_t unattended = 0;
-    const auto read =
-        core_->repo().journal().for_each_unfinished([&](const store::JournalRow& row) {
-          const auto record = transfer::Record::from_row(row);
-          if (!record) return report_damage(record.error());
-          if (record->is_receiver()) received_roots_.insert(record->info.root);
-          if (record->info.detached && !record->user_paused && core_->offers().empty())
-            ++unattended;
-        });
+    const auto read = core_->repo().journal().for_each_unfinished([&](const repo::JournalRow& row) {
+      const auto record = transfer::Record::from_row(row);
+      if (!record) return report_damage(record.error());
+      if (record->is_receiver()) received_roots_.insert(record->info.root);
+      if (record->info.detached && !record->user_paused && core_->offers().empty()) ++unattended;
+    });
     if (!read) report_damage(read.error());
     if (unattended == 0) return;
     add(Severity::warning, "no_daemon",
@@ -139,14 +137,14 @@ class Examination {
   }
 
   Result<void> examine_store(const Watch& watch) {
-    store::Repo& repo = core_->repo();
-    store::Shares served = TRY(repo.catalog().published_shares());
-    served.merge(store::Shares(*core_->offers().shares()));
-    std::ranges::move(TRY(store::inspect(repo, served, watch)).faults,
+    repo::Repo& repo = core_->repo();
+    repo::Shares served = TRY(repo.catalog().published_shares());
+    served.merge(repo::Shares(*core_->offers().shares()));
+    std::ranges::move(TRY(repo::inspect(repo, served, watch)).faults,
                       std::back_inserter(findings_));
 
-    const auto abandoned = std::ranges::count_if(
-        TRY(repo.catalog().shares()), [this](const store::ShareRecord& share) {
+    const auto abandoned =
+        std::ranges::count_if(TRY(repo.catalog().shares()), [this](const repo::ShareRecord& share) {
           return share.is_unfinished_push() && !received_roots_.contains(share.roots.at(0).cid);
         });
     if (abandoned == 0) return {};

@@ -4,10 +4,10 @@
 #include "base/text.hpp"
 #include "car/writer.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "net/proof.hpp"
 #include "node/fetch_plan.hpp"
-#include "p2p/proof.hpp"
-#include "store/reader.hpp"
-#include "store/spilling_set.hpp"
+#include "repo/reader.hpp"
+#include "repo/spilling_set.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::detail {
@@ -20,8 +20,8 @@ Result<ipld::SelectorPtr> selector_for(const Target& target, Scope scope,
 }
 
 // The client hears nothing of our files.
-Result<ipld::Found> load_shared(ipld::BlockSource& source, const Cid& cid, Offers& offers) {
-  auto found = source.find(cid, ipld::read_always);
+Result<storage::Found> load_shared(storage::BlockSource& source, const Cid& cid, Offers& offers) {
+  auto found = source.find(cid, storage::read_always);
   if (found && *found) return **std::move(found);
   if (!found) offers.notify(found.error().message);
   if (!found && found.error().code != ErrorCode::source_changed)
@@ -33,7 +33,7 @@ Result<ipld::Found> load_shared(ipld::BlockSource& source, const Cid& cid, Offer
 
 Result<Grant> Exporter::authorize(const std::string& token) const {
   const std::string self = TRY(core_->network())->peer_id().to_string();
-  return core_->offers().authorize("", p2p::prove(token, "", self));
+  return core_->offers().authorize("", net::prove(token, "", self));
 }
 
 Result<Grant> Exporter::admit(const std::string& client, const std::string& token) const {
@@ -53,9 +53,8 @@ bool Exporter::is_public(const Grant& grant) const {
 }
 
 // Caches keep what a gateway sends, so it is hashed here too.
-std::unique_ptr<ipld::BlockSource> Exporter::read_shared(const Grant& grant) const {
-  return std::make_unique<store::Reader>(core_->repo(),
-                                         store::Reader::Options{.only = grant.shares});
+std::unique_ptr<storage::BlockSource> Exporter::read_shared(const Grant& grant) const {
+  return std::make_unique<repo::Reader>(core_->repo(), repo::Reader::Options{.only = grant.shares});
 }
 
 Result<SharedBytes> Exporter::read_block(const Grant& grant, const Cid& cid) const {
@@ -78,7 +77,7 @@ Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
 Result<void> Exporter::write_car(const Grant& grant, const Selection& selection, const Cid& root,
                                  const Write& write) const {
   const auto source = read_shared(grant);
-  store::SpillingSet seen(core_->repo());
+  repo::SpillingSet seen(core_->repo());
   ipld::Walker walker(selection.target.root,
                       TRY(selector_for(selection.target, selection.scope, selection.bytes)),
                       unixfs::views(), {.seen = selection.with_repeats ? nullptr : &seen});
@@ -96,9 +95,9 @@ Result<void> Exporter::write_car(const Grant& grant, const Selection& selection,
         !ipld::is_identity(step->cid) && !step->cached &&
         (selection.with_repeats ||
          TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.multihash()))));
-    const ipld::Found block = is_sent || needs_block(*step)
-                                  ? TRY(load_shared(*source, step->cid, core_->offers()))
-                                  : ipld::Found();
+    const storage::Found block = is_sent || needs_block(*step)
+                                     ? TRY(load_shared(*source, step->cid, core_->offers()))
+                                     : storage::Found();
     if (is_sent) {
       idle_loads = 0;
       TRY(write(car::encode_section_head(step->cid, block.size)));

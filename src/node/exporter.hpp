@@ -42,7 +42,7 @@ class Exporter {
                                                      std::size_t bytes) const;
 
  private:
-  [[nodiscard]] std::unique_ptr<ipld::BlockSource> read_shared(const Grant& grant) const;
+  [[nodiscard]] std::unique_ptr<storage::BlockSource> read_shared(const Grant& grant) const;
 
   Core* core_;
 };

@@ -3,9 +3,9 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/fields.hpp"
-#include "store/attribute_lookup.hpp"
-#include "store/existing_entry.hpp"
-#include "store/output.hpp"
+#include "repo/attribute_lookup.hpp"
+#include "repo/existing_entry.hpp"
+#include "repo/output.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/selectors.hpp"
 
@@ -113,10 +113,10 @@ std::string key_of(const GetRequest& request, const ipld::Query& query) {
 
 // A symlink that the user has put there is followed. One that a DAG has put there is not, or the
 // next version could be written wherever the sender likes.
-Result<std::string> absolute_destination(fs::path path, store::Repo& repo) {
+Result<std::string> absolute_destination(fs::path path, repo::Repo& repo) {
   if (path.empty()) return invalid("the destination's path is empty");
   const std::string shown = quote(path.native());
-  store::FileSystem& file_system = repo.file_system();
+  FileSystem& file_system = repo.file_system();
   while (!path.has_filename() && path.has_relative_path()) path = path.parent_path();
   const bool names_a_folder =
       !path.has_filename() || path.filename() == "." || path.filename() == "..";
@@ -128,12 +128,12 @@ Result<std::string> absolute_destination(fs::path path, store::Repo& repo) {
   std::string place = fs::path(*folder) / path.filename();
   const auto status = TRY(file_system.status_of(place));
   if (!status || !S_ISLNK(status->st_mode)) return place;
-  store::Reader blocks(repo, {});
-  const auto link = TRY(store::ExistingEntry::look_up(repo, blocks, place, *status));
+  repo::Reader blocks(repo, {});
+  const auto link = TRY(repo::ExistingEntry::look_up(repo, blocks, place, *status));
   // Format 1 has no record of symlinks, but one of each destination.
   if (link.written() ? TRY(link.our_content()).has_value()
                      : std::ranges::any_of(TRY(repo.catalog().outputs_at(place)),
-                                           &store::OutputRecord::walked_to_end))
+                                           &repo::OutputRecord::walked_to_end))
     return place;
   const auto followed = file_system.resolve(place);
   if (!followed) return fail_system("cannot follow the symlink " + shown, followed.error().number);
@@ -148,7 +148,7 @@ std::string name_for_top(const Target& target) {
   return has_name ? target.path.back() : target.root.to_string();
 }
 
-Result<void> place_destination(const GetRequest& request, store::Repo& repo, FetchPlan& plan) {
+Result<void> place_destination(const GetRequest& request, repo::Repo& repo, FetchPlan& plan) {
   const Destination& wanted = request.destination;
   if (wanted.kind == Destination::Kind::blocks) {
     plan.can_be_stored = !wanted.store;
@@ -199,9 +199,9 @@ Result<FetchPlan> FetchPlan::make(const GetRequest& request) {
   return plan;
 }
 
-Result<void> FetchPlan::place(const GetRequest& request, store::Repo& repo) {
+Result<void> FetchPlan::place(const GetRequest& request, repo::Repo& repo) {
   TRY(place_destination(request, repo, *this));
-  if (kind == Destination::Kind::files) umask = store::current_umask();
+  if (kind == Destination::Kind::files) umask = repo::current_umask();
   if (delete_extra && !update) return invalid("only an update can delete extra files");
   if (dry_run && (!update || request.detached))
     return invalid("only an update that is not detached can be a dry run");
@@ -218,7 +218,7 @@ Result<FetchPlan> FetchPlan::decode(ByteView stored) {
   return fail(ErrorCode::corrupt, "the journal's record of what to fetch is damaged");
 }
 
-Result<graphsync::Requester::Setup> FetchPlan::set_up(store::Repo& repo, const Destination& given,
+Result<graphsync::Requester::Setup> FetchPlan::set_up(repo::Repo& repo, const Destination& given,
                                                       std::stop_token stop) const {
   graphsync::Requester::Setup setup{
       .info = {.root = root, .selector = selector, .priority = priority}};
@@ -229,34 +229,33 @@ Result<graphsync::Requester::Setup> FetchPlan::set_up(store::Repo& repo, const D
             target_path};
   setup.download.refreshes_attributes = update || overwrite;
   setup.download.find_attributes = [&repo](const Cid& tree, const std::vector<std::string>& under) {
-    return store::find_attributes(repo, tree, under, nullptr);
+    return repo::find_attributes(repo, tree, under, nullptr);
   };
   if (start) wanted.start = unixfs::guide_to(normal_path(start->path), start->offset);
 
-  store::OutputSpec spec{.root = root,
-                         .request = request_key,
-                         .path = path,
-                         .name_in_folder = name_in_folder,
-                         .overwrite = overwrite,
-                         .update = update,
-                         .delete_extra = delete_extra,
-                         .dry_run = dry_run,
-                         .umask = umask,
-                         .free_space_floor = free_space_floor,
-                         .target = {target_path.size(), TRY(subset_of(bytes)),
-                                    allow_expansion ? "" : "--allow-expansion"},
-                         .descriptor = given.descriptor,
-                         .stop = std::move(stop)};
-  std::unique_ptr<ipld::Destination>& output = setup.download.destination;
+  repo::OutputSpec spec{.root = root,
+                        .request = request_key,
+                        .path = path,
+                        .name_in_folder = name_in_folder,
+                        .overwrite = overwrite,
+                        .update = update,
+                        .delete_extra = delete_extra,
+                        .dry_run = dry_run,
+                        .umask = umask,
+                        .free_space_floor = free_space_floor,
+                        .target = {target_path.size(), TRY(subset_of(bytes)),
+                                   allow_expansion ? "" : "--allow-expansion"},
+                        .descriptor = given.descriptor,
+                        .stop = std::move(stop)};
+  std::unique_ptr<storage::Destination>& output = setup.download.destination;
   if (kind == Destination::Kind::blocks) {
-    output = can_be_stored ? store::make_block_output(repo, std::move(spec))
-                           : store::make_application_output(repo, given.store);
+    output = can_be_stored ? repo::make_block_output(repo, std::move(spec))
+                           : repo::make_application_output(repo, given.store);
   } else if (kind == Destination::Kind::car) {
-    output =
-        (can_be_stored ? store::make_car_output : store::make_car_stream)(repo, std::move(spec));
+    output = (can_be_stored ? repo::make_car_output : repo::make_car_stream)(repo, std::move(spec));
   } else {
     output =
-        (can_be_stored ? store::make_tree_output : store::make_file_stream)(repo, std::move(spec));
+        (can_be_stored ? repo::make_tree_output : repo::make_file_stream)(repo, std::move(spec));
   }
   return setup;
 }

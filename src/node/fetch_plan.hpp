@@ -1,8 +1,8 @@
 #pragma once
 
 #include "dagferry/transfer.hpp"
-#include "graphsync/requester.hpp"
-#include "store/repo.hpp"
+#include "proto/graphsync/requester.hpp"
+#include "repo/repo.hpp"
 
 namespace dagferry::detail {
 
@@ -40,13 +40,13 @@ struct FetchPlan {
 
   // Of what is to be fetched. place() then adds where it goes.
   static Result<FetchPlan> make(const GetRequest& request);
-  Result<void> place(const GetRequest& request, store::Repo& repo);
+  Result<void> place(const GetRequest& request, repo::Repo& repo);
   [[nodiscard]] Bytes encode() const;
   static Result<FetchPlan> decode(ByteView stored);
 
   // Touches no file. A plan that cannot be stored takes its stream or store from `given`, and
   // `stop` ends a wait on that stream.
-  Result<graphsync::Requester::Setup> set_up(store::Repo& repo, const Destination& given = {},
+  Result<graphsync::Requester::Setup> set_up(repo::Repo& repo, const Destination& given = {},
                                              std::stop_token stop = {}) const;
 };
 

@@ -6,12 +6,12 @@
 namespace dagferry::detail {
 namespace {
 
-Result<std::string> make_inbox(store::FileSystem& file_system, const std::string& given) {
+Result<std::string> make_inbox(FileSystem& file_system, const std::string& given) {
   const bool is_new = !TRY(file_system.status_of(given));
   if (is_new) TRY(file_system.make_folders(given, 0777));
   const std::filesystem::path inbox = TRY(file_system.resolve(given));
   if (is_new) TRY(file_system.sync_folder(inbox.parent_path()));
-  if (S_ISDIR(TRY(file_system.status_of(inbox)).value_or(store::FileStatus()).st_mode))
+  if (S_ISDIR(TRY(file_system.status_of(inbox)).value_or(FileStatus()).st_mode))
     return inbox.string();
   return fail(ErrorCode::io, "it is not a folder");
 }
@@ -24,7 +24,7 @@ Limits with_bounded_times(Limits limits) {
   return limits;
 }
 
-Result<Hosting> Hosting::of(const ServeOptions& options, store::FileSystem& file_system) {
+Result<Hosting> Hosting::of(const ServeOptions& options, FileSystem& file_system) {
   Hosting hosting{.push_quota = options.push_quota};
   hosting.monitor = TRY(checked(options.monitor));
   if (options.limits) hosting.limits = with_bounded_times(*options.limits);
@@ -32,7 +32,7 @@ Result<Hosting> Hosting::of(const ServeOptions& options, store::FileSystem& file
     if (pusher == "any") {
       hosting.anyone_may_push = true;
     } else {
-      hosting.pushers.insert(TRY(p2p::PeerId::parse(pusher)).to_string());
+      hosting.pushers.insert(TRY(net::PeerId::parse(pusher)).to_string());
     }
   }
   hosting.access = TRY(normalize({options.allow, options.tokens}));

@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
+#include "base/os/file_system.hpp"
 #include "node/access.hpp"
-#include "store/file_system.hpp"
 
 namespace dagferry::detail {
 
@@ -22,7 +22,7 @@ struct Hosting {
   std::optional<Limits> limits;
 
   // Checks the options, and makes the inbox.
-  static Result<Hosting> of(const ServeOptions& options, store::FileSystem& file_system);
+  static Result<Hosting> of(const ServeOptions& options, FileSystem& file_system);
 
   // For our own voucher. Fails with `rejected`, in words for the peer.
   [[nodiscard]] Result<void> check_pusher(const std::string& peer) const;

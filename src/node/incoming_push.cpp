@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
-#include "store/output.hpp"
+#include "repo/output.hpp"
 #include "transfer/vouchers.hpp"
 
 namespace dagferry::detail {
@@ -29,9 +29,9 @@ std::string output_name_of(const transfer::Record& record, const std::string& in
 }
 
 // Makes what comes over the wire a share, and writes it through an ordinary output.
-class PushOutput final : public ipld::Destination {
+class PushOutput final : public storage::Destination {
  public:
-  PushOutput(const transfer::Record& record, bool is_whole_dag, store::Repo& repo, Offers& offers)
+  PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, Offers& offers)
       : root_(record.info.root),
         peer_(record.info.peer),
         proof_(transfer::proof_in(record.info.vouchers.front())),
@@ -42,35 +42,35 @@ class PushOutput final : public ipld::Destination {
         repo_(&repo),
         offers_(&offers) {}
 
-  Result<ipld::Earlier> open() override {
-    const store::Leases::Lease until_the_output_has_one(repo_->leases(), root_);
+  Result<storage::Earlier> open() override {
+    const repo::Leases::Lease until_the_output_has_one(repo_->leases(), root_);
     TRY(open_share());
     // Only what the peer may fetch, or has itself pushed, counts as held. Otherwise it could learn
     // what we hold, and have it unpacked or served, by pushing a link to it.
-    store::Shares visible = TRY(repo_->catalog().shares_pushed_by(peer_));
-    visible.merge(store::Shares(*offers_->authorize(peer_, proof_).value_or(Grant()).shares));
-    store::OutputSpec spec{
+    repo::Shares visible = TRY(repo_->catalog().shares_pushed_by(peer_));
+    visible.merge(repo::Shares(*offers_->authorize(peer_, proof_).value_or(Grant()).shares));
+    repo::OutputSpec spec{
         .root = root_,
-        .request = scope_ + std::string(store::OutputRecord::push_suffix),
-        .sharing = {{share_.id, std::make_shared<const store::Shares>(std::move(visible))}}};
+        .request = scope_ + std::string(repo::OutputRecord::push_suffix),
+        .sharing = {{share_.id, std::make_shared<const repo::Shares>(std::move(visible))}}};
     if (const auto quota = hosting_->push_quota)
-      spec.entries_max = *quota / store::SpaceGuard::entry_bytes;
+      spec.entries_max = *quota / repo::SpaceGuard::entry_bytes;
     if (!hosting_->push_quota) spec.target.expansion_flag = "--push-quota";
     const std::string& inbox = hosting_->inbox;
-    if (inbox.empty()) return use(store::make_block_output(*repo_, std::move(spec)));
+    if (inbox.empty()) return use(repo::make_block_output(*repo_, std::move(spec)));
 
     // Nothing in the inbox is ever replaced.
     const bool as_files = is_tree();
-    Result<ipld::Earlier> opened;
+    Result<storage::Earlier> opened;
     for (const std::string& name : names_to_try()) {
       spec.path = path_ = fmt::format("{}/{}{}", inbox, name, as_files ? "" : ".car");
-      opened = use((as_files ? store::make_tree_output : store::make_car_output)(*repo_, spec));
+      opened = use((as_files ? repo::make_tree_output : repo::make_car_output)(*repo_, spec));
       if (opened || opened.error().code != ErrorCode::exists) break;
     }
     return opened;
   }
 
-  ipld::BlockKeeper& store() override { return output_->store(); }
+  storage::BlockKeeper& store() override { return output_->store(); }
   [[nodiscard]] bool may_hold_others() const override { return output_->may_hold_others(); }
   [[nodiscard]] bool wants_attributes() const override { return is_tree(); }
   // The share keeps them too, for when the tree is exported, served or pushed on.
@@ -80,7 +80,7 @@ class PushOutput final : public ipld::Destination {
     return {};
   }
   std::unique_ptr<ipld::SeenSet> make_set() override { return output_->make_set(); }
-  Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& seen) override {
+  Result<storage::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& seen) override {
     return output_->begin_walk(from_checkpoint, seen);
   }
   [[nodiscard]] bool is_planning() const override { return output_->is_planning(); }
@@ -114,7 +114,7 @@ class PushOutput final : public ipld::Destination {
   }
 
   Result<void> open_share() {
-    const std::string_view prefix = store::ShareRecord::push_key_prefix;
+    const std::string_view prefix = repo::ShareRecord::push_key_prefix;
     const std::string key = fmt::format("{}{} {}", prefix, peer_, scope_);
     if (auto known = TRY(repo_->catalog().find_share(key))) {
       share_ = *std::move(known);
@@ -122,7 +122,7 @@ class PushOutput final : public ipld::Destination {
     }
     // The share of a push that began in format 1 does not name its peer yet.
     share_ = TRY(repo_->catalog().find_share(fmt::format("{}{}", prefix, scope_)))
-                 .value_or(store::ShareRecord{.roots = {{root_}}});
+                 .value_or(repo::ShareRecord{.roots = {{root_}}});
     share_.key = key;
     return repo_->catalog().save_share(share_);
   }
@@ -141,9 +141,9 @@ class PushOutput final : public ipld::Destination {
     return names;
   }
 
-  Result<ipld::Earlier> use(std::unique_ptr<ipld::Destination> output) {
+  Result<storage::Earlier> use(std::unique_ptr<storage::Destination> output) {
     output_ = std::move(output);
-    ipld::Earlier earlier = TRY(output_->open());
+    storage::Earlier earlier = TRY(output_->open());
     if (!earlier.attributes.empty()) share_.attributes = earlier.attributes;
     return earlier;
   }
@@ -156,22 +156,22 @@ class PushOutput final : public ipld::Destination {
   std::string scope_;
   bool is_whole_dag_;
   std::string name_;
-  store::Repo* repo_;
+  repo::Repo* repo_;
   Offers* offers_;
-  store::ShareRecord share_;
+  repo::ShareRecord share_;
   std::string path_;
-  std::unique_ptr<ipld::Destination> output_;
+  std::unique_ptr<storage::Destination> output_;
 };
 
 }  // namespace
 
 Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
                                                        const std::shared_ptr<BlockStore>& store,
-                                                       store::Repo& repo, Offers& offers) {
+                                                       repo::Repo& repo, Offers& offers) {
   const TransferInfo& transfer = record.info;
   ipld::Query query = TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(transfer.selector))));
   auto output =
-      store ? store::make_application_output(repo, store)
+      store ? repo::make_application_output(repo, store)
             : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo, offers);
   return graphsync::Requester::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
                                      .download = {.wanted = {transfer.root, std::move(query)},

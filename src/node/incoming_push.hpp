@@ -1,7 +1,7 @@
 #pragma once
 
 #include "node/offers.hpp"
-#include "store/repo.hpp"
+#include "repo/repo.hpp"
 #include "transfer/config.hpp"
 
 namespace dagferry::detail {
@@ -10,6 +10,6 @@ namespace dagferry::detail {
 // the inbox if there is one, else into the repo. It touches no file yet.
 Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
                                                        const std::shared_ptr<BlockStore>& store,
-                                                       store::Repo& repo, Offers& offers);
+                                                       repo::Repo& repo, Offers& offers);
 
 }  // namespace dagferry::detail

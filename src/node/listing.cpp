@@ -7,7 +7,7 @@ namespace dagferry {
 namespace {
 
 // Loads only the blocks on the path.
-Result<Cid> resolve(const Target& target, store::Reader& reader) {
+Result<Cid> resolve(const Target& target, repo::Reader& reader) {
   const auto query = TRY(unixfs::path_query(target.path, ipld::Query::one_block().syntax));
   ipld::Walker walker(target.root, query.selector, unixfs::views());
   while (const ipld::Step* step = walker.step()) {
@@ -21,9 +21,9 @@ Result<Cid> resolve(const Target& target, store::Reader& reader) {
               quote(target.path[walker.reach()]));
 }
 
-Result<Entry> describe(const ipld::Step& step, std::string name, store::Reader& reader) {
+Result<Entry> describe(const ipld::Step& step, std::string name, repo::Reader& reader) {
   Entry entry{std::move(name), step.cid};
-  const auto block = TRY(ipld::find_if_intact(reader, step));
+  const auto block = TRY(storage::find_if_intact(reader, step));
   if (!block) {
     entry.type = Entry::Type::missing;
   } else if (step.cid.codec() == ipld::codec::raw) {
@@ -47,7 +47,7 @@ Result<Entry> describe(const ipld::Step& step, std::string name, store::Reader& 
 }  // namespace
 
 Result<void> Node::list(const Target& target, const std::function<void(const Entry&)>& on_entry) {
-  store::Reader reader(core_->repo(), {});
+  repo::Reader reader(core_->repo(), {});
   ipld::Walker walker(TRY(resolve(target, reader)), ipld::Query::whole_dag().selector,
                       unixfs::views());
   const std::string name = target.path.empty() ? "" : target.path.back();

@@ -10,9 +10,9 @@ std::size_t worker_count() { return std::clamp(std::thread::hardware_concurrency
 
 }  // namespace
 
-Network::Parts::Parts(p2p::PrivateKey key, graphsync::Config config,
+Network::Parts::Parts(net::PrivateKey key, graphsync::Config config,
                       transfer::Config transfer_config, runtime::Loop::Machine& machine)
-    : host(p2p::Credentials(std::move(key))),
+    : host(net::Credentials(std::move(key))),
       identify(host, "dagferry/" DAGFERRY_VERSION),
       ping(host),
       engine(host, std::move(config)),
@@ -23,7 +23,7 @@ Network::Parts::Parts(p2p::PrivateKey key, graphsync::Config config,
   host.add_protocol(ping);
 }
 
-Network::Network(p2p::PrivateKey key, graphsync::Config config, transfer::Config transfer_config)
+Network::Network(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config)
     : peer_id_(key.public_key().peer_id()),
       parts_(std::move(key), with_runtime(std::move(config)),
              with_runtime(std::move(transfer_config)), *this),
@@ -51,7 +51,7 @@ transfer::Config Network::with_runtime(transfer::Config config) {
   config.seed = read_big_endian(seed);
   config.run = [this](Job job) { submit(*workers_, std::move(job)); };
   config.run_journal = [this](Job job) { submit(*journal_worker_, std::move(job)); };
-  config.dial = [this](const std::vector<p2p::Address>& addresses,
+  config.dial = [this](const std::vector<net::Multiaddr>& addresses,
                        transfer::DialCallback callback) {
     parts_.dialer.dial(addresses, std::move(callback));
   };
@@ -59,7 +59,7 @@ transfer::Config Network::with_runtime(transfer::Config config) {
                                const std::string& ca_file, graphsync::Courier::Deliver deliver) {
     return gateways_.open(url, token, ca_file, std::move(deliver));
   };
-  config.delivery = [this](p2p::ConnectionId connection) {
+  config.delivery = [this](net::ConnectionId connection) {
     return parts_.loop.delivery(connection);
   };
   return config;

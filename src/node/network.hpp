@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "p2p/identify.hpp"
-#include "p2p/ping.hpp"
+#include "net/identify.hpp"
+#include "net/ping.hpp"
 #include "runtime/dialer.hpp"
 #include "runtime/gateway_client.hpp"
 #include "transfer/manager.hpp"
@@ -15,12 +15,12 @@ class Network final : private runtime::Loop::Machine {
  public:
   // What tasks on the loop's thread may use.
   struct Parts {
-    Parts(p2p::PrivateKey key, graphsync::Config config, transfer::Config transfer_config,
+    Parts(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config,
           runtime::Loop::Machine& machine);
 
-    p2p::Host host;
-    p2p::Identify identify;
-    p2p::Ping ping;
+    net::Host host;
+    net::Identify identify;
+    net::Ping ping;
     graphsync::Engine engine;
     transfer::Manager transfers;
     runtime::Loop loop;
@@ -28,11 +28,11 @@ class Network final : private runtime::Loop::Machine {
   };
 
   // Fills in what the configurations need of a runtime.
-  Network(p2p::PrivateKey key, graphsync::Config config, transfer::Config transfer_config);
+  Network(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config);
   ~Network() override { stop(); }
 
   // All from any thread.
-  [[nodiscard]] const p2p::PeerId& peer_id() const { return peer_id_; }
+  [[nodiscard]] const net::PeerId& peer_id() const { return peer_id_; }
   void post(std::move_only_function<void(Parts&, Instant now)> task);
   // For a job whose work was done elsewhere.
   void finish_job(Job job);
@@ -60,7 +60,7 @@ class Network final : private runtime::Loop::Machine {
   transfer::Config with_runtime(transfer::Config config);
   void submit(runtime::Workers& workers, Job job);
 
-  p2p::PeerId peer_id_;
+  net::PeerId peer_id_;
   runtime::GatewayClient gateways_{[this](auto task) { parts_.loop.post(std::move(task)); }};
   Parts parts_;
   std::optional<std::promise<void>> drained_;

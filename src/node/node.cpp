@@ -1,9 +1,9 @@
 #include "dagferry/node.hpp"
 
+#include "base/os/pipe.hpp"
 #include "base/text.hpp"
 #include "node/core.hpp"
-#include "store/pipe.hpp"
-#include "store/upkeep.hpp"
+#include "repo/upkeep.hpp"
 
 namespace dagferry {
 namespace {
@@ -13,12 +13,12 @@ constexpr std::chrono::milliseconds stop_check_interval{50};
 
 using ProbePromise = std::shared_ptr<std::promise<Result<PeerInfo>>>;
 
-void ask_and_ping(detail::Network::Parts& parts, p2p::ConnectionId connection, Instant now,
+void ask_and_ping(detail::Network::Parts& parts, net::ConnectionId connection, Instant now,
                   const ProbePromise& promise) {
   parts.ping.ping(connection, now, [&parts, connection, promise](Result<Duration> round_trip) {
     if (!round_trip) return promise->set_value(fail("cannot ping the peer", round_trip.error()));
     PeerInfo info{.round_trip = std::chrono::ceil<std::chrono::microseconds>(*round_trip)};
-    parts.identify.ask(connection, [info, promise](const Result<p2p::PeerInfo>& answer) mutable {
+    parts.identify.ask(connection, [info, promise](const Result<net::PeerInfo>& answer) mutable {
       if (!answer) return promise->set_value(fail("cannot identify the peer", answer.error()));
       info.agent = escape(answer->agent);
       for (const std::string& name : answer->protocols) info.protocols.push_back(escape(name));
@@ -32,10 +32,10 @@ void ask_and_ping(detail::Network::Parts& parts, p2p::ConnectionId connection, I
 
 std::string_view version() { return DAGFERRY_VERSION; }
 
-Result<Node> detail::Core::open_node(store::FileSystem& file_system, const std::string& repo,
+Result<Node> detail::Core::open_node(FileSystem& file_system, const std::string& repo,
                                      NodeOptions options) {
   options.limits = with_bounded_times(options.limits);
-  auto opened = TRY(store::Repo::open(repo, std::exchange(options.opening, {}), file_system));
+  auto opened = TRY(repo::Repo::open(repo, std::exchange(options.opening, {}), file_system));
   auto core = std::make_unique<Core>(std::move(opened), std::move(options));
   // A damaged journal must not keep the stored data from being read.
   if (const auto migrated = core->migrate_journal();
@@ -46,7 +46,7 @@ Result<Node> detail::Core::open_node(store::FileSystem& file_system, const std::
 }
 
 Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
-  return detail::Core::open_node(store::posix_file_system(), repo, std::move(options));
+  return detail::Core::open_node(posix_file_system(), repo, std::move(options));
 }
 
 Node::Node(std::unique_ptr<detail::Core> core) : core_(std::move(core)) {}
@@ -61,8 +61,8 @@ Result<void> Node::import_identity(std::span<const std::uint8_t> key, bool repla
 }
 
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
-  store::Import imported =
-      TRY(store::import(core_->repo(), detail::import_spec(request, request.share), watch));
+  repo::Import imported =
+      TRY(repo::import(core_->repo(), detail::import_spec(request, request.share), watch));
   if (request.share) core_->offers().add_to_repo({imported.share.id});
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
@@ -72,10 +72,10 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
 }
 
 Result<std::vector<Root>> Node::roots(const Watch& watch) {
-  store::Catalog& catalog = core_->repo().catalog();
+  repo::Catalog& catalog = core_->repo().catalog();
   std::vector<Root> roots;
   std::map<std::tuple<std::string, std::string, Root::Origin>, std::size_t> places;
-  for (const store::ShareRecord& share : TRY(store::current_shares(core_->repo(), watch.stop))) {
+  for (const repo::ShareRecord& share : TRY(repo::current_shares(core_->repo(), watch.stop))) {
     for (Root& root : detail::roots_of(share)) {
       // Each peer that has pushed a root has a share of its own.
       const auto [place, is_new] = places.try_emplace(
@@ -84,7 +84,7 @@ Result<std::vector<Root>> Node::roots(const Watch& watch) {
       if (roots[place->second].complete != true) roots[place->second] = std::move(root);
     }
   }
-  for (const store::OutputRecord& output : TRY(catalog.outputs())) {
+  for (const repo::OutputRecord& output : TRY(catalog.outputs())) {
     if (!output.walked_to_end || output.was_pushed()) continue;
     roots.push_back({output.root, output.path, Root::Origin::fetched});
   }
@@ -92,25 +92,25 @@ Result<std::vector<Root>> Node::roots(const Watch& watch) {
 }
 
 Result<PeerInfo> Node::probe(std::string_view address, const Watch& watch) {
-  const p2p::Address source = TRY(detail::parse_source(address));
+  const net::Multiaddr source = TRY(detail::parse_source(address));
   const auto promise = std::make_shared<ProbePromise::element_type>();
   std::future<Result<PeerInfo>> answer = promise->get_future();
   TRY(core_->network())->post([source, promise](detail::Network::Parts& parts, Instant) {
     parts.dialer.dial({source},
-                      [&parts, promise](Result<p2p::ConnectionId> connection, Instant now) {
+                      [&parts, promise](Result<net::ConnectionId> connection, Instant now) {
                         if (!connection)
                           return promise->set_value(std::unexpected(connection.error()));
                         ask_and_ping(parts, *connection, now, promise);
                       });
   });
   for (Duration waited{}; answer.wait_for(stop_check_interval) != std::future_status::ready;) {
-    if (watch.stop.stop_requested()) return store::fail_interrupted();
+    if (watch.stop.stop_requested()) return fail_interrupted();
     waited += stop_check_interval;
     if (waited < probe_timeout) continue;
     return fail(ErrorCode::timeout, "the peer did not answer within {}", format_duration(waited));
   }
   PeerInfo info = TRY(answer.get());
-  info.peer = source.peer.value_or(p2p::PeerId()).to_string();
+  info.peer = source.peer.value_or(net::PeerId()).to_string();
   return info;
 }
 
@@ -132,7 +132,7 @@ void Node::steer(RequestId id, Verdict verdict) {
 
 Result<Subscription> Node::subscribe(const EventFilter& filter) {
   EventFilter normal = filter;
-  if (!filter.peer.empty()) normal.peer = TRY(p2p::PeerId::parse(filter.peer)).to_string();
+  if (!filter.peer.empty()) normal.peer = TRY(net::PeerId::parse(filter.peer)).to_string();
   return core_->events().subscribe(std::move(normal));
 }
 

@@ -32,7 +32,7 @@ Result<Offers::Id> Offers::reserve(Hosting hosting, const ServeOptions& callback
   return id;
 }
 
-void Offers::open(Id id, store::Shares shares, bool includes_added) {
+void Offers::open(Id id, repo::Shares shares, bool includes_added) {
   const std::scoped_lock lock(mutex_);
   Offer& offer = offers_.at(id);
   offer.is_open = true;
@@ -75,7 +75,7 @@ void Offers::remove(Id id) {
   sum_up();
 }
 
-void Offers::add_to_repo(const store::Shares& added) {
+void Offers::add_to_repo(const repo::Shares& added) {
   const std::scoped_lock lock(mutex_);
   added_.insert(added.begin(), added.end());
   sum_up();
@@ -91,13 +91,13 @@ Result<void> Offers::check_agrees(const Hosting& hosting) const {
       "leave them out, or give the same");
 }
 
-void Offers::add_shares(const Offer& offer, store::Shares& to) const {
+void Offers::add_shares(const Offer& offer, repo::Shares& to) const {
   to.insert(offer.shares.begin(), offer.shares.end());
   if (offer.includes_added) to.insert(added_.begin(), added_.end());
 }
 
 void Offers::sum_up() {
-  store::Shares all;
+  repo::Shares all;
   const Offer* leader = nullptr;
   for (const auto& [id, offer] : offers_) {
     if (leader == nullptr || (leader->hosting == Hosting() && offer.hosting != Hosting()))
@@ -109,7 +109,7 @@ void Offers::sum_up() {
     hosting = leader->hosting;
     hosting.access = leader->access;
   }
-  shares_ = std::make_shared<const store::Shares>(std::move(all));
+  shares_ = std::make_shared<const repo::Shares>(std::move(all));
   hosting_ = std::make_shared<const Hosting>(std::move(hosting));
 }
 
@@ -124,9 +124,9 @@ Result<Grant> Offers::authorize(const std::string& peer, const std::string& proo
   }
   if (!refusal) return Grant{shares_};
   if (admitting.empty()) return std::unexpected(*refusal);
-  store::Shares some;
+  repo::Shares some;
   for (const Offer* offer : admitting) add_shares(*offer, some);
-  return Grant{std::make_shared<const store::Shares>(std::move(some))};
+  return Grant{std::make_shared<const repo::Shares>(std::move(some))};
 }
 
 Result<void> Offers::check_channel(const TransferInfo& transfer) const {
@@ -146,7 +146,7 @@ bool Offers::empty() const {
   return std::ranges::none_of(offers_ | std::views::values, &Offer::is_open);
 }
 
-std::shared_ptr<const store::Shares> Offers::shares() const {
+std::shared_ptr<const repo::Shares> Offers::shares() const {
   const std::scoped_lock lock(mutex_);
   return shares_;
 }

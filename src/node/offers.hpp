@@ -4,13 +4,13 @@
 #include <mutex>
 
 #include "node/hosting.hpp"
-#include "store/index.hpp"
+#include "repo/index.hpp"
 
 namespace dagferry::detail {
 
 // What one caller may read.
 struct Grant {
-  std::shared_ptr<const store::Shares> shares = std::make_shared<const store::Shares>();
+  std::shared_ptr<const repo::Shares> shares = std::make_shared<const repo::Shares>();
 };
 
 // What the node serves at this moment, and to whom: the sum of all calls of serve() that are in
@@ -27,12 +27,12 @@ class Offers {
   // the access rules in force. Fails if it has other settings than an older offer.
   Result<Id> reserve(Hosting hosting, const ServeOptions& callbacks);
   // With `includes_added`, it also serves all that is added to the repo.
-  void open(Id id, store::Shares shares, bool includes_added);
+  void open(Id id, repo::Shares shares, bool includes_added);
   // Fails as reserve() does, except for the oldest offer.
   Result<void> update(Id id, Hosting hosting);
   // The offer's callbacks are not called after this returns.
   void remove(Id id);
-  void add_to_repo(const store::Shares& added);
+  void add_to_repo(const repo::Shares& added);
 
   // The one place that decides who may read what. Fails with `rejected`, in words for the caller,
   // if every offer refuses it. `peer` is empty for a client of the gateway.
@@ -43,7 +43,7 @@ class Offers {
   // No offer is open.
   [[nodiscard]] bool empty() const;
   // All that is on offer to anyone.
-  [[nodiscard]] std::shared_ptr<const store::Shares> shares() const;
+  [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
   // That of the oldest offer that has any but the default.
   [[nodiscard]] std::shared_ptr<const Hosting> hosting() const;
   // A notice that was given lately is not repeated.
@@ -61,12 +61,12 @@ class Offers {
     std::function<void(const AccessRules&)> on_restricted;
 
     bool is_open = false;
-    store::Shares shares;
+    repo::Shares shares;
     bool includes_added = false;
   };
 
   [[nodiscard]] Result<void> check_agrees(const Hosting& hosting) const;
-  void add_shares(const Offer& offer, store::Shares& to) const;
+  void add_shares(const Offer& offer, repo::Shares& to) const;
   void sum_up();
 
   // Held while a callback runs, and never by the loop's thread.
@@ -76,8 +76,8 @@ class Offers {
   std::string self_;
   std::map<Id, Offer> offers_;
   Id last_id_ = 0;
-  store::Shares added_;
-  std::shared_ptr<const store::Shares> shares_ = std::make_shared<const store::Shares>();
+  repo::Shares added_;
+  std::shared_ptr<const repo::Shares> shares_ = std::make_shared<const repo::Shares>();
   std::shared_ptr<const Hosting> hosting_ = std::make_shared<const Hosting>();
 };
 

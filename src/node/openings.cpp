@@ -4,8 +4,8 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "node/fetch_plan.hpp"
-#include "store/reader.hpp"
-#include "store/survey.hpp"
+#include "repo/reader.hpp"
+#include "repo/survey.hpp"
 #include "transfer/credentials.hpp"
 #include "transfer/vouchers.hpp"
 
@@ -53,26 +53,26 @@ Result<GatewayTokens> gateway_tokens_of(const GetRequest& request) {
 }
 
 // So that blocks of files that the repo has never seen need not be fetched.
-Result<void> learn_destination(const FetchPlan& plan, store::Repo& repo, const Watch& watch) {
+Result<void> learn_destination(const FetchPlan& plan, repo::Repo& repo, const Watch& watch) {
   const auto status = TRY(repo.file_system().status_of(plan.path));
   if (!status || (!S_ISDIR(status->st_mode) && !S_ISREG(status->st_mode))) return {};
-  const std::vector<store::ShareRecord> shares = TRY(repo.catalog().shares());
+  const std::vector<repo::ShareRecord> shares = TRY(repo.catalog().shares());
   if (TRY(repo.index().has_files_under(plan.path)) ||
-      std::ranges::find(shares, plan.path, &store::ShareRecord::path) != shares.end())
+      std::ranges::find(shares, plan.path, &repo::ShareRecord::path) != shares.end())
     return {};
-  const store::ImportSpec spec{
+  const repo::ImportSpec spec{
       .path = plan.path,
       .recipe = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
       .as_file = true,
       .add = false};
-  return repo.remove_shares({TRY(store::import(repo, spec, watch)).share.id});
+  return repo.remove_shares({TRY(repo::import(repo, spec, watch)).share.id});
 }
 
 // What gets and pushes have in common. Without addresses, the peer is left as ourselves.
 template <typename Request>
 Result<transfer::Opening> begin_opening(const Request& request,
                                         const std::vector<std::string>& addresses,
-                                        const p2p::PeerId& self,
+                                        const net::PeerId& self,
                                         const GatewayTokens& gateway_tokens = {}) {
   const std::optional<Voucher>& voucher = request.voucher;
   transfer::Opening opening{.peer = self};
@@ -86,7 +86,7 @@ Result<transfer::Opening> begin_opening(const Request& request,
       record.addresses.push_back(TRY(parse_gateway_url(trim(text))));
       continue;
     }
-    const p2p::Address address = TRY(parse_source(text));
+    const net::Multiaddr address = TRY(parse_source(text));
     // What is here is used in any case.
     if (address.peer == self) continue;
     if (record.addresses.empty()) opening.peer = address.peer.value_or(self);
@@ -189,11 +189,11 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
   TRY(transfer::check_voucher(record.info.vouchers.front()));
 
   if (watch.on_progress) watch.on_progress({.phase = Phase::checking});
-  const std::unique_ptr<ipld::BlockSource> source =
-      request.store ? std::make_unique<ipld::ApplicationStore>(request.store)
+  const std::unique_ptr<storage::BlockSource> source =
+      request.store ? std::make_unique<storage::ApplicationStore>(request.store)
                     : core.read_everything();
-  store::Surveyor surveyor(core.repo(), watch.stop);
-  const store::Survey survey = TRY(surveyor.survey(request.root, *source));
+  repo::Surveyor surveyor(core.repo(), watch.stop);
+  const repo::Survey survey = TRY(surveyor.survey(request.root, *source));
   opening.missing = std::move(surveyor.missing());
   if (!survey.complete && opening.missing.links.front().cid == request.root) {
     const std::string& why = opening.missing.links.front().reason;

@@ -28,7 +28,7 @@ class OwnValidator final : public Validator {
 // Answers as Boost does. The finalization is only there to send the deal's last status.
 class RetrievalValidator final : public Validator {
  public:
-  RetrievalValidator(store::Repo& repo, Offers& offers, bool has_policy)
+  RetrievalValidator(repo::Repo& repo, Offers& offers, bool has_policy)
       : repo_(&repo), offers_(&offers), has_policy_(has_policy) {}
 
   Validation validate(const TransferInfo& transfer, Occasion occasion) override {
@@ -58,14 +58,14 @@ class RetrievalValidator final : public Validator {
     return fail(ErrorCode::rejected, "the root is not here, or is not shared");
   }
 
-  store::Repo* repo_;
+  repo::Repo* repo_;
   Offers* offers_;
   bool has_policy_;
 };
 
 }  // namespace
 
-void add_own_validators(transfer::Config& config, store::Repo& repo, Offers& offers) {
+void add_own_validators(transfer::Config& config, repo::Repo& repo, Offers& offers) {
   const auto add = [&config](const char* type, std::shared_ptr<Validator> validator) {
     if (config.validators.emplace(type, std::move(validator)).second)
       config.own_voucher_types.insert(type);

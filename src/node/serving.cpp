@@ -8,8 +8,8 @@
 namespace dagferry {
 namespace {
 
-using p2p::Address;
-using Addresses = std::vector<Address>;
+using net::Multiaddr;
+using Addresses = std::vector<Multiaddr>;
 using Parts = detail::Network::Parts;
 
 constexpr std::string_view port_setting = "port";
@@ -21,7 +21,7 @@ constexpr int default_port_attempts = 16;
 Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
   Addresses addresses;
   for (const std::string& text : texts) {
-    Address& address = addresses.emplace_back(TRY(Address::parse(text)));
+    Multiaddr& address = addresses.emplace_back(TRY(Multiaddr::parse(text)));
     address.peer.reset();
     if (address.is_ip()) continue;
     return fail(ErrorCode::invalid_argument, "cannot listen on the name {}; give an IP address",
@@ -32,15 +32,15 @@ Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
 
 // Port 0 stands for whichever was chosen.
 bool is_bound_as(const Addresses& wanted, const Addresses& bound) {
-  return std::ranges::is_permutation(wanted, bound, [](const Address& a, const Address& b) {
-    return Address{a.kind, a.host}.encode() == Address{b.kind, b.host}.encode() &&
+  return std::ranges::is_permutation(wanted, bound, [](const Multiaddr& a, const Multiaddr& b) {
+    return Multiaddr{a.kind, a.host}.encode() == Multiaddr{b.kind, b.host}.encode() &&
            (a.port == b.port || a.port == 0 || b.port == 0);
   });
 }
 
 Result<Addresses> listen_on(Parts& parts, const Addresses& wanted) {
   Addresses bound;
-  for (const Address& address : wanted) {
+  for (const Multiaddr& address : wanted) {
     const auto listening = parts.loop.listen(address);
     if (!listening) parts.loop.stop_listening();
     bound.push_back(TRY(listening));
@@ -50,8 +50,8 @@ Result<Addresses> listen_on(Parts& parts, const Addresses& wanted) {
 
 // A machine without IPv6 is served on IPv4 alone.
 Result<Addresses> listen_everywhere(Parts& parts, std::uint16_t port) {
-  Addresses bound{TRY(parts.loop.listen({Address::Kind::ip4, "0.0.0.0", port}))};
-  if (const auto v6 = parts.loop.listen({Address::Kind::ip6, "::", port})) bound.push_back(*v6);
+  Addresses bound{TRY(parts.loop.listen({Multiaddr::Kind::ip4, "0.0.0.0", port}))};
+  if (const auto v6 = parts.loop.listen({Multiaddr::Kind::ip6, "::", port})) bound.push_back(*v6);
   return bound;
 }
 
@@ -62,7 +62,7 @@ std::uint16_t random_port() {
                                     read_big_endian(bytes) % default_port_count);
 }
 
-Result<Addresses> listen_by_default(detail::Network& network, store::Catalog& catalog,
+Result<Addresses> listen_by_default(detail::Network& network, repo::Catalog& catalog,
                                     const Watch& watch) {
   const auto remembered = TRY(catalog.setting(port_setting));
   auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
@@ -79,7 +79,7 @@ Result<Addresses> listen_by_default(detail::Network& network, store::Catalog& ca
   return bound;
 }
 
-void notify_of_gaps(const store::Import& imported, const AddRequest& source, const Watch& watch) {
+void notify_of_gaps(const repo::Import& imported, const AddRequest& source, const Watch& watch) {
   if (!watch.on_notice) return;
   const std::string name = quote(source.path.native());
   if (imported.unwalkable) watch.on_notice(name + ": " + imported.unwalkable->message);
@@ -128,8 +128,8 @@ struct detail::ServingState {
     }
     Addresses dialable = runtime::dialable_addresses(core->listening);
     network->call([&](Parts& parts, Instant) { parts.identify.set_listen_addresses(dialable); });
-    for (const Address& address : core->listening) listening.push_back(address.to_string());
-    for (Address& address : dialable) {
+    for (const Multiaddr& address : core->listening) listening.push_back(address.to_string());
+    for (Multiaddr& address : dialable) {
       address.peer = network->peer_id();
       addresses.push_back(address.to_string());
     }
@@ -139,7 +139,7 @@ struct detail::ServingState {
   Core* core;
   std::shared_ptr<Network> network;
   Offers::Id id;
-  std::vector<store::Leases::Turn> holds;
+  std::vector<repo::Leases::Turn> holds;
   std::vector<Root> roots;
   std::vector<std::string> addresses;
   std::vector<std::string> listening;
@@ -165,11 +165,11 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   // Before the hashing, during which another call may come.
   const detail::Offers::Id id = TRY(core_->offers().reserve(hosting, options));
   const auto state = std::make_shared<detail::ServingState>(*core_, std::move(network), id);
-  store::Shares offered;
-  std::vector<store::ShareRecord> shares;
+  repo::Shares offered;
+  std::vector<repo::ShareRecord> shares;
   for (const AddRequest& source : options.sources) {
-    store::Import imported =
-        TRY(store::import(core_->repo(), detail::import_spec(source, false), watch));
+    repo::Import imported =
+        TRY(repo::import(core_->repo(), detail::import_spec(source, false), watch));
     notify_of_gaps(imported, source, watch);
     offered.insert(imported.share.id);
     state->holds.push_back(std::move(imported.hold));
@@ -182,11 +182,11 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   }
   if (options.sources.empty()) {
     shares = TRY(core_->repo().catalog().shares());
-    std::erase_if(shares, [](const store::ShareRecord& share) { return !share.is_published(); });
+    std::erase_if(shares, [](const repo::ShareRecord& share) { return !share.is_published(); });
   }
   core_->offers().open(id, std::move(offered), options.sources.empty());
   std::unordered_set<Cid> pushed;
-  for (const store::ShareRecord& share : shares) {
+  for (const repo::ShareRecord& share : shares) {
     // Each peer that has pushed a root has a share of its own.
     if (share.was_pushed() && !share.roots.empty() &&
         !pushed.insert(share.roots.front().cid).second)

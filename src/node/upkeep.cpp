@@ -1,16 +1,16 @@
 #include "dagferry/upkeep.hpp"
 
 #include "node/core.hpp"
-#include "store/damage.hpp"
-#include "store/upkeep.hpp"
+#include "repo/damage.hpp"
+#include "repo/upkeep.hpp"
 
 namespace dagferry {
 namespace {
 
-store::FindLiveRoots live_roots_in(store::Repo& repo) {
-  return [&repo]() -> Result<store::LiveRoots> {
-    store::LiveRoots live;
-    TRY(repo.journal().for_each_unfinished([&live](const store::JournalRow& row) {
+repo::FindLiveRoots live_roots_in(repo::Repo& repo) {
+  return [&repo]() -> Result<repo::LiveRoots> {
+    repo::LiveRoots live;
+    TRY(repo.journal().for_each_unfinished([&live](const repo::JournalRow& row) {
       const auto record = transfer::Record::from_row(row);
       if (record && record->is_receiver()) {
         live.receiving.push_back(record->info.root);
@@ -24,14 +24,14 @@ store::FindLiveRoots live_roots_in(store::Repo& repo) {
 
 // A sound key that someone has put there is taken, and any other makes way for a new one.
 Result<void> repair_identity(detail::Core& core, const Watch& watch) {
-  store::Repo& repo = core.repo();
+  repo::Repo& repo = core.repo();
   const Result<void> checked = core.check_identity();
   if (checked || checked.error().code != ErrorCode::corrupt) return checked;
   if (core.running_network())
     return fail(ErrorCode::busy, "the repo's key is in use; stop 'dagferry serve' first");
   const Bytes found = TRY(repo.read_key_file());
-  TRY(repo.write_identity(p2p::PrivateKey::decode(found) ? found
-                                                         : p2p::PrivateKey::generate().encoded()));
+  TRY(repo.write_identity(net::PrivateKey::decode(found) ? found
+                                                         : net::PrivateKey::generate().encoded()));
   if (watch.on_notice)
     watch.on_notice("the repo's peer ID is now " + TRY(core.peer_id()).to_string());
   return {};
@@ -40,35 +40,35 @@ Result<void> repair_identity(detail::Core& core, const Watch& watch) {
 }  // namespace
 
 Result<void> Upkeep::repair(const Watch& watch) const {
-  store::Repo& repo = node_->core_->repo();
+  repo::Repo& repo = node_->core_->repo();
   TRY(repair_identity(*node_->core_, watch));
-  TRY(store::forget_loss(repo, store::Loss::catalog_rows));
-  TRY(store::forget_loss(repo, store::Loss::journal_rows));
-  TRY(store::forget_lost_attributes(repo, watch));
-  if (!TRY(store::has_loss(repo, store::Loss::packed_blocks))) return {};
+  TRY(repo::forget_loss(repo, repo::Loss::catalog_rows));
+  TRY(repo::forget_loss(repo, repo::Loss::journal_rows));
+  TRY(repo::forget_lost_attributes(repo, watch));
+  if (!TRY(repo::has_loss(repo, repo::Loss::packed_blocks))) return {};
   // A share that still lacks blocks must go on keeping those that lie under them.
-  store::Shares all;
-  for (const store::ShareRecord& share : TRY(repo.catalog().shares())) all.insert(share.id);
-  if (TRY(store::inspect(repo, all, watch)).fault_count > 0) return {};
-  return store::forget_loss(repo, store::Loss::packed_blocks);
+  repo::Shares all;
+  for (const repo::ShareRecord& share : TRY(repo.catalog().shares())) all.insert(share.id);
+  if (TRY(repo::inspect(repo, all, watch)).fault_count > 0) return {};
+  return repo::forget_loss(repo, repo::Loss::packed_blocks);
 }
 
 Result<void> Upkeep::remove(const Cid& root) const {
-  store::Repo& repo = node_->core_->repo();
-  return store::remove_root(repo, root, live_roots_in(repo));
+  repo::Repo& repo = node_->core_->repo();
+  return repo::remove_root(repo, root, live_roots_in(repo));
 }
 
 Result<Collected> Upkeep::collect(const Watch& watch) const {
-  store::Repo& repo = node_->core_->repo();
-  return store::collect_garbage(repo, live_roots_in(repo), watch);
+  repo::Repo& repo = node_->core_->repo();
+  return repo::collect_garbage(repo, live_roots_in(repo), watch);
 }
 
 Result<Verified> Upkeep::verify(const std::optional<Cid>& root, const Watch& watch) const {
-  return store::verify(node_->core_->repo(), root, watch);
+  return repo::verify(node_->core_->repo(), root, watch);
 }
 
 Result<DiskUsage> Upkeep::usage() const {
-  const store::Repo& repo = node_->core_->repo();
+  const repo::Repo& repo = node_->core_->repo();
   return DiskUsage{repo.disk_bytes(), TRY(repo.file_system().space_at(repo.folder())).free_bytes};
 }
 

@@ -10,34 +10,34 @@ namespace {
 
 constexpr std::size_t errors_shown_max = 4;
 
-std::string without_peer(p2p::Address address) {
+std::string without_peer(net::Multiaddr address) {
   address.peer.reset();
   return address.to_string();
 }
 
 }  // namespace
 
-Dialer::Dialer(Loop& loop, p2p::Host& host) : loop_(&loop), host_(&host) { mailbox_->loop = &loop; }
+Dialer::Dialer(Loop& loop, net::Host& host) : loop_(&loop), host_(&host) { mailbox_->loop = &loop; }
 
 Dialer::~Dialer() {
   const std::scoped_lock lock(mailbox_->mutex);
   mailbox_->loop = nullptr;
 }
 
-void Dialer::dial(const std::vector<p2p::Address>& addresses, Callback callback) {
+void Dialer::dial(const std::vector<net::Multiaddr>& addresses, Callback callback) {
   std::string key;
-  for (const p2p::Address& address : addresses) key += address.to_string() + " ";
+  for (const net::Multiaddr& address : addresses) key += address.to_string() + " ";
   const auto [found, is_new] = dials_.try_emplace(key, std::make_shared<Dial>(key));
   const DialPtr dial = found->second;
   dial->callbacks.push_back(std::move(callback));
   if (!is_new) return;
 
   loop_->post([this, dial, addresses](Instant now) {
-    for (const p2p::Address& address : addresses) {
+    for (const net::Multiaddr& address : addresses) {
       const auto open = address.peer ? host_->find_connection(*address.peer) : std::nullopt;
       if (open) return finish(dial, *open, now);
     }
-    for (const p2p::Address& address : addresses) {
+    for (const net::Multiaddr& address : addresses) {
       if (address.is_ip()) {
         dial->untried.push_back(address);
       } else {
@@ -49,7 +49,7 @@ void Dialer::dial(const std::vector<p2p::Address>& addresses, Callback callback)
   });
 }
 
-void Dialer::resolve_in_background(const DialPtr& dial, const p2p::Address& address) {
+void Dialer::resolve_in_background(const DialPtr& dial, const net::Multiaddr& address) {
   ++dial->resolving;
   std::thread([this, dial, address, mailbox = mailbox_] {
     auto resolved = resolve(address);
@@ -73,11 +73,11 @@ void Dialer::try_next(const DialPtr& dial, Instant now) {
     if (dial->resolving + dial->connecting == 0) give_up(dial, now);
     return;
   }
-  const p2p::Address address = std::move(dial->untried.front());
+  const net::Multiaddr address = std::move(dial->untried.front());
   dial->untried.pop_front();
   ++dial->connecting;
   dial->attempts.push_back(
-      loop_->connect(address, [this, dial, address](Result<p2p::ConnectionId> result, Instant at) {
+      loop_->connect(address, [this, dial, address](Result<net::ConnectionId> result, Instant at) {
         --dial->connecting;
         if (result) return finish(dial, result, at);
         dial->errors.push_back(fail(without_peer(address), result.error()).error());
@@ -101,7 +101,7 @@ void Dialer::give_up(const DialPtr& dial, Instant now) {
   finish(dial, std::unexpected(error), now);
 }
 
-void Dialer::finish(const DialPtr& dial, const Result<p2p::ConnectionId>& result, Instant now) {
+void Dialer::finish(const DialPtr& dial, const Result<net::ConnectionId>& result, Instant now) {
   if (dial->callbacks.empty()) return;
   dials_.erase(dial->key);
   for (const Loop::AttemptId attempt : dial->attempts) loop_->abandon(attempt);

@@ -6,7 +6,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "car/reader.hpp"
-#include "graphsync/pacer.hpp"
+#include "proto/graphsync/pacer.hpp"
 #include "runtime/http_get.hpp"
 
 namespace dagferry::runtime {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graphsync/errand.hpp"
+#include "proto/graphsync/errand.hpp"
 #include "runtime/workers.hpp"
 
 namespace dagferry::runtime {

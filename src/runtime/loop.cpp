@@ -26,13 +26,13 @@ constexpr Duration accept_retry_delay = std::chrono::milliseconds(100);
 
 Instant clock_now() { return std::chrono::steady_clock::now(); }
 
-tcp::endpoint endpoint_of(const p2p::Address& address) {
+tcp::endpoint endpoint_of(const net::Multiaddr& address) {
   SystemError already_validated;
   return {asio::ip::make_address(address.host, already_validated), address.port};
 }
 
-p2p::Address address_of(const tcp::endpoint& endpoint) {
-  return {endpoint.address().is_v4() ? p2p::Address::Kind::ip4 : p2p::Address::Kind::ip6,
+net::Multiaddr address_of(const tcp::endpoint& endpoint) {
+  return {endpoint.address().is_v4() ? net::Multiaddr::Kind::ip4 : net::Multiaddr::Kind::ip6,
           endpoint.address().to_string(), endpoint.port()};
 }
 
@@ -45,7 +45,7 @@ struct Socket {
   explicit Socket(tcp::socket opened) : tcp_socket(std::move(opened)) {}
 
   tcp::socket tcp_socket;
-  p2p::ConnectionId connection = 0;
+  net::ConnectionId connection = 0;
   // What the kernel has not taken yet.
   SharedBytes unsent;
   std::uint64_t written_bytes = 0;
@@ -59,7 +59,7 @@ using SocketPtr = std::shared_ptr<Socket>;
 
 class Loop::Impl {
  public:
-  Impl(p2p::Host& host, Machine& machine) : host_(&host), machine_(&machine) {}
+  Impl(net::Host& host, Machine& machine) : host_(&host), machine_(&machine) {}
 
   void post(Task task) {
     asio::post(context_, [this, task = std::move(task)]() mutable { run(task); });
@@ -82,7 +82,7 @@ class Loop::Impl {
     timer->async_wait([this, timer, task = std::move(task)](SystemError) mutable { run(task); });
   }
 
-  Result<p2p::Address> listen(const p2p::Address& address) {
+  Result<net::Multiaddr> listen(const net::Multiaddr& address) {
     const tcp::endpoint endpoint = endpoint_of(address);
     const auto acceptor = std::make_shared<tcp::acceptor>(context_);
     try {
@@ -103,7 +103,7 @@ class Loop::Impl {
     for (const auto& acceptor : std::exchange(acceptors_, {})) acceptor->close();
   }
 
-  AttemptId connect(const p2p::Address& address, ConnectCallback callback) {
+  AttemptId connect(const net::Multiaddr& address, ConnectCallback callback) {
     const auto socket = std::make_shared<Socket>(tcp::socket(context_));
     socket->attempt = ++last_attempt_;
     attempts_[socket->attempt] = {socket, std::move(callback)};
@@ -126,7 +126,7 @@ class Loop::Impl {
     close(socket);
   }
 
-  [[nodiscard]] p2p::Delivery delivery(p2p::ConnectionId connection) const {
+  [[nodiscard]] net::Delivery delivery(net::ConnectionId connection) const {
     const auto found = sockets_.find(connection);
     unsigned queued = 0;
     if (found == sockets_.end() ||
@@ -154,7 +154,7 @@ class Loop::Impl {
     handle_host_events(now);
     machine_->settle(now);
     bool sent = false;
-    for (const p2p::ConnectionId id : host_->take_active()) {
+    for (const net::ConnectionId id : host_->take_active()) {
       const auto found = sockets_.find(id);
       sent = (found != sockets_.end() && flush(found->second, now)) || sent;
     }
@@ -206,7 +206,7 @@ class Loop::Impl {
     });
   }
 
-  void adopt(const SocketPtr& socket, const p2p::Address& remote, Instant now) {
+  void adopt(const SocketPtr& socket, const net::Multiaddr& remote, Instant now) {
     const int descriptor = socket->tcp_socket.native_handle();
     const int on = 1;
     ::setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -216,7 +216,7 @@ class Loop::Impl {
     await_readable(socket);
   }
 
-  void finish_attempt(const Socket& socket, Result<p2p::ConnectionId> result, Instant now) {
+  void finish_attempt(const Socket& socket, Result<net::ConnectionId> result, Instant now) {
     auto attempt = attempts_.extract(socket.attempt);
     if (!attempt.empty()) attempt.mapped().callback(std::move(result), now);
   }
@@ -287,7 +287,7 @@ class Loop::Impl {
     });
   }
 
-  p2p::Host* host_;
+  net::Host* host_;
   Machine* machine_;
   asio::io_context context_{1};
   asio::executor_work_guard<asio::io_context::executor_type> keep_running_{context_.get_executor()};
@@ -295,7 +295,7 @@ class Loop::Impl {
   Instant timer_due_ = never;
   bool pump_posted_ = false;
   std::vector<std::shared_ptr<tcp::acceptor>> acceptors_;
-  std::map<p2p::ConnectionId, SocketPtr> sockets_;
+  std::map<net::ConnectionId, SocketPtr> sockets_;
   std::map<AttemptId, Attempt> attempts_;
   AttemptId last_attempt_ = 0;
   Buffer input_{read_bytes};
@@ -303,22 +303,24 @@ class Loop::Impl {
   std::thread thread_{[this] { context_.run(); }};
 };
 
-Loop::Loop(p2p::Host& host, Machine& machine) : impl_(std::make_unique<Impl>(host, machine)) {}
+Loop::Loop(net::Host& host, Machine& machine) : impl_(std::make_unique<Impl>(host, machine)) {}
 // NOLINTNEXTLINE(bugprone-exception-escape): if the thread cannot be stopped, we must not go on.
 Loop::~Loop() { stop(); }
 
 void Loop::post(Task task) { impl_->post(std::move(task)); }
 void Loop::stop() { impl_->stop(); }
 void Loop::after(Duration delay, Task task) { impl_->after(delay, std::move(task)); }
-Result<p2p::Address> Loop::listen(const p2p::Address& address) { return impl_->listen(address); }
+Result<net::Multiaddr> Loop::listen(const net::Multiaddr& address) {
+  return impl_->listen(address);
+}
 void Loop::stop_listening() { impl_->stop_listening(); }
 void Loop::abandon(AttemptId attempt) { impl_->abandon(attempt); }
 
-p2p::Delivery Loop::delivery(p2p::ConnectionId connection) const {
+net::Delivery Loop::delivery(net::ConnectionId connection) const {
   return impl_->delivery(connection);
 }
 
-Loop::AttemptId Loop::connect(const p2p::Address& address, ConnectCallback callback) {
+Loop::AttemptId Loop::connect(const net::Multiaddr& address, ConnectCallback callback) {
   return impl_->connect(address, std::move(callback));
 }
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "p2p/host.hpp"
+#include "net/host.hpp"
 
 namespace dagferry::runtime {
 
@@ -11,7 +11,7 @@ namespace dagferry::runtime {
 class Loop {
  public:
   using Task = std::move_only_function<void(Instant now)>;
-  using ConnectCallback = std::move_only_function<void(Result<p2p::ConnectionId>, Instant now)>;
+  using ConnectCallback = std::move_only_function<void(Result<net::ConnectionId>, Instant now)>;
   using AttemptId = std::uint64_t;
 
   // The state machines on top of the host.
@@ -25,7 +25,7 @@ class Loop {
   };
 
   // Both must outlive the loop, and are touched only by its thread from the first task on.
-  Loop(p2p::Host& host, Machine& machine);
+  Loop(net::Host& host, Machine& machine);
   ~Loop();
 
   // From any thread. A task that comes after stop() is never run.
@@ -37,12 +37,12 @@ class Loop {
 
   void after(Duration delay, Task task);
   // Takes an IP address, and returns it with the real port.
-  Result<p2p::Address> listen(const p2p::Address& address);
+  Result<net::Multiaddr> listen(const net::Multiaddr& address);
   void stop_listening();
   // Takes an IP address with a peer ID. Calls back after the handshake, unless abandoned.
-  AttemptId connect(const p2p::Address& address, ConnectCallback callback);
+  AttemptId connect(const net::Multiaddr& address, ConnectCallback callback);
   void abandon(AttemptId attempt);
-  [[nodiscard]] p2p::Delivery delivery(p2p::ConnectionId connection) const;
+  [[nodiscard]] net::Delivery delivery(net::ConnectionId connection) const;
 
  private:
   class Impl;

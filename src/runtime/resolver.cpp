@@ -10,14 +10,14 @@
 namespace dagferry::runtime {
 namespace {
 
-using p2p::Address;
-using Addresses = std::vector<Address>;
+using net::Multiaddr;
+using Addresses = std::vector<Multiaddr>;
 
 constexpr std::size_t dnsaddr_depth_max = 4;
 constexpr std::size_t lookups_max = 32;
 constexpr std::size_t addresses_max = 100;
 
-std::optional<Address> numeric_address(const sockaddr* socket_address, const Address& like) {
+std::optional<Multiaddr> numeric_address(const sockaddr* socket_address, const Multiaddr& like) {
   if (socket_address == nullptr) return std::nullopt;
   const bool is_v4 = socket_address->sa_family == AF_INET;
   std::array<char, NI_MAXHOST> host{};
@@ -27,14 +27,14 @@ std::optional<Address> numeric_address(const sockaddr* socket_address, const Add
   }
   // A link-local address needs its zone, which means nothing on another machine.
   if (std::string_view(host.data()).contains('%')) return std::nullopt;
-  return Address{is_v4 ? Address::Kind::ip4 : Address::Kind::ip6, host.data(), like.port,
-                 like.peer};
+  return Multiaddr{is_v4 ? Multiaddr::Kind::ip4 : Multiaddr::Kind::ip6, host.data(), like.port,
+                   like.peer};
 }
 
-Result<void> resolve_host(const Address& address, Addresses& out) {
+Result<void> resolve_host(const Multiaddr& address, Addresses& out) {
   addrinfo hints{.ai_socktype = SOCK_STREAM};
-  if (address.kind == Address::Kind::dns4) hints.ai_family = AF_INET;
-  if (address.kind == Address::Kind::dns6) hints.ai_family = AF_INET6;
+  if (address.kind == Multiaddr::Kind::dns4) hints.ai_family = AF_INET;
+  if (address.kind == Multiaddr::Kind::dns6) hints.ai_family = AF_INET6;
   addrinfo* first = nullptr;
   if (const int status = ::getaddrinfo(address.host.c_str(), nullptr, &hints, &first);
       status != 0) {
@@ -53,19 +53,19 @@ struct Resolution {
   Addresses found;
   std::size_t lookups = 0;
 
-  Result<void> add(const Address& address, std::size_t depth) {
+  Result<void> add(const Multiaddr& address, std::size_t depth) {
     if (address.is_ip()) {
       found.push_back(address);
       return {};
     }
     if (++lookups > lookups_max || depth > dnsaddr_depth_max) return {};
-    if (address.kind != Address::Kind::dnsaddr) return resolve_host(address, found);
+    if (address.kind != Multiaddr::Kind::dnsaddr) return resolve_host(address, found);
 
     constexpr std::string_view prefix = "dnsaddr=";
     for (const std::string& record : TRY((*lookup)("_dnsaddr." + address.host))) {
       if (!record.starts_with(prefix) || found.size() >= addresses_max) continue;
       // The list may hold other transports and other peers, and names that no longer resolve.
-      auto listed = Address::parse(std::string_view(record).substr(prefix.size()));
+      auto listed = Multiaddr::parse(std::string_view(record).substr(prefix.size()));
       if (!listed || (listed->peer && listed->peer != address.peer)) continue;
       listed->peer = address.peer;
       std::ignore = add(*listed, depth + 1);
@@ -74,7 +74,7 @@ struct Resolution {
   }
 };
 
-bool is_loopback(const Address& address) {
+bool is_loopback(const Multiaddr& address) {
   return address.host.starts_with("127.") || address.host == "::1";
 }
 
@@ -99,7 +99,7 @@ Result<std::vector<std::string>> look_up_text(const std::string& name) {
   return records;
 }
 
-Result<Addresses> resolve(const Address& address, const TextLookup& lookup) {
+Result<Addresses> resolve(const Multiaddr& address, const TextLookup& lookup) {
   Resolution resolution{&lookup};
   TRY(resolution.add(address, 0));
   if (!resolution.found.empty()) return std::move(resolution.found);
@@ -111,7 +111,7 @@ Addresses dialable_addresses(const Addresses& listening) {
   if (::getifaddrs(&first) != 0) return listening;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(first, ::freeifaddrs);
   Addresses dialable;
-  for (const Address& listener : listening) {
+  for (const Multiaddr& listener : listening) {
     if (listener.host != "0.0.0.0" && listener.host != "::") {
       dialable.push_back(listener);
       continue;

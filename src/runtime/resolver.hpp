@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "p2p/address.hpp"
+#include "net/multiaddr.hpp"
 
 namespace dagferry::runtime {
 
@@ -13,10 +13,10 @@ using TextLookup = std::function<Result<std::vector<std::string>>(const std::str
 Result<std::vector<std::string>> look_up_text(const std::string& name);
 
 // The IP addresses that an address stands for, at least one, each with its peer ID.
-Result<std::vector<p2p::Address>> resolve(const p2p::Address& address,
-                                          const TextLookup& lookup = look_up_text);
+Result<std::vector<net::Multiaddr>> resolve(const net::Multiaddr& address,
+                                            const TextLookup& lookup = look_up_text);
 
 // What peers can dial to reach these listeners. Loopback addresses come last.
-std::vector<p2p::Address> dialable_addresses(const std::vector<p2p::Address>& listening);
+std::vector<net::Multiaddr> dialable_addresses(const std::vector<net::Multiaddr>& listening);
 
 }  // namespace dagferry::runtime

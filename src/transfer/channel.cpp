@@ -75,7 +75,7 @@ Error peer_failure(const Reason& reason) {
   return {ErrorCode::peer_failed, "the peer gave up on the transfer: " + reason.message};
 }
 
-Channel::Channel(Services& services, Record record, p2p::PeerId peer, bool journaled)
+Channel::Channel(Services& services, Record record, net::PeerId peer, bool journaled)
     : services_(&services),
       record_(std::move(record)),
       journaled_(journaled),
@@ -240,7 +240,7 @@ bool Channel::count_trouble(const Error& trouble, Instant now) {
   return true;
 }
 
-void Channel::set_wire(p2p::PeerId peer, std::uint64_t wire_id) {
+void Channel::set_wire(net::PeerId peer, std::uint64_t wire_id) {
   auto& by_wire = services_->directory.by_wire;
   by_wire.erase({record_.info.is_initiator, peer_, record_.info.wire_id});
   peer_ = std::move(peer);
@@ -248,7 +248,7 @@ void Channel::set_wire(p2p::PeerId peer, std::uint64_t wire_id) {
   by_wire[{record_.info.is_initiator, peer_, wire_id}] = id();
 }
 
-void Channel::set_connection(std::optional<p2p::ConnectionId> connection) {
+void Channel::set_connection(std::optional<net::ConnectionId> connection) {
   if (connection == connection_) return;
   auto& lines = services_->directory.by_connection;
   if (connection_) {
@@ -428,7 +428,7 @@ void Channel::wind_down(Instant now) {
 void Channel::deliver(Instant now) {
   const TransferInfo& info = record_.info;
   if (!letters_.empty()) {
-    const p2p::ConnectionId line =
+    const net::ConnectionId line =
         connection_ ? *connection_ : services_->host.find_connection(peer_).value_or(0);
     for (Letter& letter : std::exchange(letters_, {})) {
       services_->messenger.send(line, id(), letter.message, std::move(letter.callback));

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "graphsync/engine.hpp"
+#include "proto/graphsync/engine.hpp"
 #include "transfer/dials.hpp"
 #include "transfer/directory.hpp"
 #include "transfer/ledger.hpp"
@@ -15,7 +15,7 @@ namespace dagferry::transfer {
 // What all channels share.
 struct Services {
   const Config& config;
-  p2p::Host& host;
+  net::Host& host;
   graphsync::Engine& engine;
   Messenger& messenger;
   Ledger& ledger;
@@ -47,13 +47,13 @@ using Reply = std::function<void(Result<void>)>;
 // journal has it.
 class Channel : public std::enable_shared_from_this<Channel> {
  public:
-  Channel(Services& services, Record record, p2p::PeerId peer, bool journaled);
+  Channel(Services& services, Record record, net::PeerId peer, bool journaled);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   virtual ~Channel();
 
   // From the peer.
-  virtual void handle_message(p2p::ConnectionId connection, const Message& message,
+  virtual void handle_message(net::ConnectionId connection, const Message& message,
                               Instant now) = 0;
   virtual void handle_asked(RequestId request, const graphsync::Asked& asked,
                             const Message& message, Instant now) = 0;
@@ -148,8 +148,8 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool count_trouble(const Error& trouble, Instant now);
 
   // The peer.
-  void set_wire(p2p::PeerId peer, std::uint64_t wire_id);
-  void set_connection(std::optional<p2p::ConnectionId> connection);
+  void set_wire(net::PeerId peer, std::uint64_t wire_id);
+  void set_connection(std::optional<net::ConnectionId> connection);
   [[nodiscard]] Message message_of(Message::Type type) const;
   // It goes out once the record is saved.
   void post(Message message, Messenger::Callback callback = {});
@@ -172,7 +172,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // False, and the request is refused, unless it is for the channel's own root and selector.
   bool take_request(RequestId request, const graphsync::Asked& asked, Instant now);
   void take_subrequest(RequestId request, const graphsync::Asked& asked,
-                       std::unique_ptr<ipld::BlockSource> source, Instant now);
+                       std::unique_ptr<storage::BlockSource> source, Instant now);
   // Also the subrequests.
   void dismiss_response(graphsync::Status status, const graphsync::Reason& reason, Instant now,
                         Extensions extensions = {});
@@ -186,7 +186,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
 
   Services* services_;
   Record record_;
-  p2p::PeerId peer_;
+  net::PeerId peer_;
   bool journaled_;
   bool awake_ = false;
   std::vector<Attendant> attendants_;
@@ -199,7 +199,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // In place of the repo.
   std::shared_ptr<BlockStore> store_;
 
-  std::optional<p2p::ConnectionId> connection_;
+  std::optional<net::ConnectionId> connection_;
   // Not yet counted. Whatever else goes wrong meanwhile is part of the same trouble.
   std::optional<Error> trouble_;
   // The role wants advance() to be called then.
@@ -268,7 +268,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // How long data has been due, with none moving. It shows long before the stall is acted on.
   Duration still_for_{};
   // The connection that our own rate limit is on, and that rate.
-  std::pair<p2p::ConnectionId, std::uint64_t> cap_;
+  std::pair<net::ConnectionId, std::uint64_t> cap_;
   Instant check_at_ = never;
   Instant watch_until_ = Instant::min();
   Instant timer_ = never;
@@ -276,7 +276,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool gone_ = false;
 };
 
-Reading read_connection(const Services& services, p2p::ConnectionId connection);
+Reading read_connection(const Services& services, net::ConnectionId connection);
 
 // What a peer may hear of an error. Ours name our own files, which are not its business.
 graphsync::Reason outline_of(const Error& error);

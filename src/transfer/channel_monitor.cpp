@@ -80,11 +80,11 @@ void Channel::watch(Instant now) {
   check(now);
 }
 
-Reading read_connection(const Services& services, p2p::ConnectionId connection) {
-  const p2p::Connection* open = services.host.connection(connection);
+Reading read_connection(const Services& services, net::ConnectionId connection) {
+  const net::Connection* open = services.host.connection(connection);
   if (open == nullptr) return {};
   const auto gauge = services.engine.wire().gauge(connection);
-  const p2p::Delivery delivery = services.config.delivery(connection);
+  const net::Delivery delivery = services.config.delivery(connection);
   const auto line = services.directory.by_connection.find(connection);
   return {gauge.traffic.sent_bytes,
           gauge.traffic.received_bytes + open->unopened_bytes(),
@@ -101,7 +101,7 @@ Reading Channel::read_line() const {
 
 void Channel::check(Instant now) {
   const MonitorOptions& monitor = record_.monitor;
-  const p2p::ConnectionId connection = connection_.value_or(0);
+  const net::ConnectionId connection = connection_.value_or(0);
   const Reading reading = read_line();
   const auto gauge = services_->engine.wire().gauge(connection);
   const bool receives = record_.is_receiver();

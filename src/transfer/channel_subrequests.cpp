@@ -9,10 +9,10 @@ namespace dagferry::transfer {
 namespace {
 
 // Serves nothing unless the path leads from the channel's root to the request's.
-class PlacedSource final : public ipld::BlockSource {
+class PlacedSource final : public storage::BlockSource {
  public:
-  PlacedSource(std::unique_ptr<ipld::BlockSource> source, Cid top, std::vector<std::uint32_t> path,
-               Cid root)
+  PlacedSource(std::unique_ptr<storage::BlockSource> source, Cid top,
+               std::vector<std::uint32_t> path, Cid root)
       : source_(std::move(source)),
         top_(std::move(top)),
         path_(std::move(path)),
@@ -21,7 +21,8 @@ class PlacedSource final : public ipld::BlockSource {
   void rest() override { source_->rest(); }
 
  private:
-  Result<std::optional<ipld::Found>> find_stored(const Cid& cid, std::size_t read_up_to) override {
+  Result<std::optional<storage::Found>> find_stored(const Cid& cid,
+                                                    std::size_t read_up_to) override {
     is_placed_ = is_placed_ || follow_path().value_or(Cid()) == root_;
     if (is_placed_) return source_->find(cid, read_up_to);
     return fail(ErrorCode::rejected, "a request for {} does not lie where it says in the push",
@@ -36,7 +37,7 @@ class PlacedSource final : public ipld::BlockSource {
     return walker.step()->cid;
   }
 
-  std::unique_ptr<ipld::BlockSource> source_;
+  std::unique_ptr<storage::BlockSource> source_;
   Cid top_;
   std::vector<std::uint32_t> path_;
   Cid root_;
@@ -46,7 +47,7 @@ class PlacedSource final : public ipld::BlockSource {
 }  // namespace
 
 void Channel::take_subrequest(RequestId request, const graphsync::Asked& asked,
-                              std::unique_ptr<ipld::BlockSource> source, Instant now) {
+                              std::unique_ptr<storage::BlockSource> source, Instant now) {
   set_connection(asked.connection);
   trouble_.reset();
   record_.data_done = false;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graphsync/requester.hpp"
-#include "p2p/address.hpp"
+#include "net/multiaddr.hpp"
+#include "proto/graphsync/requester.hpp"
 #include "transfer/record.hpp"
 
 namespace dagferry::transfer {
@@ -18,7 +18,7 @@ struct Calendar {
   [[nodiscard]] Instant instant_of(Time when) const { return instant + (when - time); }
 };
 
-using DialCallback = std::function<void(const Result<p2p::ConnectionId>&, Instant now)>;
+using DialCallback = std::function<void(const Result<net::ConnectionId>&, Instant now)>;
 
 // What the state machines get from whoever drives them.
 struct Config {
@@ -30,7 +30,7 @@ struct Config {
   // Apart from the rest, so that a commit never waits behind a transfer's own work.
   JobQueue run_journal;
   // Used only within jobs.
-  store::Journal* journal = nullptr;
+  repo::Journal* journal = nullptr;
   graphsync::EventSink* events = nullptr;
   // May be null.
   std::shared_ptr<Policy> policy;
@@ -39,8 +39,8 @@ struct Config {
   std::set<std::string> own_voucher_types;
 
   // Calls back once, by a deadline of its own, and never at once.
-  std::function<void(const std::vector<p2p::Address>&, DialCallback)> dial;
-  std::function<p2p::Delivery(p2p::ConnectionId)> delivery;
+  std::function<void(const std::vector<net::Multiaddr>&, DialCallback)> dial;
+  std::function<net::Delivery(net::ConnectionId)> delivery;
   std::function<Result<std::shared_ptr<graphsync::Courier>>(
       const std::string& url, const std::string& token, const std::string& ca_file,
       graphsync::Courier::Deliver)>
@@ -54,7 +54,7 @@ struct Config {
                                                     const std::shared_ptr<BlockStore>&)>
       make_fetch;
   // All that we hold, for our own pushes.
-  std::function<std::unique_ptr<ipld::BlockSource>()> make_push_source;
+  std::function<std::unique_ptr<storage::BlockSource>()> make_push_source;
 };
 
 }  // namespace dagferry::transfer

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "ipld/block.hpp"
 #include "ipld/dag_cbor.hpp"
-#include "p2p/proof.hpp"
+#include "net/proof.hpp"
 #include "transfer/sources.hpp"
 #include "transfer/vouchers.hpp"
 
@@ -40,7 +40,7 @@ Result<std::vector<Credential>> make_credentials(
   for (const SourceAddresses& source : group_sources(addresses)) {
     const std::string name = name_of_source(source.front());
     if (!is_gateway_url(source.front())) {
-      if (!token.empty()) credentials.push_back({name, p2p::prove(token, self, name)});
+      if (!token.empty()) credentials.push_back({name, net::prove(token, self, name)});
       continue;
     }
     const auto own = gateway_tokens.find(name);
@@ -56,7 +56,7 @@ Result<std::vector<Credential>> make_credentials(
   return credentials;
 }
 
-Bytes replace_stored_tokens(const store::JournalRow& row, const std::string& self) {
+Bytes replace_stored_tokens(const repo::JournalRow& row, const std::string& self) {
   auto record = Record::from_row(row);
   // It stays damaged, without the token that it may hold.
   if (!record) return {};

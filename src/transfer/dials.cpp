@@ -20,12 +20,12 @@ void Dials::start_next() {
   if (line_.empty() || under_way_ >= std::max<std::size_t>(config_->limits.dials, 1)) return;
   const Addresses addresses = std::move(line_.front());
   line_.pop_front();
-  std::vector<p2p::Address> parsed;
+  std::vector<net::Multiaddr> parsed;
   for (const std::string& text : addresses) {
-    if (auto address = p2p::Address::parse(text)) parsed.push_back(*std::move(address));
+    if (auto address = net::Multiaddr::parse(text)) parsed.push_back(*std::move(address));
   }
   ++under_way_;
-  config_->dial(parsed, [this, addresses](const Result<p2p::ConnectionId>& result, Instant now) {
+  config_->dial(parsed, [this, addresses](const Result<net::ConnectionId>& result, Instant now) {
     --under_way_;
     const auto done = wanted_.extract(addresses);
     for (const DialCallback& callback : done.mapped()) callback(result, now);

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "dagferry/channel.hpp"
-#include "p2p/protocol.hpp"
+#include "net/protocol.hpp"
 
 namespace dagferry::transfer {
 
@@ -14,7 +14,7 @@ class Channel;
 // Names a channel on the wire.
 struct WireKey {
   bool we_initiate = false;
-  p2p::PeerId peer;
+  net::PeerId peer;
   std::uint64_t wire_id = 0;
 
   auto operator<=>(const WireKey&) const = default;
@@ -30,7 +30,7 @@ struct Directory {
 
   std::map<WireKey, TransferId> by_wire;
   std::map<RequestId, TransferId> by_request;
-  std::map<p2p::ConnectionId, Line> by_connection;
+  std::map<net::ConnectionId, Line> by_connection;
   std::set<std::pair<Instant, TransferId>> timers;
   // Those that something has happened to, in that order.
   std::vector<TransferId> touched;

@@ -221,7 +221,7 @@ bool Initiator::is_connected(Instant now) {
   if (connection_) return true;
   if (dialing_) return false;
   dialing_ = true;
-  const auto on_dialed = [this](const Result<p2p::ConnectionId>& connection, Instant at) {
+  const auto on_dialed = [this](const Result<net::ConnectionId>& connection, Instant at) {
     handle_connected(connection, at);
   };
   const bool names_peer = std::ranges::any_of(
@@ -235,10 +235,10 @@ bool Initiator::is_connected(Instant now) {
   return connection_.has_value();
 }
 
-void Initiator::handle_connected(const Result<p2p::ConnectionId>& connection, Instant now) {
+void Initiator::handle_connected(const Result<net::ConnectionId>& connection, Instant now) {
   dialing_ = false;
   if (connection_ || record_.is_ending() || !awake_) return;
-  const p2p::Connection* open = connection ? services_->host.connection(*connection) : nullptr;
+  const net::Connection* open = connection ? services_->host.connection(*connection) : nullptr;
   if (open == nullptr) {
     trouble_ = connection ? make_error(ErrorCode::disconnected, "the peer closed the connection")
                           : connection.error();

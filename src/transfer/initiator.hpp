@@ -8,7 +8,7 @@ namespace dagferry::transfer {
 struct Opening {
   // With what the request says. The rest is filled in.
   Record record;
-  p2p::PeerId peer;
+  net::PeerId peer;
   // Of a pull.
   std::optional<graphsync::Requester::Setup> fetch;
   // Of a push: its source unless that is the repo, and the links that the source lacks.
@@ -28,7 +28,7 @@ class Initiator final : public Channel {
   void restore(Instant now);
   void send_voucher(Voucher voucher, Reply reply, Instant now);
 
-  void handle_message(p2p::ConnectionId connection, const Message& message, Instant now) override;
+  void handle_message(net::ConnectionId connection, const Message& message, Instant now) override;
   void handle_asked(RequestId request, const graphsync::Asked& asked, const Message& message,
                     Instant now) override;
   void handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now);
@@ -56,7 +56,7 @@ class Initiator final : public Channel {
   void await_peer(Instant now);
   void await_for(Duration patience, Instant now);
   bool is_connected(Instant now);
-  void handle_connected(const Result<p2p::ConnectionId>& connection, Instant now);
+  void handle_connected(const Result<net::ConnectionId>& connection, Instant now);
   // False unless the download may have all that it needs, but for modes and dates.
   bool try_offline(const Error& why, Instant now);
   void start_fetch(Instant now);
@@ -77,7 +77,7 @@ class Initiator final : public Channel {
   [[nodiscard]] bool has_channel() const {
     return record_.info.protocol != Protocol::graphsync && record_.info.protocol != Protocol::http;
   }
-  [[nodiscard]] std::unique_ptr<ipld::BlockSource> make_source() const;
+  [[nodiscard]] std::unique_ptr<storage::BlockSource> make_source() const;
   static std::string scope_of(const Cid& root, const DagCbor& selector);
   void renew_wire(const Cid& root, const DagCbor& selector);
   void renew_wire() { renew_wire(record_.info.root, record_.info.selector); }

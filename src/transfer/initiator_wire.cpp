@@ -45,7 +45,7 @@ Message Initiator::opening_message(const Cid& root, const DagCbor& selector) {
   return message;
 }
 
-void Initiator::handle_message(p2p::ConnectionId /*connection*/, const Message& message,
+void Initiator::handle_message(net::ConnectionId /*connection*/, const Message& message,
                                Instant now) {
   if (record_.is_ending() || !has_channel()) return;
   touch();
@@ -214,8 +214,8 @@ void Initiator::handle_subrequest(RequestId request, const graphsync::Asked& ask
   take_subrequest(request, asked, make_source(), now);
 }
 
-std::unique_ptr<ipld::BlockSource> Initiator::make_source() const {
-  if (store_) return std::make_unique<ipld::ApplicationStore>(store_);
+std::unique_ptr<storage::BlockSource> Initiator::make_source() const {
+  if (store_) return std::make_unique<storage::ApplicationStore>(store_);
   return services_->config.make_push_source();
 }
 

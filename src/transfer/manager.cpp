@@ -30,7 +30,7 @@ Result<void> check_opening(const Message& opening) {
 
 }  // namespace
 
-Manager::Manager(p2p::Host& host, graphsync::Engine& engine, Config config)
+Manager::Manager(net::Host& host, graphsync::Engine& engine, Config config)
     : config_(std::move(config)),
       engine_(&engine),
       random_(config_.seed),
@@ -49,7 +49,7 @@ Manager::Manager(p2p::Host& host, graphsync::Engine& engine, Config config)
       services_{config_, host, engine, messenger_, ledger_, dials_, slots_, directory_, random_} {
   host.set_limits(config_.limits);
   engine.attribute_server().set_push_check(
-      [this](const p2p::PeerId& peer, std::uint64_t wire_id, const Cid& root) {
+      [this](const net::PeerId& peer, std::uint64_t wire_id, const Cid& root) {
         const Initiator* push = find_live_push(peer, wire_id);
         return push != nullptr && push->record().info.root == root;
       });
@@ -72,7 +72,7 @@ Channel* Manager::find(const TransferId& id) const {
   return found == channels_.end() ? nullptr : found->second.get();
 }
 
-Channel* Manager::find(const p2p::PeerId& peer, const Message& message) const {
+Channel* Manager::find(const net::PeerId& peer, const Message& message) const {
   const auto found = directory_.by_wire.find({!message.is_from_initiator(), peer, message.wire_id});
   return found == directory_.by_wire.end() ? nullptr : find(found->second);
 }
@@ -102,7 +102,7 @@ void Manager::remove(const Channel& channel) {
 }
 
 void Manager::restore(Record record, Instant now) {
-  const p2p::PeerId peer = p2p::PeerId::parse(record.info.peer).value_or(p2p::PeerId());
+  const net::PeerId peer = net::PeerId::parse(record.info.peer).value_or(net::PeerId());
   stored_.push_back(record.info.id);
   if (record.info.is_initiator) {
     const auto channel = std::make_shared<Initiator>(services_, std::move(record), peer, true);
@@ -147,7 +147,7 @@ Initiator& Manager::open(Opening opening, Instant now) {
 }
 
 // Whoever has been idle the longest goes. Its peer loses nothing: a restart opens it anew.
-bool Manager::make_room_for(const p2p::PeerId& peer, Instant now) {
+bool Manager::make_room_for(const net::PeerId& peer, Instant now) {
   const Limits& limits = config_.limits;
   const auto counted = opened_by_.find(peer.to_string());
   const bool peer_is_full = counted != opened_by_.end() &&
@@ -157,7 +157,7 @@ bool Manager::make_room_for(const p2p::PeerId& peer, Instant now) {
   // A sample is enough, and keeps a flood of openings cheap.
   constexpr std::size_t candidates_max = 256;
   Respondent* oldest = nullptr;
-  const WireKey first{false, peer_is_full ? peer : p2p::PeerId()};
+  const WireKey first{false, peer_is_full ? peer : net::PeerId()};
   auto next = directory_.by_wire.lower_bound(peer_is_full ? first : evicted_last_);
   for (std::size_t count = 0; count < candidates_max; ++count, ++next) {
     const bool at_end = next == directory_.by_wire.end() || next->first.we_initiate ||
@@ -176,7 +176,7 @@ bool Manager::make_room_for(const p2p::PeerId& peer, Instant now) {
   return oldest != nullptr || counted == opened_by_.end();
 }
 
-Result<Channel*> Manager::admit(const p2p::PeerId& peer, const Message& opening, Instant now) {
+Result<Channel*> Manager::admit(const net::PeerId& peer, const Message& opening, Instant now) {
   TRY(check_opening(opening));
   const std::string& type = opening.voucher->type;
   const std::string self = services_.host.key().public_key().peer_id().to_string();
@@ -224,7 +224,7 @@ void Manager::handle_asked(RequestId request, const graphsync::Asked& asked, Ins
   hand_over(request, asked, message, channel, now);
 }
 
-Initiator* Manager::find_live_push(const p2p::PeerId& peer, std::uint64_t wire_id) const {
+Initiator* Manager::find_live_push(const net::PeerId& peer, std::uint64_t wire_id) const {
   auto* push = dynamic_cast<Initiator*>(find(peer, {.is_request = false, .wire_id = wire_id}));
   const bool is_live = push != nullptr && push->is_awake() && !push->record().is_ending() &&
                        !push->record().info.is_pull;
@@ -253,7 +253,7 @@ void Manager::hand_over(RequestId request, const graphsync::Asked& asked, const 
 // Go drops the blocks that are in flight when it pauses, and resumes with a bare update. We may
 // have sent our last block by then, and finished. The look-up comes after any commit under way.
 void Manager::reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update) {
-  const auto row = std::make_shared<std::optional<store::JournalRow>>();
+  const auto row = std::make_shared<std::optional<repo::JournalRow>>();
   looked_up_.insert(request);
   config_.run_journal(
       {[journal = config_.journal, key = journal_key(asked.info->peer, update.wire_id), row] {

@@ -11,7 +11,7 @@ namespace dagferry::transfer {
 class Manager {
  public:
   // The engine's configuration must have claim_of().
-  Manager(p2p::Host& host, graphsync::Engine& engine, Config config);
+  Manager(net::Host& host, graphsync::Engine& engine, Config config);
   Manager(const Manager&) = delete;
   Manager& operator=(const Manager&) = delete;
   ~Manager();
@@ -40,9 +40,9 @@ class Manager {
   // Ends the channels that peers have opened, and that fail the test.
   void revoke(const std::function<Result<void>(const Record&)>& test, Instant now);
 
-  [[nodiscard]] PeerStats peer_stats(const p2p::PeerId& peer, Instant now) const;
+  [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
   // Those that are connected or have live transfers.
-  [[nodiscard]] std::set<p2p::PeerId> peers() const;
+  [[nodiscard]] std::set<net::PeerId> peers() const;
   [[nodiscard]] std::set<TransferId> in_condition(const std::vector<Condition>& conditions) const;
   [[nodiscard]] NodeStats totals() const;
   // Each line is a fault in dagferry.
@@ -53,15 +53,15 @@ class Manager {
   void handle_notice(graphsync::Notice notice, Instant now);
   void handle_asked(RequestId request, const graphsync::Asked& asked, Instant now);
   void reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update);
-  [[nodiscard]] Initiator* find_live_push(const p2p::PeerId& peer, std::uint64_t wire_id) const;
+  [[nodiscard]] Initiator* find_live_push(const net::PeerId& peer, std::uint64_t wire_id) const;
   void handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now);
   void hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,
                  const Result<Channel*>& channel, Instant now);
   void handle_received(const Messenger::Received& received, Instant now);
-  Channel* find(const p2p::PeerId& peer, const Message& message) const;
+  Channel* find(const net::PeerId& peer, const Message& message) const;
   // Makes the channel that a peer opens.
-  Result<Channel*> admit(const p2p::PeerId& peer, const Message& opening, Instant now);
-  bool make_room_for(const p2p::PeerId& peer, Instant now);
+  Result<Channel*> admit(const net::PeerId& peer, const Message& opening, Instant now);
+  bool make_room_for(const net::PeerId& peer, Instant now);
   void add(std::shared_ptr<Channel> channel);
   void remove(const Channel& channel);
   TransferId new_id();

@@ -38,11 +38,11 @@ void consider_plain(PeerStats& stats, const RequestStats& request) {
 
 }  // namespace
 
-PeerStats Manager::peer_stats(const p2p::PeerId& peer, Instant now) const {
+PeerStats Manager::peer_stats(const net::PeerId& peer, Instant now) const {
   PeerStats stats = engine_->peer_stats(peer, now);
   stats.peer = peer.to_string();
-  for (const p2p::Connection* connection : services_.host.connections_of(peer)) {
-    p2p::Address remote = connection->remote();
+  for (const net::Connection* connection : services_.host.connections_of(peer)) {
+    net::Multiaddr remote = connection->remote();
     remote.peer.reset();
     stats.addresses.push_back(remote.to_string());
     const auto silence =
@@ -73,11 +73,11 @@ PeerStats Manager::peer_stats(const p2p::PeerId& peer, Instant now) const {
   return stats;
 }
 
-std::set<p2p::PeerId> Manager::peers() const {
-  std::set<p2p::PeerId> peers = services_.host.peers();
+std::set<net::PeerId> Manager::peers() const {
+  std::set<net::PeerId> peers = services_.host.peers();
   for (const auto& [key, id] : directory_.by_wire) {
     // A gateway has no ID.
-    if (key.peer != p2p::PeerId() && !peers.contains(key.peer) && channels_.at(id)->is_journaled())
+    if (key.peer != net::PeerId() && !peers.contains(key.peer) && channels_.at(id)->is_journaled())
       peers.insert(key.peer);
   }
   return peers;

@@ -4,7 +4,7 @@
 #include "base/bytes.hpp"
 #include "base/result.hpp"
 #include "dagferry/channel.hpp"
-#include "graphsync/config.hpp"
+#include "proto/graphsync/config.hpp"
 
 namespace dagferry::transfer {
 

@@ -12,7 +12,7 @@ constexpr Duration read_timeout = std::chrono::seconds(30);
 
 }  // namespace
 
-void Messenger::send(p2p::ConnectionId connection, const TransferId& transfer,
+void Messenger::send(net::ConnectionId connection, const TransferId& transfer,
                      const Message& message, Callback callback) {
   Letter letter{transfer, message.encode(), std::move(callback)};
   if (host_->connection(connection) == nullptr) {
@@ -26,7 +26,7 @@ void Messenger::send(p2p::ConnectionId connection, const TransferId& transfer,
   feed(connection);
 }
 
-void Messenger::feed(p2p::ConnectionId connection) {
+void Messenger::feed(net::ConnectionId connection) {
   Line& line = lines_.at(connection);
   const auto may_go = [&line](const Letter& letter) {
     return std::ranges::none_of(
@@ -47,7 +47,7 @@ void Messenger::feed(p2p::ConnectionId connection) {
   if (line.waiting.empty() && line.in_flight.empty()) lines_.erase(connection);
 }
 
-void Messenger::finish(p2p::StreamRef stream, const Result<void>& result) {
+void Messenger::finish(net::StreamRef stream, const Result<void>& result) {
   const auto line = lines_.find(stream.connection);
   if (line == lines_.end()) return;
   auto letter = line->second.in_flight.extract(stream.id);
@@ -66,7 +66,7 @@ std::optional<Messenger::News> Messenger::poll() {
   return next;
 }
 
-std::optional<Bytes> Messenger::take_inbound(p2p::StreamRef stream) {
+std::optional<Bytes> Messenger::take_inbound(net::StreamRef stream) {
   auto taken = inbound_.extract(stream);
   if (taken.empty()) return std::nullopt;
   overdue_at_.erase({taken.mapped().overdue_at, stream});
@@ -75,19 +75,19 @@ std::optional<Bytes> Messenger::take_inbound(p2p::StreamRef stream) {
 
 void Messenger::handle_timeout(Instant now) {
   while (poll_timeout() <= now) {
-    const p2p::StreamRef stream = overdue_at_.begin()->second;
+    const net::StreamRef stream = overdue_at_.begin()->second;
     take_inbound(stream);
     host_->reset_stream(stream);
   }
 }
 
-void Messenger::on_accepted(p2p::StreamRef stream, Instant now) {
+void Messenger::on_accepted(net::StreamRef stream, Instant now) {
   inbound_[stream].overdue_at = now + read_timeout;
   overdue_at_.emplace(now + read_timeout, stream);
 }
 
 // The first window is larger than any message, so no credit need be returned.
-void Messenger::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
+void Messenger::on_data(net::StreamRef stream, ByteView data, Instant now) {
   const auto found = inbound_.find(stream);
   if (found != inbound_.end() &&
       found->second.bytes.size() + data.size() <= limits::channel_message_bytes) {
@@ -97,7 +97,7 @@ void Messenger::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
   on_failed(stream, make_error(ErrorCode::protocol, "the peer wrote to our own stream"), now);
 }
 
-void Messenger::on_ended(p2p::StreamRef stream, Instant /*now*/) {
+void Messenger::on_ended(net::StreamRef stream, Instant /*now*/) {
   const std::optional<Bytes> bytes = take_inbound(stream);
   if (!bytes) return finish(stream, {});
   // Go probes a peer with an empty stream.
@@ -110,12 +110,12 @@ void Messenger::on_ended(p2p::StreamRef stream, Instant /*now*/) {
 }
 
 // Nothing obliges a peer to close its side, so silence after the write is no failure.
-void Messenger::on_failed(p2p::StreamRef stream, const Error& error, Instant /*now*/) {
+void Messenger::on_failed(net::StreamRef stream, const Error& error, Instant /*now*/) {
   if (take_inbound(stream)) return;
   finish(stream, error.code == ErrorCode::timeout ? Result<void>() : std::unexpected(error));
 }
 
-void Messenger::on_disconnected(p2p::ConnectionId connection, const Error& error, Instant /*now*/) {
+void Messenger::on_disconnected(net::ConnectionId connection, const Error& error, Instant /*now*/) {
   if (auto line = lines_.extract(connection); !line.empty()) {
     for (Letter& letter : line.mapped().waiting) report(letter, std::unexpected(error));
   }

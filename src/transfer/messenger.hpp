@@ -3,20 +3,20 @@
 #include <deque>
 #include <variant>
 
-#include "p2p/host.hpp"
+#include "net/host.hpp"
 #include "transfer/message.hpp"
 
 namespace dagferry::transfer {
 
 // Carries data-transfer messages, one to a stream. Streams have no order among themselves, so a
 // transfer's next message waits until the peer has closed the stream of its last.
-class Messenger final : public p2p::Protocol {
+class Messenger final : public net::Protocol {
  public:
   using Callback = std::function<void(const Result<void>&)>;
 
   struct Received {
-    p2p::ConnectionId connection;
-    p2p::PeerId peer;
+    net::ConnectionId connection;
+    net::PeerId peer;
     Message message;
   };
   struct Delivered {
@@ -24,17 +24,17 @@ class Messenger final : public p2p::Protocol {
     Result<void> result;
   };
   struct Disconnected {
-    p2p::ConnectionId connection;
+    net::ConnectionId connection;
     Error error;
   };
   using News = std::variant<Received, Delivered, Disconnected>;
 
-  explicit Messenger(p2p::Host& host) : host_(&host) { host.add_protocol(*this); }
+  explicit Messenger(net::Host& host) : host_(&host) { host.add_protocol(*this); }
   Messenger(const Messenger&) = delete;
   Messenger& operator=(const Messenger&) = delete;
 
   // A callback comes back exactly once, as Delivered.
-  void send(p2p::ConnectionId connection, const TransferId& transfer, const Message& message,
+  void send(net::ConnectionId connection, const TransferId& transfer, const Message& message,
             Callback callback = {});
   std::optional<News> poll();
   [[nodiscard]] bool is_idle() const { return lines_.empty(); }
@@ -45,11 +45,11 @@ class Messenger final : public p2p::Protocol {
   }
 
   [[nodiscard]] std::string_view name() const override { return protocol_name; }
-  void on_accepted(p2p::StreamRef stream, Instant now) override;
-  void on_data(p2p::StreamRef stream, ByteView data, Instant now) override;
-  void on_ended(p2p::StreamRef stream, Instant now) override;
-  void on_failed(p2p::StreamRef stream, const Error& error, Instant now) override;
-  void on_disconnected(p2p::ConnectionId connection, const Error& error, Instant now) override;
+  void on_accepted(net::StreamRef stream, Instant now) override;
+  void on_data(net::StreamRef stream, ByteView data, Instant now) override;
+  void on_ended(net::StreamRef stream, Instant now) override;
+  void on_failed(net::StreamRef stream, const Error& error, Instant now) override;
+  void on_disconnected(net::ConnectionId connection, const Error& error, Instant now) override;
 
  private:
   struct Letter {
@@ -68,16 +68,16 @@ class Messenger final : public p2p::Protocol {
     Instant overdue_at;
   };
 
-  void feed(p2p::ConnectionId connection);
-  void finish(p2p::StreamRef stream, const Result<void>& result);
+  void feed(net::ConnectionId connection);
+  void finish(net::StreamRef stream, const Result<void>& result);
   void report(Letter& letter, Result<void> result);
-  std::optional<Bytes> take_inbound(p2p::StreamRef stream);
+  std::optional<Bytes> take_inbound(net::StreamRef stream);
 
-  p2p::Host* host_;
+  net::Host* host_;
   // Only those with messages.
-  std::map<p2p::ConnectionId, Line> lines_;
-  std::map<p2p::StreamRef, Inbound> inbound_;
-  std::set<std::pair<Instant, p2p::StreamRef>> overdue_at_;
+  std::map<net::ConnectionId, Line> lines_;
+  std::map<net::StreamRef, Inbound> inbound_;
+  std::set<std::pair<Instant, net::StreamRef>> overdue_at_;
   std::deque<News> news_;
 };
 

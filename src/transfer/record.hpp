@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dagferry/channel.hpp"
-#include "store/journal.hpp"
+#include "repo/journal.hpp"
 
 namespace dagferry::transfer {
 
@@ -69,8 +69,8 @@ struct Record {
   void update_status();
   void add_to_timeline(TimelineEntry entry);
 
-  [[nodiscard]] store::JournalRow to_row() const;
-  static Result<Record> from_row(const store::JournalRow& row);
+  [[nodiscard]] repo::JournalRow to_row() const;
+  static Result<Record> from_row(const repo::JournalRow& row);
 };
 
 inline constexpr std::size_t vouchers_kept = 8;

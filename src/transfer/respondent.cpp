@@ -24,7 +24,7 @@ bool Respondent::fits(const Message& opening) const {
          as_stored(*opening.voucher) == info.vouchers.front();
 }
 
-void Respondent::handle_message(p2p::ConnectionId connection, const Message& message, Instant now) {
+void Respondent::handle_message(net::ConnectionId connection, const Message& message, Instant now) {
   if (record_.is_ending()) return;
   touch();
   if (message.type == Message::Type::cancel) {
@@ -73,7 +73,7 @@ void Respondent::handle_asked(RequestId request, const graphsync::Asked& asked,
   handle_message(asked.connection, message, now);
 }
 
-void Respondent::handle_opening(p2p::ConnectionId connection, const Message& message, Instant now) {
+void Respondent::handle_opening(net::ConnectionId connection, const Message& message, Instant now) {
   wake(now);
   const bool is_duplicate =
       message.type == Message::Type::open && journaled_ && connection_ == connection;
@@ -189,7 +189,7 @@ void Respondent::answer(Instant now) {
   services_->engine.responder().admit(
       request_,
       {.extensions = std::move(extensions),
-       .source = store_ ? std::make_unique<ipld::ApplicationStore>(store_) : nullptr,
+       .source = store_ ? std::make_unique<storage::ApplicationStore>(store_) : nullptr,
        .proof = proof_in(record_.info.vouchers.front()),
        // Our own voucher is good for all that is shared.
        .root_only = record_.has_custom_voucher || record_.info.protocol == Protocol::filecoin,

@@ -16,7 +16,7 @@ class Respondent final : public Channel {
     return journaled_ && request_ == 0 && !connection_ && !record_.is_ending();
   }
 
-  void handle_message(p2p::ConnectionId connection, const Message& message, Instant now) override;
+  void handle_message(net::ConnectionId connection, const Message& message, Instant now) override;
   void handle_asked(RequestId request, const graphsync::Asked& asked, const Message& message,
                     Instant now) override;
   void restart(Reply reply, Instant now) override;
@@ -45,7 +45,7 @@ class Respondent final : public Channel {
   // Validation.
   [[nodiscard]] Voucher as_stored(const Voucher& voucher) const;
   [[nodiscard]] bool fits(const Message& opening) const;
-  void handle_opening(p2p::ConnectionId connection, const Message& message, Instant now);
+  void handle_opening(net::ConnectionId connection, const Message& message, Instant now);
   void validate_next(Instant now);
   void handle_finding(Finding finding, Occasion occasion, Instant now);
   void apply(Validation validation, Occasion occasion, Instant now);

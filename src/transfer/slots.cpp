@@ -2,7 +2,7 @@
 
 namespace dagferry::transfer {
 
-Slots::Ticket::Ticket(Slots& slots, p2p::PeerId peer, std::int64_t priority,
+Slots::Ticket::Ticket(Slots& slots, net::PeerId peer, std::int64_t priority,
                       std::function<void()> on_granted)
     : slots_(&slots),
       peer_(std::move(peer)),

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "dagferry/limits.hpp"
-#include "p2p/peer_id.hpp"
+#include "net/peer_id.hpp"
 
 namespace dagferry::transfer {
 
@@ -17,7 +17,7 @@ class Slots {
   // A place in line, and then a slot, for as long as it lives.
   class Ticket {
    public:
-    Ticket(Slots& slots, p2p::PeerId peer, std::int64_t priority, std::function<void()> on_granted);
+    Ticket(Slots& slots, net::PeerId peer, std::int64_t priority, std::function<void()> on_granted);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
@@ -28,7 +28,7 @@ class Slots {
     friend class Slots;
 
     Slots* slots_;
-    p2p::PeerId peer_;
+    net::PeerId peer_;
     // Sorts the next to go first.
     std::pair<std::int64_t, std::uint64_t> rank_;
     std::function<void()> on_granted_;
@@ -50,8 +50,8 @@ class Slots {
   void release(const Ticket& ticket);
 
   const Limits* limits_;
-  std::map<p2p::PeerId, Peer> peers_;
-  p2p::PeerId last_served_;
+  std::map<net::PeerId, Peer> peers_;
+  net::PeerId last_served_;
   std::size_t granted_ = 0;
   std::uint64_t serial_ = 0;
 };

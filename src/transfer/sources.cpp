@@ -101,16 +101,16 @@ void Sources::connect(SourceId id, Instant now) {
     return requester->attach(request_, id, source.courier, now);
   }
   source.state = State::dialing;
-  const auto peer = p2p::PeerId::parse(source.share.source).value_or(p2p::PeerId());
+  const auto peer = net::PeerId::parse(source.share.source).value_or(net::PeerId());
   if (const auto open = services_->host.find_connection(peer)) return handle_dialed(id, *open, now);
   services_->dials.dial(
       source.addresses, first_dial_is_final_,
-      [weak = weak_from_this(), id](const Result<p2p::ConnectionId>& connection, Instant at) {
+      [weak = weak_from_this(), id](const Result<net::ConnectionId>& connection, Instant at) {
         if (const auto self = weak.lock()) self->handle_dialed(id, connection, at);
       });
 }
 
-void Sources::handle_dialed(SourceId id, const Result<p2p::ConnectionId>& connection, Instant now) {
+void Sources::handle_dialed(SourceId id, const Result<net::ConnectionId>& connection, Instant now) {
   listener_.on_change();
   Source& source = sources_[id];
   graphsync::Requester& requester = services_->engine.requester();

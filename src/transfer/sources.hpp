@@ -54,14 +54,14 @@ class Sources : public std::enable_shared_from_this<Sources> {
     bool has_answered = false;
     bool refused_plain = false;
 
-    std::optional<p2p::ConnectionId> connection;
+    std::optional<net::ConnectionId> connection;
     std::shared_ptr<graphsync::Courier> courier;
     std::uint64_t rate = 0;
     StallWatch stall_watch;
   };
 
   void connect(graphsync::SourceId id, Instant now);
-  void handle_dialed(graphsync::SourceId id, const Result<p2p::ConnectionId>& connection,
+  void handle_dialed(graphsync::SourceId id, const Result<net::ConnectionId>& connection,
                      Instant now);
   void count_shares();
   void check(graphsync::SourceId id, bool is_held_up_here, Instant now);

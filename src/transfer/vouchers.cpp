@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
-#include "p2p/proof.hpp"
+#include "net/proof.hpp"
 
 namespace dagferry::transfer {
 namespace {
@@ -70,7 +70,7 @@ Voucher with_proof(const Voucher& own, const std::string& proof) {
 Voucher without_token(const Voucher& voucher, std::string_view from, std::string_view to) {
   if (voucher.type != own_voucher_type || value_of(voucher).find("token") == nullptr)
     return voucher;
-  return with_proof(voucher, p2p::prove(own_field(voucher, "token"), from, to));
+  return with_proof(voucher, net::prove(own_field(voucher, "token"), from, to));
 }
 
 bool offers_subrequests(const Voucher& voucher) {

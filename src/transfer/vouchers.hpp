@@ -3,7 +3,7 @@
 
 #include "base/result.hpp"
 #include "dagferry/channel.hpp"
-#include "graphsync/extensions.hpp"
+#include "proto/graphsync/extensions.hpp"
 
 namespace dagferry::transfer {
 

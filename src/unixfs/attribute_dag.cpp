@@ -183,7 +183,8 @@ Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
   return build_attribute_node(encoded, 0, consume);
 }
 
-Result<EntryAttributes> read_top_attributes(ipld::BlockSource& store, const Cid& attribute_root) {
+Result<EntryAttributes> read_top_attributes(storage::BlockSource& store,
+                                            const Cid& attribute_root) {
   return TRY(AttributeRoot::decode(TRY(store.load(attribute_root)).view())).entry;
 }
 
@@ -209,7 +210,7 @@ Result<FolderAttributes::Node> FolderAttributes::Node::decode(SharedBytes block)
   return node;
 }
 
-Result<FolderAttributes> FolderAttributes::load(ipld::BlockSource& store, const Cid& entries) {
+Result<FolderAttributes> FolderAttributes::load(storage::BlockSource& store, const Cid& entries) {
   FolderAttributes folder;
   folder.store_ = &store;
   if (!entries.empty()) TRY(folder.descend_to(entries));
@@ -217,7 +218,7 @@ Result<FolderAttributes> FolderAttributes::load(ipld::BlockSource& store, const 
 }
 
 Result<void> FolderAttributes::descend_to(const Cid& cid) {
-  const ipld::Found found = TRY(store_->load(cid));
+  const storage::Found found = TRY(store_->load(cid));
   if (found.size > (path_.empty() ? attribute_block_bytes_max : inner_block_bytes_max))
     return bad_attributes("it is too large");
   // A copy, since a block may share a much larger buffer.

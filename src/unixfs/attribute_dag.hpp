@@ -2,7 +2,7 @@
 // CID alone. docs/extensions.md specifies the blocks.
 #pragma once
 
-#include "ipld/block_source.hpp"
+#include "storage/block_source.hpp"
 #include "unixfs/builder.hpp"
 
 namespace dagferry::unixfs {
@@ -39,7 +39,7 @@ Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
                                     const BlockConsumer& consume);
 
 // Of the top entry of what is fetched.
-Result<EntryAttributes> read_top_attributes(ipld::BlockSource& store, const Cid& attribute_root);
+Result<EntryAttributes> read_top_attributes(storage::BlockSource& store, const Cid& attribute_root);
 
 // Looks up the entries of one folder, in any order. It holds only the blocks on the way to the last
 // name. A large folder is split by the hash that orders a sharded directory, so a walk of that
@@ -49,7 +49,7 @@ class FolderAttributes {
   // Knows no name.
   FolderAttributes() = default;
   // `store` must outlive the object. `entries` may be empty.
-  static Result<FolderAttributes> load(ipld::BlockSource& store, const Cid& entries);
+  static Result<FolderAttributes> load(storage::BlockSource& store, const Cid& entries);
 
   // Empty for an unknown name.
   Result<EntryAttributes> find(std::string_view name);
@@ -69,7 +69,7 @@ class FolderAttributes {
 
   Result<void> descend_to(const Cid& cid);
 
-  ipld::BlockSource* store_ = nullptr;
+  storage::BlockSource* store_ = nullptr;
   std::vector<Node> path_;
 };
 

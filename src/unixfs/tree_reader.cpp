@@ -60,7 +60,7 @@ std::vector<std::uint32_t> count_equal_links(const ipld::dag_pb::Node& node) {
 }
 
 // A raw block that was not read is known by its CID, if it has the size of a usual chunk.
-bool is_block_of_zeros(const Cid& cid, const ipld::Found& found) {
+bool is_block_of_zeros(const Cid& cid, const storage::Found& found) {
   if (found.data) return is_all_zeros(found.view());
   const auto hash_zeros = [](std::size_t size) { return ipld::sha256(Bytes(size)); };
   if (found.size == profile_v1.chunk_bytes) {
@@ -85,7 +85,7 @@ struct TreeReader::Parsed {
   // Of its own bytes.
   bool is_zeros = false;
 
-  static Result<Parsed> from(const Cid& cid, const ipld::Found& found) {
+  static Result<Parsed> from(const Cid& cid, const storage::Found& found) {
     if (cid.codec() != ipld::codec::dag_pb) {
       if (cid.codec() != ipld::codec::raw) return not_files("block " + cid.to_string());
       return Parsed{.is_raw = true,
@@ -124,13 +124,13 @@ Result<bool> TreeReader::on_repeat(const ipld::Step& step) {
   return false;
 }
 
-Result<void> TreeReader::on_block(const ipld::Visit& visit) {
+Result<void> TreeReader::on_block(const storage::Visit& visit) {
   const ipld::Step& step = *visit.step;
   const bool is_target = !reached_ && step.path_segments == target_.path_segments && !step.task;
   if (open_.empty() && !is_target) return keep(visit);
   reached_ = true;
 
-  ipld::Visit read = visit;
+  storage::Visit read = visit;
   if (step.cid.codec() != ipld::codec::raw) {
     TRY(keep(visit));
     if (!read.found.data) read.found = TRY(store_->load(step.cid));
@@ -155,7 +155,7 @@ Result<void> TreeReader::on_block(const ipld::Visit& visit) {
 }
 
 // Counts the block for the guard, and begins its place on the stack.
-Result<TreeReader::Open> TreeReader::count(const ipld::Visit& visit, const Parsed& block,
+Result<TreeReader::Open> TreeReader::count(const storage::Visit& visit, const Parsed& block,
                                            bool is_entry) {
   const ipld::Step& step = *visit.step;
   // What lies before a restored cursor is not walked, so it cannot be called whole.
@@ -179,7 +179,7 @@ Result<TreeReader::Open> TreeReader::count(const ipld::Visit& visit, const Parse
   return open;
 }
 
-Result<void> TreeReader::read_entry(std::string_view name, const ipld::Visit& visit,
+Result<void> TreeReader::read_entry(std::string_view name, const storage::Visit& visit,
                                     const Parsed& block) {
   const Cid& cid = visit.step->cid;
   Open open = TRY(count(visit, block, true));
@@ -202,7 +202,7 @@ Result<void> TreeReader::read_entry(std::string_view name, const ipld::Visit& vi
   return handler_->symlink(name, target, block.data.attributes);
 }
 
-Result<void> TreeReader::read_file(std::string_view name, const ipld::Visit& visit,
+Result<void> TreeReader::read_file(std::string_view name, const storage::Visit& visit,
                                    const Parsed& block, Open open) {
   // Each file loads its zeros once, so that the repo knows every file that holds them.
   if (!zero_subtrees_.empty()) zero_subtrees_ = {};
@@ -250,7 +250,7 @@ Result<bool> TreeReader::has_sibling(std::string_view name) {
   return TRY(seen_->find(key_of_name(parent_serial_, name))).has_value();
 }
 
-Result<void> TreeReader::read_file_part(const ipld::Visit& visit, const Parsed& block,
+Result<void> TreeReader::read_file_part(const storage::Visit& visit, const Parsed& block,
                                         std::uint64_t start, Open open) {
   TRY(write_content(visit, block, start));
   open.is_file = true;
@@ -264,7 +264,7 @@ Result<void> TreeReader::read_file_part(const ipld::Visit& visit, const Parsed& 
   return {};
 }
 
-Result<void> TreeReader::write_content(const ipld::Visit& visit, const Parsed& block,
+Result<void> TreeReader::write_content(const storage::Visit& visit, const Parsed& block,
                                        std::uint64_t start) {
   const std::uint64_t from = std::max(start, window_.from);
   const std::uint64_t to = std::max(from, std::min(start + block.own_bytes, window_.to));
@@ -276,7 +276,7 @@ Result<void> TreeReader::write_content(const ipld::Visit& visit, const Parsed& b
   }
   if (block.is_raw && is_inside) return handler_->file_block(start - window_.from, visit);
 
-  ipld::Found found = visit.found;
+  storage::Found found = visit.found;
   if (block.is_raw) {
     TRY(keep(visit));
     if (!found.data) found = TRY(store_->load(visit.step->cid));
@@ -318,7 +318,7 @@ Result<void> TreeReader::finish() {
   return {};
 }
 
-Result<void> TreeReader::keep(const ipld::Visit& visit) {
+Result<void> TreeReader::keep(const storage::Visit& visit) {
   if (visit.fresh != nullptr) TRY(store_->keep(*visit.fresh));
   return {};
 }

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "ipld/destination.hpp"
+#include "storage/destination.hpp"
 #include "unixfs/expansion_guard.hpp"
 #include "unixfs/node.hpp"
 
@@ -25,11 +25,11 @@ class TreeHandler {
   virtual Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size,
                                   const Attributes& attributes) = 0;
   // The visit's whole block stands at `offset`. Its bytes may not have been read.
-  virtual Result<void> file_block(std::uint64_t offset, const ipld::Visit& visit) = 0;
+  virtual Result<void> file_block(std::uint64_t offset, const storage::Visit& visit) = 0;
   virtual Result<void> file_bytes(std::uint64_t offset, ByteView bytes) = 0;
   // A run of zeros. `block` is set if the run is one raw block that the walk has loaded.
   virtual Result<void> file_zeros(std::uint64_t offset, std::uint64_t size,
-                                  const ipld::Visit* block) = 0;
+                                  const storage::Visit* block) = 0;
   virtual Result<void> end_file(bool whole) = 0;
 };
 
@@ -45,10 +45,10 @@ struct Target {
 
 // Reads the blocks of a walk as a tree of files, and checks that they form a valid and safe one.
 // Blocks that do not go to the handler whole are kept in the store.
-class TreeReader final : public ipld::WalkSink {
+class TreeReader final : public storage::WalkSink {
  public:
   // The references must outlive the reader.
-  TreeReader(Target target, TreeHandler& handler, ipld::BlockKeeper& store, ipld::SeenSet& seen)
+  TreeReader(Target target, TreeHandler& handler, storage::BlockKeeper& store, ipld::SeenSet& seen)
       : target_(target),
         handler_(&handler),
         store_(&store),
@@ -57,7 +57,7 @@ class TreeReader final : public ipld::WalkSink {
 
   Result<bool> on_repeat(const ipld::Step& step) override;
   [[nodiscard]] bool needs_ancestors() const override { return true; }
-  Result<void> on_block(const ipld::Visit& visit) override;
+  Result<void> on_block(const storage::Visit& visit) override;
   Result<void> on_gap(const ipld::Step& step) override;
   Result<void> on_leave(std::size_t depth) override;
   Result<void> finish() override;
@@ -92,21 +92,21 @@ class TreeReader final : public ipld::WalkSink {
   // A block, decoded as far as we need it.
   struct Parsed;
 
-  Result<void> read_entry(std::string_view name, const ipld::Visit& visit, const Parsed& block);
-  Result<void> read_file(std::string_view name, const ipld::Visit& visit, const Parsed& block,
+  Result<void> read_entry(std::string_view name, const storage::Visit& visit, const Parsed& block);
+  Result<void> read_file(std::string_view name, const storage::Visit& visit, const Parsed& block,
                          Open open);
   Result<void> read_directory(const Parsed& block, std::uint64_t serial, Open open);
-  Result<void> read_file_part(const ipld::Visit& visit, const Parsed& block, std::uint64_t start,
+  Result<void> read_file_part(const storage::Visit& visit, const Parsed& block, std::uint64_t start,
                               Open open);
-  Result<void> write_content(const ipld::Visit& visit, const Parsed& block, std::uint64_t start);
-  Result<Open> count(const ipld::Visit& visit, const Parsed& block, bool is_entry);
+  Result<void> write_content(const storage::Visit& visit, const Parsed& block, std::uint64_t start);
+  Result<Open> count(const storage::Visit& visit, const Parsed& block, bool is_entry);
   Result<void> claim_name(const Open& directory, const std::string& name);
   Result<void> close(const Open& open);
-  Result<void> keep(const ipld::Visit& visit);
+  Result<void> keep(const storage::Visit& visit);
 
   Target target_;
   TreeHandler* handler_;
-  ipld::BlockKeeper* store_;
+  storage::BlockKeeper* store_;
   ipld::SeenSet* seen_;
   ExpansionGuard guard_;
   std::vector<Open> open_;

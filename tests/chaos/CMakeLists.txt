@@ -20,8 +20,7 @@ function(plant_fault name source right wrong complaint)
   file(CONFIGURE OUTPUT ${copy} CONTENT "@faulty@" @ONLY)
 
   # The library has a whole unit in one object file, so all of that is compiled again.
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME folder)
+  string(REGEX REPLACE "^src/([^/]+)/.*" "\\1" folder ${source})
   dagferry_find_unit(unit ${folder})
   string(REPLACE _ ";" folders ${unit})
   dagferry_add_folders(faulty_tests ${folders})
@@ -34,12 +33,12 @@ function(plant_fault name source right wrong complaint)
                        ENVIRONMENT "DAGFERRY_FAULT=${name};DAGFERRY_NETWORK=none")
 endfunction()
 
-plant_fault(skipped_sync src/graphsync/local_walk.cpp
+plant_fault(skipped_sync src/proto/graphsync/local_walk.cpp
             "destination_->close(checkpoint_, finished_)" "Result<void>()"
             "a completed transfer lost a block")
 plant_fault(dropped_deadline src/transfer/channel.cpp
             "expiry > now" "expiry == now"
             "would sleep past its deadline|has outlived its deadline")
-plant_fault(leaked_reservation src/graphsync/outbox.cpp
+plant_fault(leaked_reservation src/proto/graphsync/outbox.cpp
             "std::back_inserter(all)" "std::back_inserter(*new std::vector<Parcel>)"
             "bytes (are )?reserved")

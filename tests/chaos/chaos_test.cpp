@@ -265,7 +265,7 @@ class Chaos {
   std::shared_ptr<Dag> served_ = std::make_shared<Dag>();
   std::vector<Peer*> nodes_{4};
   std::vector<Job> jobs_;
-  std::map<std::pair<p2p::PeerId, TransferId>, TransferStatus> endings_;
+  std::map<std::pair<net::PeerId, TransferId>, TransferStatus> endings_;
 };
 
 TEST(Chaos, EveryTransferEndsOnceAndNoPassingFaultFailsOne) {

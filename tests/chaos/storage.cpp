@@ -1,7 +1,7 @@
 #include "chaos/storage.hpp"
 
 #include "base/text.hpp"
-#include "store/session.hpp"
+#include "repo/session.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
@@ -11,7 +11,7 @@ namespace {
 const MemoryFileSystem& with_new_repo() {
   static const MemoryFileSystem made = [] {
     MemoryFileSystem files;
-    must(store::Repo::open("/repo", {}, files));
+    must(repo::Repo::open("/repo", {}, files));
     files.sync_everything();
     return files;
   }();
@@ -27,21 +27,21 @@ Storage::Storage(bool like_fuse) {
 }
 
 void Storage::open_repo() {
-  boots_.back().repo = must(store::Repo::open("/repo", {}, files()));
+  boots_.back().repo = must(repo::Repo::open("/repo", {}, files()));
   // So that it is a write that finds the disk full.
   repo().free_space_floor().set(0);
 }
 
-std::unique_ptr<ipld::Destination> Storage::make_output(Output kind, const Cid& root) {
-  store::OutputSpec spec{.root = root, .request = to_hex(ipld::sha256(root.bytes())), .umask = 022};
-  if (kind == Output::blocks) return store::make_block_output(repo(), std::move(spec));
+std::unique_ptr<storage::Destination> Storage::make_output(Output kind, const Cid& root) {
+  repo::OutputSpec spec{.root = root, .request = to_hex(ipld::sha256(root.bytes())), .umask = 022};
+  if (kind == Output::blocks) return repo::make_block_output(repo(), std::move(spec));
   spec.path = path_of(root);
-  return kind == Output::car ? store::make_car_output(repo(), std::move(spec))
-                             : store::make_tree_output(repo(), std::move(spec));
+  return kind == Output::car ? repo::make_car_output(repo(), std::move(spec))
+                             : repo::make_tree_output(repo(), std::move(spec));
 }
 
 void Storage::keep(Dag& dag, std::span<const Cid> cids) {
-  store::Session session(repo());
+  repo::Session session(repo());
   for (const Cid& cid : cids)
     must(session.keep(must(ipld::Block::verify(cid, Buffer::copy_of(must(must(dag.get(cid))))))));
   must(session.commit());

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "store/output.hpp"
+#include "repo/output.hpp"
 #include "support/dag.hpp"
 #include "support/memory_file_system.hpp"
 
@@ -16,11 +16,11 @@ class Storage {
   explicit Storage(bool like_fuse);
 
   MemoryFileSystem& files() { return boots_.back().files; }
-  store::Repo& repo() { return *boots_.back().repo; }
+  repo::Repo& repo() { return *boots_.back().repo; }
   // It does not own the journal, and is good until the next power cut.
-  std::shared_ptr<store::Journal> journal() { return {std::shared_ptr<void>(), &repo().journal()}; }
+  std::shared_ptr<repo::Journal> journal() { return {std::shared_ptr<void>(), &repo().journal()}; }
 
-  std::unique_ptr<ipld::Destination> make_output(Output kind, const Cid& root);
+  std::unique_ptr<storage::Destination> make_output(Output kind, const Cid& root);
   void keep(Dag& dag, std::span<const Cid> cids);
   // Takes all faults away, and makes room.
   void mend();
@@ -34,7 +34,7 @@ class Storage {
     explicit Boot(const MemoryFileSystem& from) : files(from) {}
 
     MemoryFileSystem files;
-    std::unique_ptr<store::Repo> repo;
+    std::unique_ptr<repo::Repo> repo;
   };
 
   void open_repo();

@@ -1,6 +1,6 @@
 // Destinations on disks that differ from the sender's, and users who are not root.
 #include "disk/version.hpp"
-#include "store/folder_listing.hpp"
+#include "repo/folder_listing.hpp"
 #include "support/check.hpp"
 #include "support/hooks.hpp"
 #include "support/memory_file_system.hpp"
@@ -15,7 +15,7 @@ class FetchingFiles : public testing::Test {
  protected:
   void use_disk(DiskTraits traits) {
     files.set_traits(std::move(traits));
-    repo = must(store::Repo::open("/repo", {}, files));
+    repo = must(repo::Repo::open("/repo", {}, files));
   }
 
   // Entries without a mode get the usual one.
@@ -40,7 +40,7 @@ class FetchingFiles : public testing::Test {
 
   const Destination mirror{.update = true, .delete_extra = true};
   MemoryFileSystem files;
-  std::unique_ptr<store::Repo> repo;
+  std::unique_ptr<repo::Repo> repo;
   // Runs before each block.
   std::function<void()> meanwhile;
 };
@@ -56,7 +56,7 @@ TEST_F(FetchingFiles, AFolderWhoseCaseChangesUpstreamStaysOnADiskThatIgnoresCase
 }
 
 TEST(FolderListing, FindsANameInAnotherCaseBeyondAsciiAndWithoutItsInode) {
-  const store::FolderListing listing({{"Ecole", {.st_ino = 1}}, {"École", {.st_ino = 2}}});
+  const repo::FolderListing listing({{"Ecole", {.st_ino = 1}}, {"École", {.st_ino = 2}}});
   EXPECT_THAT(listing.listed_name_of("école", {.st_ino = 3}),
               testing::Pointee(std::string("École")));
   EXPECT_EQ(listing.listed_name_of("ècole", {.st_ino = 3}), nullptr);

@@ -51,7 +51,7 @@ TEST_F(FailingDisk, APushThatFilledTheDiskLeavesNothingOutOnceThereIsRoom) {
     must(source.push(node, root));
   }
   files.reboot();
-  EXPECT_TRUE(is_complete_in(*must(store::Repo::open("/repo", {}, files)), root));
+  EXPECT_TRUE(is_complete_in(*must(repo::Repo::open("/repo", {}, files)), root));
 }
 
 TEST_F(FailingDisk, FilesOutlastAPowerCutWhereTheWholeFileSystemCannotBeSynced) {

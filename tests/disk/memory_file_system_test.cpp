@@ -9,12 +9,12 @@ namespace dagferry::test {
 namespace {
 
 template <typename T>
-int errno_of(const store::FileResult<T>& result) {
+int errno_of(const FileResult<T>& result) {
   return result ? 0 : result.error().number;
 }
 
 // Returns all that the caller learns from it.
-std::string make_random_call(store::FileSystem& files, const std::string& top, std::uint64_t seed) {
+std::string make_random_call(FileSystem& files, const std::string& top, std::uint64_t seed) {
   std::mt19937_64 random(seed);
   const std::array names{"a", "b", "c", "a/a", "a/b", "b/a", "c/a", "a/a/a", "a/../b"};
   const std::string name = names.at(random() % names.size());
@@ -53,7 +53,7 @@ std::string make_random_call(store::FileSystem& files, const std::string& top, s
 TEST(MemoryFileSystem, AnswersRandomCallsAsTheRealOneDoes) {
   for (std::uint64_t seed = 0; seed < rounds(20); ++seed) {
     const TempFolder folder;
-    store::FileSystem& real = store::posix_file_system();
+    FileSystem& real = posix_file_system();
     const std::string top = must(real.resolve(folder / ""));
     MemoryFileSystem memory;
     must(memory.make_folders(top, 0777));
@@ -67,11 +67,10 @@ TEST(MemoryFileSystem, LocksAndKeepsOpenFilesAsTheRealOneDoes) {
   const TempFolder folder;
   MemoryFileSystem memory;
   must(memory.make_folders(folder / "", 0777));
-  for (store::FileSystem* files :
-       {&store::posix_file_system(), static_cast<store::FileSystem*>(&memory)}) {
+  for (FileSystem* files : {&posix_file_system(), static_cast<FileSystem*>(&memory)}) {
     write_file(*files, folder / "f", "text");
-    store::File first = must(files->open(folder / "f", O_RDWR));
-    const store::File second = must(files->open(folder / "f", O_RDWR));
+    File first = must(files->open(folder / "f", O_RDWR));
+    const File second = must(files->open(folder / "f", O_RDWR));
     must(files->remove(folder / "f"));
     EXPECT_EQ(as_text(must(second.read_at(0, 9)).view()), "text");
     EXPECT_TRUE(must(first.try_lock()));
@@ -119,7 +118,7 @@ TEST(MemoryFileSystem, KeepsARenameWhollyOrNotAtAll) {
 
 TEST(MemoryFileSystem, ReportsAFailedSyncOnceAndLosesItsPagesLater) {
   MemoryFileSystem files;
-  const store::File file = must(files.open("/f", O_RDWR | O_CREAT));
+  const File file = must(files.open("/f", O_RDWR | O_CREAT));
   must(file.write_at(0, as_bytes("text")));
   files.fail_call(1, EIO);
   EXPECT_FALSE(file.sync());
@@ -131,7 +130,7 @@ TEST(MemoryFileSystem, ReportsAFailedSyncOnceAndLosesItsPagesLater) {
 
 TEST(MemoryFileSystem, FillsUpButNotWithHoles) {
   MemoryFileSystem files({.capacity_bytes = 3 * disk_page_bytes});
-  const store::File file = must(files.open("/f", O_RDWR | O_CREAT));
+  const File file = must(files.open("/f", O_RDWR | O_CREAT));
   must(file.write_at(1 << 30, Bytes(disk_page_bytes)));
   EXPECT_EQ(error_of(file.write_at(0, Bytes(2 * disk_page_bytes))).code, ErrorCode::disk_full);
   EXPECT_EQ(must(files.space_at("/")).free_bytes, 0);
@@ -139,7 +138,7 @@ TEST(MemoryFileSystem, FillsUpButNotWithHoles) {
 
 TEST(MemoryFileSystem, LikeFuseReportsAFailedWriteLateAndCannotSyncAll) {
   MemoryFileSystem files({.like_fuse = true});
-  store::File file = must(files.open("/f", O_RDWR | O_CREAT));
+  File file = must(files.open("/f", O_RDWR | O_CREAT));
   files.fail_call(1, ENOSPC);
   must(file.write_at(0, as_bytes("text")));
   EXPECT_FALSE(file.can_sync_file_system());

@@ -41,14 +41,14 @@ void require_no_torn_file(const FileTree& found, const std::vector<FileTree>& ve
 }
 
 void require_root(MemoryFileSystem& files, const Cid& root) {
-  const auto repo = must(store::Repo::open(swept_repo, {}, files));
+  const auto repo = must(repo::Repo::open(swept_repo, {}, files));
   require(is_complete_in(*repo, root), "the repo lacks a block");
-  const auto has_root = [&](const store::ShareRecord& share) {
+  const auto has_root = [&](const repo::ShareRecord& share) {
     return !share.roots.empty() && share.roots.front().cid == root && share.roots.front().complete;
   };
   require(
       std::ranges::any_of(must(repo->catalog().shares()), has_root) ||
-          std::ranges::count(must(repo->catalog().outputs()), root, &store::OutputRecord::root) > 0,
+          std::ranges::count(must(repo->catalog().outputs()), root, &repo::OutputRecord::root) > 0,
       "the repo does not list the root");
 }
 
@@ -230,7 +230,7 @@ TEST_P(Swept, ReceiveAPushIntoTheRepo) {
   const Cid root = source.add(few_files);
   sweep({[&](Node& node) { return source.push(node, root); },
          [&](MemoryFileSystem& files) { require_root(files, root); },
-         [](MemoryFileSystem& files) { must(store::Repo::open(swept_repo, {}, files)); }});
+         [](MemoryFileSystem& files) { must(repo::Repo::open(swept_repo, {}, files)); }});
 }
 
 TEST_P(Swept, ReceiveAPushIntoAnInbox) {
@@ -260,7 +260,7 @@ TEST_P(Swept, RemoveAndCollect) {
   }
   const auto check_kept = [&](MemoryFileSystem& files) {
     require_tree(read_tree(files, "/home/data"), data);
-    const auto repo = must(store::Repo::open(swept_repo, {}, files));
+    const auto repo = must(repo::Repo::open(swept_repo, {}, files));
     require(is_complete_in(*repo, roots["kept"]) && is_complete_in(*repo, roots["in place"]),
             "a root that is kept has lost a block");
     return is_complete_in(*repo, roots["removed"]);

@@ -135,7 +135,7 @@ class UpdateScenario {
  private:
   std::size_t pick(std::size_t count) { return random_() % count; }
 
-  void reopen() { repo_ = must(store::Repo::open("/repo", {}, files_)); }
+  void reopen() { repo_ = must(repo::Repo::open("/repo", {}, files_)); }
 
   [[nodiscard]] std::string fold(const std::string& path) const {
     return files_.traits().ignores_case ? lower_case(path) : path;
@@ -420,7 +420,7 @@ class UpdateScenario {
   std::mt19937_64 random_;
   MemoryFileSystem files_;
   bool is_plain_user_;
-  std::unique_ptr<store::Repo> repo_;
+  std::unique_ptr<repo::Repo> repo_;
   FileTree upstream_;
   // Shown after a failure.
   std::string history_;

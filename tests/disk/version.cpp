@@ -48,11 +48,11 @@ struct VersionBuilder {
 Result<void> answer_step(graphsync::LocalWalk& walk, const ipld::Step& step, Dag& source) {
   if (walk.destination().is_planning() && graphsync::is_sized_leaf(step))
     return walk.supply({step.claimed_bytes}, nullptr);
-  if (const auto found = TRY(ipld::find_if_intact(walk.destination().store(), step)))
+  if (const auto found = TRY(storage::find_if_intact(walk.destination().store(), step)))
     return walk.supply(*found, nullptr);
   const auto block =
       must(ipld::Block::verify(step.cid, SharedBytes(must(must(source.get(step.cid))))));
-  return walk.supply(ipld::Found::of(block), &block);
+  return walk.supply(storage::Found::of(block), &block);
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ Version::Version(const FileTree& tree) {
       must(unixfs::AttributeRoot{root_, {}, {{.mode = 0755}, entries}}.to_block()));
 }
 
-Outcome Version::fetch(store::Repo& repo, const Destination& destination,
+Outcome Version::fetch(repo::Repo& repo, const Destination& destination,
                        const std::function<Result<bool>()>& on_block) {
   const GetRequest request{.target = {root_}, .destination = destination};
   detail::FetchPlan plan = must(detail::FetchPlan::make(request));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dagferry/transfer.hpp"
-#include "store/repo.hpp"
+#include "repo/repo.hpp"
 #include "support/dag.hpp"
 #include "support/file_tree.hpp"
 
@@ -15,7 +15,7 @@ class Version {
 
   // Runs the real walk and the real output, on this thread and with no network. `on_block` is asked
   // before each block, and may end the fetch with an error. If it returns true, the fetch commits.
-  Outcome fetch(store::Repo& repo, const Destination& destination,
+  Outcome fetch(repo::Repo& repo, const Destination& destination,
                 const std::function<Result<bool>()>& on_block = {});
 
  private:

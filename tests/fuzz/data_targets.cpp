@@ -9,7 +9,7 @@
 #include "ipld/codecs.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/dag_json.hpp"
-#include "p2p/address.hpp"
+#include "net/multiaddr.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/tree_reader.hpp"
 #include "unixfs/views.hpp"
@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t walk_steps_max = 500;
 
 // Finds blocks by their CIDs and never hashes them, so that a mutated one is still reached.
-class UnverifiedBlocks final : public ipld::BlockKeeper {
+class UnverifiedBlocks final : public storage::BlockKeeper {
  public:
   explicit UnverifiedBlocks(ByteView car) {
     while (const auto size = read_varint(car)) {
@@ -35,10 +35,10 @@ class UnverifiedBlocks final : public ipld::BlockKeeper {
   std::vector<std::pair<Cid, SharedBytes>> blocks;
 
  private:
-  Result<std::optional<ipld::Found>> find_stored(const Cid& cid,
-                                                 std::size_t /*read_up_to*/) override {
+  Result<std::optional<storage::Found>> find_stored(const Cid& cid,
+                                                    std::size_t /*read_up_to*/) override {
     for (const auto& [known, data] : blocks) {
-      if (known == cid) return ipld::Found{data.size(), data};
+      if (known == cid) return storage::Found{data.size(), data};
     }
     return std::nullopt;
   }
@@ -67,14 +67,14 @@ class NameChecker final : public unixfs::TreeHandler {
     file_size_ = size;
     return {};
   }
-  Result<void> file_block(std::uint64_t offset, const ipld::Visit& visit) override {
+  Result<void> file_block(std::uint64_t offset, const storage::Visit& visit) override {
     return file_bytes(offset, visit.found.view());
   }
   Result<void> file_bytes(std::uint64_t offset, ByteView bytes) override {
     return file_zeros(offset, bytes.size(), nullptr);
   }
   Result<void> file_zeros(std::uint64_t offset, std::uint64_t size,
-                          const ipld::Visit* /*block*/) override {
+                          const storage::Visit* /*block*/) override {
     ensure(offset <= file_size_ && size <= file_size_ - offset, "bytes lie in their file");
     return {};
   }
@@ -101,7 +101,7 @@ Result<void> walk_from(const Cid& root, const ipld::Query& query, UnverifiedBloc
     const ipld::Step* step = walker.step();
     if (as_files) TRY(tree.on_leave(step != nullptr ? step->depth : 0));
     if (step == nullptr) break;
-    const auto found = TRY(dag.find(step->cid, ipld::read_always));
+    const auto found = TRY(dag.find(step->cid, storage::read_always));
     if (!found && step->depth == 0) break;
     if (as_files) TRY(found ? tree.on_block({step, *found, nullptr, true}) : tree.on_gap(*step));
     TRY(found ? walker.supply(found->view()) : walker.skip_missing());
@@ -167,11 +167,11 @@ void run_text(ByteView input) {
   const std::string text(as_text(input));
   if (const auto cid = Cid::parse(text))
     ensure(Cid::parse(cid->to_string()).value() == *cid, "a CID prints as it parses");
-  if (const auto address = p2p::Address::parse(text)) {
-    ensure(p2p::Address::parse(address->to_string()).value() == *address,
+  if (const auto address = net::Multiaddr::parse(text)) {
+    ensure(net::Multiaddr::parse(address->to_string()).value() == *address,
            "an address prints as it parses");
   }
-  std::ignore = p2p::PeerId::parse(text);
+  std::ignore = net::PeerId::parse(text);
   std::ignore = dagferry::Target::parse(text);
   ensure(is_utf8(escape(text)) && !escape(text).contains('\x1b'), "escaped text is safe to print");
 
@@ -188,7 +188,7 @@ void run_text(ByteView input) {
 
 std::vector<Target> data_targets() {
   const std::string cid = "bafkreifzjut3te2nhyekklss27nh3k72ysco7y32koao5eei66wof36n5e";
-  const std::string peer = p2p::PeerId::of_key(Bytes(36, 1)).to_string();
+  const std::string peer = net::PeerId::of_key(Bytes(36, 1)).to_string();
   return {
       {"dag-cbor", [](ByteView input) { check_codec(ipld::codec::dag_cbor, input); }},
       {"dag-json", [](ByteView input) { check_codec(ipld::codec::dag_json, input); }},

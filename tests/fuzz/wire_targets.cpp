@@ -3,18 +3,18 @@
 #include "base/protobuf.hpp"
 #include "base/varint.hpp"
 #include "fuzz/targets.hpp"
-#include "graphsync/attribute_message.hpp"
-#include "graphsync/checkpoint.hpp"
-#include "graphsync/extensions.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
-#include "p2p/multistream.hpp"
-#include "p2p/noise_channel.hpp"
-#include "p2p/noise_handshake.hpp"
-#include "p2p/tls_certificate.hpp"
-#include "p2p/tls_records.hpp"
-#include "p2p/yamux.hpp"
-#include "store/index_records.hpp"
+#include "net/multistream.hpp"
+#include "net/noise_channel.hpp"
+#include "net/noise_handshake.hpp"
+#include "net/tls_certificate.hpp"
+#include "net/tls_records.hpp"
+#include "net/yamux.hpp"
+#include "proto/graphsync/attribute_message.hpp"
+#include "proto/graphsync/checkpoint.hpp"
+#include "proto/graphsync/extensions.hpp"
+#include "repo/index_records.hpp"
 #include "transfer/message.hpp"
 #include "transfer/record.hpp"
 #include "transfer/vouchers.hpp"
@@ -72,20 +72,20 @@ void run_data_transfer(ByteView input) {
 }
 
 // Answers on each stream, as a protocol would.
-struct Echo final : p2p::Yamux::Listener {
-  void on_stream_opened(p2p::Yamux::StreamId /*id*/) override {}
-  void on_stream_data(p2p::Yamux::StreamId id, ByteView data) override {
+struct Echo final : net::Yamux::Listener {
+  void on_stream_opened(net::Yamux::StreamId /*id*/) override {}
+  void on_stream_data(net::Yamux::StreamId id, ByteView data) override {
     yamux.release_credit(id, data.size(), Instant());
     yamux.write(id, Buffer::copy_of(data));
   }
-  void on_stream_ended(p2p::Yamux::StreamId id) override { yamux.close(id); }
-  void on_stream_reset(p2p::Yamux::StreamId /*id*/, std::uint32_t /*code*/) override {}
+  void on_stream_ended(net::Yamux::StreamId id) override { yamux.close(id); }
+  void on_stream_reset(net::Yamux::StreamId /*id*/, std::uint32_t /*code*/) override {}
 
-  p2p::Yamux yamux{p2p::Side::listener, 4, Instant()};
+  net::Yamux yamux{net::Side::listener, 4, Instant()};
 };
 
 void run_muxing(ByteView input) {
-  using p2p::Multistream;
+  using net::Multistream;
   for (const Multistream::Role role : {Multistream::Role::opener, Multistream::Role::accepter}) {
     ByteView rest = input;
     std::ignore = Multistream(role, {"/a", "/b"}).handle_bytes(rest);
@@ -97,8 +97,8 @@ void run_muxing(ByteView input) {
 }
 
 // A peer that vouches for its Noise key with this payload, and then sends the input.
-void greet_with_noise(const p2p::PrivateKey& key, ByteView payload, ByteView input) {
-  const auto channel = p2p::make_noise_channel(p2p::Side::listener, key);
+void greet_with_noise(const net::PrivateKey& key, ByteView payload, ByteView input) {
+  const auto channel = net::make_noise_channel(net::Side::listener, key);
   const auto give = [&](ByteView message, ByteView after) {
     Bytes framed;
     append_big_endian(framed, message.size(), 2);
@@ -107,7 +107,7 @@ void greet_with_noise(const p2p::PrivateKey& key, ByteView payload, ByteView inp
     ByteView rest = framed;
     ensure(channel->open(rest, {}).value_or(ByteView()).empty(), "no guess gets through Noise");
   };
-  p2p::noise::Handshake noise(p2p::Side::dialer, {}, {1}, {2});
+  net::noise::Handshake noise(net::Side::dialer, {}, {1}, {2});
   give(noise.write({}).value(), {});
   Bytes answer;
   channel->flush(answer);
@@ -117,16 +117,16 @@ void greet_with_noise(const p2p::PrivateKey& key, ByteView payload, ByteView inp
 
 // The input follows a valid signature, so that the extensions are reached.
 void run_noise(ByteView input) {
-  static const p2p::PrivateKey key = p2p::PrivateKey::generate();
+  static const net::PrivateKey key = net::PrivateKey::generate();
   static const Bytes vouching = [] {
     Bytes text = seed("noise-libp2p-static-key:");
-    append(text, p2p::noise::public_key_of({1}));
+    append(text, net::noise::public_key_of({1}));
     protobuf::Writer fields;
     fields.add_bytes(1, key.public_key().encode());
     fields.add_bytes(2, key.sign(text));
     return fields.finish();
   }();
-  p2p::noise::Handshake noise(p2p::Side::dialer, {}, {1}, {2});
+  net::noise::Handshake noise(net::Side::dialer, {}, {1}, {2});
   std::ignore = noise.write({});
   ensure(!noise.read(input), "no guess gets through Noise");
   Bytes payload = vouching;
@@ -135,22 +135,22 @@ void run_noise(ByteView input) {
 }
 
 void run_security(ByteView input) {
-  std::ignore = p2p::PublicKey::decode(input);
+  std::ignore = net::PublicKey::decode(input);
   const unsigned char* der = input.data();
-  if (const p2p::openssl::Owned<X509, X509_free> x509{d2i_X509(nullptr, &der, std::ssize(input))})
-    std::ignore = p2p::verify_certificate(x509.get(), 1 << 30);
+  if (const net::openssl::Owned<X509, X509_free> x509{d2i_X509(nullptr, &der, std::ssize(input))})
+    std::ignore = net::verify_certificate(x509.get(), 1 << 30);
   ERR_clear_error();
 
   // As it is, and sealed, so that what lies inside a record is reached too.
-  const p2p::tls::Suite suite{EVP_aes_128_gcm(), EVP_sha256()};
+  const net::tls::Suite suite{EVP_aes_128_gcm(), EVP_sha256()};
   Bytes records;
-  p2p::tls::TrafficKey key(suite, Bytes(32), p2p::tls::TrafficKey::Use::sealing);
+  net::tls::TrafficKey key(suite, Bytes(32), net::tls::TrafficKey::Use::sealing);
   for (ByteView rest = input; rest.size() >= 2;) {
     const ByteView head = take(rest, 2);
     key.seal(head[0], take(rest, head[1]), records);
   }
   for (ByteView rest : {input, ByteView(records)}) {
-    p2p::tls::RecordLayer layer(suite, Bytes(32), Bytes(32));
+    net::tls::RecordLayer layer(suite, Bytes(32), Bytes(32));
     Bytes room(input.size() % 300);
     for (std::size_t before = 0; before != rest.size();) {
       before = rest.size();
@@ -163,18 +163,18 @@ void run_stored(ByteView input) {
   std::ignore = graphsync::Checkpoint::decode(input);
   if (const auto record = transfer::Record::from_row({.body = to_bytes(input)}))
     std::ignore = record->to_row();
-  while (const auto record = store::Record::read(input))
-    std::ignore = store::BlockFact::of(*record);
+  while (const auto record = repo::Record::read(input)) std::ignore = repo::BlockFact::of(*record);
 }
 
 // Every link leads to the same block, so that nesting has no end of its own.
-class OneBlock final : public ipld::BlockSource {
+class OneBlock final : public storage::BlockSource {
  public:
   explicit OneBlock(ByteView bytes) : bytes_(Buffer::copy_of(bytes)) {}
 
  private:
-  Result<std::optional<ipld::Found>> find_stored(const Cid& /*cid*/, std::size_t /*max*/) override {
-    return ipld::Found{bytes_.size(), bytes_};
+  Result<std::optional<storage::Found>> find_stored(const Cid& /*cid*/,
+                                                    std::size_t /*max*/) override {
+    return storage::Found{bytes_.size(), bytes_};
   }
 
   SharedBytes bytes_;
@@ -229,11 +229,11 @@ std::vector<Target> wire_targets() {
   response.add_entry(block.cid(), graphsync::Action::present);
   response.add_block(block.cid(), block.data());
 
-  p2p::Yamux dialer(p2p::Side::dialer, 4, Instant());
-  const p2p::Yamux::StreamId stream = dialer.open();
+  net::Yamux dialer(net::Side::dialer, 4, Instant());
+  const net::Yamux::StreamId stream = dialer.open();
   dialer.write(stream, block.data());
   dialer.close(stream);
-  const p2p::PrivateKey key = p2p::PrivateKey::generate();
+  const net::PrivateKey key = net::PrivateKey::generate();
   const transfer::Record record{.info = {.root = block.cid(), .vouchers = {proposal}},
                                 .addresses = {"a"}};
   return {
@@ -256,7 +256,7 @@ std::vector<Target> wire_targets() {
       {"security",
        run_security,
        {key.public_key().encode(),
-        p2p::openssl::to_der<X509>(i2d_X509, p2p::make_certificate(key).x509.get())}},
+        net::openssl::to_der<X509>(i2d_X509, net::make_certificate(key).x509.get())}},
       {"noise", run_noise, {seed("\x22\x0e\x12\x0c/yamux/1.0.0")}},
       {"stored", run_stored, {graphsync::Checkpoint{cursor}.encode(), record.to_row().body}},
   };

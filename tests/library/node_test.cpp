@@ -5,8 +5,8 @@
 
 #include <latch>
 
+#include "base/os/file_system.hpp"
 #include "dagferry/diagnostics.hpp"
-#include "store/file_system.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
@@ -106,7 +106,7 @@ TEST_F(Nodes, ACarHasEachBlockOnceAlsoIfItRepeatsAcrossTheCursor) {
 TEST_F(Nodes, ACarThatWasChangedMeanwhileIsMendedWithOnlyWhatIsNeeded) {
   const GetRequest wanted = request({Destination::Kind::car, folder / "out.car"});
   interrupt(wanted, 1000);
-  must(must(store::posix_file_system().open(staged(), O_WRONLY)).write_at(300'000, as_bytes("!")));
+  must(must(posix_file_system().open(staged(), O_WRONLY)).write_at(300'000, as_bytes("!")));
   EXPECT_EQ(describe(client->get(wanted)), "completed");
   EXPECT_EQ(fetched_blocks, order.size() - 1000 + 1);
   EXPECT_EQ(cids_in("out.car"), order);
@@ -203,8 +203,8 @@ TEST_F(Nodes, ManyFetchesShareOneConnectionAndOutliveTheirNode) {
 TEST_F(Nodes, CancelEndsAFetchWhoseStreamNobodyReads) {
   std::array<int, 2> ends{};
   ASSERT_EQ(::pipe(ends.data()), 0);
-  const store::Descriptor reader(ends[0]);
-  const store::Descriptor writer(ends[1]);
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
   const Transfer transfer =
       must(client->start(request({.kind = Destination::Kind::car, .descriptor = writer.get()})));
   char first = 0;

@@ -6,8 +6,8 @@
 
 #include "dagferry/node.hpp"
 #include "dagferry/upkeep.hpp"
-#include "store/session.hpp"
-#include "store/upkeep.hpp"
+#include "repo/session.hpp"
+#include "repo/upkeep.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
@@ -22,25 +22,25 @@ ipld::Block raw_block(std::string_view content) {
 class Collecting : public testing::Test {
  protected:
   Collecting() {
-    store::Session session(*repo);
+    repo::Session session(*repo);
     for (const ipld::Block* block : {&wanted, &junk, &rooted}) must(session.pack(*block));
     must(session.commit());
   }
 
   Collected collect(const Watch& watch = {}) {
-    const auto live = [this] { return store::LiveRoots{.pushing = {rooted.cid()}}; };
-    return must(store::collect_garbage(*repo, live, watch));
+    const auto live = [this] { return repo::LiveRoots{.pushing = {rooted.cid()}}; };
+    return must(repo::collect_garbage(*repo, live, watch));
   }
   bool has(const ipld::Block& block) {
-    return must(store::Reader(*repo, {}).find(block.cid(), ipld::read_always)).has_value();
+    return must(repo::Reader(*repo, {}).find(block.cid(), storage::read_always)).has_value();
   }
 
   TempFolder folder;
-  std::unique_ptr<store::Repo> repo = must(store::Repo::open(folder / "repo"));
+  std::unique_ptr<repo::Repo> repo = must(repo::Repo::open(folder / "repo"));
   ipld::Block wanted = raw_block("wanted");
   ipld::Block junk = raw_block("junk");
   ipld::Block rooted = raw_block("rooted");
-  store::Session download{*repo};
+  repo::Session download{*repo};
 };
 
 TEST_F(Collecting, KeepsABlockThatADownloadFoundUnderAParentThatIsNotCommitted) {
@@ -69,12 +69,12 @@ TEST_F(Collecting, RescuesABlockThatADownloadFindsAfterItWasPassedOver) {
 
 TEST_F(Collecting, DoesNotCopyAgainWhatAnInterruptedCollectionHasCopied) {
   repo->retire_packs(repo->index().last_file_id());
-  store::Session interrupted(*repo, std::nullopt);
+  repo::Session interrupted(*repo, std::nullopt);
   must(interrupted.append_to_pack(rooted));
   must(interrupted.commit());
   collect();
   EXPECT_EQ(
-      must(repo->index().find(rooted.cid().multihash(), store::Index::any_file)).locations.size(),
+      must(repo->index().find(rooted.cid().multihash(), repo::Index::any_file)).locations.size(),
       1U);
   EXPECT_TRUE(has(rooted));
 }
@@ -87,7 +87,7 @@ TEST_F(Collecting, ABlockThatWasDroppedIsNotFoundThroughAFileThatIsStillOpen) {
 }
 
 TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
-  store::Leases::Turn earlier = must(repo->leases().keep_collector_out({}));
+  repo::Leases::Turn earlier = must(repo->leases().keep_collector_out({}));
   std::latch is_waiting(1);
   const std::jthread collector(
       [&] { collect({.on_notice = [&](std::string_view) { is_waiting.count_down(); }}); });
@@ -97,7 +97,7 @@ TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
   EXPECT_FALSE(repo->leases().keep_collector_out({.stop = impatient.get_token()}));
   EXPECT_TRUE(has(junk));
   earlier = nullptr;
-  const store::Leases::Turn later = must(repo->leases().keep_collector_out({}));
+  const repo::Leases::Turn later = must(repo->leases().keep_collector_out({}));
   EXPECT_FALSE(has(junk));
 }
 

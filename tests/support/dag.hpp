@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "ipld/block_source.hpp"
 #include "ipld/selector_syntax.hpp"
+#include "storage/block_source.hpp"
 #include "unixfs/builder.hpp"
 
 namespace dagferry::test {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::int64_t nanoseconds_per_second = 1'000'000'000;
 
-void read_folder(store::FileSystem& files, const std::string& folder, const std::string& prefix,
+void read_folder(FileSystem& files, const std::string& folder, const std::string& prefix,
                  FileTree& tree) {
   for (const auto& [name, status] : must(files.list(folder))) {
     const std::string path = fmt::format("{}/{}", folder, name);
@@ -46,12 +46,12 @@ std::ostream& operator<<(std::ostream& out, const FileEntry& entry) {
   return out;
 }
 
-void write_tree(store::FileSystem& files, const std::string& top, const FileTree& tree) {
+void write_tree(FileSystem& files, const std::string& top, const FileTree& tree) {
   must(files.make_folders(top, 0777));
   for (const auto& [name, entry] : tree) {
     const std::string path = fmt::format("{}/{}", top, name);
     const bool is_folder = entry.kind == FileEntry::Kind::folder;
-    must(files.make_folders(is_folder ? path : store::parent_of(path), 0777));
+    must(files.make_folders(is_folder ? path : parent_of(path), 0777));
     if (entry.kind == FileEntry::Kind::file) write_file(files, path, entry.content);
     if (entry.kind == FileEntry::Kind::symlink) must(files.make_symlink(path, entry.content));
   }
@@ -65,7 +65,7 @@ void write_tree(store::FileSystem& files, const std::string& top, const FileTree
   }
 }
 
-FileTree read_tree(store::FileSystem& files, const std::string& top) {
+FileTree read_tree(FileSystem& files, const std::string& top) {
   FileTree tree;
   if (must(files.status_of(top))) read_folder(files, top, "", tree);
   return tree;
@@ -79,18 +79,18 @@ FileTree without_attributes(FileTree tree) {
   return tree;
 }
 
-void write_file(store::FileSystem& files, const std::string& path, std::string_view content) {
+void write_file(FileSystem& files, const std::string& path, std::string_view content) {
   must(must(files.open(path, O_WRONLY | O_CREAT | O_TRUNC)).write_at(0, as_bytes(content)));
 }
 
-std::string read_file(store::FileSystem& files, const std::string& path) {
-  const store::File file = must(files.open(path, O_RDONLY));
-  return std::string(as_text(must(file.read_at(0, store::size_of(must(file.status())))).view()));
+std::string read_file(FileSystem& files, const std::string& path) {
+  const File file = must(files.open(path, O_RDONLY));
+  return std::string(as_text(must(file.read_at(0, size_of(must(file.status())))).view()));
 }
 
-void remove_tree(store::FileSystem& files, const std::string& path) {
+void remove_tree(FileSystem& files, const std::string& path) {
   if (!S_ISDIR(must(must(files.status_of(path))).st_mode)) return must(files.remove(path));
-  for (const store::FolderEntry& entry : must(files.list(path)))
+  for (const FolderEntry& entry : must(files.list(path)))
     remove_tree(files, fmt::format("{}/{}", path, entry.name));
   must(files.remove_empty_folder(path));
 }

@@ -4,7 +4,7 @@
 #include <map>
 #include <ostream>
 
-#include "store/file_system.hpp"
+#include "base/os/file_system.hpp"
 
 namespace dagferry::test {
 
@@ -31,14 +31,14 @@ std::ostream& operator<<(std::ostream& out, const FileEntry& entry);
 using FileTree = std::map<std::string, FileEntry>;
 
 // Makes the folders that are missing, and writes over files. Nothing is synced.
-void write_tree(store::FileSystem& files, const std::string& top, const FileTree& tree);
+void write_tree(FileSystem& files, const std::string& top, const FileTree& tree);
 // Empty if `top` is absent.
-FileTree read_tree(store::FileSystem& files, const std::string& top);
+FileTree read_tree(FileSystem& files, const std::string& top);
 FileTree without_attributes(FileTree tree);
 
-void write_file(store::FileSystem& files, const std::string& path, std::string_view content);
-std::string read_file(store::FileSystem& files, const std::string& path);
+void write_file(FileSystem& files, const std::string& path, std::string_view content);
+std::string read_file(FileSystem& files, const std::string& path);
 // A file, a symlink, or a folder with all that is in it.
-void remove_tree(store::FileSystem& files, const std::string& path);
+void remove_tree(FileSystem& files, const std::string& path);
 
 }  // namespace dagferry::test

@@ -7,8 +7,8 @@
 namespace dagferry::test {
 namespace {
 
-using store::fail_on_path;
-using store::FileResult;
+using fail_on_path;
+using FileResult;
 
 constexpr mode_t memory_umask = 022;
 constexpr int symlinks_followed_max = 40;
@@ -30,7 +30,7 @@ FileResult<void> result_of(int error_number, std::string_view verb, const std::s
 
 }  // namespace
 
-class MemoryFileSystem::OpenFile final : public store::File::Handle {
+class MemoryFileSystem::OpenFile final : public File::Handle {
  public:
   OpenFile(MemoryFileSystem& files, std::string path, ino_t inode, int flags)
       : files_(&files),
@@ -51,8 +51,8 @@ class MemoryFileSystem::OpenFile final : public store::File::Handle {
 
   [[nodiscard]] ino_t inode() const { return inode_; }
 
-  Call<store::FileStatus> status() override {
-    return run(Operation::status, [&] { return Call<store::FileStatus>(files_->status(inode_)); });
+  Call<FileStatus> status() override {
+    return run(Operation::status, [&] { return Call<FileStatus>(files_->status(inode_)); });
   }
 
   Call<std::size_t> read(std::uint64_t offset, MutableBytes out) override {
@@ -424,9 +424,9 @@ bool MemoryFileSystem::permits(ino_t inode, mode_t bits) {
   return !traits_.plain_user || (disk_[inode].attributes.mode & bits) == bits;
 }
 
-store::FileStatus MemoryFileSystem::status(ino_t inode) {
+FileStatus MemoryFileSystem::status(ino_t inode) {
   const Inode& file = disk_[inode];
-  store::FileStatus status{};
+  FileStatus status{};
   status.st_dev = 1;
   status.st_ino = inode;
   status.st_mode = file.attributes.mode;
@@ -501,7 +501,7 @@ int MemoryFileSystem::prepare_to_open(Place& place, int flags, mode_t mode) {
   return 0;
 }
 
-FileResult<store::File> MemoryFileSystem::open(std::string path, int flags, mode_t mode) {
+FileResult<File> MemoryFileSystem::open(std::string path, int flags, mode_t mode) {
   const std::scoped_lock lock(mutex_);
   const bool creates = (flags & O_CREAT) != 0;
   Place place =
@@ -511,10 +511,10 @@ FileResult<store::File> MemoryFileSystem::open(std::string path, int flags, mode
   if (error == ENOTDIR && !creates) error = ENOENT;
   if (error != 0) return fail_on_path(creates ? "create" : "open", path, error);
   auto file = std::make_unique<OpenFile>(*this, path, place.inode, flags);
-  return store::File(std::move(path), std::move(file));
+  return File(std::move(path), std::move(file));
 }
 
-FileResult<std::optional<store::FileStatus>> MemoryFileSystem::status_of(const std::string& path) {
+FileResult<std::optional<FileStatus>> MemoryFileSystem::status_of(const std::string& path) {
   const std::scoped_lock lock(mutex_);
   const Place place = begin_call_at(Operation::status, path, false);
   const int error = place.error_unless_present();
@@ -523,17 +523,17 @@ FileResult<std::optional<store::FileStatus>> MemoryFileSystem::status_of(const s
   return status(place.inode);
 }
 
-FileResult<std::vector<store::FolderEntry>> MemoryFileSystem::list(const std::string& folder) {
+FileResult<std::vector<FolderEntry>> MemoryFileSystem::list(const std::string& folder) {
   const std::scoped_lock lock(mutex_);
   const Place place = begin_call_at(Operation::list, folder, true);
   int error = place.error_unless_present();
   if (error == 0 && !is_folder(place.inode)) error = ENOTDIR;
   if (error == 0 && !permits(place.inode, S_IRUSR | S_IXUSR)) error = EACCES;
   if (error != 0) return fail_on_path("open", folder, error);
-  std::vector<store::FolderEntry> entries;
+  std::vector<FolderEntry> entries;
   for (const auto& [key, name] : disk_[place.inode].names)
     entries.push_back({name.spelling, status(name.inode)});
-  if (traits_.ignores_case) std::ranges::sort(entries, {}, &store::FolderEntry::name);
+  if (traits_.ignores_case) std::ranges::sort(entries, {}, &FolderEntry::name);
   return entries;
 }
 
@@ -554,11 +554,11 @@ FileResult<std::string> MemoryFileSystem::read_symlink(const std::string& path) 
   return disk_[place.inode].target;
 }
 
-FileResult<store::DiskSpace> MemoryFileSystem::space_at(const std::string& path) {
+FileResult<DiskSpace> MemoryFileSystem::space_at(const std::string& path) {
   const std::scoped_lock lock(mutex_);
   const int error = begin_call_at(Operation::space, path, true).error_unless_present();
   if (error != 0) return fail_on_path("look at the disk of", path, error);
-  return store::DiskSpace{free_pages() * disk_page_bytes, traits_.capacity_bytes};
+  return DiskSpace{free_pages() * disk_page_bytes, traits_.capacity_bytes};
 }
 
 FileResult<void> MemoryFileSystem::make_folder(const std::string& path, mode_t mode) {

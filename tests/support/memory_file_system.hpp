@@ -3,7 +3,7 @@
 #include <functional>
 #include <mutex>
 
-#include "store/file_system.hpp"
+#include "base/os/file_system.hpp"
 #include "support/memory_disk.hpp"
 #include "support/sqlite_vfs.hpp"
 
@@ -32,7 +32,7 @@ struct DiskTraits {
 // A file system in memory, which promises no more than POSIX does, and fails when told to. It
 // starts with only "/", which is also the working folder, and its umask is 022. Safe to use from
 // several threads. It must outlive its open files.
-class MemoryFileSystem final : public store::FileSystem {
+class MemoryFileSystem final : public FileSystem {
  public:
   enum class Operation : std::uint8_t {
     // These change nothing.
@@ -112,20 +112,19 @@ class MemoryFileSystem final : public store::FileSystem {
   void reboot(std::optional<std::uint64_t> seed = std::nullopt);
 
   using FileSystem::open;
-  store::FileResult<store::File> open(std::string path, int flags, mode_t mode) override;
-  store::FileResult<std::optional<store::FileStatus>> status_of(const std::string& path) override;
-  store::FileResult<std::vector<store::FolderEntry>> list(const std::string& folder) override;
-  store::FileResult<std::string> resolve(const std::string& path) override;
-  store::FileResult<std::string> read_symlink(const std::string& path) override;
-  store::FileResult<store::DiskSpace> space_at(const std::string& path) override;
-  store::FileResult<void> make_folder(const std::string& path, mode_t mode) override;
-  store::FileResult<void> make_symlink(const std::string& path, const std::string& target) override;
-  store::FileResult<void> rename(const std::string& from, const std::string& to,
-                                 bool replace) override;
-  store::FileResult<void> remove(const std::string& path) override;
-  store::FileResult<void> remove_empty_folder(const std::string& path) override;
-  store::FileResult<void> set_mode(const std::string& path, mode_t mode) override;
-  store::FileResult<void> set_mtime(const std::string& path, timespec time) override;
+  FileResult<File> open(std::string path, int flags, mode_t mode) override;
+  FileResult<std::optional<FileStatus>> status_of(const std::string& path) override;
+  FileResult<std::vector<FolderEntry>> list(const std::string& folder) override;
+  FileResult<std::string> resolve(const std::string& path) override;
+  FileResult<std::string> read_symlink(const std::string& path) override;
+  FileResult<DiskSpace> space_at(const std::string& path) override;
+  FileResult<void> make_folder(const std::string& path, mode_t mode) override;
+  FileResult<void> make_symlink(const std::string& path, const std::string& target) override;
+  FileResult<void> rename(const std::string& from, const std::string& to, bool replace) override;
+  FileResult<void> remove(const std::string& path) override;
+  FileResult<void> remove_empty_folder(const std::string& path) override;
+  FileResult<void> set_mode(const std::string& path, mode_t mode) override;
+  FileResult<void> set_mtime(const std::string& path, timespec time) override;
   const char* sqlite_vfs() override { return vfs_.name(); }
   [[nodiscard]] std::uint64_t commit_bytes() const override { return traits().commit_bytes; }
 
@@ -171,7 +170,7 @@ class MemoryFileSystem final : public store::FileSystem {
   [[nodiscard]] std::string key_of(std::string name) const;
   bool permits(ino_t inode, mode_t bits);
   bool is_folder(ino_t inode) { return S_ISDIR(disk_[inode].attributes.mode); }
-  store::FileStatus status(ino_t inode);
+  FileStatus status(ino_t inode);
   [[nodiscard]] std::uint64_t free_pages() const;
   int check_new_name(const Place& place);
   int create(Place& place, mode_t mode, std::string target = {});

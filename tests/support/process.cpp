@@ -13,10 +13,10 @@ namespace {
 
 constexpr int silence_milliseconds_max = 180'000;
 
-std::pair<store::Descriptor, store::Descriptor> make_pipe() {
+std::pair<Descriptor, Descriptor> make_pipe() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
-  return {store::Descriptor(ends[0]), store::Descriptor(ends[1])};
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 }  // namespace

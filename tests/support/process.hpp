@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "store/file.hpp"
+#include "base/os/file.hpp"
 
 namespace dagferry::test {
 
@@ -22,8 +22,8 @@ class Process {
 
  private:
   int id_ = 0;
-  store::Descriptor input_;
-  store::Descriptor output_;
+  Descriptor input_;
+  Descriptor output_;
   std::string unread_;
 };
 

@@ -7,22 +7,22 @@
 namespace dagferry::test {
 namespace {
 
-class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
+class DiskDestination final : public storage::Destination, private storage::WalkSink {
  public:
   explicit DiskDestination(std::shared_ptr<Disk> disk)
       : disk_(std::move(disk)), store_(disk_->blocks) {}
 
-  Result<ipld::Earlier> open() override {
-    return ipld::Earlier{disk_->checkpoint, true, disk_->walked_to_end};
+  Result<storage::Earlier> open() override {
+    return storage::Earlier{disk_->checkpoint, true, disk_->walked_to_end};
   }
-  ipld::BlockKeeper& store() override { return store_; }
+  storage::BlockKeeper& store() override { return store_; }
   [[nodiscard]] bool may_hold_others() const override { return disk_->has_earlier_version; }
   std::unique_ptr<ipld::SeenSet> make_set() override {
     return std::make_unique<ipld::SeenCache>(SIZE_MAX);
   }
-  Result<ipld::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& /*seen*/) override {
+  Result<storage::WalkSink*> begin_walk(bool from_checkpoint, ipld::SeenSet& /*seen*/) override {
     if (!from_checkpoint) disk_->written.clear();
-    return static_cast<ipld::WalkSink*>(this);
+    return static_cast<storage::WalkSink*>(this);
   }
   [[nodiscard]] bool save_is_due() const override { return false; }
   Result<void> save(ByteView checkpoint) override { return close(checkpoint, false); }
@@ -33,14 +33,14 @@ class DiskDestination final : public ipld::Destination, private ipld::WalkSink {
   }
 
  private:
-  Result<void> on_block(const ipld::Visit& visit) override {
+  Result<void> on_block(const storage::Visit& visit) override {
     if (visit.first) disk_->written.push_back(visit.step->cid);
     if (visit.fresh == nullptr) return {};
     return disk_->blocks->put(visit.fresh->cid(), visit.fresh->data().view());
   }
 
   std::shared_ptr<Disk> disk_;
-  ipld::ApplicationStore store_;
+  storage::ApplicationStore store_;
 };
 
 graphsync::Requester::Setup set_up(const Cid& root, const FetchOptions& options) {
@@ -62,7 +62,7 @@ Peer::Peer(Simulation& simulation, Limits limits, std::shared_ptr<Policy> policy
     : Peer(simulation, std::make_shared<Machine>(limits, std::move(policy))) {}
 
 Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
-    : Endpoint(p2p::PrivateKey::decode(on->key).value()),
+    : Endpoint(net::PrivateKey::decode(on->key).value()),
       machine(std::move(on)),
       engine(host, {.limits = machine->limits,
                     .run = simulation.job_queue(*this),
@@ -70,14 +70,14 @@ Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
                     .policy = machine->policy,
                     .make_source =
                         [this](const std::string&, const std::string&) {
-                          return std::make_unique<ipld::ApplicationStore>(served);
+                          return std::make_unique<storage::ApplicationStore>(served);
                         },
                     .on_source_error = [](const Error&) {},
                     .claim = transfer::claim_of}),
       transfers(host, engine, transfer_config(simulation)),
       simulation_(&simulation) {
   machine->journal
-      ->for_each_unfinished([&](const store::JournalRow& row) {
+      ->for_each_unfinished([&](const repo::JournalRow& row) {
         transfers.restore(transfer::Record::from_row(row).value(), simulation.now());
       })
       .value();
@@ -105,14 +105,14 @@ transfer::Config Peer::transfer_config(Simulation& simulation) {
   if (config.validators.emplace(transfer::own_voucher_type, std::make_shared<Terms>()).second) {
     config.own_voucher_types = {transfer::own_voucher_type};
   }
-  config.dial = [this](const std::vector<p2p::Address>& addresses,
+  config.dial = [this](const std::vector<net::Multiaddr>& addresses,
                        const transfer::DialCallback& callback) {
     simulation_->dial(*this, addresses.at(0).peer.value(),
-                      [this, callback](const Result<p2p::ConnectionId>& connection) {
+                      [this, callback](const Result<net::ConnectionId>& connection) {
                         callback(connection, simulation_->now());
                       });
   };
-  config.delivery = [this](p2p::ConnectionId connection) {
+  config.delivery = [this](net::ConnectionId connection) {
     return simulation_->delivery(*this, connection);
   };
   config.responder_monitor = [this] { return machine->monitor; };
@@ -125,7 +125,7 @@ transfer::Config Peer::transfer_config(Simulation& simulation) {
          .disk =
              machine->disks.at(record.info.is_pull ? record.key : record.info.root.to_string())});
   };
-  config.make_push_source = [this] { return std::make_unique<ipld::ApplicationStore>(served); };
+  config.make_push_source = [this] { return std::make_unique<storage::ApplicationStore>(served); };
   return config;
 }
 
@@ -230,7 +230,7 @@ std::vector<TransferInfo> Peer::all_transfers() const {
       all.push_back(live->describe());
       continue;
     }
-    const store::JournalRow row = machine->journal->find(id).value().value();
+    const repo::JournalRow row = machine->journal->find(id).value().value();
     auto& [body, info] = decoded_[id];
     if (std::exchange(body, row.body) != row.body)
       info = transfer::Record::from_row(row).value().info;
@@ -278,9 +278,9 @@ void Peer::publish(const Event& event) {
 
 void Mock::send(const Endpoint& peer, const graphsync::Frame& frame) {
   simulation_->act(*this, [&] {
-    const p2p::ConnectionId connection = host.find_connection(peer.id).value_or(0);
+    const net::ConnectionId connection = host.find_connection(peer.id).value_or(0);
     if (!outbound_.contains(connection)) {
-      outbound_[connection] = host.open_stream(connection, *this).value_or(p2p::StreamRef());
+      outbound_[connection] = host.open_stream(connection, *this).value_or(net::StreamRef());
     }
     for (const SharedBytes& piece : frame.pieces) host.write(outbound_[connection], piece);
   });
@@ -342,11 +342,11 @@ void Mock::settle(Instant /*now*/) {
   }
 }
 
-void Mock::on_accepted(p2p::StreamRef stream, Instant /*now*/) {
+void Mock::on_accepted(net::StreamRef stream, Instant /*now*/) {
   inbound_.emplace(stream, limits::message_bytes);
 }
 
-void Mock::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
+void Mock::on_data(net::StreamRef stream, ByteView data, Instant now) {
   if (reads) host.release_credit(stream, data.size(), now);
   while (const auto frame = inbound_.at(stream).read(data).value()) {
     graphsync::Message message = graphsync::decode_message(*frame).value();
@@ -358,7 +358,7 @@ void Mock::on_data(p2p::StreamRef stream, ByteView data, Instant now) {
   }
 }
 
-void Mock::on_failed(p2p::StreamRef stream, const Error& /*error*/, Instant /*now*/) {
+void Mock::on_failed(net::StreamRef stream, const Error& /*error*/, Instant /*now*/) {
   std::erase_if(outbound_, [&](const auto& one) { return one.second == stream; });
 }
 

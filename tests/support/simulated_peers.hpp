@@ -15,7 +15,7 @@ struct Disk {
   std::vector<Cid> written;
   bool has_earlier_version = false;
   // If set, its output takes the place of all the above.
-  std::function<std::unique_ptr<ipld::Destination>()> make_output;
+  std::function<std::unique_ptr<storage::Destination>()> make_output;
 
   [[nodiscard]] Dag& dag() const { return dynamic_cast<Dag&>(*blocks); }
 };
@@ -43,9 +43,9 @@ struct Machine {
   std::map<std::string, std::shared_ptr<Validator>> validators;
   // For the channels that peers open.
   MonitorOptions monitor;
-  std::shared_ptr<store::Journal> journal =
-      store::Journal::open(store::posix_file_system(), ":memory:").value();
-  Bytes key = p2p::PrivateKey::generate().encoded();
+  std::shared_ptr<repo::Journal> journal =
+      repo::Journal::open(posix_file_system(), ":memory:").value();
+  Bytes key = net::PrivateKey::generate().encoded();
   std::shared_ptr<BlockStore> served = std::make_shared<Dag>();
   // Those of pulls by their keys, and those of pushes by their roots.
   std::map<std::string, std::shared_ptr<Disk>> disks;
@@ -131,7 +131,7 @@ class Peer final : public Endpoint, private graphsync::EventSink {
 };
 
 // Speaks GraphSync and data-transfer as a test tells it to.
-class Mock final : public Endpoint, private p2p::Protocol {
+class Mock final : public Endpoint, private net::Protocol {
  public:
   explicit Mock(Simulation& simulation) : simulation_(&simulation) { host.add_protocol(*this); }
 
@@ -161,15 +161,15 @@ class Mock final : public Endpoint, private p2p::Protocol {
 
  private:
   [[nodiscard]] std::string_view name() const override { return graphsync::protocol_name; }
-  void on_accepted(p2p::StreamRef stream, Instant now) override;
-  void on_data(p2p::StreamRef stream, ByteView data, Instant now) override;
-  void on_ended(p2p::StreamRef stream, Instant /*now*/) override { host.close_stream(stream); }
-  void on_failed(p2p::StreamRef stream, const Error& error, Instant now) override;
+  void on_accepted(net::StreamRef stream, Instant now) override;
+  void on_data(net::StreamRef stream, ByteView data, Instant now) override;
+  void on_ended(net::StreamRef stream, Instant /*now*/) override { host.close_stream(stream); }
+  void on_failed(net::StreamRef stream, const Error& error, Instant now) override;
 
   Simulation* simulation_;
   transfer::Messenger messenger_{host};
-  std::map<p2p::StreamRef, FrameReader> inbound_;
-  std::map<p2p::ConnectionId, p2p::StreamRef> outbound_;
+  std::map<net::StreamRef, FrameReader> inbound_;
+  std::map<net::ConnectionId, net::StreamRef> outbound_;
   std::uint64_t last_id_ = 0;
 };
 

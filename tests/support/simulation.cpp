@@ -12,9 +12,9 @@ namespace {
 constexpr std::size_t packet_bytes = 4096;
 
 // Noise's messages always have the same sizes, which keeps a seed's run the same.
-p2p::Credentials noise_credentials(p2p::PrivateKey key) {
-  p2p::Credentials credentials(std::move(key));
-  credentials.security = {std::string(p2p::noise_protocol)};
+net::Credentials noise_credentials(net::PrivateKey key) {
+  net::Credentials credentials(std::move(key));
+  credentials.security = {std::string(net::noise_protocol)};
   return credentials;
 }
 
@@ -44,14 +44,14 @@ Simulation::Simulation(Weather weather) : weather_(weather), random_(weather.see
 
 Simulation::~Simulation() { randombytes_set_implementation(&randombytes_sysrandom_implementation); }
 
-Endpoint::Endpoint(p2p::PrivateKey key)
+Endpoint::Endpoint(net::PrivateKey key)
     : host(noise_credentials(std::move(key))), id(host.key().public_key().peer_id()) {}
 
 Cable& Simulation::dial(Endpoint& from, Endpoint& to,
-                        std::function<void(Result<p2p::ConnectionId>)> callback) {
+                        std::function<void(Result<net::ConnectionId>)> callback) {
   Cable& cable = cables_.emplace_back();
-  const p2p::Address anywhere{p2p::Address::Kind::ip4, "127.0.0.1", 1};
-  p2p::Address target = anywhere;
+  const net::Multiaddr anywhere{net::Multiaddr::Kind::ip4, "127.0.0.1", 1};
+  net::Multiaddr target = anywhere;
   target.peer = to.id;
   cable.ends_ = {{{&from, from.host.add_connection(target, 0, now_)},
                   {&to, to.host.add_connection(anywhere, 0, now_)}}};
@@ -71,8 +71,8 @@ Cable& Simulation::connect(Endpoint& from, Endpoint& to) {
   return cable;
 }
 
-void Simulation::dial(Endpoint& from, const p2p::PeerId& to,
-                      const std::function<void(Result<p2p::ConnectionId>)>& callback) {
+void Simulation::dial(Endpoint& from, const net::PeerId& to,
+                      const std::function<void(Result<net::ConnectionId>)>& callback) {
   schedule({}, from, [this, &from, to, callback] {
     if (const auto open = from.host.find_connection(to)) return callback(*open);
     const auto found = running_.find(to);
@@ -101,7 +101,7 @@ void Simulation::kill(Endpoint& endpoint) {
   }
 }
 
-p2p::Delivery Simulation::delivery(const Endpoint& endpoint, p2p::ConnectionId connection) const {
+net::Delivery Simulation::delivery(const Endpoint& endpoint, net::ConnectionId connection) const {
   const auto [cable, side] = ends_.at({&endpoint, connection});
   const Cable::End& end = cable->ends_.at(side);
   if (cable->acknowledges_) return {end.sent_bytes, 0};
@@ -168,9 +168,9 @@ void Simulation::pump(Endpoint& endpoint) {
   for (bool active = true; active;) {
     handle_events(endpoint);
     endpoint.settle(now_);
-    const std::set<p2p::ConnectionId> connections = endpoint.host.take_active();
+    const std::set<net::ConnectionId> connections = endpoint.host.take_active();
     active = !connections.empty();
-    for (const p2p::ConnectionId connection : connections) {
+    for (const net::ConnectionId connection : connections) {
       const auto [cable, side] = ends_.at({&endpoint, connection});
       transmit(*cable, side);
     }
@@ -194,7 +194,7 @@ void Simulation::handle_events(Endpoint& endpoint) {
     if (event->closed && !cable.silent_) reset(cable);
     if (const auto dial = dials_.extract(key); !dial.empty()) {
       dial.mapped()(event->closed ? std::unexpected(*event->closed)
-                                  : Result<p2p::ConnectionId>(key.second));
+                                  : Result<net::ConnectionId>(key.second));
     }
   }
 }

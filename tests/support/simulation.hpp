@@ -4,7 +4,7 @@
 #include <list>
 #include <random>
 
-#include "graphsync/engine.hpp"
+#include "proto/graphsync/engine.hpp"
 #include "support/dag.hpp"
 
 namespace dagferry::test {
@@ -28,15 +28,15 @@ struct Weather {
 // Something on the simulated network.
 class Endpoint {
  public:
-  explicit Endpoint(p2p::PrivateKey key = p2p::PrivateKey::generate());
+  explicit Endpoint(net::PrivateKey key = net::PrivateKey::generate());
   virtual ~Endpoint() = default;
 
   virtual void settle(Instant /*now*/) {}
   virtual void handle_timeout(Instant /*now*/) {}
   [[nodiscard]] virtual Instant poll_timeout() const { return never; }
 
-  p2p::Host host;
-  p2p::PeerId id;
+  net::Host host;
+  net::PeerId id;
   // Added to each job.
   Duration disk_delay{};
   // If not, dials by its address time out.
@@ -48,8 +48,8 @@ class Endpoint {
 // A connection between two endpoints.
 class Cable {
  public:
-  [[nodiscard]] p2p::ConnectionId dialer_end() const { return ends_[0].connection; }
-  [[nodiscard]] p2p::ConnectionId listener_end() const { return ends_[1].connection; }
+  [[nodiscard]] net::ConnectionId dialer_end() const { return ends_[0].connection; }
+  [[nodiscard]] net::ConnectionId listener_end() const { return ends_[1].connection; }
   [[nodiscard]] std::uint64_t bytes_from_dialer() const { return ends_[0].sent_bytes; }
   [[nodiscard]] std::uint64_t bytes_from_listener() const { return ends_[1].sent_bytes; }
   // From now on nothing arrives, and nobody is told.
@@ -63,7 +63,7 @@ class Cable {
   friend class Simulation;
   struct End {
     Endpoint* endpoint = nullptr;
-    p2p::ConnectionId connection = 0;
+    net::ConnectionId connection = 0;
     std::uint64_t sent_bytes = 0;
     std::size_t in_flight_bytes = 0;
     bool blocked = false;
@@ -94,19 +94,19 @@ class Simulation {
 
   // Calls back once the handshake has ended, at the dialer.
   Cable& dial(Endpoint& from, Endpoint& to,
-              std::function<void(Result<p2p::ConnectionId>)> callback);
+              std::function<void(Result<net::ConnectionId>)> callback);
   // Runs until the handshake has ended on both sides.
   Cable& connect(Endpoint& from, Endpoint& to);
   // Like the real dialer: it uses a connection that is there, and gives up after 8 s.
-  void dial(Endpoint& from, const p2p::PeerId& to,
-            const std::function<void(Result<p2p::ConnectionId>)>& callback);
+  void dial(Endpoint& from, const net::PeerId& to,
+            const std::function<void(Result<net::ConnectionId>)>& callback);
   void reset(Cable& cable);
   // Resets or silences the newest cable, if there is one.
   void break_a_cable(bool silently);
   // As by kill -9: nothing more runs on it, and its connections are reset.
   void kill(Endpoint& endpoint);
-  [[nodiscard]] p2p::Delivery delivery(const Endpoint& endpoint,
-                                       p2p::ConnectionId connection) const;
+  [[nodiscard]] net::Delivery delivery(const Endpoint& endpoint,
+                                       net::ConnectionId connection) const;
   [[nodiscard]] std::size_t cable_count() const { return cables_.size(); }
   // The newest cable that this endpoint dialled.
   Cable& cable_of(const Endpoint& dialer);
@@ -129,7 +129,7 @@ class Simulation {
     Endpoint* endpoint;
     std::move_only_function<void()> input;
   };
-  using Key = std::pair<const Endpoint*, p2p::ConnectionId>;
+  using Key = std::pair<const Endpoint*, net::ConnectionId>;
 
   void pump(Endpoint& endpoint);
   void handle_events(Endpoint& endpoint);
@@ -140,11 +140,11 @@ class Simulation {
   std::mt19937_64 random_;
   Instant now_ = Instant() + 1h;
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
-  std::map<p2p::PeerId, Endpoint*> running_;
+  std::map<net::PeerId, Endpoint*> running_;
   std::set<const Endpoint*> killed_;
   std::list<Cable> cables_;
   std::map<Key, std::pair<Cable*, std::size_t>> ends_;
-  std::map<Key, std::function<void(Result<p2p::ConnectionId>)>> dials_;
+  std::map<Key, std::function<void(Result<net::ConnectionId>)>> dials_;
   std::map<const Endpoint*, Instant> timers_;
   std::multimap<Instant, Scheduled> agenda_;
 };

@@ -9,8 +9,8 @@ namespace {
 
 // SQLite owns the memory.
 struct VfsFile : sqlite3_file {
-  store::FileSystem* files;
-  store::File file;
+  FileSystem* files;
+  File file;
   // The first sync of a log or a journal also syncs its folder.
   bool name_is_unsynced;
   bool is_locked;
@@ -18,9 +18,7 @@ struct VfsFile : sqlite3_file {
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast)
 VfsFile& file_of(sqlite3_file* file) { return *static_cast<VfsFile*>(file); }
-store::FileSystem& files_of(sqlite3_vfs* vfs) {
-  return *static_cast<store::FileSystem*>(vfs->pAppData);
-}
+FileSystem& files_of(sqlite3_vfs* vfs) { return *static_cast<FileSystem*>(vfs->pAppData); }
 
 // SQLite and its callers look for the cause in errno.
 int sqlite_failure(const Error& error, int code) {
@@ -63,7 +61,7 @@ int vfs_sync(sqlite3_file* file, int /*flags*/) {
   VfsFile& open = file_of(file);
   const int status = sqlite_status(open.file.sync(), SQLITE_IOERR_FSYNC);
   if (status == SQLITE_OK && std::exchange(open.name_is_unsynced, false))
-    std::ignore = open.files->sync_folder(store::parent_of(open.file.path()));
+    std::ignore = open.files->sync_folder(parent_of(open.file.path()));
   return status;
 }
 
@@ -129,7 +127,7 @@ int vfs_delete(sqlite3_vfs* vfs, const char* name, int sync_folder) {
     return sqlite_failure(removed.error(), SQLITE_IOERR_DELETE);
   }
   if (sync_folder == 0) return SQLITE_OK;
-  return sqlite_status(files_of(vfs).sync_folder(store::parent_of(name)), SQLITE_IOERR_DIR_FSYNC);
+  return sqlite_status(files_of(vfs).sync_folder(parent_of(name)), SQLITE_IOERR_DIR_FSYNC);
 }
 
 int vfs_access(sqlite3_vfs* vfs, const char* name, int question, int* answer) {
@@ -147,7 +145,7 @@ int vfs_full_path(sqlite3_vfs* /*vfs*/, const char* name, int size, char* out) {
 
 }  // namespace
 
-SqliteVfs::SqliteVfs(store::FileSystem& files)
+SqliteVfs::SqliteVfs(FileSystem& files)
     : name_(fmt::format("test-{}", static_cast<const void*>(this))),
       vfs_(std::make_unique<sqlite3_vfs>(*sqlite3_vfs_find(nullptr))) {
   vfs_->szOsFile = sizeof(VfsFile);

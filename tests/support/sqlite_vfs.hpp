@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/file_system.hpp"
+#include "base/os/file_system.hpp"
 
 struct sqlite3_vfs;
 
@@ -11,7 +11,7 @@ namespace dagferry::test {
 // write-ahead log does without in exclusive locking mode.
 class SqliteVfs {
  public:
-  explicit SqliteVfs(store::FileSystem& files);
+  explicit SqliteVfs(FileSystem& files);
   SqliteVfs(const SqliteVfs&) = delete;
   SqliteVfs& operator=(const SqliteVfs&) = delete;
   ~SqliteVfs();

@@ -1,14 +1,14 @@
 // The bounds on connections, between hosts that are joined by hand.
 #include <list>
 
-#include "p2p/host.hpp"
-#include "p2p/ping.hpp"
+#include "net/host.hpp"
+#include "net/ping.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
 namespace {
 
-using p2p::ConnectionId;
+using net::ConnectionId;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
@@ -16,22 +16,22 @@ class Admittance : public testing::Test {
  protected:
   struct Visitor {
     explicit Visitor(const Bytes& key)
-        : host(p2p::Credentials(must(p2p::PrivateKey::decode(key)))) {}
+        : host(net::Credentials(must(net::PrivateKey::decode(key)))) {}
 
-    p2p::Host host;
-    p2p::Ping ping{host};
+    net::Host host;
+    net::Ping ping{host};
   };
 
   Admittance() { server.add_protocol(echo); }
 
   ConnectionId knock(const std::string& ip) {
     return server.add_connection(
-        {ip.contains(':') ? p2p::Address::Kind::ip6 : p2p::Address::Kind::ip4, ip, 1},
+        {ip.contains(':') ? net::Multiaddr::Kind::ip6 : net::Multiaddr::Kind::ip4, ip, 1},
         std::time(nullptr), now);
   }
 
   ConnectionId connect(const std::string& ip, bool keeps_stream,
-                       const Bytes& key = p2p::PrivateKey::generate().encoded()) {
+                       const Bytes& key = net::PrivateKey::generate().encoded()) {
     Visitor& visitor = visitors.emplace_back(key);
     const ConnectionId theirs = visitor.host.add_connection(
         {.peer = server.key().public_key().peer_id()}, std::time(nullptr), now);
@@ -57,8 +57,8 @@ class Admittance : public testing::Test {
   }
 
   Instant now;
-  p2p::Host server{p2p::Credentials(p2p::PrivateKey::generate())};
-  p2p::Ping echo{server};
+  net::Host server{net::Credentials(net::PrivateKey::generate())};
+  net::Ping echo{server};
   std::list<Visitor> visitors;
 };
 
@@ -92,7 +92,7 @@ TEST_F(Admittance, AnIdleConnectionMakesRoomAndThenACrowdedAddress) {
 
 TEST_F(Admittance, APeersOldestConnectionMakesRoomForItsNewest) {
   server.set_limits({.connections_per_peer = 2});
-  const p2p::PrivateKey key = p2p::PrivateKey::generate();
+  const net::PrivateKey key = net::PrivateKey::generate();
   const ConnectionId oldest = connect("192.0.2.1", true, key.encoded());
   connect("192.0.2.2", true, key.encoded());
   connect("192.0.2.1", true);

@@ -1,6 +1,6 @@
-#include "graphsync/attribute_download.hpp"
-#include "graphsync/attribute_upload.hpp"
-#include "p2p/multistream.hpp"
+#include "net/multistream.hpp"
+#include "proto/graphsync/attribute_download.hpp"
+#include "proto/graphsync/attribute_upload.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 
@@ -40,7 +40,7 @@ class AttributeDag : public testing::Test {
 
   // A byte at a time. The link breaks after `bytes_max`.
   Result<Exchange> exchange(const unixfs::AttributeRoot& root, std::size_t bytes_max = SIZE_MAX) {
-    graphsync::AttributeUpload upload({root, std::make_unique<ipld::ApplicationStore>(sender)});
+    graphsync::AttributeUpload upload({root, std::make_unique<storage::ApplicationStore>(sender)});
     std::vector choices{LinkChoice::send};
     graphsync::AttributeDownload download({.root = tree, .choices = choices}, received,
                                           std::make_unique<ipld::SeenCache>(1 << 12), quota);
@@ -66,7 +66,7 @@ class AttributeDag : public testing::Test {
 
   std::shared_ptr<Dag> sender = std::make_shared<Dag>();
   Cid tree = Dag().add_leaf(1, 1);
-  ipld::ApplicationStore received{std::make_shared<Dag>()};
+  storage::ApplicationStore received{std::make_shared<Dag>()};
   std::uint64_t quota = UINT64_MAX;
   bool flips_a_bit = false;
 };
@@ -78,7 +78,7 @@ TEST_F(AttributeDag, ALargeFolderIsSplitSoThatAChangeReplacesTwoBlocks) {
   add_folder(6000, 0, 77);
   EXPECT_EQ(sender->size(), blocks + 2);
 
-  ipld::ApplicationStore store(sender);
+  storage::ApplicationStore store(sender);
   auto folder = must(unixfs::FolderAttributes::load(store, entries));
   for (int at = 0; at < 6000; at += 97) {
     const unixfs::Attributes found = must(folder.find(fmt::format("file {}", at))).attributes;
@@ -127,9 +127,9 @@ TEST(AttributeRequest, IsDeclinedByAPeerWithoutTheProtocolWhateverItsLength) {
         Dag().add_leaf(1, 1), {std::string(name_bytes, '\n')}, "proof", 7, {LinkChoice::send}};
     const Bytes encoded = request.encode();
 
-    using Role = p2p::Multistream::Role;
-    p2p::Multistream opener(Role::opener, {std::string(graphsync::attribute_protocol_name)});
-    p2p::Multistream accepter(Role::accepter, {"/other"});
+    using Role = net::Multistream::Role;
+    net::Multistream opener(Role::opener, {std::string(graphsync::attribute_protocol_name)});
+    net::Multistream accepter(Role::accepter, {"/other"});
     Bytes sent = opener.take_output();
     append(sent, encoded);
     ByteView unread = sent;

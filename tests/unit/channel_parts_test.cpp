@@ -86,7 +86,7 @@ TEST(Record, KeepsItsFieldsAndBoundsItsLists) {
     transfer::add_voucher(record.info.vouchers, amount(number));
     record.add_to_timeline({Time(1s * number), TransferEvent::restart, std::string(1000, 'm')});
   }
-  const store::JournalRow row = record.to_row();
+  const repo::JournalRow row = record.to_row();
   const transfer::Record read = must(transfer::Record::from_row(row));
   EXPECT_EQ(read.to_row().body, row.body);
   EXPECT_EQ(read.monitor, record.monitor);
@@ -153,7 +153,7 @@ TEST(Slots, APeerWithNoneAlwaysGetsOneAndAFreedSlotGoesRound) {
   std::string granted;
   const auto ticket = [&](const std::string& peer, std::int32_t priority = 0) {
     return std::make_unique<transfer::Slots::Ticket>(
-        slots, p2p::PeerId::of_key(as_bytes(peer.substr(0, 1))), priority,
+        slots, net::PeerId::of_key(as_bytes(peer.substr(0, 1))), priority,
         [&granted, peer] { granted += peer + " "; });
   };
   std::array tickets{ticket("a1"),    ticket("a2"), ticket("a3"), ticket("a4"),

@@ -1,14 +1,14 @@
 #include <nlohmann/json.hpp>
 
-#include "p2p/noise_handshake.hpp"
-#include "p2p/tls_certificate.hpp"
+#include "net/noise_handshake.hpp"
+#include "net/tls_certificate.hpp"
 #include "runtime/resolver.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
 namespace {
 
-using namespace p2p;
+using namespace net;
 using nlohmann::json;
 
 constexpr std::time_t year_2026 = 1'780'000'000;
@@ -85,19 +85,20 @@ TEST(NoiseFixtures, EveryMessageHasItsCiphertext) {
   }
 }
 
-TEST(Address, ReadsWhatUsersPaste) {
+TEST(Multiaddr, ReadsWhatUsersPaste) {
   const std::string peer = some_peer;
   for (const std::string& text :
        {"/ip4/127.0.0.1/tcp/4001/p2p/" + peer, "/ip6/::1/tcp/1/p2p/" + peer,
         "/dns4/example.org/tcp/443/p2p/" + peer, "/dnsaddr/example.org/p2p/" + peer}) {
-    EXPECT_EQ(must(Address::parse(text + "/\n")).to_string(), text);
+    EXPECT_EQ(must(Multiaddr::parse(text + "/\n")).to_string(), text);
   }
-  EXPECT_EQ(must(Address::parse("/dns/a/tcp/1/ipfs/" + peer)).to_string(),
+  EXPECT_EQ(must(Multiaddr::parse("/dns/a/tcp/1/ipfs/" + peer)).to_string(),
             "/dns/a/tcp/1/p2p/" + peer);
-  EXPECT_EQ(must(Address::parse("/ip4/127.0.0.1/tcp/4001")).encode(), from_hex("047f000001060fa1"));
+  EXPECT_EQ(must(Multiaddr::parse("/ip4/127.0.0.1/tcp/4001")).encode(),
+            from_hex("047f000001060fa1"));
 }
 
-TEST(Address, SaysWhatIsWrongWithAMistypedOne) {
+TEST(Multiaddr, SaysWhatIsWrongWithAMistypedOne) {
   const std::map<std::string, std::string> complaints{
       {"127.0.0.1:4001", "should look like"},
       {"/ip4/127.0.0.300/tcp/1", "not a valid ip4 host"},
@@ -109,7 +110,7 @@ TEST(Address, SaysWhatIsWrongWithAMistypedOne) {
       {"/ip4/127.0.0.1/tcp/1/p2p/12D3Koo", "is not a peer ID"},
       {fmt::format("/ip4/127.0.0.1/tcp/1/p2p/{}/p2p-circuit", some_peer), "unsupported transport"}};
   for (const auto& [text, complaint] : complaints) {
-    EXPECT_THAT(error_of(Address::parse(text)), is_error(ErrorCode::invalid_argument, complaint));
+    EXPECT_THAT(error_of(Multiaddr::parse(text)), is_error(ErrorCode::invalid_argument, complaint));
   }
 }
 
@@ -122,10 +123,11 @@ TEST(Resolver, FollowsDnsaddrListsForTheWantedPeerOnly) {
        {"dnsaddr=/ip4/127.0.0.1/udp/1/quic-v1" + suffix, "dnsaddr=/ip4/127.0.0.2/tcp/2" + suffix,
         "dnsaddr=/ip4/127.0.0.3/tcp/3/p2p/QmYyQSo1c1Ym7orWxLYvCrM2EmxFTANf8wXmmE7DWjhx5N"}}};
   const auto lookup = [&](const std::string& name) { return records.at(name); };
-  EXPECT_EQ(must(runtime::resolve(must(Address::parse("/dnsaddr/top" + suffix)), lookup)),
-            std::vector{must(Address::parse("/ip4/127.0.0.2/tcp/2" + suffix))});
-  EXPECT_EQ(error_of(runtime::resolve(must(Address::parse("/dnsaddr/loop" + suffix)), lookup)).code,
-            ErrorCode::unreachable);
+  EXPECT_EQ(must(runtime::resolve(must(Multiaddr::parse("/dnsaddr/top" + suffix)), lookup)),
+            std::vector{must(Multiaddr::parse("/ip4/127.0.0.2/tcp/2" + suffix))});
+  EXPECT_EQ(
+      error_of(runtime::resolve(must(Multiaddr::parse("/dnsaddr/loop" + suffix)), lookup)).code,
+      ErrorCode::unreachable);
 }
 
 }  // namespace

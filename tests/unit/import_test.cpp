@@ -1,5 +1,5 @@
 // Imports of a folder that changes while it is being read.
-#include "store/import.hpp"
+#include "repo/import.hpp"
 
 #include <fstream>
 
@@ -16,20 +16,20 @@ class ChangingImport : public testing::Test {
   }
 
   // Calls `change` after each file's bytes have been read, with the number of such readings.
-  store::Import import_while(const std::function<void(int)>& change) {
+  repo::Import import_while(const std::function<void(int)>& change) {
     int readings = 0;
-    return must(store::import(*repo, {.path = folder / "data"},
-                              {[&](const Progress&) { change(++readings); },
-                               [this](std::string_view notice) { notices.emplace_back(notice); }}));
+    return must(repo::import(*repo, {.path = folder / "data"},
+                             {[&](const Progress&) { change(++readings); },
+                              [this](std::string_view notice) { notices.emplace_back(notice); }}));
   }
 
   // Of the folder as it is now.
   Cid present_root() {
-    const auto other = must(store::Repo::open(folder / "other repo"));
-    return must(store::import(*other, {.path = folder / "data"}, {})).share.roots.at(0).cid;
+    const auto other = must(repo::Repo::open(folder / "other repo"));
+    return must(repo::import(*other, {.path = folder / "data"}, {})).share.roots.at(0).cid;
   }
 
-  void expect_whole_root_of_present_folder(const store::Import& imported) {
+  void expect_whole_root_of_present_folder(const repo::Import& imported) {
     EXPECT_TRUE(imported.share.roots.at(0).complete);
     EXPECT_EQ(imported.share.roots.at(0).cid, present_root());
     EXPECT_EQ(must(repo->catalog().shares()).size(), 1U);
@@ -40,7 +40,7 @@ class ChangingImport : public testing::Test {
   }
 
   TempFolder folder;
-  std::unique_ptr<store::Repo> repo = must(store::Repo::open(folder / "repo"));
+  std::unique_ptr<repo::Repo> repo = must(repo::Repo::open(folder / "repo"));
   std::vector<std::string> notices;
 };
 

@@ -18,7 +18,7 @@ std::size_t for_each_include(const fs::path& top, const auto& check) {
     std::smatch match;
     for (std::string line; std::getline(text, line);) {
       if (!line.starts_with('#') || !std::regex_match(line, match, directive)) continue;
-      check(file.path().parent_path().filename().string(), match.str(1));
+      check(file.path().lexically_relative(top).begin()->string(), match.str(1));
       ++count;
     }
   }
@@ -27,15 +27,17 @@ std::size_t for_each_include(const fs::path& top, const auto& check) {
 
 TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
   const std::map<std::string, int> rows{
-      {"base", 0},      {"ipld", 1},     {"unixfs", 2},  {"car", 2},  {"p2p", 3},  {"store", 3},
-      {"graphsync", 4}, {"transfer", 5}, {"runtime", 6}, {"node", 7}, {"http", 8}, {"cli", 9}};
+      {"base", 0},    {"ipld", 1}, {"storage", 2}, {"unixfs", 3}, {"car", 3},
+      {"net", 4},     {"repo", 4}, {"fetch", 5},   {"proto", 6},  {"transfer", 7},
+      {"runtime", 8}, {"node", 9}, {"http", 10},   {"cli", 11}};
   const std::regex system(
       R"(boost/(?!unordered/).*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {
     const std::string other = included.substr(0, included.find('/'));
     EXPECT_TRUE(other == folder || !rows.contains(other) || rows.at(other) < rows.at(folder))
         << included;
-    const bool is_state_machine = folder != "store" && rows.at(folder) <= rows.at("transfer");
+    const bool is_state_machine =
+        folder != "repo" && folder != "base" && rows.at(folder) <= rows.at("transfer");
     EXPECT_FALSE(is_state_machine && std::regex_match(included, system)) << included;
   };
   EXPECT_GT(for_each_include(source_folder() / "src", check), 300U);

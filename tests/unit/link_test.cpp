@@ -1,12 +1,12 @@
-#include "p2p/link.hpp"
+#include "net/link.hpp"
 #include "dagferry/limits.hpp"
-#include "p2p/yamux.hpp"
+#include "net/yamux.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
 namespace {
 
-using namespace p2p;
+using namespace net;
 using namespace std::chrono_literals;
 
 constexpr std::time_t calendar_time = 1'780'000'000;

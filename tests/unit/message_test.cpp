@@ -1,4 +1,4 @@
-#include "graphsync/message.hpp"
+#include "proto/graphsync/message.hpp"
 
 #include "base/frame_reader.hpp"
 #include "ipld/dag_cbor.hpp"

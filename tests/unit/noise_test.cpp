@@ -1,14 +1,14 @@
 // Our Noise channel, against a peer that is put together here from the documented format.
 #include "base/protobuf.hpp"
-#include "p2p/noise_channel.hpp"
-#include "p2p/noise_handshake.hpp"
-#include "p2p/tls_records.hpp"
+#include "net/noise_channel.hpp"
+#include "net/noise_handshake.hpp"
+#include "net/tls_records.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
 namespace {
 
-using namespace p2p;
+using namespace net;
 
 class NoisePeer : public testing::Test {
  protected:

@@ -1,4 +1,4 @@
-#include "store/run_table.hpp"
+#include "repo/run_table.hpp"
 
 #include <random>
 
@@ -7,10 +7,10 @@
 namespace dagferry::test {
 namespace {
 
-using store::Database;
-using store::Record;
-using store::Records;
-using store::RunTable;
+using repo::Database;
+using repo::Record;
+using repo::Records;
+using repo::RunTable;
 
 // Runs of 16 records make the tree deep after a few thousand.
 class RunTables : public testing::Test {
@@ -56,7 +56,7 @@ class RunTables : public testing::Test {
 
   std::int64_t select(const char* sql) {
     std::int64_t value = 0;
-    must(database.query(sql, {}, [&value](const store::Row& row) { value = row.integer(0); }));
+    must(database.query(sql, {}, [&value](const repo::Row& row) { value = row.integer(0); }));
     return value;
   }
 
@@ -68,7 +68,7 @@ class RunTables : public testing::Test {
   }();
   TempFolder folder;
   Database database =
-      must(Database::open(store::posix_file_system(), folder / "table.db", {RunTable::schema}));
+      must(Database::open(posix_file_system(), folder / "table.db", {RunTable::schema}));
   RunTable table{database, 16};
   Model model;
 };
@@ -113,7 +113,7 @@ TEST_F(RunTables, ReportAPageThatIsCutShort) {
 }
 
 TEST_F(RunTables, FiltersPassFewAbsentHashes) {
-  store::HashFilter filter = store::HashFilter::sized_for(hashes.size());
+  repo::HashFilter filter = repo::HashFilter::sized_for(hashes.size());
   for (const std::uint64_t hash : hashes) filter.insert(hash);
   EXPECT_TRUE(std::ranges::all_of(hashes, [&](auto hash) { return filter.may_have(hash); }));
   int passed = 0;

@@ -4,16 +4,16 @@
 #include <random>
 
 #include "car/writer.hpp"
-#include "store/import.hpp"
-#include "store/session.hpp"
-#include "store/spilling_set.hpp"
+#include "repo/import.hpp"
+#include "repo/session.hpp"
+#include "repo/spilling_set.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 
 namespace dagferry::test {
 namespace {
 
-using namespace store;
+using namespace repo;
 
 ipld::Block block_of(std::string_view text) {
   return must(ipld::Block::hash({}, SharedBytes(to_bytes(as_bytes(text)))));
@@ -119,7 +119,7 @@ TEST_F(Store, AgreesWithAMapAcrossCommitsAndCrashes) {
       reopen();
       model = durable;
     } else {
-      const auto found = must(session->find(block_of(text).cid(), ipld::read_always));
+      const auto found = must(session->find(block_of(text).cid(), storage::read_always));
       ASSERT_EQ(found.has_value(), model.contains(text));
       ASSERT_TRUE(!found || as_text(found->view()) == text);
     }
@@ -144,7 +144,7 @@ TEST_F(Store, NoticesAChangeThatKeepsSizeAndMtimeAndTriesOtherLocations) {
   EXPECT_EQ(as_text(must(Reader(*repo, trusting).load(block_of("same").cid())).view()), "same");
 
   write_file(folder / "a", "tame!");
-  EXPECT_THAT(error_of(Reader(*repo, trusting).find(block_of("same").cid(), ipld::read_never)),
+  EXPECT_THAT(error_of(Reader(*repo, trusting).find(block_of("same").cid(), storage::read_never)),
               is_error(ErrorCode::source_changed, "/a' was changed"));
 }
 
@@ -228,7 +228,7 @@ TEST_F(Store, ReadsOnInACarOnlyWhatIsShared) {
   const auto finds_secret = [&](ShareId share) {
     Reader reader(*repo, {.only = std::make_shared<const Shares>(Shares{share})});
     must(reader.load(common.cid()));
-    const auto found = must(reader.find(secret.cid(), ipld::read_always));
+    const auto found = must(reader.find(secret.cid(), storage::read_always));
     return found && as_text(found->view()) == "secret";
   };
   const ShareId small = add_car("small.car", {common});

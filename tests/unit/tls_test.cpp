@@ -2,14 +2,14 @@
 
 #include <openssl/ssl.h>
 
-#include "p2p/tls_certificate.hpp"
-#include "p2p/tls_channel.hpp"
+#include "net/tls_certificate.hpp"
+#include "net/tls_channel.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
 namespace {
 
-using namespace p2p;
+using namespace net;
 
 class TlsRecords : public testing::TestWithParam<std::tuple<const char*, Side>> {
  protected:

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "p2p/openssl.hpp"
+#include "net/openssl.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 
@@ -26,7 +26,7 @@ class SeededBytes {
   }
 
  private:
-  p2p::openssl::Owned<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_{EVP_CIPHER_CTX_new()};
+  net::openssl::Owned<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_{EVP_CIPHER_CTX_new()};
 };
 
 TEST(Ipip499Fixtures, EveryFileGetsItsCid) {

@@ -1,0 +1,245 @@
+// The FileSystem that the operating system provides.
+#include <dirent.h>
+#include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+
+#include "base/os/file_system.hpp"
+
+namespace dagferry {
+namespace {
+
+// Local file systems, on which syncfs(2) makes everything durable and reports failures.
+constexpr std::array<std::uint32_t, 6> kinds_with_syncfs{EXT4_SUPER_MAGIC,  XFS_SUPER_MAGIC,
+                                                         BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+                                                         TMPFS_MAGIC,       OVERLAYFS_SUPER_MAGIC};
+
+std::array<timespec, 2> only_mtime(timespec time) { return {{{0, UTIME_OMIT}, time}}; }
+
+class PosixHandle final : public File::Handle {
+ public:
+  explicit PosixHandle(int number) : descriptor_(number) {}
+
+  Call<FileStatus> status() override {
+    FileStatus status{};
+    TRY(check(::fstat(descriptor(), &status)));
+    return status;
+  }
+
+  Call<std::size_t> read(std::uint64_t offset, MutableBytes out) override {
+    return count_of(
+        [&] { return ::pread(descriptor(), out.data(), out.size(), static_cast<off_t>(offset)); });
+  }
+
+  Call<std::size_t> write(std::uint64_t offset, ByteView bytes) override {
+    return count_of([&] {
+      return ::pwrite(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    });
+  }
+
+  Call<void> truncate(std::uint64_t size) override {
+    return check(::ftruncate(descriptor(), static_cast<off_t>(size)));
+  }
+  Call<void> allocate(std::uint64_t size) override {
+    return check(::fallocate(descriptor(), 0, 0, static_cast<off_t>(size)));
+  }
+  Call<void> set_mode(mode_t mode) override { return check(::fchmod(descriptor(), mode)); }
+  Call<void> set_mtime(timespec time) override {
+    return check(::futimens(descriptor(), only_mtime(time).data()));
+  }
+  Call<void> sync() override { return check(::fsync(descriptor())); }
+  Call<void> sync_file_system() override { return check(::syncfs(descriptor())); }
+
+  Call<bool> can_sync_file_system() override {
+    struct statfs disk{};
+    TRY(check(::fstatfs(descriptor(), &disk)));
+    return std::ranges::count(kinds_with_syncfs, static_cast<std::uint32_t>(disk.f_type)) > 0;
+  }
+
+  Call<bool> try_lock() override {
+    if (::flock(descriptor(), LOCK_EX | LOCK_NB) == 0) return true;
+    if (errno == EWOULDBLOCK) return false;
+    return std::unexpected(errno);
+  }
+
+  Call<void> lock_shared(std::uint64_t offset) override {
+    struct flock range = range_of(F_RDLCK, offset, 1);
+    return check(::fcntl(descriptor(), F_OFD_SETLK, &range));
+  }
+
+  Call<bool> is_locked_by_another(std::uint64_t offset, std::uint64_t size) override {
+    struct flock range = range_of(F_WRLCK, offset, size);
+    TRY(check(::fcntl(descriptor(), F_OFD_GETLK, &range)));
+    return range.l_type != F_UNLCK;
+  }
+
+  Call<void> close() override { return check(::close(descriptor_.release())); }
+
+  void start_write_back() override { ::sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+  std::unique_ptr<Handle> reopen_direct(std::size_t alignment) override {
+    if (!suits_direct_writes(alignment)) return nullptr;
+    // The file's path may by now be that of another file.
+    const int number = ::open(fmt::format("/proc/self/fd/{}", descriptor()).c_str(),
+                              O_WRONLY | O_DIRECT | O_CLOEXEC);
+    return number < 0 ? nullptr : std::make_unique<PosixHandle>(number);
+  }
+
+  [[nodiscard]] int descriptor() const override { return descriptor_.get(); }
+
+ private:
+  static Call<void> check(int result) {
+    if (result != 0) return std::unexpected(errno);
+    return {};
+  }
+
+  static Call<std::size_t> count_of(const auto& transfer) {
+    while (true) {
+      const ssize_t count = transfer();
+      if (count >= 0) return static_cast<std::size_t>(count);
+      if (errno != EINTR) return std::unexpected(errno);
+    }
+  }
+
+  static struct flock range_of(short type, std::uint64_t offset, std::uint64_t size) {
+    return {.l_type = type,
+            .l_whence = SEEK_SET,
+            .l_start = static_cast<off_t>(offset),
+            .l_len = static_cast<off_t>(size)};
+  }
+
+  // Opening with O_DIRECT also succeeds where it gains nothing, as on tmpfs.
+  [[nodiscard]] bool suits_direct_writes([[maybe_unused]] std::size_t alignment) const {
+#ifdef STATX_DIOALIGN
+    struct statx status{};
+    return ::statx(descriptor(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+           status.stx_dio_offset_align != 0 && status.stx_dio_offset_align <= alignment &&
+           status.stx_dio_mem_align <= alignment;
+#else
+    return false;
+#endif
+  }
+
+  Descriptor descriptor_;
+};
+
+class PosixFileSystem final : public FileSystem {
+ public:
+  FileResult<File> open(std::string path, int flags, mode_t mode) override {
+    const int number = ::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode);
+    if (number >= 0) return File(std::move(path), std::make_unique<PosixHandle>(number));
+    if ((flags & O_CREAT) != 0) return fail_on_path("create", path, errno);
+    return fail_on_path("open", path, errno == ENOTDIR ? ENOENT : errno);
+  }
+
+  FileResult<std::optional<FileStatus>> status_of(const std::string& path) override {
+    FileStatus status{};
+    if (::lstat(path.c_str(), &status) == 0) return status;
+    if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+    return fail_on_path("look at", path, errno);
+  }
+
+  FileResult<std::vector<FolderEntry>> list(const std::string& folder) override {
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(folder.c_str()), ::closedir);
+    if (!stream) return fail_on_path("open", folder, errno);
+    std::vector<FolderEntry> entries;
+    while (true) {
+      errno = 0;
+      const dirent* next = ::readdir(stream.get());
+      if (next == nullptr && errno != 0) return fail_on_path("list", folder, errno);
+      if (next == nullptr) break;
+      FolderEntry entry{static_cast<const char*>(next->d_name)};
+      if (entry.name == "." || entry.name == "..") continue;
+      const int result =
+          ::fstatat(::dirfd(stream.get()), entry.name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW);
+      const int error_number = errno;
+      if (result == 0) {
+        entries.push_back(std::move(entry));
+      } else if (error_number != ENOENT) {
+        return fail_on_path("look at", folder + "/" + entry.name, error_number);
+      }
+    }
+    std::ranges::sort(entries, {}, &FolderEntry::name);
+    return entries;
+  }
+
+  FileResult<std::string> resolve(const std::string& path) override {
+    std::array<char, PATH_MAX> resolved{};
+    if (::realpath(path.c_str(), resolved.data()) != nullptr) return std::string(resolved.data());
+    return fail_on_path("resolve", path, errno);
+  }
+
+  FileResult<std::string> read_symlink(const std::string& path) override {
+    std::array<char, PATH_MAX> target{};
+    const ssize_t size = ::readlink(path.c_str(), target.data(), target.size());
+    if (size >= 0) return std::string(target.data(), static_cast<std::size_t>(size));
+    return fail_on_path("read the symlink", path, errno);
+  }
+
+  FileResult<DiskSpace> space_at(const std::string& path) override {
+    struct statvfs disk{};
+    TRY(check(::statvfs(path.c_str(), &disk), "look at the disk of", path));
+    return DiskSpace{std::uint64_t{disk.f_bavail} * disk.f_frsize,
+                     std::uint64_t{disk.f_blocks} * disk.f_frsize};
+  }
+
+  FileResult<void> make_folder(const std::string& path, mode_t mode) override {
+    return check(::mkdir(path.c_str(), mode), "create the folder", path);
+  }
+
+  FileResult<void> make_symlink(const std::string& path, const std::string& target) override {
+    return check(::symlink(target.c_str(), path.c_str()), "create the symlink", path);
+  }
+
+  FileResult<void> rename(const std::string& from, const std::string& to, bool replace) override {
+    const unsigned flags = replace ? 0 : RENAME_NOREPLACE;
+    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags) == 0) return {};
+    if (errno != EINVAL || replace) return fail_on_path("create", to, errno);
+    // A network file system may not know the flag.
+    if (TRY(status_of(to))) return fail_on_path("create", to, EEXIST);
+    return rename(from, to, true);
+  }
+
+  FileResult<void> remove(const std::string& path) override {
+    return check(::unlink(path.c_str()), "delete", path);
+  }
+
+  FileResult<void> remove_empty_folder(const std::string& path) override {
+    return check(::rmdir(path.c_str()), "delete the folder", path);
+  }
+
+  FileResult<void> set_mode(const std::string& path, mode_t mode) override {
+    return check(::chmod(path.c_str(), mode), "set the mode of", path);
+  }
+
+  FileResult<void> set_mtime(const std::string& path, timespec time) override {
+    return check(::utimensat(AT_FDCWD, path.c_str(), only_mtime(time).data(), AT_SYMLINK_NOFOLLOW),
+                 "set the time of", path);
+  }
+
+  const char* sqlite_vfs() override { return nullptr; }
+
+ private:
+  static FileResult<void> check(int result, std::string_view verb, const std::string& path) {
+    if (result != 0) return fail_on_path(verb, path, errno);
+    return {};
+  }
+};
+
+}  // namespace
+
+FileSystem& posix_file_system() {
+  static PosixFileSystem file_system;
+  return file_system;
+}
+
+}  // namespace dagferry

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+
+#include "base/bytes.hpp"
+#include "net/openssl.hpp"
+
+namespace dagferry::net {
+
+// An authenticated cipher under one key, which either seals or opens, one message at a time.
+class Aead {
+ public:
+  enum class Use : std::uint8_t { opening, sealing };
+  using Nonce = std::array<std::uint8_t, 12>;
+  using Tag = std::array<std::uint8_t, 16>;
+
+  virtual ~Aead() = default;
+
+  virtual void begin(const Nonce& nonce, ByteView associated) = 0;
+  // Writes as many bytes as it reads.
+  virtual void crypt(ByteView input, std::uint8_t* out) = 0;
+  // A message ends with one of these two.
+  virtual Tag finish_sealing() = 0;
+  virtual bool finish_opening(Tag tag) = 0;
+};
+
+std::unique_ptr<Aead> make_aead(const EVP_CIPHER* cipher, ByteView key, Aead::Use use);
+
+// AES-128-GCM from Intel's IPsec library, which has vector instructions that OpenSSL 3.0 lacks and
+// is four times as fast. The first call loads the library. Null if it is not there, or no faster.
+std::unique_ptr<Aead> make_vector_aead(const EVP_CIPHER* cipher, ByteView key, Aead::Use use);
+
+}  // namespace dagferry::net

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "base/time.hpp"
+#include "net/peer_id.hpp"
+
+namespace dagferry::net {
+
+// Never reused within a host.
+using ConnectionId = std::uint64_t;
+
+struct StreamRef {
+  ConnectionId connection = 0;
+  std::uint32_t id = 0;
+
+  auto operator<=>(const StreamRef&) const = default;
+};
+
+// What TCP has done with the bytes that a connection's socket took.
+struct Delivery {
+  std::uint64_t acknowledged_bytes = 0;
+  std::uint64_t unacknowledged_bytes = 0;
+};
+
+// One protocol's view of the streams that speak it. The host calls these while it handles input
+// or time, never from within a call that the protocol made, so they may use the host freely.
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  // The peer opened a stream.
+  virtual void on_accepted(StreamRef stream, Instant now) = 0;
+  // The peer may send more once the bytes are given to Host::release_credit().
+  virtual void on_data(StreamRef stream, ByteView data, Instant now) = 0;
+  // Where on_data() would copy the stream's next bytes to, so that they can be decrypted there.
+  virtual MutableBytes room_for(StreamRef /*stream*/) { return {}; }
+  // The peer will send no more. Our direction stays open until we close it.
+  virtual void on_ended(StreamRef stream, Instant now) = 0;
+  // The stream is gone: refused, reset by the peer, or lost with its connection.
+  virtual void on_failed(StreamRef stream, const Error& error, Instant now) = 0;
+  // This many more of the stream's bytes were written to the socket.
+  virtual void on_sent(StreamRef /*stream*/, std::size_t /*bytes*/, Instant /*now*/) {}
+  // Follows on_failed() for each of the connection's streams.
+  virtual void on_disconnected(ConnectionId /*connection*/, const Error& /*error*/,
+                               Instant /*now*/) {}
+};
+
+}  // namespace dagferry::net

@@ -1,0 +1,111 @@
+#include "proto/graphsync/engine.hpp"
+
+namespace dagferry::graphsync {
+
+Engine::Engine(net::Host& host, Config config)
+    : config_(std::move(config)),
+      wire_(host, config_, *this),
+      responder_(wire_, config_, notices_),
+      requester_(host, wire_, config_, notices_),
+      attribute_server_(host, config_, std::bind_front(&Responder::was_admitted, &responder_)) {
+  host.add_protocol(wire_);
+  host.add_protocol(attribute_server_);
+}
+
+void Engine::set_limits(const Limits& limits, Instant now) {
+  config_.limits = limits;
+  wire_.apply_rates(now);
+}
+
+void Engine::decide(RequestId id, Admission admission, Instant now) {
+  responder_.decide(id, std::move(admission), now);
+}
+
+void Engine::steer(RequestId id, Verdict verdict, Instant now) {
+  if (is_outgoing(id)) {
+    requester_.steer(id, std::move(verdict), now);
+  } else {
+    responder_.steer(id, std::move(verdict), now);
+  }
+}
+
+void Engine::settle(Instant now) {
+  wire_.settle(now);
+  responder_.settle();
+}
+
+void Engine::handle_timeout(Instant now) {
+  wire_.handle_timeout(now);
+  responder_.handle_timeout(now);
+  requester_.handle_timeout(now);
+  attribute_server_.handle_timeout(now);
+}
+
+Instant Engine::poll_timeout() const {
+  return std::min({wire_.poll_timeout(), responder_.poll_timeout(), requester_.poll_timeout(),
+                   attribute_server_.poll_timeout()});
+}
+
+PeerStats Engine::peer_stats(const net::PeerId& peer, Instant now) const {
+  return {responder_.stats(peer, now), requester_.stats(peer, now), wire_.traffic(peer),
+          responder_.scheduler().reserved_bytes(peer),
+          std::chrono::floor<std::chrono::milliseconds>(wire_.blocked_for(peer, now))};
+}
+
+NodeStats Engine::totals() const {
+  return {wire_.peer_count(), responder_.size(), requester_.size(), wire_.total_traffic(),
+          responder_.scheduler().reserved_bytes()};
+}
+
+std::vector<std::string> Engine::check() const {
+  std::vector<std::string> faults;
+  responder_.check(faults);
+  requester_.check(faults);
+  return faults;
+}
+
+std::vector<RequestId> Engine::owned_requests() const {
+  std::vector<RequestId> ids;
+  responder_.list_owned(ids);
+  requester_.list_owned(ids);
+  return ids;
+}
+
+void Engine::on_request(net::ConnectionId connection, const net::PeerId& peer, Request request,
+                        Instant now) {
+  if (request.type == Request::Type::start) last_incoming_id_ += 2;
+  responder_.handle_request(last_incoming_id_, connection, peer, std::move(request), now);
+}
+
+void Engine::on_response(const net::PeerId& peer, Response response, Reservation held,
+                         Instant now) {
+  requester_.handle_response(peer, std::move(response), std::move(held), now);
+}
+
+void Engine::on_sent(Parcel parcel, Instant /*now*/) {
+  if (is_outgoing(parcel.owner)) return requester_.handle_sent(parcel);
+  responder_.handle_sent(std::move(parcel));
+}
+
+void Engine::on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
+                            std::vector<Parcel> unsent, const Error& error, Instant now) {
+  responder_.handle_send_failed(connection, peer, std::move(unsent), error, now);
+  requester_.handle_send_failed(connection, peer, error, now);
+}
+
+void Engine::on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) {
+  config_.events->publish(
+      {.kind = Event::Kind::receive_error, .peer = peer.to_string(), .error = error});
+  requester_.handle_receive_failed(peer, error, now);
+}
+
+void Engine::on_disconnected(net::ConnectionId connection, const net::PeerId& peer,
+                             const Error& error, Instant now) {
+  requester_.handle_disconnected(connection, peer, error, now);
+}
+
+bool Engine::expects_responses(const net::PeerId& peer) const {
+  return requester_.has_requests_to(peer);
+}
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "proto/graphsync/attribute_server.hpp"
+#include "proto/graphsync/requester.hpp"
+#include "proto/graphsync/responder.hpp"
+
+namespace dagferry::graphsync {
+
+// GraphSync in both roles, on one host. It owns no socket, thread, file or clock. After any input
+// to it or to the host, and after any job's `done`, call settle().
+class Engine final : private Wire::Listener {
+ public:
+  Engine(net::Host& host, Config config);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  // Outgoing requests get odd IDs, and incoming ones even IDs.
+  static bool is_outgoing(RequestId id) { return id % 2 == 1; }
+
+  Requester& requester() { return requester_; }
+  Responder& responder() { return responder_; }
+  AttributeServer& attribute_server() { return attribute_server_; }
+  Wire& wire() { return wire_; }
+  void set_limits(const Limits& limits, Instant now);
+  std::optional<Notice> poll_notice() { return notices_.poll(); }
+  // Nothing if the request is gone.
+  [[nodiscard]] std::optional<Standing> standing(RequestId id) const {
+    return is_outgoing(id) ? requester_.standing(id) : responder_.standing(id);
+  }
+  void decide(RequestId id, Admission admission, Instant now);
+  void steer(RequestId id, Verdict verdict, Instant now);
+
+  void settle(Instant now);
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const;
+
+  [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
+  [[nodiscard]] NodeStats totals() const;
+  [[nodiscard]] std::vector<std::string> check() const;
+  // The requests that go on only for as long as their owner wants.
+  [[nodiscard]] std::vector<RequestId> owned_requests() const;
+
+ private:
+  void on_request(net::ConnectionId connection, const net::PeerId& peer, Request request,
+                  Instant now) override;
+  void on_response(const net::PeerId& peer, Response response, Reservation held,
+                   Instant now) override;
+  void on_sent(Parcel parcel, Instant now) override;
+  void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
+                      std::vector<Parcel> unsent, const Error& error, Instant now) override;
+  void on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) override;
+  void on_disconnected(net::ConnectionId connection, const net::PeerId& peer, const Error& error,
+                       Instant now) override;
+  [[nodiscard]] bool expects_responses(const net::PeerId& peer) const override;
+
+  Config config_;
+  Notices notices_;
+  Wire wire_;
+  Responder responder_;
+  Requester requester_;
+  AttributeServer attribute_server_;
+  RequestId last_incoming_id_ = 0;
+};
+
+}  // namespace dagferry::graphsync

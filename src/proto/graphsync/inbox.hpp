@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+
+#include "base/account.hpp"
+#include "base/frame_reader.hpp"
+#include "net/host.hpp"
+#include "proto/graphsync/message.hpp"
+#include "proto/graphsync/pacer.hpp"
+
+namespace dagferry::graphsync {
+
+// What arrives from one connection: cut into frames, decoded and hashed by jobs, and handed on in
+// order. Credit goes back to the peer only while little of it is waiting to be consumed.
+class Inbox {
+ public:
+  static constexpr std::size_t held_bytes_max = 6 << 20;
+
+  // Frames for one job, which fills in the messages.
+  struct Batch {
+    std::vector<SharedBytes> frames;
+    std::vector<Result<Message>> messages;
+    std::size_t bytes = 0;
+    bool decoded = false;
+
+    void decode();
+  };
+
+  Inbox(net::Host& host, Pacer& pacer, net::ConnectionId connection)
+      : host_(&host), pacer_(&pacer), connection_(connection) {}
+
+  // False if the peer has too many streams.
+  bool open(net::StreamRef stream);
+  Result<void> handle_data(net::StreamRef stream, ByteView data, std::size_t frame_bytes_max);
+  MutableBytes room_for(net::StreamRef stream);
+  // True if part of a message is lost with it.
+  bool close(net::StreamRef stream);
+
+  // The next batch to decode, if there is one and few enough are under way.
+  std::shared_ptr<Batch> start_batch();
+  // The oldest batch, once it is decoded.
+  std::shared_ptr<Batch> take_decoded();
+  [[nodiscard]] bool in_message() const {
+    return std::ranges::any_of(streams_,
+                               [](const auto& one) { return one.second.frames.in_frame(); });
+  }
+  [[nodiscard]] bool is_drained() const { return batches_.empty(); }
+
+  // For whoever holds on to part of a message.
+  [[nodiscard]] Reservation hold(std::size_t bytes) const { return {held_, bytes}; }
+  // A message in progress is not counted, so credit always flows until it is whole.
+  [[nodiscard]] bool is_full() const { return batched_bytes_ + held_->used > held_bytes_max; }
+  // True if it is full. Credit that the pacer holds back is asked for again when that is ready.
+  bool return_credit(Instant now);
+
+ private:
+  struct Stream {
+    FrameReader frames{0};
+    std::size_t credit_owed = 0;
+    // Credit that the pacer allowed, and the peer has not used. The first window is not.
+    std::size_t credit_paid = 0;
+  };
+
+  net::Host* host_;
+  Pacer* pacer_;
+  net::ConnectionId connection_;
+  std::map<net::StreamRef, Stream> streams_;
+  // The first `started_` of them have been given to jobs.
+  std::deque<std::shared_ptr<Batch>> batches_;
+  std::size_t started_ = 0;
+  std::size_t batched_bytes_ = 0;
+  std::shared_ptr<Account> held_ = std::make_shared<Account>();
+};
+
+}  // namespace dagferry::graphsync

@@ -1,0 +1,124 @@
+#pragma once
+
+#include "dagferry/diagnostics.hpp"
+#include "proto/graphsync/config.hpp"
+#include "proto/graphsync/inbox.hpp"
+#include "proto/graphsync/outbox.hpp"
+
+namespace dagferry::graphsync {
+
+// Carries whole GraphSync messages over a host's connections. Streams are one-way: we write only
+// to those that we opened.
+class Wire final : public net::Protocol {
+ public:
+  // Never called from within send() or withdraw().
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void on_request(net::ConnectionId connection, const net::PeerId& peer, Request request,
+                            Instant now) = 0;
+    // The peer gets no credit for the response until `held` is destroyed.
+    virtual void on_response(const net::PeerId& peer, Response response, Reservation held,
+                             Instant now) = 0;
+    virtual void on_sent(Parcel parcel, Instant now) = 0;
+    // Our stream or the connection is gone. What was sent last may not have arrived either.
+    virtual void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
+                                std::vector<Parcel> unsent, const Error& error, Instant now) = 0;
+    virtual void on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) = 0;
+    // Comes after the last message that arrived on the connection.
+    virtual void on_disconnected(net::ConnectionId connection, const net::PeerId& peer,
+                                 const Error& error, Instant now) = 0;
+    [[nodiscard]] virtual bool expects_responses(const net::PeerId& peer) const = 0;
+  };
+
+  Wire(net::Host& host, const Config& config, Listener& listener)
+      : host_(&host), config_(&config), listener_(&listener) {
+    apply_rates({});
+  }
+
+  [[nodiscard]] const net::Host& host() const { return *host_; }
+  // The peer on the connection, or null if it can no longer be used. Comes before send().
+  const net::PeerId* attach(net::ConnectionId connection);
+  void send(net::ConnectionId connection, Parcel parcel, bool urgent, Instant now);
+  // Null if the connection is gone.
+  Outbox* outbox(net::ConnectionId connection);
+  [[nodiscard]] const Outbox* outbox(net::ConnectionId connection) const;
+
+  // After any input: starts decoding, and returns credit.
+  void settle(Instant now);
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const {
+    return std::min({wake_at_, sending_.poll_timeout(), receiving_.poll_timeout()});
+  }
+
+  // After the configuration's limits have changed.
+  void apply_rates(Instant now);
+  // Holds one direction of a connection to a rate, until the same owner gives zero.
+  void cap_rate(net::ConnectionId connection, bool receiving, const std::string& owner,
+                std::uint64_t rate, Instant now);
+  Pacer& sending_pacer() { return sending_; }
+  // The most that may be sent to the peer in a second, or zero.
+  [[nodiscard]] std::uint64_t send_rate(const net::PeerId& peer) const;
+
+  // One connection's totals and state.
+  struct Gauge {
+    Traffic traffic;
+    // We hold back the peer's credit, because we have yet to use what it sent.
+    bool withholding = false;
+    // Part of a message has arrived.
+    bool in_message = false;
+    // Whole messages have arrived, and have not reached their requests yet.
+    bool is_decoding = false;
+    // A rate limit of ours is what holds up the next bytes.
+    bool sending_paced = false;
+    bool receiving_paced = false;
+  };
+  [[nodiscard]] Gauge gauge(net::ConnectionId connection) const;
+  [[nodiscard]] Traffic traffic(const net::PeerId& peer) const;
+  // How long the peer's backlog has not moved.
+  [[nodiscard]] Duration blocked_for(const net::PeerId& peer, Instant now) const;
+  [[nodiscard]] Traffic total_traffic() const;
+  [[nodiscard]] std::size_t peer_count() const { return connections_of_.size(); }
+  [[nodiscard]] std::size_t count_reserved_bytes(const net::PeerId& peer) const;
+
+  [[nodiscard]] std::string_view name() const override { return protocol_name; }
+  void on_accepted(net::StreamRef stream, Instant now) override;
+  void on_data(net::StreamRef stream, ByteView data, Instant now) override;
+  MutableBytes room_for(net::StreamRef stream) override;
+  void on_ended(net::StreamRef stream, Instant now) override;
+  void on_failed(net::StreamRef stream, const Error& error, Instant now) override;
+  void on_sent(net::StreamRef stream, std::size_t bytes, Instant now) override;
+  void on_disconnected(net::ConnectionId connection, const Error& error, Instant now) override;
+
+ private:
+  struct Channel {
+    net::PeerId peer;
+    Inbox inbox;
+    Outbox outbox;
+    Traffic traffic;
+    // Set once the connection is gone, while its last messages are being decoded.
+    std::optional<Error> closed;
+  };
+
+  Channel* find(net::ConnectionId connection);
+  void deliver(net::ConnectionId connection, Instant now);
+  void deliver(net::ConnectionId connection, Channel& channel, Message message, Instant now);
+  void fail_sending(net::ConnectionId connection, Channel& channel, const Error& error,
+                    Instant now);
+  [[nodiscard]] Instant deadline_of(const Channel& channel) const;
+  [[nodiscard]] std::vector<const Channel*> channels_of(const net::PeerId& peer) const;
+
+  net::Host* host_;
+  const Config* config_;
+  Listener* listener_;
+  Pacer sending_;
+  Pacer receiving_;
+  std::map<net::ConnectionId, Channel> channels_;
+  std::map<net::PeerId, std::set<net::ConnectionId>> connections_of_;
+  // Those with frames to decode or credit to return.
+  std::set<net::ConnectionId> unsettled_;
+  Traffic total_;
+  Instant wake_at_ = never;
+};
+
+}  // namespace dagferry::graphsync

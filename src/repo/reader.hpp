@@ -1,0 +1,74 @@
+#pragma once
+
+#include "repo/repo.hpp"
+#include "storage/block_source.hpp"
+
+namespace dagferry::repo {
+
+// Reads blocks from wherever they lie, trying each location in turn.
+class Reader final : public storage::BlockSource {
+ public:
+  struct Options {
+    // If set, other blocks are absent.
+    std::shared_ptr<const Shares> only;
+    // Hashes every block that it reads, also from files that look unchanged. A responder need not:
+    // its requester does.
+    bool always_verify = true;
+    bool packs_only = false;
+  };
+
+  Reader(Repo& repo, Options options) : repo_(&repo), options_(std::move(options)) {}
+
+  void rest() override { open_.clear(); }
+  // Whether the last block found was this one, at this offset in this file.
+  [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
+
+ private:
+  struct OpenFile {
+    FileRecord record;
+    // Closed if the file is gone.
+    File file;
+    // When it was last read.
+    FileStatus status{};
+    // A stretch around the small block that was read last, from when the file was trusted.
+    SharedBytes window;
+    std::uint64_t window_at = 0;
+    // Where the block that was found last ends.
+    std::uint64_t next_section = 0;
+    // The earliest such place that is known in the window.
+    std::uint64_t first_section = UINT64_MAX;
+  };
+
+  struct Place {
+    Cid cid;
+    dev_t device = 0;
+    ino_t inode = 0;
+    std::uint64_t offset = 0;
+  };
+
+  Result<std::optional<storage::Found>> find_stored(const Cid& cid,
+                                                    std::size_t read_up_to) override;
+  std::optional<storage::Found> try_window(const Cid& cid, std::size_t read_up_to);
+  // Among the sections that start from `begin`, which is where one does, to before `end`.
+  static std::optional<Location> search_window(const OpenFile& from, const Cid& cid,
+                                               std::uint64_t begin, std::uint64_t end);
+  Result<std::optional<storage::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
+  Result<std::optional<storage::Found>> try_location(const Cid& cid, const Location& at,
+                                                     std::size_t read_up_to);
+  // Null if the file's record is gone.
+  Result<OpenFile*> open(FileId id);
+  Result<std::optional<storage::Found>> read(const Cid& cid, OpenFile& from, const Location& at,
+                                             std::size_t read_up_to);
+  // The block's bytes, if the window has them or can be moved to them.
+  static std::optional<SharedBytes> read_through_window(OpenFile& from, const Location& at);
+  static Result<bool> check_trusted(OpenFile& from);
+
+  Repo* repo_;
+  Options options_;
+  // The one used last is last.
+  std::vector<OpenFile> open_;
+  Place last_found_;
+  std::uint64_t relocations_seen_ = 0;
+};
+
+}  // namespace dagferry::repo

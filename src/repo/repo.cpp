@@ -1,0 +1,206 @@
+#include "repo/repo.hpp"
+
+#include <cerrno>
+
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "ipld/block.hpp"
+#include "repo/damage.hpp"
+#include "repo/rebuild.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+constexpr std::size_t identity_bytes_max = 16 << 10;
+constexpr std::string_view identity_setting = "identity";
+// With less free space than this, scratch data stays in memory.
+constexpr std::uint64_t scratch_room_bytes = 16 << 20;
+
+std::int64_t digest_of_key(ByteView key) {
+  return key.empty() ? 0 : static_cast<std::int64_t>(read_big_endian_word(ipld::sha256(key)));
+}
+
+Result<std::string> make_repo_folder(FileSystem& file_system, std::string folder) {
+  while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
+  TRY(file_system.make_folders(folder, 0700));
+  return file_system.resolve(folder);
+}
+
+// Any of them may be new. One that we may not read is not.
+Result<void> sync_folders_above(FileSystem& file_system, std::string path) {
+  while (path != "/") {
+    path = parent_of(path);
+    const auto folder = file_system.open(path, O_RDONLY | O_DIRECTORY);
+    if (!folder && folder.error().number == EACCES) break;
+    TRY(file_system.sync_folder(path));
+  }
+  return {};
+}
+
+std::uint64_t file_bytes_under(FileSystem& file_system, const std::string& folder) {
+  std::uint64_t total = 0;
+  for (const FolderEntry& entry : file_system.list(folder).value_or(std::vector<FolderEntry>())) {
+    if (S_ISREG(entry.status.st_mode)) total += size_of(entry.status);
+    if (S_ISDIR(entry.status.st_mode))
+      total += file_bytes_under(file_system, folder + "/" + entry.name);
+  }
+  return total;
+}
+
+}  // namespace
+
+Repo::Claim::~Claim() {
+  const std::scoped_lock lock(repo_->mutex_);
+  repo_->claimed_.erase(path_);
+}
+
+Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch& watch,
+                                         FileSystem& file_system) {
+  auto repo = std::make_unique<Repo>();
+  repo->file_system_ = &file_system;
+  Result<std::string> made = make_repo_folder(file_system, folder);
+  if (!made) return fail("cannot use the repo " + quote(folder), made.error());
+  repo->folder_ = *std::move(made);
+  repo->lock_ = TRY(file_system.open(repo->path_of("lock"), O_RDWR | O_CREAT, 0600));
+  if (!TRY(repo->lock_.try_lock())) {
+    return fail(ErrorCode::repo_in_use, "the repo {} is in use by another program",
+                quote(repo->folder_));
+  }
+  repo->reserve_ = std::make_unique<Reserve>(file_system, repo->folder_);
+  Result<void> opened = repo->open_databases(watch);
+  if (!opened && opened.error().code == ErrorCode::disk_full) {
+    const Reserve::Loan loan = repo->reserve_->borrow();
+    opened = repo->open_databases(watch);
+  }
+  TRY(opened);
+  return repo;
+}
+
+Result<void> Repo::open_databases(const Watch& watch) {
+  // A new repo gets that folder only after its databases.
+  const bool has_packs = TRY(file_system_->status_of(path_of("packs"))).has_value();
+  const bool is_new = !has_packs && !TRY(file_system_->status_of(path_of("index.db")));
+  for (const char* name : {"repo.db", "journal.db", "index.db"}) {
+    if (has_packs &&
+        TRY(file_system_->status_of(path_of(name))).value_or(FileStatus()).st_size == 0)
+      TRY(Database::mark_as_stale(*file_system_, path_of(name)));
+  }
+  if (!catalog_) catalog_ = TRY(Catalog::open(*file_system_, path_of("repo.db"), watch.on_notice));
+  if (!journal_)
+    journal_ = TRY(Journal::open(*file_system_, path_of("journal.db"), watch.on_notice));
+  journal_->use_reserve(*reserve_);
+  if (is_new) {
+    TRY(forget_loss(*this, Loss::catalog_rows));
+    TRY(forget_loss(*this, Loss::journal_rows));
+  }
+  TRY(open_index(watch));
+  if (!has_packs) {
+    TRY(sync_folders_above(*file_system_, path_of("packs")));
+    TRY(file_system_->make_folders(path_of("packs"), 0700));
+    TRY(file_system_->sync_folder(folder_));
+  }
+  // A catalog that has lost rows would give a new share the ID, and the members, of an old one.
+  TRY(catalog_->skip_share_ids(index_->last_share()));
+  if (TRY(has_loss(*this, Loss::catalog_rows))) TRY(reconcile_shares(*this));
+  return remove_shares(TRY(catalog_->abandoned_shares()));
+}
+
+Result<void> Repo::open_index(const Watch& watch) {
+  const std::string path = path_of("index.db");
+  // It is there until the new index is whole.
+  const std::string rebuilding = Database::damaged_path_of(path);
+  index_ = nullptr;
+  auto index = Index::open(*file_system_, path, watch.on_notice);
+  if (!index && index.error().code != ErrorCode::corrupt) return std::unexpected(index.error());
+  index_ = std::move(index).value_or(nullptr);
+  if (index_ && !TRY(file_system_->status_of(rebuilding))) return {};
+
+  if (watch.on_notice)
+    watch.on_notice("the repo's index is lost or damaged, so it is being rebuilt");
+  index_ = nullptr;
+  TRY(file_system_->open(rebuilding, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  TRY(file_system_->sync_folder(folder_));
+  TRY(Database::remove(*file_system_, path));
+  index_ = TRY(Index::open(*file_system_, path));
+  TRY(file_system_->make_folders(path_of("packs"), 0700));
+  TRY(rebuild_index(*this, watch));
+  TRY(file_system_->remove(rebuilding));
+  return file_system_->sync_folder(folder_);
+}
+
+std::string Repo::path_of(std::string_view name) const {
+  return fmt::format("{}/{}", folder_, name);
+}
+
+std::unique_ptr<Repo::Claim> Repo::claim(const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  if (!claimed_.insert(path).second) return nullptr;
+  return std::make_unique<Claim>(*this, path);
+}
+
+Result<void> Repo::remove_shares(const Shares& shares) {
+  // In this order, a crash leaves members that belong to nothing, and not a share without them.
+  for (const ShareId share : shares) TRY(catalog_->remove_share(share));
+  // The collector clears away the members for whose removal there is no room now.
+  const Result<void> removed = index_->remove_shares(shares);
+  return !removed && removed.error().code == ErrorCode::disk_full ? Result<void>() : removed;
+}
+
+Result<void> Repo::relocate(const std::function<Result<void>()>& work) {
+  ++relocations_;
+  Result<void> done = work();
+  ++relocations_;
+  return done;
+}
+
+Result<void> Repo::forget_files(const std::vector<FileId>& files) {
+  return relocate([&] { return index_->remove_files(files); });
+}
+
+std::uint64_t Repo::disk_bytes() const { return file_bytes_under(*file_system_, folder_); }
+
+Result<Database> Repo::open_scratch(const char* schema) const {
+  // On a full disk the repo must still be checked, and whoever is making room must not need any.
+  std::uint64_t room = scratch_room_bytes;
+  if (reserve_->is_lent())
+    room += 2 * size_of(TRY(file_system_->status_of(path_of("index.db"))).value_or(FileStatus()));
+  if (TRY(file_system_->space_at(folder_)).free_bytes < room)
+    return Database::open_scratch(*file_system_, ":memory:", schema);
+  std::array<std::uint8_t, 8> name{};
+  random_bytes(name);
+  const std::string path = path_of("scratch-" + to_hex(name));
+  auto database = Database::open_scratch(*file_system_, path, schema);
+  std::ignore = file_system_->remove(path);
+  return database;
+}
+
+Result<Bytes> Repo::read_key_file() const {
+  const auto file = file_system_->open(path_of("identity.key"), O_RDONLY);
+  if (!file && file.error().code == ErrorCode::not_found) return Bytes();
+  if (!file) return std::unexpected(file.error());
+  return to_bytes(TRY(file->read_at(0, identity_bytes_max)).view());
+}
+
+Result<Bytes> Repo::read_identity() {
+  Bytes key = TRY(read_key_file());
+  const std::int64_t recorded = TRY(catalog_->setting(identity_setting)).value_or(0);
+  const bool is_there = TRY(file_system_->status_of(path_of("identity.key"))).has_value();
+  if (recorded != 0 ? recorded == digest_of_key(key) : is_there != key.empty()) return key;
+  return fail(ErrorCode::corrupt, "the repo's key {} is {}; 'dagferry doctor' says what to do",
+              quote(path_of("identity.key")), is_there ? "damaged, or was replaced" : "gone");
+}
+
+// In this order, a crash leaves no record that disagrees with the file.
+Result<void> Repo::write_identity(ByteView key) {
+  TRY(record_identity({}));
+  TRY(file_system_->write_whole_file(path_of("identity.key"), key));
+  return record_identity(key);
+}
+
+Result<void> Repo::record_identity(ByteView key) {
+  const std::int64_t digest = digest_of_key(key);
+  if (TRY(catalog_->setting(identity_setting)).value_or(0) == digest) return {};
+  return catalog_->set_setting(identity_setting, digest);
+}
+
+}  // namespace dagferry::repo

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "base/os/file_system.hpp"
+#include "dagferry/progress.hpp"
+
+namespace dagferry::repo {
+
+// A file, folder or symlink, and everything under it.
+struct ScannedEntry {
+  std::string name;
+  FileStatus status;
+  std::vector<ScannedEntry> children;
+};
+
+struct Scan {
+  ScannedEntry top;
+  std::uint64_t file_bytes = 0;
+};
+
+// The entries of a tree that its import goes on without.
+class Omissions {
+ public:
+  // `watch` must outlive it.
+  Omissions(std::string top, const Watch& watch) : top_(std::move(top)), watch_(&watch) {}
+
+  // An entry that is gone gets a notice, and any other is skipped. Fails if it is the top itself,
+  // or if the cause is a shortage, which would strike the other entries too.
+  Result<void> leave_out(const std::string& path, const FileError& cause);
+  Skipped& skipped() { return skipped_; }
+
+ private:
+  std::string top_;
+  const Watch* watch_;
+  Skipped skipped_;
+};
+
+// Does not follow symlinks. Leaves out, with a notice, the folder `repo_folder`, which holds a
+// private key, and whatever is not a file, a folder or a symlink.
+Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
+                  Omissions& omissions, const Watch& watch);
+
+}  // namespace dagferry::repo
