@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "cli/tokens.hpp"
 #include "ipld/cid.hpp"
-#include "node/access.hpp"
+#include "node/access/access_rules.hpp"
 
 namespace dagferry::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "node/openings.hpp"
+#include "node/transfer_specs.hpp"
 #include "node/values.hpp"
 
 namespace dagferry::cli {

@@ -2,9 +2,9 @@
 
 #include "base/text.hpp"
 #include "ipld/multibase.hpp"
+#include "node/builtin_validators.hpp"
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
-#include "node/reception.hpp"
 #include "repo/attribute_lookup.hpp"
 #include "transfer/credentials.hpp"
 
@@ -127,13 +127,13 @@ void Core::apply_rules() {
   const auto network = running_network();
   if (!network) return;
   network->call([this](Network::Parts& parts, Instant now) {
-    const std::shared_ptr<const Hosting> rules = offers_.hosting();
+    const std::shared_ptr<const ServeRules> rules = served_.rules();
     const graphsync::Gate gate = std::bind_front(&Core::check_request, this);
     parts.engine.responder().revoke(gate, now);
     parts.engine.attribute_server().revoke(gate);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
-          TRY(offers_.check_channel(record.info));
+          TRY(served_.check_channel(record.info));
           if (record.info.is_pull || record.has_custom_voucher) return {};
           return rules->check_pusher(record.info.peer);
         },
@@ -149,7 +149,7 @@ Result<void> Core::count_if_refused(const std::string& peer, Result<void> verdic
 }
 
 Result<void> Core::check_request(const std::string& peer, const std::string& proof) const {
-  TRY(offers_.authorize(peer, proof));
+  TRY(served_.authorize(peer, proof));
   return {};
 }
 
@@ -159,7 +159,7 @@ Result<std::optional<graphsync::StoredAttributes>> Core::find_attributes(
   std::shared_ptr<const repo::Shares> only;
   if (!request.channel) {
     TRY(count_if_refused(peer, check_request(peer, request.proof)));
-    only = TRY(offers_.authorize(peer, request.proof)).shares;
+    only = TRY(served_.authorize(peer, request.proof)).shares;
   }
   auto root = TRY(repo::find_attributes(*repo_, request.root, request.path, only.get()));
   if (!root) return std::nullopt;
@@ -172,7 +172,7 @@ graphsync::Config Core::graphsync_config() {
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
   config.make_source = [this](const std::string& peer, const std::string& proof) {
     // If the rules have changed since the gate was passed, the request is about to be revoked.
-    const Grant grant = offers_.authorize(peer, proof).value_or(Grant());
+    const Grant grant = served_.authorize(peer, proof).value_or(Grant());
     return std::make_unique<repo::Reader>(
         *repo_, repo::Reader::Options{.only = grant.shares, .always_verify = false});
   };
@@ -180,7 +180,7 @@ graphsync::Config Core::graphsync_config() {
     return count_if_refused(peer, check_request(peer, proof));
   };
   config.find_attributes = std::bind_front(&Core::find_attributes, this);
-  config.on_source_error = [this](const Error& error) { offers_.notify(error.message); };
+  config.on_source_error = [this](const Error& error) { served_.notify(error.message); };
   return config;
 }
 
@@ -190,16 +190,16 @@ transfer::Config Core::transfer_config() {
                           .events = &events_,
                           .policy = options_.policy,
                           .validators = options_.validators};
-  add_own_validators(config, *repo_, offers_);
+  add_builtin_validators(config, *repo_, served_);
   config.gate = [this](const TransferInfo& transfer) {
-    return count_if_refused(transfer.peer, offers_.check_channel(transfer));
+    return count_if_refused(transfer.peer, served_.check_channel(transfer));
   };
-  config.responder_monitor = [this] { return offers_.hosting()->monitor; };
+  config.responder_monitor = [this] { return served_.rules()->monitor; };
   config.make_fetch =
       [this](const transfer::Record& record,
              const std::shared_ptr<BlockStore>& store) -> Result<graphsync::Requester::Setup> {
     if (record.info.is_pull) return TRY(FetchPlan::decode(record.plan)).set_up(*repo_);
-    return plan_incoming_push(record, store, *repo_, offers_);
+    return plan_incoming_push(record, store, *repo_, served_);
   };
   config.make_push_source = [this] { return read_everything(); };
   return config;
@@ -230,7 +230,7 @@ Result<std::shared_ptr<Network>> Core::network() {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
   network_ = std::make_shared<Network>(TRY(load_identity()), graphsync_config(), transfer_config());
-  offers_.set_peer_id(network_->peer_id().to_string());
+  served_.set_peer_id(network_->peer_id().to_string());
   network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
     for (; !stored.empty(); stored.pop_front())
       parts.transfers.restore(std::move(stored.front()), now);

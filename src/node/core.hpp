@@ -1,9 +1,9 @@
 #pragma once
 
 #include "dagferry/node.hpp"
+#include "node/access/served_set.hpp"
 #include "node/event_hub.hpp"
 #include "node/network.hpp"
-#include "node/offers.hpp"
 #include "repo/import.hpp"
 
 namespace dagferry::detail {
@@ -22,7 +22,7 @@ class Core {
 
   repo::Repo& repo() { return *repo_; }
   EventHub& events() { return events_; }
-  Offers& offers() { return offers_; }
+  ServedSet& served() { return served_; }
   // Also what is not shared.
   std::unique_ptr<storage::BlockSource> read_everything();
 
@@ -46,9 +46,7 @@ class Core {
   // After the offers have changed. The second ends what their rules no longer allow.
   void apply_limits();
   void apply_rules();
-  [[nodiscard]] Limits limits() const {
-    return offers_.hosting()->limits.value_or(options_.limits);
-  }
+  [[nodiscard]] Limits limits() const { return served_.rules()->limits.value_or(options_.limits); }
   Result<void> count_if_refused(const std::string& peer, Result<void> verdict);
   [[nodiscard]] std::uint64_t requests_refused() const { return requests_refused_; }
 
@@ -67,7 +65,7 @@ class Core {
   std::unique_ptr<repo::Repo> repo_;
   NodeOptions options_;
   EventHub events_;
-  Offers offers_;
+  ServedSet served_;
   std::mutex mutex_;
   std::shared_ptr<Network> network_;
   // Set if the network runs under a throwaway key, which no peer may see.

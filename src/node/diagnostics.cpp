@@ -32,7 +32,7 @@ NodeStats Diagnostics::totals() const {
   if (!network) return {};
   NodeStats stats = network->call([](auto& parts, Instant) { return parts.transfers.totals(); });
   stats.requests_refused = node_->core_->requests_refused();
-  stats.serving = !node_->core_->offers().empty();
+  stats.serving = !node_->core_->served().empty();
   return stats;
 }
 

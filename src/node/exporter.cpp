@@ -20,10 +20,11 @@ Result<ipld::SelectorPtr> selector_for(const Target& target, Scope scope,
 }
 
 // The client hears nothing of our files.
-Result<storage::Found> load_shared(storage::BlockSource& source, const Cid& cid, Offers& offers) {
+Result<storage::Found> load_shared(storage::BlockSource& source, const Cid& cid,
+                                   ServedSet& served) {
   auto found = source.find(cid, storage::read_always);
   if (found && *found) return **std::move(found);
-  if (!found) offers.notify(found.error().message);
+  if (!found) served.notify(found.error().message);
   if (!found && found.error().code != ErrorCode::source_changed)
     return fail(ErrorCode::io, "block {} could not be read", cid.to_string());
   return fail(ErrorCode::not_found, "block {} is not here, or is not shared", cid.to_string());
@@ -33,7 +34,7 @@ Result<storage::Found> load_shared(storage::BlockSource& source, const Cid& cid,
 
 Result<Grant> Exporter::authorize(const std::string& token) const {
   const std::string self = TRY(core_->network())->peer_id().to_string();
-  return core_->offers().authorize("", net::prove(token, "", self));
+  return core_->served().authorize("", net::prove(token, "", self));
 }
 
 Result<Grant> Exporter::admit(const std::string& client, const std::string& token) const {
@@ -43,7 +44,7 @@ Result<Grant> Exporter::admit(const std::string& client, const std::string& toke
 }
 
 bool Exporter::accepts(const std::string& token) const {
-  return std::ranges::binary_search(core_->offers().hosting()->access.tokens, token);
+  return std::ranges::binary_search(core_->served().rules()->access.tokens, token);
 }
 
 bool Exporter::is_public(const Grant& grant) const {
@@ -58,7 +59,7 @@ std::unique_ptr<storage::BlockSource> Exporter::read_shared(const Grant& grant) 
 }
 
 Result<SharedBytes> Exporter::read_block(const Grant& grant, const Cid& cid) const {
-  return TRY(load_shared(*read_shared(grant), cid, core_->offers())).data.value_or(SharedBytes());
+  return TRY(load_shared(*read_shared(grant), cid, core_->served())).data.value_or(SharedBytes());
 }
 
 Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
@@ -67,7 +68,7 @@ Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
   Cid last;
   while (const ipld::Step* step = walker.step()) {
     last = step->cid;
-    TRY(walker.supply(TRY(load_shared(*source, last, core_->offers())).view()));
+    TRY(walker.supply(TRY(load_shared(*source, last, core_->served())).view()));
   }
   if (walker.reach() >= target.path.size()) return last;
   return fail(ErrorCode::not_found, "the path was not found: there is no {}",
@@ -96,7 +97,7 @@ Result<void> Exporter::write_car(const Grant& grant, const Selection& selection,
         (selection.with_repeats ||
          TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.multihash()))));
     const storage::Found block = is_sent || needs_block(*step)
-                                     ? TRY(load_shared(*source, step->cid, core_->offers()))
+                                     ? TRY(load_shared(*source, step->cid, core_->served()))
                                      : storage::Found();
     if (is_sent) {
       idle_loads = 0;

@@ -31,16 +31,16 @@ std::string output_name_of(const transfer::Record& record, const std::string& in
 // Makes what comes over the wire a share, and writes it through an ordinary output.
 class PushOutput final : public storage::Destination {
  public:
-  PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, Offers& offers)
+  PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, ServedSet& served)
       : root_(record.info.root),
         peer_(record.info.peer),
         proof_(transfer::proof_in(record.info.vouchers.front())),
-        hosting_(offers.hosting()),
-        scope_(output_name_of(record, hosting_->inbox)),
+        rules_(served.rules()),
+        scope_(output_name_of(record, rules_->inbox)),
         is_whole_dag_(is_whole_dag),
         name_(transfer::name_in(record.info.vouchers.front())),
         repo_(&repo),
-        offers_(&offers) {}
+        served_(&served) {}
 
   Result<storage::Earlier> open() override {
     const repo::Leases::Lease until_the_output_has_one(repo_->leases(), root_);
@@ -48,15 +48,15 @@ class PushOutput final : public storage::Destination {
     // Only what the peer may fetch, or has itself pushed, counts as held. Otherwise it could learn
     // what we hold, and have it unpacked or served, by pushing a link to it.
     repo::Shares visible = TRY(repo_->catalog().shares_pushed_by(peer_));
-    visible.merge(repo::Shares(*offers_->authorize(peer_, proof_).value_or(Grant()).shares));
+    visible.merge(repo::Shares(*served_->authorize(peer_, proof_).value_or(Grant()).shares));
     repo::OutputSpec spec{
         .root = root_,
         .request = scope_ + std::string(repo::OutputRecord::push_suffix),
         .sharing = {{share_.id, std::make_shared<const repo::Shares>(std::move(visible))}}};
-    if (const auto quota = hosting_->push_quota)
+    if (const auto quota = rules_->push_quota)
       spec.entries_max = *quota / repo::SpaceGuard::entry_bytes;
-    if (!hosting_->push_quota) spec.target.expansion_flag = "--push-quota";
-    const std::string& inbox = hosting_->inbox;
+    if (!rules_->push_quota) spec.target.expansion_flag = "--push-quota";
+    const std::string& inbox = rules_->inbox;
     if (inbox.empty()) return use(repo::make_block_output(*repo_, std::move(spec)));
 
     // Nothing in the inbox is ever replaced.
@@ -100,8 +100,8 @@ class PushOutput final : public storage::Destination {
     share_.path = path_;
     share_.roots = {{root_, bytes, complete && is_whole_dag_}};
     TRY(repo_->catalog().save_share(share_));
-    if (share_.is_published()) offers_->add_to_repo({share_.id});
-    offers_->notify(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
+    if (share_.is_published()) served_->add_to_repo({share_.id});
+    served_->notify(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
                                 root_.to_string(), format_size(bytes), peer_,
                                 path_.empty() ? "" : " as " + quote(path_)));
     return {};
@@ -151,13 +151,13 @@ class PushOutput final : public storage::Destination {
   Cid root_;
   std::string peer_;
   std::string proof_;
-  std::shared_ptr<const Hosting> hosting_;
+  std::shared_ptr<const ServeRules> rules_;
   // Names the output and the share.
   std::string scope_;
   bool is_whole_dag_;
   std::string name_;
   repo::Repo* repo_;
-  Offers* offers_;
+  ServedSet* served_;
   repo::ShareRecord share_;
   std::string path_;
   std::unique_ptr<storage::Destination> output_;
@@ -167,16 +167,16 @@ class PushOutput final : public storage::Destination {
 
 Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
                                                        const std::shared_ptr<BlockStore>& store,
-                                                       repo::Repo& repo, Offers& offers) {
+                                                       repo::Repo& repo, ServedSet& served) {
   const TransferInfo& transfer = record.info;
   ipld::Query query = TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(transfer.selector))));
   auto output =
       store ? repo::make_application_output(repo, store)
-            : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo, offers);
+            : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo, served);
   return graphsync::Requester::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
                                      .download = {.wanted = {transfer.root, std::move(query)},
                                                   .destination = std::move(output),
-                                                  .quota = offers.hosting()->push_quota,
+                                                  .quota = served.rules()->push_quota,
                                                   .refreshes_attributes = true}};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node/offers.hpp"
+#include "node/access/served_set.hpp"
 #include "repo/repo.hpp"
 #include "transfer/config.hpp"
 
@@ -10,6 +10,6 @@ namespace dagferry::detail {
 // the inbox if there is one, else into the repo. It touches no file yet.
 Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
                                                        const std::shared_ptr<BlockStore>& store,
-                                                       repo::Repo& repo, Offers& offers);
+                                                       repo::Repo& repo, ServedSet& served);
 
 }  // namespace dagferry::detail

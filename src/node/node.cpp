@@ -41,7 +41,7 @@ Result<Node> detail::Core::open_node(FileSystem& file_system, const std::string&
   if (const auto migrated = core->migrate_journal();
       !migrated && migrated.error().code != ErrorCode::corrupt)
     return std::unexpected(migrated.error());
-  core->offers().add_to_repo(TRY(core->repo().catalog().published_shares()));
+  core->served().add_to_repo(TRY(core->repo().catalog().published_shares()));
   return Node(std::move(core));
 }
 
@@ -63,7 +63,7 @@ Result<void> Node::import_identity(std::span<const std::uint8_t> key, bool repla
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   repo::Import imported =
       TRY(repo::import(core_->repo(), detail::import_spec(request, request.share), watch));
-  if (request.share) core_->offers().add_to_repo({imported.share.id});
+  if (request.share) core_->served().add_to_repo({imported.share.id});
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
   }

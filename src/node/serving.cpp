@@ -2,7 +2,7 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "node/openings.hpp"
+#include "node/transfer_specs.hpp"
 #include "runtime/resolver.hpp"
 
 namespace dagferry {
@@ -97,16 +97,16 @@ void notify_of_gaps(const repo::Import& imported, const AddRequest& source, cons
 }  // namespace
 
 struct detail::ServingState {
-  ServingState(Core& owner, std::shared_ptr<Network> running, Offers::Id offer)
+  ServingState(Core& owner, std::shared_ptr<Network> running, ServedSet::Id offer)
       : core(&owner), network(std::move(running)), id(offer) {}
   ServingState(const ServingState&) = delete;
   ServingState& operator=(const ServingState&) = delete;
 
   ~ServingState() {
     const std::scoped_lock lock(core->listening_mutex);
-    core->offers().remove(id);
+    core->served().remove(id);
     core->apply_limits();
-    if (!core->offers().empty()) return;
+    if (!core->served().empty()) return;
     core->listening.clear();
     network->call([](Parts& parts, Instant) {
       parts.loop.stop_listening();
@@ -138,7 +138,7 @@ struct detail::ServingState {
 
   Core* core;
   std::shared_ptr<Network> network;
-  Offers::Id id;
+  ServedSet::Id id;
   std::vector<repo::Leases::Turn> holds;
   std::vector<Root> roots;
   std::vector<std::string> addresses;
@@ -151,8 +151,8 @@ const std::vector<std::string>& Serving::listening() const { return state_->list
 
 Result<void> Serving::update(const ServeOptions& options) const {
   detail::Core& core = *state_->core;
-  detail::Hosting hosting = TRY(detail::Hosting::of(options, core.repo().file_system()));
-  TRY(core.offers().update(state_->id, std::move(hosting)));
+  detail::ServeRules rules = TRY(detail::ServeRules::of(options, core.repo().file_system()));
+  TRY(core.served().update(state_->id, std::move(rules)));
   core.apply_limits();
   core.apply_rules();
   return {};
@@ -160,10 +160,11 @@ Result<void> Serving::update(const ServeOptions& options) const {
 
 Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const Addresses wanted = TRY(parse_listen(options.listen));
-  const detail::Hosting hosting = TRY(detail::Hosting::of(options, core_->repo().file_system()));
+  const detail::ServeRules rules =
+      TRY(detail::ServeRules::of(options, core_->repo().file_system()));
   auto network = TRY(core_->network());
   // Before the hashing, during which another call may come.
-  const detail::Offers::Id id = TRY(core_->offers().reserve(hosting, options));
+  const detail::ServedSet::Id id = TRY(core_->served().reserve(rules, options));
   const auto state = std::make_shared<detail::ServingState>(*core_, std::move(network), id);
   repo::Shares offered;
   std::vector<repo::ShareRecord> shares;
@@ -184,7 +185,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     shares = TRY(core_->repo().catalog().shares());
     std::erase_if(shares, [](const repo::ShareRecord& share) { return !share.is_published(); });
   }
-  core_->offers().open(id, std::move(offered), options.sources.empty());
+  core_->served().open(id, std::move(offered), options.sources.empty());
   std::unordered_set<Cid> pushed;
   for (const repo::ShareRecord& share : shares) {
     // Each peer that has pushed a root has a share of its own.

@@ -1,6 +1,6 @@
 #include "dagferry/transfer.hpp"
 
-#include "node/openings.hpp"
+#include "node/transfer_specs.hpp"
 
 namespace dagferry {
 
@@ -15,10 +15,10 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
                                                       bool lends_thread, const Watch& watch) {
     auto state = std::make_shared<TransferState>();
-    transfer::Opening opening = TRY(plan_get(request, core, watch, state->stop_.get_token()));
-    if (lends_thread && opening.fetch)
-      opening.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
-    TRY(state->open(core, std::move(opening)));
+    transfer::TransferSpec spec = TRY(plan_get(request, core, watch, state->stop_.get_token()));
+    if (lends_thread && spec.fetch)
+      spec.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
+    TRY(state->open(core, std::move(spec)));
     return state;
   }
 
@@ -95,19 +95,19 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
  private:
   static constexpr std::size_t notices_max = 64;
 
-  Result<void> open(Core& core, transfer::Opening opening) {
+  Result<void> open(Core& core, transfer::TransferSpec spec) {
     const std::shared_ptr<Network> network =
-        TRY(opening.record.addresses.empty() ? core.local_network() : core.network());
+        TRY(spec.record.addresses.empty() ? core.local_network() : core.network());
     network_ = network;
     const auto state = shared_from_this();
-    opening.attendant = {
+    spec.attendant = {
         .on_progress = [state](const Progress& progress) { state->set_progress(progress); },
         .on_notice = [state](std::string_view notice) { state->add_notice(notice); },
         .on_done = [state](Outcome outcome) { state->set_outcome(std::move(outcome)); },
         .unblock = [state] { state->stop_.request_stop(); }};
-    const bool detached = opening.record.info.detached;
+    const bool detached = spec.record.info.detached;
     network->call([&](Parts& parts, Instant now) {
-      const transfer::Channel& channel = parts.transfers.open(std::move(opening), now);
+      const transfer::Channel& channel = parts.transfers.open(std::move(spec), now);
       id_ = channel.id();
       request_id_ = channel.request();
     });

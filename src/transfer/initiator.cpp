@@ -12,7 +12,7 @@ constexpr int answer_intervals = 10;
 
 }  // namespace
 
-void Initiator::open(Opening opening, bool continues, Instant now) {
+void Initiator::open(TransferSpec opening, bool continues, Instant now) {
   TransferInfo& info = record_.info;
   Record& asked = opening.record;
   const bool same_channel =

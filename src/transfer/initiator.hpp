@@ -5,7 +5,7 @@
 namespace dagferry::transfer {
 
 // What a user asks for.
-struct Opening {
+struct TransferSpec {
   // With what the request says. The rest is filled in.
   Record record;
   net::PeerId peer;
@@ -23,7 +23,7 @@ class Initiator final : public Channel {
   using Channel::Channel;
 
   // The first request for it, or one that continues it.
-  void open(Opening opening, bool continues, Instant now);
+  void open(TransferSpec opening, bool continues, Instant now);
   // Its caller went without a word, which counts as a pause.
   void restore(Instant now);
   void send_voucher(Voucher voucher, Reply reply, Instant now);

@@ -123,7 +123,7 @@ void Manager::wake_stored(Instant now) {
   }
 }
 
-Initiator& Manager::open(Opening opening, Instant now) {
+Initiator& Manager::open(TransferSpec opening, Instant now) {
   const auto keyed = by_key_.find(opening.record.key);
   auto* channel = keyed == by_key_.end() ? nullptr : dynamic_cast<Initiator*>(find(keyed->second));
   const bool is_taken = channel != nullptr && channel->has_caller();

@@ -22,7 +22,7 @@ class Manager {
 
   // Continues the unfinished transfer with the same key, unless that has a caller. Only a transfer
   // with addresses enters the journal.
-  Initiator& open(Opening opening, Instant now);
+  Initiator& open(TransferSpec opening, Instant now);
   // Null if it has finished.
   [[nodiscard]] Channel* find(const TransferId& id) const;
   [[nodiscard]] std::size_t size() const { return channels_.size(); }

@@ -141,7 +141,7 @@ transfer::Calendar Peer::calendar() const {
 Time Peer::time() const { return calendar().time_of(simulation_->now()); }
 
 Fetch& Peer::fetch(Endpoint& from, const Cid& root, const FetchOptions& options) {
-  transfer::Opening opening{.fetch = set_up(root, options)};
+  transfer::TransferSpec opening{.fetch = set_up(root, options)};
   opening.record.key =
       fmt::format("get {} {}", root.to_string(), static_cast<const void*>(options.disk.get()));
   machine->disks[opening.record.key] = options.disk;
@@ -149,7 +149,7 @@ Fetch& Peer::fetch(Endpoint& from, const Cid& root, const FetchOptions& options)
 }
 
 Fetch& Peer::push(Endpoint& to, const Cid& root, const FetchOptions& options) {
-  transfer::Opening opening;
+  transfer::TransferSpec opening;
   transfer::Record& record = opening.record;
   record.key = fmt::format("push {} {}", root.to_string(), to.id.to_string());
   record.info.is_pull = false;
@@ -160,7 +160,7 @@ Fetch& Peer::push(Endpoint& to, const Cid& root, const FetchOptions& options) {
 }
 
 Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
-                  transfer::Opening opening) {
+                  transfer::TransferSpec opening) {
   Fetch& fetch = fetches_.emplace_back(Fetch{.disk = options.disk});
   transfer::Record& record = opening.record;
   opening.peer = peer.id;

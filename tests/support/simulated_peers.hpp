@@ -120,7 +120,7 @@ class Peer final : public Endpoint, private graphsync::EventSink {
 
   transfer::Config transfer_config(Simulation& simulation);
   Fetch& open(Endpoint& peer, const Cid& root, const FetchOptions& options,
-              transfer::Opening opening);
+              transfer::TransferSpec opening);
 
   [[nodiscard]] transfer::Calendar calendar() const;
 

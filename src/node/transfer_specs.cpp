@@ -1,4 +1,4 @@
-#include "node/openings.hpp"
+#include "node/transfer_specs.hpp"
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -70,26 +70,26 @@ Result<void> learn_destination(const FetchPlan& plan, repo::Repo& repo, const Wa
 
 // What gets and pushes have in common. Without addresses, the peer is left as ourselves.
 template <typename Request>
-Result<transfer::Opening> begin_opening(const Request& request,
-                                        const std::vector<std::string>& addresses,
-                                        const net::PeerId& self,
-                                        const GatewayTokens& gateway_tokens = {}) {
+Result<transfer::TransferSpec> begin_spec(const Request& request,
+                                          const std::vector<std::string>& addresses,
+                                          const net::PeerId& self,
+                                          const GatewayTokens& gateway_tokens = {}) {
   const std::optional<Voucher>& voucher = request.voucher;
-  transfer::Opening opening{.peer = self};
-  transfer::Record& record = opening.record;
+  transfer::TransferSpec spec{.peer = self};
+  transfer::Record& record = spec.record;
   record.monitor = TRY(checked(request.monitor));
   if (!request.token.empty()) TRY(check_token(request.token));
   record.rate_limit = request.rate_limit;
   for (const std::string& text : addresses) {
     if (std::same_as<Request, GetRequest> && transfer::is_gateway_url(trim(text))) {
-      if (record.addresses.empty()) opening.peer = {};
+      if (record.addresses.empty()) spec.peer = {};
       record.addresses.push_back(TRY(parse_gateway_url(trim(text))));
       continue;
     }
     const net::Multiaddr address = TRY(parse_source(text));
     // What is here is used in any case.
     if (address.peer == self) continue;
-    if (record.addresses.empty()) opening.peer = address.peer.value_or(self);
+    if (record.addresses.empty()) spec.peer = address.peer.value_or(self);
     record.addresses.push_back(address.to_string());
   }
   record.credentials = TRY(transfer::make_credentials(record.addresses, self.to_string(),
@@ -99,7 +99,7 @@ Result<transfer::Opening> begin_opening(const Request& request,
     record.has_custom_voucher = true;
     record.info.vouchers = {{voucher->type, transfer::canonical(voucher->value)}};
   }
-  return opening;
+  return spec;
 }
 
 }  // namespace
@@ -123,16 +123,16 @@ Result<MonitorOptions> checked(MonitorOptions monitor) {
   return monitor;
 }
 
-Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const Watch& watch,
-                                   std::stop_token stop) {
+Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, const Watch& watch,
+                                        std::stop_token stop) {
   FetchPlan plan = TRY(FetchPlan::make(request));
   TRY(plan.place(request, core.repo()));
   graphsync::Requester::Setup fetch =
       TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
   const auto network = TRY(request.sources.empty() ? core.local_network() : core.network());
-  transfer::Opening opening = TRY(
-      begin_opening(request, request.sources, network->peer_id(), TRY(gateway_tokens_of(request))));
-  transfer::Record& record = opening.record;
+  transfer::TransferSpec spec = TRY(
+      begin_spec(request, request.sources, network->peer_id(), TRY(gateway_tokens_of(request))));
+  transfer::Record& record = spec.record;
   const bool is_local = record.addresses.empty();
   if (request.voucher && request.protocol != Protocol::automatic &&
       request.protocol != Protocol::data_transfer) {
@@ -170,17 +170,18 @@ Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const 
   if (plan.update && !is_local) TRY(learn_destination(plan, core.repo(), watch));
   fetch.download.has_peer = !is_local;
   fetch.has_reader = !is_local && !plan.can_be_stored && !request.destination.store;
-  opening.fetch = std::move(fetch);
-  return opening;
+  spec.fetch = std::move(fetch);
+  return spec;
 }
 
-Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, const Watch& watch) {
+Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
+                                         const Watch& watch) {
   if (request.root.empty()) return fail(ErrorCode::invalid_argument, "the request has no root");
   if (request.detached && request.store)
     return fail(ErrorCode::invalid_argument, "a detached push cannot read from a store");
-  transfer::Opening opening =
-      TRY(begin_opening(request, request.addresses, TRY(core.network())->peer_id()));
-  transfer::Record& record = opening.record;
+  transfer::TransferSpec spec =
+      TRY(begin_spec(request, request.addresses, TRY(core.network())->peer_id()));
+  transfer::Record& record = spec.record;
   if (record.addresses.empty()) {
     return fail(ErrorCode::invalid_argument,
                 "a push needs the address of a peer with another repo than this one");
@@ -194,9 +195,9 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
                     : core.read_everything();
   repo::Surveyor surveyor(core.repo(), watch.stop);
   const repo::Survey survey = TRY(surveyor.survey(request.root, *source));
-  opening.missing = std::move(surveyor.missing());
-  if (!survey.complete && opening.missing.links.front().cid == request.root) {
-    const std::string& why = opening.missing.links.front().reason;
+  spec.missing = std::move(surveyor.missing());
+  if (!survey.complete && spec.missing.links.front().cid == request.root) {
+    const std::string& why = spec.missing.links.front().reason;
     return fail(why.empty() ? ErrorCode::not_found : ErrorCode::source_changed,
                 "the root {} was not found: {}", request.root.to_string(),
                 why.empty() ? "it is not in the repo" : why);
@@ -208,13 +209,13 @@ Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, cons
   record.info.detached = request.detached;
   record.info.progress.total_bytes = survey.bytes;
   record.total_blocks = survey.blocks;
-  opening.store = request.store;
+  spec.store = request.store;
   if (!request.store) {
-    record.key = fmt::format("push {} {}", request.root.to_string(), opening.peer.to_string());
+    record.key = fmt::format("push {} {}", request.root.to_string(), spec.peer.to_string());
     // The repo is all that it needs.
     record.plan = ipld::dag_cbor::encode(ipld::Value(ipld::Map()));
   }
-  return opening;
+  return spec;
 }
 
 }  // namespace dagferry::detail

@@ -9,9 +9,10 @@ namespace dagferry::detail {
 Result<MonitorOptions> checked(MonitorOptions monitor);
 
 // `stop` ends a wait on a stream.
-Result<transfer::Opening> plan_get(const GetRequest& request, Core& core, const Watch& watch,
-                                   std::stop_token stop);
+Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, const Watch& watch,
+                                        std::stop_token stop);
 // Blocks while it walks the DAG.
-Result<transfer::Opening> plan_push(const PushRequest& request, Core& core, const Watch& watch);
+Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
+                                         const Watch& watch);
 
 }  // namespace dagferry::detail

@@ -1,4 +1,4 @@
-#include "node/reception.hpp"
+#include "node/builtin_validators.hpp"
 
 #include "transfer/vouchers.hpp"
 
@@ -11,25 +11,25 @@ namespace filecoin = transfer::filecoin;
 // may open one.
 class OwnValidator final : public Validator {
  public:
-  explicit OwnValidator(Offers& offers) : offers_(&offers) {}
+  explicit OwnValidator(ServedSet& served) : served_(&served) {}
 
   Validation validate(const TransferInfo& transfer, Occasion /*occasion*/) override {
-    const Result<void> allowed = offers_->hosting()->check_pusher(transfer.peer);
+    const Result<void> allowed = served_->rules()->check_pusher(transfer.peer);
     if (transfer.is_pull || allowed) return {.accepted = true};
-    offers_->notify(
+    served_->notify(
         fmt::format("refused a push from {0}; --accept-push {0} would allow it", transfer.peer));
     return {.reason = allowed.error().message};
   }
 
  private:
-  Offers* offers_;
+  ServedSet* served_;
 };
 
 // Answers as Boost does. The finalization is only there to send the deal's last status.
 class RetrievalValidator final : public Validator {
  public:
-  RetrievalValidator(repo::Repo& repo, Offers& offers, bool has_policy)
-      : repo_(&repo), offers_(&offers), has_policy_(has_policy) {}
+  RetrievalValidator(repo::Repo& repo, ServedSet& served, bool has_policy)
+      : repo_(&repo), served_(&served), has_policy_(has_policy) {}
 
   Validation validate(const TransferInfo& transfer, Occasion occasion) override {
     using enum filecoin::DealStatus;
@@ -52,27 +52,27 @@ class RetrievalValidator final : public Validator {
     TRY(filecoin::check_proposal(transfer.vouchers.front(), transfer.root, transfer.selector));
     // A policy may serve it from a store that we cannot see.
     if (has_policy_ || ipld::is_identity(transfer.root)) return {};
-    const Grant grant = TRY(offers_->authorize(transfer.peer, ""));
+    const Grant grant = TRY(served_->authorize(transfer.peer, ""));
     if (repo_->index().is_shared(transfer.root.multihash(), *grant.shares).value_or(true))
       return {};
     return fail(ErrorCode::rejected, "the root is not here, or is not shared");
   }
 
   repo::Repo* repo_;
-  Offers* offers_;
+  ServedSet* served_;
   bool has_policy_;
 };
 
 }  // namespace
 
-void add_own_validators(transfer::Config& config, repo::Repo& repo, Offers& offers) {
+void add_builtin_validators(transfer::Config& config, repo::Repo& repo, ServedSet& served) {
   const auto add = [&config](const char* type, std::shared_ptr<Validator> validator) {
     if (config.validators.emplace(type, std::move(validator)).second)
       config.own_voucher_types.insert(type);
   };
-  add(transfer::own_voucher_type, std::make_shared<OwnValidator>(offers));
+  add(transfer::own_voucher_type, std::make_shared<OwnValidator>(served));
   add(filecoin::proposal_type,
-      std::make_shared<RetrievalValidator>(repo, offers, config.policy != nullptr));
+      std::make_shared<RetrievalValidator>(repo, served, config.policy != nullptr));
 }
 
 }  // namespace dagferry::detail

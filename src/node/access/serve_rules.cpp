@@ -1,7 +1,7 @@
-#include "node/hosting.hpp"
+#include "node/access/serve_rules.hpp"
 
 #include "base/text.hpp"
-#include "node/openings.hpp"
+#include "node/transfer_specs.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -24,26 +24,26 @@ Limits with_bounded_times(Limits limits) {
   return limits;
 }
 
-Result<Hosting> Hosting::of(const ServeOptions& options, FileSystem& file_system) {
-  Hosting hosting{.push_quota = options.push_quota};
-  hosting.monitor = TRY(checked(options.monitor));
-  if (options.limits) hosting.limits = with_bounded_times(*options.limits);
+Result<ServeRules> ServeRules::of(const ServeOptions& options, FileSystem& file_system) {
+  ServeRules rules{.push_quota = options.push_quota};
+  rules.monitor = TRY(checked(options.monitor));
+  if (options.limits) rules.limits = with_bounded_times(*options.limits);
   for (const std::string& pusher : options.accept_push) {
     if (pusher == "any") {
-      hosting.anyone_may_push = true;
+      rules.anyone_may_push = true;
     } else {
-      hosting.pushers.insert(TRY(net::PeerId::parse(pusher)).to_string());
+      rules.pushers.insert(TRY(net::PeerId::parse(pusher)).to_string());
     }
   }
-  hosting.access = TRY(normalize({options.allow, options.tokens}));
-  if (options.inbox.empty()) return hosting;
+  rules.access = TRY(normalize({options.allow, options.tokens}));
+  if (options.inbox.empty()) return rules;
   const Result<std::string> inbox = make_inbox(file_system, options.inbox);
   if (!inbox) return fail("cannot use the inbox " + quote(options.inbox.native()), inbox.error());
-  hosting.inbox = *inbox;
-  return hosting;
+  rules.inbox = *inbox;
+  return rules;
 }
 
-Result<void> Hosting::check_pusher(const std::string& peer) const {
+Result<void> ServeRules::check_pusher(const std::string& peer) const {
   if (anyone_may_push || pushers.contains(peer)) return {};
   return fail(ErrorCode::rejected,
               "it accepts no push from us; it would with 'serve --accept-push {}'", peer);

@@ -18,9 +18,9 @@ constexpr std::size_t stalled_peers_named_max = 10;
 // Below this, the next commit may not fit.
 constexpr std::uint64_t free_bytes_min = 16 << 20;
 
-class Examination {
+class Doctor {
  public:
-  Examination(const Node& node, detail::Core& core) : node_(&node), core_(&core) {}
+  Doctor(const Node& node, detail::Core& core) : node_(&node), core_(&core) {}
 
   Result<std::vector<Finding>> run(const Watch& watch) && {
     // What follows would only fail on the same damage.
@@ -35,7 +35,7 @@ class Examination {
     examine_journal();
     TRY(examine_store(watch));
     examine_disk(core_->repo().folder());
-    if (const std::string inbox = core_->offers().hosting()->inbox; !inbox.empty())
+    if (const std::string inbox = core_->served().rules()->inbox; !inbox.empty())
       examine_disk(inbox);
     std::ranges::stable_sort(findings_, std::greater(), &Finding::severity);
     return std::move(findings_);
@@ -127,7 +127,7 @@ class Examination {
       const auto record = transfer::Record::from_row(row);
       if (!record) return report_damage(record.error());
       if (record->is_receiver()) received_roots_.insert(record->info.root);
-      if (record->info.detached && !record->user_paused && core_->offers().empty()) ++unattended;
+      if (record->info.detached && !record->user_paused && core_->served().empty()) ++unattended;
     });
     if (!read) report_damage(read.error());
     if (unattended == 0) return;
@@ -139,7 +139,7 @@ class Examination {
   Result<void> examine_store(const Watch& watch) {
     repo::Repo& repo = core_->repo();
     repo::Shares served = TRY(repo.catalog().published_shares());
-    served.merge(repo::Shares(*core_->offers().shares()));
+    served.merge(repo::Shares(*core_->served().shares()));
     std::ranges::move(TRY(repo::inspect(repo, served, watch)).faults,
                       std::back_inserter(findings_));
 
@@ -180,7 +180,7 @@ class Examination {
 }  // namespace
 
 Result<std::vector<Finding>> Diagnostics::examine(const Watch& watch) const {
-  return Examination(*node_, *node_->core_).run(watch);
+  return Doctor(*node_, *node_->core_).run(watch);
 }
 
 }  // namespace dagferry

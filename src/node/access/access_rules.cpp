@@ -1,4 +1,4 @@
-#include "node/access.hpp"
+#include "node/access/access_rules.hpp"
 
 #include <algorithm>
 

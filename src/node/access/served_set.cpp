@@ -1,4 +1,4 @@
-#include "node/offers.hpp"
+#include "node/access/served_set.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -12,27 +12,26 @@ constexpr std::size_t notices_remembered = 1024;
 
 }  // namespace
 
-void Offers::set_peer_id(std::string self) {
+void ServedSet::set_peer_id(std::string self) {
   const std::scoped_lock lock(mutex_);
   self_ = std::move(self);
 }
 
-Result<Offers::Id> Offers::reserve(Hosting hosting, const ServeOptions& callbacks) {
+Result<ServedSet::Id> ServedSet::reserve(ServeRules rules, const ServeOptions& callbacks) {
   const std::scoped_lock one_at_a_time(notice_mutex_);
   std::unique_lock lock(mutex_);
-  if (!offers_.empty()) TRY(check_agrees(hosting));
-  const bool inherits = !offers_.empty() && hosting == Hosting();
-  const AccessRules access = inherits ? hosting_->access : hosting.access;
+  if (!offers_.empty()) TRY(check_agrees(rules));
+  const bool inherits = !offers_.empty() && rules == ServeRules();
+  const AccessRules access = inherits ? rules_->access : rules.access;
   const Id id = ++last_id_;
-  offers_[id] = {std::move(hosting), access, inherits, callbacks.on_notice,
-                 callbacks.on_restricted};
+  offers_[id] = {std::move(rules), access, inherits, callbacks.on_notice, callbacks.on_restricted};
   sum_up();
   lock.unlock();
   if (inherits && !is_open(access) && callbacks.on_restricted) callbacks.on_restricted(access);
   return id;
 }
 
-void Offers::open(Id id, repo::Shares shares, bool includes_added) {
+void ServedSet::open(Id id, repo::Shares shares, bool includes_added) {
   const std::scoped_lock lock(mutex_);
   Offer& offer = offers_.at(id);
   offer.is_open = true;
@@ -41,24 +40,24 @@ void Offers::open(Id id, repo::Shares shares, bool includes_added) {
   sum_up();
 }
 
-Result<void> Offers::update(Id id, Hosting hosting) {
+Result<void> ServedSet::update(Id id, ServeRules rules) {
   const std::scoped_lock one_at_a_time(notice_mutex_);
   std::unique_lock lock(mutex_);
   const bool is_oldest = offers_.begin()->first == id;
-  if (!is_oldest) TRY(check_agrees(hosting));
+  if (!is_oldest) TRY(check_agrees(rules));
   Offer& updated = offers_.at(id);
-  updated.inherits = hosting == Hosting() && (updated.inherits || !is_oldest);
+  updated.inherits = rules == ServeRules() && (updated.inherits || !is_oldest);
   // Inherited rules outlast the offer that they came from.
-  const AccessRules inherited = is_oldest ? updated.access : hosting_->access;
-  const AccessRules access = updated.inherits ? inherited : hosting.access;
+  const AccessRules inherited = is_oldest ? updated.access : rules_->access;
+  const AccessRules access = updated.inherits ? inherited : rules.access;
   const bool narrows_others = is_oldest && access != updated.access;
   updated.access = access;
-  updated.hosting = std::move(hosting);
+  updated.rules = std::move(rules);
 
   std::vector<std::function<void()>> news;
   for (auto& [other, offer] : offers_) {
     if (narrows_others) offer.access = intersect(offer.access, access);
-    if ((narrows_others || other == id) && offer.access != offer.hosting.access &&
+    if ((narrows_others || other == id) && offer.access != offer.rules.access &&
         offer.on_restricted)
       news.emplace_back(std::bind_front(offer.on_restricted, offer.access));
   }
@@ -68,22 +67,21 @@ Result<void> Offers::update(Id id, Hosting hosting) {
   return {};
 }
 
-void Offers::remove(Id id) {
+void ServedSet::remove(Id id) {
   const std::scoped_lock no_notices(notice_mutex_);
   const std::scoped_lock lock(mutex_);
   offers_.erase(id);
   sum_up();
 }
 
-void Offers::add_to_repo(const repo::Shares& added) {
+void ServedSet::add_to_repo(const repo::Shares& added) {
   const std::scoped_lock lock(mutex_);
   added_.insert(added.begin(), added.end());
   sum_up();
 }
 
-Result<void> Offers::check_agrees(const Hosting& hosting) const {
-  if (hosting == Hosting() || hosting == *hosting_ ||
-      hosting == Hosting{.access = hosting_->access})
+Result<void> ServedSet::check_agrees(const ServeRules& rules) const {
+  if (rules == ServeRules() || rules == *rules_ || rules == ServeRules{.access = rules_->access})
     return {};
   return fail(
       ErrorCode::invalid_argument,
@@ -91,29 +89,29 @@ Result<void> Offers::check_agrees(const Hosting& hosting) const {
       "leave them out, or give the same");
 }
 
-void Offers::add_shares(const Offer& offer, repo::Shares& to) const {
+void ServedSet::add_shares(const Offer& offer, repo::Shares& to) const {
   to.insert(offer.shares.begin(), offer.shares.end());
   if (offer.includes_added) to.insert(added_.begin(), added_.end());
 }
 
-void Offers::sum_up() {
+void ServedSet::sum_up() {
   repo::Shares all;
   const Offer* leader = nullptr;
   for (const auto& [id, offer] : offers_) {
-    if (leader == nullptr || (leader->hosting == Hosting() && offer.hosting != Hosting()))
+    if (leader == nullptr || (leader->rules == ServeRules() && offer.rules != ServeRules()))
       leader = &offer;
     add_shares(offer, all);
   }
-  Hosting hosting;
+  ServeRules rules;
   if (leader != nullptr) {
-    hosting = leader->hosting;
-    hosting.access = leader->access;
+    rules = leader->rules;
+    rules.access = leader->access;
   }
   shares_ = std::make_shared<const repo::Shares>(std::move(all));
-  hosting_ = std::make_shared<const Hosting>(std::move(hosting));
+  rules_ = std::make_shared<const ServeRules>(std::move(rules));
 }
 
-Result<Grant> Offers::authorize(const std::string& peer, const std::string& proof) const {
+Result<Grant> ServedSet::authorize(const std::string& peer, const std::string& proof) const {
   const std::scoped_lock lock(mutex_);
   std::vector<const Offer*> admitting;
   std::optional<Error> refusal;
@@ -129,7 +127,7 @@ Result<Grant> Offers::authorize(const std::string& peer, const std::string& proo
   return Grant{std::make_shared<const repo::Shares>(std::move(some))};
 }
 
-Result<void> Offers::check_channel(const TransferInfo& transfer) const {
+Result<void> ServedSet::check_channel(const TransferInfo& transfer) const {
   const std::string proof = transfer::proof_in(transfer.vouchers.front());
   if (transfer.is_pull) {
     TRY(authorize(transfer.peer, proof));
@@ -137,26 +135,26 @@ Result<void> Offers::check_channel(const TransferInfo& transfer) const {
   }
   // The rules that count for a push are those of the offer that accepts pushes.
   const std::scoped_lock lock(mutex_);
-  if (hosting_->pushers.contains(transfer.peer)) return {};
-  return check_access(hosting_->access, transfer.peer, proof, self_);
+  if (rules_->pushers.contains(transfer.peer)) return {};
+  return check_access(rules_->access, transfer.peer, proof, self_);
 }
 
-bool Offers::empty() const {
+bool ServedSet::empty() const {
   const std::scoped_lock lock(mutex_);
   return std::ranges::none_of(offers_ | std::views::values, &Offer::is_open);
 }
 
-std::shared_ptr<const repo::Shares> Offers::shares() const {
+std::shared_ptr<const repo::Shares> ServedSet::shares() const {
   const std::scoped_lock lock(mutex_);
   return shares_;
 }
 
-std::shared_ptr<const Hosting> Offers::hosting() const {
+std::shared_ptr<const ServeRules> ServedSet::rules() const {
   const std::scoped_lock lock(mutex_);
-  return hosting_;
+  return rules_;
 }
 
-void Offers::notify(const std::string& notice) {
+void ServedSet::notify(const std::string& notice) {
   const std::scoped_lock one_at_a_time(notice_mutex_);
   if (noticed_.size() >= notices_remembered) noticed_.clear();
   if (!noticed_.insert(notice).second) return;

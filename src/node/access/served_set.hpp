@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "node/hosting.hpp"
+#include "node/access/serve_rules.hpp"
 #include "repo/index.hpp"
 
 namespace dagferry::detail {
@@ -16,7 +16,7 @@ struct Grant {
 // What the node serves at this moment, and to whom: the sum of all calls of serve() that are in
 // force. Each has access rules of its own, which the others can only make stricter. Safe to use
 // from several threads.
-class Offers {
+class ServedSet {
  public:
   using Id = std::uint64_t;
 
@@ -25,11 +25,11 @@ class Offers {
 
   // Fixes an offer's rules while it has nothing to serve yet. With default settings, it takes on
   // the access rules in force. Fails if it has other settings than an older offer.
-  Result<Id> reserve(Hosting hosting, const ServeOptions& callbacks);
+  Result<Id> reserve(ServeRules rules, const ServeOptions& callbacks);
   // With `includes_added`, it also serves all that is added to the repo.
   void open(Id id, repo::Shares shares, bool includes_added);
   // Fails as reserve() does, except for the oldest offer.
-  Result<void> update(Id id, Hosting hosting);
+  Result<void> update(Id id, ServeRules rules);
   // The offer's callbacks are not called after this returns.
   void remove(Id id);
   void add_to_repo(const repo::Shares& added);
@@ -45,14 +45,14 @@ class Offers {
   // All that is on offer to anyone.
   [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
   // That of the oldest offer that has any but the default.
-  [[nodiscard]] std::shared_ptr<const Hosting> hosting() const;
+  [[nodiscard]] std::shared_ptr<const ServeRules> rules() const;
   // A notice that was given lately is not repeated.
   void notify(const std::string& notice);
 
  private:
   struct Offer {
     // As it was given.
-    Hosting hosting;
+    ServeRules rules;
     // As they hold.
     AccessRules access;
     // It gave no settings, and took on the access rules of an older offer.
@@ -65,7 +65,7 @@ class Offers {
     bool includes_added = false;
   };
 
-  [[nodiscard]] Result<void> check_agrees(const Hosting& hosting) const;
+  [[nodiscard]] Result<void> check_agrees(const ServeRules& rules) const;
   void add_shares(const Offer& offer, repo::Shares& to) const;
   void sum_up();
 
@@ -78,7 +78,7 @@ class Offers {
   Id last_id_ = 0;
   repo::Shares added_;
   std::shared_ptr<const repo::Shares> shares_ = std::make_shared<const repo::Shares>();
-  std::shared_ptr<const Hosting> hosting_ = std::make_shared<const Hosting>();
+  std::shared_ptr<const ServeRules> rules_ = std::make_shared<const ServeRules>();
 };
 
 }  // namespace dagferry::detail

@@ -5,12 +5,12 @@
 #include <string>
 
 #include "base/os/file_system.hpp"
-#include "node/access.hpp"
+#include "node/access/access_rules.hpp"
 
 namespace dagferry::detail {
 
 // How the node treats the peers that come to it.
-struct Hosting {
+struct ServeRules {
   AccessRules access;
   // Peer IDs are in base58.
   std::set<std::string> pushers;
@@ -22,12 +22,12 @@ struct Hosting {
   std::optional<Limits> limits;
 
   // Checks the options, and makes the inbox.
-  static Result<Hosting> of(const ServeOptions& options, FileSystem& file_system);
+  static Result<ServeRules> of(const ServeOptions& options, FileSystem& file_system);
 
   // For our own voucher. Fails with `rejected`, in words for the peer.
   [[nodiscard]] Result<void> check_pusher(const std::string& peer) const;
 
-  bool operator==(const Hosting&) const = default;
+  bool operator==(const ServeRules&) const = default;
 };
 
 // Cuts times that could overflow.
