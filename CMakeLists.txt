@@ -53,8 +53,9 @@ endif()
 
 add_library(dagferry STATIC)
 add_library(dagferry::dagferry ALIAS dagferry)
-set(dagferry_library_folders base ipld storage unixfs car net fetch transfer proto repo runtime node)
+set(dagferry_library_folders base ipld storage unixfs car net fetch transfer proto repo runtime node api)
 dagferry_add_folders(dagferry ${dagferry_library_folders})
+include(cmake/assets.cmake)
 dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,4 +1,4 @@
-# The program, with its dashboard inside it, and the manual page and completions that it prints.
+# The program, and the manual page and completions that it prints.
 
 find_package(CLI11 REQUIRED)
 # Only its headers, so that there is one library less to load.
@@ -6,25 +6,8 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 add_library(dagferry_toml INTERFACE)
 target_include_directories(dagferry_toml SYSTEM INTERFACE ${TOML_INCLUDE_DIR})
 
-function(dagferry_read_assets variable)
-  set(all "")
-  foreach(name IN LISTS ARGN)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name})
-    file(READ ${PROJECT_SOURCE_DIR}/${name} content)
-    string(APPEND all "${content}")
-  endforeach()
-  set(${variable} "${all}" PARENT_SCOPE)
-endfunction()
-
-dagferry_read_assets(page web/index.html)
-dagferry_read_assets(styles web/style.css)
-dagferry_read_assets(scripts web/dom.js web/format.js web/api.js web/chart.js web/transfers.js
-                     web/overview.js web/peers.js web/roots.js web/main.js)
-dagferry_read_assets(openapi docs/openapi.yaml)
-configure_file(cmake/assets.cpp.in assets.cpp @ONLY)
-
-add_executable(dagferry_program ${PROJECT_BINARY_DIR}/assets.cpp)
-set(dagferry_program_folders http cli)
+add_executable(dagferry_program)
+set(dagferry_program_folders cli)
 set(dagferry_program_libraries CLI11::CLI11 dagferry_toml)
 dagferry_add_folders(dagferry_program ${dagferry_program_folders})
 dagferry_set_cold_flags(dagferry_program ${DAGFERRY_COLD_FLAGS})

@@ -2,7 +2,7 @@
 # under src/ are compiled as one unit. CMAKE_UNITY_BUILD=OFF compiles them one by one.
 
 set(DAGFERRY_JOINED_FOLDERS "" CACHE STRING "Folders that share a unit, like a_b;c_d")
-set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders node, http and cli")
+set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders node, api and cli")
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -29,7 +29,7 @@ endfunction()
 
 # These folders take long to optimise, and do next to nothing for each byte that is moved.
 function(dagferry_set_cold_flags target)
-  foreach(folder node http cli)
+  foreach(folder node api cli)
     dagferry_find_unit(unit ${folder})
     set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${unit}_cxx.cxx
                  PROPERTY COMPILE_OPTIONS ${ARGN})

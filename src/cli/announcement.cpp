@@ -78,7 +78,7 @@ void announce_access(const Context& context, const Serving& serving, const Acces
 }
 
 // Output that is not a terminal may be a log, where the token must not be.
-void announce_admin(const Context& context, http::AdminPort& admin) {
+void announce_admin(const Context& context, api::AdminPort& admin) {
   const TokenSource& source = context.arguments.admin_token;
   if (::isatty(context.caller.output) != 0 && source.file.empty() && !source.value) {
     return context.console.print(
@@ -90,9 +90,8 @@ void announce_admin(const Context& context, http::AdminPort& admin) {
                                     source.value ? "DAGFERRY_ADMIN_TOKEN" : escape(file)));
 }
 
-Result<void> announce_as_json(const Context& context, const Serving& serving,
-                              http::AdminPort* admin,
-                              const std::optional<http::Endpoint>& gateway) {
+Result<void> announce_as_json(const Context& context, const Serving& serving, api::AdminPort* admin,
+                              const std::optional<api::Endpoint>& gateway) {
   Json roots = Json::array();
   for (const Root& root : serving.roots()) {
     Json& object = roots.emplace_back(Json::object());
@@ -119,7 +118,7 @@ std::string who_may_fetch(const AccessRules& rules) {
 }
 
 Result<void> announce(const Context& context, const Serving& serving, const AccessRules& rules,
-                      http::AdminPort* admin, const std::optional<http::Endpoint>& gateway) {
+                      api::AdminPort* admin, const std::optional<api::Endpoint>& gateway) {
   if (context.arguments.json) return announce_as_json(context, serving, admin, gateway);
   announce_roots(context, serving, rules);
   if (gateway)

@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "api/server.hpp"
 #include "dagferry/node.hpp"
-#include "http/server.hpp"
 
 namespace dagferry::cli {
 
@@ -75,8 +75,8 @@ struct Arguments {
   std::optional<std::uint64_t> push_quota;
   Limits limits;
   Rates peer_rates;
-  std::optional<http::Endpoint> gateway;
-  std::optional<http::Endpoint> admin;
+  std::optional<api::Endpoint> gateway;
+  std::optional<api::Endpoint> admin;
   TokenSource admin_token;
   std::vector<std::string> admin_hosts;
   LogLevel log_level = LogLevel::info;

@@ -19,11 +19,11 @@ void print_row(Console& console, const Cid& cid, std::string_view kind,
 Result<void> list_roots(const Context& context) {
   for (const Root& root : TRY(context.node.roots({.stop = context.caller.stop}))) {
     if (!context.arguments.json) {
-      print_row(context.console, root.cid, http::name_of(root.origin), root.bytes,
+      print_row(context.console, root.cid, api::name_of(root.origin), root.bytes,
                 escape(root.path.native()) + (root.complete == false ? " (partial)" : ""));
       continue;
     }
-    context.console.print_json(http::root_as_json(root));
+    context.console.print_json(api::root_as_json(root));
   }
   return {};
 }

@@ -28,9 +28,9 @@ std::string transfers_by_condition(const PeerStats& peer) {
 
 Result<void> list_peers(const Context& context) {
   std::vector<PeerStats> peers = TRY(Diagnostics(context.node).peers());
-  http::sort_by_urgency(peers);
+  api::sort_by_urgency(peers);
   if (context.arguments.json) {
-    for (const PeerStats& peer : peers) context.console.print_json(http::peer_as_json(peer, true));
+    for (const PeerStats& peer : peers) context.console.print_json(api::peer_as_json(peer, true));
     return {};
   }
   if (peers.empty()) {
@@ -73,7 +73,7 @@ Result<void> print_live_transfers(const Context& context, const PeerStats& peer)
   context.console.print("\n" + transfer_table_head());
   TRY(transfers.list(filter,
                      [&](const TransferInfo& one) {
-                       context.console.print(transfer_table_row(one, http::calendar_now()));
+                       context.console.print(transfer_table_row(one, api::calendar_now()));
                      },
                      {.limit = transfers_shown_max}));
   if (const std::size_t count = TRY(transfers.count(filter)); count > transfers_shown_max) {
@@ -86,7 +86,7 @@ Result<void> print_live_transfers(const Context& context, const PeerStats& peer)
 Result<void> show_peer(const Context& context) {
   const PeerStats peer = TRY(Diagnostics(context.node).peer(context.arguments.filter.peer));
   if (context.arguments.json) {
-    context.console.print_json(http::peer_as_json(peer, true));
+    context.console.print_json(api::peer_as_json(peer, true));
     return {};
   }
   const Traffic& traffic = peer.traffic;

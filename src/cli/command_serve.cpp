@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "api/gateway.hpp"
 #include "base/text.hpp"
 #include "cli/announcement.hpp"
 #include "cli/log.hpp"
 #include "cli/meter.hpp"
 #include "cli/tokens.hpp"
-#include "http/gateway.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -67,13 +67,13 @@ class Daemon {
     const Caller& caller = context_->caller;
     // The ports come first, so that a mistake in them does not wait for the hashing.
     TRY(open_admin());
-    std::unique_ptr<http::Gateway> waiting_gateway = TRY(open_gateway());
+    std::unique_ptr<api::Gateway> waiting_gateway = TRY(open_gateway());
     ServeOptions options = TRY(rules_in(context_->arguments, caller));
     if (caller.was_restricted) set_access(options, *caller.was_restricted);
     const Serving serving = TRY(start_serving(options));
     const AccessRules access = access_in_force(options);
     // It must close before the rules lapse.
-    const std::unique_ptr<http::Gateway> gateway = std::move(waiting_gateway);
+    const std::unique_ptr<api::Gateway> gateway = std::move(waiting_gateway);
     if (gateway) gateway->start();
     const auto gateway_at = gateway ? std::optional(gateway->endpoint()) : std::nullopt;
     context_->service.api().set_daemon({serving.addresses(), context_->arguments.monitor});
@@ -99,25 +99,25 @@ class Daemon {
   }
 
  private:
-  Result<http::AdminPort::Rules> admin_rules_in(const Arguments& arguments) const {
-    return http::AdminPort::Rules{TRY(read_admin_token(arguments.admin_token, *context_)),
-                                  {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
+  Result<api::AdminPort::Rules> admin_rules_in(const Arguments& arguments) const {
+    return api::AdminPort::Rules{TRY(read_admin_token(arguments.admin_token, *context_)),
+                                 {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
   }
 
   Result<void> open_admin() {
     const Arguments& arguments = context_->arguments;
     if (!arguments.admin) return {};
-    const http::Endpoint endpoint =
-        http::Endpoint::parse(context_->caller.was_listening.admin).value_or(*arguments.admin);
+    const api::Endpoint endpoint =
+        api::Endpoint::parse(context_->caller.was_listening.admin).value_or(*arguments.admin);
     admin_ = TRY(context_->service.open_admin(endpoint, TRY(admin_rules_in(arguments))));
     return {};
   }
 
-  [[nodiscard]] Result<std::unique_ptr<http::Gateway>> open_gateway() const {
-    const std::optional<http::Endpoint>& wanted = context_->arguments.gateway;
+  [[nodiscard]] Result<std::unique_ptr<api::Gateway>> open_gateway() const {
+    const std::optional<api::Endpoint>& wanted = context_->arguments.gateway;
     if (!wanted) return nullptr;
-    return http::Gateway::open(
-        http::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted),
+    return api::Gateway::open(
+        api::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted),
         context_->node);
   }
 
@@ -180,8 +180,8 @@ class Daemon {
     // Its rules would go with it.
     if (fresh.config.empty() && !config_.empty())
       return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
-    const http::AdminPort::Rules admin_rules =
-        admin_ ? TRY(admin_rules_in(fresh)) : http::AdminPort::Rules();
+    const api::AdminPort::Rules admin_rules =
+        admin_ ? TRY(admin_rules_in(fresh)) : api::AdminPort::Rules();
     const AccessRules access = TRY(update(serving, TRY(rules_in(fresh, context_->caller))));
     if (admin_) admin_->set_rules(admin_rules);
     context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
@@ -203,7 +203,7 @@ class Daemon {
   std::mutex mutex_;
   // The rules that another serve of the repo has put in the place of our own.
   std::optional<AccessRules> restriction_ = context_->caller.was_restricted;
-  std::shared_ptr<http::AdminPort> admin_;
+  std::shared_ptr<api::AdminPort> admin_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@
 namespace dagferry::cli {
 namespace {
 
-using http::calendar_now;
-using http::transfer_as_json;
+using api::calendar_now;
+using api::transfer_as_json;
 
 Result<void> list_transfers(const Context& context, const Transfers& transfers) {
   const Time now = calendar_now();
@@ -85,8 +85,7 @@ Result<void> change_transfers(const Context& context, const Transfers& transfers
   Result<void> result;
   for (const TransferId& id : ids) {
     if (context.caller.stop.stop_requested()) return fail_interrupted();
-    const Result<TransferInfo> changed =
-        http::apply_action(transfers, context.arguments.action, id);
+    const Result<TransferInfo> changed = api::apply_action(transfers, context.arguments.action, id);
     if (!changed) {
       if (!result) context.console.warn(result.error().message);
       result = std::unexpected(changed.error());

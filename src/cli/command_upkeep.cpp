@@ -23,7 +23,7 @@ void print_findings(const Context& context, const std::vector<Finding>& findings
   for (const Finding& finding : findings) {
     if (context.arguments.json) {
       Json line{{"event", "finding"}};
-      line.update(http::finding_as_json(finding));
+      line.update(api::finding_as_json(finding));
       context.console.print_json(line);
     } else {
       context.console.print(fmt::format("{:<8} {}\n{:<8} To do: {}", to_string(finding.severity),
@@ -41,7 +41,7 @@ void print_result(const Context& context, const Json& fields, const std::string&
 
 Json error_for(std::uint64_t faults) {
   if (faults == 0) return nullptr;
-  return http::error_as_json(make_error(ErrorCode::corrupt, "found {}", count_of(faults, "fault")));
+  return api::error_as_json(make_error(ErrorCode::corrupt, "found {}", count_of(faults, "fault")));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ void Console::print(std::string_view line) {
 void Console::print_json(const Json& object) {
   ends_with_error_ =
       object.value("event", Json()) == "done" && !object.value("error", Json()).is_null();
-  print(http::dump(object));
+  print(api::dump(object));
 }
 
 void Console::tell(std::string_view line) {

@@ -3,16 +3,16 @@
 #include <atomic>
 #include <mutex>
 
+#include "api/views.hpp"
 #include "base/os/pipe.hpp"
 #include "cli/exit_code.hpp"
-#include "http/views.hpp"
 
 namespace dagferry::cli {
 
-using http::error_as_json;
-using http::Json;
-using http::json_or_null;
-using http::set_name;
+using api::error_as_json;
+using api::Json;
+using api::json_or_null;
+using api::set_name;
 
 // Starts every error and notice.
 inline constexpr std::string_view program_prefix = "dagferry: ";

@@ -26,11 +26,11 @@ std::string format_field(const Json& value) {
 
 std::string format_line(LogLevel level, std::string_view message, const Json& fields,
                         bool as_json) {
-  Json object{{"time", http::format_time(http::calendar_now())},
+  Json object{{"time", api::format_time(api::calendar_now())},
               {"level", name_of(level)},
               {"message", message}};
   object.update(fields);
-  if (as_json) return http::dump(object) + "\n";
+  if (as_json) return api::dump(object) + "\n";
   std::string line;
   for (const auto& field : object.items())
     line +=
@@ -109,7 +109,7 @@ void Log::write_event(const Event& event) {
   if (event.kind == Event::Kind::transfer_changed) return write_transfer_event(event);
   if (event.request != 0) {
     if (level_ > LogLevel::debug) return;
-    return write(LogLevel::debug, http::event_as_json(event).first,
+    return write(LogLevel::debug, api::event_as_json(event).first,
                  with_error({{"request", event.request}, {"peer", event.peer}}, event.error));
   }
   if (const Instant now = std::chrono::steady_clock::now();

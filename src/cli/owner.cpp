@@ -6,8 +6,8 @@
 
 #include <future>
 
+#include "api/conversation.hpp"
 #include "base/text.hpp"
-#include "http/conversation.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -85,9 +85,9 @@ void Owner::attend(ControlSocket& socket, const std::stop_token& leaving) {
   if (!process) return;
   if (socket.accept_guest(request_timeout)) return attend_guest(socket, *process, leaving);
   std::atomic<bool> is_answering = false;
-  http::converse(
+  api::converse(
       socket.descriptor(),
-      [this](const http::Request& request) { return service_->api().handle(request); }, leaving,
+      [this](const api::Request& request) { return service_->api().handle(request); }, leaving,
       is_answering);
 }
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "http/admin_port.hpp"
+#include "api/admin_port.hpp"
 
 namespace dagferry::cli {
 
@@ -14,19 +14,19 @@ class Service {
   Node& node() { return *node_; }
   // Absolute.
   [[nodiscard]] const std::string& repo() const { return repo_; }
-  http::Api& api() { return api_; }
+  api::Api& api() { return api_; }
 
   // Opens the port, or shares the one that an earlier `serve` has at the same place. It stays open
   // for as long as anyone holds it.
-  Result<std::shared_ptr<http::AdminPort>> open_admin(const http::Endpoint& endpoint,
-                                                      const http::AdminPort::Rules& rules);
+  Result<std::shared_ptr<api::AdminPort>> open_admin(const api::Endpoint& endpoint,
+                                                     const api::AdminPort::Rules& rules);
 
  private:
   Node* node_;
   std::string repo_;
-  http::Api api_;
+  api::Api api_;
   std::mutex mutex_;
-  std::weak_ptr<http::AdminPort> admin_;
+  std::weak_ptr<api::AdminPort> admin_;
 };
 
 }  // namespace dagferry::cli

@@ -64,12 +64,12 @@ Result<std::string> parse_multiaddr(std::string_view text) {
   return TRY(net::Multiaddr::parse(text)).to_string();
 }
 
-Result<http::Endpoint> parse_endpoint(std::string_view text) {
-  return http::Endpoint::parse(trim(text));
+Result<api::Endpoint> parse_endpoint(std::string_view text) {
+  return api::Endpoint::parse(trim(text));
 }
 
 Result<std::string> parse_host_name(std::string_view text) {
-  if (const auto endpoint = http::Endpoint::parse(fmt::format("{}:0", trim(text))))
+  if (const auto endpoint = api::Endpoint::parse(fmt::format("{}:0", trim(text))))
     return endpoint->host;
   return fail(ErrorCode::invalid_argument,
               "{} is not a host; write it like admin.example.org, with no port", quote(text));

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "api/views.hpp"
 #include "base/text.hpp"
 #include "cli/table.hpp"
-#include "http/views.hpp"
 
 namespace dagferry::cli {
 namespace {
@@ -25,7 +25,7 @@ std::string transfer_table_head() {
 }
 
 std::string transfer_table_row(const TransferInfo& transfer, Time now) {
-  std::string last = transfer.deadline ? http::time_until(*transfer.deadline, now) : "-";
+  std::string last = transfer.deadline ? api::time_until(*transfer.deadline, now) : "-";
   if (transfer.finished && transfer.error) last = to_string(transfer.error->code);
   return fmt::format(row_format, transfer.id, to_string(transfer.status),
                      transfer.condition ? to_string(*transfer.condition) : "-", kind_of(transfer),
@@ -52,10 +52,10 @@ std::string transfer_in_full(const TransferInfo& transfer, Time now) {
        {"Condition", is_live ? std::string(to_string(*transfer.condition)) : ""},
        {"Waiting on",
         is_live ? fmt::format("{}: {}", to_string(*transfer.waiting_on), transfer.cause) : ""},
-       {"Next", is_live ? http::what_is_next(transfer, now) : ""},
+       {"Next", is_live ? api::what_is_next(transfer, now) : ""},
        {is_live ? "Trouble" : "Cause", has_news ? transfer.error->message : ""}});
   for (const TimelineEntry& entry : transfer.timeline) {
-    text += fmt::format("\n{}  {}{}{}", http::format_time(entry.time), to_string(entry.event),
+    text += fmt::format("\n{}  {}{}{}", api::format_time(entry.time), to_string(entry.event),
                         entry.message.empty() ? "" : ": ", entry.message);
   }
   return text;

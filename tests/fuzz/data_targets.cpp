@@ -1,11 +1,11 @@
 // Blocks, archives, and what users type.
 #include <unordered_map>
 
+#include "api/gateway_request.hpp"
 #include "base/text.hpp"
 #include "base/varint.hpp"
 #include "car/reader.hpp"
 #include "fuzz/targets.hpp"
-#include "http/gateway_request.hpp"
 #include "ipld/codecs.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/dag_json.hpp"
@@ -177,11 +177,11 @@ void run_text(ByteView input) {
 
   const std::vector<std::string_view> lines = split(text, "\n");
   if (lines.size() < 2) return;
-  http::Request request{.path = percent_decode(lines[0])};
+  api::Request request{.path = percent_decode(lines[0])};
   request.headers.emplace("accept", lines[1]);
   for (std::size_t at = 2; at + 1 < lines.size(); at += 2)
     request.query.emplace(lines[at], lines[at + 1]);
-  if (const auto asked = http::GatewayRequest::parse(request)) std::ignore = asked->etag();
+  if (const auto asked = api::GatewayRequest::parse(request)) std::ignore = asked->etag();
 }
 
 }  // namespace

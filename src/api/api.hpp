@@ -2,10 +2,10 @@
 
 #include <mutex>
 
-#include "http/message.hpp"
-#include "http/views.hpp"
+#include "api/message.hpp"
+#include "api/views.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 // The admin API, the metrics and the dashboard of a node, which must outlive it. It trusts whoever
 // asks. docs/openapi.yaml describes it. Safe to use from several threads.
@@ -72,4 +72,4 @@ std::string query_value(const Request& request, const std::string& name);
 Result<TransferInfo> apply_action(const Transfers& transfers, std::string_view action,
                                   const TransferId& id);
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -8,7 +8,7 @@
 
 #include "base/result.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 struct Request {
   std::string method;
@@ -60,4 +60,4 @@ using Handler = std::function<Response(const Request&)>;
 // {"error": {"code": ..., "message": ...}}
 Response error_response(int status, std::string_view code, std::string_view message);
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

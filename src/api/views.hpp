@@ -6,7 +6,7 @@
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/node.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 using Json = nlohmann::ordered_json;
 
@@ -41,4 +41,4 @@ std::pair<std::string_view, Json> event_as_json(const Event& event);
 // Those that need a look come first.
 void sort_by_urgency(std::vector<PeerStats>& peers);
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,8 +1,8 @@
-#include "http/gateway.hpp"
+#include "api/gateway.hpp"
 
 #include "base/text.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 constexpr std::size_t car_batch_bytes = 256 << 10;
@@ -170,4 +170,4 @@ Result<void> Gateway::send(Stream& stream, const Request& request, ByteView byte
   return {};
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

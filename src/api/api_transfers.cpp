@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "api/api.hpp"
 #include "base/text.hpp"
-#include "http/api.hpp"
 #include "node/values.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 constexpr std::uint32_t page_size_default = 100;
@@ -213,4 +213,4 @@ Result<Response> Api::prune_transfers(const Call& call) {
   return json_response({{"pruned", count}});
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

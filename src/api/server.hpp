@@ -4,10 +4,10 @@
 #include <list>
 #include <thread>
 
+#include "api/message.hpp"
 #include "base/os/file.hpp"
-#include "http/message.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 struct Endpoint {
   // A name or an IP address, without brackets.
@@ -57,4 +57,4 @@ class Server {
   std::jthread acceptor_;
 };
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

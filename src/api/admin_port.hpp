@@ -3,10 +3,10 @@
 #include <mutex>
 #include <set>
 
-#include "http/api.hpp"
-#include "http/server.hpp"
+#include "api/api.hpp"
+#include "api/server.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 // The admin API on TCP, where anyone may knock: also a web page in the operator's own browser.
 class AdminPort {
@@ -45,4 +45,4 @@ class AdminPort {
   std::unique_ptr<Server> server_;
 };
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

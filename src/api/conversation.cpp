@@ -1,6 +1,6 @@
 // The only file that includes Beast, which is slow to compile.
 
-#include "http/conversation.hpp"
+#include "api/conversation.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 
 #include "base/text.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 namespace beast = boost::beast;
@@ -194,4 +194,4 @@ void converse(int socket, const Handler& handler, const std::stop_token& stop,
   conversation.linger();
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

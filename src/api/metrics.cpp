@@ -1,4 +1,4 @@
-#include "http/metrics.hpp"
+#include "api/metrics.hpp"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include "dagferry/node.hpp"
 #include "node/values.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 class Families {
@@ -115,4 +115,4 @@ std::string format_metrics(const NodeStats& stats, const DiskUsage& usage, Time 
   return all.text();
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,11 +1,11 @@
-#include "http/gateway_request.hpp"
+#include "api/gateway_request.hpp"
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "ipld/block.hpp"
 #include "node/values.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 using Format = GatewayRequest::Format;
@@ -154,4 +154,4 @@ std::string GatewayRequest::etag() const {
                      to_hex(ipld::sha256(as_bytes(variant))).substr(0, 16));
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,4 +1,4 @@
-#include "http/server.hpp"
+#include "api/server.hpp"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -8,11 +8,11 @@
 
 #include <algorithm>
 
+#include "api/conversation.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "http/conversation.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 // When descriptors run out, a waiting connection would wake us without end.
@@ -154,4 +154,4 @@ void Server::attend(Client& client, int socket, const std::stop_token& stop) con
   client.ended = true;
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,13 +1,13 @@
-#include "http/views.hpp"
+#include "api/views.hpp"
 
 #include <fmt/chrono.h>
 
 #include <algorithm>
 
+#include "api/message.hpp"
 #include "base/text.hpp"
-#include "http/message.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 Json time_as_json(const std::optional<Time>& time) {
@@ -245,4 +245,4 @@ void sort_by_urgency(std::vector<PeerStats>& peers) {
   });
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

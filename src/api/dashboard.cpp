@@ -1,9 +1,9 @@
-#include "http/dashboard.hpp"
+#include "api/dashboard.hpp"
 
 #include "ipld/block.hpp"
 #include "ipld/multibase.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 // Returns the hash by which the page's policy allows the content.
@@ -31,4 +31,4 @@ Response dashboard_page() {
   return response;
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

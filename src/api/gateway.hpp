@@ -1,9 +1,9 @@
 #pragma once
 
-#include "http/gateway_request.hpp"
-#include "http/server.hpp"
+#include "api/gateway_request.hpp"
+#include "api/server.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 // A trustless gateway for what the node shares, as in
 // specs.ipfs.tech/http-gateways/trustless-gateway.
@@ -36,4 +36,4 @@ class Gateway {
   std::unique_ptr<Server> server_;
 };
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "http/message.hpp"
+#include "api/message.hpp"
 #include "node/exporter.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 // What a client of the trustless gateway asks for.
 struct GatewayRequest {
@@ -25,4 +25,4 @@ struct GatewayRequest {
   [[nodiscard]] std::string query() const;
 };
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "http/message.hpp"
+#include "api/message.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 
 // One page that has its styles and scripts within it, and may load nothing else.
 Response dashboard_page();
@@ -17,4 +17,4 @@ extern const std::string_view scripts;
 extern const std::string_view openapi;
 }  // namespace assets
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,10 +1,10 @@
-#include "http/admin_port.hpp"
+#include "api/admin_port.hpp"
 
+#include "api/dashboard.hpp"
 #include "base/text.hpp"
-#include "http/dashboard.hpp"
 #include "ipld/block.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 // A tunnel or a proxy may change the port, and only the name matters to a rebinding attack.
@@ -71,4 +71,4 @@ Response AdminPort::handle(const Request& request) {
   return refusal;
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api

@@ -1,15 +1,15 @@
 // The routes, and the answers of all but those under /transfers.
 
-#include "http/api.hpp"
+#include "api/api.hpp"
 
 #include <algorithm>
 
+#include "api/dashboard.hpp"
+#include "api/metrics.hpp"
 #include "base/text.hpp"
 #include "dagferry/upkeep.hpp"
-#include "http/dashboard.hpp"
-#include "http/metrics.hpp"
 
-namespace dagferry::http {
+namespace dagferry::api {
 namespace {
 
 constexpr Duration stats_interval = std::chrono::seconds(1);
@@ -239,4 +239,4 @@ Result<Response> Api::get_events(const Call& call) {
                   }};
 }
 
-}  // namespace dagferry::http
+}  // namespace dagferry::api
