@@ -7,7 +7,8 @@ info:
     On the repo's socket `control.sock` it needs no token. On the TCP port of `serve --admin`, every
     route but `/healthz` needs one, and a foreign Host or Origin gets 403.
 
-    Later releases may add routes, fields, events, and values of `code`, `waiting_on` and `phase`.
+    Later releases may add routes, fields, events, and values of `code`, `waiting_on`,
+    `condition` and `phase`.
     A parameter or a field that a request does not have is an error. A string that holds a name has
     a twin, `name_hex` or `path_hex`, if the name is not UTF-8.
 security: [{token: []}]
@@ -316,7 +317,7 @@ components:
       enum: [Requested, Queued, Ongoing, TransferFinished, ResponderCompleted, Finalizing,
              ResponderFinalizing, ResponderFinalizingTransferFinished, Completing, Completed,
              Failing, Failed, Cancelling, Cancelled]
-    Condition: {enum: [moving, waiting, paused, stalled]}
+    Condition: {enum: [moving, waiting, pausing, paused, stalled]}
     Error:
       type: object
       required: [code, message]

@@ -1,7 +1,7 @@
 const transfersPerPage = 50;
 const transferFilters = [
   ['All', ''], ['Moving', 'condition=moving'], ['Waiting', 'condition=waiting'],
-  ['Paused', 'condition=paused'], ['Stalled', 'condition=stalled'],
+  ['Paused', 'condition=pausing,paused'], ['Stalled', 'condition=stalled'],
   ['Completed', 'status=Completed'], ['Failed', 'status=Failed'], ['Cancelled', 'status=Cancelled']
 ];
 

@@ -79,6 +79,7 @@ enum class Condition : std::uint8_t {
   waiting,  // For its turn, a connection or an answer, as is normal.
   paused,   // By either side.
   stalled,  // Data is due and does not move, or the connection was lost.
+  pausing,  // A pause was asked for, and data that is already on its way is still going out.
 };
 
 std::string_view to_string(Condition condition);

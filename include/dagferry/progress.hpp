@@ -21,6 +21,7 @@ enum class Phase : std::uint8_t {
   paused,      // By either side.
   stalled,     // No data moves, or the connection is lost. It waits to restart.
   restarting,  // It is dialling again, or awaits the answer.
+  pausing,     // A pause was asked for, and data that is already on its way is still going out.
 };
 
 std::string_view to_string(Phase phase);

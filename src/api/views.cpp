@@ -240,8 +240,11 @@ std::pair<std::string_view, Json> event_as_json(const Event& event) {
 }
 
 void sort_by_urgency(std::vector<PeerStats>& peers) {
-  std::ranges::stable_sort(peers, std::greater(), [](const PeerStats& peer) {
-    return peer.condition ? std::to_underlying(*peer.condition) + 1 : 0;
+  constexpr std::array<std::optional<Condition>, 5> order{Condition::stalled, Condition::paused,
+                                                          Condition::pausing, Condition::waiting,
+                                                          Condition::moving};
+  std::ranges::stable_sort(peers, {}, [&order](const PeerStats& peer) {
+    return std::ranges::find(order, peer.condition);
   });
 }
 

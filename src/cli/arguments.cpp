@@ -296,7 +296,7 @@ class Grammar {
                filter.conditions.push_back(or_throw(parse_condition(name)));
            },
            "Only the live ones that are doing so")
-        ->type_name("moving|waiting|paused|stalled")
+        ->type_name("moving|waiting|pausing|paused|stalled")
         ->allow_extra_args(false)
         ->delimiter(',');
     add_value(app, "--peer", "PEER_ID", "Only those with this peer",

@@ -24,7 +24,7 @@ bool remove_prefix(std::string_view& text, std::string_view prefix) {
 
 std::string_view to_string(Phase phase) {
   return name_of(phase, {"hashing", "checking", "connecting", "queued", "transferring", "paused",
-                         "stalled", "restarting"});
+                         "stalled", "restarting", "pausing"});
 }
 
 std::string_view to_string(Outcome::Status status) {
@@ -47,7 +47,7 @@ std::string_view to_string(WaitingOn waiting_on) {
 }
 
 std::string_view to_string(Condition condition) {
-  return name_of(condition, {"moving", "waiting", "paused", "stalled"});
+  return name_of(condition, {"moving", "waiting", "paused", "stalled", "pausing"});
 }
 
 std::string_view to_string(Finding::Severity severity) {

@@ -20,7 +20,8 @@ inline constexpr std::array all_statuses{TransferStatus::requested,
                                          TransferStatus::failed,
                                          TransferStatus::cancelling,
                                          TransferStatus::cancelled};
-inline constexpr std::array all_conditions{Condition::moving, Condition::waiting, Condition::paused,
+inline constexpr std::array all_conditions{Condition::moving, Condition::waiting,
+                                           Condition::pausing, Condition::paused,
                                            Condition::stalled};
 
 // "200ms", "30s", "1.5h", "1h30m"

@@ -11,7 +11,7 @@ constexpr std::chrono::seconds silence_shown{5};
 
 // One transfer that moves shows that the peer is well, whatever became of its others.
 int weight_of(Condition condition) {
-  return std::array{3, 1, 0, 2}.at(std::to_underlying(condition));
+  return std::array{3, 1, 0, 2, 1}.at(std::to_underlying(condition));
 }
 
 void consider(PeerStats& stats, Condition condition, const std::function<std::string()>& cause) {
