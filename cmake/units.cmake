@@ -1,8 +1,9 @@
 # Most of the compiler's time goes to headers and their templates, so the sources of each folder
-# under src/ are compiled as one unit. CMAKE_UNITY_BUILD=OFF compiles them one by one.
+# under src/, and those of app/, are compiled as one unit. CMAKE_UNITY_BUILD=OFF compiles them one
+# by one.
 
 set(DAGFERRY_JOINED_FOLDERS "" CACHE STRING "Folders that share a unit, like a_b;c_d")
-set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders node, api and cli")
+set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders node, api and app")
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -17,19 +18,23 @@ function(dagferry_find_unit variable folder)
   endforeach()
 endfunction()
 
-function(dagferry_add_folders target)
+function(dagferry_add_to_unit target unit path)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${path}/*.cpp)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
+function(dagferry_add_folders target)
   foreach(folder IN LISTS ARGN)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
     dagferry_find_unit(unit ${folder})
-    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
-    target_sources(${target} PRIVATE ${sources})
+    dagferry_add_to_unit(${target} ${unit} src/${folder})
   endforeach()
 endfunction()
 
 # These folders take long to optimise, and do next to nothing for each byte that is moved.
 function(dagferry_set_cold_flags target)
-  foreach(folder node api cli)
+  foreach(folder node api app)
     dagferry_find_unit(unit ${folder})
     set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${unit}_cxx.cxx
                  PROPERTY COMPILE_OPTIONS ${ARGN})

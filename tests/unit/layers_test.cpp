@@ -29,7 +29,7 @@ TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
   const std::map<std::string, int> rows{
       {"base", 0},    {"ipld", 1}, {"storage", 2}, {"unixfs", 3}, {"car", 3},
       {"net", 4},     {"repo", 4}, {"fetch", 5},   {"proto", 6},  {"transfer", 7},
-      {"runtime", 8}, {"node", 9}, {"api", 10},    {"cli", 11}};
+      {"runtime", 8}, {"node", 9}, {"api", 10}};
   const std::regex system(
       R"(boost/(?!unordered/).*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {

@@ -1,0 +1,47 @@
+#include "commands/commands.hpp"
+#include "ui/progress_bar.hpp"
+
+namespace dagferry::app {
+
+int run_add(const Context& context) {
+  Console& console = context.console;
+  const Result<Added> added = [&] {
+    ProgressBar meter(console, false);
+    return context.node.add(
+        context.add_request(context.arguments.paths.front()),
+        {[&](const Progress& progress) { meter.update(progress); },
+         [&](std::string_view notice) { console.warn(notice); }, context.caller.stop});
+  }();
+  if (!added) return context.fail_with(added.error());
+
+  Json roots = Json::array();
+  for (const Root& root : added->roots) {
+    roots.push_back(root.cid.to_string());
+    if (!context.arguments.json) console.print(root.cid.to_string());
+  }
+  const bool partial = added->missing.count > 0 || added->skipped.count > 0;
+  if (context.arguments.json) {
+    console.print_json({{"event", "done"},
+                        {"status", partial ? "partial" : "completed"},
+                        {"root", roots.empty() ? Json() : roots.front()},
+                        {"roots", roots},
+                        {"missing", missing_as_json(added->missing)},
+                        {"missing_count", added->missing.count},
+                        {"skipped", skipped_as_json(added->skipped)},
+                        {"skipped_count", added->skipped.count}});
+  }
+  if (roots.empty()) console.warn("the CAR names no root; its blocks were added");
+  if (added->skipped.count > 0) {
+    console.warn(
+        fmt::format("the CID leaves out what could not be read ({})", added->skipped.count));
+    tell_skipped(console, added->skipped);
+  }
+  if (added->missing.count > 0) {
+    console.warn(fmt::format("the DAG is partial: its blocks were added, but it lacks {} more",
+                             added->missing.count));
+    tell_missing(console, added->missing);
+  }
+  return partial ? exit_partial : exit_ok;
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,131 @@
+#include "commands/announcement.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "commands/tokens.hpp"
+#include "ipld/cid.hpp"
+#include "node/access/access_rules.hpp"
+
+namespace dagferry::app {
+namespace {
+
+constexpr std::size_t commands_shown_max = 20;
+
+std::string address_to_paste(const Serving& serving, const AccessRules& rules) {
+  const std::vector<std::string>& addresses = serving.addresses();
+  const bool needs_token = !rules.tokens.empty() && !rules.allow;
+  return (addresses.empty() ? "ADDRESS" : addresses.front()) +
+         (needs_token ? " --token-file FILE" : "");
+}
+
+std::string destination_flags(const Root& root, bool as_file) {
+  std::string name =
+      root.path.has_filename() ? root.path.filename().string() : root.cid.to_string();
+  if (name.starts_with('-')) name.insert(0, "./");
+  const bool is_files =
+      root.cid.codec() == ipld::codec::dag_pb || root.cid.codec() == ipld::codec::raw;
+  if (name.ends_with(".car") && !as_file) return "--car " + shell_word(name);
+  return is_files ? "-o " + shell_word(name) : "--car " + shell_word(name + ".car");
+}
+
+void announce_roots(const Context& context, const Serving& serving, const AccessRules& rules) {
+  Console& console = context.console;
+  const std::vector<Root>& roots = serving.roots();
+  const std::vector<std::string>& addresses = serving.addresses();
+  const std::string address = address_to_paste(serving, rules);
+  for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
+    console.print(
+        fmt::format("Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
+                    root.path.empty() ? "a stream" : escape(root.path.native()),
+                    format_size(root.bytes.value_or(0)), root.cid.to_string(), address,
+                    destination_flags(root, context.arguments.import.as_file)));
+  }
+  if (roots.size() > commands_shown_max) {
+    console.print(fmt::format("Also serving {} more roots; 'dagferry ls' lists them.\n",
+                              roots.size() - commands_shown_max));
+  }
+  if (roots.empty()) {
+    console.print(
+        fmt::format("No root to serve yet; 'dagferry add PATH' adds one. Then run:\n\n"
+                    "  dagferry get CID --from {}\n",
+                    address));
+  }
+  for (std::size_t at = 1; at < addresses.size(); ++at) {
+    console.print(
+        fmt::format("{}  {}", at == 1 ? "Other addresses of this machine:\n" : "", addresses[at]));
+  }
+}
+
+void announce_access(const Context& context, const Serving& serving, const AccessRules& rules) {
+  Console& console = context.console;
+  const std::vector<std::string>& addresses = serving.addresses();
+  const std::string address = address_to_paste(serving, rules);
+  if (const auto& pushers = context.arguments.accept_push; !pushers.empty()) {
+    const bool anyone = std::ranges::find(pushers, "any") != pushers.end();
+    const char* everyone = detail::is_open(rules) ? "Anyone" : "Whoever may fetch";
+    const std::string& inbox = context.arguments.inbox;
+    console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
+                              addresses.size() > 1 ? "\n" : "",
+                              anyone ? everyone : "The peers that you named",
+                              inbox.empty() ? "the repo" : quote(inbox), address));
+  }
+  std::string who = who_may_fetch(rules);
+  who.front() = static_cast<char>(std::toupper(who.front()));
+  console.print(who + " may fetch it. Ctrl-C stops.");
+}
+
+// Output that is not a terminal may be a log, where the token must not be.
+void announce_admin(const Context& context, api::AdminPort& admin) {
+  const TokenSource& source = context.arguments.admin_token;
+  if (::isatty(context.caller.output) != 0 && source.file.empty() && !source.value) {
+    return context.console.print(
+        fmt::format("The dashboard is at {}/#token={}", admin.url(), admin.rules().token));
+  }
+  const std::string file =
+      source.file.empty() ? admin_token_path(context.service.repo()) : source.file;
+  context.console.print(fmt::format("The dashboard is at {}, and its token is in {}", admin.url(),
+                                    source.value ? "DAGFERRY_ADMIN_TOKEN" : escape(file)));
+}
+
+Result<void> announce_as_json(const Context& context, const Serving& serving, api::AdminPort* admin,
+                              const std::optional<api::Endpoint>& gateway) {
+  Json roots = Json::array();
+  for (const Root& root : serving.roots()) {
+    Json& object = roots.emplace_back(Json::object());
+    set_name(object, "path", root.path);
+    object["cid"] = root.cid.to_string();
+  }
+  const std::string peer = TRY(context.node.peer_id());
+  Json line{
+      {"event", "ready"}, {"peer", peer}, {"addresses", serving.addresses()}, {"roots", roots}};
+  if (admin != nullptr) line["admin"] = {{"url", admin->url()}, {"token", admin->rules().token}};
+  if (gateway) line["gateway"] = gateway->url();
+  context.console.print_json(line);
+  return {};
+}
+
+}  // namespace
+
+std::string who_may_fetch(const AccessRules& rules) {
+  if (detail::is_open(rules)) return "anyone who can reach this machine and has the CID";
+  const std::size_t allowed = rules.allow ? rules.allow->size() : 0;
+  const std::string listed = fmt::format("the {} on the allow-list", count_of(allowed, "peer"));
+  if (rules.tokens.empty()) return allowed == 0 ? "nobody" : "only " + listed;
+  return allowed == 0 ? "only those with a token" : "only those with a token, and " + listed + ",";
+}
+
+Result<void> announce(const Context& context, const Serving& serving, const AccessRules& rules,
+                      api::AdminPort* admin, const std::optional<api::Endpoint>& gateway) {
+  if (context.arguments.json) return announce_as_json(context, serving, admin, gateway);
+  announce_roots(context, serving, rules);
+  if (gateway)
+    context.console.print(fmt::format("The gateway is at {}/ipfs/CID?format=car", gateway->url()));
+  if (admin != nullptr) announce_admin(context, *admin);
+  announce_access(context, serving, rules);
+  return {};
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "commands/commands.hpp"
+
+namespace dagferry::app {
+
+// Tells what is served, to whom, and how to fetch it. `admin` may be null.
+Result<void> announce(const Context& context, const Serving& serving, const AccessRules& rules,
+                      api::AdminPort* admin, const std::optional<api::Endpoint>& gateway);
+
+// "anyone who can reach this machine and has the CID"
+std::string who_may_fetch(const AccessRules& rules);
+
+}  // namespace dagferry::app

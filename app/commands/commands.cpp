@@ -1,0 +1,152 @@
+#include "commands/commands.hpp"
+
+#include <fcntl.h>
+
+#include "base/os/file_system.hpp"
+#include "base/text.hpp"
+
+namespace dagferry::app {
+namespace {
+
+constexpr std::size_t missing_links_shown = 20;
+
+// The number in /dev/fd/N and its like, as a shell's <(...) passes it.
+std::optional<std::string> descriptor_named_by(std::string_view path) {
+  if (path == "/dev/stdin") return "0";
+  if (path == "/dev/stdout") return "1";
+  for (const std::string_view prefix : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (path.starts_with(prefix)) return std::string(path.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::filesystem::path Caller::resolve(const std::string& path) const {
+  if (stand_ins.contains(path)) return fmt::format("/proc/self/fd/{}", stand_ins.at(path));
+  const auto descriptor = descriptor_named_by(path);
+  if (descriptor && process) return fmt::format("/proc/{}/fd/{}", *process, *descriptor);
+  return path.empty() ? std::filesystem::path() : invocation.folder / path;
+}
+
+Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
+  File file;
+  if (path != "-" || stand_ins.contains(path))
+    file = TRY(posix_file_system().open(resolve(path), O_RDONLY));
+  Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
+  Bytes content(bytes_max + 1);
+  content.resize(TRY(pipe.read(content)));
+  if (content.size() <= bytes_max) return content;
+  return fail(ErrorCode::invalid_argument, "{} is larger than {}", quote(path),
+              format_size(bytes_max));
+}
+
+int Context::fail_with(const Error& error) const {
+  if (error.code == ErrorCode::interrupted && caller.is_handed_back()) return exit_interrupted;
+  return console.report(error);
+}
+
+AddRequest Context::add_request(const std::string& path) const {
+  AddRequest request{.options = arguments.import,
+                     .free_space_floor = arguments.limits.free_space_floor};
+  if (caller.stand_ins.contains(path)) {
+    request.descriptor = caller.stand_ins.at(path);
+  } else if (path == "-") {
+    request.descriptor = caller.input;
+  } else {
+    request.path = caller.resolve(path);
+  }
+  return request;
+}
+
+int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
+  const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
+                                                            {Command::get, run_get},
+                                                            {Command::push, run_push},
+                                                            {Command::add, run_add},
+                                                            {Command::export_dag, run_get},
+                                                            {Command::ls, run_ls},
+                                                            {Command::rm, run_rm},
+                                                            {Command::gc, run_gc},
+                                                            {Command::verify, run_verify},
+                                                            {Command::id, run_id},
+                                                            {Command::transfers, run_transfers},
+                                                            {Command::peers, run_peers},
+                                                            {Command::doctor, run_doctor}};
+  Console console(caller.output, caller.error, arguments.json, caller.abandon);
+  // A closed pipe stops a command, but not a serve, whose output only announces it.
+  const std::stop_source stop;
+  const auto request_stop = [&stop] { stop.request_stop(); };
+  const std::stop_callback on_signal(caller.stop, request_stop);
+  const std::stop_callback on_closed_pipe(
+      arguments.command == Command::serve ? std::stop_token() : console.reader_gone(),
+      request_stop);
+  Caller stoppable = caller;
+  stoppable.stop = stop.get_token();
+
+  const Context context{service, service.node(), arguments, stoppable, console};
+  const Result<int> code = catching([&] { return commands.at(arguments.command)(context); });
+  if (!code) return console.finish(report_failure(arguments, console, code.error()));
+  const std::optional<Error>& lost = console.output_error();
+  if (*code != exit_ok || !lost) return console.finish(*code);
+  return context.fail_with(*lost);
+}
+
+int give_reply(const Reply& reply, const Caller& caller) {
+  Console console(caller.output, caller.error, reply.json, caller.abandon);
+  if (!reply.error) {
+    console.print(trim(reply.text));
+    return console.finish(exit_ok);
+  }
+  report_failure({.command = reply.command, .json = reply.json}, console, *reply.error);
+  if (!reply.text.empty()) console.tell(trim(reply.text));
+  return console.finish(exit_usage);
+}
+
+Result<int> catching(const std::function<Result<int>()>& work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    return fail(ErrorCode::io, "{}", escape(error.what()));
+  }
+}
+
+Json missing_as_json(const Missing& missing) {
+  Json links = Json::array();
+  for (const MissingLink& link : missing.links) {
+    Json& object = links.emplace_back(Json{{"cid", link.cid.to_string()}});
+    set_name(object, "path", link.path);
+    if (!link.reason.empty()) object["reason"] = link.reason;
+  }
+  return links;
+}
+
+void tell_missing(Console& console, const Missing& missing) {
+  const std::size_t shown = std::min(missing.links.size(), missing_links_shown);
+  for (const MissingLink& link : std::span(missing.links).first(shown)) {
+    console.tell(fmt::format("  missing {}{}{}", link.cid.to_string(),
+                             link.path.empty() ? "" : " at " + escape(link.path),
+                             link.reason.empty() ? "" : " (" + link.reason + ")"));
+  }
+  if (missing.count == shown) return;
+  console.tell(fmt::format("  and {} more; --json lists up to {}", missing.count - shown,
+                           missing.links.size()));
+}
+
+Json skipped_as_json(const Skipped& skipped) {
+  Json entries = Json::array();
+  for (const SkippedEntry& entry : skipped.entries)
+    set_name(entries.emplace_back(Json{{"reason", entry.reason}}), "path", entry.path);
+  return entries;
+}
+
+void tell_skipped(Console& console, const Skipped& skipped) {
+  const std::size_t shown = std::min(skipped.entries.size(), missing_links_shown);
+  for (const SkippedEntry& entry : std::span(skipped.entries).first(shown))
+    console.tell(fmt::format("  skipped {} ({})", escape(entry.path), entry.reason));
+  if (skipped.count == shown) return;
+  console.tell(fmt::format("  and {} more; --json lists up to {}", skipped.count - shown,
+                           skipped.entries.size()));
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,156 @@
+// `get`, and `export`, which is a get from the repo alone.
+#include "base/text.hpp"
+#include "commands/tokens.hpp"
+#include "commands/transfer_report.hpp"
+#include "ui/change_report.hpp"
+
+namespace dagferry::app {
+namespace {
+
+Result<std::string> destination_name(const Arguments& arguments, const Target& target) {
+  if (arguments.car) return *arguments.car;
+  if (arguments.output) return *arguments.output;
+  if (arguments.command == Command::export_dag) {
+    return fail(ErrorCode::invalid_argument, "export needs a destination: -o DEST or --car FILE");
+  }
+  if (target.path.empty()) return target.root.to_string();
+  const std::string& name = target.path.back();
+  if (name == "." || name == ".." || name.contains('/') || name.contains('\0')) {
+    return fail(ErrorCode::invalid_argument, "{} cannot name the destination; give one with -o",
+                quote(name));
+  }
+  return name == "-" ? "./-" : name;
+}
+
+bool writes_to_standard_output(const Arguments& arguments) {
+  const std::string name = arguments.car.value_or(arguments.output.value_or(""));
+  return name == "-" || name == "/dev/stdout";
+}
+
+// From the caller's own variables, although the repo's owner may be another process.
+std::filesystem::path ca_file_of(const Caller& caller) {
+  const auto& variables = caller.invocation.environment;
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const auto found = variables.find(name);
+    if (found != variables.end() && !found->second.empty()) return caller.resolve(found->second);
+  }
+  return {};
+}
+
+Result<GetRequest> make_request(const Context& context, const std::string& name) {
+  const Arguments& arguments = context.arguments;
+  GetRequest request = arguments.request;
+  request.target = arguments.target.value_or(Target());
+  request.monitor = arguments.monitor;
+  request.rate_limit = arguments.rates.both;
+  if (arguments.command == Command::get) TRY(add_tokens(context, request));
+  request.ca_file = ca_file_of(context.caller);
+  request.detached = arguments.detach;
+  request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
+  request.destination.overwrite = arguments.force;
+  request.destination.free_space_floor = arguments.limits.free_space_floor;
+  if (!writes_to_standard_output(arguments)) {
+    request.destination.path = context.caller.resolve(name);
+  } else if (arguments.json) {
+    return fail(ErrorCode::invalid_argument, "--json and the data cannot share standard output");
+  } else {
+    request.destination.descriptor = context.caller.output;
+  }
+  return request;
+}
+
+void print_get_done(const Arguments& arguments, Console& console, const Outcome& outcome) {
+  if (!arguments.json) return;
+  print_done(console, arguments.target ? std::optional(arguments.target->root) : std::nullopt,
+             outcome);
+}
+
+void tell_sources(Console& console, const std::vector<SourceShare>& sources) {
+  if (sources.size() < 2) return;
+  for (const SourceShare& one : sources) {
+    console.tell(fmt::format("{} gave {} in {}{}", one.source, format_size(one.bytes),
+                             count_of(one.blocks, "block"),
+                             one.error ? "; " + one.error->message : ""));
+  }
+}
+
+void tell_changes(const Context& context, const Outcome& outcome) {
+  const Destination& destination = context.arguments.request.destination;
+  if (context.arguments.json || !destination.update) return;
+  if (!destination.dry_run) return tell_removals_and_conflicts(context.console, outcome.changes);
+  if (!outcome.error) print_plan(context.console, outcome.changes);
+}
+
+void tell_gaps(Console& console, const Outcome& outcome, const std::string& place) {
+  if (outcome.missing.count > 0) {
+    console.warn(fmt::format("{} is partial: it has {}, and the source lacks {} more", place,
+                             format_amount(outcome.progress), outcome.missing.count));
+    tell_missing(console, outcome.missing);
+  }
+  if (outcome.skipped.count == 0) return;
+  console.warn(
+      fmt::format("{} is partial: {} of its entries cannot be made", place, outcome.skipped.count));
+  tell_skipped(console, outcome.skipped);
+}
+
+int summarise(const Context& context, const Outcome& outcome, const std::string& name,
+              Duration took) {
+  const Destination& destination = context.arguments.request.destination;
+  if (!context.arguments.json && !outcome.error) tell_sources(context.console, outcome.sources);
+  tell_changes(context, outcome);
+  if (outcome.error) return report_unfinished(context, outcome);
+  const std::string place = name == "-" ? "standard output" : escape(name);
+  if (destination.update && !context.arguments.json) {
+    context.console.tell(
+        fmt::format("{}: {}{}", place, format_counts(outcome.changes),
+                    destination.dry_run ? " (a dry run, so nothing was done)" : ""));
+  }
+  if (outcome.status == Outcome::Status::partial) {
+    tell_gaps(context.console, outcome, place);
+    return exit_partial;
+  }
+  if (context.arguments.json || destination.dry_run) return exit_ok;
+  context.console.tell(fmt::format("{}: {}, verified ({})", place, format_amount(outcome.progress),
+                                   format_effort(outcome, "all from the repo", took)));
+  return exit_ok;
+}
+
+Result<void> detach_get(const Context& context, const GetRequest& request) {
+  TRY(require_daemon(context));
+  return leave_with_daemon(context, TRY(context.node.start(request)));
+}
+
+}  // namespace
+
+int report_failure(const Arguments& arguments, Console& console, const Error& error) {
+  const bool stopped = error.code == ErrorCode::interrupted;
+  if (arguments.command == Command::get || arguments.command == Command::export_dag ||
+      arguments.command == Command::push) {
+    print_get_done(arguments, console,
+                   {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
+                    .error = error});
+  }
+  return console.report(error);
+}
+
+int run_get(const Context& context) {
+  const Arguments& arguments = context.arguments;
+  const auto name = destination_name(arguments, arguments.target.value_or(Target()));
+  const auto request = name ? make_request(context, *name) : std::unexpected(name.error());
+  if (!request) return report_failure(arguments, context.console, request.error());
+  if (request->detached) {
+    const Result<void> left = detach_get(context, *request);
+    return left ? exit_ok : report_failure(arguments, context.console, left.error());
+  }
+
+  const Instant started = std::chrono::steady_clock::now();
+  const Outcome outcome = watch_transfer(
+      context, [&](const Watch& watch) { return context.node.get(*request, watch); });
+  if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back()) {
+    return exit_interrupted;
+  }
+  print_get_done(arguments, context.console, outcome);
+  return summarise(context, outcome, *name, std::chrono::steady_clock::now() - started);
+}
+
+}  // namespace dagferry::app

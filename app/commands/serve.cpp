@@ -1,0 +1,217 @@
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "api/gateway.hpp"
+#include "base/text.hpp"
+#include "commands/announcement.hpp"
+#include "commands/tokens.hpp"
+#include "daemon/log.hpp"
+#include "ui/progress_bar.hpp"
+
+namespace dagferry::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<std::vector<std::string>> cars_in(const Context& context, const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::directory_iterator next(context.caller.resolve(folder), error);
+       !error && next != fs::directory_iterator(); next.increment(error)) {
+    std::error_code dangling;
+    if (next->path().extension() == ".car" && next->is_regular_file(dangling)) {
+      paths.push_back(fs::path(folder) / next->path().filename());
+    }
+  }
+  if (error) return fail_system("cannot list " + quote(folder), error.value());
+  if (paths.empty()) return fail(ErrorCode::not_found, "{} has no .car file", quote(folder));
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// All that SIGHUP can change.
+Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) {
+  ServeOptions options{.accept_push = arguments.accept_push,
+                       .inbox = caller.resolve(arguments.inbox),
+                       .monitor = arguments.monitor,
+                       .allow = arguments.allow,
+                       .push_quota = arguments.push_quota};
+  options.tokens = TRY(read_tokens(arguments.token, caller));
+  if (arguments.gateway && options.allow && options.tokens.empty()) {
+    return fail(ErrorCode::invalid_argument,
+                "a gateway's clients have no peer IDs, so --allow would let none in; add "
+                "--token-file, or leave out --gateway");
+  }
+  Limits limits = arguments.limits;
+  limits.send_rate = arguments.rates.send.value_or(arguments.rates.both);
+  limits.receive_rate = arguments.rates.receive.value_or(arguments.rates.both);
+  limits.send_rate_per_peer = arguments.peer_rates.send.value_or(arguments.peer_rates.both);
+  limits.receive_rate_per_peer = arguments.peer_rates.receive.value_or(arguments.peer_rates.both);
+  if (limits != Limits()) options.limits = limits;
+  return options;
+}
+
+void set_access(ServeOptions& options, const AccessRules& rules) {
+  options.allow = rules.allow;
+  options.tokens = rules.tokens;
+}
+
+// One `serve`, from its start to its end.
+class Daemon {
+ public:
+  explicit Daemon(const Context& context)
+      : context_(&context), log_(context.node, context.caller.error, context.arguments) {}
+
+  Result<void> run() {
+    const Caller& caller = context_->caller;
+    // The ports come first, so that a mistake in them does not wait for the hashing.
+    TRY(open_admin());
+    std::unique_ptr<api::Gateway> waiting_gateway = TRY(open_gateway());
+    ServeOptions options = TRY(rules_in(context_->arguments, caller));
+    if (caller.was_restricted) set_access(options, *caller.was_restricted);
+    const Serving serving = TRY(start_serving(options));
+    const AccessRules access = access_in_force(options);
+    // It must close before the rules lapse.
+    const std::unique_ptr<api::Gateway> gateway = std::move(waiting_gateway);
+    if (gateway) gateway->start();
+    const auto gateway_at = gateway ? std::optional(gateway->endpoint()) : std::nullopt;
+    context_->service.api().set_daemon({serving.addresses(), context_->arguments.monitor});
+    // Hashing is over, and what it freed should not stay with a process that may run for months.
+    ::malloc_trim(0);
+    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : "",
+                         gateway_at ? gateway_at->to_string() : ""});
+    // One that has changed hands was announced before.
+    if (caller.was_listening.peers.empty())
+      TRY(announce(*context_, serving, access, admin_.get(), gateway_at));
+    log_.write(LogLevel::info, "serving",
+               {{"version", version()},
+                {"roots", serving.roots().size()},
+                {"access", who_may_fetch(access)}});
+    while (caller.reload->wait(caller.stop)) {
+      const Result<void> reloaded = reload(serving);
+      if (!reloaded)
+        log_.write(LogLevel::error, "reload failed, and the old settings hold",
+                   {{"cause", reloaded.error().message}});
+    }
+    if (!caller.is_handed_back()) log_.write(LogLevel::info, "stopping");
+    return {};
+  }
+
+ private:
+  Result<api::AdminPort::Rules> admin_rules_in(const Arguments& arguments) const {
+    return api::AdminPort::Rules{TRY(read_admin_token(arguments.admin_token, *context_)),
+                                 {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
+  }
+
+  Result<void> open_admin() {
+    const Arguments& arguments = context_->arguments;
+    if (!arguments.admin) return {};
+    const api::Endpoint endpoint =
+        api::Endpoint::parse(context_->caller.was_listening.admin).value_or(*arguments.admin);
+    admin_ = TRY(context_->service.open_admin(endpoint, TRY(admin_rules_in(arguments))));
+    return {};
+  }
+
+  [[nodiscard]] Result<std::unique_ptr<api::Gateway>> open_gateway() const {
+    const std::optional<api::Endpoint>& wanted = context_->arguments.gateway;
+    if (!wanted) return nullptr;
+    return api::Gateway::open(
+        api::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted),
+        context_->node);
+  }
+
+  Result<Serving> start_serving(ServeOptions options) {
+    const Context& context = *context_;
+    const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
+    options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
+    options.on_notice = [this](std::string_view notice) {
+      // All others are of something that went wrong.
+      log_.write(notice.starts_with("received ") ? LogLevel::info : LogLevel::warn, notice);
+    };
+    options.on_restricted = [this](const AccessRules& rules) { set_restriction(rules); };
+    std::vector<std::string> paths = context.arguments.paths;
+    for (const std::string& folder : context.arguments.car_folders)
+      std::ranges::move(TRY(cars_in(context, folder)), std::back_inserter(paths));
+    for (const std::string& path : paths) options.sources.push_back(context.add_request(path));
+
+    std::optional<ProgressBar> meter;
+    if (!context.arguments.log_json) meter.emplace(context.console, false);
+    return context.node.serve(options, {[&meter](const Progress& progress) {
+                                          if (meter) meter->update(progress);
+                                        },
+                                        options.on_notice, context.caller.stop});
+  }
+
+  // The caller hears of it, so that the paths stay closed if this serve changes hands.
+  void set_restriction(std::optional<AccessRules> rules) {
+    const std::scoped_lock lock(mutex_);
+    restriction_ = std::move(rules);
+    context_->caller.on_restricted(restriction_);
+  }
+
+  AccessRules access_in_force(const ServeOptions& options) {
+    const std::scoped_lock lock(mutex_);
+    return restriction_.value_or(AccessRules{options.allow, options.tokens});
+  }
+
+  Result<AccessRules> update(const Serving& serving, ServeOptions options) {
+    const std::optional<AccessRules>& inherited = context_->caller.was_restricted;
+    const bool keeps_inherited = inherited && !options.allow && options.tokens.empty();
+    if (keeps_inherited) set_access(options, *inherited);
+    std::unique_lock lock(mutex_);
+    const auto before = std::exchange(restriction_, keeps_inherited ? inherited : std::nullopt);
+    lock.unlock();
+    const Result<void> updated = serving.update(options);
+    lock.lock();
+    if (!updated) restriction_ = before;
+    context_->caller.on_restricted(restriction_);
+    lock.unlock();
+    TRY(updated);
+    return access_in_force(options);
+  }
+
+  Result<void> reload(const Serving& serving) {
+    const auto parsed = parse_arguments(context_->caller.invocation);
+    if (const auto* reply = std::get_if<Reply>(&parsed))
+      return std::unexpected(reply->error.value_or(Error()));
+    const auto& fresh = std::get<Arguments>(parsed);
+    const Arguments& first = context_->arguments;
+    // Its rules would go with it.
+    if (fresh.config.empty() && !config_.empty())
+      return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
+    const api::AdminPort::Rules admin_rules =
+        admin_ ? TRY(admin_rules_in(fresh)) : api::AdminPort::Rules();
+    const AccessRules access = TRY(update(serving, TRY(rules_in(fresh, context_->caller))));
+    if (admin_) admin_->set_rules(admin_rules);
+    context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
+    log_.configure(fresh);
+    config_ = fresh.config;
+    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin,
+                 fresh.gateway) != std::tie(first.repo, first.paths, first.car_folders,
+                                            first.listen, first.admin, first.gateway)) {
+      log_.write(LogLevel::warn,
+                 "a change to repo, paths, cars, listen, gateway or admin needs a restart");
+    }
+    log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(access)}});
+    return {};
+  }
+
+  const Context* context_;
+  std::string config_ = context_->arguments.config;
+  Log log_;
+  std::mutex mutex_;
+  // The rules that another serve of the repo has put in the place of our own.
+  std::optional<AccessRules> restriction_ = context_->caller.was_restricted;
+  std::shared_ptr<api::AdminPort> admin_;
+};
+
+}  // namespace
+
+int run_serve(const Context& context) {
+  const Result<void> served = Daemon(context).run();
+  if (!served) return context.fail_with(served.error());
+  return context.caller.is_handed_back() ? exit_interrupted : exit_ok;
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,118 @@
+#include "commands/tokens.hpp"
+
+#include <algorithm>
+
+#include "base/os/file_system.hpp"
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "node/exporter.hpp"
+#include "transfer/sources.hpp"
+
+namespace dagferry::app {
+namespace {
+
+constexpr std::size_t token_file_bytes_max = 1 << 20;
+constexpr std::size_t admin_token_bytes = 24;
+
+struct Tokens {
+  std::vector<std::string> plain;
+  // From lines of the form "URL TOKEN".
+  std::map<std::string, std::string> by_url;
+};
+
+enum class Urls : std::uint8_t { refused, allowed };
+
+Result<Tokens> tokens_in(std::string_view text, const std::string& origin, Urls urls) {
+  // Some editors put it first.
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  Tokens tokens;
+  for (const std::string_view line : split(text, "\r\n")) {
+    const std::string_view content = trim(line);
+    if (content.empty() || content.starts_with('#')) continue;
+    const std::vector<std::string_view> words = split(content, " \t");
+    const bool has_url =
+        urls == Urls::allowed && words.size() == 2 && transfer::is_gateway_url(words.front());
+    const std::string_view token = has_url ? words.back() : content;
+    if (const Result<void> fits = detail::check_token(token); !fits) {
+      return fail(
+          fmt::format("{}, line {}", origin, std::count(text.begin(), line.begin(), '\n') + 1),
+          fits.error());
+    }
+    if (has_url) {
+      tokens.by_url.emplace(words.front(), token);
+    } else {
+      tokens.plain.emplace_back(token);
+    }
+  }
+  if (tokens.plain.empty() && tokens.by_url.empty())
+    return fail(ErrorCode::invalid_argument, "{} has no token", origin);
+  return tokens;
+}
+
+Result<Tokens> read_source(const TokenSource& source, const Caller& caller, Urls urls) {
+  if (source.value) return tokens_in(*source.value, "the token's variable", urls);
+  if (source.file.empty()) return Tokens();
+  const Bytes content = TRY(caller.read_file(source.file, token_file_bytes_max));
+  return tokens_in(as_text(content), escape(source.file), urls);
+}
+
+// serve reads the same variables, so a token that it accepts may have been meant for it alone.
+std::string token_to_present(const Tokens& tokens, const Context& context) {
+  if (tokens.plain.empty()) return "";
+  const detail::Exporter ours(context.node);
+  if (context.arguments.token.origin != TokenSource::Origin::variable ||
+      !ours.accepts(tokens.plain.front()))
+    return tokens.plain.front();
+  context.console.warn(
+      "the token in the environment is one that this repo's serve accepts, so it is not presented; "
+      "to present it, give --token-file");
+  return "";
+}
+
+Result<void> make_admin_token(const std::string& path) {
+  std::array<std::uint8_t, admin_token_bytes> secret{};
+  random_bytes(secret);
+  return posix_file_system().write_whole_file(path, as_bytes(to_hex(secret) + "\n"));
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> read_tokens(const TokenSource& source, const Caller& caller) {
+  return TRY(read_source(source, caller, Urls::refused)).plain;
+}
+
+Result<void> add_tokens(const Context& context, GetRequest& request) {
+  const TokenSource& source = context.arguments.token;
+  Tokens tokens = TRY(read_source(source, context.caller, Urls::allowed));
+  // A variable or a key holds for every command, so it says nothing of this gateway.
+  if (source.origin == TokenSource::Origin::flag ||
+      !std::ranges::all_of(request.sources, [](const std::string& one) {
+        return transfer::is_gateway_url(trim(one));
+      }))
+    request.token = token_to_present(tokens, context);
+  request.gateway_tokens = std::move(tokens.by_url);
+  return {};
+}
+
+Result<void> add_tokens(const Context& context, PushRequest& request) {
+  request.token = token_to_present(
+      TRY(read_source(context.arguments.token, context.caller, Urls::allowed)), context);
+  return {};
+}
+
+std::string admin_token_path(const std::string& repo) { return repo + "/admin.token"; }
+
+Result<std::string> read_admin_token(const TokenSource& source, const Context& context) {
+  if (source.value || !source.file.empty()) return TRY(read_tokens(source, context.caller)).front();
+  const std::string path = admin_token_path(context.service.repo());
+  const auto status = TRY(posix_file_system().status_of(path));
+  // What is left of a token that was cut short may be easy to guess.
+  const bool is_cut = status && size_of(*status) < 2 * admin_token_bytes;
+  if (is_cut)
+    context.console.warn(fmt::format("{} is too short, so it gets a new token", quote(path)));
+  if (!status || is_cut) TRY(make_admin_token(path));
+  return TRY(read_tokens({path}, context.caller)).front();
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,105 @@
+#include "commands/transfer_report.hpp"
+
+#include "base/text.hpp"
+#include "dagferry/diagnostics.hpp"
+#include "ui/change_report.hpp"
+#include "ui/progress_bar.hpp"
+
+namespace dagferry::app {
+namespace {
+
+// Long enough for a destination that is in the way to show.
+constexpr int first_look_count = 200;
+constexpr std::chrono::milliseconds first_look_interval{5};
+
+}  // namespace
+
+Outcome watch_transfer(const Context& context, const std::function<Outcome(const Watch&)>& run) {
+  ProgressBar meter(context.console, context.arguments.json);
+  return run({[&](const Progress& now) { meter.update(now); },
+              [&](std::string_view notice) { context.console.warn(notice); }, context.caller.stop});
+}
+
+void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome) {
+  Json sources = Json::array();
+  for (const SourceShare& one : outcome.sources)
+    sources.push_back({{"source", one.source},
+                       {"blocks", one.blocks},
+                       {"bytes", one.bytes},
+                       {"error", error_as_json(one.error)}});
+  console.print_json({{"event", "done"},
+                      {"status", to_string(outcome.status)},
+                      {"root", root ? Json(root->to_string()) : Json()},
+                      {"blocks", outcome.progress.blocks},
+                      {"bytes", outcome.progress.bytes},
+                      {"total_bytes", json_or_null(outcome.progress.total_bytes)},
+                      {"wire_bytes", outcome.progress.wire_bytes},
+                      {"restarts", outcome.restarts},
+                      {"missing", missing_as_json(outcome.missing)},
+                      {"missing_count", outcome.missing.count},
+                      {"skipped", skipped_as_json(outcome.skipped)},
+                      {"skipped_count", outcome.skipped.count},
+                      {"error", error_as_json(outcome.error)},
+                      {"id", outcome.transfer.empty() ? Json() : Json(outcome.transfer)},
+                      {"sources", sources},
+                      {"added", outcome.changes.added},
+                      {"changed", outcome.changes.changed},
+                      {"removed", outcome.changes.removed},
+                      {"conflicts", outcome.changes.conflicts},
+                      {"changes", changes_as_json(outcome.changes)}});
+}
+
+std::string format_amount(const Progress& progress) {
+  return fmt::format("{} in {}", format_size(progress.bytes), count_of(progress.blocks, "block"));
+}
+
+std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic, Duration took) {
+  const std::uint64_t traffic = outcome.progress.wire_bytes;
+  std::string text =
+      traffic == 0 ? std::string(if_no_traffic) : format_size(traffic) + " over the network";
+  if (outcome.restarts > 0) text += ", " + count_of(outcome.restarts, "restart");
+  return text + ", " + format_duration(took);
+}
+
+int report_unfinished(const Context& context, const Outcome& outcome) {
+  Error error = outcome.error.value_or(Error());
+  const bool can_continue =
+      error.code == ErrorCode::interrupted || error.code == ErrorCode::timeout ||
+      error.code == ErrorCode::disconnected || error.code == ErrorCode::unreachable ||
+      error.code == ErrorCode::disk_full;
+  if (can_continue && outcome.progress.bytes > 0) {
+    error.message += "; what was verified is kept, so run the same command again to continue";
+  }
+  return context.console.report(error);
+}
+
+Result<void> require_daemon(const Context& context) {
+  if (Diagnostics(context.node).totals().serving) return {};
+  return fail(ErrorCode::not_found, "--detach needs a running 'dagferry serve' on this repo");
+}
+
+Result<void> leave_with_daemon(const Context& context, const Transfer& transfer) {
+  const Transfers transfers(context.node);
+  TransferInfo info = TRY(transfers.find(transfer.id()));
+  for (int count = 0; info.waiting_on == WaitingOn::disk &&
+                      info.status == TransferStatus::requested && count < first_look_count;
+       ++count) {
+    std::this_thread::sleep_for(first_look_interval);
+    info = TRY(transfers.find(transfer.id()));
+  }
+  const bool failed =
+      info.status == TransferStatus::failing || info.status == TransferStatus::failed;
+  if (failed && info.error && info.error->code == ErrorCode::exists)
+    return std::unexpected(*info.error);
+  if (context.arguments.json) {
+    context.console.print_json(
+        {{"event", "detached"}, {"id", info.id}, {"root", info.root.to_string()}});
+  } else {
+    context.console.print(info.id);
+    context.console.tell(fmt::format(
+        "Left with the running serve; 'dagferry transfers show {}' follows it.", info.id));
+  }
+  return {};
+}
+
+}  // namespace dagferry::app

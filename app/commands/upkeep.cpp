@@ -1,0 +1,126 @@
+// `rm`, `gc`, `verify` and `doctor`.
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "commands/commands.hpp"
+#include "dagferry/upkeep.hpp"
+#include "ui/progress_bar.hpp"
+
+namespace dagferry::app {
+namespace {
+
+// Runs `work(watch)` under a progress meter.
+auto metered(const Context& context, const auto& work) {
+  ProgressBar meter(context.console, false);
+  return work(
+      Watch{.on_progress = [&meter](const Progress& progress) { meter.update(progress); },
+            .on_notice = [&context](std::string_view notice) { context.console.warn(notice); },
+            .stop = context.caller.stop});
+}
+
+void print_findings(const Context& context, const std::vector<Finding>& findings) {
+  for (const Finding& finding : findings) {
+    if (context.arguments.json) {
+      Json line{{"event", "finding"}};
+      line.update(api::finding_as_json(finding));
+      context.console.print_json(line);
+    } else {
+      context.console.print(fmt::format("{:<8} {}\n{:<8} To do: {}", to_string(finding.severity),
+                                        finding.message, "", finding.remedy));
+    }
+  }
+}
+
+void print_result(const Context& context, const Json& fields, const std::string& text) {
+  if (!context.arguments.json) return context.console.print(text);
+  Json line{{"event", "done"}};
+  line.update(fields);
+  context.console.print_json(line);
+}
+
+Json error_for(std::uint64_t faults) {
+  if (faults == 0) return nullptr;
+  return api::error_as_json(make_error(ErrorCode::corrupt, "found {}", count_of(faults, "fault")));
+}
+
+}  // namespace
+
+int run_rm(const Context& context) {
+  const Cid root = context.arguments.target.value_or(Target()).root;
+  if (const Result<void> removed = Upkeep(context.node).remove(root); !removed)
+    return context.fail_with(removed.error());
+  print_result(
+      context, {{"root", root.to_string()}},
+      fmt::format("Forgot {}. Your files stay, and 'dagferry gc' gives the repo's space back.",
+                  root.to_string()));
+  return exit_ok;
+}
+
+int run_gc(const Context& context) {
+  const Result<Collected> collected =
+      metered(context, [&](const Watch& watch) { return Upkeep(context.node).collect(watch); });
+  if (!collected) return context.fail_with(collected.error());
+  if (collected->skipped_packs > 0) {
+    context.console.warn(
+        fmt::format("left alone {} that is being written, or has a block for which the disk has no "
+                    "room; run gc again later",
+                    count_of(collected->skipped_packs, "pack")));
+  }
+  print_result(
+      context,
+      {{"blocks", collected->blocks},
+       {"bytes", collected->bytes},
+       {"pushes", collected->pushes},
+       {"skipped_packs", collected->skipped_packs}},
+      fmt::format("Gave back {}: {} that nothing needs{}.", format_size(collected->bytes),
+                  count_of(collected->blocks, "block"),
+                  collected->pushes == 0 ? ""
+                                         : fmt::format(", and what unfinished pushes had left ({})",
+                                                       collected->pushes)));
+  return exit_ok;
+}
+
+int run_verify(const Context& context) {
+  const std::optional<Target>& target = context.arguments.target;
+  const Result<Verified> verified = metered(context, [&](const Watch& watch) {
+    return Upkeep(context.node).verify(target ? std::optional(target->root) : std::nullopt, watch);
+  });
+  if (!verified) return context.fail_with(verified.error());
+  print_findings(context, verified->faults);
+  const std::uint64_t faults = verified->fault_count;
+  print_result(context,
+               {{"blocks", verified->blocks},
+                {"bytes", verified->bytes},
+                {"faults", faults},
+                {"error", error_for(faults)}},
+               fmt::format("Checked {} in {}: {}.", format_size(verified->bytes),
+                           count_of(verified->blocks, "block"),
+                           faults == 0 ? "all are sound" : count_of(faults, "fault")));
+  return faults == 0 ? exit_ok : exit_failed;
+}
+
+int run_doctor(const Context& context) {
+  const Diagnostics diagnostics(context.node);
+  const auto findings = metered(context, [&](const Watch& watch) -> Result<std::vector<Finding>> {
+    if (context.arguments.repair) TRY(Upkeep(context.node).repair(watch));
+    return diagnostics.examine(watch);
+  });
+  if (!findings) return context.fail_with(findings.error());
+  print_findings(context, *findings);
+  const auto faults = static_cast<std::uint64_t>(
+      std::ranges::count(*findings, Finding::Severity::fault, &Finding::severity));
+  const std::uint64_t warnings = findings->size() - faults;
+  const NodeStats stats = diagnostics.totals();
+  print_result(
+      context, {{"faults", faults}, {"warnings", warnings}, {"error", error_for(faults)}},
+      fmt::format(
+          "Compared {}, {}, {} of reservations and the store: {}.",
+          count_of(stats.transfers, "live transfer"),
+          count_of(stats.incoming + stats.outgoing, "request"), format_size(stats.reserved_bytes),
+          findings->empty() ? "all is well"
+                            : count_of(faults, "fault") + " and " + count_of(warnings, "warning")));
+  return faults == 0 ? exit_ok : exit_failed;
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,410 @@
+#include "config/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "base/result.hpp"
+#include "base/text.hpp"
+#include "config/settings.hpp"
+#include "config/synopsis.hpp"
+#include "node/values.hpp"
+
+namespace dagferry::app {
+namespace {
+
+// CLI11 reports a bad value by an exception.
+template <typename T>
+T or_throw(Result<T> result) {
+  if (!result) throw CLI::ValidationError(result.error().message);
+  return *std::move(result);
+}
+
+using TextSetter = std::function<void(const std::string&)>;
+
+CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& type,
+                       const std::string& help, const TextSetter& set) {
+  return app.add_option_function<std::string>(name, set, help)->type_name(type);
+}
+
+// Takes one value each time, so that it does not swallow the paths that follow it.
+CLI::Option* add_repeated(CLI::App& app, const std::string& name, const std::string& type,
+                          const std::string& help, std::vector<std::string>& values) {
+  return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+std::vector<Synopsis::Option> options_of(const CLI::App& app, const CLI::App* unless_in) {
+  std::vector<Synopsis::Option> options;
+  for (const CLI::Option* option : app.get_options()) {
+    if (unless_in != nullptr && unless_in->get_option_no_throw(option->get_name()) != nullptr)
+      continue;
+    Synopsis::Option& described = options.emplace_back(
+        Synopsis::Option{.type = option->get_expected_max() > 0 ? option->get_type_name() : "",
+                         .help = option->get_description(),
+                         .is_required = option->get_required(),
+                         .is_repeated = option->get_expected_max() > 1});
+    for (const std::string& name : option->get_snames()) described.flags.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) described.flags.push_back("--" + name);
+  }
+  return options;
+}
+
+class Grammar {
+ public:
+  explicit Grammar(std::string_view first_word) {
+    app_.set_version_flag("--version", fmt::format("dagferry {}", version()));
+    app_.footer(
+        "To move a folder, run 'dagferry serve FOLDER' on one machine, and the command that it\n"
+        "prints on the other.\n\n"
+        "Exit codes: 0 done and verified, 1 failed, 2 wrong usage, 3 partial, 130 interrupted.");
+    add_common(app_);
+    // Describing every command takes a noticeable part of a small `get`.
+    if (first_word == "get") {
+      add_get();
+    } else {
+      add_all_commands();
+    }
+    app_.require_subcommand(0, 1);
+  }
+
+  std::variant<Arguments, Reply> parse(const Invocation& invocation) {
+    std::vector<std::string> words = invocation.words;
+    // CLI11 would read a path like "[a,b]" as the two paths "a" and "b".
+    for (std::size_t at = 1; at < words.size(); ++at) {
+      const bool looks_like_a_list = words[at].starts_with('[') && words[at].ends_with(']');
+      if (looks_like_a_list && words[at - 1] != "--selector") words[at].insert(0, "./");
+    }
+    std::ranges::reverse(words);
+    try {
+      app_.parse(words);
+    } catch (const CLI::CallForVersion& request) {
+      return Reply{std::string(request.what()) + "\n"};
+    } catch (const CLI::CallForHelp&) {
+      return Reply{app_.help()};
+    } catch (const CLI::Error& error) {
+      const auto commands = app_.get_subcommands();
+      const std::string name = commands.empty() ? "" : commands.front()->get_name() + " ";
+      const std::string_view what = error.what();
+      const bool escaped = dynamic_cast<const CLI::ValidationError*>(&error) != nullptr;
+      return refuse(invocation, escaped ? std::string(what) : escape(what),
+                    fmt::format("See 'dagferry {}--help'.", name));
+    }
+    if (app_.get_subcommands().empty()) return refuse(invocation, "give a command", app_.help());
+    if (reference_ == "manual") return Reply{format_manual(synopsis())};
+    if (!reference_.empty()) return Reply{format_completions(synopsis(), reference_)};
+    if (const Result<void> applied = apply_settings(flags_, invocation, parsed_); !applied)
+      return refuse(invocation, applied.error().message, "");
+    return std::move(parsed_);
+  }
+
+ private:
+  // The parser may have stopped before it came to --json.
+  [[nodiscard]] Reply refuse(const Invocation& invocation, std::string complaint,
+                             std::string hint) const {
+    const auto options_end = std::ranges::find(invocation.words, "--");
+    return {.text = std::move(hint),
+            .error = Error{ErrorCode::invalid_argument, std::move(complaint)},
+            .command = parsed_.command,
+            .json = std::find(invocation.words.begin(), options_end, "--json") != options_end};
+  }
+
+  [[nodiscard]] Synopsis synopsis() const {
+    Synopsis synopsis{app_.get_description(), options_of(app_, nullptr)};
+    for (const CLI::App* command :
+         app_.get_subcommands([](const CLI::App* one) { return !one->get_group().empty(); }))
+      synopsis.commands.push_back(
+          {command->get_name(), command->get_description(), options_of(*command, &app_)});
+    return synopsis;
+  }
+
+  void add_all_commands() {
+    add_serve();
+    add_get();
+    add_push();
+    add_add();
+    add_export();
+    add_ls();
+    add_upkeep();
+    add_transfers();
+    add_peers();
+    add_id();
+    add_references();
+  }
+
+  void add_common(CLI::App& app) {
+    add_value(app, "--repo", "DIR", "The repo [$DAGFERRY_REPO, or ~/.local/share/dagferry]",
+              [this](const std::string& folder) {
+                if (folder.empty()) throw CLI::ValidationError("--repo needs a folder");
+                parsed_.repo = folder;
+              });
+    add_value(app, "--config", "FILE",
+              "Settings in TOML [$DAGFERRY_CONFIG, or config.toml in the repo]",
+              [this](const std::string& path) {
+                if (path.empty()) throw CLI::ValidationError("--config needs a file");
+                parsed_.config = path;
+              });
+    app.add_flag_callback(
+        "--json", [this] { parsed_.json = true; }, "Print one JSON object a line");
+  }
+
+  CLI::App& add_command(Command command, const std::string& name, const std::string& help) {
+    CLI::App& app = *app_.add_subcommand(name, help);
+    app.footer("");
+    app.preparse_callback([this, command](std::size_t) { parsed_.command = command; });
+    return app;
+  }
+
+  CLI::Option* add_target(CLI::App& app) {
+    return add_value(
+        app, "target", "CID[/PATH]", "Also as /ipfs/CID/PATH or ipfs://CID/PATH",
+        [this](const std::string& text) { parsed_.target = or_throw(Target::parse(text)); });
+  }
+
+  void add_import_options(CLI::App& app) {
+    add_value(app, "--profile", "unixfs-v1-2025|unixfs-v0-2015",
+              "How files become blocks [unixfs-v1-2025]", [this](const std::string& name) {
+                if (name != "unixfs-v1-2025" && name != "unixfs-v0-2015") {
+                  throw CLI::ValidationError("there is no profile " + quote(name) +
+                                             "; use unixfs-v1-2025 or unixfs-v0-2015");
+                }
+                if (name == "unixfs-v0-2015") parsed_.import.profile = Profile::unixfs_v0_2015;
+              });
+    app.add_flag("--copy", parsed_.import.copy, "Copy the data into the repo, so that PATH may go");
+    app.add_flag("--preserve", parsed_.import.preserve, "Record modes and modification times");
+    app.add_flag("--as-file", parsed_.import.as_file, "Take a CAR as a file, not as its DAG");
+  }
+
+  void add_output_options(CLI::App& app) {
+    GetRequest& request = parsed_.request;
+    CLI::Option* files =
+        add_value(app, "-o,--output", "DEST", "The file or folder to create; - for standard output",
+                  [this](const std::string& path) { parsed_.output = path; });
+    add_value(app, "--car", "FILE", "Write a CARv1 instead; - for standard output",
+              [this](const std::string& path) { parsed_.car = path; })
+        ->excludes(files);
+    add_value(app, "--scope", "all|entity|block", "How much of what the path leads to [all]",
+              [&request](const std::string& name) { request.scope = or_throw(parse_scope(name)); });
+    add_value(
+        app, "--bytes", "FROM:TO", "Only this part of a file; both ends are included",
+        [&request](const std::string& text) { request.bytes = or_throw(parse_byte_range(text)); });
+    add_value(app, "--selector", "DAG-JSON", "Only the blocks that this IPLD selector loads",
+              [&request](const std::string& json) {
+                if (json.empty()) throw CLI::ValidationError("invalid selector: it is empty");
+                request.selector = json;
+              });
+    app.add_flag("--force", parsed_.force,
+                 "Overwrite files that are in the way, and with --update your own edits too");
+    CLI::Option* update = app.add_flag("--update", request.destination.update,
+                                       "Bring DEST up to date, and move only what has changed");
+    app.add_flag("--delete", request.destination.delete_extra,
+                 "Also remove the files that the new version lacks")
+        ->needs(update);
+    app.add_flag("--dry-run", request.destination.dry_run, "Only list what the update would do")
+        ->needs(update);
+    app.add_flag("--allow-expansion", request.destination.allow_expansion,
+                 "Write a DAG that unpacks to over 100 times its own size");
+  }
+
+  // They are only gathered here, since the environment and the configuration may give them too.
+  void add_settings(CLI::App& app, Command command) {
+    for (const Setting& setting : settings()) {
+      if (!setting.applies_to(command)) continue;
+      const std::string name = setting.name == "paths" ? "path" : "--" + setting.name;
+      const std::string type = setting.type.substr(0, setting.type.find("..."));
+      CLI::Option* option = nullptr;
+      if (setting.is_list()) {
+        option = app.add_option_function<std::vector<std::string>>(
+            name, [this, &setting](const auto& values) { flags_[setting.name] = values; },
+            setting.help);
+        option->type_name(type)->allow_extra_args(option->get_positional());
+      } else {
+        option = add_value(
+            app, name, type, setting.help,
+            [this, &setting](const std::string& value) { flags_[setting.name] = {value}; });
+      }
+      option->group(setting.group);
+    }
+  }
+
+  void add_serve() {
+    CLI::App& app = add_command(Command::serve, "serve", "Offer files, folders or CARs to peers");
+    add_settings(app, Command::serve);
+    add_import_options(app);
+    add_common(app);
+  }
+
+  void add_get() {
+    CLI::App& app =
+        add_command(Command::get, "get", "Fetch from peers or gateways; run it again to continue");
+    add_target(app)->required();
+    add_repeated(app, "--from", "SOURCE",
+                 "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID, or a gateway's URL; several share the work",
+                 parsed_.request.sources)
+        ->required();
+    add_output_options(app);
+    add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin", "How to ask [auto]",
+              [this](const std::string& name) {
+                parsed_.request.protocol = or_throw(parse_protocol(name));
+              });
+    app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
+    add_settings(app, Command::get);
+    add_common(app);
+  }
+
+  void add_push() {
+    CLI::App& app = add_command(Command::push, "push", "Send to a peer; run it again to continue");
+    add_value(app, "source", "PATH|CID",
+              "A file, folder or CAR, - for standard input, or a root in the repo",
+              [this](const std::string& word) { parsed_.paths = {word}; })
+        ->required();
+    add_repeated(app, "--to", "ADDRESS", "A peer that runs 'serve --accept-push'",
+                 parsed_.request.sources)
+        ->required();
+    add_import_options(app);
+    app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
+    add_settings(app, Command::push);
+    add_common(app);
+  }
+
+  void add_transfers() {
+    CLI::App& app = add_command(Command::transfers, "transfers",
+                                "List, inspect and steer the repo's transfers");
+    TransferFilter& filter = parsed_.filter;
+    add_value(
+        app, "action", "list|show|pause|resume|restart|cancel|prune", "What to do [list]",
+        [this](const std::string& name) {
+          parsed_.action = or_throw(parse_choice(
+              name, "action", {"list", "show", "pause", "resume", "restart", "cancel", "prune"}));
+        });
+    add_value(app, "id", "ID", "A transfer's ID, or the start of it",
+              [&filter](const std::string& id) {
+                if (id.empty()) throw CLI::ValidationError("the transfer's ID is empty");
+                filter.id_prefix = id;
+              });
+    app.add_option_function<std::vector<std::string>>(
+           "--status",
+           [&filter](const std::vector<std::string>& names) {
+             for (const std::string& name : names)
+               filter.statuses.push_back(or_throw(parse_status(name)));
+           },
+           "Only those with this status, like Ongoing or Failed")
+        ->type_name("STATUS")
+        ->allow_extra_args(false)
+        ->delimiter(',');
+    app.add_option_function<std::vector<std::string>>(
+           "--condition",
+           [&filter](const std::vector<std::string>& names) {
+             for (const std::string& name : names)
+               filter.conditions.push_back(or_throw(parse_condition(name)));
+           },
+           "Only the live ones that are doing so")
+        ->type_name("moving|waiting|pausing|paused|stalled")
+        ->allow_extra_args(false)
+        ->delimiter(',');
+    add_value(app, "--peer", "PEER_ID", "Only those with this peer",
+              [&filter](const std::string& peer) {
+                if (peer.empty()) throw CLI::ValidationError("--peer needs a peer ID");
+                filter.peer = peer;
+              });
+    add_value(
+        app, "--older-than", "TIME", "Only those that finished, or else began, this long ago",
+        [&filter](const std::string& text) { filter.older_than = or_throw(parse_duration(text)); });
+    app.add_flag("--summary", parsed_.summary, "Count them by status, beside the live requests");
+    add_common(app);
+  }
+
+  void add_add() {
+    CLI::App& app =
+        add_command(Command::add, "add", "Add a file, folder or CAR, and print its CID");
+    add_value(app, "path", "PATH", "What to add; - for standard input",
+              [this](const std::string& path) { parsed_.paths = {path}; })
+        ->required();
+    add_import_options(app);
+    add_settings(app, Command::add);
+    add_common(app);
+  }
+
+  void add_export() {
+    CLI::App& app =
+        add_command(Command::export_dag, "export", "Write files or a CAR from the repo");
+    add_target(app)->required();
+    add_output_options(app);
+    add_settings(app, Command::export_dag);
+    add_common(app);
+  }
+
+  void add_ls() {
+    CLI::App& app = add_command(Command::ls, "ls", "List the repo's roots, or a folder's entries");
+    add_target(app);
+    add_common(app);
+  }
+
+  CLI::Option* add_root(CLI::App& app, const std::string& help) {
+    return add_value(app, "root", "CID", help, [this](const std::string& text) {
+      parsed_.target = or_throw(Target::parse(text));
+      if (!parsed_.target->path.empty())
+        throw CLI::ValidationError("give a root alone, without a path");
+    });
+  }
+
+  void add_upkeep() {
+    CLI::App& rm = add_command(Command::rm, "rm", "Forget a root; your files stay");
+    add_root(rm, "One that 'ls' lists")->required();
+    add_common(rm);
+    add_common(add_command(Command::gc, "gc", "Delete the blocks that nothing needs"));
+    CLI::App& verify = add_command(Command::verify, "verify", "Check blocks against their hashes");
+    add_root(verify, "Only those under this root [all]");
+    add_common(verify);
+  }
+
+  void add_peers() {
+    CLI::App& app =
+        add_command(Command::peers, "peers", "Show how it goes with each peer, and why");
+    add_value(app, "peer", "PEER_ID", "This one in full; the start or the end of its ID will do",
+              [this](const std::string& peer) {
+                if (peer.empty()) throw CLI::ValidationError("the peer's ID is empty");
+                parsed_.filter.peer = peer;
+              });
+    add_common(app);
+    CLI::App& doctor =
+        add_command(Command::doctor, "doctor", "Look for faults, and say what to do about them");
+    doctor.add_flag("--repair", parsed_.repair,
+                    "First give up what damage has taken for good, as a finding advises");
+    add_common(doctor);
+  }
+
+  void add_references() {
+    CLI::App& completions = *app_.add_subcommand("completions", "Print a shell's completions");
+    completions.footer("");
+    add_value(completions, "shell", "bash|zsh|fish", "The shell", [this](const std::string& shell) {
+      reference_ = or_throw(parse_choice(shell, "shell", {"bash", "zsh", "fish"}));
+    })->required();
+    // For the build, which installs it.
+    app_.add_subcommand("manual")->group("")->callback([this] { reference_ = "manual"; });
+  }
+
+  void add_id() {
+    CLI::App& app =
+        add_command(Command::id, "id", "Print the repo's peer ID, or ask a peer who it is");
+    CLI::Option* address = add_value(app, "address", "ADDRESS", "A peer to identify and ping",
+                                     [this](const std::string& text) { parsed_.address = text; });
+    CLI::Option* import = add_value(app, "--import", "KEY_FILE", "Use this libp2p private key",
+                                    [this](const std::string& path) { parsed_.key_file = path; });
+    import->excludes(address);
+    app.add_flag("--force", parsed_.force, "Replace the key that the repo has")->needs(import);
+    add_common(app);
+  }
+
+  CLI::App app_{"Moves files, folders and IPLD DAGs between peers, verified and resumable.",
+                "dagferry"};
+  Arguments parsed_;
+  Layer flags_;
+  // "manual", or a shell.
+  std::string reference_;
+};
+
+}  // namespace
+
+std::variant<Arguments, Reply> parse_arguments(const Invocation& invocation) {
+  return Grammar(invocation.words.empty() ? "" : invocation.words.front()).parse(invocation);
+}
+
+}  // namespace dagferry::app

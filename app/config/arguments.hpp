@@ -1,0 +1,122 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "api/server.hpp"
+#include "dagferry/node.hpp"
+
+namespace dagferry::app {
+
+enum class Command : std::uint8_t {
+  serve,
+  get,
+  push,
+  add,
+  export_dag,
+  ls,
+  rm,
+  gc,
+  verify,
+  id,
+  transfers,
+  peers,
+  doctor,
+};
+
+enum class LogLevel : std::uint8_t { debug, info, warn, error, off };
+
+// A command as its process got it.
+struct Invocation {
+  std::vector<std::string> words;
+  // The variables that we read.
+  std::map<std::string, std::string> environment;
+  // The working folder. Empty if it is this process's.
+  std::filesystem::path folder;
+};
+
+// For one kind of traffic. One that names its direction wins.
+struct Rates {
+  std::uint64_t both = 0;
+  std::optional<std::uint64_t> send;
+  std::optional<std::uint64_t> receive;
+};
+
+// Where secrets come from: a file, or else a variable's value. They never pass through a flag.
+struct TokenSource {
+  enum class Origin : std::uint8_t { config, variable, flag };
+
+  std::string file;
+  std::optional<std::string> value;
+  Origin origin = Origin::config;
+};
+
+// A command line that parses, with what the environment and the configuration add to it. Paths are
+// as the user typed them, except that the configuration's are absolute.
+struct Arguments {
+  Command command = Command::id;
+  std::string repo;
+  std::string config;
+  bool json = false;
+
+  // serve, add, push
+  std::vector<std::string> paths;
+  ImportOptions import;
+
+  // serve
+  std::vector<std::string> car_folders;
+  std::vector<std::string> listen;
+  std::optional<std::vector<std::string>> allow;
+  std::vector<std::string> accept_push;
+  std::string inbox;
+  std::optional<std::uint64_t> push_quota;
+  Limits limits;
+  Rates peer_rates;
+  std::optional<api::Endpoint> gateway;
+  std::optional<api::Endpoint> admin;
+  TokenSource admin_token;
+  std::vector<std::string> admin_hosts;
+  LogLevel log_level = LogLevel::info;
+  bool log_json = false;
+
+  // get, push, serve
+  MonitorOptions monitor;
+  Rates rates;
+  TokenSource token;
+  bool detach = false;
+
+  // get, export, ls, rm, verify. A push has its addresses in the request too.
+  std::optional<Target> target;
+  GetRequest request;
+  std::optional<std::string> output;
+  std::optional<std::string> car;
+  bool force = false;
+  bool repair = false;
+
+  // transfers. `peers` has its peer in the filter too.
+  std::string action = "list";
+  TransferFilter filter;
+  bool summary = false;
+
+  // id
+  std::optional<std::string> key_file;
+  std::optional<std::string> address;
+};
+
+// A command line that asks for help or the like, or is wrong.
+struct Reply {
+  std::string text;
+  // What is wrong with it. The text is then a hint.
+  std::optional<Error> error;
+  // As far as they could be made out.
+  Command command = Command::id;
+  bool json = false;
+};
+
+// Reads the configuration too.
+std::variant<Arguments, Reply> parse_arguments(const Invocation& invocation);
+
+}  // namespace dagferry::app

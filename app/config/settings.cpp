@@ -1,0 +1,251 @@
+// The table of settings. Flags, variables, keys, the manual page and completions all come from it.
+
+#include "config/settings.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "node/transfer_specs.hpp"
+#include "node/values.hpp"
+
+namespace dagferry::app {
+namespace {
+
+using Setter = Setting::Setter;
+using Values = Setting::Values;
+
+// `field` gives the member of the arguments that takes the parsed value.
+Setter one(auto parse, auto field) {
+  return [parse, field](Arguments& arguments, Values values) -> Result<void> {
+    std::invoke(field, arguments) = TRY(parse(values.back()));
+    return {};
+  };
+}
+
+Setter each(Result<std::string> (*parse)(std::string_view), auto field) {
+  return [parse, field](Arguments& arguments, Values values) -> Result<void> {
+    std::vector<std::string> parsed;
+    for (const std::string& value : values) parsed.push_back(TRY(parse(value)));
+    std::invoke(field, arguments) = std::move(parsed);
+    return {};
+  };
+}
+
+template <typename Part, typename Member>
+auto within(Part Arguments::* part, Member Part::* member) {
+  return [part, member](Arguments& arguments) -> Member& { return arguments.*part.*member; };
+}
+
+Setter of_monitor(auto parse, auto member) {
+  return [set = one(parse, within(&Arguments::monitor, member))](Arguments& arguments,
+                                                                 Values values) -> Result<void> {
+    TRY(set(arguments, values));
+    TRY(detail::checked(arguments.monitor));
+    return {};
+  };
+}
+
+Setter of_limits(auto parse, auto member) { return one(parse, within(&Arguments::limits, member)); }
+
+Result<std::string> parse_path(std::string_view text) {
+  if (!text.empty() && !text.contains('\0')) return std::string(text);
+  return fail(ErrorCode::invalid_argument, "{} is not a path", quote(text));
+}
+
+Result<std::string> parse_peer(std::string_view text) {
+  return TRY(net::PeerId::parse(trim(text))).to_string();
+}
+
+Result<std::string> parse_pusher(std::string_view text) {
+  return lower_case(trim(text)) == "any" ? "any" : parse_peer(text);
+}
+
+Result<std::string> parse_multiaddr(std::string_view text) {
+  return TRY(net::Multiaddr::parse(text)).to_string();
+}
+
+Result<api::Endpoint> parse_endpoint(std::string_view text) {
+  return api::Endpoint::parse(trim(text));
+}
+
+Result<std::string> parse_host_name(std::string_view text) {
+  if (const auto endpoint = api::Endpoint::parse(fmt::format("{}:0", trim(text))))
+    return endpoint->host;
+  return fail(ErrorCode::invalid_argument,
+              "{} is not a host; write it like admin.example.org, with no port", quote(text));
+}
+
+Result<std::optional<std::uint64_t>> parse_quota(std::string_view text) {
+  if (lower_case(trim(text)) == "none") return std::nullopt;
+  return TRY(parse_size(text));
+}
+
+Result<std::uint32_t> parse_bound(std::string_view text) {
+  if (const auto count = parse_count(text); count && *count > 0) return count;
+  return fail(ErrorCode::invalid_argument, "{} is not a whole number above zero", quote(text));
+}
+
+// GraphSync needs two while it replaces one, and data-transfer has up to 16 messages under way.
+Result<std::uint32_t> parse_streams(std::string_view text) {
+  constexpr std::uint32_t streams_min = 20;
+  const std::uint32_t count = TRY(parse_bound(text));
+  if (count >= streams_min) return count;
+  return fail(ErrorCode::invalid_argument, "honest peers need {} streams or more", streams_min);
+}
+
+Result<LogLevel> parse_log_level(std::string_view text) {
+  const std::vector<std::string_view> names{"debug", "info", "warn", "error", "off"};
+  const std::string name = TRY(parse_choice(text, "log level", names));
+  return static_cast<LogLevel>(std::ranges::find(names, name) - names.begin());
+}
+
+Result<bool> parse_is_json(std::string_view text) {
+  return TRY(parse_choice(text, "log format", {"text", "json"})) == "json";
+}
+
+std::vector<Setting> serving_settings() {
+  return {{"paths", "PATH...", "What to serve [all that was added to the repo]",
+           each(parse_path, &Arguments::paths)},
+          {"listen", "MULTIADDR...",
+           "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
+           each(parse_multiaddr, &Arguments::listen)},
+          {"cars", "DIR...", "Serve every CAR in this folder",
+           each(parse_path, &Arguments::car_folders)},
+          {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway",
+           one(parse_endpoint, &Arguments::gateway)}};
+}
+
+std::vector<Setting> access_settings() {
+  return {
+      {"allow", "PEER_ID...", "Serve only these peers, and those with a token [everyone]",
+       each(parse_peer, &Arguments::allow)},
+      {.name = "token-file",
+       .type = "FILE",
+       .help = "serve accepts any of its lines as a token; get and push prove that they know "
+               "the first [$DAGFERRY_TOKEN]",
+       .set = one(parse_path, within(&Arguments::token, &TokenSource::file)),
+       .for_transfers = true},
+      {"accept-push", "PEER_ID|any...", "Let this peer push to us [nobody]",
+       each(parse_pusher, &Arguments::accept_push)},
+      {"inbox", "DIR", "Write what is pushed into this folder [the repo]",
+       one(parse_path, &Arguments::inbox)},
+      {"push-quota", "SIZE", "Refuse a push that is larger [none]",
+       one(parse_quota, &Arguments::push_quota)},
+      {.name = "min-free",
+       .type = "SIZE",
+       .help = "Write nothing that would leave less free on its disk [1% of it, at most 256MiB]",
+       .set = of_limits(parse_size, &Limits::free_space_floor),
+       .for_writers = true}};
+}
+
+std::vector<Setting> rate_settings() {
+  const auto in_all = [](auto member) {
+    return one(parse_rate, within(&Arguments::rates, member));
+  };
+  const auto per_peer = [](auto member) {
+    return one(parse_rate, within(&Arguments::peer_rates, member));
+  };
+  return {{.name = "limit-rate",
+           .type = "RATE",
+           .help = "Bytes a second, like 10MiB; for serve, each way and in all [none]",
+           .set = in_all(&Rates::both),
+           .for_transfers = true},
+          {"limit-send-rate", "RATE", "Of all sending", in_all(&Rates::send)},
+          {"limit-receive-rate", "RATE", "Of all receiving", in_all(&Rates::receive)},
+          {"limit-peer-rate", "RATE", "Each way, with each peer [none]", per_peer(&Rates::both)},
+          {"limit-peer-send-rate", "RATE", "Of sending to each peer", per_peer(&Rates::send)},
+          {"limit-peer-receive-rate", "RATE", "Of receiving from each peer",
+           per_peer(&Rates::receive)}};
+}
+
+std::vector<Setting> limit_settings() {
+  return {{"max-connections", "N", "Connections that peers have open [2048]",
+           of_limits(parse_bound, &Limits::connections)},
+          {"max-peer-connections", "N", "Connections that one peer has open [16]",
+           of_limits(parse_bound, &Limits::connections_per_peer)},
+          {"max-handshakes", "N", "Connections that are still shaking hands [512]",
+           of_limits(parse_bound, &Limits::handshakes)},
+          {"max-streams", "N", "Streams that a peer has open on one connection [64]",
+           of_limits(parse_streams, &Limits::streams)},
+          {"max-requests", "N", "Peers' requests that run at once [1024]",
+           of_limits(parse_bound, &Limits::running)},
+          {"max-peer-requests", "N", "One peer's requests that run at once [32]",
+           of_limits(parse_bound, &Limits::running_per_peer)},
+          {"max-transfers", "N", "Our own transfers, and pushes to us, that move at once [1024]",
+           of_limits(parse_bound, &Limits::transfers)},
+          {"max-peer-transfers", "N", "Transfers that move at once with one peer [64]",
+           of_limits(parse_bound, &Limits::transfers_per_peer)},
+          {"send-budget", "SIZE", "Memory for blocks that wait to be sent [256MiB]",
+           of_limits(parse_size, &Limits::send_budget)},
+          {"peer-send-budget", "SIZE", "One peer's part of the send budget [16MiB]",
+           of_limits(parse_size, &Limits::send_budget_per_peer)},
+          {"journal-age", "TIME", "Forget finished transfers after this long [7d]",
+           of_limits(parse_duration, &Limits::journal_age)}};
+}
+
+std::vector<Setting> watching_settings() {
+  return {{"admin", "HOST:PORT", "The dashboard, the API and the metrics, behind a token",
+           one(parse_endpoint, &Arguments::admin)},
+          {"admin-token-file", "FILE",
+           "The admin token [$DAGFERRY_ADMIN_TOKEN, or admin.token in the repo]",
+           one(parse_path, within(&Arguments::admin_token, &TokenSource::file))},
+          {"admin-host", "NAME...", "Another name by which the admin port is reached",
+           each(parse_host_name, &Arguments::admin_hosts)},
+          {"log-level", "debug|info|warn|error|off", "The least that is logged [info]",
+           one(parse_log_level, &Arguments::log_level)},
+          {"log-format", "text|json", "Of the log, on standard error [text]",
+           one(parse_is_json, &Arguments::log_json)}};
+}
+
+std::vector<Setting> monitor_settings() {
+  using Monitor = MonitorOptions;
+  std::vector<Setting> all{
+      {"stall-interval", "TIME", "Restart if too little moves for this long [30s]",
+       of_monitor(parse_duration, &Monitor::stall_interval)},
+      {"stall-checks", "N", "Checks in each interval [10]",
+       of_monitor(parse_count, &Monitor::stall_checks)},
+      {"stall-min-bytes", "SIZE", "What must move in an interval; 0 for no checks [1KiB]",
+       of_monitor(parse_size, &Monitor::stall_min_bytes)},
+      {"max-restarts", "N", "Fail after this many in a row with no progress [15]",
+       of_monitor(parse_count, &Monitor::max_restarts)},
+      {"restart-backoff", "TIME", "The first wait; it doubles up to 5m [1s]",
+       of_monitor(parse_duration, &Monitor::restart_backoff)},
+      {"accept-timeout", "TIME", "Fail if the peer has not accepted by then [1h]",
+       of_monitor(parse_duration, &Monitor::accept_timeout)},
+      {"idle-timeout", "TIME", "Fail after this long with no progress [1h]",
+       of_monitor(parse_duration, &Monitor::idle_timeout)},
+      {"complete-timeout", "TIME", "How long the end may take once the data has moved [10m]",
+       of_monitor(parse_duration, &Monitor::complete_timeout)}};
+  for (Setting& setting : all) setting.for_transfers = true;
+  return all;
+}
+
+}  // namespace
+
+std::string Setting::variable() const {
+  std::string upper = "DAGFERRY_";
+  for (const char c : name) upper += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return upper;
+}
+
+const std::vector<Setting>& settings() {
+  static const std::vector<Setting> all = [] {
+    std::vector<Setting> table;
+    const auto add = [&table](const char* group, std::vector<Setting> members) {
+      for (Setting& setting : members) {
+        setting.group = group;
+        table.push_back(std::move(setting));
+      }
+    };
+    add("Options", serving_settings());
+    add("Access", access_settings());
+    add("Rates", rate_settings());
+    add("Limits", limit_settings());
+    add("Admin port and log", watching_settings());
+    add("Stalls, restarts and deadlines", monitor_settings());
+    return table;
+  }();
+  return all;
+}
+
+}  // namespace dagferry::app

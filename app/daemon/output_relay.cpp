@@ -1,0 +1,102 @@
+#include "daemon/output_relay.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/random.hpp"
+
+namespace dagferry::app {
+namespace {
+
+// A listing that fits here never waits for its reader, and so is never run twice.
+constexpr int relay_buffer_bytes = 1 << 20;
+constexpr int end_check_milliseconds = 20;
+
+}  // namespace
+
+OutputRelay::OutputRelay(int descriptor, std::string name, const std::stop_token& stop)
+    : name_(std::move(name)), output_(descriptor, name_, stop) {
+  random_bytes(key_);
+}
+
+Result<int> OutputRelay::begin_run() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_system("cannot make a pipe", errno);
+  reading_end_ = Descriptor(ends[0]);
+  writing_end_ = Descriptor(ends[1]);
+  ::fcntl(writing_end_.get(), F_SETPIPE_SZ, relay_buffer_bytes);
+  crypto_onetimeauth_init(&run_state_, key_.data());
+  run_bytes_ = 0;
+  has_run_ended_ = false;
+  relaying_ = std::async(std::launch::async, [this] {
+    Result<void> relayed = relay_run();
+    // This ends the run, as a closed pipe would. An interruption reaches the run by itself.
+    if (!relayed && relayed.error().code != ErrorCode::interrupted) reading_end_ = {};
+    return relayed;
+  });
+  return writing_end_.get();
+}
+
+Result<void> OutputRelay::end_run() {
+  has_run_ended_ = true;
+  writing_end_ = {};
+  TRY(relaying_.get());
+  if (run_bytes_ > delivered_bytes_) {
+    delivered_bytes_ = run_bytes_;
+    delivered_checksum_ = run_checksum();
+  }
+  return {};
+}
+
+Result<void> OutputRelay::check_caught_up() const {
+  if (run_bytes_ < delivered_bytes_) return fail_differing();
+  return {};
+}
+
+Result<void> OutputRelay::relay_run() {
+  Bytes buffer(relay_buffer_bytes);
+  while (true) {
+    // An owner that is suspended keeps its end open, so the end of the file may never come.
+    const bool is_draining = has_run_ended_;
+    pollfd watched{reading_end_.get(), POLLIN, 0};
+    if (::poll(&watched, 1, is_draining ? 0 : end_check_milliseconds) <= 0) {
+      if (is_draining) return {};
+      continue;
+    }
+    const ssize_t size = ::read(reading_end_.get(), buffer.data(), buffer.size());
+    if (size == 0) return {};
+    if (size < 0) return fail_system("cannot read the command's output", errno);
+    TRY(pass_on(ByteView(buffer).first(static_cast<std::size_t>(size))));
+  }
+}
+
+Result<void> OutputRelay::pass_on(ByteView bytes) {
+  const auto count = [this](ByteView part) {
+    crypto_onetimeauth_update(&run_state_, part.data(), part.size());
+    run_bytes_ += part.size();
+  };
+  if (run_bytes_ < delivered_bytes_) {
+    count(take(bytes, delivered_bytes_ - run_bytes_));
+    if (run_bytes_ == delivered_bytes_ && run_checksum() != delivered_checksum_)
+      return fail_differing();
+  }
+  count(bytes);
+  TRY(output_.write(bytes));
+  return output_.flush();
+}
+
+OutputRelay::Checksum OutputRelay::run_checksum() const {
+  crypto_onetimeauth_state state = run_state_;
+  Checksum checksum{};
+  crypto_onetimeauth_final(&state, checksum.data());
+  return checksum;
+}
+
+std::unexpected<Error> OutputRelay::fail_differing() const {
+  return fail(ErrorCode::source_changed,
+              "cannot continue {}: the repo's owner left, and the command now gives other bytes "
+              "than before; run it again",
+              name_);
+}
+
+}  // namespace dagferry::app

@@ -1,0 +1,166 @@
+#include <malloc.h>
+#include <sqlite3.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "base/background.hpp"
+#include "base/text.hpp"
+#include "daemon/command_client.hpp"
+#include "daemon/command_server.hpp"
+
+namespace dagferry::app {
+namespace {
+
+using namespace std::chrono_literals;
+
+// An owner that is starting or leaving holds the lock and has no socket.
+constexpr std::chrono::milliseconds retry_interval = 10ms;
+constexpr std::chrono::milliseconds owner_wait_max = 20s;
+constexpr std::chrono::milliseconds last_report_wait = 200ms;
+
+// A stream that the caller closed would otherwise get its number reused for one of our files.
+void fill_standard_streams() {
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != number)
+      std::_Exit(exit_failed);
+  }
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+[[noreturn]] void leave_at_once(const Arguments& arguments) {
+  // The report must not wait for a reader.
+  const auto reporting = try_in_background([&arguments] {
+    Console console(STDOUT_FILENO, STDERR_FILENO, arguments.json, {});
+    console.finish(report_failure(arguments, console, fail_interrupted().error()));
+  });
+  if (reporting.valid()) reporting.wait_for(last_report_wait);
+  std::_Exit(exit_interrupted);
+}
+
+// The first signal asks for an orderly stop, and a second leaves at once. Must come before any
+// other thread is started, since they inherit the mask.
+void listen_for_signals(Caller& caller, const Arguments& arguments) {
+  sigset_t signals{};
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  if (arguments.command == Command::serve) sigaddset(&signals, SIGHUP);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  const std::stop_source stop;
+  caller.stop = stop.get_token();
+  std::thread([signals, stop, arguments, reload = caller.reload] {
+    for (int number = 0; ::sigwait(&signals, &number) == 0;) {
+      if (number == SIGHUP) {
+        reload->raise();
+      } else if (!stop.request_stop()) {
+        leave_at_once(arguments);
+      }
+    }
+  }).detach();
+}
+
+std::map<std::string, std::string> read_environment() {
+  std::map<std::string, std::string> variables;
+  for (char** next = environ; *next != nullptr; ++next) {
+    const std::string_view entry = *next;
+    const std::string_view name = entry.substr(0, entry.find('='));
+    if (name != entry &&
+        (name.starts_with("DAGFERRY_") || name == "HOME" || name == "XDG_DATA_HOME" ||
+         name == "SSL_CERT_FILE" || name == "CURL_CA_BUNDLE"))
+      variables.emplace(name, entry.substr(name.size() + 1));
+  }
+  return variables;
+}
+
+// The repo is free again when this returns.
+int run_as_owner(Node node, const std::string& repo, const Arguments& arguments,
+                 const Caller& caller) {
+  Service service(node, repo);
+  const CommandServer owner(service, arguments.command == Command::serve);
+  return run_command(service, arguments, caller);
+}
+
+// Runs the command as the repo's owner, or hands it to the owner, until one of them finishes it.
+Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& console) {
+  const Watch opening{.on_notice = [&console](std::string_view text) { console.warn(text); },
+                      .stop = caller.stop};
+  std::error_code error;
+  const std::string repo = std::filesystem::absolute(arguments.repo, error);
+  if (error) return fail_system("cannot use the repo " + quote(arguments.repo), error.value());
+  Streams streams(arguments, caller);
+  TRY(streams.open_output());
+  for (std::chrono::milliseconds waited{};; waited += retry_interval) {
+    Result<Node> node = Node::open(arguments.repo, {.opening = opening});
+    if (node) {
+      const auto run = [&] { return run_as_owner(*std::move(node), repo, arguments, caller); };
+      return TRY(streams.with_run(run)).value_or(exit_failed);
+    }
+    if (node.error().code != ErrorCode::repo_in_use || waited >= owner_wait_max) {
+      return std::unexpected(node.error());
+    }
+    // Before we connect, because it may wait for a secret's writer.
+    TRY(streams.prepare_for_handover());
+    if (auto socket = TRY(ControlSocket::connect(repo))) {
+      const auto run = [&] { return hand_over(*std::move(socket), repo, streams, caller); };
+      if (const auto code = TRY(streams.with_run(run))) return *code;
+      waited = {};
+    }
+    if (caller.stop.stop_requested()) return fail_interrupted();
+    std::this_thread::sleep_for(retry_interval);
+  }
+}
+
+// As it ends other Unix tools.
+void end_by_closed_pipe() {
+  std::ignore = std::signal(SIGPIPE, SIG_DFL);
+  std::ignore = std::raise(SIGPIPE);
+}
+
+int run(const std::vector<std::string>& words) {
+  fill_standard_streams();
+  raise_descriptor_limit();
+  // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.
+  ::mallopt(M_ARENA_MAX, 1);
+  // Between large buffers, the fast bins are swept so often that they cost more than they save.
+  ::mallopt(M_MXFAST, 0);
+  // By default, SQLite counts each allocation under a lock, and fills a cache before it is needed.
+  sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+  sqlite3_config(SQLITE_CONFIG_PAGECACHE, nullptr, 0, 0);
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  Caller caller{.invocation = {words, read_environment()}};
+  const auto parsed = parse_arguments(caller.invocation);
+  if (const auto* reply = std::get_if<Reply>(&parsed)) return give_reply(*reply, caller);
+  const auto& arguments = std::get<Arguments>(parsed);
+  Console console(caller.output, caller.error, arguments.json, {});
+  const Result<int> code = catching([&] {
+    listen_for_signals(caller, arguments);
+    return run_in_repo(arguments, caller, console);
+  });
+  return code ? *code : console.finish(report_failure(arguments, console, code.error()));
+}
+
+}  // namespace
+}  // namespace dagferry::app
+
+int main(int count, char** words) {
+  try {
+    const std::span all(words, static_cast<std::size_t>(count));
+    const int code = dagferry::app::run({all.begin() + std::min(count, 1), all.end()});
+    if (code == dagferry::app::exit_broken_pipe) dagferry::app::end_by_closed_pipe();
+    return code;
+  } catch (const std::exception& error) {
+    // There was not even the memory to report it properly.
+    std::ignore = std::fprintf(stderr, "dagferry: %s\n", error.what());
+    return dagferry::app::exit_failed;
+  }
+}

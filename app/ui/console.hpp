@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "api/views.hpp"
+#include "base/os/pipe.hpp"
+#include "ui/exit_code.hpp"
+
+namespace dagferry::app {
+
+using api::error_as_json;
+using api::Json;
+using api::json_or_null;
+using api::set_name;
+
+// Starts every error and notice.
+inline constexpr std::string_view program_prefix = "dagferry: ";
+
+// One command's standard output and error. Safe to use from several threads.
+class Console {
+ public:
+  // `abandon` ends a write that nobody reads.
+  Console(int output, int error, bool json, const std::stop_token& abandon);
+
+  // A line on standard output. Bytes in JSON that are not UTF-8 become U+FFFD.
+  void print(std::string_view line);
+  void print_json(const Json& object);
+  // A line on standard error, in place of the status line.
+  void tell(std::string_view line);
+  void warn(std::string_view message) { tell(fmt::format("{}{}", program_prefix, message)); }
+  // Tells of the error that ends the command, and returns its exit code. A closed pipe ends it
+  // without a word.
+  int report(const Error& error);
+
+  // The columns of the terminal on standard error, or 0 if there is none.
+  [[nodiscard]] std::size_t terminal_width() const;
+  // Rewrites the terminal's last line. Empty text removes it.
+  void show_status(std::string_view text);
+
+  // Is stopped when a line finds that standard output has no reader any more.
+  [[nodiscard]] std::stop_token reader_gone() const { return reader_gone_.get_token(); }
+  // Why output was lost, if any was.
+  [[nodiscard]] const std::optional<Error>& output_error() const { return output_error_; }
+  // With --json, sees to it that a reported error is the last line. Returns `exit_code`, unless
+  // output was lost.
+  int finish(int exit_code);
+
+ private:
+  void write_error(std::string_view text);
+  void clear_status();
+
+  std::mutex mutex_;
+  int error_descriptor_;
+  Pipe output_;
+  Pipe error_;
+  bool has_status_ = false;
+  std::optional<Error> output_error_;
+  std::stop_source reader_gone_;
+  bool json_;
+  std::optional<Error> reported_;
+  std::atomic<bool> ends_with_error_ = false;
+};
+
+}  // namespace dagferry::app
