@@ -142,7 +142,7 @@ Result<Json> write_journal(const fs::path& folder, std::string_view port) {
   std::vector<std::string> peers(500);
   for (std::string& peer : peers)
     peer = net::PrivateKey::generate().public_key().peer_id().to_string();
-  std::vector<repo::JournalRow> rows;
+  std::vector<storage::JournalRow> rows;
   for (std::uint64_t number = 0; number < 12'500; ++number) {
     const std::string& peer = peers[number % peers.size()];
     const auto plan = TRY(detail::FetchPlan::make({.target = {Dag().add_leaf(number, 8)}}));

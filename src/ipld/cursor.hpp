@@ -6,8 +6,8 @@ namespace dagferry::ipld {
 
 // A walk's position, just before one load. It means nothing without the same root and selector.
 struct Cursor {
-  // For each block from the root down, which of the links that the walk takes from it leads on.
-  std::vector<std::uint32_t> turns;
+  // For each block from the root down, the index of the link taken, among those that are selected.
+  std::vector<std::uint32_t> link_indexes;
   // Instead of a long path: all the links that are left, each wanted with its whole DAG.
   std::vector<Cid> links;
   // What the walk had covered.

@@ -39,7 +39,7 @@ Walker::Walker(Cid root, SelectorPtr selector, const Views& views, WalkOptions o
 
 void Walker::start_at(Guide guide) {
   guide_ = std::move(guide);
-  step_.retraced = guide_ != nullptr;
+  step_.replayed = guide_ != nullptr;
 }
 
 void Walker::start_at(const Cursor& cursor) {
@@ -52,9 +52,10 @@ void Walker::start_at(const Cursor& cursor) {
     rootless_ = true;
     descend(std::move(edges), 0, {});
     prepare_step(take_edge(levels_.back()));
-  } else if (!cursor.turns.empty()) {
-    start_at([turns = cursor.turns](const Step& step, ByteView, std::span<const Edge>) {
-      return std::optional(Turn{turns[step.depth], step.depth + 1 == turns.size()});
+  } else if (!cursor.link_indexes.empty()) {
+    start_at([link_indexes = cursor.link_indexes](const Step& step, ByteView,
+                                                  std::span<const Edge>) {
+      return std::optional(Turn{link_indexes[step.depth], step.depth + 1 == link_indexes.size()});
     });
   }
 }
@@ -72,9 +73,9 @@ Result<void> Walker::supply(ByteView block, std::size_t size) {
            .covered_before = covered_,
            .path_size = static_cast<std::uint32_t>(path_.size()),
            .path_segments = static_cast<std::uint32_t>(step_.path_segments),
-           .remember = step_.selector && !step_.repeat && !step_.retraced,
+           .remember = step_.selector && !step_.repeat && !step_.replayed,
            .inside_file_read = step_.on_gap == OnGap::end_file_read});
-  if (!step_.retraced && !step_.cached) covered_ = covered_ + Extent{1, size};
+  if (!step_.replayed && !step_.cached) covered_ = covered_ + Extent{1, size};
   if (memory() > limits::walk_bytes) {
     return fail(ErrorCode::limit, "the DAG is too deep and wide: its open links take over {}",
                 format_size(limits::walk_bytes));
@@ -92,12 +93,12 @@ Result<std::size_t> Walker::follow_guide(ByteView block, const Expansion& expans
                 step_.cid.to_string());
   }
   if (!turn || turn->arrives) guide_ = nullptr;
-  step_.retraced = turn.has_value();
+  step_.replayed = turn.has_value();
   return turn ? turn->edge : 0;
 }
 
 Result<void> Walker::skip_missing() {
-  if (step_.retraced || (step_.on_gap == OnGap::fail_walk && !options_.past_gaps)) {
+  if (step_.replayed || (step_.on_gap == OnGap::fail_walk && !options_.past_gaps)) {
     return fail(ErrorCode::not_found, "the walk cannot go on without the missing block {}",
                 step_.cid.to_string());
   }
@@ -126,7 +127,7 @@ Cursor Walker::cursor() const {
     if (cursor.links.size() == pending_.size() + 1) return cursor;
     cursor.links.clear();
   }
-  for (const Level& level : levels_) cursor.turns.push_back(level.edges_taken - 1);
+  for (const Level& level : levels_) cursor.link_indexes.push_back(level.edges_taken - 1);
   return cursor;
 }
 
@@ -140,21 +141,21 @@ std::vector<Cid> Walker::upcoming_links(std::size_t count_max) const {
   return links;
 }
 
-std::vector<OpenLink> Walker::open_links(std::size_t count_max, std::size_t turns_max) const {
-  const auto turns_to = [&](std::size_t depth, std::uint32_t later) {
-    std::optional<std::vector<std::uint32_t>> turns;
-    if (rootless_ || levels_.size() > turns_max) return turns;
-    turns.emplace();
+std::vector<OpenLink> Walker::open_links(std::size_t count_max, std::size_t depth_max) const {
+  const auto indexes_to = [&](std::size_t depth, std::uint32_t later) {
+    std::optional<std::vector<std::uint32_t>> link_indexes;
+    if (rootless_ || levels_.size() > depth_max) return link_indexes;
+    link_indexes.emplace();
     for (const Level& level : std::span(levels_).first(depth))
-      turns->push_back(level.edges_taken - 1);
-    if (depth > 0) turns->back() += later;
-    return turns;
+      link_indexes->push_back(level.edges_taken - 1);
+    if (depth > 0) link_indexes->back() += later;
+    return link_indexes;
   };
-  std::vector<OpenLink> links{{static_cast<const Edge&>(step_), turns_to(levels_.size(), 0)}};
+  std::vector<OpenLink> links{{static_cast<const Edge&>(step_), indexes_to(levels_.size(), 0)}};
   for (std::size_t depth = levels_.size(); depth > 0 && links.size() < count_max; --depth) {
     for (std::uint32_t later = 1;
          later <= levels_[depth - 1].edges_left && links.size() < count_max; ++later)
-      links.push_back({pending_[pending_.size() - links.size()], turns_to(depth, later)});
+      links.push_back({pending_[pending_.size() - links.size()], indexes_to(depth, later)});
   }
   return links;
 }
@@ -175,7 +176,7 @@ Result<void> Walker::advance() {
   done_ = levels_.empty();
   if (done_) return {};
   prepare_step(take_edge(levels_.back()));
-  if (options_.seen != nullptr && step_.selector && !step_.retraced) {
+  if (options_.seen != nullptr && step_.selector && !step_.replayed) {
     step_.repeat = TRY(options_.seen->find(step_key_));
   }
   return {};
@@ -211,7 +212,7 @@ void Walker::prepare_step(Edge edge) {
   step_.path_segments = (levels_.empty() ? 0 : levels_.back().path_segments) + edge.segments;
   static_cast<Edge&>(step_) = std::move(edge);
   step_.repeat.reset();
-  step_.retraced = guide_ != nullptr;
+  step_.replayed = guide_ != nullptr;
   reach_ = std::max(reach_, step_.path_segments);
   if (options_.seen != nullptr && step_.selector) {
     step_key_ = SeenKey::of(step_.selector->fingerprint(), step_.cid.bytes());

@@ -16,14 +16,14 @@ struct Step : Edge {
   // Set if the walk has already finished this block under the same selector.
   std::optional<Extent> repeat;
   // The block lies on the way to the starting point. It is not counted.
-  bool retraced = false;
+  bool replayed = false;
 };
 
 // A link that a walk has met and has yet to follow.
 struct OpenLink {
   Edge edge;
   // From the root, unless they are unknown or too many.
-  std::optional<std::vector<std::uint32_t>> turns;
+  std::optional<std::vector<std::uint32_t>> link_indexes;
 };
 
 struct WalkOptions {
@@ -83,7 +83,7 @@ class Walker {
   }
   // The current step's path, for people: entry names and map keys.
   [[nodiscard]] std::string path() const;
-  // Not while the step is retraced.
+  // Not while the step is replayed.
   [[nodiscard]] Cursor cursor() const;
   // The current step's link and those that follow it outside its subtree, as long as their whole
   // DAG is wanted.
@@ -91,8 +91,8 @@ class Walker {
   // The current step's link and those that follow it outside its subtree, whatever is wanted of
   // them.
   [[nodiscard]] std::vector<OpenLink> open_links(std::size_t count_max,
-                                                 std::size_t turns_max) const;
-  // False once the way from the root is unknown, or too long to retrace or to send.
+                                                 std::size_t depth_max) const;
+  // False once the way from the root is unknown, or too long to replay or to send.
   [[nodiscard]] bool has_short_path() const;
 
  private:

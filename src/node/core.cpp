@@ -65,7 +65,7 @@ Result<net::PeerId> Core::peer_id() {
 
 Result<void> Core::migrate_journal() {
   std::optional<std::string> self;
-  return repo_->journal().migrate_bodies([&](const repo::JournalRow& row) {
+  return repo_->journal().migrate_bodies([&](const storage::JournalRow& row) {
     // A repo with a transfer has a key, unless that was lost; its proofs are then of no use.
     if (!self) {
       const auto key = net::PrivateKey::decode(repo_->read_identity().value_or(Bytes()));
@@ -226,7 +226,7 @@ Result<std::shared_ptr<Network>> Core::network() {
   if (network_) return network_;
   std::deque<transfer::Record> stored;
   // A damaged record must not keep the others from running. Listing reports it.
-  TRY(repo_->journal().for_each_unfinished([&stored](const repo::JournalRow& row) {
+  TRY(repo_->journal().for_each_unfinished([&stored](const storage::JournalRow& row) {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
   network_ = std::make_shared<Network>(TRY(load_identity()), graphsync_config(), transfer_config());
@@ -246,13 +246,13 @@ std::shared_ptr<Network> Core::running_network() {
 repo::ImportSpec import_spec(const AddRequest& request, bool add) {
   const ImportOptions& options = request.options;
   const bool legacy = options.profile == Profile::unixfs_v0_2015;
-  return {
-      .path = request.descriptor < 0 ? request.path.string() : "",
-      .descriptor = request.descriptor,
-      .recipe = {legacy ? unixfs::profile_v0 : unixfs::profile_v1, options.copy, options.preserve},
-      .as_file = options.as_file,
-      .add = add,
-      .free_space_floor = request.free_space_floor};
+  return {.path = request.descriptor < 0 ? request.path.string() : "",
+          .descriptor = request.descriptor,
+          .settings = {legacy ? unixfs::profile_v0 : unixfs::profile_v1, options.copy,
+                       options.preserve},
+          .as_file = options.as_file,
+          .add = add,
+          .free_space_floor = request.free_space_floor};
 }
 
 std::vector<Root> roots_of(const repo::ShareRecord& share) {

@@ -4,7 +4,7 @@
 #include "node/access/served_set.hpp"
 #include "node/event_hub.hpp"
 #include "node/network.hpp"
-#include "repo/import.hpp"
+#include "repo/import/import.hpp"
 
 namespace dagferry::detail {
 

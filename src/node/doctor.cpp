@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "node/core.hpp"
-#include "repo/damage.hpp"
-#include "repo/upkeep.hpp"
+#include "repo/maintenance/damage.hpp"
+#include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
 namespace {
@@ -123,12 +123,14 @@ class Doctor {
           "check the disk; 'dagferry transfers prune' forgets a damaged record");
     };
     std::size_t unattended = 0;
-    const auto read = core_->repo().journal().for_each_unfinished([&](const repo::JournalRow& row) {
-      const auto record = transfer::Record::from_row(row);
-      if (!record) return report_damage(record.error());
-      if (record->is_receiver()) received_roots_.insert(record->info.root);
-      if (record->info.detached && !record->user_paused && core_->served().empty()) ++unattended;
-    });
+    const auto read =
+        core_->repo().journal().for_each_unfinished([&](const storage::JournalRow& row) {
+          const auto record = transfer::Record::from_row(row);
+          if (!record) return report_damage(record.error());
+          if (record->is_receiver()) received_roots_.insert(record->info.root);
+          if (record->info.detached && !record->user_paused && core_->served().empty())
+            ++unattended;
+        });
     if (!read) report_damage(read.error());
     if (unattended == 0) return;
     add(Severity::warning, "no_daemon",

@@ -4,8 +4,8 @@
 #include "ipld/dag_cbor.hpp"
 #include "ipld/fields.hpp"
 #include "repo/attribute_lookup.hpp"
-#include "repo/existing_entry.hpp"
-#include "repo/output.hpp"
+#include "repo/output/existing_entry.hpp"
+#include "repo/output/output.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/selectors.hpp"
 

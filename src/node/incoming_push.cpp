@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
-#include "repo/output.hpp"
+#include "repo/output/output.hpp"
 #include "transfer/vouchers.hpp"
 
 namespace dagferry::detail {

@@ -3,7 +3,7 @@
 #include "base/os/pipe.hpp"
 #include "base/text.hpp"
 #include "node/core.hpp"
-#include "repo/upkeep.hpp"
+#include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
 namespace {

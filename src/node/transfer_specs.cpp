@@ -4,8 +4,8 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "node/fetch_plan.hpp"
+#include "repo/dag_stats.hpp"
 #include "repo/reader.hpp"
-#include "repo/survey.hpp"
 #include "transfer/credentials.hpp"
 #include "transfer/vouchers.hpp"
 
@@ -62,7 +62,7 @@ Result<void> learn_destination(const FetchPlan& plan, repo::Repo& repo, const Wa
     return {};
   const repo::ImportSpec spec{
       .path = plan.path,
-      .recipe = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
+      .settings = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
       .as_file = true,
       .add = false};
   return repo.remove_shares({TRY(repo::import(repo, spec, watch)).share.id});
@@ -193,10 +193,10 @@ Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
   const std::unique_ptr<storage::BlockSource> source =
       request.store ? std::make_unique<storage::ApplicationStore>(request.store)
                     : core.read_everything();
-  repo::Surveyor surveyor(core.repo(), watch.stop);
-  const repo::Survey survey = TRY(surveyor.survey(request.root, *source));
-  spec.missing = std::move(surveyor.missing());
-  if (!survey.complete && spec.missing.links.front().cid == request.root) {
+  repo::DagMeasurer measurer(core.repo(), watch.stop);
+  const repo::DagStats stats = TRY(measurer.measure_dag(request.root, *source));
+  spec.missing = std::move(measurer.missing());
+  if (!stats.complete && spec.missing.links.front().cid == request.root) {
     const std::string& why = spec.missing.links.front().reason;
     return fail(why.empty() ? ErrorCode::not_found : ErrorCode::source_changed,
                 "the root {} was not found: {}", request.root.to_string(),
@@ -207,8 +207,8 @@ Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
   record.info.root = request.root;
   record.info.selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax);
   record.info.detached = request.detached;
-  record.info.progress.total_bytes = survey.bytes;
-  record.total_blocks = survey.blocks;
+  record.info.progress.total_bytes = stats.bytes;
+  record.total_blocks = stats.blocks;
   spec.store = request.store;
   if (!request.store) {
     record.key = fmt::format("push {} {}", request.root.to_string(), spec.peer.to_string());

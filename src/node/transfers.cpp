@@ -13,7 +13,7 @@ constexpr std::size_t transfers_per_call = 512;
 
 // Oldest first.
 Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter& filter) {
-  repo::JournalFilter stored{.id_prefix = filter.id_prefix};
+  storage::JournalFilter stored{.id_prefix = filter.id_prefix};
   if (!filter.peer.empty()) stored.peer = TRY(core.find_peer(filter.peer)).to_string();
   for (const TransferStatus status : filter.statuses)
     stored.statuses |= 1ULL << (std::to_underlying(status) % 64U);

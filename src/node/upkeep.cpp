@@ -1,8 +1,8 @@
 #include "dagferry/upkeep.hpp"
 
 #include "node/core.hpp"
-#include "repo/damage.hpp"
-#include "repo/upkeep.hpp"
+#include "repo/maintenance/damage.hpp"
+#include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 repo::FindLiveRoots live_roots_in(repo::Repo& repo) {
   return [&repo]() -> Result<repo::LiveRoots> {
     repo::LiveRoots live;
-    TRY(repo.journal().for_each_unfinished([&live](const repo::JournalRow& row) {
+    TRY(repo.journal().for_each_unfinished([&live](const storage::JournalRow& row) {
       const auto record = transfer::Record::from_row(row);
       if (record && record->is_receiver()) {
         live.receiving.push_back(record->info.root);

@@ -4,7 +4,7 @@
 
 namespace dagferry::repo {
 
-// A pack is a CARv1 without roots. Small ones are appended to, by one session at a time, from its
+// A pack is a CARv1 without roots. Small ones are appended to, by one batch at a time, from its
 // first block until its next commit.
 struct OpenPack {
   FileRecord record;

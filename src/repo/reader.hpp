@@ -19,7 +19,7 @@ class Reader final : public storage::BlockSource {
 
   Reader(Repo& repo, Options options) : repo_(&repo), options_(std::move(options)) {}
 
-  void rest() override { open_.clear(); }
+  void close_files() override { open_.clear(); }
   // Whether the last block found was this one, at this offset in this file.
   [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
 

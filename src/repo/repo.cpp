@@ -5,8 +5,8 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "ipld/block.hpp"
-#include "repo/damage.hpp"
-#include "repo/rebuild.hpp"
+#include "repo/maintenance/damage.hpp"
+#include "repo/maintenance/rebuild.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -87,7 +87,7 @@ Result<void> Repo::open_databases(const Watch& watch) {
   }
   if (!catalog_) catalog_ = TRY(Catalog::open(*file_system_, path_of("repo.db"), watch.on_notice));
   if (!journal_)
-    journal_ = TRY(Journal::open(*file_system_, path_of("journal.db"), watch.on_notice));
+    journal_ = TRY(SqliteJournal::open(*file_system_, path_of("journal.db"), watch.on_notice));
   journal_->use_reserve(*reserve_);
   if (is_new) {
     TRY(forget_loss(*this, Loss::catalog_rows));

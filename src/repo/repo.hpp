@@ -2,8 +2,8 @@
 
 #include "base/os/file_system.hpp"
 #include "dagferry/progress.hpp"
-#include "repo/catalog.hpp"
-#include "repo/journal.hpp"
+#include "repo/db/catalog.hpp"
+#include "repo/db/sqlite_journal.hpp"
 #include "repo/leases.hpp"
 #include "repo/reserve.hpp"
 #include "repo/space_guard.hpp"
@@ -37,7 +37,7 @@ class Repo {
   [[nodiscard]] FileSystem& file_system() const { return *file_system_; }
   Index& index() { return *index_; }
   Catalog& catalog() { return *catalog_; }
-  Journal& journal() { return *journal_; }
+  SqliteJournal& journal() { return *journal_; }
   Leases& leases() { return leases_; }
 
   // Relative to the folder.
@@ -86,7 +86,7 @@ class Repo {
   std::unique_ptr<Reserve> reserve_;
   std::unique_ptr<Catalog> catalog_;
   std::unique_ptr<Index> index_;
-  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<SqliteJournal> journal_;
   std::mutex mutex_;
   std::set<std::string> claimed_;
   Leases leases_;

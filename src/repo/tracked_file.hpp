@@ -1,11 +1,11 @@
 #pragma once
 
 #include "repo/direct_writer.hpp"
-#include "repo/index.hpp"
+#include "repo/index/index.hpp"
 
 namespace dagferry::repo {
 
-// A file in which a session records blocks, and which it may be writing.
+// A file in which a batch records blocks, and which it may be writing.
 class TrackedFile {
  public:
   TrackedFile(FileRecord initial, File file)

@@ -43,8 +43,8 @@ class BlockSource {
     return fail(ErrorCode::not_found, "block {} is not in the repo", cid.to_string());
   }
 
-  // The walk rests for a while, and should hold no descriptor meanwhile.
-  virtual void rest() {}
+  // Called when the walk goes idle, so that an idle walk holds no descriptor.
+  virtual void close_files() {}
 
  protected:
   virtual Result<std::optional<Found>> find_stored(const Cid& cid, std::size_t read_up_to) = 0;

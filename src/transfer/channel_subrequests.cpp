@@ -18,7 +18,7 @@ class PlacedSource final : public storage::BlockSource {
         path_(std::move(path)),
         root_(std::move(root)) {}
 
-  void rest() override { source_->rest(); }
+  void close_files() override { source_->close_files(); }
 
  private:
   Result<std::optional<storage::Found>> find_stored(const Cid& cid,
@@ -31,8 +31,8 @@ class PlacedSource final : public storage::BlockSource {
 
   Result<Cid> follow_path() {
     ipld::Walker walker(top_, ipld::Query::whole_dag().selector, unixfs::views());
-    walker.start_at(ipld::Cursor{.turns = path_});
-    while (walker.step()->retraced)
+    walker.start_at(ipld::Cursor{.link_indexes = path_});
+    while (walker.step()->replayed)
       TRY(walker.supply(TRY(source_->load(walker.step()->cid)).view()));
     return walker.step()->cid;
   }

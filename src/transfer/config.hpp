@@ -30,7 +30,7 @@ struct Config {
   // Apart from the rest, so that a commit never waits behind a transfer's own work.
   JobQueue run_journal;
   // Used only within jobs.
-  repo::Journal* journal = nullptr;
+  storage::Journal* journal = nullptr;
   graphsync::EventSink* events = nullptr;
   // May be null.
   std::shared_ptr<Policy> policy;

@@ -56,7 +56,7 @@ Result<std::vector<Credential>> make_credentials(
   return credentials;
 }
 
-Bytes replace_stored_tokens(const repo::JournalRow& row, const std::string& self) {
+Bytes replace_stored_tokens(const storage::JournalRow& row, const std::string& self) {
   auto record = Record::from_row(row);
   // It stays damaged, without the token that it may hold.
   if (!record) return {};

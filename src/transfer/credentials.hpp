@@ -15,6 +15,6 @@ Result<std::vector<Credential>> make_credentials(
     const std::map<std::string, std::string>& gateway_tokens);
 
 // Migrates the body of a journal's row from format 1, which kept tokens in the clear.
-Bytes replace_stored_tokens(const repo::JournalRow& row, const std::string& self);
+Bytes replace_stored_tokens(const storage::JournalRow& row, const std::string& self);
 
 }  // namespace dagferry::transfer

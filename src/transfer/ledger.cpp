@@ -21,9 +21,9 @@ void Ledger::settle(Instant now) {
 }
 
 void Ledger::commit(Instant now) {
-  std::vector<repo::JournalRow> rows;
+  std::vector<storage::JournalRow> rows;
   const auto add = [&](const TransferId& id) {
-    std::optional<repo::JournalRow> row = snapshot_(id);
+    std::optional<storage::JournalRow> row = snapshot_(id);
     if (!row) return;
     if (row->finished && finishes_until_trim_ > 0) --finishes_until_trim_;
     rows.push_back(*std::move(row));

@@ -11,7 +11,7 @@ class Ledger {
   static constexpr Duration lazy_delay = std::chrono::seconds(2);
 
   // Nothing if the transfer is gone.
-  using Snapshot = std::function<std::optional<repo::JournalRow>(const TransferId&)>;
+  using Snapshot = std::function<std::optional<storage::JournalRow>(const TransferId&)>;
   using OnSaved = std::function<void(const TransferId&, const Result<void>&, Instant now)>;
 
   Ledger(const Config& config, Snapshot snapshot, OnSaved on_saved)

@@ -253,7 +253,7 @@ void Manager::hand_over(RequestId request, const graphsync::Asked& asked, const 
 // Go drops the blocks that are in flight when it pauses, and resumes with a bare update. We may
 // have sent our last block by then, and finished. The look-up comes after any commit under way.
 void Manager::reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update) {
-  const auto row = std::make_shared<std::optional<repo::JournalRow>>();
+  const auto row = std::make_shared<std::optional<storage::JournalRow>>();
   looked_up_.insert(request);
   config_.run_journal(
       {[journal = config_.journal, key = journal_key(asked.info->peer, update.wire_id), row] {

@@ -152,7 +152,7 @@ void Record::add_to_timeline(TimelineEntry entry) {
   info.timeline.push_back(std::move(entry));
 }
 
-repo::JournalRow Record::to_row() const {
+storage::JournalRow Record::to_row() const {
   return {info.id,
           info.is_initiator ? "" : journal_key(info.peer, info.wire_id),
           info.finished ? std::optional(info.finished->time_since_epoch().count()) : std::nullopt,
@@ -162,7 +162,7 @@ repo::JournalRow Record::to_row() const {
           info.created.time_since_epoch().count()};
 }
 
-Result<Record> Record::from_row(const repo::JournalRow& row) {
+Result<Record> Record::from_row(const storage::JournalRow& row) {
   Record record;
   const auto value = ipld::dag_cbor::decode(row.body);
   if (!value || !ipld::from_value(*value, record) || record.monitor.stall_checks == 0) {

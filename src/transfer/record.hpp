@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dagferry/channel.hpp"
-#include "repo/journal.hpp"
+#include "storage/journal.hpp"
 
 namespace dagferry::transfer {
 
@@ -69,8 +69,8 @@ struct Record {
   void update_status();
   void add_to_timeline(TimelineEntry entry);
 
-  [[nodiscard]] repo::JournalRow to_row() const;
-  static Result<Record> from_row(const repo::JournalRow& row);
+  [[nodiscard]] storage::JournalRow to_row() const;
+  static Result<Record> from_row(const storage::JournalRow& row);
 };
 
 inline constexpr std::size_t vouchers_kept = 8;

@@ -159,7 +159,7 @@ Result<TreeReader::Open> TreeReader::count(const storage::Visit& visit, const Pa
                                            bool is_entry) {
   const ipld::Step& step = *visit.step;
   // What lies before a restored cursor is not walked, so it cannot be called whole.
-  Open open{.depth = step.depth, .is_entry = is_entry, .whole = !step.retraced};
+  Open open{.depth = step.depth, .is_entry = is_entry, .whole = !step.replayed};
   if (!visit.first) {
     open.copies = 0;
   } else if (!open_.empty()) {

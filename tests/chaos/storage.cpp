@@ -1,7 +1,7 @@
 #include "chaos/storage.hpp"
 
 #include "base/text.hpp"
-#include "repo/session.hpp"
+#include "repo/write_batch.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
@@ -41,10 +41,10 @@ std::unique_ptr<storage::Destination> Storage::make_output(Output kind, const Ci
 }
 
 void Storage::keep(Dag& dag, std::span<const Cid> cids) {
-  repo::Session session(repo());
+  repo::WriteBatch batch(repo());
   for (const Cid& cid : cids)
-    must(session.keep(must(ipld::Block::verify(cid, Buffer::copy_of(must(must(dag.get(cid))))))));
-  must(session.commit());
+    must(batch.keep(must(ipld::Block::verify(cid, Buffer::copy_of(must(must(dag.get(cid))))))));
+  must(batch.commit());
 }
 
 void Storage::mend() {

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "repo/output.hpp"
+#include "repo/output/output.hpp"
 #include "support/dag.hpp"
 #include "support/memory_file_system.hpp"
 
@@ -18,7 +18,9 @@ class Storage {
   MemoryFileSystem& files() { return boots_.back().files; }
   repo::Repo& repo() { return *boots_.back().repo; }
   // It does not own the journal, and is good until the next power cut.
-  std::shared_ptr<repo::Journal> journal() { return {std::shared_ptr<void>(), &repo().journal()}; }
+  std::shared_ptr<storage::Journal> journal() {
+    return {std::shared_ptr<void>(), &repo().journal()};
+  }
 
   std::unique_ptr<storage::Destination> make_output(Output kind, const Cid& root);
   void keep(Dag& dag, std::span<const Cid> cids);

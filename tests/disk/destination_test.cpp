@@ -1,6 +1,6 @@
 // Destinations on disks that differ from the sender's, and users who are not root.
 #include "disk/version.hpp"
-#include "repo/folder_listing.hpp"
+#include "repo/output/folder_listing.hpp"
 #include "support/check.hpp"
 #include "support/hooks.hpp"
 #include "support/memory_file_system.hpp"

@@ -14,7 +14,7 @@
 #include "proto/graphsync/attribute_message.hpp"
 #include "proto/graphsync/checkpoint.hpp"
 #include "proto/graphsync/extensions.hpp"
-#include "repo/index_records.hpp"
+#include "repo/index/index_records.hpp"
 #include "transfer/message.hpp"
 #include "transfer/record.hpp"
 #include "transfer/vouchers.hpp"
@@ -217,7 +217,7 @@ std::vector<Target> wire_targets() {
   const transfer::Message answer{
       .type = transfer::Message::Type::complete,
       .voucher = filecoin::response_to(proposal, filecoin::DealStatus::rejected, "why")};
-  const ipld::Cursor cursor{.turns = {1, 2}};
+  const ipld::Cursor cursor{.link_indexes = {1, 2}};
 
   Extensions extensions = transfer::as_request_extensions(opening(proposal));
   extensions[graphsync::extension::start_at] = graphsync::encode_start(cursor);

@@ -1,7 +1,7 @@
 // The journal, through the public API.
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/node.hpp"
-#include "repo/journal.hpp"
+#include "repo/db/sqlite_journal.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
@@ -110,7 +110,7 @@ TEST_F(Journal, ADetachedFetchWaitsForResumeStoredAndThenEnds) {
 
 TEST_F(Journal, ADamagedRecordIsReportedAndHoldsUpNothing) {
   client = nullptr;
-  must(must(repo::Journal::open(posix_file_system(), folder / "client/journal.db"))
+  must(must(repo::SqliteJournal::open(posix_file_system(), folder / "client/journal.db"))
            ->write({{"bad", "", {}, {0xFF}}}));
   open_client();
   EXPECT_EQ(describe(client->get(request({}))), "completed");

@@ -6,8 +6,8 @@
 
 #include "dagferry/node.hpp"
 #include "dagferry/upkeep.hpp"
-#include "repo/session.hpp"
-#include "repo/upkeep.hpp"
+#include "repo/maintenance/maintenance.hpp"
+#include "repo/write_batch.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
@@ -22,9 +22,9 @@ ipld::Block raw_block(std::string_view content) {
 class Collecting : public testing::Test {
  protected:
   Collecting() {
-    repo::Session session(*repo);
-    for (const ipld::Block* block : {&wanted, &junk, &rooted}) must(session.pack(*block));
-    must(session.commit());
+    repo::WriteBatch batch(*repo);
+    for (const ipld::Block* block : {&wanted, &junk, &rooted}) must(batch.pack(*block));
+    must(batch.commit());
   }
 
   Collected collect(const Watch& watch = {}) {
@@ -40,7 +40,7 @@ class Collecting : public testing::Test {
   ipld::Block wanted = raw_block("wanted");
   ipld::Block junk = raw_block("junk");
   ipld::Block rooted = raw_block("rooted");
-  repo::Session download{*repo};
+  repo::WriteBatch download{*repo};
 };
 
 TEST_F(Collecting, KeepsABlockThatADownloadFoundUnderAParentThatIsNotCommitted) {
@@ -69,7 +69,7 @@ TEST_F(Collecting, RescuesABlockThatADownloadFindsAfterItWasPassedOver) {
 
 TEST_F(Collecting, DoesNotCopyAgainWhatAnInterruptedCollectionHasCopied) {
   repo->retire_packs(repo->index().last_file_id());
-  repo::Session interrupted(*repo, std::nullopt);
+  repo::WriteBatch interrupted(*repo, std::nullopt);
   must(interrupted.append_to_pack(rooted));
   must(interrupted.commit());
   collect();

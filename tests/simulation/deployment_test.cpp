@@ -13,8 +13,8 @@ TEST(Deployment, EachOf12500ChannelsCompletesOrFailsWithItsCauseByItsDeadline) {
   constexpr std::size_t channel_count = 12'500;
   const TempFolder folder;
   Simulation simulation({.delay = 40ms});
-  Peer* daemon = &simulation.add<Peer>(std::make_shared<Machine>(
-      Machine{.journal = must(repo::Journal::open(posix_file_system(), folder / "journal.db"))}));
+  Peer* daemon = &simulation.add<Peer>(std::make_shared<Machine>(Machine{
+      .journal = must(repo::SqliteJournal::open(posix_file_system(), folder / "journal.db"))}));
   const auto refusal = std::make_shared<Terms>();
   refusal->answer = [](const auto&, auto) { return Validation{.reason = "no room"}; };
 

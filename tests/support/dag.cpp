@@ -140,14 +140,14 @@ void Dag::write_car(const std::filesystem::path& path, const Cid& root) {
 Loads walk(Dag& dag, ipld::Walker& walker, std::size_t loads_max) {
   Loads loads;
   while (!loads.failed && walker.step() != nullptr &&
-         (loads.cids.size() < loads_max || walker.step()->retraced)) {
+         (loads.cids.size() < loads_max || walker.step()->replayed)) {
     const ipld::Step& step = *walker.step();
     if (step.repeat) {
       loads.failed = !walker.skip_repeat();
       continue;
     }
     const auto block = dag.get(step.cid).value();
-    if (!step.retraced && !(step.cached && block)) loads.cids.push_back(step.cid);
+    if (!step.replayed && !(step.cached && block)) loads.cids.push_back(step.cid);
     loads.failed = block ? !walker.supply(*block) : step.depth == 0 || !walker.skip_missing();
   }
   return loads;

@@ -77,7 +77,7 @@ Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
       transfers(host, engine, transfer_config(simulation)),
       simulation_(&simulation) {
   machine->journal
-      ->for_each_unfinished([&](const repo::JournalRow& row) {
+      ->for_each_unfinished([&](const storage::JournalRow& row) {
         transfers.restore(transfer::Record::from_row(row).value(), simulation.now());
       })
       .value();
@@ -230,7 +230,7 @@ std::vector<TransferInfo> Peer::all_transfers() const {
       all.push_back(live->describe());
       continue;
     }
-    const repo::JournalRow row = machine->journal->find(id).value().value();
+    const storage::JournalRow row = machine->journal->find(id).value().value();
     auto& [body, info] = decoded_[id];
     if (std::exchange(body, row.body) != row.body)
       info = transfer::Record::from_row(row).value().info;

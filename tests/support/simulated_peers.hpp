@@ -1,5 +1,6 @@
 #pragma once
 
+#include "repo/db/sqlite_journal.hpp"
 #include "support/hooks.hpp"
 #include "support/simulation.hpp"
 #include "transfer/manager.hpp"
@@ -43,8 +44,8 @@ struct Machine {
   std::map<std::string, std::shared_ptr<Validator>> validators;
   // For the channels that peers open.
   MonitorOptions monitor;
-  std::shared_ptr<repo::Journal> journal =
-      repo::Journal::open(posix_file_system(), ":memory:").value();
+  std::shared_ptr<storage::Journal> journal =
+      repo::SqliteJournal::open(posix_file_system(), ":memory:").value();
   Bytes key = net::PrivateKey::generate().encoded();
   std::shared_ptr<BlockStore> served = std::make_shared<Dag>();
   // Those of pulls by their keys, and those of pushes by their roots.

@@ -86,7 +86,7 @@ TEST(Record, KeepsItsFieldsAndBoundsItsLists) {
     transfer::add_voucher(record.info.vouchers, amount(number));
     record.add_to_timeline({Time(1s * number), TransferEvent::restart, std::string(1000, 'm')});
   }
-  const repo::JournalRow row = record.to_row();
+  const storage::JournalRow row = record.to_row();
   const transfer::Record read = must(transfer::Record::from_row(row));
   EXPECT_EQ(read.to_row().body, row.body);
   EXPECT_EQ(read.monitor, record.monitor);

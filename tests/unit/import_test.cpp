@@ -1,5 +1,5 @@
 // Imports of a folder that changes while it is being read.
-#include "repo/import.hpp"
+#include "repo/import/import.hpp"
 
 #include <fstream>
 

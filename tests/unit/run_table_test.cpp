@@ -1,4 +1,4 @@
-#include "repo/run_table.hpp"
+#include "repo/index/run_table.hpp"
 
 #include <random>
 

@@ -4,9 +4,9 @@
 #include <random>
 
 #include "car/writer.hpp"
-#include "repo/import.hpp"
-#include "repo/session.hpp"
+#include "repo/import/import.hpp"
 #include "repo/spilling_set.hpp"
+#include "repo/write_batch.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 
@@ -23,24 +23,24 @@ class Store : public testing::Test {
  protected:
   // Drops what was not committed, as a crash does.
   void reopen() {
-    session = nullptr;
+    batch = nullptr;
     repo = nullptr;
     repo = must(Repo::open(folder / "repo"));
-    session = std::make_unique<Session>(*repo);
+    batch = std::make_unique<WriteBatch>(*repo);
   }
 
   void record_file(const std::string& name, const std::string& content) {
     write_file(folder / name, content);
-    TrackedFile& file = session->track({.path = folder / name},
-                                       must(posix_file_system().open(folder / name, O_RDONLY)));
-    session->record(file, block_of(content).cid(), 0, content.size());
-    must(session->end(file, {}));
-    must(session->commit());
+    TrackedFile& file = batch->track({.path = folder / name},
+                                     must(posix_file_system().open(folder / name, O_RDONLY)));
+    batch->record(file, block_of(content).cid(), 0, content.size());
+    must(batch->end(file, {}));
+    must(batch->commit());
   }
 
   TempFolder folder;
   std::unique_ptr<Repo> repo = must(Repo::open(folder / "repo"));
-  std::unique_ptr<Session> session = std::make_unique<Session>(*repo);
+  std::unique_ptr<WriteBatch> batch = std::make_unique<WriteBatch>(*repo);
 };
 
 // In the build folder, because the temporary one may be on a file system without direct writes.
@@ -111,21 +111,21 @@ TEST_F(Store, AgreesWithAMapAcrossCommitsAndCrashes) {
     const std::string text((random() % 400) * 150, 'x');
     const unsigned choice = random() % 100;
     if (choice < 30) {
-      ASSERT_EQ(must(session->keep(block_of(text))), model.insert(text).second);
+      ASSERT_EQ(must(batch->keep(block_of(text))), model.insert(text).second);
     } else if (choice < 33) {
-      must(session->commit());
+      must(batch->commit());
       durable = model;
     } else if (choice < 35) {
       reopen();
       model = durable;
     } else {
-      const auto found = must(session->find(block_of(text).cid(), storage::read_always));
+      const auto found = must(batch->find(block_of(text).cid(), storage::read_always));
       ASSERT_EQ(found.has_value(), model.contains(text));
       ASSERT_TRUE(!found || as_text(found->view()) == text);
     }
   }
-  must(session->keep(block_of("last")));
-  must(session->commit());
+  must(batch->keep(block_of("last")));
+  must(batch->commit());
   std::size_t packed = 0;
   for (const auto& pack : std::filesystem::directory_iterator(folder / "repo/packs")) {
     packed += must(read_car(as_bytes(read_file(pack)))).cids.size();
@@ -152,24 +152,24 @@ TEST_F(Store, AFileThatCanNoLongerBeOpenedCountsAsChanged) {
   record_file("a", "same");
   std::filesystem::remove(folder / "a");
   std::filesystem::create_symlink("a", folder / "a");
-  EXPECT_THAT(error_of(session->load(block_of("same").cid())),
+  EXPECT_THAT(error_of(batch->load(block_of("same").cid())),
               is_error(ErrorCode::source_changed, "symbolic links"));
-  EXPECT_TRUE(must(session->keep(block_of("same"))));
+  EXPECT_TRUE(must(batch->keep(block_of("same"))));
 }
 
 TEST_F(Store, StillReadsAFileThatWasOnlyTouched) {
   record_file("a", "same");
   std::filesystem::last_write_time(folder / "a", std::filesystem::file_time_type());
-  EXPECT_EQ(as_text(must(session->load(block_of("same").cid())).view()), "same");
+  EXPECT_EQ(as_text(must(batch->load(block_of("same").cid())).view()), "same");
 }
 
 TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
   const Cid cid = block_of("same").cid();
   constexpr FileId files = 10'000;
-  for (FileId batch = 0; batch < 11; ++batch) {
-    Index::Changes changes{.members = {{cid, batch + 1}}};
-    for (FileId file = batch % 10 + 1; file <= files; file += 10)
-      changes.locations.emplace_back(cid, Location{file, static_cast<std::uint64_t>(batch), 4});
+  for (FileId round = 0; round < 11; ++round) {
+    Index::Changes changes{.members = {{cid, round + 1}}};
+    for (FileId file = round % 10 + 1; file <= files; file += 10)
+      changes.locations.emplace_back(cid, Location{file, static_cast<std::uint64_t>(round), 4});
     must(repo->index().apply(changes));
   }
   FileId expected = files;

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "node/access/serve_rules.hpp"
-#include "repo/index.hpp"
+#include "repo/index/index.hpp"
 
 namespace dagferry::detail {
 

@@ -30,7 +30,7 @@ Result<void> AttributeUpload::run(Bytes& out) {
     append_varint(out, block.size());
     append(out, block.view());
   }
-  stored_.blocks->rest();
+  stored_.blocks->close_files();
   return {};
 }
 

@@ -45,7 +45,7 @@ Download::Report Download::run(Input input) {
     report_.outcome = walk_.close(worked ? std::nullopt : std::optional(worked.error()));
     return std::exchange(report_, {});
   }
-  store().rest();
+  store().close_files();
   report_.buffered_responses = leg_ ? leg_->buffered_responses() : 0;
   report_.can_pause = leg_ && leg_->can_pause() && !leg_->is_over();
   if (planner_) {
@@ -191,7 +191,7 @@ Result<bool> Download::advance_without_block(const ipld::Step& step, bool paused
   if (offline_) return std::unexpected(*offline_);
   const bool asks_attributes = std::exchange(asks_attributes_at_gap_, false);
   if (asks_attributes) TRY(want_attributes());
-  if (asks_attributes || (step.retraced && walk_.is_resumed())) {
+  if (asks_attributes || (step.replayed && walk_.is_resumed())) {
     looked_locally_ = false;
     TRY(end_errands());
     TRY(walk_.restart());
@@ -272,7 +272,7 @@ Result<void> Download::supply(const ipld::Step& step, const storage::Found& foun
     held_root_ = {found, fresh != nullptr ? std::optional(*fresh) : std::nullopt};
     return {};
   }
-  const bool tells_policy = policy_ && !step.retraced && !step.cached;
+  const bool tells_policy = policy_ && !step.replayed && !step.cached;
   const BlockInfo block{step.cid, saturating_add(walk_.walker().covered().loads, 1), found.size,
                         fresh != nullptr ? found.size : 0};
   const std::string path = tells_policy ? walk_.walker().path() : std::string();

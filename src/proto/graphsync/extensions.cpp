@@ -61,7 +61,7 @@ Result<ipld::Cursor> read_start(const Value& value) {
     cursor.links = TRY(read_links(*links, extension::start_at));
     return cursor;
   }
-  cursor.turns = TRY(read_turns(*path, extension::start_at));
+  cursor.link_indexes = TRY(read_turns(*path, extension::start_at));
   return cursor;
 }
 
@@ -100,7 +100,7 @@ std::optional<bool> find_flag(const Extensions& extensions, std::string_view nam
 
 DagCbor encode_start(const ipld::Cursor& cursor) {
   List steps;
-  for (const std::uint32_t turn : cursor.turns) steps.push_back(Value::integer(turn));
+  for (const std::uint32_t turn : cursor.link_indexes) steps.push_back(Value::integer(turn));
   for (const Cid& link : cursor.links) steps.emplace_back(link);
   return ipld::dag_cbor::encode(
       Value(ipld::Map{{"loads", Value(ipld::Integer{false, cursor.covered.loads})},

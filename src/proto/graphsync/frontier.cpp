@@ -22,16 +22,16 @@ constexpr std::uint8_t hope_lost_in_tree = 6;
 
 Result<void> Frontier::seed(const ipld::Walker& walker, bool only_step) {
   // On the way to a starting point, most of what lies under a block is not wanted.
-  const bool retraced = walker.step()->retraced;
+  const bool replayed = walker.step()->replayed;
   std::vector<Link> links;
   for (ipld::OpenLink& open :
-       walker.open_links(only_step || retraced ? 1 : links_crowded, turns_max)) {
-    const bool has_all_turns = open.turns.has_value();
+       walker.open_links(only_step || replayed ? 1 : links_crowded, turns_max)) {
+    const bool has_all_turns = open.link_indexes.has_value();
     links.push_back({std::move(open.edge),
-                     {std::move(open.turns).value_or(std::vector<std::uint32_t>())},
+                     {std::move(open.link_indexes).value_or(std::vector<std::uint32_t>())},
                      has_all_turns});
   }
-  if (retraced) links.front().edge = {walker.step()->cid, ipld::Query::one_block().selector};
+  if (replayed) links.front().edge = {walker.step()->cid, ipld::Query::one_block().selector};
   Link step = std::move(links.front());
   links.erase(links.begin());
   TRY(examine(std::move(links), hope_max));

@@ -100,8 +100,8 @@ Result<std::optional<Leg::Next>> Leg::pass_unreported(storage::BlockSource& stor
   ipld::Walker& walk = walker();
   while (!walk_failed_ && walk.step() != nullptr) {
     const ipld::Step& step = *walk.step();
-    if (!step.retraced && !step.cached) return std::nullopt;
-    if (!step.retraced &&
+    if (!step.replayed && !step.cached) return std::nullopt;
+    if (!step.replayed &&
         TRY(missing.find(ipld::SeenKey::of(ipld::seen_missing, step.cid.bytes())))) {
       return std::nullopt;
     }

@@ -44,7 +44,7 @@ void LegPlanner::begin_walk(bool expects_holes) {
 }
 
 bool LegPlanner::can_ask_for_rest(const ipld::Walker& walker) const {
-  if (asked_for_rest_ || hole_requests_left_ > 0 || walker.step()->retraced) return false;
+  if (asked_for_rest_ || hole_requests_left_ > 0 || walker.step()->replayed) return false;
   if (!counts_loads_ && !offers_start_) return false;
   // A walk that was cut at Go's depth counts its loads differently from ours.
   if (depth_limited_ && query_.selector->is_whole_dag() && walker.reach() >= go_depth_max) {
@@ -70,11 +70,11 @@ Result<Leg::Plan> LegPlanner::plan(const ipld::Walker& walker) {
   if (last_was_for_rest_) {
     asked_for_rest_ = true;
     plan = {root_, limited(query_)};
-    if (step.retraced) return plan;
+    if (step.replayed) return plan;
     if (step.depth > 0 && offers_start_ && walker.has_short_path()) plan.start = walker.cursor();
     if (counts_loads_) plan.skip_first = std::min(walker.covered().loads, skip_max_);
     plan.needs_start = !counts_loads_ && plan.start;
-  } else if (!step.retraced && !walker.upcoming_links(1).empty()) {
+  } else if (!step.replayed && !walker.upcoming_links(1).empty()) {
     plan.query = limited(ipld::Query::whole_dag());
     if (!walker.has_short_path() && hole_requests_left_ == 0 && !depth_limited_ && offers_start_) {
       plan.start = ipld::Cursor{.links = walker.upcoming_links(links_per_request),

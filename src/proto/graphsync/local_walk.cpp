@@ -93,7 +93,7 @@ Result<void> LocalWalk::supply(const storage::Found& found, const ipld::Block* f
     blocks_before_ = std::max(blocks_before_, blocks_);
     bytes_before_ = std::max(bytes_before_, walker_->covered().bytes);
   }
-  if (first && !ipld::is_identity(step.cid) && !(resumed_ && step.retraced)) ++blocks_;
+  if (first && !ipld::is_identity(step.cid) && !(resumed_ && step.replayed)) ++blocks_;
   if (first && fresh == nullptr && !ipld::is_identity(step.cid)) held_bytes_ += found.size;
   note_total(step, found);
   return guard(walker_->supply(found.view(), found.size));
@@ -111,7 +111,7 @@ Result<bool> LocalWalk::is_first(const ipld::Step& step) {
 void LocalWalk::note_total(const ipld::Step& step, const storage::Found& found) {
   if (target_reached_ || step.task || step.path_segments < wanted_.path.size()) return;
   target_reached_ = true;
-  if (step.retraced || !step.selector->is_whole_dag()) return;
+  if (step.replayed || !step.selector->is_whole_dag()) return;
   if (const auto size = claimed_size(step.cid, found)) {
     total_bytes_ = saturating_add(walker_->covered().bytes, *size);
   }
@@ -119,7 +119,7 @@ void LocalWalk::note_total(const ipld::Step& step, const storage::Found& found) 
 
 Result<void> LocalWalk::skip_missing(std::string reason, ErrorCode code) {
   const ipld::Step& step = *walker_->step();
-  if (step.depth == 0 || step.retraced) {
+  if (step.depth == 0 || step.replayed) {
     return fail(code, "{} {} was not found{}{}", step.depth == 0 ? "the root" : "block",
                 step.cid.to_string(), reason.empty() ? "" : ": ", reason);
   }
@@ -159,7 +159,7 @@ Result<bool> LocalWalk::next_walk() {
 void LocalWalk::update_checkpoint() {
   const ipld::Step* step = walker_ && !walker_failed_ ? walker_->step() : nullptr;
   // On the way to a checkpoint, that checkpoint still holds.
-  if (step != nullptr && step->retraced) return;
+  if (step != nullptr && step->replayed) return;
   checkpoint_.clear();
   if (step == nullptr || step->depth == 0 || destination_->is_planning()) return;
   const ipld::Cursor cursor = walker_->cursor();

@@ -47,7 +47,7 @@ Result<bool> Planner::work_towards(const ipld::Walker& walker) {
   if (want == nullptr) {
     // The block may be one that was there when the frontier looked, or that it had no room for.
     const bool only_step = frontier_.size() > 0 && seeded_;
-    seeded_ = seeded_ || !walker.step()->retraced;
+    seeded_ = seeded_ || !walker.step()->replayed;
     TRY(frontier_.seed(walker, only_step));
     return true;
   }

@@ -77,7 +77,7 @@ Upload::Batch Upload::run(const Allowance& allowance) {
   }
   if (!going) end(Status::failed_unknown, Reason::of(going.error()));
   if (writer_.size() > 0) flush(Status::partial_response);
-  setup_.source->rest();
+  setup_.source->close_files();
   if (changed_.count > changed_before) batch_.changed = changed_;
   if (walker_ && !is_terminal(batch_.status)) {
     batch_.loads = walker_->covered().loads;
@@ -93,7 +93,7 @@ Result<bool> Upload::load_next(ipld::Walker& walker, const ipld::Step& step) {
       used + 2 * ResponseWriter::overhead_bytes_max + step.cid.bytes().size() > allowance_.bytes) {
     return false;
   }
-  if (step.retraced) {
+  if (step.replayed) {
     if (const auto passed = retrace(walker, step); !passed) {
       end(Status::failed_unknown, {Reason::bad_start, passed.error().message});
       return false;

@@ -1,0 +1,231 @@
+#include "repo/import/import.hpp"
+
+#include "base/os/pipe.hpp"
+#include "base/text.hpp"
+#include "repo/dag_stats.hpp"
+#include "repo/maintenance/damage.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+constexpr int import_rounds_max = 4;
+
+class ImportJob {
+ public:
+  ImportJob(Repo& repo, const ImportSpec& spec, const Watch& watch, Importer::Remedy remedy)
+      : repo_(&repo),
+        spec_(&spec),
+        watch_(&watch),
+        batch_(repo),
+        importer_(batch_, spec.settings, watch, remedy) {
+    batch_.set_floor(spec.free_space_floor);
+    importer_.note_blocks_in(lease_);
+  }
+
+  Result<void> read() {
+    repo_->keep_spare_space();
+    doubts_packs_ = TRY(may_lack_packed_blocks(*repo_));
+    const Result<void> hashed = read_source();
+    if (!hashed && hashed.error().code == ErrorCode::disk_full) repo_->release_spare_space();
+    const Result<void> committed = batch_.commit();
+    TRY(hashed);
+    TRY(committed);
+
+    TRY(measure_roots());
+    result_.missing = std::move(measurer_.missing());
+    return batch_.commit();
+  }
+
+  // Empty unless it read a tree, and some of its blocks were gone by the end.
+  [[nodiscard]] Cid incomplete_tree() const {
+    return is_tree_ && result_.missing.count > 0 ? result_.share.roots.front().cid : Cid();
+  }
+
+  // Either follows read().
+  Result<void> discard() {
+    if (watch_->on_notice && !result_.missing.links.front().reason.empty())
+      watch_->on_notice(result_.missing.links.front().reason + "; reading what has changed again");
+    return began_share_ ? repo_->remove_shares({result_.share.id}) : Result<void>();
+  }
+
+  Result<Import> save() {
+    ShareRecord& share = result_.share;
+    share.added = spec_->add;
+    TRY(repo_->catalog().save_share(share));
+    if (!share.path.empty()) {
+      TRY(repo_->leases().with_held_shares([&](const auto& held) -> Result<void> {
+        return repo_->remove_shares(TRY(repo_->catalog().outdated_shares(share.path, held)));
+      }));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Result<void> read_source() {
+    if (spec_->path.empty()) return read_stream(spec_->descriptor, "the input");
+    const File source = TRY(repo_->file_system().open(spec_->path, O_RDONLY));
+    const FileStatus status = TRY(source.status());
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
+      return read_stream(source.descriptor(), quote(spec_->path));
+    }
+    const std::string path = TRY(repo_->file_system().resolve(spec_->path));
+    result_.share.path = path;
+    if (S_ISREG(status.st_mode) && is_car(TRY(source.read_at(0, car::sniff_bytes)).view())) {
+      auto read = read_car_file(path, status);
+      if (!read) return fail(escape(spec_->path), read.error());
+      return read;
+    }
+    HashedTree tree = TRY(importer_.add_tree(path));
+    TRY(use_root(tree.cid));
+    is_tree_ = true;
+    has_new_attributes_ =
+        std::exchange(result_.share.attributes, tree.attributes) != tree.attributes;
+    result_.skipped = std::move(tree.skipped);
+    return {};
+  }
+
+  [[nodiscard]] bool is_car(ByteView start) const {
+    return !spec_->as_file && (spec_->path.ends_with(".car") || car::looks_like_car(start));
+  }
+
+  Result<void> read_car_file(const std::string& path, const FileStatus& status) {
+    const char* kind = spec_->settings.copy ? "car copy" : "car";
+    if (TRY(find_share(fmt::format("{} {} {}", kind, fingerprint_of(status), path))) &&
+        !doubts_packs_) {
+      for (const FileRecord& known : TRY(repo_->index().files_at(path))) {
+        if (known.recipe == kind && known.fingerprint == fingerprint_of(status)) return {};
+      }
+    }
+    TRY(begin_share());
+    use_roots(TRY(
+        importer_.add_car_file(TRY(repo_->file_system().open(path, O_RDONLY)), result_.share.id)));
+    return {};
+  }
+
+  Result<void> read_stream(int descriptor, std::string name) {
+    Pipe pipe(descriptor, std::move(name), watch_->stop);
+    Bytes start(car::sniff_bytes);
+    start.resize(TRY(pipe.read(start)));
+    ByteView unread = start;
+    const auto read = [&](MutableBytes out) -> Result<std::size_t> {
+      const ByteView part = take(unread, out.size());
+      copy_bytes(part, out);
+      if (start.size() < car::sniff_bytes) return part.size();
+      return part.size() + TRY(pipe.read(out.subspan(part.size())));
+    };
+    if (!is_car(start)) return use_root(TRY(importer_.add_stream(read)).cid);
+    TRY(begin_share());
+    result_.share.key = fmt::format("stream {}", result_.share.id);
+    use_roots(TRY(importer_.add_car_stream(read, result_.share.id)));
+    return {};
+  }
+
+  Result<bool> find_share(const std::string& key) {
+    result_.hold = repo_->leases().hold_share(key);
+    const auto known = TRY(repo_->catalog().find_share(key));
+    result_.share = known.value_or(ShareRecord{.key = key, .path = result_.share.path});
+    return known.has_value();
+  }
+
+  Result<void> begin_share() {
+    began_share_ = result_.share.id == 0;
+    if (began_share_) result_.share.id = TRY(repo_->catalog().begin_share());
+    return {};
+  }
+
+  Result<void> use_root(const Cid& root) {
+    const std::string key = fmt::format("tree {} {}", root.to_string(), result_.share.path);
+    lists_members_ = true;
+    if (TRY(find_share(key))) return {};
+    use_roots({root});
+    return begin_share();
+  }
+
+  void use_roots(const std::vector<Cid>& roots) {
+    result_.share.roots.clear();
+    for (const Cid& root : roots) result_.share.roots.push_back({root});
+  }
+
+  // Walks each root that is not known to be complete. A tree's members are found this way too,
+  // because the blocks of its unchanged files were not seen.
+  Result<void> measure_roots() {
+    Reader::Options options{.always_verify = false};
+    if (!lists_members_) {
+      Shares visible = spec_->add ? TRY(repo_->catalog().published_shares()) : Shares();
+      visible.insert(result_.share.id);
+      options.only = std::make_shared<const Shares>(std::move(visible));
+    }
+    Reader reader(*repo_, options);
+    for (RootRecord& root : result_.share.roots) {
+      if (root.complete && !doubts_packs_) continue;
+      const Result<void> measured = measure_dag(root, reader);
+      if (measured) continue;
+      const ErrorCode code = measured.error().code;
+      if (code != ErrorCode::unsupported && code != ErrorCode::corrupt) return measured;
+      result_.unwalkable = measured.error();
+    }
+    // As members, they count as held when a peer that may fetch this tree pushes its next version.
+    if (has_new_attributes_) {
+      TRY(DagMeasurer(*repo_, watch_->stop)
+              .measure_dag(result_.share.attributes, reader,
+                           std::bind_front(&ImportJob::add_member, this)));
+    }
+    return {};
+  }
+
+  Result<void> add_member(const Cid& cid) {
+    if (!lists_members_) return {};
+    // Before the walk looks for it, so that a block which it finds stays.
+    lease_.note(cid);
+    batch_.add_member(cid, result_.share.id);
+    return batch_.commit_is_due() ? batch_.commit() : Result<void>();
+  }
+
+  Result<void> measure_dag(RootRecord& root, Reader& reader) {
+    const DagStats found =
+        TRY(measurer_.measure_dag(root.cid, reader, std::bind_front(&ImportJob::add_member, this)));
+    root = {root.cid, found.bytes, found.complete};
+    return {};
+  }
+
+  Repo* repo_;
+  const ImportSpec* spec_;
+  const Watch* watch_;
+  Leases::Lease lease_{repo_->leases(), Cid()};
+  WriteBatch batch_;
+  Importer importer_;
+  DagMeasurer measurer_{*repo_, watch_->stop};
+  bool lists_members_ = false;
+  // What was imported before may have lost blocks.
+  bool doubts_packs_ = false;
+  bool is_tree_ = false;
+  bool has_new_attributes_ = false;
+  bool began_share_ = false;
+  Import result_;
+};
+
+}  // namespace
+
+Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
+  Watch watch_once = watch;
+  std::set<std::string, std::less<>> noticed;
+  watch_once.on_notice = [&](std::string_view notice) {
+    if (watch.on_notice && noticed.emplace(notice).second) watch.on_notice(notice);
+  };
+  // A file can change or vanish after it was read, and the collector may have taken the blocks of
+  // one that counts as read. In the second case, another round gives the same root.
+  using enum Importer::Remedy;
+  Importer::Remedy remedy = none;
+  Cid last_root;
+  for (int round = 1;; ++round) {
+    ImportJob importer(repo, spec, watch_once, remedy);
+    TRY(importer.read());
+    const Cid root = importer.incomplete_tree();
+    if (root.empty() || round == import_rounds_max) return importer.save();
+    TRY(importer.discard());
+    remedy = round == 1 ? copy_changed_files : copy_recent_files;
+    if (std::exchange(last_root, root) == root) remedy = read_every_file;
+  }
+}
+
+}  // namespace dagferry::repo

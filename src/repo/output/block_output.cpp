@@ -1,0 +1,72 @@
+#include "repo/output/repo_output.hpp"
+#include "repo/spilling_set.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+class BlockOutput final : public RepoOutput, private storage::WalkSink {
+ public:
+  using RepoOutput::RepoOutput;
+
+  Result<storage::Earlier> open() override {
+    TRY(claim(false));
+    return storage::Earlier{earlier().checkpoint, true, earlier().walked_to_end,
+                            earlier().attributes};
+  }
+
+  // They are kept for a later export.
+  [[nodiscard]] bool wants_attributes() const override { return true; }
+
+  Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,
+                                        ipld::SeenSet& /*seen*/) override {
+    return static_cast<storage::WalkSink*>(this);
+  }
+
+ private:
+  Result<void> on_block(const storage::Visit& visit) override {
+    if (visit.fresh != nullptr) TRY(batch().keep(*visit.fresh));
+    return {};
+  }
+};
+
+// We cannot know that the store is the one of an earlier run, so no checkpoint is kept.
+class ApplicationOutput final : public storage::Destination, private storage::WalkSink {
+ public:
+  ApplicationOutput(Repo& repo, std::shared_ptr<BlockStore> store)
+      : repo_(&repo), store_(std::move(store)) {}
+
+  Result<storage::Earlier> open() override { return storage::Earlier{}; }
+  storage::BlockKeeper& store() override { return store_; }
+  std::unique_ptr<ipld::SeenSet> make_set() override {
+    return std::make_unique<SpillingSet>(*repo_);
+  }
+  Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,
+                                        ipld::SeenSet& /*seen*/) override {
+    return static_cast<storage::WalkSink*>(this);
+  }
+  [[nodiscard]] bool save_is_due() const override { return false; }
+  Result<void> save(ByteView /*checkpoint*/) override { return {}; }
+  Result<void> close(ByteView /*checkpoint*/, bool /*walked_to_end*/) override { return {}; }
+
+ private:
+  Result<void> on_block(const storage::Visit& visit) override {
+    if (visit.fresh != nullptr) TRY(store_.keep(*visit.fresh));
+    return {};
+  }
+
+  Repo* repo_;
+  storage::ApplicationStore store_;
+};
+
+}  // namespace
+
+std::unique_ptr<storage::Destination> make_block_output(Repo& repo, OutputSpec spec) {
+  return std::make_unique<BlockOutput>(repo, std::move(spec));
+}
+
+std::unique_ptr<storage::Destination> make_application_output(Repo& repo,
+                                                              std::shared_ptr<BlockStore> store) {
+  return std::make_unique<ApplicationOutput>(repo, std::move(store));
+}
+
+}  // namespace dagferry::repo

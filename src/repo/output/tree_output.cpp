@@ -1,0 +1,385 @@
+// Writes a DAG as files and folders. TreePlanner decides what becomes of each entry, FileWriter
+// writes the parts, and PlanExecutor changes the destination once those are durable.
+#include "base/limits.hpp"
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+#include "repo/output/file_writer.hpp"
+#include "repo/output/plan_executor.hpp"
+#include "repo/output/repo_output.hpp"
+#include "repo/output/tree_planner.hpp"
+#include "unixfs/attribute_dag.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+constexpr std::size_t steps_per_commit = 4096;
+// A walk that measures cannot leave out file data that lies in inner blocks. Past this much, it
+// would fill the disk that it is to spare.
+constexpr std::uint64_t measured_inline_bytes_max = 16 << 20;
+
+std::uint64_t changes_to_list(const OutputSpec& spec) {
+  if (spec.dry_run) return count_max;
+  return spec.update ? limits::missing_links_listed : 0;
+}
+
+class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
+ public:
+  TreeOutput(Repo& repo, OutputSpec given)
+      : RepoOutput(repo, std::move(given)),
+        umask_(spec().umask ? *spec().umask : current_umask()),
+        log_(changes_to_list(spec())) {
+    plan_.is_dry_run = spec().dry_run;
+  }
+
+  Result<storage::Earlier> open() override {
+    TRY(claim_if_place_is_known());
+    if (spec().dry_run) return storage::Earlier{.attributes = earlier().attributes};
+    // Only a walk from the root shows that none of the earlier files was changed or removed.
+    return storage::Earlier{earlier().checkpoint, false, earlier().walked_to_end,
+                            earlier().attributes};
+  }
+
+  [[nodiscard]] bool wants_attributes() const override { return true; }
+
+  Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/, ipld::SeenSet& seen) override {
+    TRY(suspend_file());
+    TRY(batch().commit());
+    TRY(install(false));
+    TRY(restore_folders());
+    plan_.is_dry_run = spec().dry_run;
+    // This walk meets the same entries again.
+    log_.skipped = {};
+    attributes_.clear();
+    entries_ = skipped_folders_ = 0;
+    reader_ = std::make_unique<unixfs::TreeReader>(
+        spec().target, static_cast<unixfs::TreeHandler&>(*this), batch(), seen);
+    return reader_.get();
+  }
+
+  [[nodiscard]] bool is_planning() const override { return plan_.is_dry_run; }
+
+  Result<bool> give_up_planning() override {
+    if (spec().dry_run) return false;
+    // Of a destination that is there, any part may already be right.
+    if (!measure_.found_destination) TRY(check_fits(measure_.claimed_bytes));
+    return true;
+  }
+
+  Result<bool> accept_plan() override {
+    if (spec().dry_run) return false;
+    TRY(check_fits(saturating_add(measure_.added_bytes, measure_.largest_replaced_bytes)));
+    return true;
+  }
+
+  [[nodiscard]] bool save_is_due() const override {
+    return RepoOutput::save_is_due() || plan_.next_steps.size() >= steps_per_commit ||
+           plan_.records.size() >= steps_per_commit;
+  }
+
+  void report(Outcome& outcome) override {
+    outcome.changes = std::move(log_.changes);
+    outcome.skipped = std::move(log_.skipped);
+  }
+
+ private:
+  // The space that the tree needs, as a walk that only plans finds it.
+  struct Measure {
+    bool was_begun = false;
+    bool found_destination = false;
+    std::uint64_t claimed_bytes = 0;
+    std::uint64_t inline_bytes = 0;
+    std::uint64_t added_bytes = 0;
+    // A file's old version is there until its new one is whole.
+    std::uint64_t largest_replaced_bytes = 0;
+  };
+
+  struct CurrentFile {
+    PlannedEntry entry;
+    std::uint64_t size = 0;
+    std::uint64_t zero_bytes = 0;
+    // Absent if the file is right already, is skipped, or is only planned.
+    std::optional<FileWriter> writer;
+    std::optional<EntryPlanner::Decision> decision;
+    bool is_skipped = false;
+  };
+
+  // With a slash after the path, the place depends on whether the DAG is a folder.
+  Result<void> claim_if_place_is_known() {
+    if (spec().name_in_folder.empty()) return claim_place(false);
+    Catalog& catalog = batch().repo().catalog();
+    if (TRY(catalog.output(spec().path, spec().request))) return claim_place(false);
+    if (TRY(catalog.output(spec().path + "/" + spec().name_in_folder, spec().request)))
+      return claim_place(true);
+    batch().take_lease(spec().root);
+    return {};
+  }
+
+  Result<void> claim_place(bool goes_into_folder) {
+    has_place_ = true;
+    if (goes_into_folder) {
+      if (!spec().dry_run) TRY(file_system().make_folders(spec().path, ACCESSPERMS));
+      batch().note_changed(parent_of(spec().path));
+      set_path((spec().path == "/" ? "" : spec().path) + "/" + spec().name_in_folder);
+    }
+    return claim(true);
+  }
+
+  Result<void> check_fits(std::uint64_t bytes) {
+    const auto status = TRY(file_system().status_of(spec().path));
+    const std::string folder =
+        status && S_ISDIR(status->st_mode) ? spec().path : parent_of(spec().path);
+    return batch().output_space().check_fits(folder, spec().path, bytes);
+  }
+
+  // What the DAG claims also counts holes, and files that are here already. If that does not fit, a
+  // walk without leaves measures what is really needed.
+  Result<void> expect_bytes(std::uint64_t claimed) override {
+    if (spec().dry_run || measure_.was_begun) return {};
+    const Result<void> fits = check_fits(claimed);
+    if (fits || fits.error().code != ErrorCode::disk_full) return fits;
+    measure_ = {
+        .was_begun = true,
+        .found_destination = !is_gone_from_disk(file_system(), {spec().path, spec().request}),
+        .claimed_bytes = claimed};
+    plan_.is_dry_run = true;
+    return {};
+  }
+
+  Result<void> begin_tree(Content::Kind kind) {
+    if (!has_place_) TRY(claim_place(kind != Content::Kind::folder));
+    std::vector<std::string> earlier_requests;
+    for (const OutputRecord& other : others()) earlier_requests.push_back(other.request);
+    planner_.emplace(batch(), spec(), plan_, log_, umask_, std::move(earlier_requests),
+                     [this](std::string_view name) { return reader_->has_sibling(name); });
+    return {};
+  }
+
+  // Nothing if the entry is skipped. `inner` is set to the attributes of a folder's entries.
+  Result<std::optional<PlannedEntry>> enter(std::string_view name, Content content,
+                                            const unixfs::Attributes& own, Cid* inner = nullptr) {
+    if (skipped_folders_ > 0) return std::nullopt;
+    const bool is_top = attributes_.empty();
+    if (is_top) TRY(begin_tree(content.kind));
+    if (!is_top && ++entries_ > spec().entries_max) {
+      return fail(ErrorCode::limit,
+                  "the push has more than {} entries, which is all that the quota allows",
+                  spec().entries_max);
+    }
+    unixfs::EntryAttributes beside;
+    if (!is_top) beside = TRY(attributes_.back().find(name));
+    if (is_top && !attribute_root().empty())
+      beside = TRY(unixfs::read_top_attributes(batch(), attribute_root()));
+    if (inner != nullptr) *inner = beside.entries;
+
+    PlannedEntry entry{.content = std::move(content)};
+    if (beside.attributes.mode) entry.mode = *beside.attributes.mode & mode_mask & ~umask_;
+    if (own.mode) entry.mode = *own.mode & mode_mask;
+    if (entry.content.kind == Content::Kind::symlink) entry.mode.reset();
+    if (const auto mtime = own.mtime ? own.mtime : beside.attributes.mtime)
+      entry.mtime = timespec{mtime->seconds, mtime->nanoseconds};
+    if (!TRY(planner_->locate(name, entry))) return std::nullopt;
+    if (is_top && !plan_.is_dry_run) TRY(begin_writing_tree(entry));
+    if (!entry.existing) measure_.added_bytes += SpaceGuard::entry_bytes;
+    return entry;
+  }
+
+  Result<void> begin_writing_tree(const PlannedEntry& top) {
+    TRY(record_output());
+    // What the manifest says of an earlier destination at this path no longer holds.
+    if (top.existing) return {};
+    return batch().repo().catalog().manifest().remove({&top.path, 1});
+  }
+
+  Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
+    Cid inner;
+    const auto entry = TRY(enter(name, {Content::Kind::folder}, own, &inner));
+    if (!entry || !TRY(planner_->enter_folder(*entry))) {
+      ++skipped_folders_;
+      return {};
+    }
+    attributes_.push_back(TRY(unixfs::FolderAttributes::load(batch(), inner)));
+    return {};
+  }
+
+  Result<void> end_directory(bool whole) override {
+    if (skipped_folders_ > 0) {
+      --skipped_folders_;
+      return {};
+    }
+    attributes_.pop_back();
+    return planner_->leave_folder(whole);
+  }
+
+  Result<void> symlink(std::string_view name, std::string_view target,
+                       const unixfs::Attributes& own) override {
+    const auto entry =
+        TRY(enter(name, {.kind = Content::Kind::symlink, .target = std::string(target)}, own));
+    return entry ? planner_->plan_symlink(*entry) : Result<void>();
+  }
+
+  Result<void> begin_file(std::string_view name, const Cid& content, std::uint64_t size,
+                          const unixfs::Attributes& own) override {
+    auto entry = TRY(enter(name, {Content::Kind::file, content}, own));
+    file_ = {.size = size, .is_skipped = !entry};
+    if (!entry) return {};
+    file_.entry = *std::move(entry);
+    if (plan_.is_dry_run || record_of_right_file() != nullptr) return {};
+    file_.writer.emplace(batch(), file_.entry.path, size);
+    if (!may_have_right_bytes()) return begin_part();
+    FileResult<File> present = file_system().open(file_.entry.path, O_RDONLY | O_NOFOLLOW);
+    if (!present && present.error().number == EACCES) return begin_part();
+    file_.writer->begin_comparing(TRY(std::move(present)), file_.entry.existing->status());
+    return {};
+  }
+
+  [[nodiscard]] const FileRecord* record_of_right_file() const {
+    const std::optional<ExistingEntry>& old = file_.entry.existing;
+    return old ? old->record_of(file_.entry.content.cid) : nullptr;
+  }
+
+  [[nodiscard]] bool may_have_right_bytes() const {
+    const std::optional<ExistingEntry>& old = file_.entry.existing;
+    return old && old->kind() == Content::Kind::file && size_of(old->status()) == file_.size;
+  }
+
+  Result<void> begin_part() {
+    file_.decision = TRY(planner_->begin_file(file_.entry));
+    std::string staging = staging_path(file_.entry.path);
+    const bool exists = TRY(planner_->use_part(staging));
+    const FileResult<void> opened =
+        TRY(file_.writer->begin_writing({std::move(staging), file_.decision->step.mode, exists}));
+    if (opened) return {};
+    TRY(planner_->skip(file_.entry,
+                       fail_on_path("create", file_.entry.path, opened.error().number).error()));
+    TRY(suspend_file());
+    file_.is_skipped = true;
+    return {};
+  }
+
+  // `write` gives the writer some bytes, and says whether it took them. A block that goes into no
+  // file is kept in the repo, so that it need not be fetched again.
+  Result<void> put(const storage::Visit* block, const auto& write) {
+    if (file_.writer && !TRY(write())) {
+      TRY(begin_part());
+      if (file_.writer) TRY(write());
+    }
+    const bool has_no_place = file_.is_skipped || plan_.is_dry_run;
+    if (has_no_place && block != nullptr && block->fresh != nullptr)
+      TRY(batch().keep(*block->fresh));
+    return {};
+  }
+
+  Result<void> file_block(std::uint64_t offset, const storage::Visit& visit) override {
+    return put(&visit, [&] { return file_.writer->put_block(offset, visit); });
+  }
+
+  Result<void> file_bytes(std::uint64_t offset, ByteView bytes) override {
+    if (plan_.is_dry_run) {
+      measure_.inline_bytes += bytes.size();
+      if (measure_.inline_bytes > measured_inline_bytes_max) TRY(give_up_planning());
+    }
+    return put(nullptr, [&] { return file_.writer->put_bytes(offset, bytes); });
+  }
+
+  Result<void> file_zeros(std::uint64_t offset, std::uint64_t size,
+                          const storage::Visit* block) override {
+    file_.zero_bytes += size;
+    return put(block, [&] { return file_.writer->put_zeros(offset, size, block); });
+  }
+
+  Result<void> end_file(bool whole) override {
+    if (!whole || file_.is_skipped) return suspend_file();
+    const PlannedEntry& entry = file_.entry;
+    if (const FileRecord* record = record_of_right_file())
+      return planner_->keep_file(entry, *record);
+    if (plan_.is_dry_run) return plan_file();
+    const bool was_right = file_.writer->is_comparing();
+    FileRecord record = TRY(file_.writer->finish(entry.content.cid, entry.mtime));
+    if (was_right) return planner_->keep_file(entry, std::move(record));
+    EntryPlanner::Decision& decision = *file_.decision;
+    if (!decision.record.mode) decision.record.mode = file_.writer->opened_mode() & mode_mask;
+    decision.step.record = std::make_unique<FileRecord>(std::move(record));
+    return planner_->end_file(entry, std::move(decision));
+  }
+
+  // Without the leaves, a file's bytes are checked against their hashes.
+  Result<void> plan_file() {
+    const PlannedEntry& entry = file_.entry;
+    if (may_have_right_bytes() && TRY(entry.existing->has(entry.content)))
+      return planner_->keep_file(entry, {});
+    const std::string staging = staging_path(entry.path);
+    const auto part =
+        TRY(planner_->use_part(staging)) ? TRY(file_system().status_of(staging)) : std::nullopt;
+    std::uint64_t needed = file_.size - file_.zero_bytes;
+    if (part) needed -= std::min(needed, disk_bytes_of(*part));
+    const std::uint64_t freed =
+        entry.existing ? std::min(needed, disk_bytes_of(entry.existing->status())) : 0;
+    measure_.added_bytes = saturating_add(measure_.added_bytes, needed - freed);
+    measure_.largest_replaced_bytes = std::max(measure_.largest_replaced_bytes, freed);
+    return planner_->end_file(entry, TRY(planner_->begin_file(entry)));
+  }
+
+  Result<void> suspend_file() override {
+    if (file_.writer) TRY(file_.writer->suspend_file());
+    file_.writer.reset();
+    return {};
+  }
+
+  Result<void> install(bool walked_to_end) override {
+    TRY(plan_.save_records(batch().repo().catalog().manifest()));
+    TRY(take(std::exchange(plan_.next_steps, {})));
+    if (!walked_to_end) return {};
+    const bool complete = !reader_->had_gap();
+    if (!complete) std::erase_if(plan_.last_steps, std::mem_fn(&Step::needs_whole_dag));
+    TRY(take(std::exchange(plan_.last_steps, {})));
+    if (!is_claimed()) return {};
+    TRY(retire_other_requests(complete));
+    if (!complete || log_.skipped.count > 0) return {};
+    return batch().repo().catalog().manifest().confirm(spec().path);
+  }
+
+  Result<void> take(std::deque<Step> steps) {
+    PlanExecutor executor(batch(), log_, spec().path, spec().overwrite);
+    if (spec().dry_run) executor.describe(steps);
+    return plan_.is_dry_run ? Result<void>() : executor.run(std::move(steps));
+  }
+
+  // Of a walk that has not reached its end, only the folders' modes are seen to.
+  Result<void> restore_folders() {
+    std::deque<Step> steps = std::exchange(plan_.next_steps, {});
+    for (Step& step : std::exchange(plan_.last_steps, {})) steps.push_back(std::move(step));
+    for (Step& step : planner_ ? planner_->abandon() : std::deque<Step>())
+      steps.push_back(std::move(step));
+    std::erase_if(steps, [](const Step& step) {
+      return step.action != Step::Action::set_attributes || step.kind != Content::Kind::folder;
+    });
+    TRY(plan_.save_records(batch().repo().catalog().manifest()));
+    return take(std::move(steps));
+  }
+
+  void leave() override { std::ignore = restore_folders(); }
+
+  mode_t umask_;
+  UpdatePlan plan_;
+  ChangeLog log_;
+  Measure measure_;
+  bool has_place_ = false;
+
+  // Of the current walk.
+  std::unique_ptr<unixfs::TreeReader> reader_;
+  std::optional<TreePlanner> planner_;
+  // One for each folder that the walk is in.
+  std::vector<unixfs::FolderAttributes> attributes_;
+  // The depth of the walk within a folder that is skipped.
+  std::uint64_t skipped_folders_ = 0;
+  std::uint64_t entries_ = 0;
+  CurrentFile file_;
+};
+
+}  // namespace
+
+std::unique_ptr<storage::Destination> make_tree_output(Repo& repo, OutputSpec spec) {
+  return std::make_unique<TreeOutput>(repo, std::move(spec));
+}
+
+}  // namespace dagferry::repo

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "repo/output/entry_planner.hpp"
+#include "repo/output/folder_listing.hpp"
+
+namespace dagferry::repo {
+
+// Follows a walk through the folders of a destination, and gathers the UpdatePlan. It makes new
+// folders and symlinks as it goes, unless the plan is a dry run, and changes nothing that the user
+// can have. It never follows a symlink: each folder on a path was made or checked by us.
+class TreePlanner {
+ public:
+  // Whether the DAG's current folder has this name too.
+  using HasSibling = std::function<Result<bool>(std::string_view)>;
+
+  // The references must outlive the planner.
+  TreePlanner(WriteBatch& batch, const OutputSpec& spec, UpdatePlan& plan, ChangeLog& log,
+              mode_t umask, std::vector<std::string> earlier_requests, HasSibling has_sibling);
+
+  // Finds the entry's place in the current folder, and what is there. The top entry's name is
+  // empty. Returns false if the entry is skipped.
+  Result<bool> locate(std::string_view name, PlannedEntry& entry);
+  // One of the next four follows, for an entry that was located.
+  // Returns false if the folder is skipped. Otherwise it is the current one until leave_folder().
+  Result<bool> enter_folder(const PlannedEntry& entry);
+  Result<void> plan_symlink(const PlannedEntry& entry);
+  // `record` is for the index, and has the file's present fingerprint.
+  Result<void> keep_file(const PlannedEntry& entry, FileRecord record);
+  // In two parts. The file's part is written in between.
+  Result<EntryPlanner::Decision> begin_file(const PlannedEntry& entry);
+  Result<void> end_file(const PlannedEntry& entry, EntryPlanner::Decision decision);
+  // Extra entries can be told only if the walk has met all of the folder's names.
+  Result<void> leave_folder(bool whole);
+
+  // Whether an earlier run has left this part in the current folder. It then does not count as
+  // extra.
+  Result<bool> use_part(const std::string& staging);
+  // Logs the entry as skipped, unless the error concerns more than that, or it is the top entry.
+  Result<void> skip(const PlannedEntry& entry, const FileError& error);
+  // For a walk that ends early: the steps that give the open folders their modes, innermost first.
+  std::deque<Step> abandon();
+
+ private:
+  struct Folder {
+    // Where its entries go. That is a staging name while something of another kind has its own.
+    std::string path;
+    // As the summary names its entries: empty, or ending in a slash.
+    std::string prefix;
+    // Absent if the walk has made the folder, so that nothing can be in the way.
+    std::optional<FolderListing> listing;
+    FileStatus status{};
+    // Its step gives it its mode and date, once all in it has been done.
+    EntryPlanner::Decision decision;
+    // These then give it its name.
+    std::vector<Step> naming;
+    // The plan's last steps from here on are under it.
+    std::size_t first_last_step = 0;
+    bool has_entries = false;
+    bool is_unlocked = false;
+    // Two of its names lead to one entry, so what looks extra may not be.
+    bool has_collision = false;
+  };
+
+  Result<bool> locate_top(PlannedEntry& entry);
+  Result<bool> locate_in_listing(std::string_view name, PlannedEntry& entry);
+  Result<bool> check_replaceable(const PlannedEntry& entry);
+  Result<bool> open_existing(const PlannedEntry& entry, Folder& folder);
+  Result<bool> make_folder(const PlannedEntry& entry, Folder& folder);
+  Result<void> unlock(Folder& folder);
+  Result<void> unlock_current();
+  Result<void> add_kept(const PlannedEntry& entry, EntryPlanner::Decision decision);
+  void add_record(const PlannedEntry& entry, const Written& record);
+  std::optional<Step> take_respelling(const PlannedEntry& entry);
+  bool skip(const PlannedEntry& entry, std::string reason);
+
+  WriteBatch* batch_;
+  FileSystem* file_system_;
+  const OutputSpec* spec_;
+  UpdatePlan* plan_;
+  ChangeLog* log_;
+  EntryPlanner entries_;
+  ExtraneousFiles extraneous_;
+  HasSibling has_sibling_;
+  std::vector<Folder> folders_;
+  // The DAG's path for the entry that was located last, if the disk spells it in another way.
+  std::string respelled_path_;
+};
+
+}  // namespace dagferry::repo
