@@ -115,7 +115,8 @@ std::pair<std::size_t, Instant> Exporter::book(const std::string& client, std::s
   if (!network || (limits.send_rate == 0 && limits.send_rate_per_peer == 0))
     return {bytes, Instant::min()};
   return network->call([&](Network::Parts& parts, Instant now) {
-    return parts.engine.wire().sending_pacer().book_for_other(client, bytes, now);
+    const auto booking = parts.engine.send_limiter().book(client, bytes, now);
+    return std::pair(booking.bytes, booking.at);
   });
 }
 

@@ -6,7 +6,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "car/reader.hpp"
-#include "proto/graphsync/pacer.hpp"
+#include "net/rate_limiter.hpp"
 #include "runtime/http_get.hpp"
 
 namespace dagferry::runtime {
@@ -46,7 +46,7 @@ struct Gateway {
   std::mutex mutex;
   std::condition_variable_any changed;
   std::size_t delivered_bytes = 0;
-  graphsync::Schedule schedule;
+  net::TokenBucket schedule;
 };
 
 // One errand, on its thread.
@@ -157,7 +157,7 @@ class Trip {
   Result<std::size_t> read(HttpGet& get, MutableBytes out) {
     if (stop_.stop_requested()) return fail(ErrorCode::interrupted, "interrupted");
     const std::uint64_t rate = gateway_->rate;
-    if (rate != 0) out = out.first(std::min(out.size(), graphsync::helping_at(rate)));
+    if (rate != 0) out = out.first(std::min(out.size(), net::TokenBucket::quantum(rate)));
     const std::size_t count = TRY(get.read(out, [this] {
       if (!batch_.response.entries.empty()) hand_over();
     }));

@@ -100,7 +100,7 @@ void Channel::touch() {
 
 void Channel::reconcile(Instant now) {
   touched_ = false;
-  if (const auto standing = services_->engine.standing(request_)) observe(*standing, now);
+  if (const auto standing = services_->engine.status(request_)) observe(*standing, now);
   if (awake_ && !record_.is_ending()) enforce_deadline(now);
   if (awake_ && !record_.is_ending()) advance(now);
   watch(now);

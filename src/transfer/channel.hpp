@@ -55,7 +55,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // From the peer.
   virtual void handle_message(net::ConnectionId connection, const Message& message,
                               Instant now) = 0;
-  virtual void handle_asked(RequestId request, const graphsync::Asked& asked,
+  virtual void handle_asked(RequestId request, const graphsync::RequestReceived& asked,
                             const Message& message, Instant now) = 0;
   // From GraphSync and the host.
   void handle_notice(graphsync::Notice notice, Instant now);
@@ -106,11 +106,11 @@ class Channel : public std::enable_shared_from_this<Channel> {
   virtual void handle_setback(const graphsync::Setback& setback, Instant now) = 0;
   // The download has ended by itself, with all that was wanted or all that the peer has.
   virtual void handle_fetched(Outcome outcome, Instant now) = 0;
-  virtual void handle_served(const graphsync::Served& served, Instant now) = 0;
+  virtual void handle_served(const graphsync::ResponseEnded& served, Instant now) = 0;
   virtual void handle_stall(Error error, Instant now) = 0;
   // However it ended, with what each source gave.
   virtual void handle_download_ended(const std::vector<SourceShare>& /*given*/, Instant /*now*/) {}
-  virtual void handle_standing(const graphsync::Standing& /*standing*/, Instant /*now*/) {}
+  virtual void handle_standing(const graphsync::RequestStatus& /*standing*/, Instant /*now*/) {}
   virtual void expire(Instant now);
   virtual void fail_unrecorded(const Error& error, Instant now) { fail_with(error, now); }
   // The peer knows the channel, or is about to.
@@ -170,14 +170,14 @@ class Channel : public std::enable_shared_from_this<Channel> {
   // Closes the download, so that a transfer that waits holds no files. Its cursor is stored.
   void stop_download(Instant now);
   // False, and the request is refused, unless it is for the channel's own root and selector.
-  bool take_request(RequestId request, const graphsync::Asked& asked, Instant now);
-  void take_subrequest(RequestId request, const graphsync::Asked& asked,
+  bool take_request(RequestId request, const graphsync::RequestReceived& asked, Instant now);
+  void take_subrequest(RequestId request, const graphsync::RequestReceived& asked,
                        std::unique_ptr<storage::BlockSource> source, Instant now);
   // Also the subrequests.
   void dismiss_response(graphsync::Status status, const graphsync::Reason& reason, Instant now,
                         Extensions extensions = {});
   // True if the response ended as a plain failure, which has then ended the transfer.
-  bool fail_if_refused(const graphsync::Served& served, Instant now);
+  bool fail_if_refused(const graphsync::ResponseEnded& served, Instant now);
 
   // Ways to end.
   void complete(Instant now);
@@ -208,7 +208,7 @@ class Channel : public std::enable_shared_from_this<Channel> {
   bool told_paused_ = false;
 
   RequestId request_ = 0;
-  graphsync::Standing standing_;
+  graphsync::RequestStatus standing_;
   // What earlier requests had moved.
   std::uint64_t transferred_before_;
   std::unique_ptr<Slots::Ticket> slot_;
@@ -220,13 +220,13 @@ class Channel : public std::enable_shared_from_this<Channel> {
   };
 
   void set_request(RequestId request);
-  void observe(const graphsync::Standing& standing, Instant now);
+  void observe(const graphsync::RequestStatus& standing, Instant now);
   void note_changed_files(const Missing& changed);
   void take_progress(const Progress& progress);
   void finish_download(graphsync::Fetched fetched, Instant now);
 
   void handle_subrequest_notice(const graphsync::Notice& notice, Instant now);
-  void count_subrequest(Progress& counted, const graphsync::Standing& standing, Instant now);
+  void count_subrequest(Progress& counted, const graphsync::RequestStatus& standing, Instant now);
   void steer_requests(Verdict::Action action, Instant now);
   void dismiss_subrequests(graphsync::Status status, const graphsync::Reason& reason, Instant now);
   [[nodiscard]] bool has_requests() const { return request_ != 0 || !subrequests_.empty(); }

@@ -83,7 +83,7 @@ void Channel::watch(Instant now) {
 Reading read_connection(const Services& services, net::ConnectionId connection) {
   const net::Connection* open = services.host.connection(connection);
   if (open == nullptr) return {};
-  const auto gauge = services.engine.wire().gauge(connection);
+  const auto gauge = services.engine.wire().status(connection);
   const net::Delivery delivery = services.config.delivery(connection);
   const auto line = services.directory.by_connection.find(connection);
   return {gauge.traffic.sent_bytes,
@@ -103,7 +103,7 @@ void Channel::check(Instant now) {
   const MonitorOptions& monitor = record_.monitor;
   const net::ConnectionId connection = connection_.value_or(0);
   const Reading reading = read_line();
-  const auto gauge = services_->engine.wire().gauge(connection);
+  const auto gauge = services_->engine.wire().status(connection);
   const bool receives = record_.is_receiver();
 
   // The peer cannot tell our slow disk or our rate limit from a dead link, unless we say something.
@@ -112,9 +112,9 @@ void Channel::check(Instant now) {
   const bool little_moved =
       (receives ? reading.received_bytes < last.received_bytes + monitor.stall_min_bytes
                 : reading.sent_bytes < last.sent_bytes + monitor.stall_min_bytes);
-  const bool looks_dead =
-      (paced && little_moved) ||
-      (receives ? gauge.withholding : is_held_up_here() && last.sent_bytes > 0 && little_moved);
+  const bool looks_dead = (paced && little_moved) ||
+                          (receives ? gauge.is_withholding_credit
+                                    : is_held_up_here() && last.sent_bytes > 0 && little_moved);
   Instant& heartbeat_at = services_->directory.by_connection.at(connection).heartbeat_at;
   if (looks_dead && heartbeat_at <= now && is_known_to_peer() && !telling_of_pause_) {
     heartbeat_at = now + (check_at_ - now) / 2;
@@ -134,7 +134,7 @@ void Channel::check(Instant now) {
     services_->host.hurry(connection, monitor.stall_interval, now + monitor.stall_interval);
   }
   if (!(expects_movement() || is_mid_message) || paced ||
-      (receives && (gauge.withholding || is_held_up_here()))) {
+      (receives && (gauge.is_withholding_credit || is_held_up_here()))) {
     return reset_stall_watch();
   }
   judge(last, reading, now);
@@ -171,8 +171,7 @@ void Channel::audit(std::vector<std::string>& faults) const {
     faults.push_back(
         fmt::format("transfer {} ({}) {}", id(), to_string(record_.info.status), fault));
   };
-  if (request_ != 0 && !services_->engine.standing(request_))
-    report("holds a request that is gone");
+  if (request_ != 0 && !services_->engine.status(request_)) report("holds a request that is gone");
   if (record_.is_ending() || record_.user_paused) return;
   if (!record_.info.deadline) {
     return report(request_ == 0 ? "has neither a request nor a deadline" : "has no deadline");

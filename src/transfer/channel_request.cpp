@@ -21,16 +21,16 @@ void Channel::set_request(RequestId request) {
 void Channel::handle_notice(graphsync::Notice notice, Instant now) {
   touch();
   if (subrequests_.contains(notice.request)) return handle_subrequest_notice(notice, now);
-  if (auto* fetched = std::get_if<graphsync::Fetched>(&notice.news)) {
+  if (auto* fetched = std::get_if<graphsync::Fetched>(&notice.body)) {
     finish_download(std::move(*fetched), now);
-  } else if (const auto* served = std::get_if<graphsync::Served>(&notice.news)) {
+  } else if (const auto* served = std::get_if<graphsync::ResponseEnded>(&notice.body)) {
     observe(served->last, now);
     set_request(0);
     note_changed_files(served->changed);
     if (!record_.is_ending()) handle_served(*served, now);
-  } else if (const auto* setback = std::get_if<graphsync::Setback>(&notice.news)) {
+  } else if (const auto* setback = std::get_if<graphsync::Setback>(&notice.body)) {
     if (!record_.is_ending()) handle_setback(*setback, now);
-  } else if (const auto* heard = std::get_if<graphsync::Heard>(&notice.news)) {
+  } else if (const auto* heard = std::get_if<graphsync::ExtensionsReceived>(&notice.body)) {
     for (const Message& message : messages_in(heard->extensions)) {
       const bool is_ours = message.wire_id == record_.info.wire_id &&
                            message.is_from_initiator() != record_.info.is_initiator;
@@ -53,7 +53,7 @@ void Channel::note_changed_files(const Missing& changed) {
   missing_.count = std::max(missing_.count, changed.count);
 }
 
-void Channel::observe(const graphsync::Standing& standing, Instant now) {
+void Channel::observe(const graphsync::RequestStatus& standing, Instant now) {
   TransferInfo& info = record_.info;
   const std::uint64_t bytes_before = info.progress.bytes;
   take_progress(standing.progress);
@@ -206,7 +206,8 @@ void Channel::finish_download(graphsync::Fetched fetched, Instant now) {
   handle_fetched(std::move(outcome), now);
 }
 
-bool Channel::take_request(RequestId request, const graphsync::Asked& asked, Instant now) {
+bool Channel::take_request(RequestId request, const graphsync::RequestReceived& asked,
+                           Instant now) {
   graphsync::Responder& responder = services_->engine.responder();
   if (record_.is_receiver() || asked.info->root != record_.info.root ||
       canonical(asked.info->selector) != record_.info.selector) {
@@ -220,7 +221,7 @@ bool Channel::take_request(RequestId request, const graphsync::Asked& asked, Ins
                    Reason::of({ErrorCode::disconnected, "a newer request replaces it"}), now);
   // What is stuck on the connection that the peer has left would hold its part of the budget.
   if (connection_ && *connection_ < asked.connection &&
-      services_->engine.wire().gauge(*connection_).traffic.backlog_bytes > 0) {
+      services_->engine.wire().status(*connection_).traffic.backlog_bytes > 0) {
     services_->host.disconnect(
         *connection_, make_error(ErrorCode::disconnected, "the peer moved to a newer connection"));
   }
@@ -245,7 +246,7 @@ void Channel::dismiss_response(graphsync::Status status, const Reason& reason, I
   set_request(0);
 }
 
-bool Channel::fail_if_refused(const graphsync::Served& served, Instant now) {
+bool Channel::fail_if_refused(const graphsync::ResponseEnded& served, Instant now) {
   using graphsync::Status;
   if (!served.status || *served.status < Status::rejected) return false;
   const Reason reason = served.reason.value_or(Reason());

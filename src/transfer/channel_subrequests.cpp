@@ -46,7 +46,7 @@ class PlacedSource final : public storage::BlockSource {
 
 }  // namespace
 
-void Channel::take_subrequest(RequestId request, const graphsync::Asked& asked,
+void Channel::take_subrequest(RequestId request, const graphsync::RequestReceived& asked,
                               std::unique_ptr<storage::BlockSource> source, Instant now) {
   set_connection(asked.connection);
   trouble_.reset();
@@ -62,9 +62,8 @@ void Channel::take_subrequest(RequestId request, const graphsync::Asked& asked,
 }
 
 void Channel::handle_subrequest_notice(const graphsync::Notice& notice, Instant now) {
-  const auto* served = std::get_if<graphsync::Served>(&notice.news);
-  const auto standing =
-      served != nullptr ? served->last : services_->engine.standing(notice.request);
+  const auto* served = std::get_if<graphsync::ResponseEnded>(&notice.body);
+  const auto standing = served != nullptr ? served->last : services_->engine.status(notice.request);
   if (standing && !record_.is_ending())
     count_subrequest(subrequests_.at(notice.request), *standing, now);
   if (served == nullptr) return;
@@ -78,7 +77,7 @@ void Channel::handle_subrequest_notice(const graphsync::Notice& notice, Instant 
     trouble_ = fail("cannot send to the peer", *served->error).error();
 }
 
-void Channel::count_subrequest(Progress& counted, const graphsync::Standing& standing,
+void Channel::count_subrequest(Progress& counted, const graphsync::RequestStatus& standing,
                                Instant now) {
   const Progress before = std::exchange(counted, standing.progress);
   TransferInfo& info = record_.info;

@@ -54,8 +54,8 @@ std::string_view explain(WaitingOn waiting_on) {
 
 bool Channel::is_paced() const {
   if (!connection_ || !has_requests()) return false;
-  const auto gauge = services_->engine.wire().gauge(*connection_);
-  return record_.is_receiver() ? gauge.receiving_paced : gauge.sending_paced;
+  const auto gauge = services_->engine.wire().status(*connection_);
+  return record_.is_receiver() ? gauge.is_receive_limited : gauge.is_send_limited;
 }
 
 bool Channel::is_still() const {

@@ -308,7 +308,7 @@ void Initiator::handle_fetched(Outcome outcome, Instant now) {
   step_at_ = now + record_.monitor.stall_interval;
 }
 
-void Initiator::handle_served(const graphsync::Served& served, Instant now) {
+void Initiator::handle_served(const graphsync::ResponseEnded& served, Instant now) {
   if (served.error && !trouble_) trouble_ = fail("cannot send to the peer", *served.error).error();
   if (!served.status || fail_if_refused(served, now) ||
       *served.status >= graphsync::Status::rejected)

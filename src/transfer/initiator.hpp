@@ -29,9 +29,9 @@ class Initiator final : public Channel {
   void send_voucher(Voucher voucher, Reply reply, Instant now);
 
   void handle_message(net::ConnectionId connection, const Message& message, Instant now) override;
-  void handle_asked(RequestId request, const graphsync::Asked& asked, const Message& message,
-                    Instant now) override;
-  void handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now);
+  void handle_asked(RequestId request, const graphsync::RequestReceived& asked,
+                    const Message& message, Instant now) override;
+  void handle_subrequest(RequestId request, const graphsync::RequestReceived& asked, Instant now);
   void resume(Reply reply, Instant now) override;
   void restart(Reply reply, Instant now) override;
 
@@ -42,9 +42,9 @@ class Initiator final : public Channel {
   void advance(Instant now) override;
   void handle_setback(const graphsync::Setback& setback, Instant now) override;
   void handle_fetched(Outcome outcome, Instant now) override;
-  void handle_served(const graphsync::Served& served, Instant now) override;
+  void handle_served(const graphsync::ResponseEnded& served, Instant now) override;
   void handle_stall(Error error, Instant now) override;
-  void handle_standing(const graphsync::Standing& standing, Instant now) override;
+  void handle_standing(const graphsync::RequestStatus& standing, Instant now) override;
   void handle_download_ended(const std::vector<SourceShare>& given, Instant now) override;
   void expire(Instant now) override;
   [[nodiscard]] bool is_known_to_peer() const override;

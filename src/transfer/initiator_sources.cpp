@@ -63,7 +63,7 @@ void Initiator::attach_peer(Instant now) {
 
 void Initiator::advance_sources(Instant now) {
   if (record_.user_paused) slot_ = nullptr;
-  graphsync::Standing standing = standing_;
+  graphsync::RequestStatus standing = standing_;
   standing.wants_sources = standing.wants_sources && !record_.user_paused && has_slot();
   step_at_ = sources_->advance(standing, now);
   never_asked_ = never_asked_ && !standing.wants_sources;

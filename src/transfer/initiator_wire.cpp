@@ -57,7 +57,7 @@ void Initiator::handle_message(net::ConnectionId /*connection*/, const Message& 
   } else if (message.type == Message::Type::cancel) {
     if (record_.info.is_pull && record_.data_done && !record_.finalizing) return complete(now);
     const auto reason = reason_in(message.voucher);
-    if (!reason || !is_passing(*reason)) return end_by_peer(reason, now);
+    if (!reason || !is_retryable(*reason)) return end_by_peer(reason, now);
     record_.wire_spent = true;
     record_.finalizing = false;
     if (stage_ == Stage::backing_off) return;
@@ -108,7 +108,7 @@ void Initiator::handle_refusal(const Message& message, Instant now) {
     if (!record_.is_receiver()) skipped_ = reason->skipped;
     return finish_partial(now, reason->message);
   }
-  if (reason && is_passing(*reason)) {
+  if (reason && is_retryable(*reason)) {
     abandon_attempt(now);
     trouble_ = peer_failure(*reason);
     return;
@@ -168,7 +168,7 @@ void Initiator::handle_setback(const graphsync::Setback& setback, Instant now) {
   fail_refused(setback.error, now, setback.error.code == ErrorCode::protocol);
 }
 
-void Initiator::handle_standing(const graphsync::Standing& standing, Instant now) {
+void Initiator::handle_standing(const graphsync::RequestStatus& standing, Instant now) {
   if (!record_.is_receiver()) return;
   if (standing.leg_finished && !standing_.leg_finished) record_.wire_spent = true;
   // The accept deadline starts with the first request, however long our own check takes.
@@ -193,7 +193,7 @@ void Initiator::handle_standing(const graphsync::Standing& standing, Instant now
   record_.info.vouchers.clear();
 }
 
-void Initiator::handle_asked(RequestId request, const graphsync::Asked& asked,
+void Initiator::handle_asked(RequestId request, const graphsync::RequestReceived& asked,
                              const Message& message, Instant now) {
   touch();
   if (!take_request(request, asked, now)) return;
@@ -206,7 +206,8 @@ void Initiator::handle_asked(RequestId request, const graphsync::Asked& asked,
       request, {.source = make_source(), .paused = record_.user_paused}, now);
 }
 
-void Initiator::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {
+void Initiator::handle_subrequest(RequestId request, const graphsync::RequestReceived& asked,
+                                  Instant now) {
   touch();
   stage_ = Stage::answered;
   step_at_ = never;

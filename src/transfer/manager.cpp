@@ -204,7 +204,8 @@ Result<Channel*> Manager::admit(const net::PeerId& peer, const Message& opening,
   return channel.get();
 }
 
-void Manager::handle_asked(RequestId request, const graphsync::Asked& asked, Instant now) {
+void Manager::handle_asked(RequestId request, const graphsync::RequestReceived& asked,
+                           Instant now) {
   if (asked.subrequest.channel) return handle_subrequest(request, asked, now);
   const std::vector<Message> messages = messages_in(asked.info->extensions);
   const Message message = messages.empty() ? Message() : messages.front();
@@ -231,7 +232,8 @@ Initiator* Manager::find_live_push(const net::PeerId& peer, std::uint64_t wire_i
   return is_live ? push : nullptr;
 }
 
-void Manager::handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now) {
+void Manager::handle_subrequest(RequestId request, const graphsync::RequestReceived& asked,
+                                Instant now) {
   Initiator* push = find_live_push(asked.peer, asked.subrequest.channel.value_or(0));
   if (push != nullptr && offers_subrequests(push->record().info.vouchers.front())) {
     return push->handle_subrequest(request, asked, now);
@@ -240,8 +242,8 @@ void Manager::handle_subrequest(RequestId request, const graphsync::Asked& asked
             closing_ ? fail(ErrorCode::busy, "the node is closing") : fail_unknown_channel(), now);
 }
 
-void Manager::hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,
-                        const Result<Channel*>& channel, Instant now) {
+void Manager::hand_over(RequestId request, const graphsync::RequestReceived& asked,
+                        const Message& message, const Result<Channel*>& channel, Instant now) {
   if (channel) return (*channel)->handle_asked(request, asked, message, now);
   const auto reason = graphsync::Reason::of(channel.error());
   const bool opens = message.is_from_initiator() && message.opens();
@@ -252,7 +254,8 @@ void Manager::hand_over(RequestId request, const graphsync::Asked& asked, const 
 
 // Go drops the blocks that are in flight when it pauses, and resumes with a bare update. We may
 // have sent our last block by then, and finished. The look-up comes after any commit under way.
-void Manager::reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update) {
+void Manager::reopen_pull(RequestId request, const graphsync::RequestReceived& asked,
+                          const Message& update) {
   const auto row = std::make_shared<std::optional<storage::JournalRow>>();
   looked_up_.insert(request);
   config_.run_journal(
@@ -263,7 +266,7 @@ void Manager::reopen_pull(RequestId request, const graphsync::Asked& asked, cons
          looked_up_.erase(request);
          const Result<Record> earlier = *row ? Record::from_row(**row) : fail_unknown_channel();
          Result<Channel*> channel = fail_unknown_channel();
-         if (!engine_->standing(request)) return;
+         if (!engine_->status(request)) return;
          if (earlier && earlier->info.is_pull && !closing_ && find(asked.peer, update) == nullptr) {
            const TransferInfo& info = earlier->info;
            channel = admit(asked.peer,
@@ -302,7 +305,7 @@ void Manager::handle_received(const Messenger::Received& received, Instant now) 
 }
 
 void Manager::handle_notice(graphsync::Notice notice, Instant now) {
-  if (const auto* asked = std::get_if<graphsync::Asked>(&notice.news))
+  if (const auto* asked = std::get_if<graphsync::RequestReceived>(&notice.body))
     return handle_asked(notice.request, *asked, now);
   const auto owner = directory_.by_request.find(notice.request);
   if (owner != directory_.by_request.end())

@@ -51,11 +51,12 @@ class Manager {
  private:
   bool handle_news(Instant now);
   void handle_notice(graphsync::Notice notice, Instant now);
-  void handle_asked(RequestId request, const graphsync::Asked& asked, Instant now);
-  void reopen_pull(RequestId request, const graphsync::Asked& asked, const Message& update);
+  void handle_asked(RequestId request, const graphsync::RequestReceived& asked, Instant now);
+  void reopen_pull(RequestId request, const graphsync::RequestReceived& asked,
+                   const Message& update);
   [[nodiscard]] Initiator* find_live_push(const net::PeerId& peer, std::uint64_t wire_id) const;
-  void handle_subrequest(RequestId request, const graphsync::Asked& asked, Instant now);
-  void hand_over(RequestId request, const graphsync::Asked& asked, const Message& message,
+  void handle_subrequest(RequestId request, const graphsync::RequestReceived& asked, Instant now);
+  void hand_over(RequestId request, const graphsync::RequestReceived& asked, const Message& message,
                  const Result<Channel*>& channel, Instant now);
   void handle_received(const Messenger::Received& received, Instant now);
   Channel* find(const net::PeerId& peer, const Message& message) const;

@@ -50,7 +50,7 @@ void Respondent::handle_message(net::ConnectionId connection, const Message& mes
   }
 }
 
-void Respondent::handle_asked(RequestId request, const graphsync::Asked& asked,
+void Respondent::handle_asked(RequestId request, const graphsync::RequestReceived& asked,
                               const Message& message, Instant now) {
   touch();
   if (message.opens() && !fits(message)) {
@@ -86,7 +86,7 @@ void Respondent::handle_opening(net::ConnectionId connection, const Message& mes
   // A sender that awaits our Complete asks for it with a restart. What it has sent may be waiting
   // for our disk, and would be lost with the leg.
   const bool keeps_leg = connection_ == connection && !awaits_restart_ && standing_.on_wire &&
-                         services_->engine.wire().gauge(connection).is_decoding;
+                         services_->engine.wire().status(connection).is_decoding;
   set_connection(connection);
   set_peer_paused(false, now);
   trouble_.reset();
@@ -255,7 +255,7 @@ void Respondent::handle_fetched(Outcome outcome, Instant now) {
   finish_data(now);
 }
 
-void Respondent::handle_served(const graphsync::Served& served, Instant now) {
+void Respondent::handle_served(const graphsync::ResponseEnded& served, Instant now) {
   if (served.error && !trouble_) trouble_ = fail("cannot send to the peer", *served.error).error();
   if (!served.status || fail_if_refused(served, now) ||
       *served.status >= graphsync::Status::rejected)

@@ -17,8 +17,8 @@ class Respondent final : public Channel {
   }
 
   void handle_message(net::ConnectionId connection, const Message& message, Instant now) override;
-  void handle_asked(RequestId request, const graphsync::Asked& asked, const Message& message,
-                    Instant now) override;
+  void handle_asked(RequestId request, const graphsync::RequestReceived& asked,
+                    const Message& message, Instant now) override;
   void restart(Reply reply, Instant now) override;
 
  private:
@@ -34,7 +34,7 @@ class Respondent final : public Channel {
   void advance(Instant now) override;
   void handle_setback(const graphsync::Setback& setback, Instant now) override;
   void handle_fetched(Outcome outcome, Instant now) override;
-  void handle_served(const graphsync::Served& served, Instant now) override;
+  void handle_served(const graphsync::ResponseEnded& served, Instant now) override;
   void handle_stall(Error error, Instant now) override;
   void fail_unrecorded(const Error& error, Instant now) override;
   [[nodiscard]] bool is_known_to_peer() const override { return journaled_; }

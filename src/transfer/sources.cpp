@@ -46,7 +46,7 @@ Sources::Sources(Services& services, const Record& record, RequestId request,
     sources_.push_back({addresses, {name_of_source(addresses.front())}});
 }
 
-Instant Sources::advance(const graphsync::Standing& standing, Instant now) {
+Instant Sources::advance(const graphsync::RequestStatus& standing, Instant now) {
   count_shares();
   share_rate(record_->user_paused ? 0 : record_->rate_limit, now);
   if (record_->user_paused || !standing.wants_sources) return check_at_ = never;
@@ -114,7 +114,7 @@ void Sources::handle_dialed(SourceId id, const Result<net::ConnectionId>& connec
   listener_.on_change();
   Source& source = sources_[id];
   graphsync::Requester& requester = services_->engine.requester();
-  if (!requester.standing(request_)) return;
+  if (!requester.status(request_)) return;
   if (!connection) return set_back(id, connection.error(), true, {}, now);
   if (!requester.attach(request_, id, *connection, {record_->credential_for(source.share.source)},
                         now))
@@ -133,13 +133,14 @@ void Sources::check(SourceId id, bool is_held_up_here, Instant now) {
   Reading reading;
   bool expects_data = standing.has_errands && !is_held_up_here;
   if (source.connection) {
-    const auto gauge = services_->engine.wire().gauge(*source.connection);
+    const auto gauge = services_->engine.wire().status(*source.connection);
     const bool is_due = standing.is_sending || gauge.in_message;
     if ((standing.owes_attributes || (standing.has_errands && !is_due)) &&
         monitor.stall_min_bytes > 0)
       services_->host.hurry(*source.connection, monitor.stall_interval,
                             now + monitor.stall_interval);
-    expects_data = expects_data && is_due && !gauge.withholding && !gauge.receiving_paced;
+    expects_data =
+        expects_data && is_due && !gauge.is_withholding_credit && !gauge.is_receive_limited;
     reading = read_connection(*services_, *source.connection);
   } else {
     expects_data = expects_data && !source.courier->is_holding_back();

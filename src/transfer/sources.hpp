@@ -28,7 +28,7 @@ class Sources : public std::enable_shared_from_this<Sources> {
           Listener listener);
 
   // Returns when it wants to be called again.
-  Instant advance(const graphsync::Standing& standing, Instant now);
+  Instant advance(const graphsync::RequestStatus& standing, Instant now);
   void handle_setback(const graphsync::Setback& setback, Instant now);
   // Those that have not been given up on are tried again at once.
   void restart(Instant now);

@@ -40,5 +40,5 @@ plant_fault(dropped_deadline src/transfer/channel.cpp
             "expiry > now" "expiry == now"
             "would sleep past its deadline|has outlived its deadline")
 plant_fault(leaked_reservation src/proto/graphsync/outbox.cpp
-            "std::back_inserter(all)" "std::back_inserter(*new std::vector<Parcel>)"
+            "std::back_inserter(all)" "std::back_inserter(*new std::vector<OutgoingMessage>)"
             "bytes (are )?reserved")

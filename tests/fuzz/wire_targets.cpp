@@ -32,7 +32,7 @@ Bytes joined(const std::vector<SharedBytes>& pieces) {
 }
 
 void read_extensions(const Extensions& extensions) {
-  std::ignore = graphsync::Wishes().read(extensions);
+  std::ignore = graphsync::RequestOptions().read(extensions);
   std::ignore = graphsync::Reason::find(extensions);
   std::ignore = graphsync::Subrequest::find(extensions, "from", "to");
   std::ignore = graphsync::confirmations(extensions);

@@ -36,7 +36,7 @@ void AttributeServer::Work::run(const Config& config, std::span<const LinkChoice
   is_done = !worked || !upload || upload->is_done();
   if (worked) return;
   config.on_source_error(fail("cannot send modes and dates", worked.error()).error());
-  // An empty block says so.
+  // A block of length zero tells the peer that we cannot read the attributes.
   output.push_back(0);
 }
 
@@ -60,7 +60,7 @@ void AttributeServer::on_data(net::StreamRef ref, ByteView data, Instant now) {
   const auto status = is_allowed ? AttributeStatus::none : AttributeStatus::refused;
   stream.work->output = {std::to_underlying(status)};
   stream.work->is_done = true;
-  finish_job(ref);
+  finish_job(ref, now);
 }
 
 Result<void> AttributeServer::read(Stream& stream, ByteView data) {
@@ -124,25 +124,44 @@ void AttributeServer::start_jobs() {
     Stream& stream = streams_.at(last_started_);
     config_->run({[config = config_, work = stream.work,
                    choices = std::exchange(stream.choices, {})] { work->run(*config, choices); },
-                  [this, ref = last_started_](Instant) {
+                  [this, ref = last_started_](Instant now) {
                     --jobs_;
-                    if (streams_.contains(ref)) finish_job(ref);
+                    if (streams_.contains(ref)) finish_job(ref, now);
                     start_jobs();
                   }});
   }
 }
 
-void AttributeServer::finish_job(net::StreamRef ref) {
+void AttributeServer::finish_job(net::StreamRef ref, Instant now) {
   Stream& stream = streams_.at(ref);
   Work& work = *stream.work;
   stream.unsent += work.output.size();
-  if (!work.output.empty()) host_->write(ref, SharedBytes(std::exchange(work.output, {})));
+  if (!work.output.empty()) stream.unwritten.emplace_back(std::exchange(work.output, {}));
+  write_allowed(ref, now);
   // The stream stays until the peer ends it, so that what it has not taken is still bounded.
   stream.is_busy = work.is_done;
   if (work.is_done) work.upload.reset();
   stream.is_runnable = work.upload && work.upload->is_runnable();
   stream.upload_memory = work.upload ? work.upload->memory() : 0;
   reconcile(ref);
+}
+
+void AttributeServer::write_allowed(net::StreamRef ref, Instant now) {
+  Stream& stream = streams_.at(ref);
+  limited_.erase({stream.booked.at, ref});
+  while (!stream.unwritten.empty()) {
+    SharedBytes& piece = stream.unwritten.front();
+    if (stream.booked.bytes == 0)
+      stream.booked = sending_->book(stream.peer.to_string(), piece.size(), now);
+    if (stream.booked.at > now) {
+      limited_.emplace(stream.booked.at, ref);
+      return;
+    }
+    const std::size_t bytes = std::exchange(stream.booked.bytes, 0);
+    host_->write(ref, piece.share(piece.view().first(bytes)));
+    piece.remove_prefix(bytes);
+    if (piece.size() == 0) stream.unwritten.pop_front();
+  }
 }
 
 void AttributeServer::revoke(const Gate& test) {
@@ -155,7 +174,14 @@ void AttributeServer::revoke(const Gate& test) {
   for (const net::StreamRef ref : revoked) reset(ref);
 }
 
+Instant AttributeServer::poll_timeout() const {
+  if (streams_.empty()) return never;
+  return limited_.empty() ? check_at_ : std::min(check_at_, limited_.begin()->first);
+}
+
 void AttributeServer::handle_timeout(Instant now) {
+  while (!limited_.empty() && limited_.begin()->first <= now)
+    write_allowed(limited_.begin()->second, now);
   if (now < check_at_) return;
   check_at_ = never;
   std::vector<net::StreamRef> overdue;
@@ -175,7 +201,10 @@ void AttributeServer::reset(net::StreamRef ref) {
 }
 
 void AttributeServer::forget(net::StreamRef ref) {
-  if (const auto stream = streams_.extract(ref)) memory_ -= stream.mapped().counted_memory;
+  const auto stream = streams_.extract(ref);
+  if (!stream) return;
+  memory_ -= stream.mapped().counted_memory;
+  limited_.erase({stream.mapped().booked.at, ref});
   waiting_.erase(ref);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/host.hpp"
+#include "net/rate_limiter.hpp"
 #include "proto/graphsync/attribute_upload.hpp"
 #include "proto/graphsync/config.hpp"
 
@@ -14,14 +15,18 @@ class AttributeServer final : public net::Protocol {
   // Whether the application's policy has lately accepted such a request.
   using PolicyCheck = std::function<bool(const net::PeerId&, const Cid& root, const DagCbor&)>;
 
-  AttributeServer(net::Host& host, const Config& config, PolicyCheck was_admitted)
-      : host_(&host), config_(&config), was_admitted_(std::move(was_admitted)) {}
+  AttributeServer(net::Host& host, const Config& config, net::RateLimiter& sending,
+                  PolicyCheck was_admitted)
+      : host_(&host),
+        config_(&config),
+        sending_(&sending),
+        was_admitted_(std::move(was_admitted)) {}
 
   void set_push_check(PushCheck is_pushing) { is_pushing_ = std::move(is_pushing); }
   // Ends the streams of pulls that fail the test.
   void revoke(const Gate& test);
   void handle_timeout(Instant now);
-  [[nodiscard]] Instant poll_timeout() const { return streams_.empty() ? never : check_at_; }
+  [[nodiscard]] Instant poll_timeout() const;
 
   [[nodiscard]] std::string_view name() const override { return attribute_protocol_name; }
   void on_accepted(net::StreamRef ref, Instant now) override;
@@ -51,11 +56,15 @@ class AttributeServer final : public net::Protocol {
     std::shared_ptr<Work> work;
     std::vector<LinkChoice> choices;
     bool is_runnable = false;
-    // From when it waits for a job until that has ended, and after the last.
+    // No job may be queued: one is waiting or running, or the last has run.
     bool is_busy = false;
+    // Output that the rate limit has not let through. The first `booked.bytes` go at `booked.at`.
+    std::deque<SharedBytes> unwritten;
+    net::RateLimiter::Booking booked{0, Instant::min()};
+    // Output that is not in the socket, including `unwritten`.
     std::size_t unsent = 0;
     std::size_t upload_memory = 0;
-    // As `memory_` has it.
+    // This stream's part of `memory_`.
     std::size_t counted_memory = 0;
   };
 
@@ -63,17 +72,21 @@ class AttributeServer final : public net::Protocol {
   [[nodiscard]] bool may_ask(const net::PeerId& peer, const AttributeRequest& request) const;
   void reconcile(net::StreamRef ref);
   void start_jobs();
-  void finish_job(net::StreamRef ref);
+  void finish_job(net::StreamRef ref, Instant now);
+  void write_allowed(net::StreamRef ref, Instant now);
   void reset(net::StreamRef ref);
   void forget(net::StreamRef ref);
 
   net::Host* host_;
   const Config* config_;
+  net::RateLimiter* sending_;
   PolicyCheck was_admitted_;
   PushCheck is_pushing_;
   std::map<net::StreamRef, Stream> streams_;
+  // Streams that wait for the rate limit, by when they may write.
+  std::set<std::pair<Instant, net::StreamRef>> limited_;
+  // Streams that wait for a job. They are served round-robin.
   std::set<net::StreamRef> waiting_;
-  // Streams take turns in the order of their names.
   net::StreamRef last_started_;
   std::size_t jobs_ = 0;
   std::size_t memory_ = 0;

@@ -4,17 +4,20 @@ namespace dagferry::graphsync {
 
 Engine::Engine(net::Host& host, Config config)
     : config_(std::move(config)),
-      wire_(host, config_, *this),
+      wire_(host, config_, send_limiter_, receive_limiter_, *this),
       responder_(wire_, config_, notices_),
       requester_(host, wire_, config_, notices_),
-      attribute_server_(host, config_, std::bind_front(&Responder::was_admitted, &responder_)) {
+      attribute_server_(host, config_, send_limiter_,
+                        std::bind_front(&Responder::was_admitted, &responder_)) {
+  set_limits(config_.limits, {});
   host.add_protocol(wire_);
   host.add_protocol(attribute_server_);
 }
 
 void Engine::set_limits(const Limits& limits, Instant now) {
   config_.limits = limits;
-  wire_.apply_rates(now);
+  send_limiter_.set_rates(limits.send_rate, limits.send_rate_per_peer, now);
+  receive_limiter_.set_rates(limits.receive_rate, limits.receive_rate_per_peer, now);
 }
 
 void Engine::decide(RequestId id, Admission admission, Instant now) {
@@ -30,8 +33,8 @@ void Engine::steer(RequestId id, Verdict verdict, Instant now) {
 }
 
 void Engine::settle(Instant now) {
-  wire_.settle(now);
-  responder_.settle();
+  wire_.dispatch(now);
+  responder_.dispatch(now);
 }
 
 void Engine::handle_timeout(Instant now) {
@@ -82,13 +85,13 @@ void Engine::on_response(const net::PeerId& peer, Response response, Reservation
   requester_.handle_response(peer, std::move(response), std::move(held), now);
 }
 
-void Engine::on_sent(Parcel parcel, Instant /*now*/) {
+void Engine::on_sent(OutgoingMessage parcel, Instant /*now*/) {
   if (is_outgoing(parcel.owner)) return requester_.handle_sent(parcel);
   responder_.handle_sent(std::move(parcel));
 }
 
 void Engine::on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
-                            std::vector<Parcel> unsent, const Error& error, Instant now) {
+                            std::vector<OutgoingMessage> unsent, const Error& error, Instant now) {
   responder_.handle_send_failed(connection, peer, std::move(unsent), error, now);
   requester_.handle_send_failed(connection, peer, error, now);
 }

@@ -21,11 +21,13 @@ class Engine final : private Wire::Listener {
   Responder& responder() { return responder_; }
   AttributeServer& attribute_server() { return attribute_server_; }
   Wire& wire() { return wire_; }
+  net::RateLimiter& send_limiter() { return send_limiter_; }
+  net::RateLimiter& receive_limiter() { return receive_limiter_; }
   void set_limits(const Limits& limits, Instant now);
   std::optional<Notice> poll_notice() { return notices_.poll(); }
   // Nothing if the request is gone.
-  [[nodiscard]] std::optional<Standing> standing(RequestId id) const {
-    return is_outgoing(id) ? requester_.standing(id) : responder_.standing(id);
+  [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const {
+    return is_outgoing(id) ? requester_.status(id) : responder_.status(id);
   }
   void decide(RequestId id, Admission admission, Instant now);
   void steer(RequestId id, Verdict verdict, Instant now);
@@ -45,9 +47,10 @@ class Engine final : private Wire::Listener {
                   Instant now) override;
   void on_response(const net::PeerId& peer, Response response, Reservation held,
                    Instant now) override;
-  void on_sent(Parcel parcel, Instant now) override;
+  void on_sent(OutgoingMessage parcel, Instant now) override;
   void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
-                      std::vector<Parcel> unsent, const Error& error, Instant now) override;
+                      std::vector<OutgoingMessage> unsent, const Error& error,
+                      Instant now) override;
   void on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) override;
   void on_disconnected(net::ConnectionId connection, const net::PeerId& peer, const Error& error,
                        Instant now) override;
@@ -55,6 +58,8 @@ class Engine final : private Wire::Listener {
 
   Config config_;
   Notices notices_;
+  net::RateLimiter send_limiter_;
+  net::RateLimiter receive_limiter_;
   Wire wire_;
   Responder responder_;
   Requester requester_;

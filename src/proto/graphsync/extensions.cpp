@@ -108,7 +108,7 @@ DagCbor encode_start(const ipld::Cursor& cursor) {
                       {cursor.links.empty() ? "path" : "links", Value(std::move(steps))}}));
 }
 
-Result<void> Wishes::read(const Extensions& extensions) {
+Result<void> RequestOptions::read(const Extensions& extensions) {
   skip_repeats = find_flag(extensions, extension::skip_repeats).value_or(false);
   if (const auto cids = find_value(extensions, extension::do_not_send_cids)) {
     const std::vector<Cid> links = TRY(read_links(*cids, extension::do_not_send_cids));
@@ -133,7 +133,7 @@ std::uint64_t skipped_loads(const Extensions& standard, const Extensions& own) {
   if (const auto first = standard.find(extension::do_not_send_first); first != standard.end())
     both.insert(*first);
   if (const auto start = own.find(extension::start_at); start != own.end()) both.insert(*start);
-  Wishes wishes;
+  RequestOptions wishes;
   if (!wishes.read(both)) return 0;
   return wishes.start ? wishes.start->covered.loads : wishes.do_not_send_first;
 }
@@ -168,7 +168,7 @@ void Reason::add_to(Extensions& extensions) const {
   extensions[extension::reason] = ipld::dag_cbor::encode(Value(std::move(fields)));
 }
 
-bool is_passing(const Reason& reason) {
+bool is_retryable(const Reason& reason) {
   return std::ranges::any_of(
       std::array{ErrorCode::timeout, ErrorCode::disconnected, ErrorCode::busy},
       [&](ErrorCode code) { return reason.code == to_string(code); });

@@ -28,7 +28,7 @@ std::optional<bool> find_flag(const Extensions& extensions, std::string_view nam
 DagCbor encode_start(const ipld::Cursor& cursor);
 
 // What a new request asks of the responder.
-struct Wishes {
+struct RequestOptions {
   std::unordered_set<Cid> do_not_send;
   std::uint64_t do_not_send_first = 0;
   std::optional<ipld::Cursor> start;
@@ -64,7 +64,7 @@ struct Reason {
 };
 
 // The peer may well succeed if it is asked again.
-bool is_passing(const Reason& reason);
+bool is_retryable(const Reason& reason);
 
 // What lets a request in that has no channel of its own.
 struct Subrequest {

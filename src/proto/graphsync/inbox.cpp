@@ -28,7 +28,7 @@ Result<void> Inbox::handle_data(net::StreamRef stream, ByteView data, std::size_
   found->second.credit_owed += data.size();
   const std::size_t paid = std::min(data.size(), found->second.credit_paid);
   found->second.credit_paid -= paid;
-  pacer_->charge(connection_, data.size() - paid);
+  limiter_->charge(connection_, data.size() - paid);
   found->second.frames.set_limit(frame_bytes_max);
   while (auto frame = TRY(found->second.frames.read(data))) {
     if (batches_.size() == started_ || batches_.back()->bytes >= batch_bytes_target) {
@@ -69,7 +69,7 @@ bool Inbox::return_credit(Instant now) {
   if (is_full()) return true;
   std::size_t owed = 0;
   for (const auto& one : streams_) owed += one.second.credit_owed;
-  std::size_t allowed = pacer_->take(connection_, owed, now);
+  std::size_t allowed = limiter_->take(connection_, owed, now);
   for (auto& [ref, stream] : streams_) {
     const std::size_t bytes = std::min(allowed, stream.credit_owed);
     if (bytes == 0) continue;

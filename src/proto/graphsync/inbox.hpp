@@ -5,8 +5,8 @@
 #include "base/account.hpp"
 #include "base/frame_reader.hpp"
 #include "net/host.hpp"
+#include "net/rate_limiter.hpp"
 #include "proto/graphsync/message.hpp"
-#include "proto/graphsync/pacer.hpp"
 
 namespace dagferry::graphsync {
 
@@ -26,8 +26,8 @@ class Inbox {
     void decode();
   };
 
-  Inbox(net::Host& host, Pacer& pacer, net::ConnectionId connection)
-      : host_(&host), pacer_(&pacer), connection_(connection) {}
+  Inbox(net::Host& host, net::RateLimiter& limiter, net::ConnectionId connection)
+      : host_(&host), limiter_(&limiter), connection_(connection) {}
 
   // False if the peer has too many streams.
   bool open(net::StreamRef stream);
@@ -50,19 +50,19 @@ class Inbox {
   [[nodiscard]] Reservation hold(std::size_t bytes) const { return {held_, bytes}; }
   // A message in progress is not counted, so credit always flows until it is whole.
   [[nodiscard]] bool is_full() const { return batched_bytes_ + held_->used > held_bytes_max; }
-  // True if it is full. Credit that the pacer holds back is asked for again when that is ready.
+  // True if it is full. Credit that the limiter holds back is asked for again when that is ready.
   bool return_credit(Instant now);
 
  private:
   struct Stream {
     FrameReader frames{0};
     std::size_t credit_owed = 0;
-    // Credit that the pacer allowed, and the peer has not used. The first window is not.
+    // Credit that the limiter allowed, and the peer has not used. The first window is not.
     std::size_t credit_paid = 0;
   };
 
   net::Host* host_;
-  Pacer* pacer_;
+  net::RateLimiter* limiter_;
   net::ConnectionId connection_;
   std::map<net::StreamRef, Stream> streams_;
   // The first `started_` of them have been given to jobs.

@@ -16,7 +16,7 @@ namespace dagferry::graphsync {
 inline constexpr std::uint64_t no_allowance_limit = UINT64_MAX;
 
 // Where a request stands, in either direction.
-struct Standing {
+struct RequestStatus {
   Progress progress;
   WaitingOn waiting_on = WaitingOn::peer;
   // Unknown while verdicts wait to be applied.
@@ -50,10 +50,10 @@ struct Standing {
 };
 
 // The request's standing may have changed.
-struct Changed {};
+struct StatusChanged {};
 
 // A peer's request, claimed by the owner, waits for Responder::admit() or Responder::dismiss().
-struct Asked {
+struct RequestReceived {
   net::ConnectionId connection;
   net::PeerId peer;
   std::shared_ptr<const RequestInfo> info;
@@ -63,7 +63,7 @@ struct Asked {
 };
 
 // Came with a response, or with an update to a claimed request.
-struct Heard {
+struct ExtensionsReceived {
   Extensions extensions;
 };
 
@@ -87,19 +87,19 @@ inline bool may_pass(const Setback& setback, bool under_channel) {
   if (!setback.status)
     return code != ErrorCode::protocol && code != ErrorCode::corrupt && code != ErrorCode::rejected;
   if (setback.status == Status::failed_busy) return true;
-  if (setback.reason) return is_passing(*setback.reason);
+  if (setback.reason) return is_retryable(*setback.reason);
   return under_channel && setback.status == Status::cancelled;
 }
 
 // Our request has ended.
 struct Fetched {
   Outcome outcome;
-  Standing last;
+  RequestStatus last;
 };
 
 // A claimed request has ended.
-struct Served {
-  Standing last;
+struct ResponseEnded {
+  RequestStatus last;
   // Set if our last status was written.
   std::optional<Status> status;
   std::optional<Reason> reason;
@@ -111,7 +111,8 @@ struct Served {
 
 struct Notice {
   RequestId request;
-  std::variant<Changed, Asked, Heard, Setback, Fetched, Served> news;
+  std::variant<StatusChanged, RequestReceived, ExtensionsReceived, Setback, Fetched, ResponseEnded>
+      body;
 };
 
 class Notices {
@@ -121,7 +122,7 @@ class Notices {
 
   std::optional<Notice> poll() {
     if (queue_.empty() && changed_.empty()) return std::nullopt;
-    if (queue_.empty()) return Notice{changed_.extract(changed_.begin()).value(), Changed{}};
+    if (queue_.empty()) return Notice{changed_.extract(changed_.begin()).value(), StatusChanged{}};
     Notice notice = std::move(queue_.front());
     queue_.pop_front();
     return notice;

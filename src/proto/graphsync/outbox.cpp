@@ -8,7 +8,7 @@ constexpr std::size_t in_stream_bytes_target = 512 << 10;
 
 }  // namespace
 
-void Outbox::push(Parcel parcel, bool urgent, Instant now) {
+void Outbox::push(OutgoingMessage parcel, bool urgent, Instant now) {
   backlog_bytes_ += parcel.frame.size;
   if (parcel.reservation.bytes() == 0) unreserved_bytes_ += parcel.frame.size;
   (urgent ? urgent_ : waiting_).push_back(std::move(parcel));
@@ -26,8 +26,8 @@ void Outbox::feed(Instant now) {
     // The connection is gone, and we are about to hear of it.
     if (!stream_) return;
     if (in_stream_.empty()) active_at_ = now;
-    std::deque<Parcel>& source = urgent_.empty() ? waiting_ : urgent_;
-    Parcel& parcel = in_stream_.emplace_back(std::move(source.front()));
+    std::deque<OutgoingMessage>& source = urgent_.empty() ? waiting_ : urgent_;
+    OutgoingMessage& parcel = in_stream_.emplace_back(std::move(source.front()));
     source.pop_front();
     in_stream_bytes_ += parcel.frame.size;
     unwritten_bytes_ = parcel.frame.size;
@@ -39,12 +39,12 @@ void Outbox::feed(Instant now) {
 void Outbox::write_allowed(Instant now) {
   if (unwritten_.empty()) return;
   std::size_t wanted = unwritten_bytes_;
-  if (pacer_->rate_of(connection_) != 0) {
+  if (limiter_->rate_of(connection_) != 0) {
     // A peer that takes nothing must not save up its allowance in the stream.
     const std::size_t unsent = in_stream_bytes_ - unwritten_bytes_;
     wanted = std::min(wanted, in_stream_bytes_target - std::min(unsent, in_stream_bytes_target));
   }
-  std::size_t allowed = wanted == 0 ? 0 : pacer_->take(connection_, wanted, now);
+  std::size_t allowed = wanted == 0 ? 0 : limiter_->take(connection_, wanted, now);
   unwritten_bytes_ -= allowed;
   for (; !unwritten_.empty() && unwritten_.front().size() <= allowed; unwritten_.pop_front()) {
     allowed -= unwritten_.front().size();
@@ -56,14 +56,14 @@ void Outbox::write_allowed(Instant now) {
   piece.remove_prefix(allowed);
 }
 
-void Outbox::forget(const Parcel& parcel, std::size_t unsent_bytes) {
+void Outbox::forget(const OutgoingMessage& parcel, std::size_t unsent_bytes) {
   backlog_bytes_ -= unsent_bytes;
   if (parcel.reservation.bytes() == 0) unreserved_bytes_ -= parcel.frame.size;
 }
 
-std::vector<Parcel> Outbox::withdraw(RequestId owner) {
-  std::vector<Parcel> withdrawn;
-  for (Parcel& parcel : std::exchange(waiting_, {})) {
+std::vector<OutgoingMessage> Outbox::withdraw(RequestId owner) {
+  std::vector<OutgoingMessage> withdrawn;
+  for (OutgoingMessage& parcel : std::exchange(waiting_, {})) {
     if (parcel.owner != owner) {
       waiting_.push_back(std::move(parcel));
       continue;
@@ -74,12 +74,12 @@ std::vector<Parcel> Outbox::withdraw(RequestId owner) {
   return withdrawn;
 }
 
-std::vector<Parcel> Outbox::handle_sent(std::size_t bytes, Instant now) {
+std::vector<OutgoingMessage> Outbox::handle_sent(std::size_t bytes, Instant now) {
   active_at_ = now;
   backlog_bytes_ -= bytes;
   in_stream_bytes_ -= bytes;
   front_sent_bytes_ += bytes;
-  std::vector<Parcel> sent;
+  std::vector<OutgoingMessage> sent;
   while (!in_stream_.empty() && front_sent_bytes_ >= in_stream_.front().frame.size) {
     front_sent_bytes_ -= in_stream_.front().frame.size;
     forget(in_stream_.front(), 0);
@@ -92,16 +92,16 @@ std::vector<Parcel> Outbox::handle_sent(std::size_t bytes, Instant now) {
 
 void Outbox::handle_quiet(Instant now) {
   if (!stream_ || backlog_bytes_ > 0) return;
-  if (holds_ > 0) return push({.frame = encode_empty_message()}, false, now);
+  if (pins_ > 0) return push({.frame = encode_empty_message()}, false, now);
   host_->close_stream(*stream_);
   stream_.reset();
 }
 
-std::vector<Parcel> Outbox::abandon() {
+std::vector<OutgoingMessage> Outbox::abandon() {
   if (stream_) host_->reset_stream(*stream_);
   stream_.reset();
-  std::vector<Parcel> all;
-  for (std::deque<Parcel>* queue : {&in_stream_, &urgent_, &waiting_}) {
+  std::vector<OutgoingMessage> all;
+  for (std::deque<OutgoingMessage>* queue : {&in_stream_, &urgent_, &waiting_}) {
     std::ranges::move(*queue, std::back_inserter(all));
     queue->clear();
   }
@@ -120,8 +120,8 @@ bool Outbox::is_out_of_credit() const {
 
 std::size_t Outbox::count_reserved_bytes() const {
   std::size_t total = 0;
-  for (const std::deque<Parcel>* queue : {&in_stream_, &urgent_, &waiting_}) {
-    for (const Parcel& parcel : *queue) total += parcel.reservation.bytes();
+  for (const std::deque<OutgoingMessage>* queue : {&in_stream_, &urgent_, &waiting_}) {
+    for (const OutgoingMessage& parcel : *queue) total += parcel.reservation.bytes();
   }
   return total;
 }

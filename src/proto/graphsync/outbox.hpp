@@ -5,13 +5,13 @@
 #include "base/account.hpp"
 #include "ipld/seen.hpp"
 #include "net/host.hpp"
+#include "net/rate_limiter.hpp"
 #include "proto/graphsync/message.hpp"
-#include "proto/graphsync/pacer.hpp"
 
 namespace dagferry::graphsync {
 
 // A message on its way out, and what its owner wants back when it has gone or failed.
-struct Parcel {
+struct OutgoingMessage {
   Frame frame;
   // The request that it belongs to, or 0.
   RequestId owner = 0;
@@ -29,24 +29,26 @@ class Outbox {
   // Go resets a stream on which no whole message has arrived for 10 s, and loses what races that.
   static constexpr Duration quiet_time_max = std::chrono::seconds(3);
 
-  Outbox(net::Host& host, net::Protocol& protocol, Pacer& pacer, net::ConnectionId connection)
-      : host_(&host), protocol_(&protocol), pacer_(&pacer), connection_(connection) {}
+  Outbox(net::Host& host, net::Protocol& protocol, net::RateLimiter& limiter,
+         net::ConnectionId connection)
+      : host_(&host), protocol_(&protocol), limiter_(&limiter), connection_(connection) {}
 
   // An urgent parcel goes ahead of all that are not.
-  void push(Parcel parcel, bool urgent, Instant now);
+  void push(OutgoingMessage parcel, bool urgent, Instant now);
   // Takes back the owner's parcels that have not started to go out.
-  std::vector<Parcel> withdraw(RequestId owner);
-  // While held, a quiet stream is kept alive, since a new one could overtake it. Otherwise it is
-  // closed.
-  void hold(int change) { holds_ += change; }
+  std::vector<OutgoingMessage> withdraw(RequestId owner);
+  // A quiet stream is closed unless it is pinned. Each open request pins it, since messages on a
+  // new stream could overtake those on the old.
+  void pin() { ++pins_; }
+  void unpin() { --pins_; }
 
   // Returns the parcels that are now wholly in the socket.
-  std::vector<Parcel> handle_sent(std::size_t bytes, Instant now);
+  std::vector<OutgoingMessage> handle_sent(std::size_t bytes, Instant now);
   void handle_quiet(Instant now);
-  // Also for when the pacer is ready.
+  // Also for when the limiter is ready.
   void feed(Instant now);
   // Drops the stream, and returns every parcel.
-  std::vector<Parcel> abandon();
+  std::vector<OutgoingMessage> abandon();
 
   [[nodiscard]] bool owns(net::StreamRef stream) const { return stream_ == stream; }
   // The stream is old enough for Go's limit on one message to have struck.
@@ -60,25 +62,25 @@ class Outbox {
 
  private:
   void write_allowed(Instant now);
-  void forget(const Parcel& parcel, std::size_t unsent_bytes);
+  void forget(const OutgoingMessage& parcel, std::size_t unsent_bytes);
 
   net::Host* host_;
   net::Protocol* protocol_;
-  Pacer* pacer_;
+  net::RateLimiter* limiter_;
   net::ConnectionId connection_;
   std::optional<net::StreamRef> stream_;
-  std::deque<Parcel> urgent_;
-  std::deque<Parcel> waiting_;
-  std::deque<Parcel> in_stream_;
+  std::deque<OutgoingMessage> urgent_;
+  std::deque<OutgoingMessage> waiting_;
+  std::deque<OutgoingMessage> in_stream_;
   std::size_t in_stream_bytes_ = 0;
-  // The end of the last parcel in the stream, which the pacer has not let through yet.
+  // The end of the last parcel in the stream, which the limiter has not let through yet.
   std::deque<SharedBytes> unwritten_;
   std::size_t unwritten_bytes_ = 0;
   // Of the first parcel in the stream.
   std::size_t front_sent_bytes_ = 0;
   std::size_t backlog_bytes_ = 0;
   std::size_t unreserved_bytes_ = 0;
-  int holds_ = 0;
+  int pins_ = 0;
   Instant active_at_;
   Instant opened_at_;
 };

@@ -83,7 +83,7 @@ bool Requester::open_leg(RequestId id, net::ConnectionId connection, Extensions 
   legs_[request.id] = id;
   attributes_.offer(id, 0, connection, std::move(pass), now);
   // An update must not overtake its request on a new stream.
-  wire_->outbox(connection)->hold(1);
+  wire_->outbox(connection)->pin();
   send(transfer, connection, request, now);
   if (!std::exchange(transfer.announced, true)) publish(transfer, Event::Kind::request_queued);
   notices_->changed(id);
@@ -158,7 +158,8 @@ void Requester::handle_response(const net::PeerId& peer, Response response, Rese
       response.extensions.contains(extension::pause)) {
     leg.pause_answered = true;
   }
-  if (!response.extensions.empty()) notices_->push({transfer.id(), Heard{response.extensions}});
+  if (!response.extensions.empty())
+    notices_->push({transfer.id(), ExtensionsReceived{response.extensions}});
   if (transfer.has_entries && !std::exchange(transfer.started, true)) {
     publish(transfer, Event::Kind::request_started);
   }
@@ -170,7 +171,7 @@ void Requester::handle_response(const net::PeerId& peer, Response response, Rese
   reconcile(transfer, now);
 }
 
-void Requester::handle_sent(const Parcel& parcel) {
+void Requester::handle_sent(const OutgoingMessage& parcel) {
   if (Transfer* transfer = find(parcel.owner)) transfer->sent_bytes += parcel.frame.size;
 }
 
@@ -418,7 +419,7 @@ void Requester::finish(Transfer& transfer, Outcome outcome) {
   forget_peers(transfer);
   auto ended = transfers_.extract(transfer.id());
   ended.mapped().download = nullptr;
-  Standing last = standing_of(ended.mapped());
+  RequestStatus last = standing_of(ended.mapped());
   outcome.progress.phase = last.progress.phase;
   last.progress = outcome.progress;
   outcome.sources = ended.mapped().shares;
@@ -454,7 +455,7 @@ void Requester::forget_leg(Transfer& transfer, bool cancel, Instant now) {
   legs_.erase(id);
   if (cancel) send(transfer, transfer.connection, {.id = id, .type = Request::Type::cancel}, now);
   Outbox* outbox = transfer.connection ? wire_->outbox(*transfer.connection) : nullptr;
-  if (outbox != nullptr) outbox->hold(-1);
+  if (outbox != nullptr) outbox->unpin();
 }
 
 void Requester::close_leg(Transfer& transfer, std::optional<Error> lost, Instant now) {

@@ -48,7 +48,7 @@ class Requester final : private AttributeClient::Listener {
   void pause(RequestId id, Duration timeout, PauseCallback callback, Instant now);
   // The request rests once its payload has reached this, until it is raised.
   void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
-  [[nodiscard]] std::optional<Standing> standing(RequestId id) const;
+  [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const;
 
   // Only while the request's standing wants a leg. False if the connection is gone.
   [[nodiscard]] const Request& wanted_leg(RequestId id) const { return *transfers_.at(id).unsent; }
@@ -77,7 +77,7 @@ class Requester final : private AttributeClient::Listener {
 
   // From the wire.
   void handle_response(const net::PeerId& peer, Response response, Reservation held, Instant now);
-  void handle_sent(const Parcel& parcel);
+  void handle_sent(const OutgoingMessage& parcel);
   void handle_send_failed(net::ConnectionId connection, const net::PeerId& peer, const Error& error,
                           Instant now);
   void handle_receive_failed(const net::PeerId& peer, const Error& error, Instant now);
@@ -251,7 +251,7 @@ class Requester final : private AttributeClient::Listener {
 
   void publish(const Transfer& transfer, Event::Kind kind, Event event = {}) const;
   [[nodiscard]] static Progress progress_of(const Transfer& transfer);
-  [[nodiscard]] Standing standing_of(const Transfer& transfer) const;
+  [[nodiscard]] RequestStatus standing_of(const Transfer& transfer) const;
   [[nodiscard]] static SourceStanding standing_of(const Transfer& transfer, SourceId id);
 
   Wire* wire_;

@@ -20,26 +20,26 @@ Progress Requester::progress_of(const Transfer& transfer) {
   return progress;
 }
 
-std::optional<Standing> Requester::standing(RequestId id) const {
+std::optional<RequestStatus> Requester::status(RequestId id) const {
   const auto found = transfers_.find(id);
   if (found == transfers_.end()) return std::nullopt;
   return standing_of(found->second);
 }
 
-Standing Requester::standing_of(const Transfer& transfer) const {
+RequestStatus Requester::standing_of(const Transfer& transfer) const {
   const OpenLeg leg = transfer.leg.value_or(OpenLeg());
-  Standing standing{.progress = progress_of(transfer),
-                    .waiting_on = transfer.in_job() ? WaitingOn::disk : WaitingOn::peer,
-                    .paused_by_peer = leg.paused_by_peer,
-                    .on_wire = transfer.leg.has_value(),
-                    .busy_since = transfer.busy_since,
-                    .advances = transfer.advances,
-                    .payload_bytes = transfer.payload_bytes,
-                    .wants_leg = transfer.unsent && !transfer.in_job(),
-                    .answered = leg.answered,
-                    .acknowledged = leg.acknowledged,
-                    .has_entries = transfer.has_entries,
-                    .leg_finished = transfer.leg_finished};
+  RequestStatus standing{.progress = progress_of(transfer),
+                         .waiting_on = transfer.in_job() ? WaitingOn::disk : WaitingOn::peer,
+                         .paused_by_peer = leg.paused_by_peer,
+                         .on_wire = transfer.leg.has_value(),
+                         .busy_since = transfer.busy_since,
+                         .advances = transfer.advances,
+                         .payload_bytes = transfer.payload_bytes,
+                         .wants_leg = transfer.unsent && !transfer.in_job(),
+                         .answered = leg.answered,
+                         .acknowledged = leg.acknowledged,
+                         .has_entries = transfer.has_entries,
+                         .leg_finished = transfer.leg_finished};
   standing.awaits_attributes = awaits_attributes(transfer);
   standing.can_go_offline = standing.awaits_attributes && transfer.held_root == RootPlace::local &&
                             !attributes_.were_found(transfer.id());
@@ -68,7 +68,7 @@ std::vector<RequestStats> Requester::stats(const net::PeerId& peer, Instant now)
     const bool queued = phase == Phase::connecting || phase == Phase::queued;
     stats.state = queued ? RequestState::queued : RequestState::running;
     stats.waiting_on = transfer.in_job() ? WaitingOn::disk : WaitingOn::peer;
-    if (transfer.leg && wire_->gauge(transfer.connection.value_or(0)).receiving_paced)
+    if (transfer.leg && wire_->status(transfer.connection.value_or(0)).is_receive_limited)
       stats.waiting_on = WaitingOn::rate_limit;
     if (phase == Phase::paused) {
       stats.state = RequestState::paused;

@@ -150,7 +150,7 @@ void Requester::send_errand(Transfer& transfer, const Errand& errand, Instant no
   pass.add_to(request.extensions);
   open.id = request.id;
   errands_[request.id] = {transfer.id(), errand.id};
-  outbox->hold(1);
+  outbox->pin();
   send(transfer, source.connection, request, now);
 }
 
@@ -165,7 +165,7 @@ void Requester::forget_errand(Transfer& transfer, ErrandId id, bool cancel, Inst
   errands_.erase(errand.id);
   if (cancel)
     send(transfer, source.connection, {.id = errand.id, .type = Request::Type::cancel}, now);
-  if (Outbox* outbox = wire_->outbox(source.connection.value_or(0))) outbox->hold(-1);
+  if (Outbox* outbox = wire_->outbox(source.connection.value_or(0))) outbox->unpin();
 }
 
 void Requester::call_off(Transfer& transfer, ErrandId errand) {

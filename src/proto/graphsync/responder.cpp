@@ -88,7 +88,7 @@ void Responder::open(RequestId id, net::ConnectionId connection, const net::Peer
                            .first->second;
   peers_[peer].live[request.id] = id;
   peers_[peer].all.insert(id);
-  wire_->outbox(connection)->hold(1);
+  wire_->outbox(connection)->pin();
   config_->events->publish(event_for(response, Event::Kind::request_queued));
   response.claimed = claim != Claim::policy;
   if (!config_->policy || claim == Claim::owner) return decide(id, {}, now);
@@ -131,10 +131,10 @@ void Responder::accept(Response& response, Admission admission, Instant now) {
                  {.proof = response.subrequest.proof, .root_only = false}, now);
   }
   response.admission = std::move(admission);
-  notices_->push(
-      {response.id(), Asked{response.connection, response.peer, response.info,
-                            skipped_loads(response.info->extensions, response.own_extensions),
-                            response.subrequest}});
+  notices_->push({response.id(),
+                  RequestReceived{response.connection, response.peer, response.info,
+                                  skipped_loads(response.info->extensions, response.own_extensions),
+                                  response.subrequest}});
 }
 
 void Responder::admit(RequestId id, Terms terms, Instant now) {
@@ -168,8 +168,8 @@ bool Responder::was_admitted(const net::PeerId& peer, const Cid& root, const Dag
   return admitted_.find(admission_key(peer, root, selector)).value_or(std::nullopt).has_value();
 }
 
-std::optional<Standing> Responder::dismiss(RequestId id, Status status, const Reason& reason,
-                                           Extensions extensions, Instant now) {
+std::optional<RequestStatus> Responder::dismiss(RequestId id, Status status, const Reason& reason,
+                                                Extensions extensions, Instant now) {
   Response* response = find(id);
   if (response == nullptr) return std::nullopt;
   if (!response->ending || response->ending->kind == Event::Kind::response_completed) {
@@ -177,7 +177,7 @@ std::optional<Standing> Responder::dismiss(RequestId id, Status status, const Re
     send_refusal(response->connection, response->wire_id, status, reason, now,
                  std::move(extensions));
   }
-  const Standing last = standing_of(*response);
+  const RequestStatus last = standing_of(*response);
   remove_if_done(*response);
   return last;
 }
@@ -211,7 +211,7 @@ void Responder::handle_update(Response& response, Extensions extensions, Instant
     response.paused_by_peer = response.owes_pause_answer = *pause;
     if (extensions.empty()) return reconcile(response, now);
   }
-  if (response.claimed) notices_->push({response.id(), Heard{extensions}});
+  if (response.claimed) notices_->push({response.id(), ExtensionsReceived{extensions}});
   if (config_->policy) {
     response.update_bytes += memory_of(extensions);
     response.updates.push_back(std::move(extensions));
@@ -240,7 +240,7 @@ void Responder::ask_policy_about_update(Response& response) {
                 }});
 }
 
-void Responder::settle() {
+void Responder::dispatch(Instant /*now*/) {
   while (turns_under_way_ < config_->uploads_at_once) {
     std::optional<Scheduler::Turn> turn = scheduler_.next_turn();
     if (!turn) return;
@@ -392,7 +392,7 @@ void Responder::handle_timeout(Instant now) {
   }
 }
 
-void Responder::send(Response& response, Parcel parcel, bool urgent, Instant now) {
+void Responder::send(Response& response, OutgoingMessage parcel, bool urgent, Instant now) {
   for (const BlockInfo& block : parcel.blocks) {
     Event event = event_for(response, Event::Kind::block_queued);
     event.block = block;
@@ -419,14 +419,14 @@ void Responder::send_refusal(net::ConnectionId connection, const WireId& id, Sta
   wire_->send(connection, {ResponseWriter().finish(id, status, extensions)}, false, now);
 }
 
-void Responder::handle_sent(Parcel parcel) {
+void Responder::handle_sent(OutgoingMessage parcel) {
   Response* response = find(parcel.owner);
   if (response == nullptr) return;
   settle_parcel(std::move(parcel), nullptr);
   remove_if_done(*response);
 }
 
-void Responder::settle_parcel(Parcel parcel, const Error* error) {
+void Responder::settle_parcel(OutgoingMessage parcel, const Error* error) {
   Response* response = find(parcel.owner);
   if (response == nullptr) return;
   --response->parcels;
@@ -450,8 +450,9 @@ void Responder::settle_parcel(Parcel parcel, const Error* error) {
 
 // There are no acknowledgements, so after a broken stream no response can go on from where it was.
 void Responder::handle_send_failed(net::ConnectionId connection, const net::PeerId& peer,
-                                   std::vector<Parcel> unsent, const Error& error, Instant now) {
-  for (Parcel& parcel : unsent) settle_parcel(std::move(parcel), &error);
+                                   std::vector<OutgoingMessage> unsent, const Error& error,
+                                   Instant now) {
+  for (OutgoingMessage& parcel : unsent) settle_parcel(std::move(parcel), &error);
   const auto known = peers_.find(peer);
   if (known == peers_.end()) return;
   for (const RequestId id : std::set(known->second.all)) {
@@ -486,7 +487,8 @@ void Responder::abandon(Response& response, Event::Kind kind, const Error& error
   stop(response, std::move(ending));
   Outbox* outbox = wire_->outbox(response.connection);
   if (outbox == nullptr || response.parcels == 0) return;
-  for (Parcel& parcel : outbox->withdraw(response.id())) settle_parcel(std::move(parcel), &error);
+  for (OutgoingMessage& parcel : outbox->withdraw(response.id()))
+    settle_parcel(std::move(parcel), &error);
 }
 
 void Responder::stop(Response& response, Event ending) {
@@ -514,15 +516,15 @@ void Responder::remove_if_done(Response& response) {
   const RequestId id = response.id();
   config_->events->publish(*response.ending);
   if (response.claimed) {
-    Served served{standing_of(response),
-                  {},
-                  response.reason,
-                  response.ending->error,
-                  std::move(response.changed)};
+    ResponseEnded served{standing_of(response),
+                         {},
+                         response.reason,
+                         response.ending->error,
+                         std::move(response.changed)};
     if (response.ending->status != 0) served.status = static_cast<Status>(response.ending->status);
     notices_->push({id, std::move(served)});
   }
-  if (Outbox* outbox = wire_->outbox(response.connection)) outbox->hold(-1);
+  if (Outbox* outbox = wire_->outbox(response.connection)) outbox->unpin();
   scheduler_.remove(id);
   peer.all.erase(id);
   if (peer.all.empty()) peers_.erase(response.peer);

@@ -34,9 +34,9 @@ class Responder {
   // From the wire. `id` is the name that the request gets if it is new.
   void handle_request(RequestId id, net::ConnectionId connection, const net::PeerId& peer,
                       Request request, Instant now);
-  void handle_sent(Parcel parcel);
+  void handle_sent(OutgoingMessage parcel);
   void handle_send_failed(net::ConnectionId connection, const net::PeerId& peer,
-                          std::vector<Parcel> unsent, const Error& error, Instant now);
+                          std::vector<OutgoingMessage> unsent, const Error& error, Instant now);
 
   // From the application. Both ignore a request that is gone.
   void decide(RequestId id, Admission admission, Instant now);
@@ -45,11 +45,11 @@ class Responder {
   // From the owner, for the requests that it has claimed. All ignore one that is gone.
   void admit(RequestId id, Terms terms, Instant now);
   // Ends it at once, and takes back what it has queued.
-  std::optional<Standing> dismiss(RequestId id, Status status, const Reason& reason,
-                                  Extensions extensions, Instant now);
+  std::optional<RequestStatus> dismiss(RequestId id, Status status, const Reason& reason,
+                                       Extensions extensions, Instant now);
   // The request rests once its payload has reached this, until it is raised.
   void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
-  [[nodiscard]] std::optional<Standing> standing(RequestId id) const;
+  [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const;
 
   // Ends the unclaimed requests of the peers that fail the test.
   void revoke(const Gate& test, Instant now);
@@ -58,7 +58,7 @@ class Responder {
   bool was_admitted(const net::PeerId& peer, const Cid& root, const DagCbor& selector);
 
   // After any input: hands out turns.
-  void settle();
+  void dispatch(Instant now);
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
     return deadlines_.empty() ? never : deadlines_.begin()->first;
@@ -156,11 +156,11 @@ class Responder {
   void reconcile_pause(Response& response, Instant now);
   void set_deadline(Response& response, Instant deadline);
 
-  void send(Response& response, Parcel parcel, bool urgent, Instant now);
+  void send(Response& response, OutgoingMessage parcel, bool urgent, Instant now);
   void send_status(Response& response, Status status, const Extensions& extensions, Instant now);
   void send_refusal(net::ConnectionId connection, const WireId& id, Status status,
                     const Reason& reason, Instant now, Extensions extensions = {});
-  void settle_parcel(Parcel parcel, const Error* error);
+  void settle_parcel(OutgoingMessage parcel, const Error* error);
 
   // Ways to end. Each stops the walk; remove_if_done() then frees the request.
   void complete(Response& response, Status status);
@@ -173,7 +173,7 @@ class Responder {
   [[nodiscard]] static Event event_for(const Response& response, Event::Kind kind);
   [[nodiscard]] RequestStats stats_of(const Response& response, Instant now) const;
   [[nodiscard]] std::pair<RequestState, WaitingOn> state_of(const Response& response) const;
-  [[nodiscard]] Standing standing_of(const Response& response) const;
+  [[nodiscard]] RequestStatus standing_of(const Response& response) const;
 
   Wire* wire_;
   const Config* config_;

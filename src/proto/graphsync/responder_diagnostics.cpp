@@ -19,7 +19,7 @@ RequestStats Responder::stats_of(const Response& response, Instant now) const {
   stats.queued_bytes = response.queued_bytes;
   stats.sent_bytes = response.sent_bytes;
   std::tie(stats.state, stats.waiting_on) = state_of(response);
-  if (stats.state == RequestState::running && wire_->gauge(response.connection).sending_paced)
+  if (stats.state == RequestState::running && wire_->status(response.connection).is_send_limited)
     stats.waiting_on = WaitingOn::rate_limit;
   return stats;
 }
@@ -41,21 +41,21 @@ std::pair<RequestState, WaitingOn> Responder::state_of(const Response& response)
   return {RequestState::running, WaitingOn::disk};
 }
 
-std::optional<Standing> Responder::standing(RequestId id) const {
+std::optional<RequestStatus> Responder::status(RequestId id) const {
   const auto found = responses_.find(id);
   if (found == responses_.end()) return std::nullopt;
   return standing_of(found->second);
 }
 
-Standing Responder::standing_of(const Response& response) const {
-  Standing standing{.progress = {.blocks = response.covered.loads,
-                                 .bytes = response.covered.bytes,
-                                 .wire_bytes = response.sent_bytes},
-                    .waiting_on = state_of(response).second,
-                    .paused_by_peer = response.paused_by_peer,
-                    .on_wire = response.parcels > 0,
-                    .advances = response.covered.loads,
-                    .payload_bytes = response.payload_bytes};
+RequestStatus Responder::standing_of(const Response& response) const {
+  RequestStatus standing{.progress = {.blocks = response.covered.loads,
+                                      .bytes = response.covered.bytes,
+                                      .wire_bytes = response.sent_bytes},
+                         .waiting_on = state_of(response).second,
+                         .paused_by_peer = response.paused_by_peer,
+                         .on_wire = response.parcels > 0,
+                         .advances = response.covered.loads,
+                         .payload_bytes = response.payload_bytes};
   if (response.upload && response.verdicts.empty()) standing.paused_by_us = response.paused_by_us;
   return standing;
 }

@@ -78,7 +78,7 @@ class Upload {
   void end(Status status, const Reason& reason);
 
   Setup setup_;
-  Wishes wishes_;
+  RequestOptions wishes_;
   ipld::SeenCache seen_;
   std::optional<ipld::Walker> walker_;
   std::uint64_t entries_ = 0;

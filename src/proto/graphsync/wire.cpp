@@ -20,21 +20,15 @@ constexpr std::uint64_t debt_bytes_max = 4ULL * net::Yamux::window_bytes_max;
 
 }  // namespace
 
-void Wire::apply_rates(Instant now) {
-  const Limits& limits = config_->limits;
-  sending_.set_rates(limits.send_rate, limits.send_rate_per_peer, now);
-  receiving_.set_rates(limits.receive_rate, limits.receive_rate_per_peer, now);
-}
-
 void Wire::cap_rate(net::ConnectionId connection, bool receiving, const std::string& owner,
                     std::uint64_t rate, Instant now) {
   if (rate != 0) attach(connection);
-  (receiving ? receiving_ : sending_).set_cap(connection, owner, rate, now);
+  (receiving ? receiving_ : sending_)->set_cap(connection, owner, rate, now);
 }
 
 std::uint64_t Wire::send_rate(const net::PeerId& peer) const {
   const auto found = connections_of_.find(peer);
-  return found == connections_of_.end() ? 0 : sending_.rate_of(*found->second.rbegin());
+  return found == connections_of_.end() ? 0 : sending_->rate_of(*found->second.rbegin());
 }
 
 Wire::Channel* Wire::find(net::ConnectionId connection) {
@@ -46,10 +40,10 @@ const net::PeerId* Wire::attach(net::ConnectionId connection) {
   const net::Connection* open = host_->connection(connection);
   if (open == nullptr) return nullptr;
   if (!channels_.contains(connection)) {
-    channels_.emplace(connection, Channel{open->peer(), Inbox(*host_, receiving_, connection),
-                                          Outbox(*host_, *this, sending_, connection)});
-    sending_.add(connection, open->peer());
-    receiving_.add(connection, open->peer());
+    channels_.emplace(connection, Channel{open->peer(), Inbox(*host_, *receiving_, connection),
+                                          Outbox(*host_, *this, *sending_, connection)});
+    sending_->add(connection, open->peer());
+    receiving_->add(connection, open->peer());
     connections_of_[open->peer()].insert(connection);
   }
   return &open->peer();
@@ -65,7 +59,7 @@ const Outbox* Wire::outbox(net::ConnectionId connection) const {
   return found == channels_.end() || found->second.closed ? nullptr : &found->second.outbox;
 }
 
-void Wire::send(net::ConnectionId connection, Parcel parcel, bool urgent, Instant now) {
+void Wire::send(net::ConnectionId connection, OutgoingMessage parcel, bool urgent, Instant now) {
   Channel* channel = find(connection);
   if (channel == nullptr || channel->closed) return;
   channel->traffic.queued_bytes += parcel.frame.size;
@@ -91,7 +85,7 @@ void Wire::on_data(net::StreamRef stream, ByteView data, Instant now) {
   const auto handled = channel.inbox.handle_data(
       stream, data,
       listener_->expects_responses(channel.peer) ? response_bytes_max : limits::message_bytes);
-  if (receiving_.debt_of(stream.connection) > debt_bytes_max) {
+  if (receiving_->debt_of(stream.connection) > debt_bytes_max) {
     host_->disconnect(stream.connection,
                       make_error(ErrorCode::protocol, "the peer evades our rate limit"));
   }
@@ -136,7 +130,7 @@ void Wire::on_sent(net::StreamRef stream, std::size_t bytes, Instant now) {
   Channel& channel = *find(stream.connection);
   channel.traffic.sent_bytes += bytes;
   total_.sent_bytes += bytes;
-  for (Parcel& parcel : channel.outbox.handle_sent(bytes, now)) {
+  for (OutgoingMessage& parcel : channel.outbox.handle_sent(bytes, now)) {
     listener_->on_sent(std::move(parcel), now);
   }
   wake_at_ = std::min(wake_at_, deadline_of(channel));
@@ -147,8 +141,8 @@ void Wire::on_disconnected(net::ConnectionId connection, const Error& error, Ins
   if (channel == nullptr) return;
   fail_sending(connection, *channel, error, now);
   channel->closed = error;
-  sending_.remove(connection);
-  receiving_.remove(connection);
+  sending_->remove(connection);
+  receiving_->remove(connection);
   deliver(connection, now);
 }
 
@@ -157,7 +151,7 @@ void Wire::fail_sending(net::ConnectionId connection, Channel& channel, const Er
   listener_->on_send_failed(connection, channel.peer, channel.outbox.abandon(), error, now);
 }
 
-void Wire::settle(Instant now) {
+void Wire::dispatch(Instant now) {
   for (const net::ConnectionId connection : std::exchange(unsettled_, {})) {
     Channel* channel = find(connection);
     if (channel == nullptr) continue;
@@ -215,8 +209,8 @@ Instant Wire::deadline_of(const Channel& channel) const {
 }
 
 void Wire::handle_timeout(Instant now) {
-  while (const auto ready = sending_.poll_ready(now)) find(*ready)->outbox.feed(now);
-  while (const auto ready = receiving_.poll_ready(now)) unsettled_.insert(*ready);
+  while (const auto ready = sending_->poll_ready(now)) find(*ready)->outbox.feed(now);
+  while (const auto ready = receiving_->poll_ready(now)) unsettled_.insert(*ready);
   if (now < wake_at_) return;
   wake_at_ = never;
   for (auto& [connection, channel] : channels_) {
@@ -240,16 +234,16 @@ std::vector<const Wire::Channel*> Wire::channels_of(const net::PeerId& peer) con
   return channels;
 }
 
-Wire::Gauge Wire::gauge(net::ConnectionId connection) const {
+Wire::ConnectionStatus Wire::status(net::ConnectionId connection) const {
   const auto found = channels_.find(connection);
   if (found == channels_.end()) return {};
   const Channel& channel = found->second;
-  Gauge gauge{channel.traffic,
-              channel.inbox.is_full(),
-              channel.inbox.in_message(),
-              !channel.inbox.is_drained(),
-              sending_.is_holding(connection),
-              receiving_.is_holding(connection)};
+  ConnectionStatus gauge{channel.traffic,
+                         channel.inbox.is_full(),
+                         channel.inbox.in_message(),
+                         !channel.inbox.is_drained(),
+                         sending_->is_waiting(connection),
+                         receiving_->is_waiting(connection)};
   gauge.traffic.backlog_bytes = channel.outbox.backlog_bytes();
   return gauge;
 }

@@ -20,10 +20,11 @@ class Wire final : public net::Protocol {
     // The peer gets no credit for the response until `held` is destroyed.
     virtual void on_response(const net::PeerId& peer, Response response, Reservation held,
                              Instant now) = 0;
-    virtual void on_sent(Parcel parcel, Instant now) = 0;
+    virtual void on_sent(OutgoingMessage parcel, Instant now) = 0;
     // Our stream or the connection is gone. What was sent last may not have arrived either.
     virtual void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
-                                std::vector<Parcel> unsent, const Error& error, Instant now) = 0;
+                                std::vector<OutgoingMessage> unsent, const Error& error,
+                                Instant now) = 0;
     virtual void on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) = 0;
     // Comes after the last message that arrived on the connection.
     virtual void on_disconnected(net::ConnectionId connection, const net::PeerId& peer,
@@ -31,49 +32,50 @@ class Wire final : public net::Protocol {
     [[nodiscard]] virtual bool expects_responses(const net::PeerId& peer) const = 0;
   };
 
-  Wire(net::Host& host, const Config& config, Listener& listener)
-      : host_(&host), config_(&config), listener_(&listener) {
-    apply_rates({});
-  }
+  // Wire runs the timers that the limiters keep for connections.
+  Wire(net::Host& host, const Config& config, net::RateLimiter& sending,
+       net::RateLimiter& receiving, Listener& listener)
+      : host_(&host),
+        config_(&config),
+        listener_(&listener),
+        sending_(&sending),
+        receiving_(&receiving) {}
 
   [[nodiscard]] const net::Host& host() const { return *host_; }
   // The peer on the connection, or null if it can no longer be used. Comes before send().
   const net::PeerId* attach(net::ConnectionId connection);
-  void send(net::ConnectionId connection, Parcel parcel, bool urgent, Instant now);
+  void send(net::ConnectionId connection, OutgoingMessage parcel, bool urgent, Instant now);
   // Null if the connection is gone.
   Outbox* outbox(net::ConnectionId connection);
   [[nodiscard]] const Outbox* outbox(net::ConnectionId connection) const;
 
   // After any input: starts decoding, and returns credit.
-  void settle(Instant now);
+  void dispatch(Instant now);
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
-    return std::min({wake_at_, sending_.poll_timeout(), receiving_.poll_timeout()});
+    return std::min({wake_at_, sending_->poll_timeout(), receiving_->poll_timeout()});
   }
 
-  // After the configuration's limits have changed.
-  void apply_rates(Instant now);
   // Holds one direction of a connection to a rate, until the same owner gives zero.
   void cap_rate(net::ConnectionId connection, bool receiving, const std::string& owner,
                 std::uint64_t rate, Instant now);
-  Pacer& sending_pacer() { return sending_; }
   // The most that may be sent to the peer in a second, or zero.
   [[nodiscard]] std::uint64_t send_rate(const net::PeerId& peer) const;
 
   // One connection's totals and state.
-  struct Gauge {
+  struct ConnectionStatus {
     Traffic traffic;
     // We hold back the peer's credit, because we have yet to use what it sent.
-    bool withholding = false;
+    bool is_withholding_credit = false;
     // Part of a message has arrived.
     bool in_message = false;
     // Whole messages have arrived, and have not reached their requests yet.
     bool is_decoding = false;
     // A rate limit of ours is what holds up the next bytes.
-    bool sending_paced = false;
-    bool receiving_paced = false;
+    bool is_send_limited = false;
+    bool is_receive_limited = false;
   };
-  [[nodiscard]] Gauge gauge(net::ConnectionId connection) const;
+  [[nodiscard]] ConnectionStatus status(net::ConnectionId connection) const;
   [[nodiscard]] Traffic traffic(const net::PeerId& peer) const;
   // How long the peer's backlog has not moved.
   [[nodiscard]] Duration blocked_for(const net::PeerId& peer, Instant now) const;
@@ -111,8 +113,8 @@ class Wire final : public net::Protocol {
   net::Host* host_;
   const Config* config_;
   Listener* listener_;
-  Pacer sending_;
-  Pacer receiving_;
+  net::RateLimiter* sending_;
+  net::RateLimiter* receiving_;
   std::map<net::ConnectionId, Channel> channels_;
   std::map<net::PeerId, std::set<net::ConnectionId>> connections_of_;
   // Those with frames to decode or credit to return.
