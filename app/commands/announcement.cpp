@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "commands/tokens.hpp"
 #include "ipld/cid.hpp"
-#include "node/access/access_rules.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -65,7 +64,7 @@ void announce_access(const Context& context, const Serving& serving, const Acces
   const std::string address = address_to_paste(serving, rules);
   if (const auto& pushers = context.arguments.accept_push; !pushers.empty()) {
     const bool anyone = std::ranges::find(pushers, "any") != pushers.end();
-    const char* everyone = detail::is_open(rules) ? "Anyone" : "Whoever may fetch";
+    const char* everyone = rules.is_open() ? "Anyone" : "Whoever may fetch";
     const std::string& inbox = context.arguments.inbox;
     console.print(fmt::format("{}{} may push into {}, with:\n\n  dagferry push PATH --to {}\n",
                               addresses.size() > 1 ? "\n" : "",
@@ -110,7 +109,7 @@ Result<void> announce_as_json(const Context& context, const Serving& serving, ap
 }  // namespace
 
 std::string who_may_fetch(const AccessRules& rules) {
-  if (detail::is_open(rules)) return "anyone who can reach this machine and has the CID";
+  if (rules.is_open()) return "anyone who can reach this machine and has the CID";
   const std::size_t allowed = rules.allow ? rules.allow->size() : 0;
   const std::string listed = fmt::format("the {} on the allow-list", count_of(allowed, "peer"));
   if (rules.tokens.empty()) return allowed == 0 ? "nobody" : "only " + listed;

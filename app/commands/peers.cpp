@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "api/values.hpp"
 #include "base/text.hpp"
 #include "commands/commands.hpp"
-#include "node/values.hpp"
 #include "ui/table.hpp"
 #include "ui/transfer_view.hpp"
 
@@ -68,8 +68,8 @@ std::string requests_table(const PeerStats& peer) {
 
 Result<void> print_live_transfers(const Context& context, const PeerStats& peer) {
   const Transfers transfers(context.node);
-  const TransferFilter filter{.peer = peer.peer,
-                              .conditions = {all_conditions.begin(), all_conditions.end()}};
+  const TransferFilter filter{
+      .peer = peer.peer, .conditions = {api::all_conditions.begin(), api::all_conditions.end()}};
   context.console.print("\n" + transfer_table_head());
   TRY(transfers.list(filter,
                      [&](const TransferInfo& one) {

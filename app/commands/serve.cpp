@@ -125,10 +125,8 @@ class Daemon {
     const Context& context = *context_;
     const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
     options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
-    options.on_notice = [this](std::string_view notice) {
-      // All others are of something that went wrong.
-      log_.write(notice.starts_with("received ") ? LogLevel::info : LogLevel::warn, notice);
-    };
+    options.on_notice = [this](std::string_view notice) { log_.write(LogLevel::warn, notice); };
+    options.on_received = [this](std::string_view notice) { log_.write(LogLevel::info, notice); };
     options.on_restricted = [this](const AccessRules& rules) { set_restriction(rules); };
     std::vector<std::string> paths = context.arguments.paths;
     for (const std::string& folder : context.arguments.car_folders)

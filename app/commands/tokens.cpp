@@ -5,7 +5,6 @@
 #include "base/os/file_system.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "node/exporter.hpp"
 #include "transfer/sources.hpp"
 
 namespace dagferry::app {
@@ -34,7 +33,7 @@ Result<Tokens> tokens_in(std::string_view text, const std::string& origin, Urls 
     const bool has_url =
         urls == Urls::allowed && words.size() == 2 && transfer::is_gateway_url(words.front());
     const std::string_view token = has_url ? words.back() : content;
-    if (const Result<void> fits = detail::check_token(token); !fits) {
+    if (const Result<void> fits = check_token(token); !fits) {
       return fail(
           fmt::format("{}, line {}", origin, std::count(text.begin(), line.begin(), '\n') + 1),
           fits.error());
@@ -60,9 +59,8 @@ Result<Tokens> read_source(const TokenSource& source, const Caller& caller, Urls
 // serve reads the same variables, so a token that it accepts may have been meant for it alone.
 std::string token_to_present(const Tokens& tokens, const Context& context) {
   if (tokens.plain.empty()) return "";
-  const detail::Exporter ours(context.node);
   if (context.arguments.token.origin != TokenSource::Origin::variable ||
-      !ours.accepts(tokens.plain.front()))
+      !context.node.accepts_token(tokens.plain.front()))
     return tokens.plain.front();
   context.console.warn(
       "the token in the environment is one that this repo's serve accepts, so it is not presented; "

@@ -2,11 +2,11 @@
 
 #include <CLI/CLI.hpp>
 
+#include "api/values.hpp"
 #include "base/result.hpp"
 #include "base/text.hpp"
 #include "config/settings.hpp"
 #include "config/synopsis.hpp"
-#include "node/values.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -180,11 +180,13 @@ class Grammar {
     add_value(app, "--car", "FILE", "Write a CARv1 instead; - for standard output",
               [this](const std::string& path) { parsed_.car = path; })
         ->excludes(files);
-    add_value(app, "--scope", "all|entity|block", "How much of what the path leads to [all]",
-              [&request](const std::string& name) { request.scope = or_throw(parse_scope(name)); });
     add_value(
-        app, "--bytes", "FROM:TO", "Only this part of a file; both ends are included",
-        [&request](const std::string& text) { request.bytes = or_throw(parse_byte_range(text)); });
+        app, "--scope", "all|entity|block", "How much of what the path leads to [all]",
+        [&request](const std::string& name) { request.scope = or_throw(api::parse_scope(name)); });
+    add_value(app, "--bytes", "FROM:TO", "Only this part of a file; both ends are included",
+              [&request](const std::string& text) {
+                request.bytes = or_throw(api::parse_byte_range(text));
+              });
     add_value(app, "--selector", "DAG-JSON", "Only the blocks that this IPLD selector loads",
               [&request](const std::string& json) {
                 if (json.empty()) throw CLI::ValidationError("invalid selector: it is empty");
@@ -242,7 +244,7 @@ class Grammar {
     add_output_options(app);
     add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin", "How to ask [auto]",
               [this](const std::string& name) {
-                parsed_.request.protocol = or_throw(parse_protocol(name));
+                parsed_.request.protocol = or_throw(api::parse_protocol(name));
               });
     app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
     add_settings(app, Command::get);
@@ -271,7 +273,7 @@ class Grammar {
     add_value(
         app, "action", "list|show|pause|resume|restart|cancel|prune", "What to do [list]",
         [this](const std::string& name) {
-          parsed_.action = or_throw(parse_choice(
+          parsed_.action = or_throw(api::parse_choice(
               name, "action", {"list", "show", "pause", "resume", "restart", "cancel", "prune"}));
         });
     add_value(app, "id", "ID", "A transfer's ID, or the start of it",
@@ -283,7 +285,7 @@ class Grammar {
            "--status",
            [&filter](const std::vector<std::string>& names) {
              for (const std::string& name : names)
-               filter.statuses.push_back(or_throw(parse_status(name)));
+               filter.statuses.push_back(or_throw(api::parse_status(name)));
            },
            "Only those with this status, like Ongoing or Failed")
         ->type_name("STATUS")
@@ -293,7 +295,7 @@ class Grammar {
            "--condition",
            [&filter](const std::vector<std::string>& names) {
              for (const std::string& name : names)
-               filter.conditions.push_back(or_throw(parse_condition(name)));
+               filter.conditions.push_back(or_throw(api::parse_condition(name)));
            },
            "Only the live ones that are doing so")
         ->type_name("moving|waiting|pausing|paused|stalled")
@@ -304,9 +306,10 @@ class Grammar {
                 if (peer.empty()) throw CLI::ValidationError("--peer needs a peer ID");
                 filter.peer = peer;
               });
-    add_value(
-        app, "--older-than", "TIME", "Only those that finished, or else began, this long ago",
-        [&filter](const std::string& text) { filter.older_than = or_throw(parse_duration(text)); });
+    add_value(app, "--older-than", "TIME", "Only those that finished, or else began, this long ago",
+              [&filter](const std::string& text) {
+                filter.older_than = or_throw(api::parse_duration(text));
+              });
     app.add_flag("--summary", parsed_.summary, "Count them by status, beside the live requests");
     add_common(app);
   }
@@ -375,7 +378,7 @@ class Grammar {
     CLI::App& completions = *app_.add_subcommand("completions", "Print a shell's completions");
     completions.footer("");
     add_value(completions, "shell", "bash|zsh|fish", "The shell", [this](const std::string& shell) {
-      reference_ = or_throw(parse_choice(shell, "shell", {"bash", "zsh", "fish"}));
+      reference_ = or_throw(api::parse_choice(shell, "shell", {"bash", "zsh", "fish"}));
     })->required();
     // For the build, which installs it.
     app_.add_subcommand("manual")->group("")->callback([this] { reference_ = "manual"; });

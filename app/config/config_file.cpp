@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "api/values.hpp"
 #include "base/os/file_system.hpp"
 #include "base/text.hpp"
 
@@ -94,7 +95,7 @@ class ConfigReader {
     if (key.str() == "repo") return fail_at(key.source(), "'repo' belongs above the first section");
     std::vector<std::string_view> names{"repo"};
     for (const Setting& setting : settings()) names.push_back(setting.name);
-    std::string advice = suggest(name_of(key), names);
+    std::string advice = api::suggest(name_of(key), names);
     if (advice.empty()) advice = "; the keys are the flags in 'dagferry serve --help'";
     return fail_at(key.source(), fmt::format("there is no key {}{}", quote(key.str()), advice));
   }

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "api/values.hpp"
 #include "base/text.hpp"
+#include "config/sizes.hpp"
 #include "node/transfer_specs.hpp"
-#include "node/values.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -40,7 +41,7 @@ Setter of_monitor(auto parse, auto member) {
   return [set = one(parse, within(&Arguments::monitor, member))](Arguments& arguments,
                                                                  Values values) -> Result<void> {
     TRY(set(arguments, values));
-    TRY(detail::checked(arguments.monitor));
+    TRY(check_options(arguments.monitor));
     return {};
   };
 }
@@ -81,7 +82,7 @@ Result<std::optional<std::uint64_t>> parse_quota(std::string_view text) {
 }
 
 Result<std::uint32_t> parse_bound(std::string_view text) {
-  if (const auto count = parse_count(text); count && *count > 0) return count;
+  if (const auto count = api::parse_count(text); count && *count > 0) return count;
   return fail(ErrorCode::invalid_argument, "{} is not a whole number above zero", quote(text));
 }
 
@@ -95,12 +96,12 @@ Result<std::uint32_t> parse_streams(std::string_view text) {
 
 Result<LogLevel> parse_log_level(std::string_view text) {
   const std::vector<std::string_view> names{"debug", "info", "warn", "error", "off"};
-  const std::string name = TRY(parse_choice(text, "log level", names));
+  const std::string name = TRY(api::parse_choice(text, "log level", names));
   return static_cast<LogLevel>(std::ranges::find(names, name) - names.begin());
 }
 
 Result<bool> parse_is_json(std::string_view text) {
-  return TRY(parse_choice(text, "log format", {"text", "json"})) == "json";
+  return TRY(api::parse_choice(text, "log format", {"text", "json"})) == "json";
 }
 
 std::vector<Setting> serving_settings() {
@@ -180,7 +181,7 @@ std::vector<Setting> limit_settings() {
           {"peer-send-budget", "SIZE", "One peer's part of the send budget [16MiB]",
            of_limits(parse_size, &Limits::send_budget_per_peer)},
           {"journal-age", "TIME", "Forget finished transfers after this long [7d]",
-           of_limits(parse_duration, &Limits::journal_age)}};
+           of_limits(api::parse_duration, &Limits::journal_age)}};
 }
 
 std::vector<Setting> watching_settings() {
@@ -201,21 +202,21 @@ std::vector<Setting> monitor_settings() {
   using Monitor = MonitorOptions;
   std::vector<Setting> all{
       {"stall-interval", "TIME", "Restart if too little moves for this long [30s]",
-       of_monitor(parse_duration, &Monitor::stall_interval)},
+       of_monitor(api::parse_duration, &Monitor::stall_interval)},
       {"stall-checks", "N", "Checks in each interval [10]",
-       of_monitor(parse_count, &Monitor::stall_checks)},
+       of_monitor(api::parse_count, &Monitor::stall_checks)},
       {"stall-min-bytes", "SIZE", "What must move in an interval; 0 for no checks [1KiB]",
        of_monitor(parse_size, &Monitor::stall_min_bytes)},
       {"max-restarts", "N", "Fail after this many in a row with no progress [15]",
-       of_monitor(parse_count, &Monitor::max_restarts)},
+       of_monitor(api::parse_count, &Monitor::max_restarts)},
       {"restart-backoff", "TIME", "The first wait; it doubles up to 5m [1s]",
-       of_monitor(parse_duration, &Monitor::restart_backoff)},
+       of_monitor(api::parse_duration, &Monitor::restart_backoff)},
       {"accept-timeout", "TIME", "Fail if the peer has not accepted by then [1h]",
-       of_monitor(parse_duration, &Monitor::accept_timeout)},
+       of_monitor(api::parse_duration, &Monitor::accept_timeout)},
       {"idle-timeout", "TIME", "Fail after this long with no progress [1h]",
-       of_monitor(parse_duration, &Monitor::idle_timeout)},
+       of_monitor(api::parse_duration, &Monitor::idle_timeout)},
       {"complete-timeout", "TIME", "How long the end may take once the data has moved [10m]",
-       of_monitor(parse_duration, &Monitor::complete_timeout)}};
+       of_monitor(api::parse_duration, &Monitor::complete_timeout)}};
   for (Setting& setting : all) setting.for_transfers = true;
   return all;
 }

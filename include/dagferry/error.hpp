@@ -5,6 +5,18 @@
 #include <expected>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
+
+// Yields the value of a Result, or returns its error from the enclosing function. Needs GCC or
+// Clang.
+#define DAGFERRY_TRY(...)                                    \
+  __extension__({                                            \
+    auto try_result = (__VA_ARGS__);                         \
+    if (!try_result) [[unlikely]]                            \
+      return std::unexpected(std::move(try_result).error()); \
+    ::dagferry::detail::unwrap(std::move(try_result));       \
+  })
 
 namespace dagferry {
 
@@ -45,5 +57,21 @@ struct Error {
 
 template <typename T>
 using Result = std::expected<T, Error>;
+
+// Puts `context` in front of an error's message.
+[[gnu::cold]] std::unexpected<Error> fail(std::string_view context, const Error& cause);
+// "<action>: <the system's own text>", with a code that follows from `error_number`.
+[[gnu::cold]] std::unexpected<Error> fail_system(std::string_view action, int error_number);
+// For work that a stop has ended.
+std::unexpected<Error> fail_interrupted();
+
+namespace detail {
+
+template <typename T, typename E>
+T unwrap(std::expected<T, E>&& result) {
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+}  // namespace detail
 
 }  // namespace dagferry

@@ -71,8 +71,13 @@ struct AccessRules {
   std::optional<std::vector<std::string>> allow;
   std::vector<std::string> tokens;
 
+  // Anyone may fetch.
+  [[nodiscard]] bool is_open() const { return !allow && tokens.empty(); }
   bool operator==(const AccessRules&) const = default;
 };
+
+// Fails with `invalid_argument` unless the token can be sent. The error never repeats it.
+Result<void> check_token(std::string_view token);
 
 struct ServeOptions {
   // Only these are served. With none, every root that is or gets added or pushed to the repo is.
@@ -100,6 +105,8 @@ struct ServeOptions {
   // Hears the rules that hold in place of `allow` and `tokens`, when another call of serve() has
   // made them stricter. It may be called on the thread of that call.
   std::function<void(const AccessRules&)> on_restricted;
+  // If set, it hears of each push that has arrived, in place of `on_notice`.
+  std::function<void(std::string_view)> on_received;
 };
 
 namespace detail {
@@ -174,6 +181,9 @@ class Node {
   // under which it began, which other calls can only make stricter.
   Result<Serving> serve(const ServeOptions& options, const Watch& watch = {});
 
+  // The token is among those that serve() accepts at this moment.
+  [[nodiscard]] bool accepts_token(std::string_view token) const;
+
   // Both block until the transfer has ended. A fetch's disk work runs on the caller's thread.
   // `watch.stop` interrupts: the transfer is then paused, and the same request continues it.
   Outcome get(const GetRequest& request, const Watch& watch = {});
@@ -203,6 +213,13 @@ class Node {
 
   std::unique_ptr<detail::Core> core_;
 };
+
+// Fails with `invalid_argument` where a request with these options would.
+Result<void> check_options(const MonitorOptions& options);
+// For a program's own files. Fails with `disk_full` if `bytes` more at `path` would leave less free
+// than the floor, which is as in Limits.
+Result<void> check_free_space(const std::filesystem::path& path, std::uint64_t bytes,
+                              std::optional<std::uint64_t> free_space_floor = {});
 
 // "MAJOR.MINOR.PATCH"
 std::string_view version();

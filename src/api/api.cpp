@@ -6,6 +6,7 @@
 
 #include "api/dashboard.hpp"
 #include "api/metrics.hpp"
+#include "api/values.hpp"
 #include "base/text.hpp"
 #include "dagferry/upkeep.hpp"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "api/api.hpp"
+#include "api/values.hpp"
 #include "base/text.hpp"
-#include "node/values.hpp"
 
 namespace dagferry::api {
 namespace {

@@ -1,9 +1,9 @@
 #include "api/gateway_request.hpp"
 
+#include "api/values.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "ipld/block.hpp"
-#include "node/values.hpp"
 
 namespace dagferry::api {
 namespace {

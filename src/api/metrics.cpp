@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "api/values.hpp"
 #include "base/result.hpp"
 #include "dagferry/node.hpp"
-#include "node/values.hpp"
 
 namespace dagferry::api {
 namespace {

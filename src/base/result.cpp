@@ -75,6 +75,8 @@ std::unexpected<Error> fail_system(std::string_view action, int error_number) {
   return fail(code, "{}: {}", action, std::generic_category().message(error_number));
 }
 
+std::unexpected<Error> fail_interrupted() { return fail(ErrorCode::interrupted, "interrupted"); }
+
 void ensure(bool holds, const char* invariant) {
   if (holds) return;
   fmt::print(stderr, "dagferry: internal error, expected that {}\n", invariant);

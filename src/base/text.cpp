@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -39,20 +38,6 @@ bool is_control(std::uint32_t value) {
   const bool reorders_text =
       (value >= 0x202A && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069);
   return value < 0x20 || (value >= 0x7F && value < 0xA0) || reorders_text;
-}
-
-// Levenshtein's.
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const std::size_t replaced = diagonal + (c == b[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 }  // namespace
@@ -130,20 +115,6 @@ std::string shell_word(std::string_view word) {
     }
   }
   return quoted + "'";
-}
-
-std::string suggest(std::string_view word, const std::vector<std::string_view>& names) {
-  constexpr std::size_t compared_max = 64;
-  const std::string typed = lower_case(word.substr(0, compared_max));
-  // A name that holds the word, or is held by it, is as close as a small slip.
-  const auto distance_to = [&typed](std::string_view name) {
-    const bool overlaps = typed.size() >= 3 && (name.contains(typed) || typed.contains(name));
-    return std::min<std::size_t>(edit_distance(typed, name), overlaps ? 2 : SIZE_MAX);
-  };
-  const auto closest = std::ranges::min_element(names, {}, distance_to);
-  if (closest == names.end() || distance_to(*closest) > std::max<std::size_t>(2, typed.size() / 3))
-    return "";
-  return fmt::format("; did you mean '{}'?", *closest);
 }
 
 std::string count_of(std::uint64_t count, std::string_view noun) {

@@ -1,7 +1,6 @@
 #include "node/core.hpp"
 
 #include "base/text.hpp"
-#include "ipld/multibase.hpp"
 #include "node/builtin_validators.hpp"
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
@@ -11,104 +10,39 @@
 namespace dagferry::detail {
 namespace {
 
-// Kubo's configuration has the key in base64.
-Result<net::PrivateKey> decode_key_file(ByteView content) {
-  std::string text(as_text(content));
-  std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
-  const auto decoded = multibase::decode_bare('M', text);
-  auto key = net::PrivateKey::decode(decoded ? ByteView(*decoded) : content);
-  if (!key) return fail("it is not a libp2p private key", key.error());
-  return key;
-}
-
-Result<net::PrivateKey> decode_stored_key(ByteView stored) {
-  auto key = net::PrivateKey::decode(stored);
-  if (key) return key;
-  return fail(ErrorCode::corrupt,
-              "the repo's key is damaged ({}); 'dagferry doctor' says what to do",
-              key.error().message);
-}
-
-}  // namespace
-
-Core::~Core() {
-  if (!network_) return;
-  network_->drain();
-  // A Transfer may hold the network for a moment longer, but not its threads: they use the repo.
-  network_->stop();
-}
-
-Result<net::PrivateKey> Core::load_identity() {
-  const Bytes stored = TRY(repo_->read_identity());
-  if (stored.empty()) {
-    net::PrivateKey key = net::PrivateKey::generate();
-    TRY(repo_->write_identity(key.encoded()));
-    return key;
-  }
-  net::PrivateKey key = TRY(decode_stored_key(stored));
-  // A repo of format 1 has no record of its key yet. A full disk only puts that off.
-  std::ignore = repo_->record_identity(stored);
-  return key;
-}
-
-Result<void> Core::check_identity() {
-  const std::scoped_lock lock(mutex_);
-  const Bytes stored = TRY(repo_->read_identity());
-  if (!stored.empty()) TRY(decode_stored_key(stored));
-  return {};
-}
-
-Result<net::PeerId> Core::peer_id() {
-  const std::scoped_lock lock(mutex_);
-  return TRY(load_identity()).public_key().peer_id();
-}
-
-Result<void> Core::migrate_journal() {
+// Old journals stored tokens. Replacing them with proofs takes our peer ID, which repo/ lacks.
+Result<void> migrate_journal(repo::Repo& repo) {
   std::optional<std::string> self;
-  return repo_->journal().migrate_bodies([&](const storage::JournalRow& row) {
-    // A repo with a transfer has a key, unless that was lost; its proofs are then of no use.
+  return repo.journal().migrate_bodies([&](const storage::JournalRow& row) {
+    // Without the key, the stored proofs are of no use, so any ID will do.
     if (!self) {
-      const auto key = net::PrivateKey::decode(repo_->read_identity().value_or(Bytes()));
+      const auto key = net::PrivateKey::decode(repo.read_identity().value_or(Bytes()));
       self = key ? key->public_key().peer_id().to_string() : "";
     }
     return transfer::replace_stored_tokens(row, *self);
   });
 }
 
-Result<net::PeerId> Core::find_peer(std::string_view text) {
-  Result<net::PeerId> whole = net::PeerId::parse(text);
-  // Tables show an ID as "..tail".
-  const std::string_view part = text.substr(std::min(text.find_first_not_of('.'), text.size()));
-  if (whole || part.empty()) return whole;
-  std::set<std::string> known = TRY(repo_->journal().peers());
-  if (const auto running = running_network()) {
-    for (const net::PeerId& peer :
-         running->call([](auto& parts, Instant) { return parts.host.peers(); }))
-      known.insert(peer.to_string());
-  }
-  std::erase_if(known, [part](const std::string& id) {
-    return !id.starts_with(part) && !id.ends_with(part);
-  });
-  if (known.size() == 1) return net::PeerId::parse(*known.begin());
-  if (known.empty())
-    return fail(ErrorCode::invalid_argument, "{}, nor the start or the end of a known one",
-                whole.error().message);
-  return fail(ErrorCode::invalid_argument,
-              "{} peers have IDs that start or end with {}; give more of it", known.size(),
-              quote(part));
+}  // namespace
+
+Result<Node> Core::open_node(FileSystem& file_system, const std::string& repo,
+                             NodeOptions options) {
+  options.limits = with_bounded_times(options.limits);
+  auto opened = TRY(repo::Repo::open(repo, std::exchange(options.opening, {}), file_system));
+  auto core = std::make_unique<Core>(std::move(opened), std::move(options));
+  // A damaged journal must not keep the stored data from being read.
+  if (const auto migrated = migrate_journal(core->repo());
+      !migrated && migrated.error().code != ErrorCode::corrupt)
+    return std::unexpected(migrated.error());
+  core->served().add_to_repo(TRY(core->repo().catalog().published_shares()));
+  return Node(std::move(core));
 }
 
-Result<void> Core::import_identity(ByteView key, bool replace) {
-  const net::PrivateKey imported = TRY(decode_key_file(key));
-  const std::scoped_lock lock(mutex_);
-  const Bytes stored = TRY(repo_->read_key_file());
-  if (stored == imported.encoded()) return repo_->record_identity(stored);
-  if (network_)
-    return fail(ErrorCode::repo_in_use, "the repo's identity is in use; stop that first");
-  if (!stored.empty() && !replace) {
-    return fail(ErrorCode::exists, "the repo already has an identity; replace it with --force");
-  }
-  return repo_->write_identity(imported.encoded());
+Core::~Core() {
+  if (!network_) return;
+  network_->drain();
+  // A Transfer may outlive us and hold the network, so its threads, which use the repo, stop here.
+  network_->stop();
 }
 
 std::unique_ptr<storage::BlockSource> Core::read_everything() {
@@ -155,7 +89,7 @@ Result<void> Core::check_request(const std::string& peer, const std::string& pro
 
 Result<std::optional<graphsync::StoredAttributes>> Core::find_attributes(
     const std::string& peer, const graphsync::AttributeRequest& request) {
-  // A push may draw on all that we hold.
+  // The receiver of our own push may read the attributes of any root, shared or not.
   std::shared_ptr<const repo::Shares> only;
   if (!request.channel) {
     TRY(count_if_refused(peer, check_request(peer, request.proof)));
@@ -210,13 +144,13 @@ Result<std::shared_ptr<Network>> Core::local_network() {
   if (started) return started;
   // On a full disk, a first key cannot be written.
   const ErrorCode code = started.error().code;
-  if (code != ErrorCode::disk_full && (code != ErrorCode::corrupt || check_identity()))
+  if (code != ErrorCode::disk_full && (code != ErrorCode::corrupt || identity_.check()))
     return started;
   const std::scoped_lock lock(mutex_);
   if (network_) return network_;
   key_damage_ = started.error();
-  network_ =
-      std::make_shared<Network>(net::PrivateKey::generate(), graphsync_config(), transfer_config());
+  network_ = std::make_shared<Network>(identity_.use_throwaway_key(), graphsync_config(),
+                                       transfer_config());
   return network_;
 }
 
@@ -229,7 +163,8 @@ Result<std::shared_ptr<Network>> Core::network() {
   TRY(repo_->journal().for_each_unfinished([&stored](const storage::JournalRow& row) {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
-  network_ = std::make_shared<Network>(TRY(load_identity()), graphsync_config(), transfer_config());
+  network_ =
+      std::make_shared<Network>(TRY(identity_.use_key()), graphsync_config(), transfer_config());
   served_.set_peer_id(network_->peer_id().to_string());
   network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
     for (; !stored.empty(); stored.pop_front())
@@ -241,29 +176,6 @@ Result<std::shared_ptr<Network>> Core::network() {
 std::shared_ptr<Network> Core::running_network() {
   const std::scoped_lock lock(mutex_);
   return network_;
-}
-
-repo::ImportSpec import_spec(const AddRequest& request, bool add) {
-  const ImportOptions& options = request.options;
-  const bool legacy = options.profile == Profile::unixfs_v0_2015;
-  return {.path = request.descriptor < 0 ? request.path.string() : "",
-          .descriptor = request.descriptor,
-          .settings = {legacy ? unixfs::profile_v0 : unixfs::profile_v1, options.copy,
-                       options.preserve},
-          .as_file = options.as_file,
-          .add = add,
-          .free_space_floor = request.free_space_floor};
-}
-
-std::vector<Root> roots_of(const repo::ShareRecord& share) {
-  std::vector<Root> roots;
-  roots.reserve(share.roots.size());
-  const Root::Origin imported = share.added ? Root::Origin::added : Root::Origin::served;
-  for (const repo::RootRecord& root : share.roots) {
-    roots.push_back({root.cid, share.path, share.was_pushed() ? Root::Origin::pushed : imported,
-                     root.complete, root.bytes});
-  }
-  return roots;
 }
 
 Result<net::Multiaddr> parse_source(std::string_view text) {

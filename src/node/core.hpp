@@ -3,12 +3,14 @@
 #include "dagferry/node.hpp"
 #include "node/access/served_set.hpp"
 #include "node/event_hub.hpp"
+#include "node/identity.hpp"
 #include "node/network.hpp"
 #include "repo/import/import.hpp"
 
 namespace dagferry::detail {
 
-// What stands behind a Node. Safe to use from several threads.
+// Owns the parts of a Node, and wires the network to the repo and the access rules. Safe to use
+// from several threads.
 class Core {
  public:
   Core(std::unique_ptr<repo::Repo> repo, NodeOptions options)
@@ -21,20 +23,11 @@ class Core {
                                 NodeOptions options = {});
 
   repo::Repo& repo() { return *repo_; }
+  Identity& identity() { return identity_; }
   EventHub& events() { return events_; }
   ServedSet& served() { return served_; }
-  // Also what is not shared.
+  // Reads all the repo's blocks, whether they are shared or not.
   std::unique_ptr<storage::BlockSource> read_everything();
-
-  // Finishes the migration of a journal, for which the store knows too little.
-  Result<void> migrate_journal();
-
-  Result<net::PeerId> peer_id();
-  // By its ID, or by a start or an end of that which only one known peer has.
-  Result<net::PeerId> find_peer(std::string_view text);
-  // Fails with `corrupt` if the key is damaged or gone. Having none yet is no fault.
-  Result<void> check_identity();
-  Result<void> import_identity(ByteView key, bool replace);
 
   // Started on first use, so that local work needs no key and no threads.
   Result<std::shared_ptr<Network>> network();
@@ -43,8 +36,9 @@ class Core {
   // Null if it has not been started.
   std::shared_ptr<Network> running_network();
 
-  // After the offers have changed. The second ends what their rules no longer allow.
+  // Call both after the served set has changed.
   void apply_limits();
+  // Ends the requests and transfers that the rules no longer allow.
   void apply_rules();
   [[nodiscard]] Limits limits() const { return served_.rules()->limits.value_or(options_.limits); }
   Result<void> count_if_refused(const std::string& peer, Result<void> verdict);
@@ -55,7 +49,6 @@ class Core {
   std::vector<net::Multiaddr> listening;
 
  private:
-  Result<net::PrivateKey> load_identity();
   Result<void> check_request(const std::string& peer, const std::string& proof) const;
   Result<std::optional<graphsync::StoredAttributes>> find_attributes(
       const std::string& peer, const graphsync::AttributeRequest& request);
@@ -63,6 +56,7 @@ class Core {
   transfer::Config transfer_config();
 
   std::unique_ptr<repo::Repo> repo_;
+  Identity identity_{*repo_};
   NodeOptions options_;
   EventHub events_;
   ServedSet served_;
@@ -73,8 +67,6 @@ class Core {
   std::atomic<std::uint64_t> requests_refused_ = 0;
 };
 
-repo::ImportSpec import_spec(const AddRequest& request, bool add);
-std::vector<Root> roots_of(const repo::ShareRecord& share);
 // Fails with `invalid_argument` unless it can be dialled.
 Result<net::Multiaddr> parse_source(std::string_view text);
 

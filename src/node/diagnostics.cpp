@@ -1,17 +1,18 @@
 #include "dagferry/diagnostics.hpp"
 
-#include "node/core.hpp"
+#include "node/doctor.hpp"
+#include "node/peer_search.hpp"
 
 namespace dagferry {
 
 Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
-  const net::PeerId peer = TRY(node_->core_->find_peer(peer_id));
+  const net::PeerId peer = TRY(detail::find_peer(*node_->core_, peer_id));
   return TRY(node_->core_->network())->call([&](auto& parts, Instant now) {
     return parts.transfers.peer_stats(peer, now);
   });
 }
 
-// A few at a time, so that transfers go on meanwhile.
+// Asks the loop for a few peers at a time, so that transfers go on meanwhile.
 Result<std::vector<PeerStats>> Diagnostics::peers() const {
   constexpr std::size_t peers_per_call = 32;
   const auto network = TRY(node_->core_->network());
@@ -40,6 +41,10 @@ std::vector<std::string> Diagnostics::check() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
   return network->call([](auto& parts, Instant) { return parts.transfers.audit(); });
+}
+
+Result<std::vector<Finding>> Diagnostics::examine(const Watch& watch) const {
+  return detail::run_doctor(*node_, *node_->core_, watch);
 }
 
 }  // namespace dagferry

@@ -1,11 +1,10 @@
-// Diagnostics::examine(): all that could be wrong with a node, and what to do about it.
+#include "node/doctor.hpp"
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "base/text.hpp"
 #include "dagferry/diagnostics.hpp"
-#include "node/core.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/maintenance.hpp"
 
@@ -46,7 +45,7 @@ class Doctor {
     findings_.push_back({severity, std::move(code), std::move(message), std::move(remedy)});
   }
 
-  // Whether all three are sound.
+  // True if the catalog, the journal and the index are all sound.
   Result<bool> examine_databases(const Watch& watch) {
     repo::Repo& repo = core_->repo();
     const std::array<std::pair<const char*, Result<void>>, 3> checks{
@@ -86,7 +85,7 @@ class Doctor {
   }
 
   Result<bool> examine_identity() {
-    const Result<void> checked = core_->check_identity();
+    const Result<void> checked = core_->identity().check();
     if (checked) return true;
     if (checked.error().code != ErrorCode::corrupt) TRY(checked);
     add(Severity::fault, "damaged_identity",
@@ -98,7 +97,8 @@ class Doctor {
 
   Result<void> examine_peers() {
     // A repo that has no key yet cannot get one on a full disk, and has no peers.
-    if (const auto id = core_->peer_id(); !id && id.error().code == ErrorCode::disk_full) return {};
+    if (const auto id = core_->identity().peer_id(); !id && id.error().code == ErrorCode::disk_full)
+      return {};
     std::size_t stalled = 0;
     for (const PeerStats& peer : TRY(Diagnostics(*node_).peers())) {
       if (peer.condition != Condition::stalled || ++stalled > stalled_peers_named_max) continue;
@@ -181,8 +181,8 @@ class Doctor {
 
 }  // namespace
 
-Result<std::vector<Finding>> Diagnostics::examine(const Watch& watch) const {
-  return Doctor(*node_, *node_->core_).run(watch);
+Result<std::vector<Finding>> detail::run_doctor(const Node& node, Core& core, const Watch& watch) {
+  return Doctor(node, core).run(watch);
 }
 
 }  // namespace dagferry

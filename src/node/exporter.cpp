@@ -43,10 +43,6 @@ Result<Grant> Exporter::admit(const std::string& client, const std::string& toke
   return grant;
 }
 
-bool Exporter::accepts(const std::string& token) const {
-  return std::ranges::binary_search(core_->served().rules()->access.tokens, token);
-}
-
 bool Exporter::is_public(const Grant& grant) const {
   const Result<Grant> anyones = authorize("");
   return anyones && (anyones->shares == grant.shares ||

@@ -22,8 +22,6 @@ class Exporter {
   // that.
   [[nodiscard]] Result<Grant> authorize(const std::string& token) const;
   [[nodiscard]] Result<Grant> admit(const std::string& client, const std::string& token) const;
-  // It is one of the tokens that the node is served under.
-  [[nodiscard]] bool accepts(const std::string& token) const;
   // A client without a token may read all of it too.
   [[nodiscard]] bool is_public(const Grant& grant) const;
   [[nodiscard]] Limits limits() const { return core_->limits(); }

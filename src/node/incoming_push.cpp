@@ -101,9 +101,9 @@ class PushOutput final : public storage::Destination {
     share_.roots = {{root_, bytes, complete && is_whole_dag_}};
     TRY(repo_->catalog().save_share(share_));
     if (share_.is_published()) served_->add_to_repo({share_.id});
-    served_->notify(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
-                                root_.to_string(), format_size(bytes), peer_,
-                                path_.empty() ? "" : " as " + quote(path_)));
+    served_->notify_received(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
+                                         root_.to_string(), format_size(bytes), peer_,
+                                         path_.empty() ? "" : " as " + quote(path_)));
     return {};
   }
 

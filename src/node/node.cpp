@@ -1,8 +1,8 @@
 #include "dagferry/node.hpp"
 
-#include "base/os/pipe.hpp"
 #include "base/text.hpp"
 #include "node/core.hpp"
+#include "node/imports.hpp"
 #include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
@@ -32,19 +32,6 @@ void ask_and_ping(detail::Network::Parts& parts, net::ConnectionId connection, I
 
 std::string_view version() { return DAGFERRY_VERSION; }
 
-Result<Node> detail::Core::open_node(FileSystem& file_system, const std::string& repo,
-                                     NodeOptions options) {
-  options.limits = with_bounded_times(options.limits);
-  auto opened = TRY(repo::Repo::open(repo, std::exchange(options.opening, {}), file_system));
-  auto core = std::make_unique<Core>(std::move(opened), std::move(options));
-  // A damaged journal must not keep the stored data from being read.
-  if (const auto migrated = core->migrate_journal();
-      !migrated && migrated.error().code != ErrorCode::corrupt)
-    return std::unexpected(migrated.error());
-  core->served().add_to_repo(TRY(core->repo().catalog().published_shares()));
-  return Node(std::move(core));
-}
-
 Result<Node> Node::open(const std::filesystem::path& repo, NodeOptions options) {
   return detail::Core::open_node(posix_file_system(), repo, std::move(options));
 }
@@ -54,10 +41,14 @@ Node::Node(Node&& other) noexcept = default;
 Node& Node::operator=(Node&& other) noexcept = default;
 Node::~Node() = default;
 
-Result<std::string> Node::peer_id() { return TRY(core_->peer_id()).to_string(); }
+Result<std::string> Node::peer_id() { return TRY(core_->identity().peer_id()).to_string(); }
 
 Result<void> Node::import_identity(std::span<const std::uint8_t> key, bool replace) {
-  return core_->import_identity(key, replace);
+  return core_->identity().import(key, replace);
+}
+
+bool Node::accepts_token(std::string_view token) const {
+  return std::ranges::binary_search(core_->served().rules()->access.tokens, token);
 }
 
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {

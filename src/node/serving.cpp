@@ -2,7 +2,8 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "node/transfer_specs.hpp"
+#include "node/core.hpp"
+#include "node/imports.hpp"
 #include "runtime/resolver.hpp"
 
 namespace dagferry {
@@ -163,7 +164,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const detail::ServeRules rules =
       TRY(detail::ServeRules::of(options, core_->repo().file_system()));
   auto network = TRY(core_->network());
-  // Before the hashing, during which another call may come.
+  // Fixes the rules before the hashing, because another serve() may start meanwhile.
   const detail::ServedSet::Id id = TRY(core_->served().reserve(rules, options));
   const auto state = std::make_shared<detail::ServingState>(*core_, std::move(network), id);
   repo::Shares offered;
@@ -174,7 +175,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     notify_of_gaps(imported, source, watch);
     offered.insert(imported.share.id);
     state->holds.push_back(std::move(imported.hold));
-    // The user knows it by the link's name.
+    // Shows a symlinked source under the name that the user gave.
     std::error_code no_link;
     if (!imported.share.path.empty() && std::filesystem::is_symlink(source.path, no_link)) {
       imported.share.path = std::filesystem::absolute(source.path, no_link);

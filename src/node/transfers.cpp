@@ -1,7 +1,7 @@
 #include "dagferry/transfers.hpp"
 
 #include "base/text.hpp"
-#include "node/core.hpp"
+#include "node/peer_search.hpp"
 
 namespace dagferry {
 namespace {
@@ -14,7 +14,7 @@ constexpr std::size_t transfers_per_call = 512;
 // Oldest first.
 Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter& filter) {
   storage::JournalFilter stored{.id_prefix = filter.id_prefix};
-  if (!filter.peer.empty()) stored.peer = TRY(core.find_peer(filter.peer)).to_string();
+  if (!filter.peer.empty()) stored.peer = TRY(detail::find_peer(core, filter.peer)).to_string();
   for (const TransferStatus status : filter.statuses)
     stored.statuses |= 1ULL << (std::to_underlying(status) % 64U);
   if (filter.older_than) {

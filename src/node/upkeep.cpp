@@ -22,26 +22,11 @@ repo::FindLiveRoots live_roots_in(repo::Repo& repo) {
   };
 }
 
-// A sound key that someone has put there is taken, and any other makes way for a new one.
-Result<void> repair_identity(detail::Core& core, const Watch& watch) {
-  repo::Repo& repo = core.repo();
-  const Result<void> checked = core.check_identity();
-  if (checked || checked.error().code != ErrorCode::corrupt) return checked;
-  if (core.running_network())
-    return fail(ErrorCode::busy, "the repo's key is in use; stop 'dagferry serve' first");
-  const Bytes found = TRY(repo.read_key_file());
-  TRY(repo.write_identity(net::PrivateKey::decode(found) ? found
-                                                         : net::PrivateKey::generate().encoded()));
-  if (watch.on_notice)
-    watch.on_notice("the repo's peer ID is now " + TRY(core.peer_id()).to_string());
-  return {};
-}
-
 }  // namespace
 
 Result<void> Upkeep::repair(const Watch& watch) const {
   repo::Repo& repo = node_->core_->repo();
-  TRY(repair_identity(*node_->core_, watch));
+  TRY(node_->core_->identity().repair(watch));
   TRY(repo::forget_loss(repo, repo::Loss::catalog_rows));
   TRY(repo::forget_loss(repo, repo::Loss::journal_rows));
   TRY(repo::forget_lost_attributes(repo, watch));

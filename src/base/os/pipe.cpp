@@ -17,8 +17,6 @@ bool should_retry() { return errno == EINTR || errno == EAGAIN; }
 
 }  // namespace
 
-std::unexpected<Error> fail_interrupted() { return fail(ErrorCode::interrupted, "interrupted"); }
-
 Result<void> Pipe::wait_for(short events) {
   pollfd watched{descriptor_, events, 0};
   while (!stop_.stop_requested()) {

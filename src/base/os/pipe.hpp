@@ -31,6 +31,4 @@ class Pipe {
   Bytes gathered_;
 };
 
-std::unexpected<Error> fail_interrupted();
-
 }  // namespace dagferry

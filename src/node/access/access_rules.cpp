@@ -8,8 +8,6 @@
 namespace dagferry::detail {
 namespace {
 
-constexpr std::size_t token_bytes_max = 1024;
-
 void sort_and_deduplicate(std::vector<std::string>& words) {
   std::ranges::sort(words);
   words.erase(std::ranges::unique(words).begin(), words.end());
@@ -27,11 +25,9 @@ Result<AccessRules> normalize(AccessRules rules) {
   return rules;
 }
 
-bool is_open(const AccessRules& rules) { return !rules.allow && rules.tokens.empty(); }
-
 AccessRules intersect(const AccessRules& a, const AccessRules& b) {
-  if (is_open(a) || a == b) return b;
-  if (is_open(b)) return a;
+  if (a.is_open() || a == b) return b;
+  if (b.is_open()) return a;
   AccessRules both;
   std::ranges::set_intersection(a.tokens, b.tokens, std::back_inserter(both.tokens));
   // Rules without a list and without tokens would be open.
@@ -43,7 +39,7 @@ AccessRules intersect(const AccessRules& a, const AccessRules& b) {
 
 Result<void> check_access(const AccessRules& rules, const std::string& peer,
                           const std::string& proof, const std::string& self) {
-  if (is_open(rules) || (rules.allow && std::ranges::binary_search(*rules.allow, peer))) return {};
+  if (rules.is_open() || (rules.allow && std::ranges::binary_search(*rules.allow, peer))) return {};
   const std::string caller = peer.empty() ? "the client" : peer;
   if (rules.tokens.empty())
     return fail(ErrorCode::rejected, "access denied: {} is not on the allow-list", caller);
@@ -54,14 +50,6 @@ Result<void> check_access(const AccessRules& rules, const std::string& peer,
   };
   if (std::ranges::any_of(rules.tokens, is_proven)) return {};
   return fail(ErrorCode::rejected, "access denied: {} presented a wrong token", caller);
-}
-
-Result<void> check_token(std::string_view token) {
-  const auto is_visible = [](char c) { return c > ' ' && c < 0x7F; };
-  if (!token.empty() && token.size() <= token_bytes_max && std::ranges::all_of(token, is_visible))
-    return {};
-  return fail(ErrorCode::invalid_argument,
-              "a token must have 1 to {} ASCII characters, and no spaces", token_bytes_max);
 }
 
 }  // namespace dagferry::detail

@@ -24,10 +24,15 @@ Result<ServedSet::Id> ServedSet::reserve(ServeRules rules, const ServeOptions& c
   const bool inherits = !offers_.empty() && rules == ServeRules();
   const AccessRules access = inherits ? rules_->access : rules.access;
   const Id id = ++last_id_;
-  offers_[id] = {std::move(rules), access, inherits, callbacks.on_notice, callbacks.on_restricted};
+  offers_[id] = {std::move(rules),
+                 access,
+                 inherits,
+                 callbacks.on_notice,
+                 callbacks.on_received ? callbacks.on_received : callbacks.on_notice,
+                 callbacks.on_restricted};
   sum_up();
   lock.unlock();
-  if (inherits && !is_open(access) && callbacks.on_restricted) callbacks.on_restricted(access);
+  if (inherits && !access.is_open() && callbacks.on_restricted) callbacks.on_restricted(access);
   return id;
 }
 
@@ -154,7 +159,11 @@ std::shared_ptr<const ServeRules> ServedSet::rules() const {
   return rules_;
 }
 
-void ServedSet::notify(const std::string& notice) {
+void ServedSet::notify(const std::string& notice) { notify(&Offer::on_notice, notice); }
+
+void ServedSet::notify_received(const std::string& notice) { notify(&Offer::on_received, notice); }
+
+void ServedSet::notify(Listener Offer::* listener, const std::string& notice) {
   const std::scoped_lock one_at_a_time(notice_mutex_);
   if (noticed_.size() >= notices_remembered) noticed_.clear();
   if (!noticed_.insert(notice).second) return;
@@ -162,7 +171,7 @@ void ServedSet::notify(const std::string& notice) {
   const std::map<Id, Offer> offers = offers_;
   lock.unlock();
   for (const auto& [id, offer] : offers) {
-    if (offer.on_notice) offer.on_notice(notice);
+    if (offer.*listener) (offer.*listener)(notice);
   }
 }
 

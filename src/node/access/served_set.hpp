@@ -20,7 +20,7 @@ class ServedSet {
  public:
   using Id = std::uint64_t;
 
-  // Comes before the first offer. Proofs are bound to it.
+  // Call it before the first offer, because proofs are bound to our peer ID.
   void set_peer_id(std::string self);
 
   // Fixes an offer's rules while it has nothing to serve yet. With default settings, it takes on
@@ -44,20 +44,26 @@ class ServedSet {
   [[nodiscard]] bool empty() const;
   // All that is on offer to anyone.
   [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
-  // That of the oldest offer that has any but the default.
+  // The rules of the oldest offer whose rules are not the default.
   [[nodiscard]] std::shared_ptr<const ServeRules> rules() const;
-  // A notice that was given lately is not repeated.
+  // Calls each offer's `on_notice`, unless the same notice was given lately.
   void notify(const std::string& notice);
+  // The same for a push that has arrived, which goes to `on_received` where that is set.
+  void notify_received(const std::string& notice);
 
  private:
+  using Listener = std::function<void(std::string_view)>;
+
+  // One call of serve().
   struct Offer {
-    // As it was given.
+    // The rules that the caller gave.
     ServeRules rules;
-    // As they hold.
+    // The access rules in force, which other offers may have made stricter.
     AccessRules access;
     // It gave no settings, and took on the access rules of an older offer.
     bool inherits = false;
-    std::function<void(std::string_view)> on_notice;
+    Listener on_notice;
+    Listener on_received;
     std::function<void(const AccessRules&)> on_restricted;
 
     bool is_open = false;
@@ -68,6 +74,7 @@ class ServedSet {
   [[nodiscard]] Result<void> check_agrees(const ServeRules& rules) const;
   void add_shares(const Offer& offer, repo::Shares& to) const;
   void sum_up();
+  void notify(Listener Offer::* listener, const std::string& notice);
 
   // Held while a callback runs, and never by the loop's thread.
   std::recursive_mutex notice_mutex_;

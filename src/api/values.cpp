@@ -1,13 +1,14 @@
-#include "node/values.hpp"
+#include "api/values.hpp"
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/numbers.hpp"
 #include "base/result.hpp"
 #include "base/text.hpp"
 
-namespace dagferry {
+namespace dagferry::api {
 namespace {
 
 struct Unit {
@@ -20,21 +21,18 @@ constexpr std::array time_units{Unit{"ms", 1},      Unit{"s", 1e3},    Unit{"sec
                                 Unit{"d", 86'400e3}};
 constexpr double milliseconds_max = 1e15;
 
-bool equal_in_any_case(std::string_view a, std::string_view b) {
-  return lower_case(a) == lower_case(b);
-}
-
-// "KiB" and "K" count in 1,024s, and "KB" in 1,000s.
-std::optional<double> bytes_in(std::string_view unit) {
-  if (unit.empty() || equal_in_any_case(unit, "B")) return 1;
-  const std::size_t power = std::string_view("KMGTP").find(
-      static_cast<char>(std::toupper(static_cast<unsigned char>(unit.front()))));
-  const std::string_view rest = unit.substr(1);
-  const bool is_binary =
-      rest.empty() || equal_in_any_case(rest, "iB") || equal_in_any_case(rest, "i");
-  if (power == std::string_view::npos || (!is_binary && !equal_in_any_case(rest, "B")))
-    return std::nullopt;
-  return std::pow(is_binary ? 1024.0 : 1000.0, static_cast<double>(power + 1));
+// Levenshtein distance.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced = diagonal + (c == b[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 template <typename Enum, std::size_t count>
@@ -70,38 +68,6 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
   return std::chrono::milliseconds(std::llround(std::min(total, milliseconds_max)));
 }
 
-Result<std::uint64_t> parse_size(std::string_view text) {
-  const std::string_view trimmed = trim(text);
-  double amount = 0;
-  const auto [end, error] =
-      std::from_chars(trimmed.begin(), trimmed.end(), amount, std::chars_format::fixed);
-  const std::optional<double> unit = bytes_in(trim({end, trimmed.end()}));
-  if (error != std::errc() || !unit || amount < 0 || !std::isfinite(amount) ||
-      amount * *unit >= static_cast<double>(count_max)) {
-    return fail(ErrorCode::invalid_argument,
-                "{} is not a size; write it like 512, 1KiB, 10MiB or 1.5GB", quote(text));
-  }
-  return static_cast<std::uint64_t>(std::llround(amount * *unit));
-}
-
-Result<std::uint64_t> parse_rate(std::string_view text) {
-  std::string_view size = trim(text);
-  if (equal_in_any_case(size, "none")) return 0;
-  if (size.ends_with("/s")) size.remove_suffix(2);
-  // "10Mb/s" is as likely to mean bits.
-  const bool may_be_bits = size.ends_with('b') && std::ranges::any_of(size, [](unsigned char c) {
-                             return std::isupper(c) != 0;
-                           });
-  const Result<std::uint64_t> rate = parse_size(size);
-  if (rate && !may_be_bits &&
-      (*rate > 0 || size.find_first_of("123456789") == std::string_view::npos))
-    return rate;
-  return fail(
-      ErrorCode::invalid_argument,
-      "{} is not a rate; write it in bytes a second, like 500KiB or 10MB/s, or 0 for no limit",
-      quote(text));
-}
-
 Result<std::uint32_t> parse_count(std::string_view text) {
   if (const auto count = parse_number<std::uint32_t>(trim(text))) return *count;
   return fail(ErrorCode::invalid_argument, "{} is not a whole number from 0 to {}", quote(text),
@@ -112,7 +78,7 @@ Result<std::string> parse_choice(std::string_view text, std::string_view what,
                                  const std::vector<std::string_view>& names) {
   std::string all;
   for (const std::string_view name : names) {
-    if (equal_in_any_case(name, trim(text))) return std::string(name);
+    if (lower_case(name) == lower_case(trim(text))) return std::string(name);
     if (!all.empty()) all += name == names.back() ? " or " : ", ";
     all += name;
   }
@@ -152,4 +118,18 @@ Result<ByteRange> parse_byte_range(std::string_view text) {
               quote(text));
 }
 
-}  // namespace dagferry
+std::string suggest(std::string_view word, const std::vector<std::string_view>& names) {
+  constexpr std::size_t compared_max = 64;
+  const std::string typed = lower_case(word.substr(0, compared_max));
+  // A name that holds the word, or is held by it, is as close as a small slip.
+  const auto distance_to = [&typed](std::string_view name) {
+    const bool overlaps = typed.size() >= 3 && (name.contains(typed) || typed.contains(name));
+    return std::min<std::size_t>(edit_distance(typed, name), overlaps ? 2 : SIZE_MAX);
+  };
+  const auto closest = std::ranges::min_element(names, {}, distance_to);
+  if (closest == names.end() || distance_to(*closest) > std::max<std::size_t>(2, typed.size() / 3))
+    return "";
+  return fmt::format("; did you mean '{}'?", *closest);
+}
+
+}  // namespace dagferry::api

@@ -1,9 +1,9 @@
-// Values as people write them: in flags, in the configuration and in the admin API.
+// The text forms of the admin API's parameters. The program's flags take the same ones.
 #pragma once
 
 #include "dagferry/transfer.hpp"
 
-namespace dagferry {
+namespace dagferry::api {
 
 // In the order of a transfer's life.
 inline constexpr std::array all_statuses{TransferStatus::requested,
@@ -26,10 +26,6 @@ inline constexpr std::array all_conditions{Condition::moving, Condition::waiting
 
 // "200ms", "30s", "1.5h", "1h30m"
 Result<std::chrono::milliseconds> parse_duration(std::string_view text);
-// "1024", "10MiB", "1.5MB"
-Result<std::uint64_t> parse_size(std::string_view text);
-// Bytes a second: "10MiB", "10MiB/s", or "0" or "none" for no limit.
-Result<std::uint64_t> parse_rate(std::string_view text);
 Result<std::uint32_t> parse_count(std::string_view text);
 // One of `names`, in any case, as it is written there. `what` is for the error.
 Result<std::string> parse_choice(std::string_view text, std::string_view what,
@@ -41,4 +37,7 @@ Result<Condition> parse_condition(std::string_view text);
 // "0:1023", "4096:*", "-100:"
 Result<ByteRange> parse_byte_range(std::string_view text);
 
-}  // namespace dagferry
+// "; did you mean 'x'?" if one of the names is close to the word, and otherwise nothing.
+std::string suggest(std::string_view word, const std::vector<std::string_view>& names);
+
+}  // namespace dagferry::api

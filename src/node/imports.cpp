@@ -1,0 +1,28 @@
+#include "node/imports.hpp"
+
+namespace dagferry::detail {
+
+repo::ImportSpec import_spec(const AddRequest& request, bool add) {
+  const ImportOptions& options = request.options;
+  const bool legacy = options.profile == Profile::unixfs_v0_2015;
+  return {.path = request.descriptor < 0 ? request.path.string() : "",
+          .descriptor = request.descriptor,
+          .settings = {legacy ? unixfs::profile_v0 : unixfs::profile_v1, options.copy,
+                       options.preserve},
+          .as_file = options.as_file,
+          .add = add,
+          .free_space_floor = request.free_space_floor};
+}
+
+std::vector<Root> roots_of(const repo::ShareRecord& share) {
+  std::vector<Root> roots;
+  roots.reserve(share.roots.size());
+  const Root::Origin imported = share.added ? Root::Origin::added : Root::Origin::served;
+  for (const repo::RootRecord& root : share.roots) {
+    roots.push_back({root.cid, share.path, share.was_pushed() ? Root::Origin::pushed : imported,
+                     root.complete, root.bytes});
+  }
+  return roots;
+}
+
+}  // namespace dagferry::detail

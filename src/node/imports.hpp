@@ -1,0 +1,12 @@
+// Converts between the public forms of an import and the repo's.
+#pragma once
+
+#include "dagferry/node.hpp"
+#include "repo/import/import.hpp"
+
+namespace dagferry::detail {
+
+repo::ImportSpec import_spec(const AddRequest& request, bool add);
+std::vector<Root> roots_of(const repo::ShareRecord& share);
+
+}  // namespace dagferry::detail

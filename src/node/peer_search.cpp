@@ -1,0 +1,30 @@
+#include "node/peer_search.hpp"
+
+#include "base/text.hpp"
+
+namespace dagferry::detail {
+
+Result<net::PeerId> find_peer(Core& core, std::string_view text) {
+  Result<net::PeerId> whole = net::PeerId::parse(text);
+  // Tables show an ID as "..tail".
+  const std::string_view part = text.substr(std::min(text.find_first_not_of('.'), text.size()));
+  if (whole || part.empty()) return whole;
+  std::set<std::string> known = TRY(core.repo().journal().peers());
+  if (const auto running = core.running_network()) {
+    for (const net::PeerId& peer :
+         running->call([](auto& parts, Instant) { return parts.host.peers(); }))
+      known.insert(peer.to_string());
+  }
+  std::erase_if(known, [part](const std::string& id) {
+    return !id.starts_with(part) && !id.ends_with(part);
+  });
+  if (known.size() == 1) return net::PeerId::parse(*known.begin());
+  if (known.empty())
+    return fail(ErrorCode::invalid_argument, "{}, nor the start or the end of a known one",
+                whole.error().message);
+  return fail(ErrorCode::invalid_argument,
+              "{} peers have IDs that start or end with {}; give more of it", known.size(),
+              quote(part));
+}
+
+}  // namespace dagferry::detail
