@@ -17,13 +17,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(GNUInstallDirs)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(CURL 7.87 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
-# Only its headers: the library is loaded when a gateway is first used.
-find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
 find_library(SODIUM_LIBRARY sodium REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
@@ -41,7 +40,7 @@ include(cmake/units.cmake)
 # What code inside the project needs in order to include the headers under src/.
 add_library(dagferry_internals INTERFACE)
 target_include_directories(dagferry_internals INTERFACE src)
-target_include_directories(dagferry_internals SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR} ${CURL_INCLUDE_DIR})
+target_include_directories(dagferry_internals SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(dagferry_internals INTERFACE DAGFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dagferry_internals INTERFACE Boost::headers fmt::fmt
                       nlohmann_json::nlohmann_json OpenSSL::SSL Threads::Threads)
@@ -60,7 +59,7 @@ dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)
-target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> fmt::fmt OpenSSL::SSL
+target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> CURL::libcurl fmt::fmt OpenSSL::SSL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
                       ${CMAKE_DL_LIBS})
 

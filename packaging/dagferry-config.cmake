@@ -1,4 +1,5 @@
 include(CMakeFindDependencyMacro)
+find_dependency(CURL 7.87)
 find_dependency(fmt)
 find_dependency(OpenSSL 3.0)
 find_dependency(SQLite3)

@@ -62,7 +62,7 @@ def build_consumer(*definitions):
 @pytest.mark.xdist_group("packages")
 def test_the_deb_installs_runs_the_main_job_and_goes_again(packages, dpkg, photos, cleanup):
     depends = run("dpkg-deb", "--field", packages["dagferry"], "Depends").text
-    assert all(name in depends for name in ("libssl3", "libsodium23"))
+    assert all(name in depends for name in ("libcurl4", "libssl3", "libsodium23"))
     dpkg("--install", packages["dagferry"])
     program = Path("root/usr/bin/dagferry").resolve()
     assert run(program, "--version").text == f"dagferry {packages['dagferry'].name.split('_')[1]}"

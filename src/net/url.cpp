@@ -1,0 +1,31 @@
+#include "net/url.hpp"
+
+#include <curl/curl.h>
+
+#include <memory>
+
+#include "base/text.hpp"
+
+namespace dagferry::net {
+
+Result<Url> Url::parse(const std::string& text) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  CURLUcode code = curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0);
+  for (const CURLUPart secret : {CURLUPART_USER, CURLUPART_PASSWORD}) {
+    if (code == CURLUE_OK) code = curl_url_set(url.get(), secret, nullptr, 0);
+  }
+  char* written = nullptr;
+  if (code == CURLUE_OK) code = curl_url_get(url.get(), CURLUPART_URL, &written, 0);
+  if (code != CURLUE_OK)
+    return fail(ErrorCode::invalid_argument, "the URL is not valid: {}", curl_url_strerror(code));
+  std::string printable = escape(written);
+  curl_free(written);
+
+  const bool is_https = printable.starts_with("https://");
+  if (!is_https && !printable.starts_with("http://"))
+    return fail(ErrorCode::invalid_argument, "the URL must start with http:// or https://");
+  if (printable.ends_with('/')) printable.pop_back();
+  return Url{is_https, std::move(printable)};
+}
+
+}  // namespace dagferry::net
