@@ -7,9 +7,6 @@
 namespace dagferry::test {
 namespace {
 
-using fail_on_path;
-using FileResult;
-
 constexpr mode_t memory_umask = 022;
 constexpr int symlinks_followed_max = 40;
 
