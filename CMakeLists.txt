@@ -16,7 +16,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(GNUInstallDirs)
 
-find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url)
 find_package(CURL 7.87 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -59,7 +59,8 @@ dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)
-target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> CURL::libcurl fmt::fmt OpenSSL::SSL
+target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> Boost::url CURL::libcurl
+                      fmt::fmt OpenSSL::SSL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
                       ${CMAKE_DL_LIBS})
 

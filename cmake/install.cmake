@@ -55,6 +55,6 @@ file(GLOB CPACK_DEBIAN_PROGRAM_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packa
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libdagferry-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
-    "libcurl4-openssl-dev, libfmt-dev, libmurmurhash-dev, libsodium-dev, libsqlite3-dev, libssl-dev")
+    "libboost-url1.81-dev, libcurl4-openssl-dev, libfmt-dev, libmurmurhash-dev, libsodium-dev, libsqlite3-dev, libssl-dev")
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ library, with its headers and its CMake and pkg-config files.")
 include(CPack)

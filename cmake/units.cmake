@@ -30,11 +30,13 @@ function(dagferry_add_folders target)
     dagferry_find_unit(unit ${folder})
     dagferry_add_to_unit(${target} ${unit} src/${folder})
   endforeach()
+  # Beast takes long to compile, so an edit of its neighbours must not compile it again.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/runtime/http_server.cpp PROPERTIES UNITY_GROUP http)
 endfunction()
 
 # These folders take long to optimise, and do next to nothing for each byte that is moved.
 function(dagferry_set_cold_flags target)
-  foreach(folder node api app)
+  foreach(folder node api app http)
     dagferry_find_unit(unit ${folder})
     set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${unit}_cxx.cxx
                  PROPERTY COMPILE_OPTIONS ${ARGN})

@@ -5,7 +5,8 @@ info:
   license: {name: Apache-2.0 OR MIT, identifier: Apache-2.0 OR MIT}
   description: |
     On the repo's socket `control.sock` it needs no token. On the TCP port of `serve --admin`, every
-    route but `/healthz` needs one, and a foreign Host or Origin gets 403.
+    route but `/healthz` needs one, and a foreign Host or Origin gets 403. Each of the two keeps up
+    to 128 event streams open, and answers further ones with 429.
 
     Later releases may add routes, fields, events, and values of `code`, `waiting_on`,
     `condition` and `phase`.

@@ -1,4 +1,5 @@
 include(CMakeFindDependencyMacro)
+find_dependency(Boost 1.81 CONFIG COMPONENTS url)
 find_dependency(CURL 7.87)
 find_dependency(fmt)
 find_dependency(OpenSSL 3.0)

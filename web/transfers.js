@@ -37,8 +37,9 @@ function progressOf(transfer) {
  * Pause and resume share a button, so that the focus stays on it.
  * @param {Transfer} transfer
  */
-function controlsFor({id, finished, waiting_on}) {
-  const labels = finished ? [] : [waiting_on === 'pause' ? 'Resume' : 'Pause', 'Restart', 'Cancel'];
+function controlsFor({id, finished, waiting_on, condition}) {
+  const isPaused = waiting_on === 'pause' || condition === 'pausing';
+  const labels = finished ? [] : [isPaused ? 'Resume' : 'Pause', 'Restart', 'Cancel'];
   return element(
     'div', {class: 'actions'},
     ...labels.map(
@@ -47,7 +48,7 @@ function controlsFor({id, finished, waiting_on}) {
           type: 'button',
           class: label === 'Cancel' ? 'danger' : '',
           'aria-label': `${label} ${id}`,
-          'aria-disabled': String(label === 'Restart' && waiting_on === 'pause'),
+          'aria-disabled': String(label === 'Restart' && isPaused),
           'data-action': label.toLowerCase(),
           'data-transfer': id,
         },

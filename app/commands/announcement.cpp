@@ -77,11 +77,11 @@ void announce_access(const Context& context, const Serving& serving, const Acces
 }
 
 // Output that is not a terminal may be a log, where the token must not be.
-void announce_admin(const Context& context, api::AdminPort& admin) {
+void announce_admin(const Context& context, const AdminServer& admin) {
   const TokenSource& source = context.arguments.admin_token;
   if (::isatty(context.caller.output) != 0 && source.file.empty() && !source.value) {
     return context.console.print(
-        fmt::format("The dashboard is at {}/#token={}", admin.url(), admin.rules().token));
+        fmt::format("The dashboard is at {}/#token={}", admin.url(), admin.access().token));
   }
   const std::string file =
       source.file.empty() ? admin_token_path(context.service.repo()) : source.file;
@@ -89,8 +89,9 @@ void announce_admin(const Context& context, api::AdminPort& admin) {
                                     source.value ? "DAGFERRY_ADMIN_TOKEN" : escape(file)));
 }
 
-Result<void> announce_as_json(const Context& context, const Serving& serving, api::AdminPort* admin,
-                              const std::optional<api::Endpoint>& gateway) {
+Result<void> announce_as_json(const Context& context, const Serving& serving,
+                              const AdminServer* admin,
+                              const std::optional<GatewayServer>& gateway) {
   Json roots = Json::array();
   for (const Root& root : serving.roots()) {
     Json& object = roots.emplace_back(Json::object());
@@ -100,7 +101,7 @@ Result<void> announce_as_json(const Context& context, const Serving& serving, ap
   const std::string peer = TRY(context.node.peer_id());
   Json line{
       {"event", "ready"}, {"peer", peer}, {"addresses", serving.addresses()}, {"roots", roots}};
-  if (admin != nullptr) line["admin"] = {{"url", admin->url()}, {"token", admin->rules().token}};
+  if (admin != nullptr) line["admin"] = {{"url", admin->url()}, {"token", admin->access().token}};
   if (gateway) line["gateway"] = gateway->url();
   context.console.print_json(line);
   return {};
@@ -117,7 +118,7 @@ std::string who_may_fetch(const AccessRules& rules) {
 }
 
 Result<void> announce(const Context& context, const Serving& serving, const AccessRules& rules,
-                      api::AdminPort* admin, const std::optional<api::Endpoint>& gateway) {
+                      const AdminServer* admin, const std::optional<GatewayServer>& gateway) {
   if (context.arguments.json) return announce_as_json(context, serving, admin, gateway);
   announce_roots(context, serving, rules);
   if (gateway)

@@ -6,7 +6,7 @@ namespace dagferry::app {
 
 // Tells what is served, to whom, and how to fetch it. `admin` may be null.
 Result<void> announce(const Context& context, const Serving& serving, const AccessRules& rules,
-                      api::AdminPort* admin, const std::optional<api::Endpoint>& gateway);
+                      const AdminServer* admin, const std::optional<GatewayServer>& gateway);
 
 // "anyone who can reach this machine and has the CID"
 std::string who_may_fetch(const AccessRules& rules);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/gateway.hpp"
 #include "base/text.hpp"
 #include "commands/announcement.hpp"
 #include "commands/tokens.hpp"
@@ -38,7 +37,7 @@ Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) 
                        .allow = arguments.allow,
                        .push_quota = arguments.push_quota};
   options.tokens = TRY(read_tokens(arguments.token, caller));
-  if (arguments.gateway && options.allow && options.tokens.empty()) {
+  if (arguments.gateway.address && options.allow && options.tokens.empty()) {
     return fail(ErrorCode::invalid_argument,
                 "a gateway's clients have no peer IDs, so --allow would let none in; add "
                 "--token-file, or leave out --gateway");
@@ -57,6 +56,22 @@ void set_access(ServeOptions& options, const AccessRules& rules) {
   options.tokens = rules.tokens;
 }
 
+// `name` is "admin" or "gateway". A serve that has changed hands keeps the port that it `had`.
+Result<HttpOptions> http_options(const std::string& name, const PortArguments& port,
+                                 const Context& context, const std::string& had) {
+  constexpr std::size_t pem_bytes_max = 1 << 20;
+  const std::vector<std::string>& proxied = context.arguments.behind_proxy;
+  HttpOptions options{.address = HostPort::parse(had).value_or(port.address.value_or(HostPort())),
+                      .behind_proxy = std::ranges::find(proxied, name) != proxied.end()};
+  if (port.certificate_file.empty() != port.key_file.empty())
+    return fail(ErrorCode::invalid_argument, "--{0}-cert and --{0}-key need each other", name);
+  if (port.key_file.empty()) return options;
+  const auto chain = TRY(context.caller.read_file(port.certificate_file, pem_bytes_max));
+  const auto key = TRY(context.caller.read_file(port.key_file, pem_bytes_max));
+  options.certificate = {{chain.begin(), chain.end()}, {key.begin(), key.end()}};
+  return options;
+}
+
 // One `serve`, from its start to its end.
 class Daemon {
  public:
@@ -66,24 +81,20 @@ class Daemon {
   Result<void> run() {
     const Caller& caller = context_->caller;
     // The ports come first, so that a mistake in them does not wait for the hashing.
-    TRY(open_admin());
-    std::unique_ptr<api::Gateway> waiting_gateway = TRY(open_gateway());
+    TRY(open_ports());
     ServeOptions options = TRY(rules_in(context_->arguments, caller));
+    if (gateway_ && !options.tokens.empty()) TRY(gateway_->check_tokens_are_safe());
     if (caller.was_restricted) set_access(options, *caller.was_restricted);
     const Serving serving = TRY(start_serving(options));
     const AccessRules access = access_in_force(options);
-    // It must close before the rules lapse.
-    const std::unique_ptr<api::Gateway> gateway = std::move(waiting_gateway);
-    if (gateway) gateway->start();
-    const auto gateway_at = gateway ? std::optional(gateway->endpoint()) : std::nullopt;
-    context_->service.api().set_daemon({serving.addresses(), context_->arguments.monitor});
+    if (gateway_) TRY(gateway_->start(serving));
     // Hashing is over, and what it freed should not stay with a process that may run for months.
     ::malloc_trim(0);
-    caller.on_listening({serving.listening(), admin_ ? admin_->endpoint().to_string() : "",
-                         gateway_at ? gateway_at->to_string() : ""});
+    caller.on_listening({serving.listening(), admin_ ? admin_->address().to_string() : "",
+                         gateway_ ? gateway_->address().to_string() : ""});
     // One that has changed hands was announced before.
     if (caller.was_listening.peers.empty())
-      TRY(announce(*context_, serving, access, admin_.get(), gateway_at));
+      TRY(announce(*context_, serving, access, admin_.get(), gateway_));
     log_.write(LogLevel::info, "serving",
                {{"version", version()},
                 {"roots", serving.roots().size()},
@@ -99,26 +110,30 @@ class Daemon {
   }
 
  private:
-  Result<api::AdminPort::Rules> admin_rules_in(const Arguments& arguments) const {
-    return api::AdminPort::Rules{TRY(read_admin_token(arguments.admin_token, *context_)),
-                                 {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
+  Result<AdminAccess> admin_access_in(const Arguments& arguments) const {
+    return AdminAccess{TRY(read_admin_token(arguments.admin_token, *context_)),
+                       {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
   }
 
-  Result<void> open_admin() {
+  Result<void> open_ports() {
     const Arguments& arguments = context_->arguments;
-    if (!arguments.admin) return {};
-    const api::Endpoint endpoint =
-        api::Endpoint::parse(context_->caller.was_listening.admin).value_or(*arguments.admin);
-    admin_ = TRY(context_->service.open_admin(endpoint, TRY(admin_rules_in(arguments))));
+    const Listening& had = context_->caller.was_listening;
+    if (arguments.admin.address) {
+      const HttpOptions options = TRY(http_options("admin", arguments.admin, *context_, had.admin));
+      admin_ = TRY(context_->service.open_admin(options, TRY(admin_access_in(arguments))));
+    }
+    if (arguments.gateway.address) {
+      const HttpOptions options =
+          TRY(http_options("gateway", arguments.gateway, *context_, had.gateway));
+      gateway_ = TRY(GatewayServer::open(context_->node, options));
+    }
     return {};
   }
 
-  [[nodiscard]] Result<std::unique_ptr<api::Gateway>> open_gateway() const {
-    const std::optional<api::Endpoint>& wanted = context_->arguments.gateway;
-    if (!wanted) return nullptr;
-    return api::Gateway::open(
-        api::Endpoint::parse(context_->caller.was_listening.gateway).value_or(*wanted),
-        context_->node);
+  Result<void> renew_certificate(const HttpServer& server, const std::string& name,
+                                 const PortArguments& port) const {
+    const auto certificate = TRY(http_options(name, port, *context_, "")).certificate;
+    return certificate ? server.set_certificate(*certificate) : Result<void>();
   }
 
   Result<Serving> start_serving(ServeOptions options) {
@@ -178,18 +193,23 @@ class Daemon {
     // Its rules would go with it.
     if (fresh.config.empty() && !config_.empty())
       return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
-    const api::AdminPort::Rules admin_rules =
-        admin_ ? TRY(admin_rules_in(fresh)) : api::AdminPort::Rules();
-    const AccessRules access = TRY(update(serving, TRY(rules_in(fresh, context_->caller))));
-    if (admin_) admin_->set_rules(admin_rules);
-    context_->service.api().set_daemon({serving.addresses(), fresh.monitor});
+    const AdminAccess admin_access = admin_ ? TRY(admin_access_in(fresh)) : AdminAccess();
+    const ServeOptions options = TRY(rules_in(fresh, context_->caller));
+    if (gateway_ && !options.tokens.empty()) TRY(gateway_->check_tokens_are_safe());
+    if (gateway_) TRY(renew_certificate(*gateway_, "gateway", fresh.gateway));
+    if (admin_) TRY(renew_certificate(*admin_, "admin", fresh.admin));
+    const AccessRules access = TRY(update(serving, options));
+    if (admin_) admin_->set_access(admin_access);
     log_.configure(fresh);
     config_ = fresh.config;
-    if (std::tie(fresh.repo, fresh.paths, fresh.car_folders, fresh.listen, fresh.admin,
-                 fresh.gateway) != std::tie(first.repo, first.paths, first.car_folders,
-                                            first.listen, first.admin, first.gateway)) {
-      log_.write(LogLevel::warn,
-                 "a change to repo, paths, cars, listen, gateway or admin needs a restart");
+    const auto fixed = [](const Arguments& one) {
+      return std::tie(one.repo, one.paths, one.car_folders, one.listen, one.admin.address,
+                      one.gateway.address, one.behind_proxy);
+    };
+    if (fixed(fresh) != fixed(first)) {
+      log_.write(
+          LogLevel::warn,
+          "a change to repo, paths, cars, listen, gateway, admin or behind-proxy needs a restart");
     }
     log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(access)}});
     return {};
@@ -201,7 +221,9 @@ class Daemon {
   std::mutex mutex_;
   // The rules that another serve of the repo has put in the place of our own.
   std::optional<AccessRules> restriction_ = context_->caller.was_restricted;
-  std::shared_ptr<api::AdminPort> admin_;
+  std::shared_ptr<AdminServer> admin_;
+  // Last, because it keeps the Serving, whose callbacks use the members above.
+  std::optional<GatewayServer> gateway_;
 };
 
 }  // namespace

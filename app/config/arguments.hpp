@@ -6,8 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "api/server.hpp"
-#include "dagferry/node.hpp"
+#include "dagferry/http.hpp"
 
 namespace dagferry::app {
 
@@ -54,6 +53,13 @@ struct TokenSource {
   Origin origin = Origin::config;
 };
 
+// Of the gateway, or the admin port.
+struct PortArguments {
+  std::optional<HostPort> address;
+  std::string certificate_file;
+  std::string key_file;
+};
+
 // A command line that parses, with what the environment and the configuration add to it. Paths are
 // as the user typed them, except that the configuration's are absolute.
 struct Arguments {
@@ -75,8 +81,9 @@ struct Arguments {
   std::optional<std::uint64_t> push_quota;
   Limits limits;
   Rates peer_rates;
-  std::optional<api::Endpoint> gateway;
-  std::optional<api::Endpoint> admin;
+  PortArguments gateway;
+  PortArguments admin;
+  std::vector<std::string> behind_proxy;
   TokenSource admin_token;
   std::vector<std::string> admin_hosts;
   LogLevel log_level = LogLevel::info;

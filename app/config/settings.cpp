@@ -65,13 +65,14 @@ Result<std::string> parse_multiaddr(std::string_view text) {
   return TRY(net::Multiaddr::parse(text)).to_string();
 }
 
-Result<api::Endpoint> parse_endpoint(std::string_view text) {
-  return api::Endpoint::parse(trim(text));
+Result<HostPort> parse_host_port(std::string_view text) { return HostPort::parse(trim(text)); }
+
+Result<std::string> parse_port_name(std::string_view text) {
+  return api::parse_choice(text, "port", {"admin", "gateway"});
 }
 
 Result<std::string> parse_host_name(std::string_view text) {
-  if (const auto endpoint = api::Endpoint::parse(fmt::format("{}:0", trim(text))))
-    return endpoint->host;
+  if (const auto endpoint = HostPort::parse(fmt::format("{}:0", trim(text)))) return endpoint->host;
   return fail(ErrorCode::invalid_argument,
               "{} is not a host; write it like admin.example.org, with no port", quote(text));
 }
@@ -113,7 +114,7 @@ std::vector<Setting> serving_settings() {
           {"cars", "DIR...", "Serve every CAR in this folder",
            each(parse_path, &Arguments::car_folders)},
           {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway",
-           one(parse_endpoint, &Arguments::gateway)}};
+           one(parse_host_port, within(&Arguments::gateway, &PortArguments::address))}};
 }
 
 std::vector<Setting> access_settings() {
@@ -186,7 +187,7 @@ std::vector<Setting> limit_settings() {
 
 std::vector<Setting> watching_settings() {
   return {{"admin", "HOST:PORT", "The dashboard, the API and the metrics, behind a token",
-           one(parse_endpoint, &Arguments::admin)},
+           one(parse_host_port, within(&Arguments::admin, &PortArguments::address))},
           {"admin-token-file", "FILE",
            "The admin token [$DAGFERRY_ADMIN_TOKEN, or admin.token in the repo]",
            one(parse_path, within(&Arguments::admin_token, &TokenSource::file))},
@@ -196,6 +197,21 @@ std::vector<Setting> watching_settings() {
            one(parse_log_level, &Arguments::log_level)},
           {"log-format", "text|json", "Of the log, on standard error [text]",
            one(parse_is_json, &Arguments::log_json)}};
+}
+
+std::vector<Setting> tls_settings() {
+  const auto file = [](auto port, auto member) { return one(parse_path, within(port, member)); };
+  return {{"gateway-cert", "FILE", "The gateway's certificate chain, in PEM [plain HTTP]",
+           file(&Arguments::gateway, &PortArguments::certificate_file)},
+          {"gateway-key", "FILE", "Its private key, in PEM",
+           file(&Arguments::gateway, &PortArguments::key_file)},
+          {"admin-cert", "FILE", "The admin port's certificate chain, in PEM [plain HTTP]",
+           file(&Arguments::admin, &PortArguments::certificate_file)},
+          {"admin-key", "FILE", "Its private key, in PEM",
+           file(&Arguments::admin, &PortArguments::key_file)},
+          {"behind-proxy", "admin|gateway...",
+           "A proxy with TLS is in front, so this port may take tokens over plain HTTP",
+           each(parse_port_name, &Arguments::behind_proxy)}};
 }
 
 std::vector<Setting> monitor_settings() {
@@ -243,6 +259,7 @@ const std::vector<Setting>& settings() {
     add("Rates", rate_settings());
     add("Limits", limit_settings());
     add("Admin port and log", watching_settings());
+    add("HTTPS", tls_settings());
     add("Stalls, restarts and deadlines", monitor_settings());
     return table;
   }();

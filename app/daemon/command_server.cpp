@@ -6,7 +6,6 @@
 
 #include <future>
 
-#include "api/conversation.hpp"
 #include "base/text.hpp"
 
 namespace dagferry::app {
@@ -84,11 +83,8 @@ void CommandServer::attend(ControlSocket& socket, const std::stop_token& leaving
   const auto process = socket.peer_process();
   if (!process) return;
   if (socket.accept_guest(request_timeout)) return attend_guest(socket, *process, leaving);
-  std::atomic<bool> is_answering = false;
-  api::converse(
-      socket.descriptor(),
-      [this](const api::Request& request) { return service_->api().handle(request); }, leaving,
-      is_answering);
+  // If no thread can be started, the client finds its connection closed.
+  std::ignore = service_->api().adopt(socket.descriptor());
 }
 
 void CommandServer::attend_guest(ControlSocket& socket, int process,

@@ -1,19 +1,26 @@
 #include "daemon/service.hpp"
 
+#include "base/result.hpp"
+
 namespace dagferry::app {
 
-Result<std::shared_ptr<api::AdminPort>> Service::open_admin(const api::Endpoint& endpoint,
-                                                            const api::AdminPort::Rules& rules) {
+Result<std::shared_ptr<AdminServer>> Service::open_admin(const HttpOptions& options,
+                                                         const AdminAccess& access) {
   const std::scoped_lock lock(mutex_);
-  if (std::shared_ptr<api::AdminPort> open = admin_.lock()) {
-    if (open->is_at(endpoint) && open->rules() == rules) return open;
+  if (std::shared_ptr<AdminServer> open = admin_.lock()) {
+    if ((options.address == admin_options_.address || options.address == open->address()) &&
+        options.certificate.has_value() == admin_options_.certificate.has_value() &&
+        open->access() == access)
+      return open;
     return fail(
         ErrorCode::invalid_argument,
         "this repo already has an admin port, at {}; leave out --admin, or give the same settings",
         open->url());
   }
-  std::shared_ptr<api::AdminPort> opened = TRY(api::AdminPort::open(endpoint, api_, rules));
+  const auto opened =
+      std::make_shared<AdminServer>(TRY(AdminServer::open(*node_, options, access)));
   admin_ = opened;
+  admin_options_ = options;
   return opened;
 }
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "api/admin_port.hpp"
+#include "api/api.hpp"
 
 namespace dagferry::app {
 
@@ -14,19 +14,20 @@ class Service {
   Node& node() { return *node_; }
   // Absolute.
   [[nodiscard]] const std::string& repo() const { return repo_; }
-  api::Api& api() { return api_; }
+  api::SocketApi& api() { return api_; }
 
   // Opens the port, or shares the one that an earlier `serve` has at the same place. It stays open
   // for as long as anyone holds it.
-  Result<std::shared_ptr<api::AdminPort>> open_admin(const api::Endpoint& endpoint,
-                                                     const api::AdminPort::Rules& rules);
+  Result<std::shared_ptr<AdminServer>> open_admin(const HttpOptions& options,
+                                                  const AdminAccess& access);
 
  private:
   Node* node_;
   std::string repo_;
-  api::Api api_;
+  api::SocketApi api_;
   std::mutex mutex_;
-  std::weak_ptr<api::AdminPort> admin_;
+  std::weak_ptr<AdminServer> admin_;
+  HttpOptions admin_options_;
 };
 
 }  // namespace dagferry::app

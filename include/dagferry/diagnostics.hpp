@@ -30,7 +30,7 @@ struct RequestStats {
   TransferId transfer;
 };
 
-// Running totals, in bytes of GraphSync messages.
+// Running totals, in bytes of GraphSync messages. The node's also count its gateway's bodies.
 struct Traffic {
   std::uint64_t queued_bytes = 0;
   // Written to the socket.

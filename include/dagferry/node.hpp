@@ -111,7 +111,6 @@ struct ServeOptions {
 
 namespace detail {
 class Core;
-class Exporter;
 struct ServingState;
 }  // namespace detail
 
@@ -205,7 +204,6 @@ class Node {
 
  private:
   friend class detail::Core;
-  friend class detail::Exporter;
   friend class Diagnostics;
   friend class Transfers;
   friend class Upkeep;

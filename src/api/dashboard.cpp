@@ -16,8 +16,9 @@ std::string fill_element(std::string& page, std::string_view tag, std::string_vi
 
 }  // namespace
 
-Response dashboard_page() {
-  Response response{.type = "text/html; charset=utf-8", .body = std::string(assets::page)};
+net::http::Response dashboard_page() {
+  net::http::Response response{.type = "text/html; charset=utf-8",
+                               .body = std::string(assets::page)};
   const std::string scripts = fill_element(response.body, "script", assets::scripts);
   const std::string styles = fill_element(response.body, "style", assets::styles);
   response.headers = {

@@ -2,12 +2,12 @@
 
 #include <string_view>
 
-#include "api/message.hpp"
+#include "net/http_message.hpp"
 
 namespace dagferry::api {
 
 // One page that has its styles and scripts within it, and may load nothing else.
-Response dashboard_page();
+net::http::Response dashboard_page();
 
 // The build makes these from web/ and docs/openapi.yaml.
 namespace assets {

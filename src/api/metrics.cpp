@@ -70,9 +70,9 @@ void add_network_metrics(Families& all, const NodeStats& stats) {
   all.begin("dagferry_connections", "Open libp2p connections.").value(stats.connections);
   all.begin("dagferry_connections_turned_away_total", "Connections that a limit refused or closed.")
       .value(stats.connections_turned_away);
-  all.begin("dagferry_queued_bytes_total", "GraphSync bytes queued for peers.")
+  all.begin("dagferry_queued_bytes_total", "GraphSync and gateway bytes queued.")
       .value(stats.traffic.queued_bytes);
-  all.begin("dagferry_sent_bytes_total", "GraphSync bytes written to sockets.")
+  all.begin("dagferry_sent_bytes_total", "GraphSync and gateway bytes written to sockets.")
       .value(stats.traffic.sent_bytes);
   all.begin("dagferry_received_bytes_total", "GraphSync bytes received.")
       .value(stats.traffic.received_bytes);

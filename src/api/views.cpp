@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "api/message.hpp"
+#include "base/result.hpp"
 #include "base/text.hpp"
 
 namespace dagferry::api {
@@ -80,11 +80,6 @@ std::string_view name_of(Event::Kind kind) {
 
 std::string dump(const Json& value) {
   return value.dump(-1, ' ', true, Json::error_handler_t::replace);
-}
-
-Response error_response(int status, std::string_view code, std::string_view message) {
-  return {status, "application/json",
-          dump({{"error", {{"code", code}, {"message", message}}}}) + "\n"};
 }
 
 void set_name(Json& object, const std::string& key, const std::string& bytes) {

@@ -21,6 +21,7 @@ class Core {
   // Node::open(), on any file system.
   static Result<Node> open_node(FileSystem& file_system, const std::string& repo,
                                 NodeOptions options = {});
+  static Core& of(Node& node) { return *node.core_; }
 
   repo::Repo& repo() { return *repo_; }
   Identity& identity() { return identity_; }
@@ -47,6 +48,11 @@ class Core {
   // Held by whoever changes what the node listens on.
   std::mutex listening_mutex;
   std::vector<net::Multiaddr> listening;
+  // As Serving::addresses() gives them.
+  std::vector<std::string> addresses;
+
+  const Time opened_at = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  std::atomic<std::uint64_t> gateway_sent_bytes = 0;
 
  private:
   Result<void> check_request(const std::string& peer, const std::string& proof) const;

@@ -33,6 +33,9 @@ NodeStats Diagnostics::totals() const {
   if (!network) return {};
   NodeStats stats = network->call([](auto& parts, Instant) { return parts.transfers.totals(); });
   stats.requests_refused = node_->core_->requests_refused();
+  const std::uint64_t gateway_bytes = node_->core_->gateway_sent_bytes;
+  stats.traffic.queued_bytes += gateway_bytes;
+  stats.traffic.sent_bytes += gateway_bytes;
   stats.serving = !node_->core_->served().empty();
   return stats;
 }

@@ -7,11 +7,13 @@
 #include "net/proof.hpp"
 #include "node/fetch_plan.hpp"
 #include "repo/reader.hpp"
-#include "repo/spilling_set.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::detail {
 namespace {
+
+constexpr std::size_t car_batch_bytes = 256 << 10;
+constexpr int car_batch_loads = 4096;
 
 Result<ipld::SelectorPtr> selector_for(const Target& target, Scope scope,
                                        std::optional<ByteRange> bytes) {
@@ -31,6 +33,43 @@ Result<storage::Found> load_shared(storage::BlockSource& source, const Cid& cid,
 }
 
 }  // namespace
+
+CarExport::CarExport(Core& core, std::unique_ptr<storage::BlockSource> source,
+                     const gateway::Query& query, ipld::SelectorPtr selector, const Cid& root)
+    : core_(&core),
+      source_(std::move(source)),
+      with_repeats_(query.with_repeats),
+      header_(car::encode_header({&root, 1})),
+      seen_(core.repo()),
+      walker_(query.target.root, std::move(selector), unixfs::views(),
+              {.seen = with_repeats_ ? nullptr : &seen_}) {}
+
+Result<bool> CarExport::append_to(Bytes& out) {
+  append(out, std::exchange(header_, {}));
+  for (int loads = 0; const ipld::Step* step = walker_.step(); ++loads) {
+    if (loads == car_batch_loads || out.size() >= car_batch_bytes) return true;
+    if (++idle_loads_ > limits::repeated_loads)
+      return fail(ErrorCode::limit, "the DAG repeats itself too often");
+    TRY(step->repeat ? walker_.skip_repeat() : append_block(*step, out));
+  }
+  return false;
+}
+
+Result<void> CarExport::append_block(const ipld::Step& step, Bytes& out) {
+  // As for Kubo, the same bytes under another CID are a duplicate.
+  const bool is_sent =
+      !ipld::is_identity(step.cid) && !step.cached &&
+      (with_repeats_ || TRY(seen_.add(ipld::SeenKey::of(ipld::seen_block, step.cid.multihash()))));
+  const storage::Found block = is_sent || needs_block(step)
+                                   ? TRY(load_shared(*source_, step.cid, core_->served()))
+                                   : storage::Found();
+  if (is_sent) {
+    idle_loads_ = 0;
+    append(out, car::encode_section_head(step.cid, block.size));
+    append(out, block.view());
+  }
+  return walker_.supply(block.view());
+}
 
 Result<Grant> Exporter::authorize(const std::string& token) const {
   const std::string self = TRY(core_->network())->peer_id().to_string();
@@ -71,38 +110,11 @@ Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
               quote(target.path[walker.reach()]));
 }
 
-Result<void> Exporter::write_car(const Grant& grant, const Selection& selection, const Cid& root,
-                                 const Write& write) const {
-  const auto source = read_shared(grant);
-  repo::SpillingSet seen(core_->repo());
-  ipld::Walker walker(selection.target.root,
-                      TRY(selector_for(selection.target, selection.scope, selection.bytes)),
-                      unixfs::views(), {.seen = selection.with_repeats ? nullptr : &seen});
-  TRY(write(car::encode_header({&root, 1})));
-  std::uint64_t idle_loads = 0;
-  while (const ipld::Step* step = walker.step()) {
-    if (++idle_loads > limits::repeated_loads)
-      return fail(ErrorCode::limit, "the DAG repeats itself too often");
-    if (step->repeat) {
-      TRY(walker.skip_repeat());
-      continue;
-    }
-    // As for Kubo, the same bytes under another CID are a duplicate.
-    const bool is_sent =
-        !ipld::is_identity(step->cid) && !step->cached &&
-        (selection.with_repeats ||
-         TRY(seen.add(ipld::SeenKey::of(ipld::seen_block, step->cid.multihash()))));
-    const storage::Found block = is_sent || needs_block(*step)
-                                     ? TRY(load_shared(*source, step->cid, core_->served()))
-                                     : storage::Found();
-    if (is_sent) {
-      idle_loads = 0;
-      TRY(write(car::encode_section_head(step->cid, block.size)));
-      TRY(write(block.view()));
-    }
-    TRY(walker.supply(block.view()));
-  }
-  return {};
+Result<std::unique_ptr<CarExport>> Exporter::export_car(const Grant& grant,
+                                                        const gateway::Query& query,
+                                                        const Cid& root) const {
+  ipld::SelectorPtr selector = TRY(selector_for(query.target, query.scope, query.bytes));
+  return std::make_unique<CarExport>(*core_, read_shared(grant), query, std::move(selector), root);
 }
 
 std::pair<std::size_t, Instant> Exporter::book(const std::string& client, std::size_t bytes) const {

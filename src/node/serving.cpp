@@ -109,6 +109,7 @@ struct detail::ServingState {
     core->apply_limits();
     if (!core->served().empty()) return;
     core->listening.clear();
+    core->addresses.clear();
     network->call([](Parts& parts, Instant) {
       parts.loop.stop_listening();
       parts.identify.set_listen_addresses({});
@@ -134,6 +135,7 @@ struct detail::ServingState {
       address.peer = network->peer_id();
       addresses.push_back(address.to_string());
     }
+    core->addresses = addresses;
     return {};
   }
 

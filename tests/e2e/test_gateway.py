@@ -1,13 +1,17 @@
 """`serve --gateway`, as any HTTP client sees it."""
 
+import signal
+import time
 from http.client import IncompleteRead
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 
+from harness.admin import Admin
 from harness.dags import MEBIBYTE, Dag, car_cids, write_noise
 from harness.gateway import CAR_TYPE, RAW_TYPE, ask
-from harness.programs import GATEWAY, assert_same_tree
+from harness.programs import ADMIN, GATEWAY, assert_same_tree
 
 
 @pytest.fixture
@@ -81,12 +85,54 @@ def test_mistakes_get_their_status(gateway, dag):
         (f"{at}/nowhere?format=car", {}, 404, "'nowhere'"),
         (absent, {}, 404, "not here"),
         (absent, {"cache_control": "only-if-cached"}, 412, "not here"),
+        (f"{at}/100%?format=car", {}, 400, "not a valid path"),
+        (f"{at}/a+[b]?format=car", {}, 404, "'a+[b]'"),
         ("/ipns/name?format=car", {}, 501, "IPNS"),
     ]:
         reply = ask(gateway, path, **headers)
         assert (reply.status, reply.headers["cache-control"]) == (status, "no-store"), path
         assert message in reply.body.decode()
+        assert reply.headers["access-control-allow-origin"] == "*"
     assert ask(gateway, f"{at}?format=car", "DELETE").status == 405
+
+
+def test_a_page_of_another_site_may_send_a_token_and_read_a_refusal(sender):
+    Path("token").write_text("0123456789abcdef0123\n")
+    gateway = sender.serve("--token-file", "token", *GATEWAY).ready["gateway"]
+    path, site = "/ipfs/bafkqaaa?format=raw", "https://example.org"
+    preflight = ask(gateway, path, "OPTIONS", origin=site, access_control_request_method="GET")
+    assert (preflight.status, preflight.body) == (204, b"")
+    assert "GET" in preflight.headers["access-control-allow-methods"]
+    assert "Authorization" in preflight.headers["access-control-allow-headers"]
+    refused = ask(gateway, path, origin=site)
+    served = ask(gateway, path, origin=site, authorization="Bearer 0123456789abcdef0123")
+    assert (refused.status, served.status) == (401, 200)
+    for reply in (preflight, refused, served):
+        assert reply.headers["access-control-allow-origin"] == "*"
+
+
+@pytest.mark.parametrize("limit", ["--limit-send-rate", "--limit-peer-send-rate"])
+def test_its_traffic_counts_and_obeys_the_send_limits(sender, limit):
+    server = sender.serve(write_noise(Path("data"), MEBIBYTE), *GATEWAY, *ADMIN, limit, "512KiB")
+    started = time.monotonic()
+    size = len(ask(server.ready["gateway"], f"/ipfs/{server.root}?format=car").body)
+    # A busy machine can only make it slower.
+    assert time.monotonic() - started > 1
+    admin = Admin(server)
+    admin.until("node", lambda node: node["stats"]["sent_bytes"] == size)
+    assert f"dagferry_sent_bytes_total {size}\n" in admin.call("GET", "/metrics").text
+
+
+def test_a_token_that_is_withdrawn_ends_its_response(sender):
+    Path("token").write_text("0123456789abcdef0123\n")
+    words = ("--token-file", "token", "--limit-send-rate", "1KiB", *GATEWAY)
+    server = sender.serve(write_noise(Path("data"), MEBIBYTE), *words)
+    url = f"{server.ready['gateway']}/ipfs/{server.root}?format=car"
+    with urlopen(Request(url, headers={"Authorization": "Bearer 0123456789abcdef0123"})) as body:
+        Path("token").write_text("fedcba9876543210fedc\n")
+        server.process.send_signal(signal.SIGHUP)
+        with pytest.raises(IncompleteRead):
+            body.read()
 
 
 def test_a_missing_block_breaks_the_stream_off_for_http_and_for_a_car_reader(sender, new_repo):

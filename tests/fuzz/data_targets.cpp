@@ -1,7 +1,6 @@
 // Blocks, archives, and what users type.
 #include <unordered_map>
 
-#include "api/gateway_request.hpp"
 #include "base/text.hpp"
 #include "base/varint.hpp"
 #include "car/reader.hpp"
@@ -10,6 +9,7 @@
 #include "ipld/dag_cbor.hpp"
 #include "ipld/dag_json.hpp"
 #include "net/multiaddr.hpp"
+#include "proto/gateway/server.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/tree_reader.hpp"
 #include "unixfs/views.hpp"
@@ -177,11 +177,12 @@ void run_text(ByteView input) {
 
   const std::vector<std::string_view> lines = split(text, "\n");
   if (lines.size() < 2) return;
-  api::Request request{.path = percent_decode(lines[0])};
+  net::http::Request request{.path = percent_decode(lines[0])};
   request.headers.emplace("accept", lines[1]);
   for (std::size_t at = 2; at + 1 < lines.size(); at += 2)
     request.query.emplace(lines[at], lines[at + 1]);
-  if (const auto asked = api::GatewayRequest::parse(request)) std::ignore = asked->etag();
+  if (const auto query = gateway::Query::parse(request))
+    std::ignore = gateway::response_head(request, *query, query->target.root, true);
 }
 
 }  // namespace

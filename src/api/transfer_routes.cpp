@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "api/api.hpp"
+#include "api/routes.hpp"
 #include "api/values.hpp"
 #include "base/text.hpp"
+#include "node/core.hpp"
 
 namespace dagferry::api {
 namespace {
@@ -24,25 +26,23 @@ Result<std::vector<T>> parse_each(const Request& request, const std::string& nam
 }
 
 Result<TransferFilter> filter_of(const Request& request) {
-  TransferFilter filter{.id_prefix = query_value(request, "id"),
-                        .peer = query_value(request, "peer")};
+  TransferFilter filter{.id_prefix = request.parameter("id"), .peer = request.parameter("peer")};
   filter.statuses = TRY(parse_each(request, "status", parse_status));
   filter.conditions = TRY(parse_each(request, "condition", parse_condition));
   if (request.query.contains("older_than"))
-    filter.older_than = TRY(parse_duration(query_value(request, "older_than")));
+    filter.older_than = TRY(parse_duration(request.parameter("older_than")));
   return filter;
 }
 
 Result<TransferPage> page_of(const Request& request) {
   TransferPage page{.limit = page_size_default};
-  if (request.query.contains("offset"))
-    page.offset = TRY(parse_count(query_value(request, "offset")));
-  if (request.query.contains("limit")) page.limit = TRY(parse_count(query_value(request, "limit")));
+  if (request.query.contains("offset")) page.offset = TRY(parse_count(request.parameter("offset")));
+  if (request.query.contains("limit")) page.limit = TRY(parse_count(request.parameter("limit")));
   if (page.limit > page_size_max)
     return fail(ErrorCode::invalid_argument, "the limit may be up to {}", page_size_max);
   if (request.query.contains("order"))
     page.newest_first =
-        TRY(parse_choice(query_value(request, "order"), "order", {"oldest", "newest"})) == "newest";
+        TRY(parse_choice(request.parameter("order"), "order", {"oldest", "newest"})) == "newest";
   return page;
 }
 
@@ -163,9 +163,9 @@ Result<TransferInfo> apply_action(const Transfers& transfers, std::string_view a
   return transfers.find(id);
 }
 
-Result<Response> Api::get_transfers(const Call& call) {
+Result<Response> get_transfers(const Call& call) {
   const TransferFilter filter = TRY(filter_of(call.request));
-  const Transfers transfers(*node_);
+  const Transfers transfers(call.node);
   Json page = Json::array();
   TRY(transfers.list(
       filter, [&page](const TransferInfo& one) { page.push_back(transfer_as_json(one, false)); },
@@ -174,27 +174,27 @@ Result<Response> Api::get_transfers(const Call& call) {
   return json_response({{"total", total}, {"transfers", page}});
 }
 
-Result<Response> Api::get_transfer(const Call& call) {
-  return json_response(transfer_as_json(TRY(Transfers(*node_).find(call.id)), true));
+Result<Response> get_transfer(const Call& call) {
+  return json_response(transfer_as_json(TRY(Transfers(call.node).find(call.id)), true));
 }
 
-Result<Response> Api::start_transfer(const Call& call) {
+Result<Response> start_transfer(const Call& call) {
   const Body body = TRY(Body::parse(call.request.body));
   const bool is_pull =
       TRY(parse_choice(TRY(body.text("direction")), "direction", {"pull", "push"})) == "pull";
-  if (!Diagnostics(*node_).totals().serving)
+  if (!Diagnostics(call.node).totals().serving)
     return fail(ErrorCode::busy,
                 "no 'dagferry serve' is running on this repo, to run the transfer");
-  const Transfer transfer =
-      TRY((is_pull ? start_pull : start_push)(*node_, body, daemon().monitor));
+  const Transfer transfer = TRY((is_pull ? start_pull : start_push)(
+      call.node, body, detail::Core::of(call.node).served().rules()->monitor));
   Response response =
-      json_response(transfer_as_json(TRY(Transfers(*node_).find(transfer.id())), true), 201);
+      json_response(transfer_as_json(TRY(Transfers(call.node).find(transfer.id())), true), 201);
   response.headers.emplace_back("Location", "/api/v1/transfers/" + transfer.id());
   return response;
 }
 
-Result<Response> Api::change_transfer(const Call& call) {
-  const Transfers transfers(*node_);
+Result<Response> change_transfer(const Call& call) {
+  const Transfers transfers(call.node);
   const TransferId id = TRY(transfers.find(call.id)).id;
   const Result<TransferInfo> changed =
       apply_action(transfers, split(call.request.path, "/").back(), id);
@@ -203,13 +203,13 @@ Result<Response> Api::change_transfer(const Call& call) {
   const Error& error = changed.error();
   if (error.code != ErrorCode::not_found && error.code != ErrorCode::invalid_argument)
     return std::unexpected(error);
-  return error_response(409, to_string(error.code), error.message);
+  return failure_response(409, error);
 }
 
-Result<Response> Api::prune_transfers(const Call& call) {
+Result<Response> prune_transfers(const Call& call) {
   if (!trim(call.request.body).empty() && trim(call.request.body) != "{}")
     return fail(ErrorCode::invalid_argument, "give the filters in the query, and no body");
-  const std::uint64_t count = TRY(Transfers(*node_).prune(TRY(filter_of(call.request))));
+  const std::uint64_t count = TRY(Transfers(call.node).prune(TRY(filter_of(call.request))));
   return json_response({{"pruned", count}});
 }
 
