@@ -7,6 +7,7 @@
 #include "api/values.hpp"
 #include "base/text.hpp"
 #include "config/sizes.hpp"
+#include "net/tcp/address.hpp"
 #include "node/transfer_specs.hpp"
 
 namespace dagferry::app {
@@ -62,7 +63,7 @@ Result<std::string> parse_pusher(std::string_view text) {
 }
 
 Result<std::string> parse_multiaddr(std::string_view text) {
-  return TRY(net::Multiaddr::parse(text)).to_string();
+  return TRY(net::parse_tcp_address(text)).to_string();
 }
 
 Result<HostPort> parse_host_port(std::string_view text) { return HostPort::parse(trim(text)); }

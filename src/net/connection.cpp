@@ -3,104 +3,55 @@
 #include "base/text.hpp"
 
 namespace dagferry::net {
-namespace {
 
-// Large enough to make a system call worth while, small enough to stay in the processor's cache.
-constexpr std::size_t transmit_bytes = 480 << 10;
-
-}  // namespace
-
-Connection::Connection(ConnectionId id, Multiaddr remote, Link link,
-                       const std::vector<Protocol*>& protocols, std::size_t inbound_streams_max,
-                       Instant now)
+Connection::Connection(ConnectionId id, Multiaddr remote, std::unique_ptr<Session> session,
+                       const std::vector<Protocol*>& protocols, Instant now)
     : id_(id),
       remote_(std::move(remote)),
-      link_(std::move(link)),
+      session_(std::move(session)),
       protocols_(&protocols),
-      inbound_streams_max_(inbound_streams_max),
       handshake_deadline_(now + handshake_timeout),
       now_(now) {}
 
-Result<void> Connection::handle_bytes(ByteView input, Instant now) {
+Session::Listener& Connection::listener_at(Instant now) {
   now_ = now;
-  if (session_) session_->handle_sign_of_life(now);
-  while (true) {
-    const std::size_t offered = input.size();
-    const ByteView plaintext = TRY(link_.open(input, room_for_payload()));
-    unopened_bytes_ = plaintext.empty() && session_ ? unopened_bytes_ + offered : 0;
-    if (!session_ && link_.established())
-      session_ = std::make_unique<Yamux>(link_.side(), inbound_streams_max_, now);
-    if (plaintext.empty()) return {};
-    TRY(session_->handle_bytes(plaintext, now, *this));
-  }
-}
-
-// No more than the frame has left, so that all of what is put there is the stream's own.
-MutableBytes Connection::room_for_payload() {
-  if (!session_) return {};
-  const auto [id, size] = session_->payload_due();
-  const Stream* stream = find(id);
-  if (stream == nullptr || stream->negotiation || stream->ended) return {};
-  const MutableBytes room = stream->protocol->room_for({id_, id});
-  return room.first(std::min(room.size(), size));
+  return *this;
 }
 
 Result<void> Connection::handle_timeout(Instant now) {
   now_ = now;
-  if (!session_) {
+  if (!established()) {
     if (now < handshake_deadline_) return {};
     return fail(ErrorCode::unreachable, "no handshake within {}",
                 format_duration(handshake_timeout));
   }
-  std::vector<Yamux::StreamId> overdue;
+  std::vector<StreamId> overdue;
   for (const auto& [id, stream] : streams_) {
     if (stream.deadline <= now) overdue.push_back(id);
   }
-  for (const Yamux::StreamId id : overdue) {
+  for (const StreamId id : overdue) {
     fail_stream(id, make_error(ErrorCode::timeout, "the peer left a stream unanswered"));
   }
   return session_->handle_timeout(now);
 }
 
 Instant Connection::poll_timeout() const {
-  if (!session_) return handshake_deadline_;
+  if (!established()) return handshake_deadline_;
   Instant earliest = session_->poll_timeout();
   for (const auto& [id, stream] : streams_) earliest = std::min(earliest, stream.deadline);
   return earliest;
 }
 
-Result<void> Connection::poll_transmit(Bytes& out) {
-  TRY(link_.flush(out));
-  if (session_) {
-    const Yamux::Output frames = session_->poll_transmit(transmit_bytes);
-    TRY(link_.seal(frames.pieces, out));
-    std::ranges::copy(frames.sent, std::back_inserter(in_socket_buffer_));
-  }
-  return {};
-}
-
-void Connection::handle_transmitted(Instant now) {
-  now_ = now;
-  for (const auto [id, bytes] : std::exchange(in_socket_buffer_, {})) {
-    Stream* stream = find(id);
-    if (stream == nullptr) continue;
-    const std::size_t overhead = std::min(bytes, stream->overhead_unsent);
-    stream->overhead_unsent -= overhead;
-    stream->unsent -= bytes - overhead;
-    if (bytes > overhead) stream->protocol->on_sent({id_, id}, bytes - overhead, now);
-    settle(id);
-  }
-}
-
-void Connection::fail_streams(const Error& error, Instant now) {
+void Connection::close(const Error& error, Instant now) {
+  session_->close();
   for (const auto& [id, stream] : std::exchange(streams_, {})) {
     if (stream.protocol != nullptr) stream.protocol->on_failed({id_, id}, error, now);
   }
 }
 
 // The protocol's bytes follow our proposal at once, which saves a round trip.
-Yamux::StreamId Connection::open_stream(Protocol& protocol) {
-  const Yamux::StreamId id = session_->open();
+StreamId Connection::open_stream(Protocol& protocol) {
+  const StreamId id = session_->open_stream();
   Stream& stream = streams_[id];
   stream.protocol = &protocol;
   send_negotiation(id, stream,
@@ -109,25 +60,25 @@ Yamux::StreamId Connection::open_stream(Protocol& protocol) {
   return id;
 }
 
-void Connection::write(Yamux::StreamId id, SharedBytes data) {
+void Connection::write(StreamId id, SharedBytes data) {
   Stream* stream = find(id);
   if (stream == nullptr || stream->closed) return;
   stream->unsent += data.size();
   session_->write(id, std::move(data));
 }
 
-void Connection::close_stream(Yamux::StreamId id) {
-  session_->close(id);
+void Connection::close_stream(StreamId id) {
+  session_->close_stream(id);
   if (Stream* stream = find(id)) stream->closed = true;
-  settle(id);
+  release_if_closed(id);
 }
 
-void Connection::reset_stream(Yamux::StreamId id) {
-  session_->reset(id);
+void Connection::reset_stream(StreamId id) {
+  session_->reset_stream(id);
   streams_.erase(id);
 }
 
-void Connection::on_stream_opened(Yamux::StreamId id) {
+void Connection::on_stream_opened(StreamId id) {
   std::vector<std::string> names;
   for (const Protocol* protocol : *protocols_) names.emplace_back(protocol->name());
   Stream& stream = streams_[id];
@@ -136,7 +87,7 @@ void Connection::on_stream_opened(Yamux::StreamId id) {
                    stream.negotiation.emplace(Multistream::Role::accepter, std::move(names)));
 }
 
-void Connection::on_stream_data(Yamux::StreamId id, ByteView data) {
+void Connection::on_stream_data(StreamId id, ByteView data) {
   Stream* stream = find(id);
   if (stream == nullptr) return;
   if (auto negotiated = negotiate(id, *stream, data); !negotiated) {
@@ -147,7 +98,7 @@ void Connection::on_stream_data(Yamux::StreamId id, ByteView data) {
   if (stream != nullptr && !data.empty()) stream->protocol->on_data({id_, id}, data, now_);
 }
 
-Result<void> Connection::negotiate(Yamux::StreamId id, Stream& stream, ByteView& data) {
+Result<void> Connection::negotiate(StreamId id, Stream& stream, ByteView& data) {
   if (!stream.negotiation) return {};
   Multistream& negotiation = *stream.negotiation;
   const std::size_t before = data.size();
@@ -165,13 +116,13 @@ Result<void> Connection::negotiate(Yamux::StreamId id, Stream& stream, ByteView&
   return {};
 }
 
-void Connection::send_negotiation(Yamux::StreamId id, Stream& stream, Multistream& negotiation) {
+void Connection::send_negotiation(StreamId id, Stream& stream, Multistream& negotiation) {
   SharedBytes output(negotiation.take_output());
   stream.overhead_unsent += output.size();
   session_->write(id, std::move(output));
 }
 
-void Connection::on_stream_ended(Yamux::StreamId id) {
+void Connection::on_stream_ended(StreamId id) {
   Stream* stream = find(id);
   if (stream == nullptr) return;
   if (stream->negotiation) {
@@ -179,34 +130,51 @@ void Connection::on_stream_ended(Yamux::StreamId id) {
   }
   stream->ended = true;
   stream->protocol->on_ended({id_, id}, now_);
-  settle(id);
+  release_if_closed(id);
 }
 
-void Connection::on_stream_reset(Yamux::StreamId id, std::uint32_t code) {
+void Connection::on_stream_reset(StreamId id, std::uint32_t code) {
   Error error = make_error(ErrorCode::disconnected, "the peer reset the stream");
   if (code != 0) error.message += fmt::format(" with code {:#x}", code);
   fail_stream(id, error);
 }
 
-void Connection::fail_stream(Yamux::StreamId id, const Error& error) {
+void Connection::on_stream_sent(StreamId id, std::size_t bytes) {
+  Stream* stream = find(id);
+  if (stream == nullptr) return;
+  const std::size_t overhead = std::min(bytes, stream->overhead_unsent);
+  stream->overhead_unsent -= overhead;
+  stream->unsent -= bytes - overhead;
+  if (bytes > overhead) stream->protocol->on_sent({id_, id}, bytes - overhead, now_);
+  release_if_closed(id);
+}
+
+MutableBytes Connection::room_for(StreamId id) {
+  const Stream* stream = find(id);
+  if (stream == nullptr || stream->negotiation || stream->ended) return {};
+  return stream->protocol->room_for({id_, id});
+}
+
+void Connection::fail_stream(StreamId id, const Error& error) {
   const Stream* stream = find(id);
   Protocol* protocol = stream != nullptr ? stream->protocol : nullptr;
   reset_stream(id);
   if (protocol != nullptr) protocol->on_failed({id_, id}, error, now_);
 }
 
-void Connection::settle(Yamux::StreamId id) {
+// Forgets a stream that both sides have closed. If only we have, the peer gets a deadline.
+void Connection::release_if_closed(StreamId id) {
   Stream* stream = find(id);
   if (stream == nullptr || !stream->closed || stream->unsent > 0) return;
   if (stream->ended) {
     streams_.erase(id);
   } else if (stream->deadline == never) {
     // The keep-alive makes sure that `now_` is recent.
-    stream->deadline = now_ + Yamux::keep_alive + closing_timeout;
+    stream->deadline = now_ + keepalive_interval + closing_timeout;
   }
 }
 
-Connection::Stream* Connection::find(Yamux::StreamId id) {
+Connection::Stream* Connection::find(StreamId id) {
   const auto found = streams_.find(id);
   return found == streams_.end() ? nullptr : &found->second;
 }

@@ -4,95 +4,7 @@
 
 namespace dagferry::net {
 
-ConnectionId Host::add_connection(Multiaddr remote, std::time_t calendar_time, Instant now) {
-  const ConnectionId id = ++last_id_;
-  if (!remote.peer && !admit(id, remote)) {
-    ++turned_away_;
-    events_.push_back({id, make_error(ErrorCode::busy, "too many connections")});
-    return id;
-  }
-  Link link(credentials_, remote.peer, calendar_time);
-  connections_[id] = std::make_unique<Connection>(id, std::move(remote), std::move(link),
-                                                  protocols_, limits_.streams, now);
-  active_.insert(id);
-  return id;
-}
-
-void Host::handle_bytes(ConnectionId id, ByteView input, Instant now) {
-  const auto found = connections_.find(id);
-  if (found == connections_.end()) return;
-  Connection& connection = *found->second;
-  active_.insert(id);
-  const bool was_established = connection.established();
-  if (auto handled = connection.handle_bytes(input, now); !handled) {
-    return handle_closed(id, handled.error(), now);
-  }
-  if (was_established || !connection.established()) return;
-  events_.push_back({id, std::nullopt});
-  if (!leaving_.contains(id)) note_established(id, connection.peer());
-}
-
-void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
-  const auto removed = connections_.extract(id);
-  if (removed.empty()) return;
-  forget(id, *removed.mapped());
-  events_.push_back({id, error});
-  removed.mapped()->fail_streams(error, now);
-  for (Protocol* protocol : protocols_) protocol->on_disconnected(id, error, now);
-}
-
-void Host::handle_timeout(Instant now) {
-  if (now < wake_at_) return;
-  wake_at_ = never;
-  std::map<ConnectionId, Error> ending = std::exchange(leaving_, {});
-  for (const auto& [id, connection] : connections_) {
-    if (connection->poll_timeout() > now) {
-      wake_at_ = std::min(wake_at_, connection->poll_timeout());
-      continue;
-    }
-    active_.insert(id);
-    if (auto alive = connection->handle_timeout(now); !alive) ending.emplace(id, alive.error());
-  }
-  for (const auto& [id, error] : ending) handle_closed(id, error, now);
-}
-
-void Host::poll_transmit(ConnectionId id, Bytes& out, Instant now) {
-  const auto found = connections_.find(id);
-  if (found == connections_.end()) return;
-  if (auto polled = found->second->poll_transmit(out); !polled) {
-    handle_closed(id, polled.error(), now);
-  }
-}
-
-void Host::handle_transmitted(ConnectionId id, Instant now) {
-  if (Connection* connection = activate(id)) connection->handle_transmitted(now);
-}
-
-std::set<ConnectionId> Host::take_active() {
-  for (const ConnectionId id : active_) {
-    const auto found = connections_.find(id);
-    if (found != connections_.end()) wake_at_ = std::min(wake_at_, found->second->poll_timeout());
-  }
-  return std::exchange(active_, {});
-}
-
-std::optional<Host::Event> Host::poll_event() {
-  if (events_.empty()) return std::nullopt;
-  Event event = std::move(events_.front());
-  events_.pop_front();
-  return event;
-}
-
-const Connection* Host::connection(ConnectionId id) const {
-  const auto found = connections_.find(id);
-  if (found == connections_.end() || !found->second->established()) return nullptr;
-  return found->second.get();
-}
-
-std::optional<ConnectionId> Host::find_connection(const PeerId& peer) const {
-  const auto known = by_peer_.find(peer);
-  return known == by_peer_.end() ? std::nullopt : std::optional(*known->second.rbegin());
-}
+std::size_t Host::connection_count() const { return connections_.size() - dialer_.attempt_count(); }
 
 std::set<PeerId> Host::peers() const {
   const auto all = std::views::keys(by_peer_);
@@ -107,51 +19,175 @@ std::vector<const Connection*> Host::connections_of(const PeerId& peer) const {
   return all;
 }
 
+Result<Transport*> Host::transport_for(const Multiaddr& address) const {
+  if (address.is_name()) return fail(ErrorCode::invalid_argument, "it is not an IP address");
+  Result<void> usable = fail(ErrorCode::unsupported, "there is no transport");
+  for (Transport* transport : transports_) {
+    usable = transport->check(address);
+    if (usable) return transport;
+  }
+  return std::unexpected(usable.error());
+}
+
+Result<Multiaddr> Host::listen(const Multiaddr& address) {
+  const auto transport = transport_for(address);
+  if (!transport) return fail("cannot listen on " + address.to_string(), transport.error());
+  return (*transport)->listen(address);
+}
+
+void Host::stop_listening() {
+  for (Transport* transport : transports_) transport->stop_listening();
+}
+
+Result<ConnectionId> Host::connect(const Multiaddr& address, Instant now) {
+  Transport* transport = TRY(transport_for(address));
+  if (!address.peer) return fail(ErrorCode::invalid_argument, "it lacks a peer ID");
+  const ConnectionId id = ++last_id_;
+  add(id, address, transport->dial(id, address), now);
+  return id;
+}
+
+std::optional<ConnectionId> Host::accept(const Multiaddr& remote, Instant now,
+                                         const MakeSession& make) {
+  const ConnectionId id = ++last_id_;
+  const InboundLimiter::Decision decision = inbound_.admit(
+      id, remote, [this](ConnectionId other) { return connections_.at(other)->is_idle(); });
+  for (const InboundLimiter::Eviction& eviction : decision.evictions) reject(eviction);
+  if (!decision.admitted) {
+    ++rejected_count_;
+    return std::nullopt;
+  }
+  add(id, remote, make(id), now);
+  return id;
+}
+
+void Host::add(ConnectionId id, const Multiaddr& remote, std::unique_ptr<Session> session,
+               Instant now) {
+  connections_[id] = std::make_unique<Connection>(id, remote, std::move(session), protocols_, now);
+  wake_for(*connections_[id]);
+}
+
+void Host::handle_input(ConnectionId id, Instant now, const Input& input) {
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return;
+  Connection& connection = *found->second;
+  const bool was_established = connection.established();
+  if (auto handled = input(connection.listener_at(now)); !handled) {
+    return handle_closed(id, handled.error(), now);
+  }
+  wake_for(connection);
+  if (was_established || !connection.established() || closing_.contains(id)) return;
+  handle_established(id, connection.peer(), now);
+}
+
+void Host::handle_established(ConnectionId id, const PeerId& peer, Instant now) {
+  by_peer_[peer].insert(id);
+  if (const auto eviction = inbound_.establish(id, by_peer_[peer])) reject(*eviction);
+  dialer_.handle_outcome(id, {}, now);
+  for (Protocol* protocol : protocols_) protocol->on_connected(id, now);
+}
+
+void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
+  const auto removed = connections_.extract(id);
+  if (removed.empty()) return;
+  forget(id, *removed.mapped());
+  removed.mapped()->close(error, now);
+  dialer_.handle_outcome(id, std::unexpected(error), now);
+  for (Protocol* protocol : protocols_) protocol->on_disconnected(id, error, now);
+}
+
+void Host::handle_timeout(Instant now) {
+  if (wake_at_ <= now) {
+    wake_at_ = never;
+    std::map<ConnectionId, Error> ending = std::exchange(closing_, {});
+    for (const auto& [id, connection] : connections_) {
+      if (connection->poll_timeout() <= now) {
+        if (auto alive = connection->handle_timeout(now); !alive) ending.emplace(id, alive.error());
+      }
+      if (!ending.contains(id)) wake_for(*connection);
+    }
+    for (const auto& [id, error] : ending) handle_closed(id, error, now);
+  }
+  dialer_.handle_timeout(now);
+}
+
+std::optional<ConnectionId> Host::find_connection(const PeerId& peer) const {
+  const auto known = by_peer_.find(peer);
+  return known == by_peer_.end() ? std::nullopt : std::optional(*known->second.rbegin());
+}
+
+LinkStats Host::link_stats(ConnectionId id) const {
+  Connection* found = established(id);
+  return found != nullptr ? found->session().stats() : LinkStats();
+}
+
 std::optional<StreamRef> Host::open_stream(ConnectionId id, Protocol& protocol) {
-  Connection* connection = activate(id);
-  if (connection == nullptr) return std::nullopt;
-  return StreamRef{id, connection->open_stream(protocol)};
+  Connection* found = established(id);
+  if (found == nullptr) return std::nullopt;
+  return StreamRef{id, found->open_stream(protocol)};
 }
 
 void Host::write(StreamRef stream, SharedBytes data) {
-  if (Connection* found = activate(stream.connection)) found->write(stream.id, std::move(data));
+  if (Connection* found = established(stream.connection)) found->write(stream.id, std::move(data));
 }
 
 void Host::close_stream(StreamRef stream) {
-  if (Connection* found = activate(stream.connection)) found->close_stream(stream.id);
+  if (Connection* found = established(stream.connection)) {
+    found->close_stream(stream.id);
+    wake_for(*found);
+  }
 }
 
 void Host::reset_stream(StreamRef stream) {
-  if (Connection* found = activate(stream.connection)) found->reset_stream(stream.id);
+  if (Connection* found = established(stream.connection)) found->reset_stream(stream.id);
 }
 
 void Host::release_credit(StreamRef stream, std::size_t bytes, Instant now) {
-  if (Connection* found = activate(stream.connection)) {
+  if (Connection* found = established(stream.connection)) {
     found->session().release_credit(stream.id, bytes, now);
   }
 }
 
 std::size_t Host::send_credit(StreamRef stream) const {
-  if (connection(stream.connection) == nullptr) return 0;
-  return connections_.at(stream.connection)->session().send_credit(stream.id);
+  Connection* found = established(stream.connection);
+  return found != nullptr ? found->session().send_credit(stream.id) : 0;
 }
 
-void Host::hurry(ConnectionId id, Duration patience, Instant until) {
-  if (Connection* connection = activate(id)) connection->session().hurry(patience, until);
+void Host::shorten_keepalive(ConnectionId id, Duration patience, Instant until) {
+  if (Connection* found = established(id)) {
+    found->session().shorten_keepalive(patience, until);
+    wake_for(*found);
+  }
 }
 
 void Host::disconnect(ConnectionId id, Error why) {
-  if (!connections_.contains(id) || !leaving_.emplace(id, std::move(why)).second) return;
+  if (!connections_.contains(id) || !closing_.emplace(id, std::move(why)).second) return;
   forget(id, *connections_.at(id));
-  if (Connection* connection = activate(id)) connection->session().go_away();
+  if (Connection* found = established(id)) found->session().go_away();
   wake_at_ = Instant::min();
 }
 
-Connection* Host::activate(ConnectionId id) {
+Connection* Host::established(ConnectionId id) const {
   const auto found = connections_.find(id);
-  if (found == connections_.end() || !found->second->established()) return nullptr;
-  active_.insert(id);
-  return found->second.get();
+  return found != connections_.end() && found->second->established() ? found->second.get()
+                                                                     : nullptr;
+}
+
+void Host::wake_for(const Connection& connection) {
+  wake_at_ = std::min(wake_at_, connection.poll_timeout());
+}
+
+void Host::reject(const InboundLimiter::Eviction& eviction) {
+  ++rejected_count_;
+  disconnect(eviction.connection, {ErrorCode::disconnected, std::string(eviction.reason)});
+}
+
+void Host::forget(ConnectionId id, const Connection& connection) {
+  inbound_.forget(id);
+  const auto known = connection.established() ? by_peer_.find(connection.peer()) : by_peer_.end();
+  if (known == by_peer_.end()) return;
+  known->second.erase(id);
+  if (known->second.empty()) by_peer_.erase(known);
 }
 
 }  // namespace dagferry::net

@@ -2,62 +2,77 @@
 
 #include <set>
 
-#include "dagferry/limits.hpp"
+#include "net/address_book.hpp"
 #include "net/connection.hpp"
+#include "net/dialer.hpp"
+#include "net/inbound_limiter.hpp"
+#include "net/keys.hpp"
+#include "net/transport.hpp"
 
 namespace dagferry::net {
 
-// All of one identity's connections. It owns no socket: a driver gives it bytes and the time, and
-// after every input sends what it has for each connection in take_active(), and closes the socket
-// of each that poll_event() reports as closed.
+// All of one identity's connections: transports below make them, and protocols above use their
+// streams. It owns no socket and reads no clock.
 class Host {
  public:
-  struct Event {
-    ConnectionId connection;
-    // Set if the connection has closed; otherwise it has just been established.
-    std::optional<Error> closed;
-  };
-
-  explicit Host(Credentials credentials) : credentials_(std::move(credentials)) {}
+  explicit Host(PrivateKey key) : key_(std::move(key)) {}
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
 
-  // `protocol` must outlive all input.
+  // What is given to these three must outlive all input.
+  void add_transport(Transport& transport) { transports_.push_back(&transport); }
   void add_protocol(Protocol& protocol) { protocols_.push_back(&protocol); }
-  [[nodiscard]] const std::vector<Protocol*>& protocols() const { return protocols_; }
-  [[nodiscard]] const PrivateKey& key() const { return credentials_.key; }
-
-  // For the connections that come from now on.
+  void set_resolver(Resolver& resolver) { dialer_.set_resolver(resolver); }
+  // For the connections and dials that come from now on.
   void set_limits(const Limits& limits) { limits_ = limits; }
 
-  [[nodiscard]] std::size_t connection_count() const { return connections_.size(); }
-  [[nodiscard]] std::uint64_t turned_away() const { return turned_away_; }
+  [[nodiscard]] const PrivateKey& key() const { return key_; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
+  [[nodiscard]] const std::vector<Protocol*>& protocols() const { return protocols_; }
+  [[nodiscard]] const AddressBook& address_book() const { return address_book_; }
+  AddressBook& address_book() { return address_book_; }
+
+  // Without the attempts of dials.
+  [[nodiscard]] std::size_t connection_count() const;
+  // The connections that were refused or closed to keep within the limits.
+  [[nodiscard]] std::uint64_t rejected_count() const { return rejected_count_; }
   [[nodiscard]] std::set<PeerId> peers() const;
   [[nodiscard]] std::vector<const Connection*> connections_of(const PeerId& peer) const;
 
-  // For the driver.
+  // Takes an IP address, and returns it with the real port.
+  Result<Multiaddr> listen(const Multiaddr& address);
+  void stop_listening();
+  // Gives a connection that is there, or makes one. Each address needs a peer ID. Calls back once,
+  // and never at once. If too many dials are under way it waits, an urgent one ahead of the rest.
+  void dial(std::vector<Multiaddr> addresses, bool urgent, DialCallback callback) {
+    dialer_.dial(std::move(addresses), urgent, std::move(callback));
+  }
+  // One attempt of a dial: starts a new connection to an address that is not a name.
+  Result<ConnectionId> connect(const Multiaddr& address, Instant now);
 
-  // We dialled if `remote` has a peer ID, and accepted if it has none.
-  ConnectionId add_connection(Multiaddr remote, std::time_t calendar_time, Instant now);
-  void handle_bytes(ConnectionId id, ByteView input, Instant now);
-  void handle_closed(ConnectionId id, const Error& error, Instant now);
   void handle_timeout(Instant now);
-  // Appends the next bytes for the socket; none if there is nothing to send.
-  void poll_transmit(ConnectionId id, Bytes& out, Instant now);
-  // All that poll_transmit() gave so far is in the socket.
-  void handle_transmitted(ConnectionId id, Instant now);
-  // The connections that may have something to send.
-  std::set<ConnectionId> take_active();
-  std::optional<Event> poll_event();
   // May be early, never late.
-  [[nodiscard]] Instant poll_timeout() const { return wake_at_; }
+  [[nodiscard]] Instant poll_timeout() const { return std::min(wake_at_, dialer_.poll_timeout()); }
+
+  // For transports.
+
+  using MakeSession = std::function<std::unique_ptr<Session>(ConnectionId)>;
+  using Input = std::function<Result<void>(Session::Listener&)>;
+
+  // A peer has connected. Gives nothing, and makes no session, if the limits leave no room.
+  std::optional<ConnectionId> accept(const Multiaddr& remote, Instant now, const MakeSession& make);
+  // Runs `input`, which feeds the connection's session. An error from it ends the connection.
+  void handle_input(ConnectionId id, Instant now, const Input& input);
+  void handle_closed(ConnectionId id, const Error& error, Instant now);
 
   // For protocols. All of these ignore a connection or a stream that is gone.
 
   // Null unless the connection is established.
-  [[nodiscard]] const Connection* connection(ConnectionId id) const;
+  [[nodiscard]] const Connection* connection(ConnectionId id) const { return established(id); }
   // The newest established connection to the peer.
   [[nodiscard]] std::optional<ConnectionId> find_connection(const PeerId& peer) const;
+  // Fills in the first group of fields.
+  [[nodiscard]] LinkStats link_stats(ConnectionId id) const;
   // The stream can be written at once. A refusal arrives as Protocol::on_failed().
   std::optional<StreamRef> open_stream(ConnectionId id, Protocol& protocol);
   void write(StreamRef stream, SharedBytes data);
@@ -65,39 +80,36 @@ class Host {
   void reset_stream(StreamRef stream);
   void release_credit(StreamRef stream, std::size_t bytes, Instant now);
   [[nodiscard]] std::size_t send_credit(StreamRef stream) const;
-  // See Yamux::hurry().
-  void hurry(ConnectionId id, Duration patience, Instant until);
-  // Says goodbye and closes, at the next handle_timeout().
+  // Until `until`, a peer that is silent for `patience` is given up, with a ping half-way.
+  void shorten_keepalive(ConnectionId id, Duration patience, Instant until);
+  // Says goodbye, and closes at the next handle_timeout().
   void disconnect(ConnectionId id, Error why);
 
  private:
-  using Origins = std::map<ConnectionId, std::string>;
-
-  Connection* activate(ConnectionId id);
-
-  // For a connection that a peer opens.
-  bool admit(ConnectionId id, const Multiaddr& remote);
-  bool make_room_for(const std::string& origin);
-  static std::vector<ConnectionId> largest_crowd(const Origins& origins);
-  void note_established(ConnectionId id, const PeerId& peer);
-  void turn_away(ConnectionId id, std::string_view why);
+  [[nodiscard]] Result<Transport*> transport_for(const Multiaddr& address) const;
+  [[nodiscard]] Connection* established(ConnectionId id) const;
+  void add(ConnectionId id, const Multiaddr& remote, std::unique_ptr<Session> session, Instant now);
+  void handle_established(ConnectionId id, const PeerId& peer, Instant now);
+  void wake_for(const Connection& connection);
+  void reject(const InboundLimiter::Eviction& eviction);
   void forget(ConnectionId id, const Connection& connection);
 
-  Credentials credentials_;
+  PrivateKey key_;
+  Limits limits_;
+  std::vector<Transport*> transports_;
   std::vector<Protocol*> protocols_;
+  Dialer dialer_{*this};
+  AddressBook address_book_;
+
   std::map<ConnectionId, std::unique_ptr<Connection>> connections_;
   ConnectionId last_id_ = 0;
-  std::set<ConnectionId> active_;
-  std::map<ConnectionId, Error> leaving_;
-  std::deque<Event> events_;
+  std::map<ConnectionId, Error> closing_;
   Instant wake_at_ = never;
 
-  // None of these has a connection that is leaving.
+  // Neither of these has a connection that is closing.
   std::map<PeerId, std::set<ConnectionId>> by_peer_;
-  Origins inbound_;
-  Origins handshakes_;
-  Limits limits_;
-  std::uint64_t turned_away_ = 0;
+  InboundLimiter inbound_{limits_};
+  std::uint64_t rejected_count_ = 0;
 };
 
 }  // namespace dagferry::net

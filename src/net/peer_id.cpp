@@ -8,6 +8,7 @@ namespace dagferry::net {
 namespace {
 
 constexpr std::size_t inlined_key_bytes_max = 42;
+constexpr std::size_t sha256_digest_bytes = 32;
 
 Result<Cid> decode_as_cid(std::string_view text) {
   if (!text.starts_with('1') && !text.starts_with("Qm")) {
@@ -30,9 +31,20 @@ PeerId PeerId::of_key(ByteView encoded_public_key) {
   return PeerId(multihash);
 }
 
+// Only these two kinds can be read back from their base58 form.
+Result<PeerId> PeerId::from_multihash(ByteView multihash) {
+  const std::size_t size = multihash.size() - 2;
+  if (multihash.size() >= 2 && multihash[1] == size &&
+      ((multihash[0] == ipld::hash::identity && size <= inlined_key_bytes_max) ||
+       (multihash[0] == ipld::hash::sha2_256 && size == sha256_digest_bytes))) {
+    return PeerId(multihash);
+  }
+  return fail(ErrorCode::invalid_argument, "the multihash is not a peer ID");
+}
+
 Result<PeerId> PeerId::parse(std::string_view text) {
   const auto cid = decode_as_cid(text);
-  if (!cid || cid->codec() != ipld::codec::libp2p_key) {
+  if (!cid || cid->codec() != ipld::codec::libp2p_key || !from_multihash(cid->multihash())) {
     return fail(ErrorCode::invalid_argument, "{} is not a peer ID", quote(text));
   }
   return PeerId(cid->multihash());

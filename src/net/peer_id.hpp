@@ -13,6 +13,7 @@ class PeerId {
   PeerId() = default;
 
   static PeerId of_key(ByteView encoded_public_key);
+  static Result<PeerId> from_multihash(ByteView multihash);
   // Reads base58, or a CID with the libp2p-key codec.
   static Result<PeerId> parse(std::string_view text);
 

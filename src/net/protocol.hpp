@@ -1,24 +1,14 @@
 #pragma once
 
-#include "base/time.hpp"
-#include "net/peer_id.hpp"
+#include "net/session.hpp"
 
 namespace dagferry::net {
 
-// Never reused within a host.
-using ConnectionId = std::uint64_t;
-
 struct StreamRef {
   ConnectionId connection = 0;
-  std::uint32_t id = 0;
+  StreamId id = 0;
 
   auto operator<=>(const StreamRef&) const = default;
-};
-
-// What TCP has done with the bytes that a connection's socket took.
-struct Delivery {
-  std::uint64_t acknowledged_bytes = 0;
-  std::uint64_t unacknowledged_bytes = 0;
 };
 
 // One protocol's view of the streams that speak it. The host calls these while it handles input
@@ -41,6 +31,8 @@ class Protocol {
   virtual void on_failed(StreamRef stream, const Error& error, Instant now) = 0;
   // This many more of the stream's bytes were written to the socket.
   virtual void on_sent(StreamRef /*stream*/, std::size_t /*bytes*/, Instant /*now*/) {}
+  // A connection has been established. Its first streams may have come before.
+  virtual void on_connected(ConnectionId /*connection*/, Instant /*now*/) {}
   // Follows on_failed() for each of the connection's streams.
   virtual void on_disconnected(ConnectionId /*connection*/, const Error& /*error*/,
                                Instant /*now*/) {}

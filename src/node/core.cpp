@@ -1,6 +1,7 @@
 #include "node/core.hpp"
 
 #include "base/text.hpp"
+#include "net/tcp/address.hpp"
 #include "node/builtin_validators.hpp"
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
@@ -148,9 +149,9 @@ Result<std::shared_ptr<Network>> Core::local_network() {
     return started;
   const std::scoped_lock lock(mutex_);
   if (network_) return network_;
+  network_ =
+      TRY(Network::start(identity_.use_throwaway_key(), graphsync_config(), transfer_config()));
   key_damage_ = started.error();
-  network_ = std::make_shared<Network>(identity_.use_throwaway_key(), graphsync_config(),
-                                       transfer_config());
   return network_;
 }
 
@@ -163,8 +164,7 @@ Result<std::shared_ptr<Network>> Core::network() {
   TRY(repo_->journal().for_each_unfinished([&stored](const storage::JournalRow& row) {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
-  network_ =
-      std::make_shared<Network>(TRY(identity_.use_key()), graphsync_config(), transfer_config());
+  network_ = TRY(Network::start(TRY(identity_.use_key()), graphsync_config(), transfer_config()));
   served_.set_peer_id(network_->peer_id().to_string());
   network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
     for (; !stored.empty(); stored.pop_front())
@@ -179,7 +179,7 @@ std::shared_ptr<Network> Core::running_network() {
 }
 
 Result<net::Multiaddr> parse_source(std::string_view text) {
-  net::Multiaddr address = TRY(net::Multiaddr::parse(text));
+  net::Multiaddr address = TRY(net::parse_tcp_address(text));
   if (address.peer) return address;
   return fail(ErrorCode::invalid_argument,
               "the address {} lacks its peer ID; it must end in /p2p/PEER_ID", quote(text));

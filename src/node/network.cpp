@@ -12,13 +12,12 @@ std::size_t worker_count() { return std::clamp(std::thread::hardware_concurrency
 
 Network::Parts::Parts(net::PrivateKey key, graphsync::Config config,
                       transfer::Config transfer_config, runtime::Loop::Machine& machine)
-    : host(net::Credentials(std::move(key))),
+    : host(std::move(key)),
       identify(host, "dagferry/" DAGFERRY_VERSION),
       ping(host),
       engine(host, std::move(config)),
       transfers(host, engine, std::move(transfer_config)),
-      loop(host, machine),
-      dialer(loop, host) {
+      loop(host, machine) {
   host.add_protocol(identify);
   host.add_protocol(ping);
 }
@@ -28,6 +27,16 @@ Network::Network(net::PrivateKey key, graphsync::Config config, transfer::Config
       parts_(std::move(key), with_runtime(std::move(config)),
              with_runtime(std::move(transfer_config)), *this),
       workers_(std::make_unique<runtime::Workers>(worker_count())) {}
+
+Result<std::shared_ptr<Network>> Network::start(net::PrivateKey key, graphsync::Config config,
+                                                transfer::Config transfer_config) {
+  auto network =
+      std::make_shared<Network>(std::move(key), std::move(config), std::move(transfer_config));
+  TRY(network->workers_->start());
+  TRY(network->journal_worker_->start());
+  TRY(network->parts_.loop.start());
+  return network;
+}
 
 void Network::stop() {
   parts_.loop.stop();
@@ -53,14 +62,11 @@ transfer::Config Network::with_runtime(transfer::Config config) {
   config.run_journal = [this](Job job) { submit(*journal_worker_, std::move(job)); };
   config.dial = [this](const std::vector<net::Multiaddr>& addresses,
                        transfer::DialCallback callback) {
-    parts_.dialer.dial(addresses, std::move(callback));
+    parts_.host.dial(addresses, false, std::move(callback));
   };
   config.open_gateway = [this](const std::string& url, const std::string& token,
                                const std::string& ca_file, graphsync::Courier::Deliver deliver) {
     return gateways_.open(url, token, ca_file, std::move(deliver));
-  };
-  config.delivery = [this](net::ConnectionId connection) {
-    return parts_.loop.delivery(connection);
   };
   return config;
 }

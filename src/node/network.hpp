@@ -2,10 +2,11 @@
 
 #include <future>
 
-#include "net/identify.hpp"
-#include "net/ping.hpp"
-#include "runtime/dialer.hpp"
+#include "net/protocols/identify.hpp"
+#include "net/protocols/ping.hpp"
 #include "runtime/gateway_client.hpp"
+#include "runtime/loop.hpp"
+#include "runtime/workers.hpp"
 #include "transfer/manager.hpp"
 
 namespace dagferry::detail {
@@ -24,12 +25,15 @@ class Network final : private runtime::Loop::Machine {
     graphsync::Engine engine;
     transfer::Manager transfers;
     runtime::Loop loop;
-    runtime::Dialer dialer;
   };
 
   // Fills in what the configurations need of a runtime.
   Network(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config);
   ~Network() override { stop(); }
+
+  // Makes one, and starts its threads.
+  static Result<std::shared_ptr<Network>> start(net::PrivateKey key, graphsync::Config config,
+                                                transfer::Config transfer_config);
 
   // All from any thread.
   [[nodiscard]] const net::PeerId& peer_id() const { return peer_id_; }

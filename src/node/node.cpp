@@ -8,7 +8,7 @@
 namespace dagferry {
 namespace {
 
-constexpr Duration probe_timeout = runtime::Dialer::timeout + std::chrono::seconds(10);
+constexpr Duration probe_timeout = net::Dialer::timeout + std::chrono::seconds(10);
 constexpr std::chrono::milliseconds stop_check_interval{50};
 
 using ProbePromise = std::shared_ptr<std::promise<Result<PeerInfo>>>;
@@ -87,12 +87,12 @@ Result<PeerInfo> Node::probe(std::string_view address, const Watch& watch) {
   const auto promise = std::make_shared<ProbePromise::element_type>();
   std::future<Result<PeerInfo>> answer = promise->get_future();
   TRY(core_->network())->post([source, promise](detail::Network::Parts& parts, Instant) {
-    parts.dialer.dial({source},
-                      [&parts, promise](Result<net::ConnectionId> connection, Instant now) {
-                        if (!connection)
-                          return promise->set_value(std::unexpected(connection.error()));
-                        ask_and_ping(parts, *connection, now, promise);
-                      });
+    parts.host.dial({source}, true,
+                    [&parts, promise](Result<net::ConnectionId> connection, Instant now) {
+                      if (!connection)
+                        return promise->set_value(std::unexpected(connection.error()));
+                      ask_and_ping(parts, *connection, now, promise);
+                    });
   });
   for (Duration waited{}; answer.wait_for(stop_check_interval) != std::future_status::ready;) {
     if (watch.stop.stop_requested()) return fail_interrupted();

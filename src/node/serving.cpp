@@ -2,6 +2,7 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "net/tcp/address.hpp"
 #include "node/core.hpp"
 #include "node/imports.hpp"
 #include "runtime/resolver.hpp"
@@ -22,11 +23,11 @@ constexpr int default_port_attempts = 16;
 Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
   Addresses addresses;
   for (const std::string& text : texts) {
-    Multiaddr& address = addresses.emplace_back(TRY(Multiaddr::parse(text)));
+    Multiaddr& address = addresses.emplace_back(TRY(net::parse_tcp_address(text)));
     address.peer.reset();
     if (address.is_ip()) continue;
     return fail(ErrorCode::invalid_argument, "cannot listen on the name {}; give an IP address",
-                quote(address.host));
+                quote(address.host()));
   }
   return addresses;
 }
@@ -34,16 +35,15 @@ Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
 // Port 0 stands for whichever was chosen.
 bool is_bound_as(const Addresses& wanted, const Addresses& bound) {
   return std::ranges::is_permutation(wanted, bound, [](const Multiaddr& a, const Multiaddr& b) {
-    return Multiaddr{a.kind, a.host}.encode() == Multiaddr{b.kind, b.host}.encode() &&
-           (a.port == b.port || a.port == 0 || b.port == 0);
+    return a.host() == b.host() && (a.port() == b.port() || a.port() == 0 || b.port() == 0);
   });
 }
 
 Result<Addresses> listen_on(Parts& parts, const Addresses& wanted) {
   Addresses bound;
   for (const Multiaddr& address : wanted) {
-    const auto listening = parts.loop.listen(address);
-    if (!listening) parts.loop.stop_listening();
+    const auto listening = parts.host.listen(address);
+    if (!listening) parts.host.stop_listening();
     bound.push_back(TRY(listening));
   }
   return bound;
@@ -51,8 +51,8 @@ Result<Addresses> listen_on(Parts& parts, const Addresses& wanted) {
 
 // A machine without IPv6 is served on IPv4 alone.
 Result<Addresses> listen_everywhere(Parts& parts, std::uint16_t port) {
-  Addresses bound{TRY(parts.loop.listen({Multiaddr::Kind::ip4, "0.0.0.0", port}))};
-  if (const auto v6 = parts.loop.listen({Multiaddr::Kind::ip6, "::", port})) bound.push_back(*v6);
+  Addresses bound{TRY(parts.host.listen(Multiaddr::tcp("0.0.0.0", port)))};
+  if (const auto v6 = parts.host.listen(Multiaddr::tcp("::", port))) bound.push_back(*v6);
   return bound;
 }
 
@@ -111,7 +111,7 @@ struct detail::ServingState {
     core->listening.clear();
     core->addresses.clear();
     network->call([](Parts& parts, Instant) {
-      parts.loop.stop_listening();
+      parts.host.stop_listening();
       parts.identify.set_listen_addresses({});
     });
   }

@@ -4,15 +4,17 @@
 
 #include "net/host.hpp"
 
+namespace boost::asio {
+class io_context;
+}
+
 namespace dagferry::runtime {
 
-// The thread that owns protocol state. It moves bytes between sockets and a host, and keeps time.
-// It decides nothing.
+// The thread that owns protocol state. It keeps time for a host and the state machines on top of
+// it, and gives the host TCP and DNS. It decides nothing.
 class Loop {
  public:
   using Task = std::move_only_function<void(Instant now)>;
-  using ConnectCallback = std::move_only_function<void(Result<net::ConnectionId>, Instant now)>;
-  using AttemptId = std::uint64_t;
 
   // The state machines on top of the host.
   class Machine {
@@ -28,21 +30,20 @@ class Loop {
   Loop(net::Host& host, Machine& machine);
   ~Loop();
 
-  // From any thread. A task that comes after stop() is never run.
-  void post(Task task);
+  // Starts the thread.
+  Result<void> start();
   // Says goodbye to the peers, and waits for the thread.
   void stop();
+  // From any thread. A task that comes after stop() is never run.
+  void post(Task task);
+  // Destroy the objects that use it after stop(), and before the loop.
+  boost::asio::io_context& context();
 
   // The rest only from the loop's own thread.
 
+  // For a handler of Asio's: runs the task now, and then all that follows from it.
+  void run(Task task);
   void after(Duration delay, Task task);
-  // Takes an IP address, and returns it with the real port.
-  Result<net::Multiaddr> listen(const net::Multiaddr& address);
-  void stop_listening();
-  // Takes an IP address with a peer ID. Calls back after the handshake, unless abandoned.
-  AttemptId connect(const net::Multiaddr& address, ConnectCallback callback);
-  void abandon(AttemptId attempt);
-  [[nodiscard]] net::Delivery delivery(net::ConnectionId connection) const;
 
  private:
   class Impl;

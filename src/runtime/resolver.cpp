@@ -7,6 +7,8 @@
 
 #include <array>
 
+#include "net/tcp/address.hpp"
+
 namespace dagferry::runtime {
 namespace {
 
@@ -27,18 +29,20 @@ std::optional<Multiaddr> numeric_address(const sockaddr* socket_address, const M
   }
   // A link-local address needs its zone, which means nothing on another machine.
   if (std::string_view(host.data()).contains('%')) return std::nullopt;
-  return Multiaddr{is_v4 ? Multiaddr::Kind::ip4 : Multiaddr::Kind::ip6, host.data(), like.port,
-                   like.peer};
+  Multiaddr address = like;
+  address.components.front() = {is_v4 ? Multiaddr::Code::ip4 : Multiaddr::Code::ip6, host.data()};
+  return address;
 }
 
 Result<void> resolve_host(const Multiaddr& address, Addresses& out) {
   addrinfo hints{.ai_socktype = SOCK_STREAM};
-  if (address.kind == Multiaddr::Kind::dns4) hints.ai_family = AF_INET;
-  if (address.kind == Multiaddr::Kind::dns6) hints.ai_family = AF_INET6;
+  if (address.starts_with(Multiaddr::Code::dns4)) hints.ai_family = AF_INET;
+  if (address.starts_with(Multiaddr::Code::dns6)) hints.ai_family = AF_INET6;
   addrinfo* first = nullptr;
-  if (const int status = ::getaddrinfo(address.host.c_str(), nullptr, &hints, &first);
+  if (const int status =
+          ::getaddrinfo(std::string(address.host()).c_str(), nullptr, &hints, &first);
       status != 0) {
-    return fail(ErrorCode::unreachable, "cannot resolve {}: {}", address.host,
+    return fail(ErrorCode::unreachable, "cannot resolve {}: {}", address.host(),
                 ::gai_strerror(status));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(first, ::freeaddrinfo);
@@ -59,13 +63,13 @@ struct Resolution {
       return {};
     }
     if (++lookups > lookups_max || depth > dnsaddr_depth_max) return {};
-    if (address.kind != Multiaddr::Kind::dnsaddr) return resolve_host(address, found);
+    if (!address.starts_with(Multiaddr::Code::dnsaddr)) return resolve_host(address, found);
 
     constexpr std::string_view prefix = "dnsaddr=";
-    for (const std::string& record : TRY((*lookup)("_dnsaddr." + address.host))) {
+    for (const std::string& record : TRY((*lookup)(fmt::format("_dnsaddr.{}", address.host())))) {
       if (!record.starts_with(prefix) || found.size() >= addresses_max) continue;
       // The list may hold other transports and other peers, and names that no longer resolve.
-      auto listed = Multiaddr::parse(std::string_view(record).substr(prefix.size()));
+      auto listed = net::parse_tcp_address(std::string_view(record).substr(prefix.size()));
       if (!listed || (listed->peer && listed->peer != address.peer)) continue;
       listed->peer = address.peer;
       std::ignore = add(*listed, depth + 1);
@@ -75,7 +79,7 @@ struct Resolution {
 };
 
 bool is_loopback(const Multiaddr& address) {
-  return address.host.starts_with("127.") || address.host == "::1";
+  return address.host().starts_with("127.") || address.host() == "::1";
 }
 
 }  // namespace
@@ -103,7 +107,7 @@ Result<Addresses> resolve(const Multiaddr& address, const TextLookup& lookup) {
   Resolution resolution{&lookup};
   TRY(resolution.add(address, 0));
   if (!resolution.found.empty()) return std::move(resolution.found);
-  return fail(ErrorCode::unreachable, "{} lists no TCP address for this peer", address.host);
+  return fail(ErrorCode::unreachable, "{} lists no TCP address for this peer", address.host());
 }
 
 Addresses dialable_addresses(const Addresses& listening) {
@@ -112,13 +116,14 @@ Addresses dialable_addresses(const Addresses& listening) {
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(first, ::freeifaddrs);
   Addresses dialable;
   for (const Multiaddr& listener : listening) {
-    if (listener.host != "0.0.0.0" && listener.host != "::") {
+    if (listener.host() != "0.0.0.0" && listener.host() != "::") {
       dialable.push_back(listener);
       continue;
     }
     for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
       auto address = numeric_address(one->ifa_addr, listener);
-      if (address && address->kind == listener.kind && (one->ifa_flags & IFF_RUNNING) != 0) {
+      if (address && address->starts_with(listener.components.front().code) &&
+          (one->ifa_flags & IFF_RUNNING) != 0) {
         dialable.push_back(*std::move(address));
       }
     }

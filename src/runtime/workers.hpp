@@ -1,11 +1,9 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <memory>
+
+#include "base/result.hpp"
 
 namespace dagferry::runtime {
 
@@ -13,22 +11,22 @@ namespace dagferry::runtime {
 // how many tasks there can be.
 class Workers {
  public:
-  explicit Workers(std::size_t threads_max) : threads_max_(threads_max) {}
+  explicit Workers(std::size_t threads_max);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
   // Waits for the tasks that are running, and drops the others.
-  ~Workers() = default;
+  ~Workers();
 
+  // Makes sure of one thread, so that no task can be left without any.
+  Result<void> start();
+  // Only after start(). If no further thread can be started, the task waits for a running one.
   void submit(std::move_only_function<void()> task);
+  // Drops the tasks that wait. Those that are running go on, and the destructor ignores them.
+  void abandon();
 
  private:
-  void start_thread();
-  void work(const std::stop_token& stop);
-
-  std::size_t threads_max_;
-  std::size_t idle_threads_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<std::move_only_function<void()>> tasks_;
-  std::vector<std::jthread> threads_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace dagferry::runtime

@@ -84,14 +84,14 @@ Reading read_connection(const Services& services, net::ConnectionId connection) 
   const net::Connection* open = services.host.connection(connection);
   if (open == nullptr) return {};
   const auto gauge = services.engine.wire().status(connection);
-  const net::Delivery delivery = services.config.delivery(connection);
+  const net::LinkStats link = services.host.link_stats(connection);
   const auto line = services.directory.by_connection.find(connection);
   return {gauge.traffic.sent_bytes,
-          gauge.traffic.received_bytes + open->unopened_bytes(),
+          gauge.traffic.received_bytes + link.undecrypted_bytes,
           gauge.traffic.backlog_bytes,
-          open->credit_granted(),
-          delivery.acknowledged_bytes,
-          delivery.unacknowledged_bytes,
+          link.credited_bytes,
+          link.acknowledged_bytes,
+          link.unacknowledged_bytes,
           line == services.directory.by_connection.end() ? 0 : line->second.messages_heard};
 }
 
@@ -131,7 +131,8 @@ void Channel::check(Instant now) {
       record_.data_done || standing_.awaits_attributes || !(expects_movement() || is_mid_message);
   if (awaits_word && record_.info.is_initiator && monitor.stall_min_bytes > 0 &&
       reading.unacknowledged_bytes == 0) {
-    services_->host.hurry(connection, monitor.stall_interval, now + monitor.stall_interval);
+    services_->host.shorten_keepalive(connection, monitor.stall_interval,
+                                      now + monitor.stall_interval);
   }
   if (!(expects_movement() || is_mid_message) || paced ||
       (receives && (gauge.is_withholding_credit || is_held_up_here()))) {

@@ -40,7 +40,6 @@ struct Config {
 
   // Calls back once, by a deadline of its own, and never at once.
   std::function<void(const std::vector<net::Multiaddr>&, DialCallback)> dial;
-  std::function<net::Delivery(net::ConnectionId)> delivery;
   std::function<Result<std::shared_ptr<graphsync::Courier>>(
       const std::string& url, const std::string& token, const std::string& ca_file,
       graphsync::Courier::Deliver)>

@@ -95,7 +95,7 @@ std::set<TransferId> Manager::in_condition(const std::vector<Condition>& conditi
 NodeStats Manager::totals() const {
   NodeStats stats = engine_->totals();
   stats.connections = services_.host.connection_count();
-  stats.connections_turned_away = services_.host.turned_away();
+  stats.connections_turned_away = services_.host.rejected_count();
   stats.transfers = channels_.size();
   stats.finished = finished_;
   stats.restarts = directory_.restarts;

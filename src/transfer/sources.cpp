@@ -137,8 +137,8 @@ void Sources::check(SourceId id, bool is_held_up_here, Instant now) {
     const bool is_due = standing.is_sending || gauge.in_message;
     if ((standing.owes_attributes || (standing.has_errands && !is_due)) &&
         monitor.stall_min_bytes > 0)
-      services_->host.hurry(*source.connection, monitor.stall_interval,
-                            now + monitor.stall_interval);
+      services_->host.shorten_keepalive(*source.connection, monitor.stall_interval,
+                                        now + monitor.stall_interval);
     expects_data =
         expects_data && is_due && !gauge.is_withholding_credit && !gauge.is_receive_limited;
     reading = read_connection(*services_, *source.connection);

@@ -8,7 +8,7 @@
 #include "ipld/codecs.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/dag_json.hpp"
-#include "net/multiaddr.hpp"
+#include "net/tcp/address.hpp"
 #include "proto/gateway/server.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/tree_reader.hpp"
@@ -163,14 +163,23 @@ void run_car(ByteView input) {
   }
 }
 
+void run_multiaddr(ByteView input) {
+  for (const auto& address :
+       {net::Multiaddr::parse(as_text(input)), net::Multiaddr::decode(input)}) {
+    if (!address) continue;
+    ensure(net::Multiaddr::parse(address->to_string()).value() == *address,
+           "an address prints as it parses");
+    ensure(net::Multiaddr::decode(address->encode()).value() == *address,
+           "an address encodes as it decodes");
+    ensure(!address->to_url() || address->is_http(), "only an HTTP address has a URL");
+    std::ignore = net::check_tcp_address(*address);
+  }
+}
+
 void run_text(ByteView input) {
   const std::string text(as_text(input));
   if (const auto cid = Cid::parse(text))
     ensure(Cid::parse(cid->to_string()).value() == *cid, "a CID prints as it parses");
-  if (const auto address = net::Multiaddr::parse(text)) {
-    ensure(net::Multiaddr::parse(address->to_string()).value() == *address,
-           "an address prints as it parses");
-  }
   std::ignore = net::PeerId::parse(text);
   std::ignore = dagferry::Target::parse(text);
   ensure(is_utf8(escape(text)) && !escape(text).contains('\x1b'), "escaped text is safe to print");
@@ -204,10 +213,18 @@ std::vector<Target> data_targets() {
             R"({"f":{"f>":{"a":{"r":{"^":0,"$":2,">":{"i":{"i":0,">":{"~":{"as":"unixfs",">":{".":{}}}}}}}}}}})"),
         seed(R"({"R":{"l":{"none":{}},":>":{"a":{">":{"@":{}}}},"!":{"/":{"/":")" + cid +
              R"("}}}})")}},
+      {"multiaddr",
+       run_multiaddr,
+       {seed("/ip6/::1/tcp/1/p2p/" + peer),
+        seed("/dns4/localhost/tcp/1/tls/sni/localhost/http/http-path/a%2Fb"),
+        seed("/ip4/127.0.0.1/udp/1/quic-v1/webtransport/certhash/uEiA"),
+        net::Multiaddr::parse("/dns/localhost/tcp/1/p2p/" + peer + "/p2p-circuit/p2p/" + peer)
+            .value()
+            .encode(),
+        net::Multiaddr::tcp("::1", 1).encode()}},
       {"text",
        run_text,
-       {seed(cid), seed(peer), seed("ipfs://" + cid + "/a%20b"), seed("/ip6/::1/tcp/1/p2p/" + peer),
-        seed("/dns4/localhost/tcp/1"),
+       {seed(cid), seed(peer), seed("ipfs://" + cid + "/a%20b"),
         seed("/ipfs/" + cid +
              "/a\napplication/vnd.ipld.car;dups=y;q=0.5\nentity-bytes\n1:*\ndag-scope\nentity")}},
   };

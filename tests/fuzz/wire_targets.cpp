@@ -6,11 +6,11 @@
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
 #include "net/multistream.hpp"
-#include "net/noise_channel.hpp"
-#include "net/noise_handshake.hpp"
-#include "net/tls_certificate.hpp"
-#include "net/tls_records.hpp"
-#include "net/yamux.hpp"
+#include "net/security/noise_channel.hpp"
+#include "net/security/noise_handshake.hpp"
+#include "net/security/tls_certificate.hpp"
+#include "net/security/tls_records.hpp"
+#include "net/yamux/yamux.hpp"
 #include "proto/graphsync/attribute_message.hpp"
 #include "proto/graphsync/checkpoint.hpp"
 #include "proto/graphsync/extensions.hpp"
@@ -73,13 +73,13 @@ void run_data_transfer(ByteView input) {
 
 // Answers on each stream, as a protocol would.
 struct Echo final : net::Yamux::Listener {
-  void on_stream_opened(net::Yamux::StreamId /*id*/) override {}
-  void on_stream_data(net::Yamux::StreamId id, ByteView data) override {
+  void on_stream_opened(net::StreamId /*id*/) override {}
+  void on_stream_data(net::StreamId id, ByteView data) override {
     yamux.release_credit(id, data.size(), Instant());
     yamux.write(id, Buffer::copy_of(data));
   }
-  void on_stream_ended(net::Yamux::StreamId id) override { yamux.close(id); }
-  void on_stream_reset(net::Yamux::StreamId /*id*/, std::uint32_t /*code*/) override {}
+  void on_stream_ended(net::StreamId id) override { yamux.close(id); }
+  void on_stream_reset(net::StreamId /*id*/, std::uint32_t /*code*/) override {}
 
   net::Yamux yamux{net::Side::listener, 4, Instant()};
 };
@@ -230,7 +230,7 @@ std::vector<Target> wire_targets() {
   response.add_block(block.cid(), block.data());
 
   net::Yamux dialer(net::Side::dialer, 4, Instant());
-  const net::Yamux::StreamId stream = dialer.open();
+  const net::StreamId stream = dialer.open();
   dialer.write(stream, block.data());
   dialer.close(stream);
   const net::PrivateKey key = net::PrivateKey::generate();

@@ -25,7 +25,7 @@ TEST(Budget, AFarEndThatStopsReadingFillsItAndAResetReportsEveryBlockOnce) {
 
   const PeerStats stats = server.stats(mock);
   EXPECT_EQ(stats.traffic.sent_bytes, sent);
-  EXPECT_LE(sent, net::Yamux::window_bytes_initial);
+  EXPECT_LE(sent, net::stream_window_bytes_initial);
   EXPECT_EQ(stats.traffic.backlog_bytes, stats.traffic.queued_bytes - sent);
   EXPECT_THAT(stats.reserved_bytes,
               testing::AllOf(testing::Gt(14 * mebibyte), testing::Le(16 * mebibyte)));
@@ -208,7 +208,7 @@ TEST(Scenario23, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) 
   EXPECT_THAT(most_reserved,
               testing::AllOf(testing::Gt(14 * mebibyte), testing::Le(16 * mebibyte)));
   EXPECT_LE(most_unconsumed,
-            graphsync::Inbox::held_bytes_max + net::Yamux::window_bytes_max + (2 * mebibyte));
+            graphsync::Inbox::held_bytes_max + net::stream_window_bytes_max + (2 * mebibyte));
 
   std::map<Kind, std::uint64_t> counts;
   std::size_t queued = 0;

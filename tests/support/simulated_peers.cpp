@@ -107,13 +107,7 @@ transfer::Config Peer::transfer_config(Simulation& simulation) {
   }
   config.dial = [this](const std::vector<net::Multiaddr>& addresses,
                        const transfer::DialCallback& callback) {
-    simulation_->dial(*this, addresses.at(0).peer.value(),
-                      [this, callback](const Result<net::ConnectionId>& connection) {
-                        callback(connection, simulation_->now());
-                      });
-  };
-  config.delivery = [this](net::ConnectionId connection) {
-    return simulation_->delivery(*this, connection);
+    host.dial(addresses, false, callback);
   };
   config.responder_monitor = [this] { return machine->monitor; };
   config.make_fetch = [this](const transfer::Record& record, const auto&) {

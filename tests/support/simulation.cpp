@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ipld/seen.hpp"
+#include "net/tcp/tcp_transport.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -34,6 +35,50 @@ constexpr randombytes_implementation seeded_randomness{
 
 }  // namespace
 
+// An endpoint's ends of the cables.
+class Simulation::Sockets final : net::TcpTransport::Sockets {
+ public:
+  Sockets(Simulation& simulation, Endpoint& endpoint)
+      : transport(endpoint.host, *this, noise_credentials(endpoint.host.key())),
+        simulation_(&simulation),
+        endpoint_(&endpoint) {}
+
+  net::TcpTransport transport;
+  // The connections that were closed before they had a cable.
+  std::set<net::ConnectionId> abandoned;
+
+ private:
+  void connect(net::ConnectionId id, const net::Multiaddr& address) override {
+    simulation_->schedule({}, *endpoint_, [this, id, peer = address.peer.value()] {
+      simulation_->lay_cable(*endpoint_, id, peer);
+    });
+  }
+
+  void close(net::ConnectionId id) override {
+    const auto end = simulation_->ends_.find({endpoint_, id});
+    if (end == simulation_->ends_.end()) {
+      abandoned.insert(id);
+    } else if (!end->second.first->silent_) {
+      simulation_->reset(*end->second.first);
+    }
+  }
+
+  [[nodiscard]] net::LinkStats acknowledgements(net::ConnectionId id) const override {
+    const auto [cable, side] = simulation_->ends_.at({endpoint_, id});
+    const Cable::End& end = cable->ends_.at(side);
+    if (cable->acknowledges_) return {end.sent_bytes, 0};
+    return {end.sent_bytes - end.in_flight_bytes, end.in_flight_bytes};
+  }
+
+  // Every endpoint listens.
+  Result<net::Multiaddr> listen(const net::Multiaddr& address) override { return address; }
+  void stop_listening() override {}
+  [[nodiscard]] std::time_t calendar_time() const override { return 0; }
+
+  Simulation* simulation_;
+  Endpoint* endpoint_;
+};
+
 Simulation::Simulation(Weather weather) : weather_(weather), random_(weather.seed) {
   // Its key is drawn once in a process, which would set the first run apart.
   std::ignore = ipld::SeenKey::of(0, {});
@@ -45,44 +90,46 @@ Simulation::Simulation(Weather weather) : weather_(weather), random_(weather.see
 Simulation::~Simulation() { randombytes_set_implementation(&randombytes_sysrandom_implementation); }
 
 Endpoint::Endpoint(net::PrivateKey key)
-    : host(noise_credentials(std::move(key))), id(host.key().public_key().peer_id()) {}
+    : host(std::move(key)), id(host.key().public_key().peer_id()) {}
 
-Cable& Simulation::dial(Endpoint& from, Endpoint& to,
-                        std::function<void(Result<net::ConnectionId>)> callback) {
-  Cable& cable = cables_.emplace_back();
-  const net::Multiaddr anywhere{net::Multiaddr::Kind::ip4, "127.0.0.1", 1};
-  net::Multiaddr target = anywhere;
-  target.peer = to.id;
-  cable.ends_ = {{{&from, from.host.add_connection(target, 0, now_)},
-                  {&to, to.host.add_connection(anywhere, 0, now_)}}};
-  for (const std::size_t side : {0U, 1U}) {
-    const Cable::End& end = cable.ends_.at(side);
-    ends_[{end.endpoint, end.connection}] = {&cable, side};
-    schedule({}, *end.endpoint, [] {});
+void Simulation::plug_in(std::unique_ptr<Endpoint> endpoint) {
+  timers_[endpoint.get()] = never;
+  running_[endpoint->id] = endpoint.get();
+  sockets_[endpoint.get()] = std::make_unique<Sockets>(*this, *endpoint);
+  endpoints_.push_back(std::move(endpoint));
+}
+
+void Simulation::lay_cable(Endpoint& from, net::ConnectionId connection, const net::PeerId& to) {
+  if (sockets_.at(&from)->abandoned.contains(connection)) return;
+  const auto found = running_.find(to);
+  Endpoint* listener = found == running_.end() ? nullptr : found->second;
+  if (listener != nullptr && !listener->reachable) return;
+  const auto accepted = listener == nullptr ? std::nullopt
+                                            : sockets_.at(listener)->transport.handle_accepted(
+                                                  net::Multiaddr::tcp("127.0.0.1", 1), now_);
+  if (!accepted) {
+    return schedule(weather_.delay, from, [this, &from, connection] {
+      from.host.handle_closed(connection, {ErrorCode::unreachable, "Connection refused"}, now_);
+    });
   }
-  dials_[{&from, cable.dialer_end()}] = std::move(callback);
-  return cable;
+  Cable& cable = cables_.emplace_back();
+  cable.ends_ = {{{&from, connection}, {listener, *accepted}}};
+  ends_[{&from, connection}] = {&cable, 0};
+  ends_[{listener, *accepted}] = {&cable, 1};
+  transmit(cable, 0);
+  schedule({}, *listener, [] {});
 }
 
 Cable& Simulation::connect(Endpoint& from, Endpoint& to) {
-  Cable& cable = dial(from, to, [](const auto&) {});
+  const Key key{&from,
+                from.host.connect(net::Multiaddr::parse(to.address()).value(), now_).value()};
+  const bool was_reachable = std::exchange(to.reachable, true);
+  ensure(run_until([&] { return ends_.contains(key); }), "a simulated peer accepts");
+  to.reachable = was_reachable;
+  Cable& cable = *ends_.at(key).first;
   ensure(run_until([&] { return to.host.connection(cable.listener_end()) != nullptr; }),
          "a simulated handshake ends");
   return cable;
-}
-
-void Simulation::dial(Endpoint& from, const net::PeerId& to,
-                      const std::function<void(Result<net::ConnectionId>)>& callback) {
-  schedule({}, from, [this, &from, to, callback] {
-    if (const auto open = from.host.find_connection(to)) return callback(*open);
-    const auto found = running_.find(to);
-    if (found != running_.end() && found->second->reachable) {
-      dial(from, *found->second, callback);
-      return;
-    }
-    schedule(found == running_.end() ? weather_.delay : 8s, from,
-             [callback] { callback(fail(ErrorCode::unreachable, "cannot connect to the peer")); });
-  });
 }
 
 void Simulation::break_a_cable(bool silently) {
@@ -99,13 +146,6 @@ void Simulation::kill(Endpoint& endpoint) {
         cable.ends_[0].endpoint == &endpoint || cable.ends_[1].endpoint == &endpoint;
     if (is_its_own && !cable.silent_) reset(cable);
   }
-}
-
-net::Delivery Simulation::delivery(const Endpoint& endpoint, net::ConnectionId connection) const {
-  const auto [cable, side] = ends_.at({&endpoint, connection});
-  const Cable::End& end = cable->ends_.at(side);
-  if (cable->acknowledges_) return {end.sent_bytes, 0};
-  return {end.sent_bytes - end.in_flight_bytes, end.in_flight_bytes};
 }
 
 Cable& Simulation::cable_of(const Endpoint& dialer) {
@@ -166,13 +206,12 @@ void Simulation::run_for(Duration duration) {
 
 void Simulation::pump(Endpoint& endpoint) {
   for (bool active = true; active;) {
-    handle_events(endpoint);
     endpoint.settle(now_);
-    const std::set<net::ConnectionId> connections = endpoint.host.take_active();
+    const std::set<net::ConnectionId> connections = sockets_.at(&endpoint)->transport.take_active();
     active = !connections.empty();
     for (const net::ConnectionId connection : connections) {
-      const auto [cable, side] = ends_.at({&endpoint, connection});
-      transmit(*cable, side);
+      const auto end = ends_.find({&endpoint, connection});
+      if (end != ends_.end()) transmit(*end->second.first, end->second.second);
     }
   }
   const Instant due =
@@ -187,28 +226,17 @@ void Simulation::pump(Endpoint& endpoint) {
   });
 }
 
-void Simulation::handle_events(Endpoint& endpoint) {
-  while (const auto event = endpoint.host.poll_event()) {
-    const Key key{&endpoint, event->connection};
-    Cable& cable = *ends_.at(key).first;
-    if (event->closed && !cable.silent_) reset(cable);
-    if (const auto dial = dials_.extract(key); !dial.empty()) {
-      dial.mapped()(event->closed ? std::unexpected(*event->closed)
-                                  : Result<net::ConnectionId>(key.second));
-    }
-  }
-}
-
 void Simulation::transmit(Cable& cable, std::size_t side) {
   Cable::End& end = cable.ends_.at(side);
   if (end.blocked) return;
   Bytes bytes;
-  end.endpoint->host.poll_transmit(end.connection, bytes, now_);
+  net::TcpTransport& transport = sockets_.at(end.endpoint)->transport;
+  transport.poll_transmit(end.connection, bytes, now_);
   if (bytes.empty()) return;
   end.sent_bytes += bytes.size();
   end.in_flight_bytes += bytes.size();
   end.blocked = end.in_flight_bytes > weather_.socket_buffer_bytes;
-  if (!end.blocked) end.endpoint->host.handle_transmitted(end.connection, now_);
+  if (!end.blocked) transport.handle_transmitted(end.connection, now_);
   if (cable.losing_) return;
   end.last_arrival = std::max(end.last_arrival, now_ + weather_.delay + up_to(weather_.delay));
   const std::size_t rate = weather_.bytes_per_second;
@@ -227,13 +255,14 @@ void Simulation::deliver(Cable& cable, std::size_t side, ByteView bytes) {
   const Cable::End& to = cable.ends_.at(1 - side);
   from.in_flight_bytes -= bytes.size();
   while (!bytes.empty()) {
-    to.endpoint->host.handle_bytes(to.connection, take(bytes, 1 + pick(weather_.read_bytes_max)),
-                                   now_);
+    sockets_.at(to.endpoint)
+        ->transport.handle_bytes(to.connection, take(bytes, 1 + pick(weather_.read_bytes_max)),
+                                 now_);
   }
   if (!from.blocked || from.in_flight_bytes > weather_.socket_buffer_bytes) return;
   act(*from.endpoint, [&] {
     from.blocked = false;
-    from.endpoint->host.handle_transmitted(from.connection, now_);
+    sockets_.at(from.endpoint)->transport.handle_transmitted(from.connection, now_);
   });
 }
 

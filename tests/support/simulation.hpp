@@ -4,6 +4,8 @@
 #include <list>
 #include <random>
 
+#include "base/job.hpp"
+#include "net/host.hpp"
 #include "proto/graphsync/engine.hpp"
 #include "support/dag.hpp"
 
@@ -86,27 +88,17 @@ class Simulation {
   T& add(Args&&... args) {
     auto endpoint = std::make_unique<T>(*this, std::forward<Args>(args)...);
     T& added = *endpoint;
-    timers_[&added] = never;
-    running_[added.id] = &added;
-    endpoints_.push_back(std::move(endpoint));
+    plug_in(std::move(endpoint));
     return added;
   }
 
-  // Calls back once the handshake has ended, at the dialer.
-  Cable& dial(Endpoint& from, Endpoint& to,
-              std::function<void(Result<net::ConnectionId>)> callback);
-  // Runs until the handshake has ended on both sides.
+  // Makes a new connection, and runs until the handshake has ended on both sides.
   Cable& connect(Endpoint& from, Endpoint& to);
-  // Like the real dialer: it uses a connection that is there, and gives up after 8 s.
-  void dial(Endpoint& from, const net::PeerId& to,
-            const std::function<void(Result<net::ConnectionId>)>& callback);
   void reset(Cable& cable);
   // Resets or silences the newest cable, if there is one.
   void break_a_cable(bool silently);
   // As by kill -9: nothing more runs on it, and its connections are reset.
   void kill(Endpoint& endpoint);
-  [[nodiscard]] net::Delivery delivery(const Endpoint& endpoint,
-                                       net::ConnectionId connection) const;
   [[nodiscard]] std::size_t cable_count() const { return cables_.size(); }
   // The newest cable that this endpoint dialled.
   Cable& cable_of(const Endpoint& dialer);
@@ -131,20 +123,23 @@ class Simulation {
   };
   using Key = std::pair<const Endpoint*, net::ConnectionId>;
 
+  class Sockets;
+
+  void plug_in(std::unique_ptr<Endpoint> endpoint);
+  void lay_cable(Endpoint& from, net::ConnectionId connection, const net::PeerId& to);
   void pump(Endpoint& endpoint);
-  void handle_events(Endpoint& endpoint);
   void transmit(Cable& cable, std::size_t side);
   void deliver(Cable& cable, std::size_t side, ByteView bytes);
 
   Weather weather_;
   std::mt19937_64 random_;
   Instant now_ = Instant() + 1h;
+  std::map<const Endpoint*, std::unique_ptr<Sockets>> sockets_;
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
   std::map<net::PeerId, Endpoint*> running_;
   std::set<const Endpoint*> killed_;
   std::list<Cable> cables_;
   std::map<Key, std::pair<Cable*, std::size_t>> ends_;
-  std::map<Key, std::function<void(Result<net::ConnectionId>)>> dials_;
   std::map<const Endpoint*, Instant> timers_;
   std::multimap<Instant, Scheduled> agenda_;
 };

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "net/noise_handshake.hpp"
-#include "net/tls_certificate.hpp"
+#include "net/security/noise_handshake.hpp"
+#include "net/security/tls_certificate.hpp"
 #include "runtime/resolver.hpp"
 #include "support/check.hpp"
 
@@ -82,35 +82,6 @@ TEST(NoiseFixtures, EveryMessageHasItsCiphertext) {
       must(transports.at(1 - (at % 2)).receiving.decrypt({}, sent, received));
       EXPECT_EQ(received, bytes_of(messages[at]["payload"]));
     }
-  }
-}
-
-TEST(Multiaddr, ReadsWhatUsersPaste) {
-  const std::string peer = some_peer;
-  for (const std::string& text :
-       {"/ip4/127.0.0.1/tcp/4001/p2p/" + peer, "/ip6/::1/tcp/1/p2p/" + peer,
-        "/dns4/example.org/tcp/443/p2p/" + peer, "/dnsaddr/example.org/p2p/" + peer}) {
-    EXPECT_EQ(must(Multiaddr::parse(text + "/\n")).to_string(), text);
-  }
-  EXPECT_EQ(must(Multiaddr::parse("/dns/a/tcp/1/ipfs/" + peer)).to_string(),
-            "/dns/a/tcp/1/p2p/" + peer);
-  EXPECT_EQ(must(Multiaddr::parse("/ip4/127.0.0.1/tcp/4001")).encode(),
-            from_hex("047f000001060fa1"));
-}
-
-TEST(Multiaddr, SaysWhatIsWrongWithAMistypedOne) {
-  const std::map<std::string, std::string> complaints{
-      {"127.0.0.1:4001", "should look like"},
-      {"/ip4/127.0.0.300/tcp/1", "not a valid ip4 host"},
-      {"/ip6/[::1]/tcp/1", "not a valid ip6 host"},
-      {"/ip4/127.0.0.1", "/tcp is missing"},
-      {"/ip4/127.0.0.1/tcp/70000", "a port from 0 to 65535"},
-      {"/ip4/127.0.0.1/udp/1/quic-v1", "unsupported transport 'udp'"},
-      {"/dns/a/tcp/443/wss", "unsupported transport 'wss'"},
-      {"/ip4/127.0.0.1/tcp/1/p2p/12D3Koo", "is not a peer ID"},
-      {fmt::format("/ip4/127.0.0.1/tcp/1/p2p/{}/p2p-circuit", some_peer), "unsupported transport"}};
-  for (const auto& [text, complaint] : complaints) {
-    EXPECT_THAT(error_of(Multiaddr::parse(text)), is_error(ErrorCode::invalid_argument, complaint));
   }
 }
 

@@ -1,8 +1,8 @@
 // Our Noise channel, against a peer that is put together here from the documented format.
 #include "base/protobuf.hpp"
-#include "net/noise_channel.hpp"
-#include "net/noise_handshake.hpp"
-#include "net/tls_records.hpp"
+#include "net/security/noise_channel.hpp"
+#include "net/security/noise_handshake.hpp"
+#include "net/security/tls_records.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {

@@ -2,8 +2,8 @@
 
 #include <openssl/ssl.h>
 
-#include "net/tls_certificate.hpp"
-#include "net/tls_channel.hpp"
+#include "net/security/tls_certificate.hpp"
+#include "net/security/tls_channel.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {

@@ -16,7 +16,7 @@ constexpr std::size_t unreserved_bytes_max = 2 * limits::message_bytes;
 
 // Only a peer that opens stream after stream, for the window that each brings, gets this far ahead
 // of our rate limit.
-constexpr std::uint64_t debt_bytes_max = 4ULL * net::Yamux::window_bytes_max;
+constexpr std::uint64_t debt_bytes_max = 4ULL * net::stream_window_bytes_max;
 
 }  // namespace
 

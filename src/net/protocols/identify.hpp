@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "net/host.hpp"
+
+namespace dagferry::net {
+
+// Tells peers who we are, and asks each new one. Their answers go into the host's address book.
+class Identify final : public Protocol {
+ public:
+  using Callback = std::move_only_function<void(Result<PeerInfo>)>;
+
+  Identify(Host& host, std::string agent) : host_(&host), agent_(std::move(agent)) {}
+
+  void set_listen_addresses(std::vector<Multiaddr> addresses) { listening_ = std::move(addresses); }
+  // Calls back exactly once, by Connection::closing_timeout and a keep-alive at the latest.
+  void ask(ConnectionId connection, Callback callback);
+
+  [[nodiscard]] std::string_view name() const override { return "/ipfs/id/1.0.0"; }
+  void on_connected(ConnectionId connection, Instant now) override;
+  void on_accepted(StreamRef stream, Instant now) override;
+  void on_data(StreamRef stream, ByteView data, Instant now) override;
+  void on_ended(StreamRef stream, Instant now) override;
+  void on_failed(StreamRef stream, const Error& error, Instant now) override;
+
+ private:
+  struct Question {
+    Callback callback;
+    Bytes answer;
+  };
+
+  Host* host_;
+  std::string agent_;
+  std::vector<Multiaddr> listening_;
+  std::map<StreamRef, Question> questions_;
+};
+
+}  // namespace dagferry::net

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "runtime/loop.hpp"
+#include "runtime/resolver.hpp"
+#include "runtime/workers.hpp"
+
+namespace dagferry::runtime {
+
+// Resolves names for a loop, on a few threads of its own, because the system's look-ups block.
+class ResolverPool final : public net::Resolver {
+ public:
+  using Addresses = std::vector<net::Multiaddr>;
+  using Lookup = std::function<Result<Addresses>(const net::Multiaddr&)>;
+
+  static constexpr std::size_t threads_max = 8;
+  // Look-ups that hang outlast their dials, and would otherwise pile up.
+  static constexpr std::size_t names_max = 1024;
+
+  explicit ResolverPool(
+      Loop& loop,
+      Lookup lookup = [](const net::Multiaddr& name) { return runtime::resolve(name); });
+  ~ResolverPool() override { stop(); }
+
+  // Only on the loop's thread. Callers who want the same name share a look-up.
+  void resolve(const net::Multiaddr& name, Callback callback) override;
+  // After the loop has stopped. It does not wait for a look-up, which cannot be cancelled.
+  void stop();
+
+ private:
+  // What a look-up's thread uses, since that may outlive the pool and the loop.
+  struct Shared {
+    Lookup lookup;
+    Loop* loop;
+    std::mutex mutex;
+  };
+
+  std::shared_ptr<Shared> shared_;
+  std::map<std::string, std::vector<Callback>> waiting_;
+  Workers workers_{threads_max};
+};
+
+}  // namespace dagferry::runtime
