@@ -98,6 +98,17 @@ std::optional<bool> find_flag(const Extensions& extensions, std::string_view nam
   return *value->as<bool>();
 }
 
+DagCbor encode_rate(std::uint64_t rate) {
+  return ipld::dag_cbor::encode(Value(ipld::Integer{false, rate}));
+}
+
+std::optional<std::uint64_t> find_rate(const Extensions& extensions) {
+  const auto value = find_value(extensions, extension::rate);
+  const auto* rate = value ? value->as<ipld::Integer>() : nullptr;
+  if (rate == nullptr || rate->negative) return std::nullopt;
+  return rate->argument;
+}
+
 DagCbor encode_start(const ipld::Cursor& cursor) {
   List steps;
   for (const std::uint32_t turn : cursor.link_indexes) steps.push_back(Value::integer(turn));
@@ -119,9 +130,11 @@ Result<void> RequestOptions::read(const Extensions& extensions) {
     if (!count) return malformed(extension::do_not_send_first);
     do_not_send_first = static_cast<std::uint64_t>(std::max<std::int64_t>(*count, 0));
   }
-  // Each request has a scope of its own here, which keeps any two keys apart.
+  // We never suppress duplicates across requests, so the key needs no more than a check.
   const auto key = find_value(extensions, extension::dedup_by_key);
   if (key && key->as<std::string>() == nullptr) return malformed(extension::dedup_by_key);
+  if (extensions.contains(extension::rate) && !find_rate(extensions))
+    return malformed(extension::rate);
   if (const auto position = find_value(extensions, extension::start_at)) {
     start = TRY(read_start(*position));
   }
@@ -133,14 +146,15 @@ std::uint64_t skipped_loads(const Extensions& standard, const Extensions& own) {
   if (const auto first = standard.find(extension::do_not_send_first); first != standard.end())
     both.insert(*first);
   if (const auto start = own.find(extension::start_at); start != own.end()) both.insert(*start);
-  RequestOptions wishes;
-  if (!wishes.read(both)) return 0;
-  return wishes.start ? wishes.start->covered.loads : wishes.do_not_send_first;
+  RequestOptions options;
+  if (!options.read(both)) return 0;
+  return options.start ? options.start->covered.loads : options.do_not_send_first;
 }
 
 Extensions confirmations(const Extensions& announced) {
   Extensions confirmed;
   if (announced.contains(extension::start_at)) confirmed[extension::start_at] = encode_flag(true);
+  if (find_rate(announced)) confirmed[extension::rate] = encode_flag(true);
   for (const char* name : {extension::pause, extension::skip_repeats}) {
     if (find_flag(announced, name) == true) confirmed[name] = encode_flag(true);
   }

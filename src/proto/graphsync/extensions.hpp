@@ -16,6 +16,7 @@ inline constexpr const char* do_not_send_first = "graphsync/do-not-send-first-bl
 inline constexpr const char* dedup_by_key = "graphsync/dedup-by-key";
 inline constexpr const char* start_at = "dagferry/start-at/1";
 inline constexpr const char* pause = "dagferry/pause/1";
+inline constexpr const char* rate = "dagferry/rate/1";
 inline constexpr const char* skip_repeats = "dagferry/skip-repeats/1";
 inline constexpr const char* subrequests = "dagferry/subrequests/1";
 inline constexpr const char* reason = "dagferry/reason/1";
@@ -24,6 +25,11 @@ inline constexpr const char* reason = "dagferry/reason/1";
 DagCbor encode_flag(bool value);
 // Nothing if the extension is absent or is not a boolean.
 std::optional<bool> find_flag(const Extensions& extensions, std::string_view name);
+
+// In bytes a second. Zero is no limit.
+DagCbor encode_rate(std::uint64_t rate);
+// Nothing if the extension is absent or is not an unsigned integer.
+std::optional<std::uint64_t> find_rate(const Extensions& extensions);
 
 DagCbor encode_start(const ipld::Cursor& cursor);
 

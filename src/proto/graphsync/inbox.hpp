@@ -46,11 +46,12 @@ class Inbox {
   }
   [[nodiscard]] bool is_drained() const { return batches_.empty(); }
 
-  // For whoever holds on to part of a message.
+  // Counts bytes of a decoded message against the credit, until they are consumed.
   [[nodiscard]] Reservation hold(std::size_t bytes) const { return {held_, bytes}; }
   // A message in progress is not counted, so credit always flows until it is whole.
   [[nodiscard]] bool is_full() const { return batched_bytes_ + held_->used > held_bytes_max; }
-  // True if it is full. Credit that the limiter holds back is asked for again when that is ready.
+  // True if the inbox is full. Credit that the limiter holds back is asked for again when that is
+  // ready.
   bool return_credit(Instant now);
 
  private:

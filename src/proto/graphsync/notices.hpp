@@ -31,6 +31,12 @@ struct RequestStatus {
   // Bytes of blocks, which the allowance limits: newly stored, or queued and not given up.
   std::uint64_t payload_bytes = 0;
 
+  // Only of a peer's request: the blocks whose bytes are in the socket.
+  std::uint64_t sent_blocks = 0;
+  std::uint64_t sent_payload_bytes = 0;
+  // We have paused a peer's request, and some of its blocks are still going out.
+  bool is_pausing = false;
+
   // The rest only of our own requests, and of their latest leg.
   bool wants_leg = false;
   bool answered = false;
@@ -49,7 +55,7 @@ struct RequestStatus {
   bool can_go_offline = false;
 };
 
-// The request's standing may have changed.
+// The request's status may have changed.
 struct StatusChanged {};
 
 // A peer's request, claimed by the owner, waits for Responder::admit() or Responder::dismiss().
@@ -60,6 +66,8 @@ struct RequestReceived {
   // The loads that the peer says it has.
   std::uint64_t skipped;
   Subrequest subrequest;
+  // Those named "dagferry/...", which `info` leaves out.
+  Extensions own_extensions;
 };
 
 // Came with a response, or with an update to a claimed request.

@@ -1,51 +1,65 @@
 #include "proto/graphsync/outbox.hpp"
 
+#include <ranges>
+
+#include "proto/graphsync/go_limits.hpp"
+
 namespace dagferry::graphsync {
 namespace {
 
-// Enough to fill one write to the socket.
-constexpr std::size_t in_stream_bytes_target = 512 << 10;
+// Under a rate limit, a peer that takes nothing must not save up more than this for a burst.
+constexpr std::size_t burst_bytes_max = 512 << 10;
 
 }  // namespace
 
-void Outbox::push(OutgoingMessage parcel, bool urgent, Instant now) {
-  backlog_bytes_ += parcel.frame.size;
-  if (parcel.reservation.bytes() == 0) unreserved_bytes_ += parcel.frame.size;
-  (urgent ? urgent_ : waiting_).push_back(std::move(parcel));
+void Outbox::push(OutgoingMessage message, bool urgent, Instant now) {
+  if (backlog_bytes_ == 0) active_at_ = now;
+  backlog_bytes_ += message.frame.size;
+  if (!message.is_from_walk()) unreserved_bytes_ += message.frame.size;
+  ++last_serial_;
+  if (!urgent) by_owner_.emplace(message.owner, last_serial_);
+  waiting_.emplace(Position{!urgent, last_serial_}, std::move(message));
   feed(now);
 }
 
 void Outbox::feed(Instant now) {
-  write_allowed(now);
-  while (unwritten_.empty() && in_stream_bytes_ < in_stream_bytes_target &&
-         !(urgent_.empty() && waiting_.empty())) {
+  if (awaits_credit()) {
     if (!stream_) {
       stream_ = host_->open_stream(connection_, *protocol_);
       opened_at_ = now;
     }
-    // The connection is gone, and we are about to hear of it.
-    if (!stream_) return;
-    if (in_stream_.empty()) active_at_ = now;
-    std::deque<OutgoingMessage>& source = urgent_.empty() ? waiting_ : urgent_;
-    OutgoingMessage& parcel = in_stream_.emplace_back(std::move(source.front()));
-    source.pop_front();
-    in_stream_bytes_ += parcel.frame.size;
-    unwritten_bytes_ = parcel.frame.size;
-    std::ranges::move(std::exchange(parcel.frame.pieces, {}), std::back_inserter(unwritten_));
-    write_allowed(now);
+    // Without a stream the connection is gone, and we are about to hear of it.
+    if (stream_ && !is_out_of_credit()) start_messages();
+  }
+  write_allowed(now);
+}
+
+// Small messages start together, as one write, if the credit lets all of them go at once.
+void Outbox::start_messages() {
+  const std::size_t bytes_max =
+      limiter_->rate_of(connection_) != 0
+          ? 0
+          : std::min(go::message_bytes_target, host_->send_credit(*stream_));
+  while (
+      !waiting_.empty() &&
+      (in_stream_.empty() || unwritten_bytes_ + waiting_.begin()->second.frame.size <= bytes_max)) {
+    auto next = waiting_.extract(waiting_.begin());
+    OutgoingMessage& message = in_stream_.emplace_back(std::move(next.mapped()));
+    by_owner_.erase({message.owner, next.key().serial});
+    unwritten_bytes_ += message.frame.size;
+    for (SharedBytes& piece : std::exchange(message.frame.pieces, {}))
+      unwritten_.push_back(std::move(piece));
   }
 }
 
 void Outbox::write_allowed(Instant now) {
-  if (unwritten_.empty()) return;
   std::size_t wanted = unwritten_bytes_;
-  if (limiter_->rate_of(connection_) != 0) {
-    // A peer that takes nothing must not save up its allowance in the stream.
-    const std::size_t unsent = in_stream_bytes_ - unwritten_bytes_;
-    wanted = std::min(wanted, in_stream_bytes_target - std::min(unsent, in_stream_bytes_target));
-  }
-  std::size_t allowed = wanted == 0 ? 0 : limiter_->take(connection_, wanted, now);
+  if (limiter_->rate_of(connection_) != 0)
+    wanted = std::min(wanted, burst_bytes_max - std::min(written_bytes_, burst_bytes_max));
+  if (wanted == 0 || !stream_) return;
+  std::size_t allowed = limiter_->take(connection_, wanted, now);
   unwritten_bytes_ -= allowed;
+  written_bytes_ += allowed;
   for (; !unwritten_.empty() && unwritten_.front().size() <= allowed; unwritten_.pop_front()) {
     allowed -= unwritten_.front().size();
     host_->write(*stream_, std::move(unwritten_.front()));
@@ -56,20 +70,22 @@ void Outbox::write_allowed(Instant now) {
   piece.remove_prefix(allowed);
 }
 
-void Outbox::forget(const OutgoingMessage& parcel, std::size_t unsent_bytes) {
+void Outbox::forget(const OutgoingMessage& message, std::size_t unsent_bytes) {
   backlog_bytes_ -= unsent_bytes;
-  if (parcel.reservation.bytes() == 0) unreserved_bytes_ -= parcel.frame.size;
+  if (!message.is_from_walk()) unreserved_bytes_ -= message.frame.size;
 }
 
-std::vector<OutgoingMessage> Outbox::withdraw(RequestId owner) {
+std::vector<OutgoingMessage> Outbox::withdraw(RequestId owner, Which which) {
   std::vector<OutgoingMessage> withdrawn;
-  for (OutgoingMessage& parcel : std::exchange(waiting_, {})) {
-    if (parcel.owner != owner) {
-      waiting_.push_back(std::move(parcel));
+  for (auto at = by_owner_.lower_bound({owner, 0}); at != by_owner_.end() && at->first == owner;) {
+    const auto found = waiting_.find({true, at->second});
+    if (which == Which::from_walk && !found->second.is_from_walk()) {
+      ++at;
       continue;
     }
-    forget(parcel, parcel.frame.size);
-    withdrawn.push_back(std::move(parcel));
+    forget(found->second, found->second.frame.size);
+    withdrawn.push_back(std::move(waiting_.extract(found).mapped()));
+    at = by_owner_.erase(at);
   }
   return withdrawn;
 }
@@ -77,7 +93,7 @@ std::vector<OutgoingMessage> Outbox::withdraw(RequestId owner) {
 std::vector<OutgoingMessage> Outbox::handle_sent(std::size_t bytes, Instant now) {
   active_at_ = now;
   backlog_bytes_ -= bytes;
-  in_stream_bytes_ -= bytes;
+  written_bytes_ -= bytes;
   front_sent_bytes_ += bytes;
   std::vector<OutgoingMessage> sent;
   while (!in_stream_.empty() && front_sent_bytes_ >= in_stream_.front().frame.size) {
@@ -100,29 +116,35 @@ void Outbox::handle_quiet(Instant now) {
 std::vector<OutgoingMessage> Outbox::abandon() {
   if (stream_) host_->reset_stream(*stream_);
   stream_.reset();
+  for (OutgoingMessage& message : std::views::values(waiting_))
+    in_stream_.push_back(std::move(message));
   std::vector<OutgoingMessage> all;
-  for (std::deque<OutgoingMessage>* queue : {&in_stream_, &urgent_, &waiting_}) {
-    std::ranges::move(*queue, std::back_inserter(all));
-    queue->clear();
-  }
+  std::ranges::move(in_stream_, std::back_inserter(all));
+  in_stream_.clear();
+  waiting_.clear();
+  by_owner_.clear();
   unwritten_.clear();
-  in_stream_bytes_ = unwritten_bytes_ = front_sent_bytes_ = backlog_bytes_ = unreserved_bytes_ = 0;
+  front_sent_bytes_ = unwritten_bytes_ = written_bytes_ = backlog_bytes_ = unreserved_bytes_ = 0;
   return all;
 }
 
-bool Outbox::may_have_been_too_slow(Instant now) const {
-  return backlog_bytes_ > 0 && now - opened_at_ >= std::chrono::seconds(9);
+bool Outbox::has_waiting(RequestId owner) const {
+  const auto first = by_owner_.lower_bound({owner, 0});
+  return first != by_owner_.end() && first->first == owner;
 }
 
 bool Outbox::is_out_of_credit() const {
   return stream_ && backlog_bytes_ > 0 && host_->send_credit(*stream_) == 0;
 }
 
+bool Outbox::may_have_been_too_slow(Instant now) const {
+  return backlog_bytes_ > 0 && now - opened_at_ >= go::read_timeout_min;
+}
+
 std::size_t Outbox::count_reserved_bytes() const {
   std::size_t total = 0;
-  for (const std::deque<OutgoingMessage>* queue : {&in_stream_, &urgent_, &waiting_}) {
-    for (const OutgoingMessage& parcel : *queue) total += parcel.reservation.bytes();
-  }
+  for (const OutgoingMessage& message : in_stream_) total += message.reservation.bytes();
+  for (const auto& [position, message] : waiting_) total += message.reservation.bytes();
   return total;
 }
 

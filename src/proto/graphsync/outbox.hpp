@@ -10,74 +10,102 @@
 
 namespace dagferry::graphsync {
 
-// A message on its way out, and what its owner wants back when it has gone or failed.
+// A message on its way out. It goes back to its owner when it has been sent or has failed.
 struct OutgoingMessage {
   Frame frame;
   // The request that it belongs to, or 0.
   RequestId owner = 0;
-  std::vector<BlockInfo> blocks;
+  // Its part of the send budget. Only the messages of a walk have one.
   Reservation reservation;
-  // The bytes of its blocks, and what the walk had covered with the last of them.
+  // So that traffic totals count it once, although a pause may withdraw it and queue it again.
+  bool was_queued = false;
+
+  // The rest describes a message of a walk.
+  Status status = Status::partial_response;
+  // Only kept if someone subscribes to block events.
+  std::vector<BlockInfo> blocks;
+  // The blocks whose bytes it carries.
+  std::uint64_t payload_blocks = 0;
   std::uint64_t payload_bytes = 0;
+  // What the walk had covered with its last entry.
   ipld::Extent covered;
+
+  [[nodiscard]] bool is_from_walk() const { return reservation.bytes() > 0; }
 };
 
-// The one stream on which we send to a connection. Messages wait here and not in the stream, so
-// that small ones can overtake and a cancelled request's can be taken back.
+// The one stream on which we send to a connection. A message enters the stream only when those
+// before it are in the socket. Until then it can be overtaken or withdrawn.
 class Outbox {
  public:
-  // Go resets a stream on which no whole message has arrived for 10 s, and loses what races that.
-  static constexpr Duration quiet_time_max = std::chrono::seconds(3);
+  enum class Which : std::uint8_t { all, from_walk };
 
   Outbox(net::Host& host, net::Protocol& protocol, net::RateLimiter& limiter,
          net::ConnectionId connection)
       : host_(&host), protocol_(&protocol), limiter_(&limiter), connection_(connection) {}
 
-  // An urgent parcel goes ahead of all that are not.
-  void push(OutgoingMessage parcel, bool urgent, Instant now);
-  // Takes back the owner's parcels that have not started to go out.
-  std::vector<OutgoingMessage> withdraw(RequestId owner);
+  // An urgent message goes ahead of all that are not, and cannot be withdrawn.
+  void push(OutgoingMessage message, bool urgent, Instant now);
+  // Takes back the owner's messages that have not entered the stream, in their order.
+  std::vector<OutgoingMessage> withdraw(RequestId owner, Which which);
   // A quiet stream is closed unless it is pinned. Each open request pins it, since messages on a
   // new stream could overtake those on the old.
   void pin() { ++pins_; }
   void unpin() { --pins_; }
 
-  // Returns the parcels that are now wholly in the socket.
+  // Returns the messages that are now wholly in the socket.
   std::vector<OutgoingMessage> handle_sent(std::size_t bytes, Instant now);
   void handle_quiet(Instant now);
-  // Also for when the limiter is ready.
+  // Writes what may go now. For when the limiter is ready, or credit may have come.
   void feed(Instant now);
-  // Drops the stream, and returns every parcel.
+  // Drops the stream, and returns every message.
   std::vector<OutgoingMessage> abandon();
 
   [[nodiscard]] bool owns(net::StreamRef stream) const { return stream_ == stream; }
-  // The stream is old enough for Go's limit on one message to have struck.
+  // Whether an urgent message would overtake one of this owner's.
+  [[nodiscard]] bool has_waiting(RequestId owner) const;
+  // The next message has not started. Only feed() notices the credit that it waits for.
+  [[nodiscard]] bool awaits_credit() const { return in_stream_.empty() && backlog_bytes_ > 0; }
+  [[nodiscard]] bool is_out_of_credit() const;
+  // The stream is old enough for Go's time limit on one message to have expired.
   [[nodiscard]] bool may_have_been_too_slow(Instant now) const;
   // Since when nothing has been sent; never, if there is no stream.
   [[nodiscard]] Instant quiet_since() const { return stream_ ? active_at_ : never; }
-  [[nodiscard]] bool is_out_of_credit() const;
   [[nodiscard]] std::size_t backlog_bytes() const { return backlog_bytes_; }
   [[nodiscard]] std::size_t unreserved_bytes() const { return unreserved_bytes_; }
   [[nodiscard]] std::size_t count_reserved_bytes() const;
 
  private:
+  // Urgent messages sort first, and each kind in the order of arrival.
+  struct Position {
+    bool is_ordinary;
+    std::uint64_t serial;
+
+    auto operator<=>(const Position&) const = default;
+  };
+
+  void start_messages();
   void write_allowed(Instant now);
-  void forget(const OutgoingMessage& parcel, std::size_t unsent_bytes);
+  void forget(const OutgoingMessage& message, std::size_t unsent_bytes);
 
   net::Host* host_;
   net::Protocol* protocol_;
   net::RateLimiter* limiter_;
   net::ConnectionId connection_;
   std::optional<net::StreamRef> stream_;
-  std::deque<OutgoingMessage> urgent_;
-  std::deque<OutgoingMessage> waiting_;
+
+  std::map<Position, OutgoingMessage> waiting_;
+  // The serials of the ordinary messages in `waiting_`, by owner.
+  std::set<std::pair<RequestId, std::uint64_t>> by_owner_;
+  std::uint64_t last_serial_ = 0;
+
   std::deque<OutgoingMessage> in_stream_;
-  std::size_t in_stream_bytes_ = 0;
-  // The end of the last parcel in the stream, which the limiter has not let through yet.
+  // What is in the socket of the first of them.
+  std::size_t front_sent_bytes_ = 0;
+  // What the limiter has not let through of them, and what it has but the socket has not taken.
   std::deque<SharedBytes> unwritten_;
   std::size_t unwritten_bytes_ = 0;
-  // Of the first parcel in the stream.
-  std::size_t front_sent_bytes_ = 0;
+  std::size_t written_bytes_ = 0;
+
   std::size_t backlog_bytes_ = 0;
   std::size_t unreserved_bytes_ = 0;
   int pins_ = 0;

@@ -2,14 +2,20 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "proto/graphsync/stats.hpp"
 
 namespace dagferry::graphsync {
 namespace {
 
 // What an entry in a map costs beyond its content.
 constexpr std::size_t node_overhead_bytes = 128;
-// Enough for a large file, which the walks of others must not shut out.
+// A walk may always use this much, which is enough for a large file, whatever the others use.
 constexpr std::size_t usual_walk_bytes_max = 1 << 20;
+// Under a rate limit, a batch ends with the block that fills its part of a second.
+constexpr std::uint64_t throttled_batches_per_second = 10;
+// A throttled response fills the gaps between its blocks with bare statuses. At this interval they
+// satisfy a receiver's default stall monitor.
+constexpr Duration throttled_status_interval = std::chrono::seconds(1);
 
 std::size_t memory_of(const Extensions& extensions) {
   std::size_t bytes = node_overhead_bytes;
@@ -28,7 +34,30 @@ ipld::SeenKey admission_key(const net::PeerId& peer, const Cid& root, const DagC
 
 Reason pause_dropped(std::string why) { return {Reason::pause_dropped, std::move(why)}; }
 
+Status status_for_pause(bool is_paused) {
+  return is_paused ? Status::paused : Status::partial_response;
+}
+
 }  // namespace
+
+void Responder::Timers::set(RequestId id, Instant at) {
+  if (const auto before = by_id_.extract(id)) by_time_.erase({before.mapped(), id});
+  if (at == never) return;
+  by_id_.emplace(id, at);
+  by_time_.emplace(at, id);
+}
+
+Instant Responder::Timers::get(RequestId id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? never : found->second;
+}
+
+std::optional<RequestId> Responder::Timers::pop_due(Instant now) {
+  if (next() > now) return std::nullopt;
+  const RequestId id = by_time_.begin()->second;
+  set(id, never);
+  return id;
+}
 
 Responder::Response* Responder::find(RequestId id) {
   const auto found = responses_.find(id);
@@ -62,48 +91,57 @@ void Responder::handle_request(RequestId id, net::ConnectionId connection, const
 
 void Responder::open(RequestId id, net::ConnectionId connection, const net::PeerId& peer,
                      Request request, Instant now) {
+  const auto refuse = [&](Status status, const Error& why) {
+    send_refusal(connection, request.id, status, Reason::of(why), now);
+  };
   if (request.root.empty() || request.selector.empty()) {
-    const Error why{ErrorCode::invalid_argument, "the request lacks its root or its selector"};
-    return send_refusal(connection, request.id, Status::failed_unknown, Reason::of(why), now);
+    return refuse(Status::failed_unknown,
+                  {ErrorCode::invalid_argument, "the request lacks its root or its selector"});
   }
-  Subrequest subrequest = Subrequest::find(request.extensions, peer.to_string(), self_);
+  std::string peer_text = peer.to_string();
+  Subrequest subrequest = Subrequest::find(request.extensions, peer_text, self_);
   const Claim claim = subrequest.channel ? Claim::owner : config_->claim(request.extensions);
   if (claim == Claim::policy && config_->gate) {
-    if (const auto let_in = config_->gate(peer.to_string(), subrequest.proof); !let_in)
-      return send_refusal(connection, request.id, Status::rejected, Reason::of(let_in.error()),
-                          now);
+    if (const auto allowed = config_->gate(peer_text, subrequest.proof); !allowed)
+      return refuse(Status::rejected, allowed.error());
   }
   const std::size_t bytes = request.selector.size() + memory_of(request.extensions);
-  if (!scheduler_.add(id, peer, request.priority, bytes)) {
-    const Error why{ErrorCode::busy, "too many requests are waiting"};
-    return send_refusal(connection, request.id, Status::failed_busy, Reason::of(why), now);
-  }
+  if (!scheduler_.add(id, peer, request.priority, bytes))
+    return refuse(Status::failed_busy, {ErrorCode::busy, "too many requests are waiting"});
+
   Extensions own = take_own(request.extensions);
   const auto info = std::make_shared<const RequestInfo>(
-      id, peer.to_string(), request.root, std::move(request.selector), request.priority,
+      id, std::move(peer_text), request.root, std::move(request.selector), request.priority,
       std::move(request.extensions));
+  ResponseQueue queue(*wire_, scheduler_, *config_->events, connection, request.id, *info);
   Response& response = responses_
-                           .emplace(id, Response{request.id, connection, peer, info, std::move(own),
-                                                 now, std::move(subrequest)})
+                           .emplace(id, Response{peer, info, std::move(own), std::move(subrequest),
+                                                 now, std::move(queue), Throttle(id)})
                            .first->second;
+  response.claimed = claim != Claim::policy;
+  response.throttle.set_peer_rate(find_rate(response.own_extensions).value_or(0));
   peers_[peer].live[request.id] = id;
   peers_[peer].all.insert(id);
   wire_->outbox(connection)->pin();
-  config_->events->publish(event_for(response, Event::Kind::request_queued));
-  response.claimed = claim != Claim::policy;
+  config_->events->publish(response.queue.make_event(Event::Kind::request_queued));
   if (!config_->policy || claim == Claim::owner) return decide(id, {}, now);
+  ask_policy_about_request(response, now);
+}
 
-  set_deadline(response, now + config_->limits.pause_timeout);
+void Responder::ask_policy_about_request(Response& response, Instant now) {
+  deadlines_.set(response.id(), now + config_->limits.pause_timeout);
   response.in_job = true;
   const auto answer = std::make_shared<std::optional<Admission>>();
-  config_->run({[policy = config_->policy, info, answer] { *answer = policy->on_request(*info); },
-                [this, id, answer](Instant done_at) {
+  config_->run({[policy = config_->policy, info = response.info, answer] {
+                  *answer = policy->on_request(*info);
+                },
+                [this, id = response.id(), answer](Instant done_at) {
                   Response& asked = responses_.at(id);
                   asked.in_job = false;
                   if (*answer) accept(asked, std::move(**answer), done_at);
-                  // Without an answer yet, the peer still learns that it was heard.
+                  // Without an answer yet, the peer still learns that its request arrived.
                   if (!asked.upload && !asked.ending && !asked.admission)
-                    send_status(asked, Status::acknowledged, {}, done_at);
+                    asked.queue.push_status(Status::acknowledged, {}, done_at);
                   reconcile(asked, done_at);
                 }});
 }
@@ -125,16 +163,16 @@ void Responder::accept(Response& response, Admission admission, Instant now) {
                      Reason::of({ErrorCode::rejected, admission.reason}), now,
                      std::move(admission.extensions));
   }
-  set_deadline(response, never);
+  deadlines_.set(response.id(), never);
   if (!response.claimed) {
     return begin(response, std::move(admission),
                  {.proof = response.subrequest.proof, .root_only = false}, now);
   }
   response.admission = std::move(admission);
   notices_->push({response.id(),
-                  RequestReceived{response.connection, response.peer, response.info,
+                  RequestReceived{response.queue.connection(), response.peer, response.info,
                                   skipped_loads(response.info->extensions, response.own_extensions),
-                                  response.subrequest}});
+                                  response.subrequest, response.own_extensions}});
 }
 
 void Responder::admit(RequestId id, Terms terms, Instant now) {
@@ -145,12 +183,15 @@ void Responder::admit(RequestId id, Terms terms, Instant now) {
 }
 
 void Responder::begin(Response& response, Admission admission, Terms terms, Instant now) {
-  response.paused_by_us = terms.paused || admission.action == Admission::Action::accept_paused;
+  response.paused_by_us = response.held_by_us =
+      terms.paused || admission.action == Admission::Action::accept_paused;
   response.allowance = terms.allowance;
+  response.throttle.join(terms.rate_group ? std::move(terms.rate_group)
+                                          : std::make_shared<RateGroup>());
   terms.extensions.merge(admission.extensions);
   terms.extensions.merge(confirmations(response.own_extensions));
-  send_status(response, response.is_paused() ? Status::paused : Status::acknowledged,
-              terms.extensions, now);
+  response.queue.push_status(response.is_paused() ? Status::paused : Status::acknowledged,
+                             terms.extensions, now);
   if (config_->policy && !terms.source && !admission.store) {
     std::ignore = admitted_.insert(
         admission_key(response.peer, response.info->root, response.info->selector), {});
@@ -159,9 +200,10 @@ void Responder::begin(Response& response, Admission admission, Terms terms, Inst
     terms.source = admission.store ? std::make_unique<storage::ApplicationStore>(admission.store)
                                    : config_->make_source(response.info->peer, terms.proof);
   }
-  response.upload = std::make_shared<Upload>(Upload::Setup{
-      response.wire_id, response.info, std::move(response.own_extensions), std::move(terms.source),
-      config_->policy, admission.link_budget, config_->on_source_error, terms.root_only});
+  response.upload = std::make_shared<Upload>(
+      Upload::Setup{response.queue.wire_id(), response.info, std::move(response.own_extensions),
+                    std::move(terms.source), config_->policy, admission.link_budget,
+                    config_->on_source_error, terms.root_only});
 }
 
 bool Responder::was_admitted(const net::PeerId& peer, const Cid& root, const DagCbor& selector) {
@@ -172,12 +214,12 @@ std::optional<RequestStatus> Responder::dismiss(RequestId id, Status status, con
                                                 Extensions extensions, Instant now) {
   Response* response = find(id);
   if (response == nullptr) return std::nullopt;
-  if (!response->ending || response->ending->kind == Event::Kind::response_completed) {
+  if (!response->is_abandoned()) {
     abandon(*response, Event::Kind::response_failed, {ErrorCode::interrupted, reason.message});
-    send_refusal(response->connection, response->wire_id, status, reason, now,
+    send_refusal(response->queue.connection(), response->queue.wire_id(), status, reason, now,
                  std::move(extensions));
   }
-  const RequestStatus last = standing_of(*response);
+  const RequestStatus last = status_of(*response);
   remove_if_done(*response);
   return last;
 }
@@ -199,18 +241,38 @@ void Responder::allow(RequestId id, std::uint64_t payload_bytes, Instant now) {
   reconcile(*response, now);
 }
 
+void Responder::limit_rate(RateGroup& group, std::uint64_t rate, Instant now) {
+  if (std::exchange(group.rate, rate) == rate) return;
+  group.bucket = {};
+  for (const RequestId id : group.queue) {
+    wakeups_.set(id, now);
+    // Under a limit, each wakes the next.
+    if (rate != 0) break;
+  }
+}
+
+void Responder::limit_rate(RequestId id, std::uint64_t rate, Instant now) {
+  const Response* response = find(id);
+  if (response != nullptr && response->throttle.group() != nullptr)
+    limit_rate(*response->throttle.group(), rate, now);
+}
+
 void Responder::steer(RequestId id, Verdict verdict, Instant now) {
   Response* response = find(id);
   if (response == nullptr) return;
+  // The verdict may have to wait for a job, and the outbox must not drain meanwhile.
+  if (verdict.action == Verdict::Action::pause) response->held_by_us = true;
   response->verdicts.push_back(std::move(verdict));
   reconcile(*response, now);
 }
 
 void Responder::handle_update(Response& response, Extensions extensions, Instant now) {
-  if (const auto pause = find_flag(take_own(extensions), extension::pause)) {
+  const Extensions own = take_own(extensions);
+  if (const auto pause = find_flag(own, extension::pause))
     response.paused_by_peer = response.owes_pause_answer = *pause;
-    if (extensions.empty()) return reconcile(response, now);
-  }
+  if (const auto rate = find_rate(own)) response.throttle.set_peer_rate(*rate);
+  if (extensions.empty() && !own.empty()) return reconcile(response, now);
+
   if (response.claimed) notices_->push({response.id(), ExtensionsReceived{extensions}});
   if (config_->policy) {
     response.update_bytes += memory_of(extensions);
@@ -219,7 +281,8 @@ void Responder::handle_update(Response& response, Extensions extensions, Instant
   if (response.update_bytes > limits::message_bytes) {
     const Error why{ErrorCode::limit, "updates come faster than they are handled"};
     abandon(response, Event::Kind::response_failed, why);
-    send_refusal(response.connection, response.wire_id, Status::failed_busy, Reason::of(why), now);
+    send_refusal(response.queue.connection(), response.queue.wire_id(), Status::failed_busy,
+                 Reason::of(why), now);
   }
   reconcile(response, now);
 }
@@ -235,58 +298,60 @@ void Responder::ask_policy_about_update(Response& response) {
                 [this, id = response.id(), verdict](Instant now) {
                   Response& asked = responses_.at(id);
                   asked.in_job = false;
-                  apply(asked, std::move(*verdict), now);
+                  asked.verdicts.insert(asked.verdicts.begin(), std::move(*verdict));
                   reconcile(asked, now);
                 }});
 }
 
-void Responder::dispatch(Instant /*now*/) {
-  while (turns_under_way_ < config_->uploads_at_once) {
-    std::optional<Scheduler::Turn> turn = scheduler_.next_turn();
-    if (!turn) return;
-    Response& response = responses_.at(turn->id);
-    if (response.in_job) {
-      scheduler_.set_aside(turn->id);
+void Responder::dispatch(Instant now) {
+  while (batches_under_way_ < config_->uploads_at_once) {
+    std::optional<Scheduler::Grant> grant = scheduler_.next_grant();
+    if (!grant) return;
+    Response& response = responses_.at(grant->id);
+    // Its group may have got a rate since it was scheduled.
+    if (response.in_job || !pass_throttle(response, now)) {
+      scheduler_.suspend(grant->id);
     } else {
-      start_turn(response, *std::move(turn));
+      start_batch(response, *std::move(grant), now);
     }
   }
 }
 
-void Responder::start_turn(Response& response, Scheduler::Turn turn) {
-  if (!std::exchange(response.started, true)) {
-    config_->events->publish(event_for(response, Event::Kind::request_started));
-  }
-  ++turns_under_way_;
+void Responder::start_batch(Response& response, Scheduler::Grant grant, Instant now) {
+  if (!std::exchange(response.started, true))
+    config_->events->publish(response.queue.make_event(Event::Kind::request_started));
+  ++batches_under_way_;
   response.in_job = true;
-  response.turn_bytes = turn.reservation.bytes();
-  const Upload::Allowance allowance{
-      response.turn_bytes, turn.may_exceed, config_->events->wants_blocks(),
-      response.allowance - std::min(response.allowance, response.payload_bytes)};
+  response.job_bytes = grant.reservation.bytes();
+  Upload::Allowance allowance{
+      response.job_bytes, grant.may_exceed, config_->events->wants_blocks(),
+      response.allowance - std::min(response.allowance, response.queue.counters().payload_bytes)};
+  if (const std::uint64_t rate = response.throttle.rate()) {
+    allowance.payload_bytes =
+        std::min(allowance.payload_bytes, (rate / throttled_batches_per_second) + 1);
+  }
   const auto batch = std::make_shared<Upload::Batch>();
   config_->run({[upload = response.upload, allowance, batch] { *batch = upload->run(allowance); },
-                [this, turn = std::move(turn), batch](Instant now) mutable {
-                  --turns_under_way_;
-                  turn.reservation = {};
-                  finish_turn(responses_.at(turn.id), std::move(*batch), now);
+                [this, grant = std::move(grant), batch, now](Instant done_at) mutable {
+                  --batches_under_way_;
+                  grant.reservation = {};
+                  finish_batch(responses_.at(grant.id), std::move(*batch), now, done_at);
                 }});
 }
 
-void Responder::finish_turn(Response& response, Upload::Batch batch, Instant now) {
+void Responder::finish_batch(Response& response, Upload::Batch batch, Instant started_at,
+                             Instant now) {
   response.in_job = false;
-  response.turn_bytes = 0;
+  response.job_bytes = 0;
   if (batch.changed) response.changed = *std::move(batch.changed);
-  scheduler_.wake(response.peer);
+  scheduler_.wake(response.id());
   if (response.ending) return reconcile(response, now);
 
-  for (Upload::Packed& message : batch.messages) {
-    Reservation reservation = scheduler_.reserve(response.id(), message.frame.size);
-    send(response,
-         {std::move(message.frame), response.id(), std::move(message.blocks),
-          std::move(reservation), message.payload_bytes, message.covered},
-         false, now);
-    response.said_paused = batch.status == Status::paused;
+  for (OutgoingMessage& message : batch.messages) {
+    response.throttle.book(message.frame.size, started_at);
+    response.queue.push(std::move(message), now);
   }
+  leave_throttle(response);
   response.loads = batch.loads;
   response.path = std::move(batch.path);
   response.wanted_bytes = batch.wanted_bytes;
@@ -294,6 +359,7 @@ void Responder::finish_turn(Response& response, Upload::Batch batch, Instant now
   response.reason = std::move(batch.reason);
   if (is_terminal(batch.status)) {
     complete(response, batch.status);
+    response.is_draining = true;
   } else if (!charge_walk(response, batch.walk_bytes)) {
     const Error why{ErrorCode::busy, "the walks that are under way hold too many links"};
     fail_with(response, Status::failed_busy, Reason::of(why), now);
@@ -310,27 +376,66 @@ bool Responder::charge_walk(Response& response, std::size_t bytes) {
          (of_peer <= limits::walk_bytes && walk_bytes_ <= limits::all_walks_bytes);
 }
 
+bool Responder::pass_throttle(Response& response, Instant now) {
+  const Instant ready_at = response.throttle.acquire(now);
+  response.is_throttled = ready_at > now;
+  if (response.is_throttled && ready_at != never) {
+    wakeups_.set(response.id(), std::min({ready_at, now + throttled_status_interval,
+                                          wakeups_.get(response.id())}));
+  }
+  return !response.is_throttled;
+}
+
+void Responder::leave_throttle(Response& response) {
+  response.is_throttled = false;
+  wakeups_.set(response.id(), never);
+  if (const auto next = response.throttle.release()) wakeups_.set(*next, Instant());
+}
+
+void Responder::wake(Response& response, Instant now) {
+  const Outbox* outbox = wire_->outbox(response.queue.connection());
+  const bool is_quiet = outbox != nullptr && outbox->backlog_bytes() == 0 &&
+                        outbox->quiet_since() <= now - (throttled_status_interval / 2);
+  if (is_quiet && !response.in_job && !pass_throttle(response, now))
+    response.queue.push_status(Status::partial_response, {}, now);
+  reconcile(response, now);
+}
+
 void Responder::reconcile(Response& response, Instant now) {
   if (response.claimed) notices_->changed(response.id());
+  reconcile_hold(response, now);
   if (response.in_job) return;
   for (Verdict& verdict : std::exchange(response.verdicts, {})) {
     apply(response, std::move(verdict), now);
   }
-  if (response.upload) reconcile_pause(response, now);
-  if (response.ending) return remove_if_done(response);
-  if (!response.upload) return;
+  reconcile_hold(response, now);
+  if (response.upload || response.is_draining) reconcile_pause(response, now);
+  if (!response.is_active()) return remove_if_done(response);
 
-  const Scheduler::Place place = scheduler_.place(response.id());
-  if (response.is_paused()) {
-    scheduler_.set_aside(response.id());
-  } else if (place == Scheduler::Place::aside || place == Scheduler::Place::working) {
+  if (response.is_paused()) leave_throttle(response);
+  const Scheduler::State state = scheduler_.state(response.id());
+  if (!response.upload || response.is_paused() || !pass_throttle(response, now)) {
+    scheduler_.suspend(response.id());
+  } else if (state == Scheduler::State::suspended || state == Scheduler::State::loading) {
     scheduler_.activate(response.id(), response.wanted_bytes);
   }
   if (!response.updates.empty()) ask_policy_about_update(response);
 }
 
+void Responder::reconcile_hold(Response& response, Instant now) {
+  if (!response.upload && !response.is_draining) return;
+  if (response.held_by_us || response.paused_by_peer) return response.queue.hold();
+  response.queue.release(now);
+}
+
 void Responder::apply(Response& response, Verdict verdict, Instant now) {
-  if (response.ending) return;
+  if (verdict.action == Verdict::Action::pause) {
+    response.paused_by_us = response.held_by_us = true;
+    reconcile_hold(response, now);
+  } else if (verdict.action == Verdict::Action::resume) {
+    response.paused_by_us = response.held_by_us = false;
+  }
+  if (response.ending && !response.is_active()) return;
   if (const auto sendable = check_sendable(verdict.extensions); !sendable) {
     return fail_with(response, Status::failed_unknown, Reason::of(sendable.error()), now);
   }
@@ -339,78 +444,49 @@ void Responder::apply(Response& response, Verdict verdict, Instant now) {
                      Reason::of({ErrorCode::peer_failed, verdict.reason}), now,
                      std::move(verdict.extensions));
   }
-  if (verdict.action != Verdict::Action::none) {
-    response.paused_by_us = verdict.action == Verdict::Action::pause;
-  }
-  if (verdict.extensions.empty()) return;
-  send_status(response, response.is_paused() ? Status::paused : Status::partial_response,
-              verdict.extensions, now);
+  if (!verdict.extensions.empty())
+    response.queue.push_status(status_for_pause(response.is_paused()), verdict.extensions, now);
 }
 
 void Responder::reconcile_pause(Response& response, Instant now) {
-  std::set<RequestId>& paused = peers_.at(response.peer).paused;
-  if (response.paused_by_peer) {
-    paused.insert(response.id());
+  Peer& peer = peers_.at(response.peer);
+  const bool is_paused = response.is_active() && response.is_paused();
+  if (is_paused && response.paused_by_peer) {
+    peer.paused.insert(response.id());
   } else {
-    paused.erase(response.id());
+    peer.paused.erase(response.id());
   }
-  if (paused.size() > config_->limits.paused_per_peer) {
+  if (!is_paused) deadlines_.set(response.id(), never);
+  if (!response.is_active()) return;
+  if (peer.paused.size() > config_->limits.paused_per_peer) {
     return fail_with(response, Status::cancelled, pause_dropped("too many requests are paused"),
                      now);
   }
   if (std::exchange(response.owes_pause_answer, false)) {
-    send_status(response, Status::paused, {{extension::pause, encode_flag(true)}}, now);
-  } else if (response.said_paused != response.is_paused()) {
-    send_status(response, response.is_paused() ? Status::paused : Status::partial_response, {},
-                now);
+    response.queue.push_status(Status::paused, {{extension::pause, encode_flag(true)}}, now);
+  } else if (response.queue.said_paused() != is_paused) {
+    response.queue.push_status(status_for_pause(is_paused), {}, now);
   }
-  if (!response.is_paused()) return set_deadline(response, never);
+  if (!is_paused) return;
   // The owner has a deadline of its own.
-  if (response.deadline == never && !response.claimed)
-    set_deadline(response, now + config_->limits.pause_timeout);
-  if (peers_.at(response.peer).live.size() > config_->limits.running_per_peer) {
+  if (!response.claimed && deadlines_.get(response.id()) == never)
+    deadlines_.set(response.id(), now + config_->limits.pause_timeout);
+  if (response.upload && peer.live.size() > config_->limits.running_per_peer)
     response.upload->forget_repeats();
-  }
-}
-
-void Responder::set_deadline(Response& response, Instant deadline) {
-  deadlines_.erase({response.deadline, response.id()});
-  response.deadline = deadline;
-  if (deadline != never) deadlines_.emplace(deadline, response.id());
 }
 
 void Responder::handle_timeout(Instant now) {
-  while (poll_timeout() <= now) {
-    Response& response = responses_.at(deadlines_.begin()->second);
-    const std::string why =
-        fmt::format("the request {} for {}", response.upload ? "was paused" : "was left undecided",
-                    format_duration(config_->limits.pause_timeout));
+  while (const auto id = deadlines_.pop_due(now)) {
+    Response& response = responses_.at(*id);
+    const std::string why = fmt::format("the request {} for {}",
+                                        response.is_active() ? "was paused" : "was left undecided",
+                                        format_duration(config_->limits.pause_timeout));
     fail_with(response, Status::cancelled,
               response.paused_by_peer ? pause_dropped(why) : Reason::of({ErrorCode::timeout, why}),
               now);
     remove_if_done(response);
   }
-}
-
-void Responder::send(Response& response, OutgoingMessage parcel, bool urgent, Instant now) {
-  for (const BlockInfo& block : parcel.blocks) {
-    Event event = event_for(response, Event::Kind::block_queued);
-    event.block = block;
-    config_->events->publish(event);
-  }
-  ++response.parcels;
-  response.queued_bytes += parcel.frame.size;
-  response.payload_bytes += parcel.payload_bytes;
-  wire_->send(response.connection, std::move(parcel), urgent, now);
-}
-
-void Responder::send_status(Response& response, Status status, const Extensions& extensions,
-                            Instant now) {
-  response.said_paused = status == Status::paused;
-  // It may overtake other requests' blocks, but not its own.
-  const bool urgent = response.parcels == 0;
-  send(response, {ResponseWriter().finish(response.wire_id, status, extensions), response.id()},
-       urgent, now);
+  while (const auto id = wakeups_.pop_due(now)) wake(responses_.at(*id), now);
 }
 
 void Responder::send_refusal(net::ConnectionId connection, const WireId& id, Status status,
@@ -419,56 +495,39 @@ void Responder::send_refusal(net::ConnectionId connection, const WireId& id, Sta
   wire_->send(connection, {ResponseWriter().finish(id, status, extensions)}, false, now);
 }
 
-void Responder::handle_sent(OutgoingMessage parcel) {
-  Response* response = find(parcel.owner);
+void Responder::handle_sent(OutgoingMessage message) {
+  Response* response = find(message.owner);
   if (response == nullptr) return;
-  settle_parcel(std::move(parcel), nullptr);
-  remove_if_done(*response);
-}
-
-void Responder::settle_parcel(OutgoingMessage parcel, const Error* error) {
-  Response* response = find(parcel.owner);
-  if (response == nullptr) return;
-  --response->parcels;
+  response->queue.finish(std::move(message), nullptr);
   if (response->claimed) notices_->changed(response->id());
-  if (error == nullptr) {
-    response->sent_bytes += parcel.frame.size;
-    if (parcel.covered.loads > 0) response->covered = parcel.covered;
-  } else {
-    response->payload_bytes -= parcel.payload_bytes;
-  }
-  for (const BlockInfo& block : parcel.blocks) {
-    Event event = event_for(*response,
-                            error == nullptr ? Event::Kind::block_sent : Event::Kind::block_failed);
-    event.block = block;
-    if (error != nullptr) event.error = *error;
-    config_->events->publish(event);
-  }
-  parcel.reservation = {};
-  scheduler_.wake(response->peer);
+  remove_if_done(*response);
 }
 
 // There are no acknowledgements, so after a broken stream no response can go on from where it was.
 void Responder::handle_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                                    std::vector<OutgoingMessage> unsent, const Error& error,
                                    Instant now) {
-  for (OutgoingMessage& parcel : unsent) settle_parcel(std::move(parcel), &error);
+  for (OutgoingMessage& message : unsent) {
+    if (Response* response = find(message.owner))
+      response->queue.finish(std::move(message), &error);
+  }
   const auto known = peers_.find(peer);
   if (known == peers_.end()) return;
   for (const RequestId id : std::set(known->second.all)) {
     Response& response = responses_.at(id);
-    if (response.connection != connection) continue;
-    if (!response.ending || response.ending->kind == Event::Kind::response_completed) {
+    if (response.queue.connection() != connection) continue;
+    if (!response.is_abandoned()) {
       abandon(response, Event::Kind::response_failed, error);
       const Error why{error.code, "the stream that carried the response failed: " + error.message};
-      send_refusal(connection, response.wire_id, Status::failed_unknown, Reason::of(why), now);
+      send_refusal(connection, response.queue.wire_id(), Status::failed_unknown, Reason::of(why),
+                   now);
     }
     remove_if_done(response);
   }
 }
 
 void Responder::complete(Response& response, Status status) {
-  Event ending = event_for(response, Event::Kind::response_completed);
+  Event ending = response.queue.make_event(Event::Kind::response_completed);
   ending.status = std::to_underlying(status);
   stop(response, std::move(ending));
 }
@@ -477,62 +536,161 @@ void Responder::fail_with(Response& response, Status status, const Reason& reaso
                           Extensions extensions) {
   reason.add_to(extensions);
   response.reason = reason;
-  send_status(response, status, extensions, now);
+  response.queue.drop_held({ErrorCode::interrupted, reason.message});
+  response.queue.push_status(status, extensions, now);
   complete(response, status);
 }
 
 void Responder::abandon(Response& response, Event::Kind kind, const Error& error) {
-  Event ending = event_for(response, kind);
+  Event ending = response.queue.make_event(kind);
   if (kind == Event::Kind::response_failed) ending.error = error;
   stop(response, std::move(ending));
-  Outbox* outbox = wire_->outbox(response.connection);
-  if (outbox == nullptr || response.parcels == 0) return;
-  for (OutgoingMessage& parcel : outbox->withdraw(response.id()))
-    settle_parcel(std::move(parcel), &error);
+  response.queue.drop_all(error);
+  if (response.claimed) notices_->changed(response.id());
 }
 
 void Responder::stop(Response& response, Event ending) {
   response.ending = std::move(ending);
+  response.is_draining = false;
   response.upload = nullptr;
   charge_walk(response, 0);
-  response.updates.clear();
-  set_deadline(response, never);
-  scheduler_.set_aside(response.id());
+  leave_throttle(response);
+  deadlines_.set(response.id(), never);
+  scheduler_.suspend(response.id());
   peers_.at(response.peer).paused.erase(response.id());
 }
 
 void Responder::remove_if_done(Response& response) {
   if (!response.ending) return;
+  const RequestId id = response.id();
   Peer& peer = peers_.at(response.peer);
-  const bool done = !response.in_job && response.parcels == 0;
+  const bool done = !response.in_job && !response.queue.is_sending() && !response.queue.has_held();
   // A response whose end is still queued can be cancelled; an abandoned one frees its ID at once.
-  const auto live = peer.live.find(response.wire_id);
-  if (live != peer.live.end() && live->second == response.id() &&
-      (done || response.ending->kind != Event::Kind::response_completed)) {
+  const auto live = peer.live.find(response.queue.wire_id());
+  if (live != peer.live.end() && live->second == id && (done || response.is_abandoned()))
     peer.live.erase(live);
-  }
   if (!done) return;
 
-  const RequestId id = response.id();
   config_->events->publish(*response.ending);
   if (response.claimed) {
-    ResponseEnded served{standing_of(response),
-                         {},
-                         response.reason,
-                         response.ending->error,
-                         std::move(response.changed)};
-    if (response.ending->status != 0) served.status = static_cast<Status>(response.ending->status);
-    notices_->push({id, std::move(served)});
+    ResponseEnded ended{.last = status_of(response),
+                        .reason = response.reason,
+                        .error = response.ending->error,
+                        .changed = std::move(response.changed)};
+    if (response.ending->status != 0) ended.status = static_cast<Status>(response.ending->status);
+    notices_->push({id, std::move(ended)});
   }
-  if (Outbox* outbox = wire_->outbox(response.connection)) outbox->unpin();
+  if (Outbox* outbox = wire_->outbox(response.queue.connection())) outbox->unpin();
+  // A job can delay the reconcile() that would have undone a pause.
+  deadlines_.set(id, never);
+  peer.paused.erase(id);
   scheduler_.remove(id);
   peer.all.erase(id);
   if (peer.all.empty()) peers_.erase(response.peer);
   responses_.erase(id);
 }
 
-Event Responder::event_for(const Response& response, Event::Kind kind) {
-  return {kind, response.id(), Direction::incoming, response.info->peer};
+std::pair<RequestState, WaitingOn> Responder::state_of(const Response& response) const {
+  const Outbox* outbox = wire_->outbox(response.queue.connection());
+  const bool out_of_credit = outbox != nullptr && outbox->is_out_of_credit();
+  if (!response.is_active()) {
+    if (!response.ending) return {RequestState::queued, WaitingOn::decision};
+    return {RequestState::completing_send,
+            out_of_credit ? WaitingOn::peer_credit : WaitingOn::network};
+  }
+  if (response.is_paused() || response.held_by_us) return {RequestState::paused, WaitingOn::pause};
+  if (response.is_throttled) return {RequestState::running, WaitingOn::rate_limit};
+  const Scheduler::State state = scheduler_.state(response.id());
+  if (state == Scheduler::State::waiting) return {RequestState::queued, WaitingOn::slot};
+  if (wire_->is_send_limited(response.queue.connection()))
+    return {RequestState::running, WaitingOn::rate_limit};
+  if (state == Scheduler::State::ready && scheduler_.is_out_of_budget(response.id()))
+    return {RequestState::running, out_of_credit ? WaitingOn::peer_credit : WaitingOn::budget};
+  return {RequestState::running, WaitingOn::disk};
+}
+
+std::optional<RequestStatus> Responder::status(RequestId id) const {
+  const auto found = responses_.find(id);
+  if (found == responses_.end()) return std::nullopt;
+  return status_of(found->second);
+}
+
+RequestStatus Responder::status_of(const Response& response) const {
+  const ResponseQueue::Counters& counters = response.queue.counters();
+  RequestStatus status{.progress = {.blocks = counters.covered.loads,
+                                    .bytes = counters.covered.bytes,
+                                    .wire_bytes = counters.sent_bytes},
+                       .waiting_on = state_of(response).second,
+                       .paused_by_peer = response.paused_by_peer,
+                       .on_wire = response.queue.is_sending(),
+                       .advances = counters.covered.loads,
+                       .payload_bytes = counters.payload_bytes,
+                       .sent_blocks = counters.sent_blocks,
+                       .sent_payload_bytes = counters.sent_payload_bytes};
+  if (!response.upload && !response.is_draining) return status;
+  if (response.verdicts.empty()) status.paused_by_us = response.paused_by_us;
+  status.is_pausing =
+      (response.paused_by_us || response.held_by_us) && response.queue.is_sending_blocks();
+  return status;
+}
+
+std::vector<RequestStats> Responder::stats(const net::PeerId& peer, Instant now) const {
+  std::vector<RequestStats> all;
+  const auto known = peers_.find(peer);
+  if (known == peers_.end()) return all;
+  for (const RequestId id : known->second.all) {
+    const Response& response = responses_.at(id);
+    RequestStats& stats = all.emplace_back(begin_stats(*response.info, now - response.created));
+    stats.loads = response.loads;
+    stats.path = response.path;
+    stats.queued_bytes = response.queue.counters().queued_bytes;
+    stats.sent_bytes = response.queue.counters().sent_bytes;
+    std::tie(stats.state, stats.waiting_on) = state_of(response);
+  }
+  return all;
+}
+
+void Responder::list_owned(std::vector<RequestId>& ids) const {
+  for (const auto& [id, response] : responses_) {
+    if (response.claimed && (response.is_active() || (response.admission && !response.ending)))
+      ids.push_back(id);
+  }
+}
+
+void Responder::check(std::vector<std::string>& faults) const {
+  scheduler_.check(faults);
+  std::size_t reserved = 0;
+  for (const auto& [peer, known] : peers_) {
+    std::size_t found = wire_->count_reserved_bytes(peer);
+    for (const RequestId id : known.all) found += responses_.at(id).job_bytes;
+    reserved += found;
+    if (found != scheduler_.reserved_bytes(peer)) {
+      faults.push_back(fmt::format("peer {} has {} bytes reserved, and {} in jobs and queues",
+                                   peer.to_string(), scheduler_.reserved_bytes(peer), found));
+    }
+  }
+  if (reserved != scheduler_.reserved_bytes()) {
+    faults.push_back(fmt::format("{} bytes are reserved, and peers account for {}",
+                                 scheduler_.reserved_bytes(), reserved));
+  }
+  std::size_t held = 0;
+  for (const auto& [id, response] : responses_) {
+    held += response.queue.count_held_bytes();
+    const bool scheduled = scheduler_.state(id) != Scheduler::State::suspended;
+    if (scheduled && (response.ending || (response.is_paused() && !response.in_job))) {
+      faults.push_back(fmt::format("request {} is paused or over, and still scheduled", id));
+    }
+    const bool moving = scheduled || response.in_job || response.is_throttled ||
+                        (response.ending && response.queue.is_sending());
+    const bool with_owner = response.claimed && (response.is_active() || response.admission);
+    if (!moving && !with_owner && deadlines_.get(id) == never) {
+      faults.push_back(fmt::format("request {} has neither work nor a deadline", id));
+    }
+  }
+  if (held != scheduler_.held_bytes()) {
+    faults.push_back(fmt::format("{} bytes are reserved for pauses, and requests hold {}",
+                                 scheduler_.held_bytes(), held));
+  }
 }
 
 }  // namespace dagferry::graphsync

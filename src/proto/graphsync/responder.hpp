@@ -1,26 +1,29 @@
 #pragma once
 
 #include "proto/graphsync/notices.hpp"
-#include "proto/graphsync/scheduler.hpp"
+#include "proto/graphsync/response_queue.hpp"
+#include "proto/graphsync/throttle.hpp"
 #include "proto/graphsync/upload.hpp"
-#include "proto/graphsync/wire.hpp"
 
 namespace dagferry::graphsync {
 
-// The life of each incoming request, from its admission to its one ending.
+// The life of each incoming request, from its admission to its one ending. The layer above, the
+// "owner", may claim a request, and then admits it and sets its deadlines.
 class Responder {
  public:
-  // On which the owner admits a request that it has claimed.
+  // How the owner wants a claimed request served.
   struct Terms {
     // Sent with the first response.
     Extensions extensions;
-    // In place of the policy's store, and of what the node shares, if set.
+    // If set, it replaces the policy's store and what the node shares.
     std::unique_ptr<storage::BlockSource> source;
-    // The peer's, if it is served from what the node shares.
+    // The peer's proof of a token, which decides what the node shares with it.
     std::string proof;
     bool root_only = true;
     bool paused = false;
     std::uint64_t allowance = no_allowance_limit;
+    // If null, the response gets a group of its own.
+    std::shared_ptr<RateGroup> rate_group;
   };
 
   Responder(Wire& wire, const Config& config, Notices& notices)
@@ -31,24 +34,29 @@ class Responder {
         scheduler_(config.limits,
                    [&wire](const net::PeerId& peer) { return wire.send_rate(peer); }) {}
 
-  // From the wire. `id` is the name that the request gets if it is new.
+  // From the wire. `id` is given to the request if it is new.
   void handle_request(RequestId id, net::ConnectionId connection, const net::PeerId& peer,
                       Request request, Instant now);
-  void handle_sent(OutgoingMessage parcel);
+  void handle_sent(OutgoingMessage message);
   void handle_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                           std::vector<OutgoingMessage> unsent, const Error& error, Instant now);
 
   // From the application. Both ignore a request that is gone.
   void decide(RequestId id, Admission admission, Instant now);
+  // A pause at once holds the messages that have not started.
   void steer(RequestId id, Verdict verdict, Instant now);
 
   // From the owner, for the requests that it has claimed. All ignore one that is gone.
   void admit(RequestId id, Terms terms, Instant now);
-  // Ends it at once, and takes back what it has queued.
+  // Ends the request at once, and takes back what it has queued.
   std::optional<RequestStatus> dismiss(RequestId id, Status status, const Reason& reason,
                                        Extensions extensions, Instant now);
-  // The request rests once its payload has reached this, until it is raised.
+  // The walk stops when it has queued this many bytes of blocks, until the number is raised.
   void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
+  // Limits what a group's responses load from now on, in bytes a second. Zero is no limit.
+  void limit_rate(RateGroup& group, std::uint64_t rate, Instant now);
+  // The same for the group of an admitted request.
+  void limit_rate(RequestId id, std::uint64_t rate, Instant now);
   [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const;
 
   // Ends the unclaimed requests of the peers that fail the test.
@@ -57,83 +65,104 @@ class Responder {
   // Whether the policy has lately let the peer have this from what the node shares.
   bool was_admitted(const net::PeerId& peer, const Cid& root, const DagCbor& selector);
 
-  // After any input: hands out turns.
+  // After any input: starts the jobs that load blocks.
   void dispatch(Instant now);
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
-    return deadlines_.empty() ? never : deadlines_.begin()->first;
+    return std::min(deadlines_.next(), wakeups_.next());
   }
 
   [[nodiscard]] std::size_t size() const { return responses_.size(); }
   [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
   [[nodiscard]] std::vector<RequestStats> stats(const net::PeerId& peer, Instant now) const;
   void check(std::vector<std::string>& faults) const;
-  // Those that the owner has been asked about, and that have not ended.
+  // Appends the requests that the owner has been asked about, and that have not ended.
   void list_owned(std::vector<RequestId>& ids) const;
 
  private:
   static constexpr std::size_t admissions_remembered = 3 << 12;
 
   struct Response {
-    WireId wire_id;
-    net::ConnectionId connection;
     net::PeerId peer;
     std::shared_ptr<const RequestInfo> info;
     Extensions own_extensions;
-    Instant created;
     Subrequest subrequest;
+    Instant created;
+    ResponseQueue queue;
+    Throttle throttle;
 
     // The owner has it, or will once the policy has accepted it.
     bool claimed = false;
     // The policy's answer, while the owner's is awaited.
     std::optional<Admission> admission;
     std::uint64_t allowance = no_allowance_limit;
-    // Null until the request is accepted, and once it has ended.
+    // Null until the request is accepted, and once its walk has ended.
     std::shared_ptr<Upload> upload;
     bool started = false;
-    bool paused_by_us = false;
-    bool paused_by_peer = false;
-    // The last status that we sent was "paused".
-    bool said_paused = false;
-    // The peer has asked for a pause, and is owed an answer.
-    bool owes_pause_answer = false;
-    Instant deadline = never;
+    bool is_throttled = false;
 
-    // One job at a time has the request. What comes meanwhile waits, so that a resume cannot
+    bool paused_by_us = false;
+    // Our pause also holds queued blocks. A pause from a block's callback lets them go, as in Go,
+    // since the peer may have to see them before it sends what the application waits for.
+    bool held_by_us = false;
+    bool paused_by_peer = false;
+    bool owes_pause_answer = false;
+
+    // One job at a time has the request. Verdicts and updates wait for it, so that a resume cannot
     // overtake the pause that the job is about to report.
     bool in_job = false;
-    std::size_t turn_bytes = 0;
+    std::size_t job_bytes = 0;
     std::vector<Verdict> verdicts;
     std::deque<Extensions> updates;
     std::size_t update_bytes = 0;
 
-    // Published once no job and no parcel is left.
-    std::optional<Event> ending;
-    std::optional<Reason> reason;
-    Missing changed;
-    std::size_t parcels = 0;
+    // From the last batch.
     std::size_t wanted_bytes = 0;
     std::uint64_t loads = 0;
     std::size_t walk_bytes = 0;
     std::string path;
-    std::uint64_t queued_bytes = 0;
-    std::uint64_t sent_bytes = 0;
-    std::uint64_t payload_bytes = 0;
-    // By what is in the socket.
-    ipld::Extent covered;
+    Missing changed;
+
+    // Published once no job and no message is left.
+    std::optional<Event> ending;
+    std::optional<Reason> reason;
+    // The ending is the walk's own, so a pause can still hold its messages.
+    bool is_draining = false;
 
     [[nodiscard]] RequestId id() const { return info->id; }
     [[nodiscard]] bool is_paused() const {
-      return paused_by_us || paused_by_peer || payload_bytes >= allowance;
+      return paused_by_us || paused_by_peer || queue.counters().payload_bytes >= allowance;
+    }
+    // It is accepted, and its final status is not in the outbox.
+    [[nodiscard]] bool is_active() const { return upload || queue.has_held(); }
+    // It has ended without a final status of its own in the queue.
+    [[nodiscard]] bool is_abandoned() const {
+      return ending && ending->kind != Event::Kind::response_completed;
     }
   };
 
   struct Peer {
-    // Requests that have not ended, and all of them.
+    // The requests that the peer can still update or cancel.
     std::map<WireId, RequestId> live;
     std::set<RequestId> all;
     std::set<RequestId> paused;
     std::size_t walk_bytes = 0;
+  };
+
+  // At most one time for each request.
+  class Timers {
+   public:
+    // `never` removes it.
+    void set(RequestId id, Instant at);
+    [[nodiscard]] Instant get(RequestId id) const;
+    std::optional<RequestId> pop_due(Instant now);
+    [[nodiscard]] Instant next() const {
+      return by_time_.empty() ? never : by_time_.begin()->first;
+    }
+
+   private:
+    std::map<RequestId, Instant> by_id_;
+    std::set<std::pair<Instant, RequestId>> by_time_;
   };
 
   Response* find(RequestId id);
@@ -141,26 +170,28 @@ class Responder {
 
   void open(RequestId id, net::ConnectionId connection, const net::PeerId& peer, Request request,
             Instant now);
+  void ask_policy_about_request(Response& response, Instant now);
   void accept(Response& response, Admission admission, Instant now);
   void begin(Response& response, Admission admission, Terms terms, Instant now);
   void handle_update(Response& response, Extensions extensions, Instant now);
   void ask_policy_about_update(Response& response);
-  void start_turn(Response& response, Scheduler::Turn turn);
-  void finish_turn(Response& response, Upload::Batch batch, Instant now);
-  // False if the walk has grown to where it must give way.
+
+  void start_batch(Response& response, Scheduler::Grant grant, Instant now);
+  void finish_batch(Response& response, Upload::Batch batch, Instant started_at, Instant now);
+  // False if the walk has grown so large that it must fail.
   bool charge_walk(Response& response, std::size_t bytes);
+  // False if a rate limit delays the next batch. The response is then woken when it may load.
+  bool pass_throttle(Response& response, Instant now);
+  void leave_throttle(Response& response);
+  void wake(Response& response, Instant now);
 
   // Brings the request in line with all that has happened to it. It may be gone afterwards.
   void reconcile(Response& response, Instant now);
-  void apply(Response& response, Verdict verdict, Instant now);
+  static void reconcile_hold(Response& response, Instant now);
   void reconcile_pause(Response& response, Instant now);
-  void set_deadline(Response& response, Instant deadline);
-
-  void send(Response& response, OutgoingMessage parcel, bool urgent, Instant now);
-  void send_status(Response& response, Status status, const Extensions& extensions, Instant now);
+  void apply(Response& response, Verdict verdict, Instant now);
   void send_refusal(net::ConnectionId connection, const WireId& id, Status status,
                     const Reason& reason, Instant now, Extensions extensions = {});
-  void settle_parcel(OutgoingMessage parcel, const Error* error);
 
   // Ways to end. Each stops the walk; remove_if_done() then frees the request.
   void complete(Response& response, Status status);
@@ -170,10 +201,8 @@ class Responder {
   void stop(Response& response, Event ending);
   void remove_if_done(Response& response);
 
-  [[nodiscard]] static Event event_for(const Response& response, Event::Kind kind);
-  [[nodiscard]] RequestStats stats_of(const Response& response, Instant now) const;
   [[nodiscard]] std::pair<RequestState, WaitingOn> state_of(const Response& response) const;
-  [[nodiscard]] RequestStatus standing_of(const Response& response) const;
+  [[nodiscard]] RequestStatus status_of(const Response& response) const;
 
   Wire* wire_;
   const Config* config_;
@@ -182,9 +211,12 @@ class Responder {
   Scheduler scheduler_;
   std::map<RequestId, Response> responses_;
   std::map<net::PeerId, Peer> peers_;
-  std::set<std::pair<Instant, RequestId>> deadlines_;
+  // Of undecided and paused requests.
+  Timers deadlines_;
+  // Of throttled requests.
+  Timers wakeups_;
   ipld::SeenCache admitted_{admissions_remembered};
-  std::size_t turns_under_way_ = 0;
+  std::size_t batches_under_way_ = 0;
   std::size_t walk_bytes_ = 0;
 };
 

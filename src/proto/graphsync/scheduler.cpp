@@ -6,11 +6,13 @@ namespace dagferry::graphsync {
 namespace {
 
 // A block of the default profile with its framing.
-constexpr std::size_t shared_turn_bytes = (1 << 20) + (4 << 10);
+constexpr std::size_t shared_batch_bytes = (1 << 20) + (4 << 10);
 // Selectors and extensions that one peer may have us hold.
 constexpr std::size_t request_bytes_max = 4 * limits::message_bytes;
+// A peer's paused requests may hold this many times its send budget.
+constexpr std::size_t held_budgets_per_peer = 4;
 
-bool has_slot(Scheduler::Place place) { return place >= Scheduler::Place::ready; }
+bool has_slot(Scheduler::State state) { return state >= Scheduler::State::ready; }
 
 }  // namespace
 
@@ -18,116 +20,125 @@ bool Scheduler::add(RequestId id, const net::PeerId& peer_id, std::int32_t prior
                     std::size_t bytes) {
   auto peer = peers_.find(peer_id);
   if (peer == peers_.end()) {
-    peer = peers_.emplace(peer_id, Peer{std::make_shared<Account>(0, total_)}).first;
+    peer = peers_
+               .emplace(peer_id, Peer{std::make_shared<Account>(0, total_),
+                                      std::make_shared<Account>(0, total_held_)})
+               .first;
   } else if (peer->second.requests >= limits_->waiting_per_peer + limits_->running_per_peer ||
              peer->second.request_bytes + bytes > request_bytes_max ||
-             tickets_.size() >= limits_->waiting + limits_->running) {
+             tasks_.size() >= limits_->waiting + limits_->running) {
     return false;
   }
   ++peer->second.requests;
   peer->second.request_bytes += bytes;
-  tickets_.emplace(id, Ticket{peer, {-std::int64_t{priority}, 0, id}, bytes});
+  tasks_.emplace(id, Task{peer, {-std::int64_t{priority}, 0, id}, bytes});
   return true;
 }
 
 void Scheduler::remove(RequestId id) {
-  Ticket& ticket = tickets_.at(id);
-  move(ticket, Place::aside);
-  ticket.peer->second.request_bytes -= ticket.bytes;
-  if (--ticket.peer->second.requests == 0) peers_.erase(ticket.peer);
-  tickets_.erase(id);
+  Task& task = tasks_.at(id);
+  move(task, State::suspended);
+  task.peer->second.request_bytes -= task.bytes;
+  if (--task.peer->second.requests == 0) peers_.erase(task.peer);
+  tasks_.erase(id);
 }
 
 void Scheduler::activate(RequestId id, std::size_t wanted_bytes) {
-  Ticket& ticket = tickets_.at(id);
-  ticket.wanted_bytes = wanted_bytes;
-  move(ticket, has_slot(ticket.place) ? Place::ready : Place::waiting);
+  Task& task = tasks_.at(id);
+  task.wanted_bytes = wanted_bytes;
+  move(task, has_slot(task.state) ? State::ready : State::waiting);
 }
 
-void Scheduler::set_aside(RequestId id) { move(tickets_.at(id), Place::aside); }
+void Scheduler::suspend(RequestId id) { move(tasks_.at(id), State::suspended); }
 
-void Scheduler::move(Ticket& ticket, Place place) {
-  Peer& peer = ticket.peer->second;
-  peer.waiting.erase(ticket.rank);
-  peer.ready.erase(ticket.rank);
-  if (has_slot(place) && !has_slot(ticket.place)) {
+void Scheduler::move(Task& task, State state) {
+  Peer& peer = task.peer->second;
+  peer.waiting.erase(task.rank);
+  peer.ready.erase(task.rank);
+  if (has_slot(state) && !has_slot(task.state)) {
     ++running_;
     if (peer.running++ == 0) ++running_peers_;
-  } else if (!has_slot(place) && has_slot(ticket.place)) {
+  } else if (!has_slot(state) && has_slot(task.state)) {
     --running_;
     if (--peer.running == 0) --running_peers_;
   }
-  if (ticket.place == Place::working) --peer.working;
-  if (place == Place::working) ++peer.working;
-  ticket.place = place;
-  ticket.rank.serial = ++serial_;
-  if (place == Place::waiting) peer.waiting.insert(ticket.rank);
-  if (place == Place::ready) peer.ready.insert(ticket.rank);
-  line_up(ticket.peer);
+  if (task.state == State::loading) --peer.loading;
+  if (state == State::loading) ++peer.loading;
+  task.state = state;
+  task.rank.serial = ++serial_;
+  if (state == State::waiting) peer.waiting.insert(task.rank);
+  if (state == State::ready) peer.ready.insert(task.rank);
+  enqueue(task.peer);
 }
 
-void Scheduler::wake(const net::PeerId& peer) {
-  if (const auto found = peers_.find(peer); found != peers_.end()) line_up(found);
-}
-
-void Scheduler::line_up(Peers::iterator peer) {
+void Scheduler::enqueue(Peers::iterator peer) {
   if (peer->second.waiting.empty() && peer->second.ready.empty()) return;
-  if (!std::exchange(peer->second.in_line, true)) line_.push_back(peer->first);
+  if (!std::exchange(peer->second.is_enqueued, true)) round_robin_.push_back(peer->first);
 }
 
 void Scheduler::fill_slots(Peer& peer) {
   while (!peer.waiting.empty() && (peer.running == 0 || (peer.running < limits_->running_per_peer &&
                                                          running_ < limits_->running))) {
-    move(tickets_.at(peer.waiting.begin()->id), Place::ready);
+    move(tasks_.at(peer.waiting.begin()->id), State::ready);
   }
 }
 
 // A peer that is passed over has something reserved, so the end of that reservation wakes it.
-std::optional<Scheduler::Turn> Scheduler::next_turn() {
-  while (!line_.empty()) {
-    const auto found = peers_.find(line_.front());
-    line_.pop_front();
+std::optional<Scheduler::Grant> Scheduler::next_grant() {
+  while (!round_robin_.empty()) {
+    const auto found = peers_.find(round_robin_.front());
+    round_robin_.pop_front();
     if (found == peers_.end()) continue;
     Peer& peer = found->second;
     fill_slots(peer);
-    peer.in_line = false;
-    // Turns side by side would give a peer with many requests a larger share of the disk.
-    if (peer.ready.empty() || (peer.working > 0 && running_peers_ > 1)) continue;
-    Ticket& ticket = tickets_.at(peer.ready.begin()->id);
-    const auto bytes = allowance(ticket);
+    peer.is_enqueued = false;
+    // Parallel batches would give a peer with many requests a larger share of the disk.
+    if (peer.ready.empty() || (peer.loading > 0 && running_peers_ > 1)) continue;
+    Task& task = tasks_.at(peer.ready.begin()->id);
+    const auto bytes = allowance(task);
     if (!bytes) continue;
     const bool may_exceed = peer.account->used == 0;
-    move(ticket, Place::working);
-    return Turn{ticket.rank.id, {peer.account, *bytes}, may_exceed};
+    move(task, State::loading);
+    return Grant{task.rank.id, {peer.account, *bytes}, may_exceed};
   }
   return std::nullopt;
 }
 
-std::optional<std::size_t> Scheduler::allowance(const Ticket& ticket) const {
+std::optional<std::size_t> Scheduler::allowance(const Task& task) const {
   const auto left = [](std::size_t limit, std::size_t used) {
     return limit - std::min(limit, used);
   };
-  const std::size_t used = ticket.peer->second.account->used;
+  const std::size_t used = task.peer->second.account->used;
   std::size_t share = std::min(limits_->send_budget_per_peer,
                                limits_->send_budget / std::max<std::size_t>(running_peers_, 1));
-  // A pause waits behind what is queued, so that is kept to about a second's worth.
-  if (const std::uint64_t rate = rate_of_(ticket.peer->first)) share = std::min(share, rate);
-  // Each turn costs two thread switches, so a peer that has no rival gets longer ones.
-  const std::size_t turn_bytes = shared_turn_bytes * (running_peers_ > 1 ? 1 : 2);
+  // A new request's blocks wait behind what is queued, so that is kept to a second's worth.
+  if (const std::uint64_t rate = rate_of_(task.peer->first)) share = std::min(share, rate);
+  // Each batch costs two thread switches, so a peer that has no rival gets longer ones.
+  const std::size_t batch_bytes = shared_batch_bytes * (running_peers_ > 1 ? 1 : 2);
   const std::size_t room = std::min(left(share, used), left(limits_->send_budget, total_->used));
-  const std::size_t bytes = std::min(room, std::max(turn_bytes, ticket.wanted_bytes));
+  const std::size_t bytes = std::min(room, std::max(batch_bytes, task.wanted_bytes));
   if (used == 0) return std::max<std::size_t>(bytes, 1);
-  // A turn for a few bytes would cost more than it sends.
-  const std::size_t worth_while = std::clamp<std::size_t>(share / 4, 1024, turn_bytes);
-  if (room < std::max(worth_while, ticket.wanted_bytes)) return std::nullopt;
+  // A batch of a few bytes would cost more than it sends.
+  const std::size_t worthwhile = std::clamp<std::size_t>(share / 4, 1024, batch_bytes);
+  if (room < std::max(worthwhile, task.wanted_bytes)) return std::nullopt;
   return bytes;
 }
 
 Reservation Scheduler::reserve(RequestId id, std::size_t bytes) const {
-  return {tickets_.at(id).peer->second.account, bytes};
+  return {tasks_.at(id).peer->second.account, bytes};
 }
 
-bool Scheduler::is_out_of_budget(RequestId id) const { return !allowance(tickets_.at(id)); }
+bool Scheduler::can_hold(RequestId id, std::size_t bytes) const {
+  const std::size_t of_peer = tasks_.at(id).peer->second.held->used + bytes;
+  return of_peer / held_budgets_per_peer <= limits_->send_budget_per_peer &&
+         total_held_->used + bytes <= limits_->send_budget;
+}
+
+Reservation Scheduler::reserve_held(RequestId id, std::size_t bytes) const {
+  return {tasks_.at(id).peer->second.held, bytes};
+}
+
+bool Scheduler::is_out_of_budget(RequestId id) const { return !allowance(tasks_.at(id)); }
 
 std::size_t Scheduler::reserved_bytes(const net::PeerId& peer) const {
   const auto found = peers_.find(peer);
@@ -136,16 +147,16 @@ std::size_t Scheduler::reserved_bytes(const net::PeerId& peer) const {
 
 void Scheduler::check(std::vector<std::string>& faults) const {
   std::size_t running = 0;
-  for (const auto& [id, ticket] : tickets_) {
-    const Peer& peer = ticket.peer->second;
-    running += has_slot(ticket.place) ? 1U : 0U;
-    if (peer.waiting.contains(ticket.rank) != (ticket.place == Place::waiting) ||
-        peer.ready.contains(ticket.rank) != (ticket.place == Place::ready)) {
+  for (const auto& [id, task] : tasks_) {
+    const Peer& peer = task.peer->second;
+    running += has_slot(task.state) ? 1U : 0U;
+    if (peer.waiting.contains(task.rank) != (task.state == State::waiting) ||
+        peer.ready.contains(task.rank) != (task.state == State::ready)) {
       faults.push_back(fmt::format("request {} is in the wrong queue", id));
     }
-    const bool wants_turn = ticket.place == Place::waiting || ticket.place == Place::ready;
-    if (wants_turn && !peer.in_line && peer.account->used == 0) {
-      faults.push_back(fmt::format("request {} wants a turn, and nothing will wake it", id));
+    const bool wants_grant = task.state == State::waiting || task.state == State::ready;
+    if (wants_grant && !peer.is_enqueued && peer.account->used == 0) {
+      faults.push_back(fmt::format("request {} wants to load, and nothing will wake it", id));
     }
   }
   if (running != running_) {

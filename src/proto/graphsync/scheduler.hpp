@@ -13,23 +13,22 @@
 
 namespace dagferry::graphsync {
 
-// Decides whose turn it is to load blocks, and how many bytes. Peers take turns. Within a peer the
-// higher priority goes first, and equals take turns. A request that cannot go on holds up nobody.
+// Decides which request loads the next batch of blocks, and how many bytes. Peers are served
+// round-robin. Within a peer the higher priority goes first, and equals alternate.
 class Scheduler {
  public:
-  // Where a request stands.
-  enum class Place : std::uint8_t {
-    // Not to be scheduled: undecided, paused or ended.
-    aside,
+  enum class State : std::uint8_t {
+    // Not to be scheduled: undecided, paused, throttled or ended.
+    suspended,
     // Wants a slot.
     waiting,
-    // Has a slot, and wants a turn.
+    // Has a slot, and wants a grant.
     ready,
-    // Has a slot, and is taking its turn.
-    working,
+    // Has a slot and a grant.
+    loading,
   };
 
-  struct Turn {
+  struct Grant {
     RequestId id;
     Reservation reservation;
     // The peer had nothing reserved, so one block goes whatever its size.
@@ -46,15 +45,19 @@ class Scheduler {
   bool add(RequestId id, const net::PeerId& peer, std::int32_t priority, std::size_t bytes);
   void remove(RequestId id);
 
-  // For a request that is aside or has taken its turn. Its next block needs `wanted_bytes`.
+  // For a request that is suspended or has loaded its batch. Its next block needs `wanted_bytes`.
   void activate(RequestId id, std::size_t wanted_bytes = 0);
-  void set_aside(RequestId id);
-  // Some of the peer's reservations have ended.
-  void wake(const net::PeerId& peer);
-  std::optional<Turn> next_turn();
+  void suspend(RequestId id);
+  // One of the request's reservations has ended, so its peer may have room again.
+  void wake(RequestId id) { enqueue(tasks_.at(id).peer); }
+  std::optional<Grant> next_grant();
 
   [[nodiscard]] Reservation reserve(RequestId id, std::size_t bytes) const;
-  [[nodiscard]] Place place(RequestId id) const { return tickets_.at(id).place; }
+  // The messages of paused requests are outside the send budget, so that they hold up no others.
+  [[nodiscard]] bool can_hold(RequestId id, std::size_t bytes) const;
+  [[nodiscard]] Reservation reserve_held(RequestId id, std::size_t bytes) const;
+  [[nodiscard]] std::size_t held_bytes() const { return total_held_->used; }
+  [[nodiscard]] State state(RequestId id) const { return tasks_.at(id).state; }
   [[nodiscard]] bool is_out_of_budget(RequestId id) const;
   [[nodiscard]] std::size_t reserved_bytes(const net::PeerId& peer) const;
   [[nodiscard]] std::size_t reserved_bytes() const { return total_->used; }
@@ -72,35 +75,37 @@ class Scheduler {
 
   struct Peer {
     std::shared_ptr<Account> account;
+    std::shared_ptr<Account> held;
     std::set<Rank> waiting;
     std::set<Rank> ready;
     std::size_t requests = 0;
     std::size_t request_bytes = 0;
     std::size_t running = 0;
-    std::size_t working = 0;
-    bool in_line = false;
+    std::size_t loading = 0;
+    bool is_enqueued = false;
   };
   using Peers = std::map<net::PeerId, Peer>;
 
-  struct Ticket {
+  struct Task {
     Peers::iterator peer;
     Rank rank;
     std::size_t bytes;
     std::size_t wanted_bytes = 0;
-    Place place = Place::aside;
+    State state = State::suspended;
   };
 
-  void move(Ticket& ticket, Place place);
-  void line_up(Peers::iterator peer);
+  void move(Task& task, State state);
+  void enqueue(Peers::iterator peer);
   void fill_slots(Peer& peer);
-  [[nodiscard]] std::optional<std::size_t> allowance(const Ticket& ticket) const;
+  [[nodiscard]] std::optional<std::size_t> allowance(const Task& task) const;
 
   const Limits* limits_;
   RateOf rate_of_;
   std::shared_ptr<Account> total_ = std::make_shared<Account>();
+  std::shared_ptr<Account> total_held_ = std::make_shared<Account>();
   Peers peers_;
-  std::map<RequestId, Ticket> tickets_;
-  std::deque<net::PeerId> line_;
+  std::map<RequestId, Task> tasks_;
+  std::deque<net::PeerId> round_robin_;
   std::size_t running_ = 0;
   std::size_t running_peers_ = 0;
   std::uint64_t serial_ = 0;

@@ -4,22 +4,21 @@
 #include "base/numbers.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
+#include "proto/graphsync/go_limits.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::graphsync {
 namespace {
 
-// Go wants each message whole within 10 s. This size takes 6 s at 20 KiB/s.
-constexpr std::size_t message_bytes_target = 128 << 10;
 // Keeps a batch short even if it sends next to nothing.
 constexpr std::size_t batch_loads_max = 4096;
 constexpr std::size_t batch_read_bytes_max = 16 << 20;
 constexpr std::uint64_t batch_selector_steps_max = 1 << 18;
-// So that the responder hears in time of a walk that grows.
+// The responder checks a walk's memory between batches.
 constexpr std::size_t batch_growth_bytes_max = 1 << 20;
 // Three quarters of a power of two, which is when a SeenTable would grow.
 constexpr std::size_t seen_capacity = 3 << 14;
-// The others are only counted.
+// Further changed files are only counted.
 constexpr std::size_t changed_files_listed = 16;
 
 }  // namespace
@@ -32,16 +31,16 @@ Result<bool> Upload::start() {
   const RequestInfo& request = *setup_.request;
   Extensions all = request.extensions;
   all.merge(setup_.own_extensions);
-  TRY(wishes_.read(all));
+  TRY(options_.read(all));
   ipld::SelectorPtr selector =
       TRY(ipld::compile_selector(TRY(ipld::dag_cbor::decode(request.selector))));
   const bool is_whole_dag = selector->is_whole_dag();
   ipld::Walker& walker =
       walker_.emplace(request.root, std::move(selector), unixfs::views(),
-                      ipld::WalkOptions{.seen = wishes_.skip_repeats ? &seen_ : nullptr});
-  if (!wishes_.start) return true;
+                      ipld::WalkOptions{.seen = options_.skip_repeats ? &seen_ : nullptr});
+  if (!options_.start) return true;
 
-  const std::vector<Cid>& links = wishes_.start->links;
+  const std::vector<Cid>& links = options_.start->links;
   if (!links.empty() && setup_.root_only) {
     end(Status::failed_unknown, {Reason::bad_start, "only the channel's own root is served"});
     return false;
@@ -51,8 +50,8 @@ Result<bool> Upload::start() {
         {Reason::bad_start, "a list of links must start at the root, and select whole DAGs"});
     return false;
   }
-  walker.start_at(*wishes_.start);
-  wishes_.do_not_send_first = 0;
+  walker.start_at(*options_.start);
+  options_.do_not_send_first = 0;
   return true;
 }
 
@@ -120,8 +119,8 @@ Result<void> Upload::retrace(ipld::Walker& walker, const ipld::Step& step) {
 Result<bool> Upload::load_block(ipld::Walker& walker, const ipld::Step& step) {
   BlockInfo block{.cid = step.cid, .index = saturating_add(walker.covered().loads, 1)};
   const bool repeated = TRY(was_sent(step));
-  const bool sending = !repeated && !step.cached && block.index > wishes_.do_not_send_first &&
-                       !wishes_.do_not_send.contains(step.cid);
+  const bool sending = !repeated && !step.cached && block.index > options_.do_not_send_first &&
+                       !options_.do_not_send.contains(step.cid);
   const std::size_t used = batch_bytes_ + writer_.size();
   const std::size_t overhead = 2 * (ResponseWriter::overhead_bytes_max + step.cid.bytes().size());
   std::size_t read_up_to = needs_block(step) ? storage::read_always : storage::read_never;
@@ -158,9 +157,10 @@ Result<bool> Upload::load_block(ipld::Walker& walker, const ipld::Step& step) {
   make_room(block.wire_bytes);
   writer_.add_entry(step.cid, Action::present);
   if (sending) writer_.add_block(step.cid, found->data.value_or(SharedBytes()));
-  message_payload_bytes_ += block.wire_bytes;
+  message_.payload_blocks += sending ? 1 : 0;
+  message_.payload_bytes += block.wire_bytes;
   allowance_.payload_bytes -= std::min(allowance_.payload_bytes, block.wire_bytes);
-  if (allowance_.record_blocks) blocks_.push_back(block);
+  if (allowance_.record_blocks) message_.blocks.push_back(block);
   if (tracks_blocks(step))
     TRY(seen_.insert(ipld::SeenKey::of(ipld::seen_block, step.cid.bytes()), {}));
   TRY(walker.supply(found->view(), found->size));
@@ -169,7 +169,7 @@ Result<bool> Upload::load_block(ipld::Walker& walker, const ipld::Step& step) {
 
 // When repeats of whole subtrees are skipped, those of single blocks need no record of their own.
 bool Upload::tracks_blocks(const ipld::Step& step) const {
-  return !wishes_.skip_repeats || !step.selector || !step.selector->is_whole_dag();
+  return !options_.skip_repeats || !step.selector || !step.selector->is_whole_dag();
 }
 
 Result<bool> Upload::was_sent(const ipld::Step& step) {
@@ -232,23 +232,22 @@ Result<bool> Upload::consult_policy(const BlockInfo& block) {
 }
 
 void Upload::make_room(std::size_t bytes) {
-  if (writer_.size() > 0 && writer_.size() + bytes > message_bytes_target) {
+  if (writer_.size() > 0 && writer_.size() + bytes > go::message_bytes_target) {
     flush(Status::partial_response);
   }
 }
 
 void Upload::flush(Status status) {
-  Frame frame = writer_.finish(setup_.id, status, std::exchange(extensions_, {}));
-  batch_bytes_ += frame.size;
-  batch_.messages.push_back({std::move(frame), std::exchange(blocks_, {}),
-                             std::exchange(message_payload_bytes_, 0),
-                             walker_ ? walker_->covered() : ipld::Extent()});
-  batch_.status = status;
+  message_.frame = writer_.finish(setup_.id, status, std::exchange(extensions_, {}));
+  message_.status = batch_.status = status;
+  if (walker_) message_.covered = walker_->covered();
+  batch_bytes_ += message_.frame.size;
+  batch_.messages.push_back(std::exchange(message_, {}));
 }
 
 void Upload::end(Status status, const Reason& reason) {
   reason.add_to(extensions_);
-  // Our own side may already have a fuller one.
+  // A read error has already set a reason that names the file, for our own side.
   if (!batch_.reason) batch_.reason = reason;
   flush(status);
 }

@@ -3,7 +3,7 @@
 #include "dagferry/policy.hpp"
 #include "dagferry/progress.hpp"
 #include "proto/graphsync/extensions.hpp"
-#include "proto/graphsync/message.hpp"
+#include "proto/graphsync/outbox.hpp"
 #include "storage/block_source.hpp"
 
 namespace dagferry::graphsync {
@@ -15,7 +15,7 @@ class Upload {
   struct Setup {
     WireId id;
     std::shared_ptr<const RequestInfo> request;
-    // The request's own extensions, which the policy does not see.
+    // The request's dagferry extensions, which the policy does not see.
     Extensions own_extensions;
     std::unique_ptr<storage::BlockSource> source;
     std::shared_ptr<Policy> policy;
@@ -34,15 +34,8 @@ class Upload {
     std::uint64_t payload_bytes = UINT64_MAX;
   };
 
-  struct Packed {
-    Frame frame;
-    std::vector<BlockInfo> blocks;
-    std::uint64_t payload_bytes = 0;
-    ipld::Extent covered;
-  };
-
   struct Batch {
-    std::vector<Packed> messages;
+    std::vector<OutgoingMessage> messages;
     // The last message's status. It says whether the walk has paused or ended.
     Status status = Status::partial_response;
     std::optional<Reason> reason;
@@ -51,7 +44,7 @@ class Upload {
     std::uint64_t loads = 0;
     std::size_t walk_bytes = 0;
     std::string path;
-    // Of the whole walk so far, if it has grown in this batch.
+    // The blocks so far whose files have changed, if this batch found more.
     std::optional<Missing> changed;
   };
 
@@ -78,7 +71,7 @@ class Upload {
   void end(Status status, const Reason& reason);
 
   Setup setup_;
-  RequestOptions wishes_;
+  RequestOptions options_;
   ipld::SeenCache seen_;
   std::optional<ipld::Walker> walker_;
   std::uint64_t entries_ = 0;
@@ -88,14 +81,13 @@ class Upload {
   Missing changed_;
   std::string last_change_;
 
-  // Of the batch in the making.
+  // The state of the current batch.
   Allowance allowance_;
   Batch batch_;
   std::size_t batch_bytes_ = 0;
   std::size_t read_bytes_ = 0;
   ResponseWriter writer_;
-  std::vector<BlockInfo> blocks_;
-  std::uint64_t message_payload_bytes_ = 0;
+  OutgoingMessage message_;
   Extensions extensions_;
 };
 

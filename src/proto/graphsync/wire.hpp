@@ -17,10 +17,11 @@ class Wire final : public net::Protocol {
     virtual ~Listener() = default;
     virtual void on_request(net::ConnectionId connection, const net::PeerId& peer, Request request,
                             Instant now) = 0;
-    // The peer gets no credit for the response until `held` is destroyed.
+    // The response counts against the connection's credit until `held` is destroyed. A listener
+    // with a slow consumer can replace it by a reservation in a bounded account of its own.
     virtual void on_response(const net::PeerId& peer, Response response, Reservation held,
                              Instant now) = 0;
-    virtual void on_sent(OutgoingMessage parcel, Instant now) = 0;
+    virtual void on_sent(OutgoingMessage message, Instant now) = 0;
     // Our stream or the connection is gone. What was sent last may not have arrived either.
     virtual void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                                 std::vector<OutgoingMessage> unsent, const Error& error,
@@ -44,12 +45,12 @@ class Wire final : public net::Protocol {
   [[nodiscard]] const net::Host& host() const { return *host_; }
   // The peer on the connection, or null if it can no longer be used. Comes before send().
   const net::PeerId* attach(net::ConnectionId connection);
-  void send(net::ConnectionId connection, OutgoingMessage parcel, bool urgent, Instant now);
+  void send(net::ConnectionId connection, OutgoingMessage message, bool urgent, Instant now);
   // Null if the connection is gone.
   Outbox* outbox(net::ConnectionId connection);
   [[nodiscard]] const Outbox* outbox(net::ConnectionId connection) const;
 
-  // After any input: starts decoding, and returns credit.
+  // After any input: starts decoding, returns credit, and uses the credit that has come.
   void dispatch(Instant now);
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
@@ -76,6 +77,9 @@ class Wire final : public net::Protocol {
     bool is_receive_limited = false;
   };
   [[nodiscard]] ConnectionStatus status(net::ConnectionId connection) const;
+  [[nodiscard]] bool is_send_limited(net::ConnectionId connection) const {
+    return sending_->is_waiting(connection);
+  }
   [[nodiscard]] Traffic traffic(const net::PeerId& peer) const;
   // How long the peer's backlog has not moved.
   [[nodiscard]] Duration blocked_for(const net::PeerId& peer, Instant now) const;
@@ -93,7 +97,7 @@ class Wire final : public net::Protocol {
   void on_disconnected(net::ConnectionId connection, const Error& error, Instant now) override;
 
  private:
-  struct Channel {
+  struct ConnectionState {
     net::PeerId peer;
     Inbox inbox;
     Outbox outbox;
@@ -102,23 +106,23 @@ class Wire final : public net::Protocol {
     std::optional<Error> closed;
   };
 
-  Channel* find(net::ConnectionId connection);
+  ConnectionState* find(net::ConnectionId connection);
   void deliver(net::ConnectionId connection, Instant now);
-  void deliver(net::ConnectionId connection, Channel& channel, Message message, Instant now);
-  void fail_sending(net::ConnectionId connection, Channel& channel, const Error& error,
+  void deliver(net::ConnectionId connection, ConnectionState& state, Message message, Instant now);
+  void fail_sending(net::ConnectionId connection, ConnectionState& state, const Error& error,
                     Instant now);
-  [[nodiscard]] Instant deadline_of(const Channel& channel) const;
-  [[nodiscard]] std::vector<const Channel*> channels_of(const net::PeerId& peer) const;
+  [[nodiscard]] Instant deadline_of(const ConnectionState& state) const;
+  [[nodiscard]] std::vector<const ConnectionState*> states_of(const net::PeerId& peer) const;
 
   net::Host* host_;
   const Config* config_;
   Listener* listener_;
   net::RateLimiter* sending_;
   net::RateLimiter* receiving_;
-  std::map<net::ConnectionId, Channel> channels_;
+  std::map<net::ConnectionId, ConnectionState> connections_;
   std::map<net::PeerId, std::set<net::ConnectionId>> connections_of_;
-  // Those with frames to decode or credit to return.
-  std::set<net::ConnectionId> unsettled_;
+  // Connections with frames to decode, credit to return, or a message that waits for credit.
+  std::set<net::ConnectionId> pending_;
   Traffic total_;
   Instant wake_at_ = never;
 };
