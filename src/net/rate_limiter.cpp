@@ -11,6 +11,10 @@ constexpr std::uint64_t quanta_per_second = 50;
 constexpr std::uint64_t quantum_bytes_min = 512;
 constexpr std::uint64_t quantum_bytes_max = 256 << 10;
 
+Duration cost_of(std::uint64_t bytes, std::uint64_t rate) {
+  return std::chrono::nanoseconds(bytes * std::nano::den / rate);
+}
+
 }  // namespace
 
 std::uint64_t lower_rate(std::uint64_t a, std::uint64_t b) {
@@ -23,9 +27,12 @@ std::size_t TokenBucket::quantum(std::uint64_t rate) {
 
 Instant TokenBucket::book(std::uint64_t bytes, std::uint64_t rate, Instant now) {
   if (rate == 0) return now;
-  const std::chrono::nanoseconds cost(bytes * std::nano::den / rate);
-  paid_at_ = std::max(paid_at_, now - catch_up_time) + cost;
+  paid_at_ = std::max(paid_at_, now - catch_up_time) + cost_of(bytes, rate);
   return paid_at_;
+}
+
+void TokenBucket::refund(std::uint64_t bytes, std::uint64_t rate) {
+  if (rate != 0 && paid_at_ != Instant::min()) paid_at_ -= cost_of(bytes, rate);
 }
 
 void RateLimiter::set_rates(std::uint64_t total, std::uint64_t per_client, Instant now) {
@@ -41,6 +48,12 @@ RateLimiter::Booking RateLimiter::book(const std::string& client, std::size_t wa
   const std::uint64_t rate = lower_rate(total_rate_, client_rate_);
   const std::size_t bytes = rate == 0 ? wanted : std::min(wanted, TokenBucket::quantum(rate));
   return {bytes, book_shared(client, bytes, now)};
+}
+
+void RateLimiter::refund(const std::string& client, std::size_t bytes) {
+  total_.refund(bytes, total_rate_);
+  if (const auto found = clients_.find(client); found != clients_.end())
+    found->second.refund(bytes, client_rate_);
 }
 
 Instant RateLimiter::book_shared(const std::string& client, std::size_t bytes, Instant now) {
@@ -59,8 +72,10 @@ void RateLimiter::add(ConnectionId connection, const PeerId& peer) {
 }
 
 void RateLimiter::remove(ConnectionId connection) {
-  if (const auto flow = flows_.extract(connection))
-    waiting_.erase({flow.mapped().ready_at, connection});
+  const auto flow = flows_.extract(connection);
+  if (!flow) return;
+  waiting_.erase({flow.mapped().ready_at, connection});
+  refund(flow.mapped().client, flow.mapped().booked);
 }
 
 void RateLimiter::set_cap(ConnectionId connection, const std::string& owner, std::uint64_t rate,

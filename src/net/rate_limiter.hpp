@@ -21,6 +21,7 @@ class TokenBucket {
 
   // Returns when these bytes, and all earlier ones, are paid for.
   Instant book(std::uint64_t bytes, std::uint64_t rate, Instant now);
+  void refund(std::uint64_t bytes, std::uint64_t rate);
   [[nodiscard]] Instant paid_at() const { return paid_at_; }
 
  private:
@@ -41,6 +42,8 @@ class RateLimiter {
   // How many of the bytes may go next, and when, for a caller that has its own timer. `client` is
   // an address, or the text of a peer ID, which shares its rate with that peer's connections.
   Booking book(const std::string& client, std::size_t wanted, Instant now);
+  // For booked bytes that will not go, so that clients who come and go cannot use up the rate.
+  void refund(const std::string& client, std::size_t bytes);
 
   // The rest is for connections, whose timers the limiter keeps.
 

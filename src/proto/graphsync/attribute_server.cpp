@@ -201,10 +201,12 @@ void AttributeServer::reset(net::StreamRef ref) {
 }
 
 void AttributeServer::forget(net::StreamRef ref) {
-  const auto stream = streams_.extract(ref);
-  if (!stream) return;
-  memory_ -= stream.mapped().counted_memory;
-  limited_.erase({stream.mapped().booked.at, ref});
+  const auto removed = streams_.extract(ref);
+  if (!removed) return;
+  const Stream& stream = removed.mapped();
+  memory_ -= stream.counted_memory;
+  if (limited_.erase({stream.booked.at, ref}) > 0)
+    sending_->refund(stream.peer.to_string(), stream.booked.bytes);
   waiting_.erase(ref);
 }
 
