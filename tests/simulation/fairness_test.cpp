@@ -71,7 +71,7 @@ TEST(Budget, SmallerThanABlockStillLetsOneThroughAtATime) {
   EXPECT_LT(most, (2 * mebibyte) + 1000);
 }
 
-TEST(Scenario1, FiveHundredClientsThatDieLeaveNothingBehind) {
+TEST(Budget, FiveHundredClientsThatDieLeaveNothingBehind) {
   Simulation simulation;
   Peer& server = simulation.add<Peer>(Limits{.send_budget_per_peer = 128 << 10});
   const Cid root = server.dag().add_tree(100, 20'000);
@@ -92,7 +92,7 @@ TEST(Scenario1, FiveHundredClientsThatDieLeaveNothingBehind) {
   EXPECT_EQ(finish(simulation, simulation.add<Peer>().fetch(server, root), 1s), "completed");
 }
 
-TEST(Scenario2, APeerThatHoldsTheWholeBudgetStarvesNoOne) {
+TEST(Fairness, APeerThatHoldsTheWholeBudgetStarvesNoOne) {
   Simulation simulation;
   Peer& server = simulation.add<Peer>(four_mebibytes);
   const Cid root = server.dag().add_tree(40, 500'000);
@@ -107,7 +107,7 @@ TEST(Scenario2, APeerThatHoldsTheWholeBudgetStarvesNoOne) {
   EXPECT_EQ(server.engine.totals().reserved_bytes, 0U);
 }
 
-TEST(Scenario8, APeerThatTakesEverySlotStarvesNoOne) {
+TEST(Fairness, APeerThatTakesEverySlotStarvesNoOne) {
   Simulation simulation;
   Peer& server = simulation.add<Peer>(
       Limits{.running_per_peer = 4, .running = 4, .waiting_per_peer = 6, .waiting = 6});
@@ -182,7 +182,7 @@ class Gigabytes final : public BlockStore {
   std::unordered_map<Cid, std::size_t> seeds_;
 };
 
-TEST(Scenario23, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) {
+TEST(Budget, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) {
   Simulation simulation({.read_bytes_max = mebibyte});
   Peer& server = simulation.add<Peer>();
   Peer& client = simulation.add<Peer>();

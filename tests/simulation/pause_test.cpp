@@ -31,7 +31,7 @@ TEST_F(Pause, CompletesOnThePeersAnswerAndKeepsTheBlocksInFlight) {
 
   const std::size_t kept = fetch.disk->dag().size();
   EXPECT_GT(kept, before);
-  EXPECT_EQ(kept, server.count(Kind::block_queued));
+  EXPECT_EQ(kept, server.count(Kind::block_sent));
   EXPECT_FALSE(fetch.disk->checkpoint.empty());
   simulation.run_for(30min);
   EXPECT_EQ(fetch.disk->dag().size(), kept);

@@ -55,6 +55,7 @@ void Scheduler::move(Task& task, State state) {
   Peer& peer = task.peer->second;
   peer.waiting.erase(task.rank);
   peer.ready.erase(task.rank);
+  peer.loading.erase(task.rank);
   if (has_slot(state) && !has_slot(task.state)) {
     ++running_;
     if (peer.running++ == 0) ++running_peers_;
@@ -62,12 +63,11 @@ void Scheduler::move(Task& task, State state) {
     --running_;
     if (--peer.running == 0) --running_peers_;
   }
-  if (task.state == State::loading) --peer.loading;
-  if (state == State::loading) ++peer.loading;
   task.state = state;
   task.rank.serial = ++serial_;
   if (state == State::waiting) peer.waiting.insert(task.rank);
   if (state == State::ready) peer.ready.insert(task.rank);
+  if (state == State::loading) peer.loading.insert(task.rank);
   enqueue(task.peer);
 }
 
@@ -93,7 +93,7 @@ std::optional<Scheduler::Grant> Scheduler::next_grant() {
     fill_slots(peer);
     peer.is_enqueued = false;
     // Parallel batches would give a peer with many requests a larger share of the disk.
-    if (peer.ready.empty() || (peer.loading > 0 && running_peers_ > 1)) continue;
+    if (peer.ready.empty() || (!peer.loading.empty() && running_peers_ > 1)) continue;
     Task& task = tasks_.at(peer.ready.begin()->id);
     const auto bytes = allowance(task);
     if (!bytes) continue;
@@ -118,6 +118,11 @@ std::optional<std::size_t> Scheduler::allowance(const Task& task) const {
   const std::size_t room = std::min(left(share, used), left(limits_->send_budget, total_->used));
   const std::size_t bytes = std::min(room, std::max(batch_bytes, task.wanted_bytes));
   if (used == 0) return std::max<std::size_t>(bytes, 1);
+  // While a higher priority loads, the room for its next batch is kept free.
+  const std::set<Rank>& loading = task.peer->second.loading;
+  if (!loading.empty() && loading.begin()->negated_priority < task.rank.negated_priority &&
+      room < bytes + batch_bytes)
+    return std::nullopt;
   // A batch of a few bytes would cost more than it sends.
   const std::size_t worthwhile = std::clamp<std::size_t>(share / 4, 1024, batch_bytes);
   if (room < std::max(worthwhile, task.wanted_bytes)) return std::nullopt;

@@ -78,10 +78,10 @@ class Scheduler {
     std::shared_ptr<Account> held;
     std::set<Rank> waiting;
     std::set<Rank> ready;
+    std::set<Rank> loading;
     std::size_t requests = 0;
     std::size_t request_bytes = 0;
     std::size_t running = 0;
-    std::size_t loading = 0;
     bool is_enqueued = false;
   };
   using Peers = std::map<net::PeerId, Peer>;
