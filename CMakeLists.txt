@@ -4,7 +4,6 @@ project(dagferry VERSION 0.2.0 LANGUAGES CXX
 
 option(DAGFERRY_PROGRAM "Build the program as well as the library" ${PROJECT_IS_TOP_LEVEL})
 option(DAGFERRY_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
-option(DAGFERRY_QUICK_START "Link the C++ runtime, fmt and SQLite into the program" OFF)
 option(DAGFERRY_DEVELOPER "Build the tests, examples and benchmarks, with warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
