@@ -14,8 +14,12 @@ namespace dagferry {
 struct Target {
   Cid root;
   std::vector<std::string> path;
+  // The URL of the gateway, if the target was read from its link. A fetch adds it to its sources.
+  std::string gateway;
 
-  // Reads "CID/a/b", "/ipfs/CID/a/b" or "ipfs://CID/a/b". Only the last is percent-decoded.
+  // Reads "CID/a/b", "/ipfs/CID/a/b", "ipfs://CID/a/b", or a gateway's link in the form
+  // "https://HOST/ipfs/CID/a/b" or "https://CID.ipfs.HOST/a/b". Only links are percent-decoded, and
+  // their query and fragment are ignored.
   static Result<Target> parse(std::string_view text);
 };
 
@@ -75,9 +79,10 @@ struct Destination {
 
 struct GetRequest {
   Target target;
-  // Multiaddrs that end in /p2p/PEER_ID, and URLs of trustless gateways. The work is shared among
-  // them, unless a voucher or the protocol calls for a channel: the first to connect then gets it
-  // all, as does the first of one peer's addresses. With none but this node, only the repo is read.
+  // Multiaddrs that end in /p2p/PEER_ID, and URLs or HTTP multiaddrs of trustless gateways. The
+  // work is shared among them, unless a voucher or the protocol calls for a channel: the first to
+  // connect then gets it all, as does the first of one peer's addresses. With none but this node,
+  // only the repo is read.
   std::vector<std::string> sources;
   Destination destination;
 
@@ -107,7 +112,8 @@ struct GetRequest {
   // stream or a store.
   bool detached = false;
 
-  // By the URL of a gateway among the sources. A token goes only over HTTPS, or to loopback.
+  // By the URL or multiaddr of a gateway among the sources. A token goes only over HTTPS, or to
+  // loopback.
   std::map<std::string, std::string> gateway_tokens;
   // A PEM file that replaces the system's certificates. If empty, the usual variables may name one.
   std::filesystem::path ca_file;

@@ -1,4 +1,4 @@
-// The public enumerations' names, and the public conversions between text and data.
+// The public enumerations' names, and the conversions between DAG-JSON and DAG-CBOR.
 #include "base/text.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/transfer.hpp"
@@ -12,12 +12,6 @@ template <typename Enum>
 std::string_view name_of(Enum value, std::initializer_list<std::string_view> names) {
   const std::size_t at = std::to_underlying(value);
   return at < names.size() ? std::span(names)[at] : "unknown";
-}
-
-bool remove_prefix(std::string_view& text, std::string_view prefix) {
-  const bool present = text.starts_with(prefix);
-  if (present) text.remove_prefix(prefix.size());
-  return present;
 }
 
 }  // namespace
@@ -63,7 +57,7 @@ bool is_finished(TransferStatus status) {
   return status == completed || status == failed || status == cancelled;
 }
 
-// Both lists are Go's whole, so that the numbers line up.
+// Statuses and events have Go's numbers, so both lists also name those that we never use.
 std::string_view to_string(TransferStatus status) {
   return name_of(status,
                  {"Requested", "Ongoing", "TransferFinished", "ResponderCompleted", "Finalizing",
@@ -117,28 +111,6 @@ Result<DagCbor> from_dag_json(std::string_view json) {
 
 Result<std::string> to_dag_json(std::span<const std::uint8_t> dag_cbor) {
   return ipld::dag_json::encode(TRY(ipld::dag_cbor::decode(dag_cbor)));
-}
-
-Result<Target> Target::parse(std::string_view text) {
-  const bool is_url = remove_prefix(text, "ipfs://");
-  if (is_url) {
-    text = text.substr(0, text.find_first_of("?#"));
-  } else if (!remove_prefix(text, "/ipfs/") && (text.starts_with('/') || text.contains("://"))) {
-    return fail(ErrorCode::invalid_argument,
-                "{} is not a CID; write CID/PATH, /ipfs/CID/PATH or ipfs://CID/PATH", quote(text));
-  }
-  const auto next_segment = [&text] {
-    const std::string_view segment = text.substr(0, text.find('/'));
-    text.remove_prefix(std::min(segment.size() + 1, text.size()));
-    return segment;
-  };
-  Target target{TRY(Cid::parse(trim(next_segment())))};
-  while (!text.empty()) {
-    const std::string_view segment = next_segment();
-    if (!segment.empty())
-      target.path.push_back(is_url ? percent_decode(segment) : std::string(segment));
-  }
-  return target;
 }
 
 }  // namespace dagferry

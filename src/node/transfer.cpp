@@ -1,5 +1,6 @@
 #include "dagferry/transfer.hpp"
 
+#include "node/addresses.hpp"
 #include "node/transfer_specs.hpp"
 
 namespace dagferry {
@@ -15,7 +16,8 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
                                                       bool lends_thread, const Watch& watch) {
     auto state = std::make_shared<TransferState>();
-    transfer::TransferSpec spec = TRY(plan_get(request, core, watch, state->stop_.get_token()));
+    transfer::TransferSpec spec =
+        TRY(plan_get(TRY(normalize_sources(request)), core, watch, state->stop_.get_token()));
     if (lends_thread && spec.fetch)
       spec.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
     TRY(state->open(core, std::move(spec)));
