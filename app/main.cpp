@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <sodium.h>
 #include <sqlite3.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -6,10 +7,10 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "base/background.hpp"
-#include "base/text.hpp"
 #include "daemon/command_client.hpp"
 #include "daemon/command_server.hpp"
+#include "daemon/signals.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -19,7 +20,6 @@ using namespace std::chrono_literals;
 // An owner that is starting or leaving holds the lock and has no socket.
 constexpr std::chrono::milliseconds retry_interval = 10ms;
 constexpr std::chrono::milliseconds owner_wait_max = 20s;
-constexpr std::chrono::milliseconds last_report_wait = 200ms;
 
 // A stream that the caller closed would otherwise get its number reused for one of our files.
 void fill_standard_streams() {
@@ -34,38 +34,6 @@ void raise_descriptor_limit() {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-[[noreturn]] void leave_at_once(const Arguments& arguments) {
-  // The report must not wait for a reader.
-  const auto reporting = try_in_background([&arguments] {
-    Console console(STDOUT_FILENO, STDERR_FILENO, arguments.json, {});
-    console.finish(report_failure(arguments, console, fail_interrupted().error()));
-  });
-  if (reporting.valid()) reporting.wait_for(last_report_wait);
-  std::_Exit(exit_interrupted);
-}
-
-// The first signal asks for an orderly stop, and a second leaves at once. Must come before any
-// other thread is started, since they inherit the mask.
-void listen_for_signals(Caller& caller, const Arguments& arguments) {
-  sigset_t signals{};
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  if (arguments.command == Command::serve) sigaddset(&signals, SIGHUP);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  const std::stop_source stop;
-  caller.stop = stop.get_token();
-  std::thread([signals, stop, arguments, reload = caller.reload] {
-    for (int number = 0; ::sigwait(&signals, &number) == 0;) {
-      if (number == SIGHUP) {
-        reload->raise();
-      } else if (!stop.request_stop()) {
-        leave_at_once(arguments);
-      }
-    }
-  }).detach();
 }
 
 std::map<std::string, std::string> read_environment() {
@@ -85,12 +53,13 @@ std::map<std::string, std::string> read_environment() {
 int run_as_owner(Node node, const std::string& repo, const Arguments& arguments,
                  const Caller& caller) {
   Service service(node, repo);
-  const CommandServer owner(service, arguments.command == Command::serve);
+  const CommandServer server(service, arguments.command == Command::serve);
   return run_command(service, arguments, caller);
 }
 
 // Runs the command as the repo's owner, or hands it to the owner, until one of them finishes it.
-Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& console) {
+Result<int> run_in_repo(const Arguments& arguments, Caller& caller) {
+  Console console(caller.output, caller.error, arguments.json, caller.stop);
   const Watch opening{.on_notice = [&console](std::string_view text) { console.warn(text); },
                       .stop = caller.stop};
   std::error_code error;
@@ -107,10 +76,10 @@ Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& con
     if (node.error().code != ErrorCode::repo_in_use || waited >= owner_wait_max) {
       return std::unexpected(node.error());
     }
-    // Before we connect, because it may wait for a secret's writer.
+    // This may wait for a secret on a pipe, so it comes before the owner starts to wait for us.
     TRY(streams.prepare_for_handover());
     if (auto socket = TRY(ControlSocket::connect(repo))) {
-      const auto run = [&] { return hand_over(*std::move(socket), repo, streams, caller); };
+      const auto run = [&] { return CommandClient(*std::move(socket), streams, caller).run(repo); };
       if (const auto code = TRY(streams.with_run(run))) return *code;
       waited = {};
     }
@@ -119,14 +88,30 @@ Result<int> run_in_repo(const Arguments& arguments, Caller& caller, Console& con
   }
 }
 
-// As it ends other Unix tools.
+// Other Unix tools die of SIGPIPE too, and shells expect that.
 void end_by_closed_pipe() {
   std::ignore = std::signal(SIGPIPE, SIG_DFL);
   std::ignore = std::raise(SIGPIPE);
 }
 
+// For an exception that nothing caught, on any thread. A shortage of memory or threads is reported
+// as an error. Anything else is a fault of ours, and aborts.
+[[noreturn]] void end_by_exception() {
+  try {
+    if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    std::ignore = std::fputs("dagferry: out of memory\n", stderr);
+    std::_Exit(exit_failed);
+  } catch (const std::exception& exception) {
+    std::ignore = std::fprintf(stderr, "dagferry: %s\n", error_of(exception).message.c_str());
+    if (dynamic_cast<const std::system_error*>(&exception) != nullptr) std::_Exit(exit_failed);
+  }
+  std::abort();
+}
+
 int run(const std::vector<std::string>& words) {
   fill_standard_streams();
+  if (sodium_init() < 0) throw std::runtime_error("cannot start libsodium");
   raise_descriptor_limit();
   // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.
   ::mallopt(M_ARENA_MAX, 1);
@@ -141,26 +126,22 @@ int run(const std::vector<std::string>& words) {
   const auto parsed = parse_arguments(caller.invocation);
   if (const auto* reply = std::get_if<Reply>(&parsed)) return give_reply(*reply, caller);
   const auto& arguments = std::get<Arguments>(parsed);
-  Console console(caller.output, caller.error, arguments.json, {});
   const Result<int> code = catching([&] {
     listen_for_signals(caller, arguments);
-    return run_in_repo(arguments, caller, console);
+    return run_in_repo(arguments, caller);
   });
-  return code ? *code : console.finish(report_failure(arguments, console, code.error()));
+  if (code) return *code;
+  Console console(caller.output, caller.error, arguments.json, caller.stop);
+  return console.finish(report_failure(arguments, console, code.error()));
 }
 
 }  // namespace
 }  // namespace dagferry::app
 
-int main(int count, char** words) {
-  try {
-    const std::span all(words, static_cast<std::size_t>(count));
-    const int code = dagferry::app::run({all.begin() + std::min(count, 1), all.end()});
-    if (code == dagferry::app::exit_broken_pipe) dagferry::app::end_by_closed_pipe();
-    return code;
-  } catch (const std::exception& error) {
-    // There was not even the memory to report it properly.
-    std::ignore = std::fprintf(stderr, "dagferry: %s\n", error.what());
-    return dagferry::app::exit_failed;
-  }
+int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): see end_by_exception()
+  std::set_terminate(dagferry::app::end_by_exception);
+  const std::span all(words, static_cast<std::size_t>(count));
+  const int code = dagferry::app::run({all.begin() + std::min(count, 1), all.end()});
+  if (code == dagferry::app::exit_broken_pipe) dagferry::app::end_by_closed_pipe();
+  return code;
 }

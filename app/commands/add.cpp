@@ -1,17 +1,11 @@
 #include "commands/commands.hpp"
-#include "ui/progress_bar.hpp"
+#include "ui/gap_report.hpp"
 
 namespace dagferry::app {
 
 int run_add(const Context& context) {
   Console& console = context.console;
-  const Result<Added> added = [&] {
-    ProgressBar meter(console, false);
-    return context.node.add(
-        context.add_request(context.arguments.paths.front()),
-        {[&](const Progress& progress) { meter.update(progress); },
-         [&](std::string_view notice) { console.warn(notice); }, context.caller.stop});
-  }();
+  const Result<Added> added = context.add(context.add_request(context.arguments.paths.front()));
   if (!added) return context.fail_with(added.error());
 
   Json roots = Json::array();

@@ -4,14 +4,16 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "commands/tokens.hpp"
-#include "ipld/cid.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
 
 constexpr std::size_t commands_shown_max = 20;
+// From the multicodec table.
+constexpr std::uint64_t dag_pb_codec = 0x70;
+constexpr std::uint64_t raw_codec = 0x55;
 
 std::string address_to_paste(const Serving& serving, const AccessRules& rules) {
   const std::vector<std::string>& addresses = serving.addresses();
@@ -24,8 +26,7 @@ std::string destination_flags(const Root& root, bool as_file) {
   std::string name =
       root.path.has_filename() ? root.path.filename().string() : root.cid.to_string();
   if (name.starts_with('-')) name.insert(0, "./");
-  const bool is_files =
-      root.cid.codec() == ipld::codec::dag_pb || root.cid.codec() == ipld::codec::raw;
+  const bool is_files = root.cid.codec() == dag_pb_codec || root.cid.codec() == raw_codec;
   if (name.ends_with(".car") && !as_file) return "--car " + shell_word(name);
   return is_files ? "-o " + shell_word(name) : "--car " + shell_word(name + ".car");
 }

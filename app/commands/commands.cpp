@@ -1,14 +1,10 @@
 #include "commands/commands.hpp"
 
-#include <fcntl.h>
-
-#include "base/os/file_system.hpp"
-#include "base/text.hpp"
+#include "dagferry/text.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
-
-constexpr std::size_t missing_links_shown = 20;
 
 // The number in /dev/fd/N and its like, as a shell's <(...) passes it.
 std::optional<std::string> descriptor_named_by(std::string_view path) {
@@ -23,19 +19,18 @@ std::optional<std::string> descriptor_named_by(std::string_view path) {
 }  // namespace
 
 std::filesystem::path Caller::resolve(const std::string& path) const {
-  if (stand_ins.contains(path)) return fmt::format("/proc/self/fd/{}", stand_ins.at(path));
+  if (stand_ins.contains(path)) return path_of_descriptor(stand_ins.at(path));
   const auto descriptor = descriptor_named_by(path);
   if (descriptor && process) return fmt::format("/proc/{}/fd/{}", *process, *descriptor);
   return path.empty() ? std::filesystem::path() : invocation.folder / path;
 }
 
-Result<Bytes> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
-  File file;
+Result<std::string> Caller::read_file(const std::string& path, std::size_t bytes_max) const {
+  Descriptor file;
   if (path != "-" || stand_ins.contains(path))
-    file = TRY(posix_file_system().open(resolve(path), O_RDONLY));
-  Pipe pipe(file.is_open() ? file.descriptor() : input, quote(path), stop);
-  Bytes content(bytes_max + 1);
-  content.resize(TRY(pipe.read(content)));
+    file = TRY(Descriptor::open(resolve(path), O_RDONLY));
+  std::string content =
+      TRY(Stream(file ? file.get() : input, quote(path), stop).read(bytes_max + 1));
   if (content.size() <= bytes_max) return content;
   return fail(ErrorCode::invalid_argument, "{} is larger than {}", quote(path),
               format_size(bytes_max));
@@ -59,6 +54,10 @@ AddRequest Context::add_request(const std::string& path) const {
   return request;
 }
 
+Result<Added> Context::add(const AddRequest& request) const {
+  return with_progress(false, [&](const Watch& watch) { return node.add(request, watch); });
+}
+
 int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
   const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
                                                             {Command::get, run_get},
@@ -73,7 +72,7 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
                                                             {Command::transfers, run_transfers},
                                                             {Command::peers, run_peers},
                                                             {Command::doctor, run_doctor}};
-  Console console(caller.output, caller.error, arguments.json, caller.abandon);
+  Console console(caller.output, caller.error, arguments.json, caller.stop);
   // A closed pipe stops a command, but not a serve, whose output only announces it.
   const std::stop_source stop;
   const auto request_stop = [&stop] { stop.request_stop(); };
@@ -93,7 +92,7 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
 }
 
 int give_reply(const Reply& reply, const Caller& caller) {
-  Console console(caller.output, caller.error, reply.json, caller.abandon);
+  Console console(caller.output, caller.error, reply.json, caller.stop);
   if (!reply.error) {
     console.print(trim(reply.text));
     return console.finish(exit_ok);
@@ -107,46 +106,8 @@ Result<int> catching(const std::function<Result<int>()>& work) {
   try {
     return work();
   } catch (const std::exception& error) {
-    return fail(ErrorCode::io, "{}", escape(error.what()));
+    return std::unexpected(error_of(error));
   }
-}
-
-Json missing_as_json(const Missing& missing) {
-  Json links = Json::array();
-  for (const MissingLink& link : missing.links) {
-    Json& object = links.emplace_back(Json{{"cid", link.cid.to_string()}});
-    set_name(object, "path", link.path);
-    if (!link.reason.empty()) object["reason"] = link.reason;
-  }
-  return links;
-}
-
-void tell_missing(Console& console, const Missing& missing) {
-  const std::size_t shown = std::min(missing.links.size(), missing_links_shown);
-  for (const MissingLink& link : std::span(missing.links).first(shown)) {
-    console.tell(fmt::format("  missing {}{}{}", link.cid.to_string(),
-                             link.path.empty() ? "" : " at " + escape(link.path),
-                             link.reason.empty() ? "" : " (" + link.reason + ")"));
-  }
-  if (missing.count == shown) return;
-  console.tell(fmt::format("  and {} more; --json lists up to {}", missing.count - shown,
-                           missing.links.size()));
-}
-
-Json skipped_as_json(const Skipped& skipped) {
-  Json entries = Json::array();
-  for (const SkippedEntry& entry : skipped.entries)
-    set_name(entries.emplace_back(Json{{"reason", entry.reason}}), "path", entry.path);
-  return entries;
-}
-
-void tell_skipped(Console& console, const Skipped& skipped) {
-  const std::size_t shown = std::min(skipped.entries.size(), missing_links_shown);
-  for (const SkippedEntry& entry : std::span(skipped.entries).first(shown))
-    console.tell(fmt::format("  skipped {} ({})", escape(entry.path), entry.reason));
-  if (skipped.count == shown) return;
-  console.tell(fmt::format("  and {} more; --json lists up to {}", skipped.count - shown,
-                           skipped.entries.size()));
 }
 
 }  // namespace dagferry::app

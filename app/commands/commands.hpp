@@ -6,6 +6,7 @@
 #include "daemon/reload_signal.hpp"
 #include "daemon/service.hpp"
 #include "ui/console.hpp"
+#include "ui/progress_bar.hpp"
 
 namespace dagferry::app {
 
@@ -22,30 +23,28 @@ struct Caller {
   int output = 1;
   int error = 2;
   Invocation invocation;
-  // Left empty for this process.
+  // The caller's process ID, unless it is this process.
   std::optional<int> process;
   // Descriptors that take the place of streams, by the streams' paths as they were typed.
   std::map<std::string, int> stand_ins;
 
-  // Ctrl-C.
+  // Ctrl-C, or SIGTERM.
   std::stop_token stop;
   std::shared_ptr<ReloadSignal> reload = std::make_shared<ReloadSignal>();
-  // Nobody is left to read the output.
-  std::stop_token abandon;
-  // Stopped only to go on in the caller's own process, so nothing is to be said.
+  // True if the command was stopped only to go on in the caller's process, and so prints no error.
   std::function<bool()> is_handed_back = [] { return false; };
 
-  // Where a serve was listening before it changed hands, and a way to hear of that.
+  // Where a serve listened before it was handed over, and the callback that records that.
   Listening was_listening;
   std::function<void(const Listening&)> on_listening = [](const auto&) {};
   // The same for the access rules that another serve of the repo has put in the place of its own.
   std::optional<AccessRules> was_restricted;
   std::function<void(const std::optional<AccessRules>&)> on_restricted = [](const auto&) {};
 
-  // What the path means to the caller.
+  // The path as this process can open it: the caller has its own working folder and descriptors.
   [[nodiscard]] std::filesystem::path resolve(const std::string& path) const;
-  // Of a small file or a stream. "-" is standard input.
-  [[nodiscard]] Result<Bytes> read_file(const std::string& path, std::size_t bytes_max) const;
+  // Reads a small file or a stream. "-" is standard input.
+  [[nodiscard]] Result<std::string> read_file(const std::string& path, std::size_t bytes_max) const;
 };
 
 struct Context {
@@ -55,9 +54,19 @@ struct Context {
   const Caller& caller;
   Console& console;
 
-  // Reports the error, unless the command is only changing hands.
+  // Reports the error, unless the command is being handed back.
   [[nodiscard]] int fail_with(const Error& error) const;
   [[nodiscard]] AddRequest add_request(const std::string& path) const;
+  // Node::add(), under a progress bar.
+  [[nodiscard]] Result<Added> add(const AddRequest& request) const;
+
+  // Runs `work(watch)` under a progress bar, which with `json_events` also prints events.
+  [[nodiscard]] auto with_progress(bool json_events, const auto& work) const {
+    ProgressBar bar(console, json_events);
+    return work(Watch{.on_progress = [&bar](const Progress& progress) { bar.update(progress); },
+                      .on_notice = [this](std::string_view notice) { console.warn(notice); },
+                      .stop = caller.stop});
+  }
 };
 
 // Each returns its exit code.
@@ -78,15 +87,10 @@ int run_verify(const Context& context);
 // Prints the help, or the complaint about a command line.
 int give_reply(const Reply& reply, const Caller& caller);
 
-// The standard library throws when it is out of memory, threads or descriptors.
+// Turns an exception into its error.
 Result<int> catching(const std::function<Result<int>()>& work);
 
 // For a command that failed before it could run.
 int report_failure(const Arguments& arguments, Console& console, const Error& error);
-
-Json missing_as_json(const Missing& missing);
-void tell_missing(Console& console, const Missing& missing);
-Json skipped_as_json(const Skipped& skipped);
-void tell_skipped(Console& console, const Skipped& skipped);
 
 }  // namespace dagferry::app

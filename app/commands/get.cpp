@@ -1,8 +1,9 @@
 // `get`, and `export`, which is a get from the repo alone.
-#include "base/text.hpp"
 #include "commands/tokens.hpp"
 #include "commands/transfer_report.hpp"
+#include "dagferry/text.hpp"
 #include "ui/change_report.hpp"
+#include "ui/gap_report.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -44,6 +45,8 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   request.monitor = arguments.monitor;
   request.rate_limit = arguments.rates.both;
   if (arguments.command == Command::get) TRY(add_tokens(context, request));
+  // An export reads only the repo, also when it is given a link.
+  if (arguments.command == Command::export_dag) request.target.gateway.clear();
   request.ca_file = ca_file_of(context.caller);
   request.detached = arguments.detach;
   request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
@@ -94,7 +97,7 @@ void tell_gaps(Console& console, const Outcome& outcome, const std::string& plac
 }
 
 int summarise(const Context& context, const Outcome& outcome, const std::string& name,
-              Duration took) {
+              std::chrono::nanoseconds took) {
   const Destination& destination = context.arguments.request.destination;
   if (!context.arguments.json && !outcome.error) tell_sources(context.console, outcome.sources);
   tell_changes(context, outcome);
@@ -143,9 +146,9 @@ int run_get(const Context& context) {
     return left ? exit_ok : report_failure(arguments, context.console, left.error());
   }
 
-  const Instant started = std::chrono::steady_clock::now();
-  const Outcome outcome = watch_transfer(
-      context, [&](const Watch& watch) { return context.node.get(*request, watch); });
+  const auto started = std::chrono::steady_clock::now();
+  const Outcome outcome = context.with_progress(
+      arguments.json, [&](const Watch& watch) { return context.node.get(*request, watch); });
   if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back()) {
     return exit_interrupted;
   }

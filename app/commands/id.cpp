@@ -1,5 +1,5 @@
-#include "base/text.hpp"
 #include "commands/commands.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -7,7 +7,8 @@ namespace {
 constexpr std::size_t key_file_bytes_max = 16 << 10;
 
 Result<void> import_key(const Context& context, const std::string& path) {
-  const Bytes key = TRY(context.caller.read_file(path, key_file_bytes_max));
+  const std::string content = TRY(context.caller.read_file(path, key_file_bytes_max));
+  const std::vector<std::uint8_t> key(content.begin(), content.end());
   auto imported = context.node.import_identity(key, context.arguments.force);
   if (!imported) return fail("cannot import " + quote(path), imported.error());
   return {};

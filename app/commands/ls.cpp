@@ -1,12 +1,12 @@
 #include <array>
 
-#include "base/text.hpp"
 #include "commands/commands.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
 
-std::string_view name_of(Entry::Type type) {
+std::string_view type_name(Entry::Type type) {
   return std::array{"file", "folder", "symlink", "other", "missing"}.at(std::to_underlying(type));
 }
 
@@ -31,11 +31,11 @@ Result<void> list_roots(const Context& context) {
 Result<void> list_entries(const Context& context, const Target& target) {
   return context.node.list(target, [&](const Entry& entry) {
     if (!context.arguments.json) {
-      return print_row(context.console, entry.cid, name_of(entry.type), entry.size,
+      return print_row(context.console, entry.cid, type_name(entry.type), entry.size,
                        escape(entry.name));
     }
     Json object{{"cid", entry.cid.to_string()},
-                {"type", name_of(entry.type)},
+                {"type", type_name(entry.type)},
                 {"size", json_or_null(entry.size)}};
     set_name(object, "name", entry.name);
     context.console.print_json(object);

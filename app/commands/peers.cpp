@@ -3,15 +3,16 @@
 #include <algorithm>
 
 #include "api/values.hpp"
-#include "base/text.hpp"
 #include "commands/commands.hpp"
+#include "dagferry/text.hpp"
+#include "support/strings.hpp"
 #include "ui/table.hpp"
 #include "ui/transfer_view.hpp"
 
 namespace dagferry::app {
 namespace {
 
-// The others are one command away.
+// 'dagferry transfers' lists the rest.
 constexpr std::size_t transfers_shown_max = 20;
 
 std::string condition_of(const PeerStats& peer) {

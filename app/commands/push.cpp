@@ -1,12 +1,12 @@
-#include "base/text.hpp"
 #include "commands/tokens.hpp"
 #include "commands/transfer_report.hpp"
-#include "ui/progress_bar.hpp"
+#include "dagferry/text.hpp"
+#include "ui/gap_report.hpp"
 
 namespace dagferry::app {
 namespace {
 
-// A CAR stands for the DAG inside it, and so does its name.
+// A CAR is pushed as the DAG inside it, so the name loses its ".car".
 std::string name_to_push(const std::filesystem::path& path, bool as_file) {
   std::error_code error;
   std::filesystem::path whole = std::filesystem::absolute(path, error).lexically_normal();
@@ -31,11 +31,7 @@ Result<void> find_source(const Context& context, PushRequest& request, Skipped& 
     return {};
   }
   source.share = false;
-  ProgressBar meter(context.console, false);
-  const Added added =
-      TRY(context.node.add(source, {[&](const Progress& progress) { meter.update(progress); },
-                                    [&](std::string_view notice) { context.console.warn(notice); },
-                                    context.caller.stop}));
+  const Added added = TRY(context.add(source));
   if (added.roots.size() != 1) {
     return fail(ErrorCode::invalid_argument,
                 "{} names {} roots; add it, and push each CID that you want", quote(word),
@@ -76,9 +72,9 @@ int run_push(const Context& context) {
   }
   if (request.detached) return skipped.count > 0 ? exit_partial : exit_ok;
 
-  const Instant started = std::chrono::steady_clock::now();
-  Outcome outcome = watch_transfer(
-      context, [&](const Watch& watch) { return context.node.push(request, watch); });
+  const auto started = std::chrono::steady_clock::now();
+  Outcome outcome = context.with_progress(
+      arguments.json, [&](const Watch& watch) { return context.node.push(request, watch); });
   if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back())
     return exit_interrupted;
   if (skipped.count > 0 && outcome.status == Outcome::Status::completed)

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "commands/announcement.hpp"
 #include "commands/tokens.hpp"
 #include "daemon/log.hpp"
+#include "dagferry/text.hpp"
 #include "ui/progress_bar.hpp"
 
 namespace dagferry::app {
@@ -29,7 +29,7 @@ Result<std::vector<std::string>> cars_in(const Context& context, const std::stri
   return paths;
 }
 
-// All that SIGHUP can change.
+// The options that SIGHUP can change.
 Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) {
   ServeOptions options{.accept_push = arguments.accept_push,
                        .inbox = caller.resolve(arguments.inbox),
@@ -66,9 +66,9 @@ Result<HttpOptions> http_options(const std::string& name, const PortArguments& p
   if (port.certificate_file.empty() != port.key_file.empty())
     return fail(ErrorCode::invalid_argument, "--{0}-cert and --{0}-key need each other", name);
   if (port.key_file.empty()) return options;
-  const auto chain = TRY(context.caller.read_file(port.certificate_file, pem_bytes_max));
-  const auto key = TRY(context.caller.read_file(port.key_file, pem_bytes_max));
-  options.certificate = {{chain.begin(), chain.end()}, {key.begin(), key.end()}};
+  std::string chain = TRY(context.caller.read_file(port.certificate_file, pem_bytes_max));
+  std::string key = TRY(context.caller.read_file(port.key_file, pem_bytes_max));
+  options.certificate = {std::move(chain), std::move(key)};
   return options;
 }
 
@@ -92,7 +92,7 @@ class Daemon {
     ::malloc_trim(0);
     caller.on_listening({serving.listening(), admin_ ? admin_->address().to_string() : "",
                          gateway_ ? gateway_->address().to_string() : ""});
-    // One that has changed hands was announced before.
+    // A serve that was handed over from another process has announced itself already.
     if (caller.was_listening.peers.empty())
       TRY(announce(*context_, serving, access, admin_.get(), gateway_));
     log_.write(LogLevel::info, "serving",
@@ -148,15 +148,15 @@ class Daemon {
       std::ranges::move(TRY(cars_in(context, folder)), std::back_inserter(paths));
     for (const std::string& path : paths) options.sources.push_back(context.add_request(path));
 
-    std::optional<ProgressBar> meter;
-    if (!context.arguments.log_json) meter.emplace(context.console, false);
-    return context.node.serve(options, {[&meter](const Progress& progress) {
-                                          if (meter) meter->update(progress);
+    std::optional<ProgressBar> bar;
+    if (!context.arguments.log_json) bar.emplace(context.console, false);
+    return context.node.serve(options, {[&bar](const Progress& progress) {
+                                          if (bar) bar->update(progress);
                                         },
                                         options.on_notice, context.caller.stop});
   }
 
-  // The caller hears of it, so that the paths stay closed if this serve changes hands.
+  // Tells the calling process too, so that the stricter rules survive a hand-over.
   void set_restriction(std::optional<AccessRules> rules) {
     const std::scoped_lock lock(mutex_);
     restriction_ = std::move(rules);
@@ -190,7 +190,7 @@ class Daemon {
       return std::unexpected(reply->error.value_or(Error()));
     const auto& fresh = std::get<Arguments>(parsed);
     const Arguments& first = context_->arguments;
-    // Its rules would go with it.
+    // Reloading without the file would drop the access rules that it held.
     if (fresh.config.empty() && !config_.empty())
       return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
     const AdminAccess admin_access = admin_ ? TRY(admin_access_in(fresh)) : AdminAccess();

@@ -1,11 +1,14 @@
 #include "commands/tokens.hpp"
 
+#include <fmt/format.h>
+#include <sodium.h>
+#include <unistd.h>
+
 #include <algorithm>
 
-#include "base/os/file_system.hpp"
-#include "base/random.hpp"
-#include "base/text.hpp"
-#include "transfer/sources.hpp"
+#include "dagferry/address.hpp"
+#include "dagferry/text.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -26,16 +29,16 @@ Result<Tokens> tokens_in(std::string_view text, const std::string& origin, Urls 
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   Tokens tokens;
-  for (const std::string_view line : split(text, "\r\n")) {
-    const std::string_view content = trim(line);
+  for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
+    end = std::min(text.find_first_of("\r\n", at), text.size());
+    const std::string_view content = trim(text.substr(at, end - at));
     if (content.empty() || content.starts_with('#')) continue;
-    const std::vector<std::string_view> words = split(content, " \t");
-    const bool has_url =
-        urls == Urls::allowed && words.size() == 2 && transfer::is_gateway_url(words.front());
-    const std::string_view token = has_url ? words.back() : content;
+    const std::vector<std::string> words = split(content, " \t");
+    const bool has_url = urls == Urls::allowed && words.size() == 2 && is_gateway(words.front());
+    const std::string_view token = has_url ? std::string_view(words.back()) : content;
     if (const Result<void> fits = check_token(token); !fits) {
       return fail(
-          fmt::format("{}, line {}", origin, std::count(text.begin(), line.begin(), '\n') + 1),
+          fmt::format("{}, line {}", origin, std::ranges::count(text.substr(0, at), '\n') + 1),
           fits.error());
     }
     if (has_url) {
@@ -52,8 +55,8 @@ Result<Tokens> tokens_in(std::string_view text, const std::string& origin, Urls 
 Result<Tokens> read_source(const TokenSource& source, const Caller& caller, Urls urls) {
   if (source.value) return tokens_in(*source.value, "the token's variable", urls);
   if (source.file.empty()) return Tokens();
-  const Bytes content = TRY(caller.read_file(source.file, token_file_bytes_max));
-  return tokens_in(as_text(content), escape(source.file), urls);
+  const std::string content = TRY(caller.read_file(source.file, token_file_bytes_max));
+  return tokens_in(content, escape(source.file), urls);
 }
 
 // serve reads the same variables, so a token that it accepts may have been meant for it alone.
@@ -68,10 +71,14 @@ std::string token_to_present(const Tokens& tokens, const Context& context) {
   return "";
 }
 
+// A crash can leave the file short, which read_admin_token() mends.
 Result<void> make_admin_token(const std::string& path) {
   std::array<std::uint8_t, admin_token_bytes> secret{};
-  random_bytes(secret);
-  return posix_file_system().write_whole_file(path, as_bytes(to_hex(secret) + "\n"));
+  randombytes_buf(secret.data(), secret.size());
+  // A new file is private, whatever mode the old one had.
+  ::unlink(path.c_str());
+  const Descriptor file = TRY(Descriptor::open(path, O_WRONLY | O_CREAT | O_EXCL | O_SYNC));
+  return Stream(file.get(), quote(path), {}).write(fmt::format("{:02x}\n", fmt::join(secret, "")));
 }
 
 }  // namespace
@@ -83,11 +90,9 @@ Result<std::vector<std::string>> read_tokens(const TokenSource& source, const Ca
 Result<void> add_tokens(const Context& context, GetRequest& request) {
   const TokenSource& source = context.arguments.token;
   Tokens tokens = TRY(read_source(source, context.caller, Urls::allowed));
-  // A variable or a key holds for every command, so it says nothing of this gateway.
+  // A token from the environment or the configuration was not given for any particular gateway.
   if (source.origin == TokenSource::Origin::flag ||
-      !std::ranges::all_of(request.sources, [](const std::string& one) {
-        return transfer::is_gateway_url(trim(one));
-      }))
+      !std::ranges::all_of(request.sources, is_gateway))
     request.token = token_to_present(tokens, context);
   request.gateway_tokens = std::move(tokens.by_url);
   return {};
@@ -104,12 +109,13 @@ std::string admin_token_path(const std::string& repo) { return repo + "/admin.to
 Result<std::string> read_admin_token(const TokenSource& source, const Context& context) {
   if (source.value || !source.file.empty()) return TRY(read_tokens(source, context.caller)).front();
   const std::string path = admin_token_path(context.service.repo());
-  const auto status = TRY(posix_file_system().status_of(path));
+  std::error_code absent;
+  const std::uintmax_t size = std::filesystem::file_size(path, absent);
   // What is left of a token that was cut short may be easy to guess.
-  const bool is_cut = status && size_of(*status) < 2 * admin_token_bytes;
+  const bool is_cut = !absent && size < 2 * admin_token_bytes;
   if (is_cut)
     context.console.warn(fmt::format("{} is too short, so it gets a new token", quote(path)));
-  if (!status || is_cut) TRY(make_admin_token(path));
+  if (absent == std::errc::no_such_file_or_directory || is_cut) TRY(make_admin_token(path));
   return TRY(read_tokens({path}, context.caller)).front();
 }
 

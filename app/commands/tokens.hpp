@@ -5,9 +5,9 @@
 
 namespace dagferry::app {
 
-// Empty only if no source is given: one that has no token is an error, lest it open the door.
+// Empty only if no source is given. A source without a token is an error, as it would admit anyone.
 Result<std::vector<std::string>> read_tokens(const TokenSource& source, const Caller& caller);
-// Give the request what the user has given this command to present.
+// Both put the tokens that this command should present into the request.
 Result<void> add_tokens(const Context& context, GetRequest& request);
 Result<void> add_tokens(const Context& context, PushRequest& request);
 

@@ -1,24 +1,20 @@
 #include "commands/transfer_report.hpp"
 
-#include "base/text.hpp"
+#include <thread>
+
 #include "dagferry/diagnostics.hpp"
+#include "dagferry/text.hpp"
 #include "ui/change_report.hpp"
-#include "ui/progress_bar.hpp"
+#include "ui/gap_report.hpp"
 
 namespace dagferry::app {
 namespace {
 
-// Long enough for a destination that is in the way to show.
-constexpr int first_look_count = 200;
-constexpr std::chrono::milliseconds first_look_interval{5};
+// A detached get is polled this long, so that a destination in the way is reported to its caller.
+constexpr int start_polls_max = 200;
+constexpr std::chrono::milliseconds start_poll_interval{5};
 
 }  // namespace
-
-Outcome watch_transfer(const Context& context, const std::function<Outcome(const Watch&)>& run) {
-  ProgressBar meter(context.console, context.arguments.json);
-  return run({[&](const Progress& now) { meter.update(now); },
-              [&](std::string_view notice) { context.console.warn(notice); }, context.caller.stop});
-}
 
 void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome) {
   Json sources = Json::array();
@@ -53,7 +49,8 @@ std::string format_amount(const Progress& progress) {
   return fmt::format("{} in {}", format_size(progress.bytes), count_of(progress.blocks, "block"));
 }
 
-std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic, Duration took) {
+std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic,
+                          std::chrono::nanoseconds took) {
   const std::uint64_t traffic = outcome.progress.wire_bytes;
   std::string text =
       traffic == 0 ? std::string(if_no_traffic) : format_size(traffic) + " over the network";
@@ -82,9 +79,9 @@ Result<void> leave_with_daemon(const Context& context, const Transfer& transfer)
   const Transfers transfers(context.node);
   TransferInfo info = TRY(transfers.find(transfer.id()));
   for (int count = 0; info.waiting_on == WaitingOn::disk &&
-                      info.status == TransferStatus::requested && count < first_look_count;
+                      info.status == TransferStatus::requested && count < start_polls_max;
        ++count) {
-    std::this_thread::sleep_for(first_look_interval);
+    std::this_thread::sleep_for(start_poll_interval);
     info = TRY(transfers.find(transfer.id()));
   }
   const bool failed =

@@ -1,13 +1,9 @@
 // What `get`, `export` and `push` say as a transfer goes, and at its end.
 #pragma once
 
-#include "base/time.hpp"
 #include "commands/commands.hpp"
 
 namespace dagferry::app {
-
-// Runs the transfer under a progress meter.
-Outcome watch_transfer(const Context& context, const std::function<Outcome(const Watch&)>& run);
 
 // The last line of --json. The root is absent if a push did not get as far as hashing.
 void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome);
@@ -15,7 +11,8 @@ void print_done(Console& console, const std::optional<Cid>& root, const Outcome&
 // "5.0 MiB in 6 blocks"
 std::string format_amount(const Progress& progress);
 // "5.0 MiB over the network, 2 restarts, 3 s"
-std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic, Duration took);
+std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic,
+                          std::chrono::nanoseconds took);
 // For an outcome with an error.
 int report_unfinished(const Context& context, const Outcome& outcome);
 

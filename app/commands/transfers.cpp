@@ -1,6 +1,6 @@
-#include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "dagferry/diagnostics.hpp"
+#include "dagferry/text.hpp"
 #include "ui/transfer_view.hpp"
 
 namespace dagferry::app {
@@ -78,14 +78,23 @@ Result<void> prune_transfers(const Context& context, const Transfers& transfers)
   return {};
 }
 
-// One that cannot be changed does not keep the others from it.
+Result<TransferInfo> change_transfer(const Transfers& transfers, Action action,
+                                     const TransferId& id) {
+  if (action == Action::pause) TRY(transfers.pause(id));
+  if (action == Action::resume) TRY(transfers.resume(id));
+  if (action == Action::restart) TRY(transfers.restart(id));
+  if (action == Action::cancel) TRY(transfers.cancel(id));
+  return transfers.find(id);
+}
+
+// Goes on after a transfer that cannot be changed, and fails with the last such error.
 Result<void> change_transfers(const Context& context, const Transfers& transfers,
                               const std::vector<TransferId>& ids) {
   if (ids.empty()) context.console.tell("No live transfer matches.");
   Result<void> result;
   for (const TransferId& id : ids) {
     if (context.caller.stop.stop_requested()) return fail_interrupted();
-    const Result<TransferInfo> changed = api::apply_action(transfers, context.arguments.action, id);
+    const Result<TransferInfo> changed = change_transfer(transfers, context.arguments.action, id);
     if (!changed) {
       if (!result) context.console.warn(result.error().message);
       result = std::unexpected(changed.error());
@@ -104,27 +113,27 @@ Result<void> change_transfers(const Context& context, const Transfers& transfers
 Result<void> act_on_transfers(const Context& context) {
   const Arguments& arguments = context.arguments;
   const Transfers transfers(context.node);
-  const std::string& action = arguments.action;
+  const Action action = arguments.action;
   const TransferFilter& filter = arguments.filter;
-  if (arguments.summary && action != "list")
+  if (arguments.summary && action != Action::list)
     return fail(ErrorCode::invalid_argument, "--summary goes with 'transfers list'");
-  if (!filter.id_prefix.empty() && action != "list") TRY(transfers.find(filter.id_prefix));
-  if (action == "list")
+  if (!filter.id_prefix.empty() && action != Action::list) TRY(transfers.find(filter.id_prefix));
+  if (action == Action::list)
     return (arguments.summary ? summarise_transfers : list_transfers)(context, transfers);
-  if (action == "prune") return prune_transfers(context, transfers);
+  if (action == Action::prune) return prune_transfers(context, transfers);
 
   if (filter.id_prefix.empty() && filter.statuses.empty() && filter.peer.empty() &&
       !filter.older_than && filter.conditions.empty()) {
     return fail(ErrorCode::invalid_argument,
                 "'transfers {}' needs an ID, or --status, --condition, --peer or --older-than",
-                action);
+                name_of(action));
   }
   std::vector<TransferId> ids;
   TRY(transfers.list(filter, [&](const TransferInfo& transfer) {
-    if (action == "show" || !filter.id_prefix.empty() || !is_finished(transfer.status))
+    if (action == Action::show || !filter.id_prefix.empty() || !is_finished(transfer.status))
       ids.push_back(transfer.id);
   }));
-  return (action == "show" ? show_transfers : change_transfers)(context, transfers, ids);
+  return (action == Action::show ? show_transfers : change_transfers)(context, transfers, ids);
 }
 
 }  // namespace

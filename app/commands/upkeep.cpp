@@ -2,22 +2,12 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "commands/commands.hpp"
+#include "dagferry/text.hpp"
 #include "dagferry/upkeep.hpp"
-#include "ui/progress_bar.hpp"
 
 namespace dagferry::app {
 namespace {
-
-// Runs `work(watch)` under a progress meter.
-auto metered(const Context& context, const auto& work) {
-  ProgressBar meter(context.console, false);
-  return work(
-      Watch{.on_progress = [&meter](const Progress& progress) { meter.update(progress); },
-            .on_notice = [&context](std::string_view notice) { context.console.warn(notice); },
-            .stop = context.caller.stop});
-}
 
 void print_findings(const Context& context, const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
@@ -41,7 +31,7 @@ void print_result(const Context& context, const Json& fields, const std::string&
 
 Json error_for(std::uint64_t faults) {
   if (faults == 0) return nullptr;
-  return api::error_as_json(make_error(ErrorCode::corrupt, "found {}", count_of(faults, "fault")));
+  return api::error_as_json(Error{ErrorCode::corrupt, "found " + count_of(faults, "fault")});
 }
 
 }  // namespace
@@ -58,8 +48,8 @@ int run_rm(const Context& context) {
 }
 
 int run_gc(const Context& context) {
-  const Result<Collected> collected =
-      metered(context, [&](const Watch& watch) { return Upkeep(context.node).collect(watch); });
+  const Result<Collected> collected = context.with_progress(
+      false, [&](const Watch& watch) { return Upkeep(context.node).collect(watch); });
   if (!collected) return context.fail_with(collected.error());
   if (collected->skipped_packs > 0) {
     context.console.warn(
@@ -83,7 +73,7 @@ int run_gc(const Context& context) {
 
 int run_verify(const Context& context) {
   const std::optional<Target>& target = context.arguments.target;
-  const Result<Verified> verified = metered(context, [&](const Watch& watch) {
+  const Result<Verified> verified = context.with_progress(false, [&](const Watch& watch) {
     return Upkeep(context.node).verify(target ? std::optional(target->root) : std::nullopt, watch);
   });
   if (!verified) return context.fail_with(verified.error());
@@ -102,10 +92,11 @@ int run_verify(const Context& context) {
 
 int run_doctor(const Context& context) {
   const Diagnostics diagnostics(context.node);
-  const auto findings = metered(context, [&](const Watch& watch) -> Result<std::vector<Finding>> {
-    if (context.arguments.repair) TRY(Upkeep(context.node).repair(watch));
-    return diagnostics.examine(watch);
-  });
+  const auto findings =
+      context.with_progress(false, [&](const Watch& watch) -> Result<std::vector<Finding>> {
+        if (context.arguments.repair) TRY(Upkeep(context.node).repair(watch));
+        return diagnostics.examine(watch);
+      });
   if (!findings) return context.fail_with(findings.error());
   print_findings(context, *findings);
   const auto faults = static_cast<std::uint64_t>(

@@ -3,10 +3,10 @@
 #include <CLI/CLI.hpp>
 
 #include "api/values.hpp"
-#include "base/result.hpp"
-#include "base/text.hpp"
 #include "config/settings.hpp"
 #include "config/synopsis.hpp"
+#include "dagferry/text.hpp"
+#include "support/result.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -16,6 +16,15 @@ template <typename T>
 T or_throw(Result<T> result) {
   if (!result) throw CLI::ValidationError(result.error().message);
   return *std::move(result);
+}
+
+constexpr std::array<std::string_view, 7> action_names{"list",    "show",   "pause", "resume",
+                                                       "restart", "cancel", "prune"};
+
+Result<Action> parse_action(std::string_view text) {
+  const std::string name =
+      TRY(api::parse_choice(text, "action", {action_names.begin(), action_names.end()}));
+  return static_cast<Action>(std::ranges::find(action_names, name) - action_names.begin());
 }
 
 using TextSetter = std::function<void(const std::string&)>;
@@ -49,19 +58,14 @@ std::vector<Synopsis::Option> options_of(const CLI::App& app, const CLI::App* un
 
 class Grammar {
  public:
-  explicit Grammar(std::string_view first_word) {
+  Grammar() {
     app_.set_version_flag("--version", fmt::format("dagferry {}", version()));
     app_.footer(
         "To move a folder, run 'dagferry serve FOLDER' on one machine, and the command that it\n"
         "prints on the other.\n\n"
         "Exit codes: 0 done and verified, 1 failed, 2 wrong usage, 3 partial, 130 interrupted.");
     add_common(app_);
-    // Describing every command takes a noticeable part of a small `get`.
-    if (first_word == "get") {
-      add_get();
-    } else {
-      add_all_commands();
-    }
+    add_all_commands();
     app_.require_subcommand(0, 1);
   }
 
@@ -88,8 +92,8 @@ class Grammar {
                     fmt::format("See 'dagferry {}--help'.", name));
     }
     if (app_.get_subcommands().empty()) return refuse(invocation, "give a command", app_.help());
-    if (reference_ == "manual") return Reply{format_manual(synopsis())};
-    if (!reference_.empty()) return Reply{format_completions(synopsis(), reference_)};
+    if (wants_manual_) return Reply{format_manual(synopsis())};
+    if (shell_) return Reply{format_completions(synopsis(), *shell_)};
     if (const Result<void> applied = apply_settings(flags_, invocation, parsed_); !applied)
       return refuse(invocation, applied.error().message, "");
     return std::move(parsed_);
@@ -154,7 +158,7 @@ class Grammar {
 
   CLI::Option* add_target(CLI::App& app) {
     return add_value(
-        app, "target", "CID[/PATH]", "Also as /ipfs/CID/PATH or ipfs://CID/PATH",
+        app, "target", "CID[/PATH]", "Also as /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link",
         [this](const std::string& text) { parsed_.target = or_throw(Target::parse(text)); });
   }
 
@@ -205,7 +209,8 @@ class Grammar {
                  "Write a DAG that unpacks to over 100 times its own size");
   }
 
-  // They are only gathered here, since the environment and the configuration may give them too.
+  // Flags for settings are only gathered here, since the environment and the configuration may give
+  // them too.
   void add_settings(CLI::App& app, Command command) {
     for (const Setting& setting : settings()) {
       if (!setting.applies_to(command)) continue;
@@ -238,9 +243,13 @@ class Grammar {
         add_command(Command::get, "get", "Fetch from peers or gateways; run it again to continue");
     add_target(app)->required();
     add_repeated(app, "--from", "SOURCE",
-                 "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID, or a gateway's URL; several share the work",
-                 parsed_.request.sources)
-        ->required();
+                 "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID, or a gateway's URL or HTTP multiaddr; "
+                 "several share the work. A gateway's link needs none",
+                 parsed_.request.sources);
+    app.callback([this] {
+      if (parsed_.request.sources.empty() && parsed_.target && parsed_.target->gateway.empty())
+        throw CLI::RequiredError("--from");
+    });
     add_output_options(app);
     add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin", "How to ask [auto]",
               [this](const std::string& name) {
@@ -270,12 +279,8 @@ class Grammar {
     CLI::App& app = add_command(Command::transfers, "transfers",
                                 "List, inspect and steer the repo's transfers");
     TransferFilter& filter = parsed_.filter;
-    add_value(
-        app, "action", "list|show|pause|resume|restart|cancel|prune", "What to do [list]",
-        [this](const std::string& name) {
-          parsed_.action = or_throw(api::parse_choice(
-              name, "action", {"list", "show", "pause", "resume", "restart", "cancel", "prune"}));
-        });
+    add_value(app, "action", "list|show|pause|resume|restart|cancel|prune", "What to do [list]",
+              [this](const std::string& name) { parsed_.action = or_throw(parse_action(name)); });
     add_value(app, "id", "ID", "A transfer's ID, or the start of it",
               [&filter](const std::string& id) {
                 if (id.empty()) throw CLI::ValidationError("the transfer's ID is empty");
@@ -378,10 +383,10 @@ class Grammar {
     CLI::App& completions = *app_.add_subcommand("completions", "Print a shell's completions");
     completions.footer("");
     add_value(completions, "shell", "bash|zsh|fish", "The shell", [this](const std::string& shell) {
-      reference_ = or_throw(api::parse_choice(shell, "shell", {"bash", "zsh", "fish"}));
+      shell_ = or_throw(api::parse_choice(shell, "shell", {"bash", "zsh", "fish"}));
     })->required();
     // For the build, which installs it.
-    app_.add_subcommand("manual")->group("")->callback([this] { reference_ = "manual"; });
+    app_.add_subcommand("manual")->group("")->callback([this] { wants_manual_ = true; });
   }
 
   void add_id() {
@@ -400,14 +405,17 @@ class Grammar {
                 "dagferry"};
   Arguments parsed_;
   Layer flags_;
-  // "manual", or a shell.
-  std::string reference_;
+  bool wants_manual_ = false;
+  // The shell whose completions are wanted.
+  std::optional<std::string> shell_;
 };
 
 }  // namespace
 
+std::string_view name_of(Action action) { return action_names.at(std::to_underlying(action)); }
+
 std::variant<Arguments, Reply> parse_arguments(const Invocation& invocation) {
-  return Grammar(invocation.words.empty() ? "" : invocation.words.front()).parse(invocation);
+  return Grammar().parse(invocation);
 }
 
 }  // namespace dagferry::app

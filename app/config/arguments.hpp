@@ -26,9 +26,13 @@ enum class Command : std::uint8_t {
   doctor,
 };
 
+// Of the command `transfers`.
+enum class Action : std::uint8_t { list, show, pause, resume, restart, cancel, prune };
+std::string_view name_of(Action action);
+
 enum class LogLevel : std::uint8_t { debug, info, warn, error, off };
 
-// A command as its process got it.
+// A command line, with what it needs from the process in which it was typed.
 struct Invocation {
   std::vector<std::string> words;
   // The variables that we read.
@@ -37,7 +41,7 @@ struct Invocation {
   std::filesystem::path folder;
 };
 
-// For one kind of traffic. One that names its direction wins.
+// Rate limits in bytes a second. `send` and `receive` take precedence over `both`.
 struct Rates {
   std::uint64_t both = 0;
   std::optional<std::uint64_t> send;
@@ -104,7 +108,7 @@ struct Arguments {
   bool repair = false;
 
   // transfers. `peers` has its peer in the filter too.
-  std::string action = "list";
+  Action action = Action::list;
   TransferFilter filter;
   bool summary = false;
 
@@ -118,7 +122,7 @@ struct Reply {
   std::string text;
   // What is wrong with it. The text is then a hint.
   std::optional<Error> error;
-  // As far as they could be made out.
+  // Both as far as the parser got.
   Command command = Command::id;
   bool json = false;
 };

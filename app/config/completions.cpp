@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "config/synopsis.hpp"
+#include "dagferry/text.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -20,7 +21,7 @@ struct Candidates {
 Candidates candidates_for(const Option& option) {
   Candidates candidates{.folders = option.type == "DIR"};
   for (const std::string_view part : split(option.type, "|")) {
-    if (lower_case(part) == part)
+    if (std::ranges::none_of(part, [](char c) { return c >= 'A' && c <= 'Z'; }))
       candidates.words += fmt::format("{}{}", candidates.words.empty() ? "" : " ", part);
     candidates.files =
         candidates.files || part == "PATH" || part == "DEST" || part.ends_with("FILE");

@@ -1,13 +1,13 @@
 #include "config/config_file.hpp"
 
-#include <fcntl.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 
 #include "api/values.hpp"
-#include "base/os/file_system.hpp"
-#include "base/text.hpp"
+#include "dagferry/text.hpp"
+#include "support/stream.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -19,13 +19,14 @@ constexpr std::array<std::pair<std::string_view, Command>, 3> section_names{
     {{"serve", Command::serve}, {"get", Command::get}, {"push", Command::push}}};
 
 Result<std::string> read_config_text(const fs::path& path) {
-  const File file = TRY(posix_file_system().open(path, O_RDONLY));
-  if (const mode_t mode = TRY(file.status()).st_mode; !S_ISREG(mode) && path != "/dev/null") {
+  const Descriptor file = TRY(Descriptor::open(path, O_RDONLY));
+  if (std::error_code gone; !fs::is_regular_file(path, gone) && path != "/dev/null") {
     return fail(ErrorCode::invalid_argument,
                 "{} must be a plain file, because it is read more than once", quote(path.native()));
   }
-  const SharedBytes content = TRY(file.read_at(0, config_bytes_max + 1));
-  if (content.size() <= config_bytes_max) return std::string(as_text(content.view()));
+  std::string content =
+      TRY(Stream(file.get(), quote(path.native()), {}).read(config_bytes_max + 1));
+  if (content.size() <= config_bytes_max) return content;
   return fail(ErrorCode::invalid_argument, "{} is larger than {}", quote(path.native()),
               format_size(config_bytes_max));
 }

@@ -1,7 +1,8 @@
 // Lays flags over the environment, and that over the configuration.
 
-#include "base/text.hpp"
 #include "config/config_file.hpp"
+#include "dagferry/text.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -56,9 +57,7 @@ std::optional<std::vector<std::string>> values_in_environment(const Setting& set
   if (found == invocation.environment.end() || (found->second.empty() && setting.name != "allow"))
     return std::nullopt;
   if (!setting.is_list()) return std::vector{found->second};
-  const std::vector<std::string_view> words =
-      split(found->second, setting.is_path() ? ":" : ", \t\n");
-  return std::vector<std::string>(words.begin(), words.end());
+  return split(found->second, setting.is_path() ? ":" : ", \t\n");
 }
 
 void take_token(const Layer& flags, const Invocation& invocation, const std::string& option,

@@ -3,12 +3,13 @@
 #include "config/settings.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 
 #include "api/values.hpp"
-#include "base/text.hpp"
 #include "config/sizes.hpp"
-#include "net/tcp/address.hpp"
-#include "node/transfer_specs.hpp"
+#include "dagferry/address.hpp"
+#include "dagferry/text.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -54,16 +55,8 @@ Result<std::string> parse_path(std::string_view text) {
   return fail(ErrorCode::invalid_argument, "{} is not a path", quote(text));
 }
 
-Result<std::string> parse_peer(std::string_view text) {
-  return TRY(net::PeerId::parse(trim(text))).to_string();
-}
-
 Result<std::string> parse_pusher(std::string_view text) {
-  return lower_case(trim(text)) == "any" ? "any" : parse_peer(text);
-}
-
-Result<std::string> parse_multiaddr(std::string_view text) {
-  return TRY(net::parse_tcp_address(text)).to_string();
+  return boost::iequals(trim(text), "any") ? "any" : parse_peer_id(text);
 }
 
 Result<HostPort> parse_host_port(std::string_view text) { return HostPort::parse(trim(text)); }
@@ -79,7 +72,7 @@ Result<std::string> parse_host_name(std::string_view text) {
 }
 
 Result<std::optional<std::uint64_t>> parse_quota(std::string_view text) {
-  if (lower_case(trim(text)) == "none") return std::nullopt;
+  if (boost::iequals(trim(text), "none")) return std::nullopt;
   return TRY(parse_size(text));
 }
 
@@ -111,7 +104,7 @@ std::vector<Setting> serving_settings() {
            each(parse_path, &Arguments::paths)},
           {"listen", "MULTIADDR...",
            "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
-           each(parse_multiaddr, &Arguments::listen)},
+           each(parse_listen_address, &Arguments::listen)},
           {"cars", "DIR...", "Serve every CAR in this folder",
            each(parse_path, &Arguments::car_folders)},
           {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway",
@@ -121,7 +114,7 @@ std::vector<Setting> serving_settings() {
 std::vector<Setting> access_settings() {
   return {
       {"allow", "PEER_ID...", "Serve only these peers, and those with a token [everyone]",
-       each(parse_peer, &Arguments::allow)},
+       each(parse_peer_id, &Arguments::allow)},
       {.name = "token-file",
        .type = "FILE",
        .help = "serve accepts any of its lines as a token; get and push prove that they know "

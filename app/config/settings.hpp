@@ -5,6 +5,7 @@
 #include <span>
 
 #include "config/arguments.hpp"
+#include "support/result.hpp"
 
 namespace dagferry::app {
 

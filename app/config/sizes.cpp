@@ -5,8 +5,9 @@
 #include <cmath>
 #include <optional>
 
-#include "base/result.hpp"
-#include "base/text.hpp"
+#include "dagferry/text.hpp"
+#include "support/result.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {

@@ -9,8 +9,8 @@
 
 namespace dagferry::app {
 
-// Runs the commands of other processes that want the repo that we own, each on its own thread,
-// with that process's streams and working folder. Answers the admin API on the same socket.
+// Only one process can open a repo, its owner. This runs the commands of other processes for
+// them, each in a ClientSession. Answers the admin API on the same socket.
 class CommandServer {
  public:
   // A daemon stays until it is stopped. Any other owner leaves when its own command ends.
@@ -19,21 +19,20 @@ class CommandServer {
   ~CommandServer();
 
  private:
-  struct ClientSession {
+  struct Connection {
+    std::optional<ControlSocket> socket;
     std::atomic<bool> ended = false;
     std::jthread thread;
   };
 
   void accept_until(const std::stop_token& stop);
+  void start_thread(Connection& connection);
   void attend(ControlSocket& socket, const std::stop_token& leaving);
-  void attend_guest(ControlSocket& socket, int process, const std::stop_token& leaving);
-  int supervise(ControlSocket& socket, const ipld::Value& request, const Arguments& arguments,
-                Caller& caller, const std::stop_token& leaving);
 
   Service* service_;
   bool is_daemon_;
   Descriptor listener_;
-  std::list<ClientSession> sessions_;
+  std::list<Connection> connections_;
   std::jthread acceptor_;
 };
 

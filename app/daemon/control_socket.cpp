@@ -2,23 +2,23 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstring>
-
-#include "base/os/file_system.hpp"
-#include "base/varint.hpp"
-#include "ipld/dag_cbor.hpp"
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
 
 namespace dagferry::app {
 namespace {
 
 constexpr std::string_view socket_name = "control.sock";
-constexpr char guest_mark = 0;
+constexpr char client_mark = 0;
 // The most that Linux passes at once.
 constexpr std::size_t descriptors_max = 253;
+constexpr std::size_t message_bytes_max = 4 << 20;
 constexpr timeval send_timeout{10, 0};
 
 struct alignas(cmsghdr) ControlBuffer {
@@ -32,9 +32,9 @@ std::unexpected<Error> fail_on_socket() {
 // A socket's path may have 108 bytes, so it is reached through a descriptor of its folder.
 Result<Descriptor> open_socket(const std::string& repo,
                                int (*attach)(int, const sockaddr*, socklen_t)) {
-  const File folder = TRY(posix_file_system().open(repo, O_PATH | O_DIRECTORY));
+  const Descriptor folder = TRY(Descriptor::open(repo, O_PATH | O_DIRECTORY));
   sockaddr_un address{.sun_family = AF_UNIX};
-  std::ranges::copy(fmt::format("/proc/self/fd/{}/{}", folder.descriptor(), socket_name),
+  std::ranges::copy(fmt::format("{}/{}", path_of_descriptor(folder.get()), socket_name),
                     std::begin(address.sun_path));
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket ||
@@ -68,15 +68,15 @@ Result<std::optional<ControlSocket>> ControlSocket::connect(const std::string& r
   if (!socket && socket.error().code == ErrorCode::not_found) return std::nullopt;
   ControlSocket connected(TRY(std::move(socket)), true);
   // If the owner has just left, the next message fails too.
-  ::send(connected.descriptor(), &guest_mark, 1, MSG_NOSIGNAL);
+  ::send(connected.descriptor(), &client_mark, 1, MSG_NOSIGNAL);
   return connected;
 }
 
-bool ControlSocket::accept_guest(std::chrono::milliseconds wait) {
+bool ControlSocket::accept_command_client(std::chrono::milliseconds wait) {
   pollfd watched{socket_.get(), POLLIN, 0};
   char first = ' ';
   return ::poll(&watched, 1, static_cast<int>(wait.count())) > 0 &&
-         ::recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) == 1 && first == guest_mark &&
+         ::recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) == 1 && first == client_mark &&
          ::recv(socket_.get(), &first, 1, MSG_DONTWAIT) == 1;
 }
 
@@ -92,15 +92,15 @@ Result<int> ControlSocket::peer_process() const {
               peer.pid, peer.uid);
 }
 
-Result<void> ControlSocket::send(const ipld::Value& message, std::span<const int> descriptors) {
+Result<void> ControlSocket::send(const Json& message, std::span<const int> descriptors) {
   if (descriptors.size() > descriptors_max)
     return fail(ErrorCode::limit, "the command names too many streams");
-  const Bytes body = ipld::dag_cbor::encode(message);
-  Bytes frame;
-  append_varint(frame, body.size());
-  append(frame, body);
+  const std::vector<std::uint8_t> body = Json::to_cbor(message);
+  std::string frame;
+  protozero::add_varint_to_buffer(&frame, body.size());
+  frame.append(body.begin(), body.end());
   ControlBuffer control;
-  for (MutableBytes rest = frame; !rest.empty(); descriptors = {}) {
+  for (std::span<char> rest = frame; !rest.empty(); descriptors = {}) {
     iovec data{rest.data(), rest.size()};
     msghdr header{.msg_iov = &data, .msg_iovlen = 1};
     if (!descriptors.empty()) {
@@ -118,20 +118,35 @@ Result<void> ControlSocket::send(const ipld::Value& message, std::span<const int
   return {};
 }
 
-Result<std::optional<ipld::Value>> ControlSocket::receive(std::chrono::milliseconds wait) {
+Result<std::optional<Json>> ControlSocket::receive(std::chrono::milliseconds wait) {
   while (true) {
-    ByteView unread = unread_.view();
-    const auto frame = TRY(frames_.read(unread));
-    unread_ = unread_.share(unread);
-    if (frame) return TRY(ipld::dag_cbor::decode(frame->view()));
+    if (auto message = TRY(take_message())) return message;
     pollfd watched{socket_.get(), POLLIN, 0};
     if (::poll(&watched, 1, static_cast<int>(wait.count())) <= 0) return std::nullopt;
     TRY(read_some());
   }
 }
 
+Result<std::optional<Json>> ControlSocket::take_message() {
+  if (unread_.empty()) return std::nullopt;
+  const char* body = unread_.data();
+  const char* const end = body + unread_.size();
+  std::uint64_t size = 0;
+  try {
+    size = protozero::decode_varint(&body, end);
+  } catch (const protozero::end_of_buffer_exception&) {
+    return std::nullopt;
+  }
+  if (size > message_bytes_max) return fail(ErrorCode::limit, "a control message is too long");
+  if (std::cmp_greater(size, end - body)) return std::nullopt;
+  Json message = Json::from_cbor(body, body + size, true, false);
+  unread_.erase(0, static_cast<std::size_t>(body - unread_.data()) + size);
+  if (!message.is_object()) return fail(ErrorCode::protocol, "a control message is not a CBOR map");
+  return std::optional(std::move(message));
+}
+
 Result<void> ControlSocket::read_some() {
-  Bytes buffer(16 << 10);
+  std::string buffer(16 << 10, '\0');
   ControlBuffer control;
   iovec data{buffer.data(), buffer.size()};
   msghdr header{.msg_iov = &data,
@@ -148,49 +163,10 @@ Result<void> ControlSocket::read_some() {
       received_.emplace_back(number);
     }
   }
-  buffer.resize(static_cast<std::size_t>(size));
-  unread_ = SharedBytes(std::move(buffer));
+  unread_.append(buffer, 0, static_cast<std::size_t>(size));
   return {};
 }
 
 void ControlSocket::close_sending() const { ::shutdown(socket_.get(), SHUT_WR); }
-
-ipld::Value to_value(const std::vector<std::string>& strings) {
-  ipld::List list;
-  for (const std::string& text : strings) list.emplace_back(text);
-  return ipld::Value(std::move(list));
-}
-
-ipld::Value to_value(const std::optional<AccessRules>& rules) {
-  constexpr std::size_t rules_bytes_max = 32 << 10;
-  if (!rules) return {};
-  ipld::Map fields{{"tokens", to_value(rules->tokens)}};
-  if (rules->allow) fields.push_back({"allow", to_value(*rules->allow)});
-  ipld::Value whole(std::move(fields));
-  if (ipld::dag_cbor::encode(whole).size() <= rules_bytes_max) return whole;
-  return ipld::Value(ipld::Map{{"allow", ipld::Value(ipld::List())}});
-}
-
-std::optional<AccessRules> to_rules(const ipld::Value* rules) {
-  if (rules == nullptr || rules->is_null()) return std::nullopt;
-  const ipld::Value* allow = rules->find("allow");
-  return AccessRules{allow != nullptr ? std::optional(to_strings(allow)) : std::nullopt,
-                     to_strings(rules->find("tokens"))};
-}
-
-std::string text_field(const ipld::Value& message, std::string_view key) {
-  const ipld::Value* field = message.find(key);
-  const auto* text = field != nullptr ? field->as<std::string>() : nullptr;
-  return text != nullptr ? *text : "";
-}
-
-std::vector<std::string> to_strings(const ipld::Value* list) {
-  std::vector<std::string> strings;
-  if (list == nullptr || list->as<ipld::List>() == nullptr) return strings;
-  for (const ipld::Value& element : *list->as<ipld::List>()) {
-    if (const auto* text = element.as<std::string>()) strings.push_back(*text);
-  }
-  return strings;
-}
 
 }  // namespace dagferry::app

@@ -3,28 +3,33 @@
 #pragma once
 
 #include <chrono>
+#include <span>
 
-#include "base/frame_reader.hpp"
-#include "base/os/file.hpp"
-#include "dagferry/node.hpp"
-#include "ipld/value.hpp"
+#include "support/stream.hpp"
+#include "ui/console.hpp"
 
 namespace dagferry::app {
 
-// A guest starts with a zero byte, which no HTTP request does. Messages are DAG-CBOR maps. The
-// guest sends one, with its three standard streams and then a descriptor for each of "stand_ins":
-//   {"version", "words", "environment", "folder", "umask", "stand_ins", "can_run_again",
-//   "listening", "admin", "restricted"}
-// then {"reload": true} for each SIGHUP, and closes its side for Ctrl-C. The owner sends any number
-// of
-//   {} to show that it lives, {"listening": [...], "admin": ...} and {"restricted": ...},
-// and then {"exit": code}, or {"again": true} when it leaves and the guest should take over.
-// In place of all those it sends {"spool": true} if it may leave before an input ends.
+// A client starts with a zero byte, which no HTTP request does. Each message is a CBOR map behind
+// its length as a varint. The framing, "version" and "exit" must stay as they are, so that any two
+// releases can tell the user that they differ.
+//
+// The client sends a CommandRequest, with its three standard streams and then a descriptor for each
+// stand-in. It then sends {"reload": true} for each SIGHUP, and closes its side for Ctrl-C.
+//
+// The server sends any number of {} as a heartbeat, {"listening": ...} and {"restricted": ...}. Its
+// last message is one of these:
+//   {"exit": code}
+//   {"again": true}   it is leaving, and the client should take over
+//   {"spool": true}   it may leave before an input ends, so the client must read that first
+//   {"error": text}   it could not start the command
 class ControlSocket {
  public:
   static constexpr std::chrono::seconds heartbeat{1};
+  // How long a server waits for a client's first byte, and then for its request.
+  static constexpr std::chrono::seconds request_timeout{2};
 
-  // An owner must not wait for a guest that is suspended. Its messages are too small to be split.
+  // A server must not wait for a client that is suspended. Its messages are too small to be split.
   ControlSocket(Descriptor socket, bool may_wait)
       : socket_(std::move(socket)), may_wait_(may_wait) {}
 
@@ -36,33 +41,24 @@ class ControlSocket {
   // The other end's process ID. Fails if it belongs to another user, whose rights differ.
   [[nodiscard]] Result<int> peer_process() const;
 
-  // For the owner, before anything else. False if it is not a guest, or says nothing in time.
-  bool accept_guest(std::chrono::milliseconds wait);
+  // The server's first call. False if the other end speaks HTTP, or says nothing in time.
+  bool accept_command_client(std::chrono::milliseconds wait);
 
-  Result<void> send(const ipld::Value& message, std::span<const int> descriptors = {});
+  Result<void> send(const Json& message, std::span<const int> descriptors = {});
   // Nothing if no whole message comes within `wait`. Fails with `disconnected` at the end.
-  Result<std::optional<ipld::Value>> receive(std::chrono::milliseconds wait);
+  Result<std::optional<Json>> receive(std::chrono::milliseconds wait);
   std::vector<Descriptor> take_descriptors() { return std::exchange(received_, {}); }
   void close_sending() const;
   [[nodiscard]] int descriptor() const { return socket_.get(); }
 
  private:
   Result<void> read_some();
+  Result<std::optional<Json>> take_message();
 
   Descriptor socket_;
   bool may_wait_;
-  FrameReader frames_{4 << 20};
-  SharedBytes unread_;
+  std::string unread_;
   std::vector<Descriptor> received_;
 };
-
-ipld::Value to_value(const std::vector<std::string>& strings);
-// Empty if `list` is null or not a list.
-std::vector<std::string> to_strings(const ipld::Value* list);
-// Rules that are too long for one of the owner's messages become rules that allow nobody.
-ipld::Value to_value(const std::optional<AccessRules>& rules);
-std::optional<AccessRules> to_rules(const ipld::Value* rules);
-// Empty if there is no such string.
-std::string text_field(const ipld::Value& message, std::string_view key);
 
 }  // namespace dagferry::app

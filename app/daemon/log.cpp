@@ -1,6 +1,6 @@
 #include "daemon/log.hpp"
 
-#include "base/text.hpp"
+#include <boost/algorithm/string/case_conv.hpp>
 
 namespace dagferry::app {
 namespace {
@@ -9,10 +9,10 @@ constexpr std::chrono::milliseconds log_flush_interval{50};
 constexpr std::chrono::milliseconds log_closing_time{500};
 constexpr std::size_t events_per_flush = 512;
 constexpr std::size_t unwritten_bytes_max = 1 << 20;
-constexpr Duration complaint_interval = std::chrono::minutes(1);
+constexpr std::chrono::minutes complaint_interval{1};
 constexpr std::size_t complaints_max = 100;
 
-std::string_view name_of(LogLevel level) {
+std::string_view level_name(LogLevel level) {
   return std::array{"debug", "info", "warn", "error"}.at(std::to_underlying(level));
 }
 
@@ -27,7 +27,7 @@ std::string format_field(const Json& value) {
 std::string format_line(LogLevel level, std::string_view message, const Json& fields,
                         bool as_json) {
   Json object{{"time", api::format_time(api::calendar_now())},
-              {"level", name_of(level)},
+              {"level", level_name(level)},
               {"message", message}};
   object.update(fields);
   if (as_json) return api::dump(object) + "\n";
@@ -50,7 +50,7 @@ Log::Log(Node& node, int descriptor, const Arguments& arguments)
       events_(node.subscribe({.blocks = false})),
       level_(arguments.log_level),
       as_json_(arguments.log_json),
-      pipe_(descriptor, "the log", abandon_.get_token()),
+      output_(descriptor, "the log", abandon_.get_token()),
       running_(std::async(std::launch::async, [this] { run(); })) {}
 
 Log::~Log() {
@@ -99,7 +99,7 @@ void Log::flush() {
                          {{"lines", std::exchange(dropped_, 0)}}, as_json_);
   }
   lock.unlock();
-  if (pipe_.write(as_bytes(lines))) std::ignore = pipe_.flush();
+  std::ignore = output_.write(lines);
 }
 
 void Log::write_event(const Event& event) {
@@ -112,7 +112,7 @@ void Log::write_event(const Event& event) {
     return write(LogLevel::debug, api::event_as_json(event).first,
                  with_error({{"request", event.request}, {"peer", event.peer}}, event.error));
   }
-  if (const Instant now = std::chrono::steady_clock::now();
+  if (const auto now = std::chrono::steady_clock::now();
       now - complaints_since_ > complaint_interval) {
     complained_of_.clear();
     complaints_since_ = now;
@@ -135,7 +135,7 @@ void Log::write_transfer_event(const Event& event) {
     message = "transfer accepted";
   } else if (change == cleanup_complete) {
     level = event.transfer_status == TransferStatus::failed ? LogLevel::error : LogLevel::info;
-    message = "transfer " + lower_case(to_string(event.transfer_status));
+    message = "transfer " + boost::to_lower_copy(std::string(to_string(event.transfer_status)));
   }
   if (level < level_) return;
   write(level, message,

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <future>
 #include <mutex>
 #include <set>
-#include <thread>
 
-#include "base/time.hpp"
 #include "config/arguments.hpp"
 #include "ui/console.hpp"
 
@@ -38,7 +35,7 @@ class Log {
   std::atomic<LogLevel> level_;
   std::atomic<bool> as_json_;
   std::stop_source abandon_;
-  Pipe pipe_;
+  Stream output_;
   std::atomic<bool> closing_ = false;
 
   std::mutex mutex_;
@@ -47,7 +44,7 @@ class Log {
 
   // Only the log's own thread uses these. A peer can be refused thousands of times a second.
   std::set<std::string> complained_of_;
-  Instant complaints_since_;
+  std::chrono::steady_clock::time_point complaints_since_;
 
   std::future<void> running_;
 };

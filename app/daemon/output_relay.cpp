@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/random.hpp"
-
 namespace dagferry::app {
 namespace {
 
@@ -14,9 +12,10 @@ constexpr int end_check_milliseconds = 20;
 
 }  // namespace
 
-OutputRelay::OutputRelay(int descriptor, std::string name, const std::stop_token& stop)
-    : name_(std::move(name)), output_(descriptor, name_, stop) {
-  random_bytes(key_);
+OutputRelay::OutputRelay(int descriptor, std::string name, const std::stop_token& stop,
+                         std::chrono::milliseconds patience)
+    : name_(std::move(name)), output_(descriptor, name_, stop, patience) {
+  crypto_onetimeauth_keygen(key_.data());
 }
 
 Result<int> OutputRelay::begin_run() {
@@ -54,7 +53,7 @@ Result<void> OutputRelay::check_caught_up() const {
 }
 
 Result<void> OutputRelay::relay_run() {
-  Bytes buffer(relay_buffer_bytes);
+  std::vector<char> buffer(relay_buffer_bytes);
   while (true) {
     // An owner that is suspended keeps its end open, so the end of the file may never come.
     const bool is_draining = has_run_ended_;
@@ -66,23 +65,25 @@ Result<void> OutputRelay::relay_run() {
     const ssize_t size = ::read(reading_end_.get(), buffer.data(), buffer.size());
     if (size == 0) return {};
     if (size < 0) return fail_system("cannot read the command's output", errno);
-    TRY(pass_on(ByteView(buffer).first(static_cast<std::size_t>(size))));
+    TRY(pass_on({buffer.data(), static_cast<std::size_t>(size)}));
   }
 }
 
-Result<void> OutputRelay::pass_on(ByteView bytes) {
-  const auto count = [this](ByteView part) {
-    crypto_onetimeauth_update(&run_state_, part.data(), part.size());
+Result<void> OutputRelay::pass_on(std::string_view bytes) {
+  const auto count = [this](std::string_view part) {
+    crypto_onetimeauth_update(&run_state_, reinterpret_cast<const std::uint8_t*>(part.data()),
+                              part.size());
     run_bytes_ += part.size();
   };
   if (run_bytes_ < delivered_bytes_) {
-    count(take(bytes, delivered_bytes_ - run_bytes_));
+    const std::string_view repeated = bytes.substr(0, delivered_bytes_ - run_bytes_);
+    count(repeated);
+    bytes.remove_prefix(repeated.size());
     if (run_bytes_ == delivered_bytes_ && run_checksum() != delivered_checksum_)
       return fail_differing();
   }
   count(bytes);
-  TRY(output_.write(bytes));
-  return output_.flush();
+  return output_.write(bytes);
 }
 
 OutputRelay::Checksum OutputRelay::run_checksum() const {

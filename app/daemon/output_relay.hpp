@@ -6,7 +6,7 @@
 #include <atomic>
 #include <future>
 
-#include "base/os/pipe.hpp"
+#include "support/stream.hpp"
 
 namespace dagferry::app {
 
@@ -14,8 +14,9 @@ namespace dagferry::app {
 // from the start, so the relay drops what the reader already has, and checks that it is the same.
 class OutputRelay {
  public:
-  // `stop` ends a write that nobody reads.
-  OutputRelay(int descriptor, std::string name, const std::stop_token& stop);
+  // `stop` and `patience` are as for a Stream.
+  OutputRelay(int descriptor, std::string name, const std::stop_token& stop,
+              std::chrono::milliseconds patience = {});
   ~OutputRelay() { has_run_ended_ = true; }
 
   // Returns the descriptor for the run to write to. It is open until end_run().
@@ -29,7 +30,7 @@ class OutputRelay {
   using Checksum = std::array<std::uint8_t, crypto_onetimeauth_BYTES>;
 
   Result<void> relay_run();
-  Result<void> pass_on(ByteView bytes);
+  Result<void> pass_on(std::string_view bytes);
   [[nodiscard]] Checksum run_checksum() const;
   [[nodiscard]] std::unexpected<Error> fail_differing() const;
 
@@ -37,12 +38,12 @@ class OutputRelay {
   crypto_onetimeauth_state run_state_{};
   std::array<std::uint8_t, crypto_onetimeauth_KEYBYTES> key_{};
   std::uint64_t run_bytes_ = 0;
-  // Of the longest run so far.
+  // What the reader has had, which is the longest run so far.
   Checksum delivered_checksum_{};
   std::uint64_t delivered_bytes_ = 0;
 
   std::string name_;
-  Pipe output_;
+  Stream output_;
   Descriptor reading_end_;
   Descriptor writing_end_;
   std::atomic<bool> has_run_ended_ = false;

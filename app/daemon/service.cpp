@@ -1,6 +1,6 @@
 #include "daemon/service.hpp"
 
-#include "base/result.hpp"
+#include "support/result.hpp"
 
 namespace dagferry::app {
 

@@ -1,20 +1,19 @@
 #include "daemon/streams.hpp"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <thread>
 
-#include "base/os/file_system.hpp"
-#include "base/text.hpp"
-#include "repo/space_guard.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
 
 constexpr std::chrono::milliseconds reader_check_interval{10};
 constexpr std::size_t spool_buffer_bytes = 1 << 20;
-// Of a key or a file of tokens.
+// The largest key or file of tokens.
 constexpr std::size_t secret_bytes_max = 1 << 20;
 
 std::string destination_in(const Arguments& arguments) {
@@ -23,7 +22,7 @@ std::string destination_in(const Arguments& arguments) {
 
 bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
 
-// Opening it again would not lead back to its start.
+// A stream is what cannot be read again from its start: a pipe, a socket or a terminal.
 bool is_stream(const std::string& path) {
   std::error_code absent;
   const std::filesystem::file_status status = std::filesystem::status(path, absent);
@@ -34,7 +33,7 @@ bool is_stream(const std::string& path) {
 bool prints_listing(const Arguments& arguments) {
   return arguments.command == Command::ls ||
          (arguments.command == Command::transfers &&
-          (arguments.action == "list" || arguments.action == "show"));
+          (arguments.action == Action::list || arguments.action == Action::show));
 }
 
 Result<Descriptor> make_unnamed_file(const std::string& folder) {
@@ -53,26 +52,27 @@ Result<void> Streams::open_output() {
   const std::string path = destination_in(*arguments_);
   if (arguments_->detach || is_standard_output(path) || !is_stream(path)) return {};
   std::error_code absent;
-  auto opened = posix_file_system().open(path, O_WRONLY);
-  while (!opened && opened.error().number == ENXIO && std::filesystem::is_fifo(path, absent)) {
+  // Without a reader, a FIFO that is opened like this fails with ENXIO.
+  while (std::filesystem::is_fifo(path, absent)) {
+    output_ = Descriptor(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    if (output_ || errno != ENXIO) break;
     if (caller_->stop.stop_requested()) return fail_interrupted();
     std::this_thread::sleep_for(reader_check_interval);
-    opened = posix_file_system().open(path, O_WRONLY);
   }
-  output_ = TRY(std::move(opened));
+  if (!output_) output_ = TRY(Descriptor::open(path, O_WRONLY));
   output_path_ = path;
   return {};
 }
 
 Result<void> Streams::prepare_for_handover() {
   if (std::exchange(is_prepared_, true)) return {};
-  if (output_.is_open()) {
-    relay_.emplace(output_.descriptor(), quote(output_path_), caller_->stop);
+  if (output_) {
+    relay_.emplace(output_.get(), quote(output_path_), caller_->stop);
   } else if (is_standard_output(destination_in(*arguments_)) && !arguments_->json) {
     relay_.emplace(standard_output_, "the output", caller_->stop);
   } else if (prints_listing(*arguments_)) {
     // The line that tells of an interruption must still get through.
-    relay_.emplace(standard_output_, "standard output", std::stop_token());
+    relay_.emplace(standard_output_, "standard output", caller_->stop, Stream::last_lines_patience);
   }
   return find_inputs();
 }
@@ -83,7 +83,7 @@ Result<void> Streams::find_inputs() {
     if (is_stream(path) && !inputs_.contains(path)) TRY(keep_in_memory(path));
   }
   for (const std::string& path : arguments_->paths) {
-    FileStatus status{};
+    struct stat status{};
     if (path == "-" && ::fstat(caller_->input, &status) == 0 && S_ISREG(status.st_mode)) {
       Descriptor file(::fcntl(caller_->input, F_DUPFD_CLOEXEC, 0));
       if (!file) return fail_system("cannot use standard input", errno);
@@ -97,13 +97,12 @@ Result<void> Streams::find_inputs() {
 
 // A secret must not reach the disk.
 Result<void> Streams::keep_in_memory(const std::string& path) {
-  const Bytes content = TRY(caller_->read_file(path, secret_bytes_max));
+  const std::string content = TRY(caller_->read_file(path, secret_bytes_max));
   Descriptor memory(::memfd_create("secret", MFD_CLOEXEC));
   if (!memory) return fail_system("cannot keep " + quote(path), errno);
-  Pipe copy(memory.get(), "memory", caller_->stop);
-  TRY(copy.write(content));
+  TRY(Stream(memory.get(), "memory", caller_->stop).write(content));
   inputs_[path] = {std::move(memory)};
-  return copy.flush();
+  return {};
 }
 
 Result<void> Streams::spool_inputs(const std::string& repo) {
@@ -114,20 +113,18 @@ Result<void> Streams::spool_inputs(const std::string& repo) {
 }
 
 Result<Descriptor> Streams::spool(const std::string& path, const std::string& repo) const {
-  File source;
-  if (path != "-") source = TRY(posix_file_system().open(path, O_RDONLY));
-  Pipe from(source.is_open() ? source.descriptor() : caller_->input,
-            source.is_open() ? quote(path) : "the input", caller_->stop);
+  Descriptor source;
+  if (path != "-") source = TRY(Descriptor::open(path, O_RDONLY));
+  Stream from(source ? source.get() : caller_->input, source ? quote(path) : "the input",
+              caller_->stop);
   Descriptor file = TRY(make_unnamed_file(repo));
-  Pipe to(file.get(), "a temporary copy of the input", caller_->stop);
-  const repo::SpaceFloor floor;
-  repo::SpaceGuard guard(posix_file_system(), floor);
-  for (Bytes buffer(spool_buffer_bytes); buffer.size() == spool_buffer_bytes;) {
-    buffer.resize(TRY(from.read(buffer)));
-    TRY(guard.spend(repo + "/input", buffer.size()));
-    TRY(to.write(buffer));
+  Stream to(file.get(), "a temporary copy of the input", caller_->stop);
+  for (bool has_more = true; has_more;) {
+    const std::string piece = TRY(from.read(spool_buffer_bytes));
+    TRY(check_free_space(repo + "/input", piece.size(), arguments_->limits.free_space_floor));
+    TRY(to.write(piece));
+    has_more = piece.size() == spool_buffer_bytes;
   }
-  TRY(to.flush());
   return file;
 }
 
@@ -138,7 +135,7 @@ Result<std::optional<int>> Streams::with_run(const Run& run) {
   }
   if (!relay_) return run();
 
-  int& descriptor = output_.is_open() ? caller_->stand_ins[output_path_] : caller_->output;
+  int& descriptor = output_ ? caller_->stand_ins[output_path_] : caller_->output;
   descriptor = TRY(relay_->begin_run());
   const Result<std::optional<int>> result = run();
   const Result<void> relayed = relay_->end_run();

@@ -13,9 +13,9 @@ class Streams {
   Streams(const Arguments& arguments, Caller& caller)
       : arguments_(&arguments), caller_(&caller), standard_output_(caller.output) {}
 
-  // Comes first. Waits for a FIFO's reader, and keeps the FIFO open from one run to the next.
+  // Call this first. Waits for a FIFO's reader, and keeps the FIFO open from one run to the next.
   Result<void> open_output();
-  // Comes before a run in another process.
+  // Call this before a run in another process.
   Result<void> prepare_for_handover();
   // Reads each input to its end, into a file without a name on the repo's disk.
   Result<void> spool_inputs(const std::string& repo);
@@ -28,7 +28,7 @@ class Streams {
   Result<std::optional<int>> with_run(const Run& run);
 
  private:
-  // One that can be read again.
+  // An input that can be read again from `start`.
   struct Input {
     Descriptor file;
     off_t start = 0;
@@ -44,7 +44,7 @@ class Streams {
   bool is_prepared_ = false;
   // The output's path as it was typed, unless it is standard output.
   std::string output_path_;
-  File output_;
+  Descriptor output_;
   std::optional<OutputRelay> relay_;
   // By their paths as they were typed.
   std::map<std::string, Input> inputs_;

@@ -1,7 +1,6 @@
 #include "ui/change_report.hpp"
 
-#include "base/text.hpp"
-#include "commands/commands.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {

@@ -3,8 +3,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/text.hpp"
-
 namespace dagferry::app {
 namespace {
 
@@ -13,18 +11,17 @@ constexpr std::size_t default_width = 80;
 
 }  // namespace
 
-Console::Console(int output, int error, bool json, const std::stop_token& abandon)
+Console::Console(int output, int error, bool json, const std::stop_token& stop)
     : error_descriptor_(error),
-      output_(output, "standard output", abandon),
-      error_(error, "standard error", abandon),
+      output_(output, "standard output", stop, Stream::last_lines_patience),
+      error_(error, "standard error", stop, Stream::last_lines_patience),
       json_(json) {}
 
 void Console::print(std::string_view line) {
   const std::scoped_lock lock(mutex_);
   if (output_error_) return;
   clear_status();
-  Result<void> written = output_.write(as_bytes(fmt::format("{}\n", line)));
-  if (written) written = output_.flush();
+  const Result<void> written = output_.write(fmt::format("{}\n", line));
   if (written) return;
   output_error_ = written.error();
   if (output_error_->code == ErrorCode::broken_pipe) reader_gone_.request_stop();
@@ -70,9 +67,7 @@ void Console::clear_status() {
 }
 
 // There is nowhere left to report a failure to.
-void Console::write_error(std::string_view text) {
-  if (error_.write(as_bytes(text))) std::ignore = error_.flush();
-}
+void Console::write_error(std::string_view text) { std::ignore = error_.write(text); }
 
 int Console::finish(int exit_code) {
   show_status({});

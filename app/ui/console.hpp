@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "api/views.hpp"
-#include "base/os/pipe.hpp"
+#include "support/stream.hpp"
 #include "ui/exit_code.hpp"
 
 namespace dagferry::app {
@@ -20,8 +20,8 @@ inline constexpr std::string_view program_prefix = "dagferry: ";
 // One command's standard output and error. Safe to use from several threads.
 class Console {
  public:
-  // `abandon` ends a write that nobody reads.
-  Console(int output, int error, bool json, const std::stop_token& abandon);
+  // Shortly after `stop`, it gives up on output that nobody reads.
+  Console(int output, int error, bool json, const std::stop_token& stop);
 
   // A line on standard output. Bytes in JSON that are not UTF-8 become U+FFFD.
   void print(std::string_view line);
@@ -38,11 +38,11 @@ class Console {
   // Rewrites the terminal's last line. Empty text removes it.
   void show_status(std::string_view text);
 
-  // Is stopped when a line finds that standard output has no reader any more.
+  // Fires when a write finds standard output closed by its reader.
   [[nodiscard]] std::stop_token reader_gone() const { return reader_gone_.get_token(); }
   // Why output was lost, if any was.
   [[nodiscard]] const std::optional<Error>& output_error() const { return output_error_; }
-  // With --json, sees to it that a reported error is the last line. Returns `exit_code`, unless
+  // With --json, prints a reported error as the last line. Returns `exit_code`, unless
   // output was lost.
   int finish(int exit_code);
 
@@ -52,8 +52,8 @@ class Console {
 
   std::mutex mutex_;
   int error_descriptor_;
-  Pipe output_;
-  Pipe error_;
+  Stream output_;
+  Stream error_;
   bool has_status_ = false;
   std::optional<Error> output_error_;
   std::stop_source reader_gone_;

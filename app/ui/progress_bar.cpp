@@ -1,22 +1,22 @@
 #include "ui/progress_bar.hpp"
 
-#include "base/text.hpp"
+#include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration tick = 100ms;
-constexpr Duration event_interval = 100ms;
-constexpr Duration plain_line_interval = 5s;
-constexpr Duration rate_window = 3s;
+constexpr auto tick = 100ms;
+constexpr auto event_interval = 100ms;
+constexpr auto plain_line_interval = 5s;
+constexpr auto rate_window = 3s;
 constexpr std::size_t bar_width_min = 8;
 constexpr std::size_t bar_width_max = 30;
 // The figures keep this much room, so that the bar's length does not jump with theirs.
 constexpr std::size_t figures_width = 54;
 
-Instant clock_now() { return std::chrono::steady_clock::now(); }
+auto clock_now() { return std::chrono::steady_clock::now(); }
 
 std::uint64_t done_bytes(const Progress& progress) {
   return progress.checked_bytes.value_or(progress.bytes);
@@ -97,7 +97,7 @@ void ProgressBar::print_event(const Progress& progress) {
 
 void ProgressBar::tick_until(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (!never_notified_.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
+  while (!tick_wait_.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
     if (!latest_) continue;
     const Progress progress = *latest_;
     const bool changed = progress.bytes != event_bytes_ || progress.phase != event_phase_ ||

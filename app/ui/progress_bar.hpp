@@ -4,7 +4,6 @@
 #include <deque>
 #include <thread>
 
-#include "base/time.hpp"
 #include "dagferry/progress.hpp"
 #include "ui/console.hpp"
 
@@ -25,6 +24,8 @@ class ProgressBar {
   void update(const Progress& progress);
 
  private:
+  using Instant = std::chrono::steady_clock::time_point;
+
   struct Sample {
     Instant at;
     std::uint64_t bytes;
@@ -38,14 +39,14 @@ class ProgressBar {
   Console* console_;
   bool json_events_;
   std::mutex mutex_;
-  std::condition_variable_any never_notified_;
+  std::condition_variable_any tick_wait_;
   std::optional<Progress> latest_;
   Instant next_event_at_;
   std::uint64_t event_bytes_ = 0;
   std::optional<std::uint64_t> event_checked_bytes_;
   Phase event_phase_ = Phase::checking;
 
-  // Only the ticker uses these.
+  // Only the ticker's thread uses these.
   std::deque<Sample> samples_;
   Phase sampled_phase_ = Phase::checking;
   Instant next_line_at_;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/views.hpp"
-#include "base/text.hpp"
+#include "dagferry/text.hpp"
 #include "ui/table.hpp"
 
 namespace dagferry::app {
