@@ -1,0 +1,315 @@
+#include "runtime/curl_client.hpp"
+
+#include <curl/curl.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <cstdlib>
+#include <map>
+
+#include "base/text.hpp"
+#include "net/url.hpp"
+
+namespace dagferry::runtime {
+namespace {
+
+constexpr long http_redirects_max = 5;
+constexpr long http_connect_seconds_max = 30;
+constexpr long idle_connections_max = 64;
+constexpr long curl_buffer_bytes = 256 << 10;
+constexpr curl_off_t retry_seconds_max = curl_off_t{24} * 3600;
+
+std::string ca_file_of(const net::HttpRequest& request) {
+  if (!request.ca_file.empty()) return request.ca_file;
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0') return file;
+  }
+  return "";
+}
+
+Error curl_error(CURLcode code, std::string_view detail) {
+  const std::string text = escape(detail.empty() ? curl_easy_strerror(code) : detail);
+  switch (code) {
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_FAILED_INIT:
+      return {ErrorCode::unreachable, "cannot connect: " + text};
+    case CURLE_PEER_FAILED_VERIFICATION:
+      return {ErrorCode::wrong_peer, "its certificate is not trusted: " + text};
+    case CURLE_TOO_MANY_REDIRECTS:
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_URL_MALFORMAT:
+    case CURLE_WEIRD_SERVER_REPLY:
+      return {ErrorCode::protocol, text};
+    default:
+      return {ErrorCode::disconnected, "the response broke off: " + text};
+  }
+}
+
+class CurlResponse;
+
+// Runs libcurl's transfers, by watching the sockets and the timer that it asks for.
+class CurlClient final : public net::HttpClient {
+ public:
+  explicit CurlClient(Loop& loop) : loop_(&loop), timer_(loop.context()) {}
+  CurlClient(const CurlClient&) = delete;
+  CurlClient& operator=(const CurlClient&) = delete;
+  ~CurlClient() override;
+
+  std::unique_ptr<net::HttpResponse> get(const net::HttpRequest& request,
+                                         std::function<void()> wake) override;
+  void remove(CURL* handle);
+
+ private:
+  using Descriptor = boost::asio::posix::stream_descriptor;
+
+  struct Watch {
+    explicit Watch(boost::asio::io_context& context) : descriptor(context) {}
+
+    Descriptor descriptor;
+    // Both are sets of CURL_POLL_IN and CURL_POLL_OUT.
+    int wanted = 0;
+    int awaited = 0;
+  };
+
+  static int on_socket(CURL* /*handle*/, curl_socket_t socket, int what, void* self,
+                       void* /*data*/);
+  static int on_timer(CURLM* /*multi*/, long milliseconds, void* self);
+  void open();
+  void await(const std::shared_ptr<Watch>& watch);
+  void act(curl_socket_t socket, int events);
+
+  Loop* loop_;
+  boost::asio::steady_timer timer_;
+  // Made for the first request, so that a node that makes none does not set up libcurl.
+  CURLM* multi_ = nullptr;
+  std::map<curl_socket_t, std::shared_ptr<Watch>> watches_;
+  std::map<CURL*, CurlResponse*> running_;
+};
+
+class CurlResponse final : public net::HttpResponse {
+ public:
+  CurlResponse(CurlClient& client, Loop& loop, std::function<void()> wake)
+      : client_(&client),
+        loop_(&loop),
+        wake_(std::make_shared<std::function<void()>>(std::move(wake))) {}
+  CurlResponse(const CurlResponse&) = delete;
+  CurlResponse& operator=(const CurlResponse&) = delete;
+
+  ~CurlResponse() override {
+    if (!end_) client_->remove(handle_);
+    curl_easy_cleanup(handle_);
+    curl_slist_free_all(headers_);
+  }
+
+  [[nodiscard]] CURL* handle() const { return handle_; }
+  [[nodiscard]] const std::optional<net::HttpHead>& head() const override { return head_; }
+
+  std::optional<Result<void>> read(Bytes& body) override {
+    body.clear();
+    body.swap(unread_);
+    if (end_) return end_;
+    if (std::exchange(is_paused_, false)) {
+      if (const CURLcode code = curl_easy_pause(handle_, CURLPAUSE_CONT); code != CURLE_OK)
+        finish(code);
+    }
+    return std::nullopt;
+  }
+
+  CURLcode configure(const net::HttpRequest& request) {
+    const Result<net::Url> url = net::Url::parse(request.url);
+    if (!url) return CURLE_URL_MALFORMAT;
+    CURLcode result = CURLE_OK;
+    const auto set = [&](CURLoption option, auto value) {
+      if (result == CURLE_OK) result = curl_easy_setopt(handle_, option, value);
+    };
+    for (const std::string& header : request.headers)
+      headers_ = curl_slist_append(headers_, header.c_str());
+    if (!request.token.empty()) {
+      // After a redirect, libcurl sends this header only to the same scheme, host and port.
+      headers_ = curl_slist_append(headers_, ("Authorization: Bearer " + request.token).c_str());
+      if (!url->is_https) set(CURLOPT_PROXY, "");
+    }
+    set(CURLOPT_URL, request.url.c_str());
+    set(CURLOPT_HTTPHEADER, headers_);
+    set(CURLOPT_USERAGENT, "dagferry/" DAGFERRY_VERSION);
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    // Under HTTP/2, libcurl would buffer a whole window of 32 MiB for each paused response.
+    set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, http_redirects_max);
+    set(CURLOPT_CONNECTTIMEOUT, http_connect_seconds_max);
+    set(CURLOPT_NOSIGNAL, 1L);
+    // Otherwise cancelling a request would block the loop until its DNS look-up has ended.
+    set(CURLOPT_QUICK_EXIT, 1L);
+    set(CURLOPT_BUFFERSIZE, curl_buffer_bytes);
+    set(CURLOPT_ERRORBUFFER, error_text_.data());
+    set(CURLOPT_WRITEFUNCTION, &on_body);
+    set(CURLOPT_WRITEDATA, this);
+    if (const std::string ca_file = ca_file_of(request); !ca_file.empty()) {
+      set(CURLOPT_CAINFO, ca_file.c_str());
+      set(CURLOPT_PROXY_CAINFO, ca_file.c_str());
+      // libcurl would otherwise trust the system's folder of certificates as well.
+      set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+      set(CURLOPT_PROXY_CAPATH, static_cast<const char*>(nullptr));
+    }
+    return result;
+  }
+
+  // The client is not used afterwards.
+  void finish(CURLcode code) {
+    // A failure may leave no head, or that of a redirect that it was following.
+    if (net::HttpHead last = last_head(); code == CURLE_OK || last.status == 200)
+      head_ = std::move(last);
+    end_.emplace();
+    if (code != CURLE_OK) end_ = std::unexpected(curl_error(code, error_text_.data()));
+    client_->remove(handle_);
+    post_wake();
+  }
+
+ private:
+  static std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* self) {
+    CurlResponse& response = *static_cast<CurlResponse*>(self);
+    response.is_paused_ = response.unread_.size() >= unread_bytes_max;
+    if (response.is_paused_) return CURL_WRITEFUNC_PAUSE;
+    if (!response.head_) response.head_ = response.last_head();
+    if (response.unread_.empty()) response.post_wake();
+    append(response.unread_, as_bytes({data, size}));
+    return size;
+  }
+
+  [[nodiscard]] net::HttpHead last_head() const {
+    long status = 0;
+    const char* type = nullptr;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(handle_, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(handle_, CURLINFO_CONTENT_TYPE, &type);
+    curl_easy_getinfo(handle_, CURLINFO_RETRY_AFTER, &seconds);
+    return {static_cast<int>(status), lower_case(type != nullptr ? type : ""),
+            std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, retry_seconds_max))};
+  }
+
+  // In a task of its own, because libcurl must not be called from its callbacks.
+  void post_wake() {
+    loop_->post([weak = std::weak_ptr(wake_)](Instant) {
+      if (const auto wake = weak.lock()) (*wake)();
+    });
+  }
+
+  CurlClient* client_;
+  Loop* loop_;
+  std::shared_ptr<std::function<void()>> wake_;
+  CURL* handle_ = curl_easy_init();
+  curl_slist* headers_ = nullptr;
+  std::array<char, CURL_ERROR_SIZE> error_text_{};
+  std::optional<net::HttpHead> head_;
+  Bytes unread_;
+  bool is_paused_ = false;
+  std::optional<Result<void>> end_;
+};
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory throws here.
+CurlClient::~CurlClient() {
+  while (!running_.empty()) running_.begin()->second->finish(CURLE_ABORTED_BY_CALLBACK);
+  if (multi_ != nullptr) curl_multi_cleanup(multi_);
+  for (const auto& [socket, watch] : watches_) watch->descriptor.release();
+}
+
+void CurlClient::open() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (started == CURLE_OK) multi_ = curl_multi_init();
+  curl_multi_setopt(multi_, CURLMOPT_SOCKETFUNCTION, &on_socket);
+  curl_multi_setopt(multi_, CURLMOPT_SOCKETDATA, this);
+  curl_multi_setopt(multi_, CURLMOPT_TIMERFUNCTION, &on_timer);
+  curl_multi_setopt(multi_, CURLMOPT_TIMERDATA, this);
+  curl_multi_setopt(multi_, CURLMOPT_MAXCONNECTS, idle_connections_max);
+}
+
+std::unique_ptr<net::HttpResponse> CurlClient::get(const net::HttpRequest& request,
+                                                   std::function<void()> wake) {
+  if (multi_ == nullptr) open();
+  auto response = std::make_unique<CurlResponse>(*this, *loop_, std::move(wake));
+  if (const CURLcode code = response->configure(request); code != CURLE_OK) {
+    response->finish(code);
+  } else if (curl_multi_add_handle(multi_, response->handle()) != CURLM_OK) {
+    response->finish(CURLE_FAILED_INIT);
+  } else {
+    running_.emplace(response->handle(), response.get());
+  }
+  return response;
+}
+
+void CurlClient::remove(CURL* handle) {
+  if (running_.erase(handle) > 0) curl_multi_remove_handle(multi_, handle);
+}
+
+int CurlClient::on_socket(CURL* /*handle*/, curl_socket_t socket, int what, void* self,
+                          void* /*data*/) {
+  CurlClient& client = *static_cast<CurlClient*>(self);
+  std::shared_ptr<Watch>& watch = client.watches_[socket];
+  if (!watch) watch = std::make_shared<Watch>(client.loop_->context());
+  if (what == CURL_POLL_REMOVE) {
+    // The socket is libcurl's to close.
+    watch->descriptor.release();
+    watch->wanted = 0;
+    client.watches_.erase(socket);
+    return 0;
+  }
+  boost::system::error_code error;
+  if (!watch->descriptor.is_open()) std::ignore = watch->descriptor.assign(socket, error);
+  if (error) return -1;
+  watch->wanted = what;
+  client.await(watch);
+  return 0;
+}
+
+int CurlClient::on_timer(CURLM* /*multi*/, long milliseconds, void* self) {
+  CurlClient& client = *static_cast<CurlClient*>(self);
+  client.timer_.expires_after(std::chrono::milliseconds(milliseconds));
+  if (milliseconds < 0) return 0;
+  client.timer_.async_wait([&client](boost::system::error_code cancelled) {
+    if (!cancelled) client.act(CURL_SOCKET_TIMEOUT, 0);
+  });
+  return 0;
+}
+
+void CurlClient::await(const std::shared_ptr<Watch>& watch) {
+  for (const int event : {CURL_POLL_IN, CURL_POLL_OUT}) {
+    if ((watch->wanted & ~watch->awaited & event) == 0) continue;
+    watch->awaited |= event;
+    const bool is_read = event == CURL_POLL_IN;
+    watch->descriptor.async_wait(is_read ? Descriptor::wait_read : Descriptor::wait_write,
+                                 [=, this](boost::system::error_code) {
+                                   watch->awaited &= ~event;
+                                   if ((watch->wanted & event) == 0) return;
+                                   act(watch->descriptor.native_handle(),
+                                       is_read ? CURL_CSELECT_IN : CURL_CSELECT_OUT);
+                                   await(watch);
+                                 });
+  }
+}
+
+void CurlClient::act(curl_socket_t socket, int events) {
+  int count = 0;
+  const CURLMcode code = curl_multi_socket_action(multi_, socket, events, &count);
+  while (const CURLMsg* ended = curl_multi_info_read(multi_, &count)) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-union-access)
+    running_.at(ended->easy_handle)->finish(ended->data.result);
+  }
+  // After an error of its own, libcurl runs none of its transfers any further.
+  while (code != CURLM_OK && !running_.empty())
+    running_.begin()->second->finish(CURLE_ABORTED_BY_CALLBACK);
+}
+
+}  // namespace
+
+std::unique_ptr<net::HttpClient> make_http_client(Loop& loop) {
+  return std::make_unique<CurlClient>(loop);
+}
+
+}  // namespace dagferry::runtime
