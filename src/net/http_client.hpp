@@ -38,8 +38,8 @@ class HttpResponse {
 
   virtual ~HttpResponse() = default;
 
-  // Of the last response, after redirects. It is known once read() has given a byte, or an end
-  // that is no error.
+  // Of the last response, after redirects. It is known once read() has given a byte or an end
+  // that is no error. A 200 is also known if its body broke off before the first byte.
   [[nodiscard]] virtual const std::optional<HttpHead>& head() const = 0;
   // Replaces `body` by what has arrived since the last call. Once no more follows, it also says
   // whether the response was whole. The codes are `unreachable`, `wrong_peer` for a certificate

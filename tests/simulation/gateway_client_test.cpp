@@ -400,6 +400,22 @@ TEST_F(GatewayClient, TextInPlaceOfTheRootMeansThatItIsLacking) {
   EXPECT_EQ(get_subtree(leaf), How::dont_have);
 }
 
+TEST_F(GatewayClient, ACarThatIsCutBeforeItsRootIsCheckedByAskingForTheRoot) {
+  for (const std::size_t size : {0, 70}) {
+    server.fault = [&](const Asked& asked, Reply& reply) {
+      if (asked.is_subtree) {
+        reply.body.resize(size);
+        reply.end = Reply::End::broken;
+      } else if (asked.root == leaf) {
+        reply = Reply::text(504);
+      }
+    };
+    EXPECT_EQ(get_subtree(root), How::finished);
+    EXPECT_EQ(get_subtree(leaf), How::dont_have);
+  }
+  EXPECT_THAT(user.cids, ElementsAre(root, root));
+}
+
 TEST_F(GatewayClient, ACorruptBlockOfTextIsNoBreak) {
   const Cid text = dag.add(to_bytes(as_bytes("the last line of a text file\n")));
   Reply reply = Reply::car(dag, root, std::vector{root, text});

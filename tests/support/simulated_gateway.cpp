@@ -44,6 +44,7 @@ struct ReplyStream : std::enable_shared_from_this<ReplyStream> {
       head = reply.head;
       end.emplace();
     } else if (reply.end == broken) {
+      if (reply.head.status == 200) head = reply.head;
       end = std::unexpected(failure);
     }
     if (end) slot = nullptr;

@@ -110,8 +110,11 @@ struct Exchange::Body {
   }
 
   [[nodiscard]] Verdict broken(const Error& error, std::uint64_t undecoded_bytes) const {
-    const auto appended = end ? quirks::judge_appended_text(tail, undecoded_bytes) : std::nullopt;
-    return appended.value_or(Verdict{Verdict::Kind::failed, error});
+    if (auto verdict = end ? quirks::judge_appended_text(tail, undecoded_bytes) : std::nullopt)
+      return *std::move(verdict);
+    if (!target.is_car || error.code != ErrorCode::disconnected)
+      return {Verdict::Kind::failed, error};
+    return quirks::judge_cut_car(error, target.is_subtree, undecoded_bytes);
   }
 };
 

@@ -73,6 +73,13 @@ std::optional<Verdict> judge_appended_text(ByteView tail, std::uint64_t undecode
                             explanation_in(text.substr(start)))};
 }
 
+// Kubo answers 200 before it looks for a CAR's root. At a block that it lacks it closes the
+// connection, and loses what it had buffered of the blocks before.
+Verdict judge_cut_car(const Error& error, bool is_subtree, std::uint64_t undecoded_bytes) {
+  const bool may_lack_a_block = is_subtree || undecoded_bytes == 0;
+  return {may_lack_a_block ? Verdict::Kind::ambiguous : Verdict::Kind::failed, error};
+}
+
 Cid probe_cid() { return Cid::parse("bafkqaaa").value(); }
 
 }  // namespace dagferry::gateway::quirks

@@ -42,6 +42,9 @@ Verdict judge_status(const net::HttpHead& head, ByteView body, bool sent_token);
 // `tail` is the body's end, of which the last `undecoded_bytes` follow the last good block.
 std::optional<Verdict> judge_appended_text(ByteView tail, std::uint64_t undecoded_bytes);
 
+// For a CAR that broke off, `undecoded_bytes` after its last good block.
+Verdict judge_cut_car(const Error& error, bool is_subtree, std::uint64_t undecoded_bytes);
+
 // The empty block, which the specification sets aside for probing a gateway.
 Cid probe_cid();
 
