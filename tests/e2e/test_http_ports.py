@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
@@ -79,6 +80,20 @@ def test_idle_and_slow_clients_add_no_thread_and_a_healthy_one_is_served(sender,
     admin.call("GET", "/healthz")
     assert threads_of(server) <= before
     assert server.stop().code == 0
+
+
+def test_slow_clients_of_the_repos_socket_keep_no_thread(sender, cleanup):
+    server, admin = sender.serve(), Admin(sender.path)
+    admin.call("GET", "/healthz")
+    before = threads_of(server)
+    slow = []
+    for _ in range(50):
+        slow.append(cleanup.enter_context(closing(admin.connect())))
+        slow[-1].send(b"GET /healthz HT")
+    admin.until("node", lambda _: threads_of(server) <= before)
+    for connection in slow:
+        connection.send(b"TP/1.1\r\n\r\n")
+        assert status_from(connection.sock) == 200
 
 
 def test_gateway_clients_that_do_not_read_take_only_their_own_share(sender, connect):
