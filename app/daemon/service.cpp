@@ -17,8 +17,7 @@ Result<std::shared_ptr<AdminServer>> Service::open_admin(const HttpOptions& opti
         "this repo already has an admin port, at {}; leave out --admin, or give the same settings",
         open->url());
   }
-  const auto opened =
-      std::make_shared<AdminServer>(TRY(AdminServer::open(*node_, options, access)));
+  auto opened = std::make_shared<AdminServer>(TRY(AdminServer::open(*node_, options, access)));
   admin_ = opened;
   admin_options_ = options;
   return opened;

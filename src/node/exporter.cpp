@@ -46,11 +46,12 @@ CarExport::CarExport(Core& core, std::unique_ptr<storage::BlockSource> source,
 
 Result<bool> CarExport::append_to(Bytes& out) {
   append(out, std::exchange(header_, {}));
-  for (int loads = 0; const ipld::Step* step = walker_.step(); ++loads) {
+  for (int loads = 0; walker_.step() != nullptr; ++loads) {
     if (loads == car_batch_loads || out.size() >= car_batch_bytes) return true;
     if (++idle_loads_ > limits::repeated_loads)
       return fail(ErrorCode::limit, "the DAG repeats itself too often");
-    TRY(step->repeat ? walker_.skip_repeat() : append_block(*step, out));
+    const ipld::Step& step = *walker_.step();
+    TRY(step.repeat ? walker_.skip_repeat() : append_block(step, out));
   }
   return false;
 }

@@ -55,7 +55,7 @@ std::size_t connection_limit() {
 }
 
 Result<TlsContext> make_tls_context(const Certificate& certificate, std::string_view port) {
-  const auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
+  auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_server);
   SSL_CTX_set_min_proto_version(context->native_handle(), TLS1_2_VERSION);
   // OpenSSL would ask the terminal for the password of an encrypted key.
   context->set_password_callback([](std::size_t, auto) { return std::string(); });
