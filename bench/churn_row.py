@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from harness.dags import MEBIBYTE, write_noise
 from harness.programs import ADMIN, Background, Repo, assert_same_tree
+from report import Result
 from rig import Bench
 from service_rows import ask
 from workloads import write_small_files
@@ -56,7 +57,7 @@ def visit(folder: Path, daemon: Background, source: Path, chance: random.Random)
         return "completed"
 
 
-def churn(bench: Bench) -> None:
+def churn(bench: Bench) -> Result:
     """Twenty minutes of peers that come, and finish, die or freeze"""
     source = write_small_files(bench.folder / "source", 200)
     write_noise(source / "large", 8 * MEBIBYTE)
@@ -92,5 +93,8 @@ def churn(bench: Bench) -> None:
         return holdings
 
     baseline, end = run_for(WARM_UP_SECONDS), run_for(CHURN_SECONDS)
-    assert end.mebibytes <= baseline.mebibytes + CACHE_MEBIBYTES
-    assert (end.descriptors, end.reserved_bytes) == (baseline.descriptors, 0)
+    result = Result()
+    result.add("Growth of memory, MiB", end.mebibytes - baseline.mebibytes, at_most=CACHE_MEBIBYTES)
+    result.add("Change in open descriptors", abs(end.descriptors - baseline.descriptors), at_most=0)
+    result.add("Bytes still reserved", end.reserved_bytes, at_most=0)
+    return result

@@ -12,6 +12,7 @@ from pathlib import Path
 from harness.kubo import Kubo
 from harness.programs import (
     BINARIES,
+    DAGFERRY,
     WHOLE_DAG,
     Background,
     GoPeer,
@@ -32,9 +33,16 @@ def limit_probe(bench: Bench, source: Path) -> Contender:
     return contend
 
 
-def pull(bench: Bench, server: Background, expected: Path, flag: str, via: str = "") -> Contender:
+def pull(
+    bench: Bench,
+    server: Background,
+    expected: Path,
+    flag: str,
+    via: str = "",
+    program: Path = DAGFERRY,
+) -> Contender:
     words = ("get", server.root, "--from", via or server.address, flag, bench.out)
-    return lambda: bench.fetched(expected, server.process, *bench.new_repo().words(*words))
+    return lambda: bench.fetched(expected, server.process, *bench.new_repo(program).words(*words))
 
 
 def push(bench: Bench, source: Path) -> Contender:

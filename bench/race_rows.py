@@ -8,8 +8,8 @@ from pathlib import Path
 import contenders
 from delay_proxy import DelayProxy
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import assert_same_tree
-from report import Race
+from harness.programs import DAGFERRY, assert_same_tree
+from report import Result
 from rig import GIBIBYTE, PATIENCE_SECONDS, Bench, Contender, Sample
 from workloads import write_chain, write_small_files, write_tree
 
@@ -17,7 +17,7 @@ FILES = 20_000
 BLOCKS = 1_000_000
 
 
-def one_file(bench: Bench) -> Race:
+def one_file(bench: Bench) -> Result:
     """One 1 GiB file"""
     source = write_noise(bench.folder / "source", GIBIBYTE)
     sender = bench.repo()
@@ -36,76 +36,76 @@ def one_file(bench: Bench) -> Race:
         field["Bitswap"] = contenders.bitswap(bench, bench.kubo, source, server.root)
     if not bench.setting.alone:
         field["rsync over ssh"] = contenders.rsync_over_ssh(bench, source)
-    race = Race(bench.in_turn(field))
+    result = Result(bench.in_turn(field))
     for ours in ("dagferry get", "dagferry push"):
-        race.expect(ours, "the limit", 0.85)
+        result.compare(ours, "the limit", 0.85)
         for theirs in ("Go", "Bitswap", "rsync over ssh"):
-            race.expect(ours, theirs, 2)
-    return race
+            result.compare(ours, theirs, 2)
+    result.add("Peak memory of dagferry get, MiB", result.peak_mebibytes("dagferry get"))
+    return result
 
 
-def small_files(bench: Bench) -> Race:
+def small_files(bench: Bench) -> Result:
     """20,000 files of 1 to 8 KiB"""
     source = write_small_files(bench.folder / "source", FILES)
     server = bench.repo().serve(source)
     field = {
         "local rsync": contenders.local_rsync(bench, source),
-        "dagferry": contenders.pull(bench, server, source, "-o"),
+        "dagferry get": contenders.pull(bench, server, source, "-o"),
     }
     if not bench.setting.alone:
         field["rsync over ssh"] = contenders.rsync_over_ssh(bench, source)
     if bench.kubo:
         field["Bitswap"] = contenders.bitswap(bench, bench.kubo, source, server.root)
-    race = Race(bench.in_turn(field))
+    result = Result(bench.in_turn(field))
     for theirs, target in (("local rsync", 0.85), ("rsync over ssh", 1.25), ("Bitswap", 8)):
-        race.expect("dagferry", theirs, target)
-    return race
+        result.compare("dagferry get", theirs, target)
+    result.add("Peak memory of dagferry get, MiB", result.peak_mebibytes("dagferry get"))
+    return result
 
 
-def pull_car(bench: Bench, car: Path, expected: Path) -> tuple[Contender, str]:
+def pull_car(
+    bench: Bench, car: Path, expected: Path, program: Path = DAGFERRY
+) -> tuple[Contender, str]:
     # In a repo of its own, or the sender would serve from the expected output.
     exporter = bench.new_repo()
     root = exporter.run("add", car, seconds=PATIENCE_SECONDS).text
     exporter.run("export", root, "--car", expected, seconds=PATIENCE_SECONDS)
     assert expected.stat().st_size == car.stat().st_size
     bench.empty_scratch()
-    server = bench.repo().serve(car)
-    return contenders.pull(bench, server, expected, "--car"), server.root
+    server = bench.repo(program).serve(car)
+    return contenders.pull(bench, server, expected, "--car", program=program), server.root
 
 
-def race_for_car(
-    bench: Bench, car: Path, target: float, warm_up: bool = False, **others: Contender
-) -> Race:
+def race_for_car(bench: Bench, car: Path, **others: Contender) -> Result:
     expected = bench.folder / "expected.car"
     ours, root = pull_car(bench, car, expected)
-    field = {"dagferry": ours}
+    field = {"dagferry get": ours}
     if bench.go:
         field["Go"] = contenders.go_graphsync(bench, bench.go, car, root, expected, "-out")
-    race = Race(bench.in_turn(field | others, warm_up))
-    race.expect("dagferry", "Go", target)
-    return race
+    result = Result(bench.in_turn(field | others))
+    result.compare("dagferry get", "Go", 5)
+    return result
 
 
-def tree(bench: Bench) -> Race:
+def tree(bench: Bench) -> Result:
     """A tree of 1,000,000 blocks of 256 bytes"""
-    return race_for_car(bench, write_tree(bench.folder / "tree.car", BLOCKS), 5)
+    result = race_for_car(bench, write_tree(bench.folder / "tree.car", BLOCKS))
+    for name in result.samples:
+        result.add(f"Peak memory of {name}, MiB", result.peak_mebibytes(name))
+    return result
 
 
-def chain(bench: Bench) -> Race:
-    """A chain 10,000 deep, and ten times that"""
+def chain(bench: Bench) -> Result:
+    """A chain 10,000 deep"""
     # Go's memory grows with the square of the depth, so it cannot finish the longer one.
     longer = write_chain(bench.folder / "longer.car", 100_000)
-    ours = {"dagferry, 100,000": pull_car(bench, longer, bench.folder / "whole.car")[0]}
-    race = race_for_car(bench, write_chain(bench.folder / "chain.car", 10_000), 5, False, **ours)
-    race.expect("dagferry, 100,000", "Go", 5)
-    return race
-
-
-def cold_start(bench: Bench) -> Race:
-    """Ten small blocks, from a cold start"""
-    bench.runs *= 60
-    bench.fresh_bytes = 0
-    return race_for_car(bench, write_tree(bench.folder / "small.car", 10), 2, warm_up=True)
+    ours = {
+        "dagferry get, ten times as deep": pull_car(bench, longer, bench.folder / "whole.car")[0]
+    }
+    result = race_for_car(bench, write_chain(bench.folder / "chain.car", 10_000), **ours)
+    result.compare("dagferry get, ten times as deep", "Go", 5)
+    return result
 
 
 def plain_tcp(bench: Bench, source: Path, listener: socket.socket, port: int) -> Contender:
@@ -126,7 +126,7 @@ def plain_tcp(bench: Bench, source: Path, listener: socket.socket, port: int) ->
     return contend
 
 
-def long_link(bench: Bench) -> Race:
+def long_link(bench: Bench) -> Result:
     """512 MiB at 400 Mbit/s, with a round trip of 200 ms"""
     source = write_noise(bench.folder / "source", GIBIBYTE // 2)
     server = bench.repo().serve(source)
@@ -139,14 +139,14 @@ def long_link(bench: Bench) -> Race:
     via = server.address.replace(f"/tcp/{port}/", f"/tcp/{ours.port}/")
     field = {
         "plain TCP": plain_tcp(bench, source, listener, plain.port),
-        "dagferry": contenders.pull(bench, server, source, "-o", via),
+        "dagferry get": contenders.pull(bench, server, source, "-o", via),
     }
-    race = Race(bench.in_turn(field))
-    race.expect("dagferry", "plain TCP", 0.8)
-    return race
+    result = Result(bench.in_turn(field))
+    result.compare("dagferry get", "plain TCP", 0.8)
+    return result
 
 
-def race_to_add(bench: Bench, source: Path) -> Race:
+def race_to_add(bench: Bench, source: Path) -> Result:
     def ours(*flags: str) -> Contender:
         return lambda: bench.measure(*bench.new_repo().words("add", source, *flags))
 
@@ -154,21 +154,21 @@ def race_to_add(bench: Bench, source: Path) -> Race:
         environment = contenders.new_kubo(program, bench.scratch / "kubo").environment
         return bench.measure(program, "add", "-rQ", source, env=environment)
 
-    field = {"dagferry": ours(), "dagferry --copy": ours("--copy")}
+    field = {"dagferry add": ours(), "dagferry add --copy": ours("--copy")}
     if program := bench.kubo:
         field["Kubo"] = lambda: kubo(program)
-    race = Race(bench.in_turn(field))
-    roots = {sample.output for samples in race.samples.values() for sample in samples}
+    result = Result(bench.in_turn(field))
+    roots = {sample.output for samples in result.samples.values() for sample in samples}
     assert len(roots) == 1, roots
-    race.expect("dagferry", "Kubo", 1.5)
-    return race
+    result.compare("dagferry add", "Kubo", 1.5)
+    return result
 
 
-def add_file(bench: Bench) -> Race:
+def add_file(bench: Bench) -> Result:
     """Adding the 1 GiB file"""
     return race_to_add(bench, write_noise(bench.folder / "source", GIBIBYTE))
 
 
-def add_files(bench: Bench) -> Race:
+def add_files(bench: Bench) -> Result:
     """Adding the 20,000 files"""
     return race_to_add(bench, write_small_files(bench.folder / "source", FILES))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.dags import MEBIBYTE
-from harness.programs import BINARIES, GoPeer, Repo, Word, assert_same_tree, run
+from harness.programs import BINARIES, DAGFERRY, GoPeer, Repo, Word, assert_same_tree, run
 
 GIBIBYTE = 1024 * MEBIBYTE
 STOPWATCH = BINARIES / "stopwatch"
@@ -100,12 +100,12 @@ class Bench:
         self.go = GoPeer(go, cleanup) if go else None
         self.kubo = setting.program("DAGFERRY_KUBO")
 
-    def repo(self) -> Repo:
-        return Repo(self.folder / f"repo{next(self._numbers)}", self.cleanup)
+    def repo(self, program: Path = DAGFERRY) -> Repo:
+        return Repo(self.folder / f"repo{next(self._numbers)}", self.cleanup, program)
 
-    def new_repo(self) -> Repo:
+    def new_repo(self, program: Path = DAGFERRY) -> Repo:
         """For one run."""
-        return Repo(self.scratch / "repo", self.cleanup)
+        return Repo(self.scratch / "repo", self.cleanup, program)
 
     def measure(self, *words: Word, **options: Any) -> Sample:
         """On a disk, the time runs until all that was written is on it."""

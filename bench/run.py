@@ -1,6 +1,7 @@
-"""Measures dagferry beside its yardsticks, in one run. Every output is checked."""
+"""Measures dagferry beside its yardsticks, and exits 1 if a target is missed."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -8,17 +9,19 @@ from pathlib import Path
 
 import churn_row
 import race_rows
+import release_rows
+import report
 import scale_rows
 import service_rows
 import update_rows
 import walk_rows
-from harness.programs import ROOT
-from report import Race, plot
+from harness.programs import DAGFERRY, ROOT, release_program, run
+from report import Record, Result
 from rig import Bench, Setting
 
-Row = Callable[[Bench], Race | None]
+Row = Callable[[Bench], Result | None]
 
-RACES: dict[str, Row] = {
+ROWS: dict[str, Row] = {
     "one_file": race_rows.one_file,
     "one_file_disk": race_rows.one_file,
     "small_files": race_rows.small_files,
@@ -26,13 +29,10 @@ RACES: dict[str, Row] = {
     "tree": race_rows.tree,
     "chain": race_rows.chain,
     "long_link": race_rows.long_link,
-    "cold_start": race_rows.cold_start,
     "add_file": race_rows.add_file,
     "add_files": race_rows.add_files,
     "update_file": update_rows.update_file,
     "update_files": update_rows.update_files,
-}
-ROWS: dict[str, Row] = RACES | {
     "sources": scale_rows.sources,
     "crowd": scale_rows.crowd,
     "large_file_disk": scale_rows.large_file,
@@ -45,39 +45,78 @@ ROWS: dict[str, Row] = RACES | {
     "rate": service_rows.rate,
     "churn": churn_row.churn,
 }
+# scripts/compare-release builds what these need, and runs them.
+RELEASE_ROWS: dict[str, Row] = {
+    "release_file": release_rows.one_file,
+    "release_files": release_rows.small_files,
+    "release_tree": release_rows.tree,
+}
 
 
-def main() -> None:
+def version() -> str:
+    number = run(DAGFERRY, "--version").text.split()[-1]
+    commit = run("git", "-C", ROOT, "rev-parse", "--short", "HEAD", expect=None).text
+    return f"{number}, commit {commit}" if commit else number
+
+
+def processor() -> str:
+    names = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{names[0]}, {len(names)} cores" if names else "Unknown"
+
+
+def record_in_manual(measured: dict[str, Record]) -> None:
+    known = report.read_records() | measured
+    records = {name: known[name] for name in ROWS | RELEASE_ROWS if name in known}
+    report.write_records(records)
+    report.PAGE.write_text(report.with_tables(report.PAGE.read_text(), records))
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)} [all]")
     parser.add_argument("--runs", type=int, default=5, help="for each median [5]")
     parser.add_argument("--alone", action="store_true", help="leave out Go, Kubo and ssh")
     parser.add_argument("--tmpfs", type=Path, default="/dev/shm", help="needs 9 GiB [/dev/shm]")
     parser.add_argument("--disk", type=Path, default=ROOT / "build", help="needs 25 GiB [build]")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the races, as SVG")
+    parser.add_argument("--record", action="store_true", help="put the results in the manual")
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
+    rows = ROWS | (RELEASE_ROWS if release_program().exists() else {})
+    if unknown := set(arguments.rows) - set(rows):
         parser.error(f"there is no row {unknown.pop()}")
     folders = arguments.tmpfs.resolve(), arguments.disk.resolve()
     setting = Setting(arguments.runs, *folders, arguments.alone)
     for variable, name in (("DAGFERRY_GO_PEER", "Go"), ("DAGFERRY_KUBO", "Kubo")):
-        if not setting.program(variable):
-            print(f"{name} is left out", file=sys.stderr)
+        if setting.program(variable) or not set(arguments.rows or ROWS) & set(ROWS):
+            continue
+        if arguments.record:
+            parser.error(f"--record would drop the figures of {name}, which is left out")
+        print(f"{name} is left out", file=sys.stderr)
 
-    races = {}
+    missed = []
     for name in arguments.rows or ROWS:
         on_disk = name.endswith("_disk")
-        title = f"{ROWS[name].__doc__}{', on disk' if on_disk else ''}"
+        title = f"{rows[name].__doc__}{', on disk' if on_disk else ''}"
         print(f"\n### {title} (`{name}`)\n", flush=True)
         with ExitStack() as cleanup:
-            race = ROWS[name](Bench(setting, on_disk, cleanup))
-        if race:
-            print(race.markdown(), flush=True)
-        if race and name in RACES:
-            races[title] = race
-    if arguments.plot:
-        arguments.plot.write_text(plot(races))
+            result = rows[name](Bench(setting, on_disk, cleanup))
+        if not result:
+            continue
+        runs = max(map(len, result.samples.values()), default=result.runs)
+        record = Record(title, version(), processor(), runs, result.comparisons, result.figures)
+        if result.samples:
+            print(report.samples_table(result.samples), end="\n\n")
+        if result.comparisons:
+            print(report.comparisons_table([record]), end="\n\n")
+        if result.figures:
+            print(report.figures_table([record]), end="\n\n")
+        if arguments.record:
+            record_in_manual({name: record})
+        if result.is_missed:
+            missed.append(name)
+    if missed:
+        print(f"Missed a target: {', '.join(missed)}", file=sys.stderr)
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

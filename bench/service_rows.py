@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from harness.dags import MEBIBYTE, write_noise
 from harness.programs import ADMIN, BINARIES, Background, Line, Repo, assert_same_tree, run
+from report import Result
 from rig import Bench
 
 # What the dashboard asks for, each second.
@@ -23,13 +24,16 @@ DASHBOARD_ROUTES = (
 )
 
 
-def stats(bench: Bench) -> None:
+def stats(bench: Bench) -> Result:
     """One peer's diagnostics, with ten requests of its own"""
     ours = json.loads(run(BINARIES / "library_bench", "stats", bench.folder).stdout)
-    print(f"  {ours['alone_seconds'] * 1e6:.0f} µs alone")
-    print(
-        f"  {ours['crowded_seconds'] * 1e6:.0f} µs beside {ours['other_requests']} other requests"
+    result = Result()
+    result.add("Microseconds alone", ours["alone_seconds"] * 1e6)
+    result.add(
+        f"Microseconds beside {ours['other_requests']:,} other requests",
+        ours["crowded_seconds"] * 1e6,
     )
+    return result
 
 
 def ask(daemon: Background, route: str) -> bytes:
@@ -48,7 +52,7 @@ def answer_seconds(daemon: Background, route: str) -> float:
     return time.perf_counter() - start
 
 
-def journal(bench: Bench) -> None:
+def journal(bench: Bench) -> Result:
     """A daemon's start with 12,500 stuck transfers in its journal"""
     starts, answers, peaks, routes = [], [], [], []
     # A port of our own that refuses every connection.
@@ -73,17 +77,22 @@ def journal(bench: Bench) -> None:
                     assert not summary["faults"]
                 routes.append({one: answer_seconds(daemon, one) for one in DASHBOARD_ROUTES})
                 peaks.append(daemon.status("VmHWM") / 1024)
-    print(f"  ready after {statistics.median(starts):.2f} s")
-    print(f"  first command answered after {statistics.median(answers):.2f} s")
-    print(f"  at most {max(peaks):.0f} MiB, once each has been tried and listed")
-    for route in DASHBOARD_ROUTES:
-        print(f"  {statistics.median(one[route] for one in routes) * 1000:3.0f} ms for {route}")
+    result = Result(runs=bench.runs)
+    result.add("Seconds until it is ready", statistics.median(starts))
+    result.add("Seconds until it has answered a command", statistics.median(answers))
+    result.add("Peak memory once each has been tried and listed, MiB", round(max(peaks)))
+    slowest = max(statistics.median(one[route] for one in routes) for route in DASHBOARD_ROUTES)
+    result.add("Seconds for the dashboard's slowest request", slowest)
+    return result
 
 
 def rate_case(
     bench: Bench, command: str, flag: str, limit: int, peers: int, on_serve: bool
-) -> None:
-    """Twelve seconds' worth of data, against a stall monitor that acts after two."""
+) -> tuple[float, int]:
+    """Moves twelve seconds' worth of data, against a stall monitor that acts after two.
+
+    Returns the share of the limit that was reached, and the number of restarts.
+    """
     each = limit if "peer" in flag else limit // peers
     # A receiver would not ask twice for the same.
     sources = [
@@ -120,14 +129,22 @@ def rate_case(
     print(f"  {label:<54} {12 / seconds:.3f} of the limit, {restarts} restarts", flush=True)
     for repo in (host, *guests):
         shutil.rmtree(repo.path)
+    return 12 / seconds, restarts
 
 
-def rate(bench: Bench) -> None:
-    """Rate limits"""
-    rate_case(bench, "get", "--limit-rate", 64 * 1024, peers=1, on_serve=True)
-    rate_case(bench, "get", "--limit-send-rate", 60 * MEBIBYTE, peers=3, on_serve=True)
-    rate_case(bench, "get", "--limit-peer-send-rate", 5 * MEBIBYTE, peers=3, on_serve=True)
-    rate_case(bench, "push", "--limit-receive-rate", 30 * MEBIBYTE, peers=3, on_serve=True)
-    rate_case(bench, "push", "--limit-peer-receive-rate", 256 * 1024, peers=3, on_serve=True)
-    rate_case(bench, "get", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False)
-    rate_case(bench, "push", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False)
+def rate(bench: Bench) -> Result:
+    """Seven kinds of rate limit, from 64 KiB/s to 60 MiB/s"""
+    cases = [
+        rate_case(bench, "get", "--limit-rate", 64 * 1024, peers=1, on_serve=True),
+        rate_case(bench, "get", "--limit-send-rate", 60 * MEBIBYTE, peers=3, on_serve=True),
+        rate_case(bench, "get", "--limit-peer-send-rate", 5 * MEBIBYTE, peers=3, on_serve=True),
+        rate_case(bench, "push", "--limit-receive-rate", 30 * MEBIBYTE, peers=3, on_serve=True),
+        rate_case(bench, "push", "--limit-peer-receive-rate", 256 * 1024, peers=3, on_serve=True),
+        rate_case(bench, "get", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False),
+        rate_case(bench, "push", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False),
+    ]
+    result = Result()
+    result.add("Lowest speed, relative to the limit", min(share for share, _ in cases))
+    result.add("Highest speed, relative to the limit", max(share for share, _ in cases))
+    result.add("Restarts", sum(restarts for _, restarts in cases))
+    return result

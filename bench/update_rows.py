@@ -10,7 +10,7 @@ import contenders
 from harness.dags import MEBIBYTE, car_blocks, write_noise
 from harness.programs import Background, Repo, assert_same_tree, run
 from race_rows import FILES
-from report import Race
+from report import Result
 from rig import GIBIBYTE, Bench, Contender, Sample, watching
 from workloads import write_small_files
 
@@ -32,7 +32,7 @@ def traffic_of(sample: Sample) -> int:
     return int(json.loads(sample.output.splitlines()[-1])["wire_bytes"])
 
 
-def race_to_update(bench: Bench, old: Path, change: Callable[[Path], None]) -> Race:
+def race_to_update(bench: Bench, old: Path, change: Callable[[Path], None]) -> Result:
     new = bench.folder / "new"
     run("cp", "-a", old, new)
     change(new)
@@ -77,7 +77,7 @@ def race_to_update(bench: Bench, old: Path, change: Callable[[Path], None]) -> R
     if bench.go:
         car = bench.folder / "new.car"
         sender.run("export", server.root, "--car", car)
-        field["dagferry from Go"] = pull(bench.go.start("serve", "-default-validator", car))
+        field["dagferry get from Go"] = pull(bench.go.start("serve", "-default-validator", car))
         car.unlink()
     if not bench.setting.alone:
         rsync = contenders.rsync_over_ssh(bench, new, "--stats", "--no-human-readable")
@@ -88,20 +88,19 @@ def race_to_update(bench: Bench, old: Path, change: Callable[[Path], None]) -> R
 
         field["rsync over ssh"] = rsync_onto_earlier_copy
 
-    race = Race(bench.in_turn(field))
+    result = Result(bench.in_turn(field))
     allowed = int(1.2 * changed) + SLACK_BYTES
-    race.verdicts.append(f"the changed blocks have {changed:,} bytes")
-    for name, samples in race.samples.items():
+    result.add("Bytes in the changed blocks", changed)
+    for name, samples in result.samples.items():
+        is_ours = name.startswith("dagferry")
         traffic = max(map(traffic_of, samples))
-        finding = f"{name}: at most {traffic:,} bytes, both ways together"
-        if name.startswith("dagferry"):
-            race.judge(finding, f"{allowed:,}", traffic <= allowed)
-        else:
-            race.verdicts.append(finding)
-    return race
+        result.add(f"Traffic of {name}, bytes", traffic, at_most=allowed if is_ours else None)
+        if is_ours:
+            result.compare(name, "rsync over ssh")
+    return result
 
 
-def update_file(bench: Bench) -> Race:
+def update_file(bench: Bench) -> Result:
     """1 MiB overwritten in the 1 GiB file"""
 
     def change(path: Path) -> None:
@@ -112,7 +111,7 @@ def update_file(bench: Bench) -> Race:
     return race_to_update(bench, write_noise(bench.folder / "old", GIBIBYTE), change)
 
 
-def update_files(bench: Bench) -> Race:
+def update_files(bench: Bench) -> Result:
     """10 of the 20,000 files changed"""
 
     def change(folder: Path) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from harness.dags import Dag
 from harness.programs import BINARIES, ROOT, assert_same_tree, run
-from report import Race
+from report import Result, median_seconds
 from rig import Bench, Contender
 
 
-def repeats(bench: Bench) -> Race | None:
+def repeats(bench: Bench) -> Result | None:
     """A chain export full of repeats, beside a plain thousand blocks"""
     fixtures = Path(os.environ.get("DAGFERRY_FIXTURES", ROOT / "../shared/fixtures"))
     export = fixtures / "kubo-t0054/lotus_testnet_export_128.car"
@@ -28,21 +28,27 @@ def repeats(bench: Bench) -> Race | None:
         words = bench.new_repo().words("get", cid, "--from", server.address, "--car", bench.out)
         return lambda: bench.fetched(expected, server.process, *words)
 
-    field = {Path(one["path"]).name: contender(one["cid"]) for one in server.ready["roots"]}
-    return Race(bench.in_turn(field, warm_up=True))
+    names = {export.name: "the chain export", "plain.car": "the plain blocks"}
+    field = {names[Path(one["path"]).name]: contender(one["cid"]) for one in server.ready["roots"]}
+    result = Result(bench.in_turn(field, warm_up=True))
+    for name, samples in result.samples.items():
+        result.add(f"Seconds for {name}", median_seconds(samples))
+    return result
 
 
-def resume(bench: Bench) -> None:
-    """Resuming a tree of small blocks at 90%"""
+def resume(bench: Bench) -> Result:
+    """Resuming a tree of 1,000,000 blocks at 90%"""
     ours = json.loads(run(BINARIES / "library_bench", "resume", bench.folder).stdout)
     assert_same_tree(bench.folder / "in-one.car", bench.folder / "in-two.car")
     share = ours["rest_wire_bytes"] / (ours["whole_wire_bytes"] / 10)
-    print(f"  {ours['blocks']} blocks; the request has {ours['request_bytes']} bytes")
-    print(f"  the responder loads {ours['path_reads']} blocks before the first new one")
-    print(f"  traffic is {share:.4f} of a tenth of the whole transfer's")
-    print(f"  first new block, dagferry      {ours['first_new_block_seconds']:.3f} s")
+    result = Result()
+    result.add("Bytes in the request", ours["request_bytes"])
+    result.add("Blocks that the sender loads before the first new one", ours["path_reads"])
+    result.add("Traffic, relative to a tenth of the whole", share)
+    result.add("Seconds to the first new block", ours["first_new_block_seconds"])
     if go := bench.go:
         server = go.start("serve", bench.folder / "whole.car")
         theirs = go.fetch(server.address, ours["root"], "-have", bench.folder / "prefix.car")
         assert (theirs["errors"], theirs["blocks"]) == ([], ours["blocks"])
-        print(f"  first new block, go-graphsync  {theirs['first_new_block_seconds']:.3f} s")
+        result.add("The same from Go to Go", theirs["first_new_block_seconds"])
+    return result

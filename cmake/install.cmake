@@ -27,7 +27,7 @@ install(FILES ${references}/dagferry.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/ma
 install(FILES ${references}/dagferry DESTINATION ${share}/bash-completion/completions COMPONENT program)
 install(FILES ${references}/_dagferry DESTINATION ${share}/zsh/vendor-completions COMPONENT program)
 install(FILES ${references}/dagferry.fish DESTINATION ${share}/fish/vendor_completions.d COMPONENT program)
-install(FILES README.md LICENSE-APACHE LICENSE-MIT TYPE DOC COMPONENT program)
+install(FILES README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT TYPE DOC COMPONENT program)
 install(FILES packaging/config.toml DESTINATION ${share}/dagferry COMPONENT program)
 install(DIRECTORY docs TYPE DOC COMPONENT program)
 install(FILES packaging/dagferry.service DESTINATION lib/systemd/system COMPONENT program)

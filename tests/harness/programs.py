@@ -30,6 +30,15 @@ Line = dict[str, Any]
 os.environ["DAGFERRY_NETWORK"] = "none"
 
 
+def release_folder() -> Path:
+    """Where scripts/compare-release has unpacked and built release 0.1.0."""
+    return Path(os.environ.get("DAGFERRY_RELEASE", ROOT / "build/0.1.0"))
+
+
+def release_program() -> Path:
+    return release_folder() / "build/release/bin/dagferry"
+
+
 def offline(options: dict[str, Any]) -> dict[str, Any]:
     """A child that gets an environment of its own must not reach the network either."""
     return options | {"env": {"DAGFERRY_NETWORK": "none", **options.get("env", os.environ)}}
@@ -170,9 +179,10 @@ class Repo:
 
     path: Path
     cleanup: ExitStack
+    program: Path = DAGFERRY
 
     def words(self, *words: Word) -> list[Word]:
-        return [DAGFERRY, "--repo", self.path, *words]
+        return [self.program, "--repo", self.path, *words]
 
     def run(self, *words: Word, **options: Any) -> Finished:
         return run(*self.words(*words), **options)
