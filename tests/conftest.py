@@ -11,6 +11,9 @@ from harness.kubo import Kubo
 from harness.programs import ROOT, GoPeer, Repo, run
 from harness.proxy import Proxy
 
+# These need a build of the last release, so only scripts/compare-release runs them.
+collect_ignore = ["release"]
+
 
 def pytest_collection_modifyitems(items):
     """Tests with a time limit of their own are the long ones, and so start first."""
