@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 
 #include <memory>
+#include <new>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,9 @@ inline std::string take_error() {
 }
 
 // For calls that fail only when memory runs out.
-inline void require(bool succeeded) { ensure(succeeded, "OpenSSL accepts valid arguments"); }
+inline void require(bool succeeded) {
+  if (!succeeded) throw std::bad_alloc();
+}
 
 // Calls an i2d function twice: for the size, then for the bytes.
 template <typename T>

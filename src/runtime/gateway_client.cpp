@@ -254,6 +254,7 @@ class GatewayCourier final : public graphsync::Courier {
 Result<std::shared_ptr<graphsync::Courier>> GatewayClient::open(
     const std::string& url, const std::string& token, const std::string& ca_file,
     graphsync::Courier::Deliver deliver) {
+  TRY(workers_->start());
   auto gateway = std::make_shared<Gateway>();
   gateway->curl = TRY(Curl::get());
   gateway->url = url;
