@@ -103,21 +103,21 @@ def test_an_owner_exits_while_the_pipe_that_it_wrote_to_is_still_open(
 @pytest.mark.parametrize("how", ["finishes", "is interrupted", "is killed"])
 def test_an_output_goes_on_where_it_was_when_the_owner_leaves(root, data, start, start_owner, how):
     owner = start_owner("add", "-", stdin=PIPE)
-    guest = start("export", root, "-o", "-")
-    first = guest.stdout.read(100_000)
+    client = start("export", root, "-o", "-")
+    first = client.stdout.read(100_000)
     end_owner(owner, how)
-    assert first + output_of(guest) == data.read_bytes()
+    assert first + output_of(client) == data.read_bytes()
 
 
 @pytest.mark.parametrize("how", ["finishes", "is killed"])
 def test_an_input_goes_on_where_it_was_when_the_owner_leaves(root, data, start, start_owner, how):
     owner = start_owner("add", "-", stdin=PIPE)
-    guest = start("add", "-", stdin=PIPE)
-    guest.stdin.write(data.read_bytes()[: 3 * MEBIBYTE])
+    client = start("add", "-", stdin=PIPE)
+    client.stdin.write(data.read_bytes()[: 3 * MEBIBYTE])
     end_owner(owner, how)
-    guest.stdin.write(data.read_bytes()[3 * MEBIBYTE :])
-    guest.stdin.close()
-    assert output_of(guest).decode().strip() == root
+    client.stdin.write(data.read_bytes()[3 * MEBIBYTE :])
+    client.stdin.close()
+    assert output_of(client).decode().strip() == root
 
 
 def test_an_output_that_would_go_on_with_other_bytes_fails(sender, receiver, start, start_owner):
@@ -127,14 +127,14 @@ def test_an_output_that_would_go_on_with_other_bytes_fails(sender, receiver, sta
     root = sender.run("add", "tree").text
     Path("tree/a").unlink()
     owner = start_owner("add", "-", stdin=PIPE)
-    guest = start("export", root, "--car", "-")
-    guest.stdout.read(100_000)
+    client = start("export", root, "--car", "-")
+    client.stdout.read(100_000)
     # This fills the gap that the CAR has already passed.
     sender.run("add", "-", input=whole)
     end_owner(owner, "finishes")
-    guest.stdout.read()
-    assert guest.wait() == 1
-    assert b"other bytes than before" in guest.stderr.read()
+    client.stdout.read()
+    assert client.wait() == 1
+    assert b"other bytes than before" in client.stderr.read()
 
 
 def test_a_long_listing_has_each_line_once_when_the_owner_leaves(sender, start, start_owner):
@@ -144,11 +144,11 @@ def test_a_long_listing_has_each_line_once_when_the_owner_leaves(sender, start, 
     root = sender.run("add", "many").text
     whole = sender.run("ls", root).stdout
     owner = start_owner("add", "-", stdin=PIPE)
-    guest = start("ls", root)
-    first = guest.stdout.readline()
+    client = start("ls", root)
+    first = client.stdout.readline()
     end_owner(owner, "finishes")
-    assert first + output_of(guest) == whole
-    assert guest.stderr.read() == b""
+    assert first + output_of(client) == whole
+    assert client.stderr.read() == b""
 
 
 @pytest.mark.parametrize("first", ["writer", "reader"])
@@ -209,13 +209,13 @@ def test_a_token_from_a_pipe_outlasts_the_owner(sender, receiver, data, proxy, s
     server = receiver.serve(data, "--token-file", "token")
     held = proxy(server.address, 2 * MEBIBYTE)
     owner = start_owner("add", "-", stdin=PIPE)
-    guest = start("get", server.root, "--from", held.address, "--token-file", "-", stdin=PIPE)
-    guest.stdin.write(Path("token").read_bytes())
-    guest.stdin.close()
+    client = start("get", server.root, "--from", held.address, "--token-file", "-", stdin=PIPE)
+    client.stdin.write(Path("token").read_bytes())
+    client.stdin.close()
     held.until_holding()
     end_owner(owner, "finishes")
     held.release()
-    output_of(guest)
+    output_of(client)
 
 
 @pytest.mark.parametrize("through_owner", [False, True])

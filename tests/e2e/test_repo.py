@@ -135,13 +135,13 @@ def test_a_command_goes_on_when_the_owner_leaves(sender, receiver, source, proxy
     server = sender.serve(source)
     owner = receiver.serve()
     held = proxy(server.address, 10 * MEBIBYTE)
-    guest = receiver.start("get", server.root, "--from", held.address, "-o", "out")
+    client = receiver.start("get", server.root, "--from", held.address, "-o", "out")
     held.until_holding()
     owner.stop(number)
     held.release()
 
-    done = guest.expect("done")
-    assert (done["status"], done["restarts"], guest.wait().code) == ("completed", 0, 0)
+    done = client.expect("done")
+    assert (done["status"], done["restarts"], client.wait().code) == ("completed", 0, 0)
     assert_same_tree(source, Path("out"))
 
 
@@ -150,12 +150,12 @@ def test_ctrl_c_stops_the_work_that_was_handed_over(sender, receiver, source, pr
     owner = receiver.serve()
     held = proxy(server.address, 10 * MEBIBYTE)
     words = ["get", server.root, "--from", held.address, "-o", "out"]
-    guest = receiver.start(*words)
+    client = receiver.start(*words)
     held.until_holding()
     assert "another transfer is writing" in receiver.run(*words, expect=1).stderr
 
-    assert guest.stop().code == 130
-    assert guest.expect("done")["status"] == "interrupted"
+    assert client.stop().code == 130
+    assert client.expect("done")["status"] == "interrupted"
     assert owner.process.poll() is None
     held.release()
     receiver.run(*words)
