@@ -24,6 +24,12 @@ find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
 find_library(SODIUM_LIBRARY sodium REQUIRED)
+# Optional, and only for x86-64. From 3.1 on, OpenSSL's own AES-GCM is as fast.
+include(CheckIncludeFileCXX)
+check_include_file_cxx(intel-ipsec-mb.h DAGFERRY_HAS_IPSEC_MB)
+if(DAGFERRY_HAS_IPSEC_MB AND OPENSSL_VERSION VERSION_LESS 3.1)
+  find_library(IPSEC_MB_LIBRARY IPSec_MB REQUIRED)
+endif()
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 # Designated initialisers leave fields out on purpose. A unit for a whole folder includes its
@@ -61,7 +67,7 @@ target_compile_features(dagferry PUBLIC cxx_std_23)
 target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> Boost::url CURL::libcurl
                       fmt::fmt OpenSSL::SSL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
-                      ${CMAKE_DL_LIBS})
+                      ${IPSEC_MB_LIBRARY})
 
 if(DAGFERRY_INSTALL)
   include(cmake/install.cmake)

@@ -13,6 +13,9 @@ install(FILES packaging/dagferry-config.cmake ${PROJECT_BINARY_DIR}/dagferry-con
 
 # Relative, because the prefix can still change when it is installed.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(IPSEC_MB_LIBRARY)
+  set(pc_optional_libraries " -lIPSec_MB")
+endif()
 configure_file(packaging/dagferry.pc.in dagferry.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/dagferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT library)
@@ -47,14 +50,14 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME dagferry)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS libipsec-mb1)
-endif()
 set(CPACK_DEBIAN_PROGRAM_DESCRIPTION "The program, with a systemd unit that is not enabled.")
 file(GLOB CPACK_DEBIAN_PROGRAM_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/debian/*)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libdagferry-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
     "libboost-url1.81-dev, libcurl4-openssl-dev, libfmt-dev, libmurmurhash-dev, libsodium-dev, libsqlite3-dev, libssl-dev")
+if(IPSEC_MB_LIBRARY)
+  string(APPEND CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS ", libipsec-mb-dev")
+endif()
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ library, with its headers and its CMake and pkg-config files.")
 include(CPack)

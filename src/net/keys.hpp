@@ -28,7 +28,7 @@ class PublicKey {
 
   KeyType type_;
   Bytes data_;
-  // Null for Ed25519. That is left to libsodium, so that the usual peer need not start OpenSSL.
+  // Null for Ed25519, which libsodium handles.
   std::shared_ptr<evp_pkey_st> key_;
 };
 

@@ -2,7 +2,6 @@
 #include "base/protobuf.hpp"
 #include "net/security/noise_channel.hpp"
 #include "net/security/noise_handshake.hpp"
-#include "net/security/tls_records.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
@@ -62,8 +61,8 @@ class NoisePeer : public testing::Test {
       make_noise_channel(Side::listener, PrivateKey::generate());
 };
 
-TEST_F(NoisePeer, ThatOffersNothingThatWeKnowStaysWithNoise) {
-  noise::Transport peer = shake_hands("dagferry/tls-records/2");
+TEST_F(NoisePeer, ThatOffersAnExtensionStaysWithPlainNoise) {
+  noise::Transport peer = shake_hands("dagferry/tls-records/1");
   for (const std::size_t size : {65'519, 65'519, 65'519, 65'519, 65'519, 0, 1, 65'519})
     EXPECT_EQ(must(give_message(peer, size)), size);
   Bytes sealed;
@@ -72,37 +71,6 @@ TEST_F(NoisePeer, ThatOffersNothingThatWeKnowStaysWithNoise) {
   take_messages(peer, rest, 400'000);
   EXPECT_THAT(rest, testing::IsEmpty());
   EXPECT_THAT(error_of(give(framed(Bytes(40)))), is_error(ErrorCode::protocol, "altered"));
-}
-
-TEST_F(NoisePeer, ThatOffersTlsRecordsGetsThemAfter256KiBEachWay) {
-  noise::Transport peer = shake_hands("dagferry/tls-records/1");
-  tls::RecordLayer records({EVP_aes_128_gcm(), EVP_sha256()}, to_bytes(peer.receiving_secret),
-                           to_bytes(peer.sending_secret));
-  Bytes sealed;
-  must(channel->seal(Bytes((256 << 10) + 3, 'a'), sealed));
-  ByteView rest = sealed;
-  take_messages(peer, rest, 256 << 10);
-  EXPECT_EQ(as_text(must(records.open(rest, {}))), "aaa");
-
-  for (const std::size_t size : {65'519, 65'519, 65'519, 65'519, 67, 1})
-    EXPECT_EQ(must(give_message(peer, size)), size);
-  sealed.clear();
-  records.seal(Bytes(20'000), sealed);
-  EXPECT_EQ(must(give(sealed)), 20'000U);
-  EXPECT_THAT(error_of(give(sealed)), is_error(ErrorCode::protocol, "not authentic"));
-}
-
-// Every release must derive the same. The values are from a second implementation.
-TEST(NoiseSecrets, FollowFromTheChainingKey) {
-  noise::Handshake dialer(Side::dialer, {}, {0, 1}, {0, 2});
-  noise::Handshake listener(Side::listener, {}, {0, 3}, {0, 4});
-  must(listener.read(must(dialer.write({}))));
-  must(dialer.read(must(listener.write({}))));
-  must(listener.read(must(dialer.write({}))));
-  EXPECT_EQ(to_bytes(dialer.split().sending_secret),
-            from_hex("ab2a6df84d0a233ace6b203a66f111741f028cf53042a78368e1e135a16cc593"));
-  EXPECT_EQ(to_bytes(listener.split().sending_secret),
-            from_hex("e34025bc5f3c7857f7919346edc40b33f201cde39bac9d205baf8065e5a60ca8"));
 }
 
 }  // namespace

@@ -72,6 +72,14 @@ TEST_P(Upgraders, RefuseAnotherServicesBanner) {
               is_error(ErrorCode::protocol, "does not speak libp2p"));
 }
 
+TEST_P(Upgraders, ChooseTlsIfTheListenerHasIt) {
+  theirs.security.emplace_back(noise_protocol);
+  listener = Upgrader(theirs, std::nullopt, calendar_time);
+  Upgrader dialer(ours, theirs.key.public_key().peer_id(), calendar_time);
+  must(shake_hands(dialer));
+  EXPECT_EQ(dialer.security(), GetParam());
+}
+
 INSTANTIATE_TEST_SUITE_P(Security, Upgraders, testing::Values(tls_protocol, noise_protocol));
 
 class YamuxSession : public testing::Test, protected Yamux::Listener {

@@ -95,7 +95,7 @@ TEST_P(TlsRecords, CarryDataBothWaysAcrossPaddingAndKeyUpdates) {
   EXPECT_THAT(error_of(we_read()), is_error(ErrorCode::disconnected, "closed"));
 }
 
-TEST_P(TlsRecords, CarryEverySizeAndRefuseAChangeOnceTheFasterCipherHasTakenOver) {
+TEST_P(TlsRecords, CarryEverySizeAndRefuseAChange) {
   for (std::size_t size = 1; size < 17'000; size += size < 1200 ? 1 : 97) {
     const std::string text(size, static_cast<char>(size));
     expect_they_read(text);

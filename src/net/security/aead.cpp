@@ -51,6 +51,9 @@ class OpensslAead final : public Aead {
 }  // namespace
 
 std::unique_ptr<Aead> make_aead(const EVP_CIPHER* cipher, ByteView key, Aead::Use use) {
+  if (EVP_CIPHER_get_nid(cipher) == NID_aes_128_gcm) {
+    if (auto faster = make_ipsec_mb_aes_128_gcm(key, use)) return faster;
+  }
   return std::make_unique<OpensslAead>(cipher, key, use);
 }
 

@@ -24,10 +24,11 @@ class Aead {
   virtual bool finish_opening(Tag tag) = 0;
 };
 
+// The fastest implementation of the cipher that this build has for this processor.
 std::unique_ptr<Aead> make_aead(const EVP_CIPHER* cipher, ByteView key, Aead::Use use);
 
-// AES-128-GCM from Intel's IPsec library, which has vector instructions that OpenSSL 3.0 lacks and
-// is four times as fast. The first call loads the library. Null if it is not there, or no faster.
-std::unique_ptr<Aead> make_vector_aead(const EVP_CIPHER* cipher, ByteView key, Aead::Use use);
+// AES-128-GCM from libipsec-mb, which has AVX-512 code that OpenSSL 3.0 lacks and that is four
+// times as fast. Null if it is not built in, or of no use here.
+std::unique_ptr<Aead> make_ipsec_mb_aes_128_gcm(ByteView key, Aead::Use use);
 
 }  // namespace dagferry::net

@@ -3,18 +3,16 @@
 #include "base/protobuf.hpp"
 #include "base/random.hpp"
 #include "net/security/noise_handshake.hpp"
-#include "net/security/tls_records.hpp"
 
 namespace dagferry::net {
 namespace {
 
 enum PayloadField : std::uint8_t { field_key = 1, field_signature = 2, field_extensions = 4 };
 constexpr std::uint32_t field_muxer = 2;
-// Ours, among the numbers that libp2p does not register. docs/extensions.md specifies it.
-constexpr std::uint32_t field_bulk_records = 0xDA6F;
-constexpr std::string_view bulk_records = "dagferry/tls-records/1";
 
 constexpr std::size_t length_bytes = 2;
+// Noise allows four times as much, but progress shows only when a message is whole.
+constexpr std::size_t noise_record_bytes = 16 << 10;
 
 noise::Key random_key() {
   noise::Key key{};
@@ -31,7 +29,6 @@ Bytes signed_text(const noise::Key& static_public_key) {
 Bytes make_payload(const PrivateKey& identity, const noise::Key& static_key) {
   protobuf::Writer extensions;
   extensions.add_bytes(field_muxer, as_bytes(yamux_protocol));
-  extensions.add_bytes(field_bulk_records, as_bytes(bulk_records));
   protobuf::Writer payload;
   payload.add_bytes(field_key, identity.public_key().encode());
   payload.add_bytes(field_signature, identity.sign(signed_text(noise::public_key_of(static_key))));
@@ -39,12 +36,7 @@ Bytes make_payload(const PrivateKey& identity, const noise::Key& static_key) {
   return payload.finish();
 }
 
-struct Greeting {
-  Secured secured;
-  bool offers_bulk_records = false;
-};
-
-Result<Greeting> check_payload(ByteView payload, const noise::Key& remote_static) {
+Result<Secured> check_payload(ByteView payload, const noise::Key& remote_static) {
   std::array<ByteView, field_extensions + 1> fields;
   TRY(protobuf::for_each_field(payload, [&](protobuf::Reader& field) -> Result<void> {
     if (field.tag() < fields.size() && protobuf::is_bytes(field)) {
@@ -59,19 +51,17 @@ Result<Greeting> check_payload(ByteView payload, const noise::Key& remote_static
   if (!key.verify(signed_text(remote_static), fields[field_signature])) {
     return fail(ErrorCode::protocol, "the peer's Noise signature is invalid");
   }
-  Greeting greeting{{key.peer_id()}};
+  Secured secured{key.peer_id()};
   TRY(protobuf::for_each_field(
       fields[field_extensions], [&](protobuf::Reader& field) -> Result<void> {
         if (field.tag() == field_muxer) {
-          greeting.secured.yamux_agreed |= as_text(protobuf::get_bytes(field)) == yamux_protocol;
-        } else if (field.tag() == field_bulk_records && protobuf::is_bytes(field)) {
-          greeting.offers_bulk_records |= as_text(protobuf::get_bytes(field)) == bulk_records;
+          secured.yamux_agreed |= as_text(protobuf::get_bytes(field)) == yamux_protocol;
         } else {
           field.skip();
         }
         return {};
       }));
-  return greeting;
+  return secured;
 }
 
 class NoiseChannel final : public SecureChannel {
@@ -82,8 +72,7 @@ class NoiseChannel final : public SecureChannel {
     if (side == Side::dialer) ensure(send_handshake({}).has_value(), "a bare key can be sent");
   }
 
-  Result<ByteView> open(ByteView& input, MutableBytes room) override {
-    if (transport_ && has_switched(transport_->receiving)) return records().open(input, room);
+  Result<ByteView> open(ByteView& input, MutableBytes /*room*/) override {
     while (const auto message = next_message(input)) {
       if (!transport_) {
         TRY(receive_handshake(*message));
@@ -99,36 +88,18 @@ class NoiseChannel final : public SecureChannel {
 
   Result<void> seal(ByteView plaintext, Bytes& out) override {
     if (!transport_) return fail(ErrorCode::protocol, "the Noise handshake has not ended");
-    while (!plaintext.empty() && !has_switched(transport_->sending)) {
+    while (!plaintext.empty()) {
       const ByteView part = take(plaintext, record_bytes());
       append_big_endian(out, part.size() + noise::tag_bytes, length_bytes);
       transport_->sending.encrypt({}, part, out);
     }
-    if (!plaintext.empty()) records().seal(plaintext, out);
     return {};
   }
 
-  // Noise allows four times as much, but progress shows only when a message is whole.
-  [[nodiscard]] std::size_t record_bytes() const override { return tls::plaintext_bytes_max; }
-  [[nodiscard]] const Secured* secured() const override {
-    return transport_ ? &greeting_.secured : nullptr;
-  }
+  [[nodiscard]] std::size_t record_bytes() const override { return noise_record_bytes; }
+  [[nodiscard]] const Secured* secured() const override { return transport_ ? &secured_ : nullptr; }
 
  private:
-  // libp2p's Noise has only ChaCha20, which is a third as fast as AES in hardware.
-  [[nodiscard]] bool has_switched(const noise::Cipher& direction) const {
-    return greeting_.offers_bulk_records && direction.carries_bulk();
-  }
-
-  tls::RecordLayer& records() {
-    if (!records_) {
-      records_ = std::make_unique<tls::RecordLayer>(tls::Suite{EVP_aes_128_gcm(), EVP_sha256()},
-                                                    to_bytes(transport_->receiving_secret),
-                                                    to_bytes(transport_->sending_secret));
-    }
-    return *records_;
-  }
-
   static std::size_t framed_size(ByteView start) {
     return length_bytes + (start.size() < length_bytes ? 0 : read_big_endian(start.first(2)));
   }
@@ -149,7 +120,7 @@ class NoiseChannel final : public SecureChannel {
   Result<void> receive_handshake(ByteView message) {
     const Bytes payload = TRY(handshake_.read(message));
     if (handshake_.messages() > 1) {
-      greeting_ = TRY(check_payload(payload, handshake_.remote_static()));
+      secured_ = TRY(check_payload(payload, handshake_.remote_static()));
     }
     if (!handshake_.finished()) TRY(send_handshake(payload_));
     if (handshake_.finished()) transport_ = handshake_.split();
@@ -166,8 +137,7 @@ class NoiseChannel final : public SecureChannel {
   noise::Handshake handshake_;
   Bytes payload_;
   std::optional<noise::Transport> transport_;
-  Greeting greeting_;
-  std::unique_ptr<tls::RecordLayer> records_;
+  Secured secured_;
   Bytes partial_;
   Bytes plaintext_;
   Bytes output_;

@@ -83,10 +83,9 @@ Result<Bytes> Handshake::read(ByteView message) {
 
 Transport Handshake::split() const {
   const auto [from_dialer, from_listener] = derive_two_keys(chaining_key_, {});
-  const auto [dialers, listeners] = derive_two_keys(chaining_key_, as_bytes("dagferry/secrets/1"));
-  if (side_ == Side::dialer)
-    return {Cipher(from_dialer), Cipher(from_listener), dialers, listeners};
-  return {Cipher(from_listener), Cipher(from_dialer), listeners, dialers};
+  const bool is_dialer = side_ == Side::dialer;
+  return {Cipher(is_dialer ? from_dialer : from_listener),
+          Cipher(is_dialer ? from_listener : from_dialer)};
 }
 
 void Handshake::mix_hash(ByteView data) {

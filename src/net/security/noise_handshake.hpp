@@ -11,9 +11,6 @@ Key public_key_of(const Key& private_key);
 struct Transport {
   Cipher sending;
   Cipher receiving;
-  // For an extension. They are independent of the ciphers' keys.
-  Key sending_secret;
-  Key receiving_secret;
 };
 
 // The dialer writes, reads and writes; the listener reads, writes and reads.

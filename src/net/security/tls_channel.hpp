@@ -12,7 +12,7 @@ namespace dagferry::net {
 inline constexpr std::string_view tls_protocol = "/tls/1.0.0";
 
 // One certificate and one set of options for all of an identity's TLS connections. They are made
-// for the first one, because that starts OpenSSL, which takes longer than a small transfer.
+// for the first one, since many commands never connect.
 class TlsContext {
  public:
   explicit TlsContext(PrivateKey identity) : identity_(std::move(identity)) {}

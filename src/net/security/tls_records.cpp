@@ -19,8 +19,6 @@ constexpr std::size_t message_bytes_max = (128 << 10) + 512;
 // Well within the 2^24.5 that RFC 8446 allows AES-GCM.
 constexpr std::uint64_t records_per_key = 1 << 23;
 constexpr unsigned idle_records_max = 32;
-// Loading the faster cipher takes longer than a small transfer would gain.
-constexpr std::uint64_t records_before_faster_cipher = 16;
 
 std::unexpected<Error> broken(std::string_view why) {
   return fail(ErrorCode::protocol, "TLS failed: {}", why);
@@ -69,14 +67,10 @@ Bytes TrafficKey::expand(std::string_view label, std::size_t size) const {
   return out;
 }
 
-void TrafficKey::choose_cipher(decltype(make_aead) make) {
-  Bytes key = expand("key", static_cast<std::size_t>(EVP_CIPHER_get_key_length(suite_.cipher)));
-  if (auto made = make(suite_.cipher, key, use_)) cipher_ = std::move(made);
-  wipe(key);
-}
-
 void TrafficKey::install() {
-  choose_cipher(make_aead);
+  Bytes key = expand("key", static_cast<std::size_t>(EVP_CIPHER_get_key_length(suite_.cipher)));
+  cipher_ = make_aead(suite_.cipher, key, use_);
+  wipe(key);
   copy_bytes(expand("iv", iv_.size()), iv_);
   sequence_ = 0;
 }
@@ -89,7 +83,6 @@ void TrafficKey::update() {
 }
 
 void TrafficKey::begin_record(ByteView header) {
-  if (sequence_ == records_before_faster_cipher) choose_cipher(make_vector_aead);
   auto nonce = iv_;
   const MutableBytes tail = MutableBytes(nonce).last(sizeof sequence_);
   copy_bytes(big_endian_word(read_big_endian_word(tail) ^ sequence_++), tail);

@@ -37,7 +37,6 @@ class TrafficKey {
  private:
   [[nodiscard]] Bytes expand(std::string_view label, std::size_t size) const;
   void install();
-  void choose_cipher(decltype(make_aead) make);
   void begin_record(ByteView header);
 
   Suite suite_;

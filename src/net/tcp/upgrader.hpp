@@ -12,8 +12,9 @@ struct Credentials {
 
   PrivateKey key;
   TlsContext tls;
-  // In the order in which we dial them. A Noise handshake costs a fraction of one with TLS.
-  std::vector<std::string> security{std::string(noise_protocol), std::string(tls_protocol)};
+  // In the order in which we dial them. TLS has AES-GCM, which hardware makes three times as
+  // fast as Noise's ChaCha20.
+  std::vector<std::string> security{std::string(tls_protocol), std::string(noise_protocol)};
 };
 
 // Turns a raw byte stream into an authenticated one that carries yamux: it chooses the security
