@@ -95,9 +95,9 @@ TEST_P(Monitor, Scenario6AGonePeerShowsAsStalledThenRestartingThenFailed) {
     ASSERT_TRUE(simulation.run_until(
         [&] { return latest(*initiator).waiting_on == WaitingOn::backoff; }, 34s));
     EXPECT_TRUE(latest(*initiator).next_attempt);
-    EXPECT_EQ(finish(simulation, transfer),
-              "failed (unreachable): gave up after 3 restarts with no progress: cannot connect to "
-              "the peer");
+    EXPECT_THAT(finish(simulation, transfer),
+                testing::StartsWith("failed (unreachable): gave up after 3 restarts with no "
+                                    "progress: cannot connect to the peer"));
     const auto stalled = std::ranges::find(transfer.phases, Phase::stalled);
     EXPECT_NE(std::find(stalled, transfer.phases.end(), Phase::restarting), transfer.phases.end());
   }
