@@ -21,10 +21,10 @@
 #include "dagferry/transfers.hpp"
 #include "net/keys.hpp"
 #include "node/fetch_plan.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
 #include "transfer/record.hpp"
-#include "transfer/vouchers.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -155,7 +155,7 @@ Result<Json> write_journal(const fs::path& folder, std::string_view port) {
                                      .wire_id = number + 1,
                                      .root = plan.root,
                                      .selector = plan.selector,
-                                     .vouchers = {transfer::own_voucher()},
+                                     .vouchers = {datatransfer::own_voucher()},
                                      .detached = true,
                                      .attempts = 5,
                                      .created = now,

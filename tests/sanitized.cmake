@@ -1,5 +1,5 @@
 # These only show that something holds at a great size, which takes minutes with sanitizers.
-set(about_size *12500Channels*:*Scenario11*:*FourGibibytes*:*Scenario24*)
+set(about_size *12500Channels*:*AtNinetyPercent*:*FourGibibytes*:*TenThousandTiny*)
 
 # Copies of the library and the program with sanitizers, in sanitized/NAME/bin. The tests' own
 # objects are linked as they are, because they take the longest to compile. The target `sanitized`

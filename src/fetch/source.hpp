@@ -2,16 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <variant>
 
 #include "base/account.hpp"
-#include "base/time.hpp"
-#include "dagferry/progress.hpp"
 #include "dagferry/request.hpp"
+#include "fetch/remote.hpp"
 #include "ipld/block.hpp"
 #include "ipld/cursor.hpp"
 #include "ipld/selector_syntax.hpp"
-#include "net/link_stats.hpp"
 
 namespace dagferry::fetch {
 
@@ -30,12 +29,34 @@ struct RestOfWalk {
   std::uint64_t skip_first = 0;
 };
 
+// What the receiver wants done with a link of an attribute DAG. It chooses for each, in
+// breadth-first order.
+enum class LinkChoice : std::uint8_t {
+  skip,
+  // It holds the block, but not all that lies under it.
+  enter,
+  send,
+  // This block and all later ones, with no further choices.
+  send_rest,
+};
+
+// The modes and dates of the files at a path under the root.
+struct Attributes {
+  std::vector<std::string> path;
+  // For the attribute DAG's root and its first link, which saves round trips.
+  std::vector<LinkChoice> choices;
+};
+
 struct Request {
   RequestId id = 0;
   Cid root;
-  std::variant<OneBlock, Subtree, RestOfWalk> shape;
+  std::variant<OneBlock, Subtree, RestOfWalk, Attributes> shape;
   // The link indexes that lead from the fetch's root to this one, if `needs_paths` is set.
   std::vector<std::uint32_t> path;
+  // It only finds out whether an earlier version is here, and a stream may follow.
+  bool is_probe = false;
+  // The application's priority and extensions.
+  std::shared_ptr<const RequestInfo> info;
 };
 
 // What a source can be asked for. It may lower any of these as it learns its peer's limits.
@@ -50,7 +71,11 @@ struct Capabilities {
   bool needs_paths = false;
   // It cuts a walk of a whole DAG at this depth. Zero is no limit.
   std::uint32_t depth_max = 0;
+  // Of parts.
   std::size_t in_flight_max = 1;
+  bool attributes = false;
+
+  bool operator==(const Capabilities&) const = default;
 };
 
 // What a source says about one block.
@@ -89,76 +114,78 @@ struct Ended {
   enum class How : std::uint8_t {
     // The source has sent all that it has.
     finished,
-    // It lacks the request's root.
+    // It lacks the request's root, or a block on the way to a stream's start.
     dont_have,
     // It is not at fault, and what is still needed may be asked for again: it was busy, the answer
     // broke off, or its capabilities are lower now.
     dropped,
+    // It gave up after its last entry. That is its failure, unless no walk can go on from there.
+    given_up,
   };
 
   RequestId request = 0;
   How how = How::finished;
-  // Of `dont_have`, as for Blocks.
+  // Of `dont_have`, as for Blocks, and of `given_up`. A request for attributes that was refused has
+  // `rejected`.
   std::optional<Error> why_missing;
-};
-
-// The source is disconnected, and all its requests have ended.
-struct Failed {
-  Error error;
-  // Connecting again may help.
-  bool is_retryable = true;
-  // How long the source asks to be left alone.
-  Duration retry_after{};
 };
 
 // A status and extensions that the application's Policy is to see.
 struct Response {
   int status = 0;
   Extensions extensions;
+  Reservation memory;
 };
 
-using Event = std::variant<Connected, Blocks, Ended, Failed, Response>;
-
-// What the stall detector and the user are told of a connected source.
-struct Activity {
-  net::LinkStats link;
-  // Bytes should be arriving now. They are not due while a request waits in the peer's queue.
-  bool data_is_due = false;
-  // It is we who keep the source waiting: `disk` or `rate_limit`.
-  std::optional<WaitingOn> held_back_by;
+// The next bytes of the answer to Attributes. The first event may have none.
+struct AttributeBytes {
+  RequestId request = 0;
+  Bytes bytes;
+  Reservation memory;
 };
 
-// A peer, a channel or a gateway, as one fetch uses it. It owns no socket, thread or clock. It
-// never retries by itself after Failed: the SourceSet decides whether and when to connect again.
-class Source {
+// Nothing more comes for the request until it is resumed.
+struct Paused {
+  RequestId request = 0;
+};
+
+using Event = std::variant<Connected, Blocks, Ended, Failed, Response, AttributeBytes, Paused>;
+
+// A peer, a channel or a gateway, as one fetch uses it. It answers connect() with Connected or
+// Failed.
+class Source : public Remote {
  public:
-  virtual ~Source() = default;
-
-  // A peer's ID, or a URL without its password. Safe to print.
-  [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual Capabilities capabilities() const = 0;
-  [[nodiscard]] virtual Activity activity() const = 0;
-
-  // Is answered by Connected or Failed, within a deadline of the source's own.
-  virtual void connect(Instant now) = 0;
-  // Ends its requests, and drops the events that were not polled. With `stall`, the link is not to
-  // be used again.
-  virtual void disconnect(const std::optional<Error>& stall, Instant now) = 0;
   // Only while it is connected.
   virtual void request(const Request& request, Instant now) = 0;
   // No Ended follows. Ignores a request that has ended.
   virtual void cancel(RequestId request, Instant now) = 0;
-  // Asks it to receive at most this many bytes a second, or any number for zero. The SourceSet
-  // enforces the rate anyway; a source that follows it avoids bursts on the wire.
-  virtual void limit_rate(std::uint64_t /*rate*/, Instant /*now*/) {}
-
-  // Is called until it gives nothing: after `wake`, after any call above, at poll_timeout(), and
+  // Is called until it gives nothing: after `wake`, after any other call, at poll_timeout(), and
   // after memory was released.
   virtual std::optional<Event> poll(Instant now) = 0;
   [[nodiscard]] virtual Instant poll_timeout() const { return never; }
 
   // The source calls this when input from elsewhere has given poll() something to do.
   std::function<void()> wake = [] {};
+
+  // The rest is for protocols that can do more.
+
+  // In place of cancel(), if all that the request can bring has come.
+  virtual void finish(RequestId request, Instant now) { cancel(request, now); }
+  // False if it cannot pause the request, which is then cancelled. Otherwise Paused follows.
+  virtual bool set_paused(RequestId /*request*/, bool /*paused*/, Instant /*now*/) { return false; }
+  // Answers the links that the AttributeBytes so far have shown.
+  virtual void choose_links(RequestId /*request*/, std::span<const LinkChoice> /*choices*/) {}
+  // The application's, for the peer.
+  virtual Result<void> send_extensions(const Extensions& /*extensions*/, Instant /*now*/) {
+    return {};
+  }
+  // The fetch takes at most `rate` bytes a second, or any number for zero. With `has_reader`, it
+  // may also wait for long on whoever reads its output. The SourceSet enforces the rate; a source
+  // uses this to avoid bursts on the wire, and to hold up no other fetch that shares its link.
+  virtual void set_pace(std::uint64_t /*rate*/, bool /*has_reader*/, Instant /*now*/) {}
+  // The bytes of its requests, in all.
+  [[nodiscard]] virtual Traffic traffic() const { return {}; }
 };
 
 }  // namespace dagferry::fetch

@@ -1,11 +1,11 @@
 #include "node/builtin_validators.hpp"
 
-#include "transfer/vouchers.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 
 namespace dagferry::detail {
 namespace {
 
-namespace filecoin = transfer::filecoin;
+namespace filecoin = datatransfer::filecoin;
 
 // A pull gets no more than plain GraphSync would, so anyone who passes the access rules
 // may open one.
@@ -65,12 +65,12 @@ class RetrievalValidator final : public Validator {
 
 }  // namespace
 
-void add_builtin_validators(transfer::Config& config, repo::Repo& repo, ServedSet& served) {
+void add_builtin_validators(datatransfer::Config& config, repo::Repo& repo, ServedSet& served) {
   const auto add = [&config](const char* type, std::shared_ptr<Validator> validator) {
     if (config.validators.emplace(type, std::move(validator)).second)
       config.own_voucher_types.insert(type);
   };
-  add(transfer::own_voucher_type, std::make_shared<OwnValidator>(served));
+  add(datatransfer::own_voucher_type, std::make_shared<OwnValidator>(served));
   add(filecoin::proposal_type,
       std::make_shared<RetrievalValidator>(repo, served, config.policy != nullptr));
 }

@@ -5,8 +5,10 @@
 #include "node/builtin_validators.hpp"
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
+#include "node/pull_description.hpp"
+#include "proto/datatransfer/migration.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 #include "repo/attribute_lookup.hpp"
-#include "transfer/credentials.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -20,7 +22,7 @@ Result<void> migrate_journal(repo::Repo& repo) {
       const auto key = net::PrivateKey::decode(repo.read_identity().value_or(Bytes()));
       self = key ? key->public_key().peer_id().to_string() : "";
     }
-    return transfer::replace_stored_tokens(row, *self);
+    return datatransfer::replace_stored_tokens(row, *self);
   });
 }
 
@@ -55,7 +57,7 @@ void Core::apply_limits() {
   const auto network = running_network();
   if (!network) return;
   network->call(
-      [this](Network::Parts& parts, Instant now) { parts.transfers.set_limits(limits(), now); });
+      [this](Network::Parts& parts, Instant now) { parts.stack.set_limits(limits(), now); });
 }
 
 void Core::apply_rules() {
@@ -119,12 +121,12 @@ graphsync::Config Core::graphsync_config() {
   return config;
 }
 
-transfer::Config Core::transfer_config() {
-  transfer::Config config{.limits = options_.limits,
-                          .journal = &repo_->journal(),
-                          .events = &events_,
-                          .policy = options_.policy,
-                          .validators = options_.validators};
+datatransfer::Config Core::transfer_config() {
+  datatransfer::Config config{{.limits = options_.limits,
+                               .journal = &repo_->journal(),
+                               .events = &events_,
+                               .policy = options_.policy},
+                              options_.validators};
   add_builtin_validators(config, *repo_, served_);
   config.gate = [this](const TransferInfo& transfer) {
     return count_if_refused(transfer.peer, served_.check_channel(transfer));
@@ -132,9 +134,15 @@ transfer::Config Core::transfer_config() {
   config.responder_monitor = [this] { return served_.rules()->monitor; };
   config.make_fetch =
       [this](const transfer::Record& record,
-             const std::shared_ptr<BlockStore>& store) -> Result<graphsync::Requester::Setup> {
+             const std::shared_ptr<BlockStore>& store) -> Result<fetch::Driver::Setup> {
     if (record.info.is_pull) return TRY(FetchPlan::decode(record.plan)).set_up(*repo_);
     return plan_incoming_push(record, store, *repo_, served_);
+  };
+  config.describe_pull = [this](const TransferInfo& pull) {
+    const std::string proof = datatransfer::proof_in(pull.vouchers.front());
+    const Grant grant = served_.authorize(pull.peer, proof).value_or(Grant());
+    repo::Reader blocks(*repo_, {.only = grant.shares, .always_verify = false});
+    return describe_pull(pull, *repo_, blocks);
   };
   config.make_push_source = [this] { return read_everything(); };
   return config;

@@ -59,7 +59,7 @@ class Core {
   Result<std::optional<graphsync::StoredAttributes>> find_attributes(
       const std::string& peer, const graphsync::AttributeRequest& request);
   graphsync::Config graphsync_config();
-  transfer::Config transfer_config();
+  datatransfer::Config transfer_config();
 
   std::unique_ptr<repo::Repo> repo_;
   Identity identity_{*repo_};

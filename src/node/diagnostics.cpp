@@ -8,7 +8,7 @@ namespace dagferry {
 Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
   const net::PeerId peer = TRY(detail::find_peer(*node_->core_, peer_id));
   return TRY(node_->core_->network())->call([&](auto& parts, Instant now) {
-    return parts.transfers.peer_stats(peer, now);
+    return parts.stack.peer_stats(peer, now);
   });
 }
 
@@ -17,12 +17,12 @@ Result<std::vector<PeerStats>> Diagnostics::peers() const {
   constexpr std::size_t peers_per_call = 32;
   const auto network = TRY(node_->core_->network());
   std::set<net::PeerId> left =
-      network->call([](auto& parts, Instant) { return parts.transfers.peers(); });
+      network->call([](auto& parts, Instant) { return parts.stack.peers(); });
   std::vector<PeerStats> all;
   while (!left.empty()) {
     network->call([&](auto& parts, Instant now) {
       for (std::size_t count = 0; count < peers_per_call && !left.empty(); ++count)
-        all.push_back(parts.transfers.peer_stats(left.extract(left.begin()).value(), now));
+        all.push_back(parts.stack.peer_stats(left.extract(left.begin()).value(), now));
     });
   }
   return all;
@@ -31,7 +31,7 @@ Result<std::vector<PeerStats>> Diagnostics::peers() const {
 NodeStats Diagnostics::totals() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
-  NodeStats stats = network->call([](auto& parts, Instant) { return parts.transfers.totals(); });
+  NodeStats stats = network->call([](auto& parts, Instant) { return parts.stack.totals(); });
   stats.requests_refused = node_->core_->requests_refused();
   const std::uint64_t gateway_bytes = node_->core_->gateway_sent_bytes;
   stats.traffic.queued_bytes += gateway_bytes;
@@ -43,7 +43,7 @@ NodeStats Diagnostics::totals() const {
 std::vector<std::string> Diagnostics::check() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
-  return network->call([](auto& parts, Instant) { return parts.transfers.audit(); });
+  return network->call([](auto& parts, Instant) { return parts.stack.audit(); });
 }
 
 Result<std::vector<Finding>> Diagnostics::examine(const Watch& watch) const {

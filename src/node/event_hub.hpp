@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "proto/graphsync/config.hpp"
+#include "base/event_sink.hpp"
 
 namespace dagferry::detail {
 
@@ -35,7 +35,7 @@ class EventQueue {
 };
 
 // Hands each event to the subscribers who want it. Safe to use from several threads.
-class EventHub final : public graphsync::EventSink {
+class EventHub final : public EventSink {
  public:
   Subscription subscribe(EventFilter filter);
 

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/fields.hpp"
+#include "proto/graphsync/extensions.hpp"
 #include "repo/attribute_lookup.hpp"
 #include "repo/output/existing_entry.hpp"
 #include "repo/output/output.hpp"
@@ -218,17 +219,16 @@ Result<FetchPlan> FetchPlan::decode(ByteView stored) {
   return fail(ErrorCode::corrupt, "the journal's record of what to fetch is damaged");
 }
 
-Result<graphsync::Requester::Setup> FetchPlan::set_up(repo::Repo& repo, const Destination& given,
-                                                      std::stop_token stop) const {
-  graphsync::Requester::Setup setup{
-      .info = {.root = root, .selector = selector, .priority = priority}};
+Result<fetch::Driver::Setup> FetchPlan::set_up(repo::Repo& repo, const Destination& given,
+                                               std::stop_token stop) const {
+  fetch::Driver::Setup setup{.info = {.root = root, .selector = selector, .priority = priority}};
   for (const Extension& extension : extensions)
     setup.info.extensions[extension.name] = extension.value;
-  graphsync::Wanted& wanted = setup.download.wanted;
+  fetch::Wanted& wanted = setup.fetch.wanted;
   wanted = {root, TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(selector)))),
             target_path};
-  setup.download.refreshes_attributes = update || overwrite;
-  setup.download.find_attributes = [&repo](const Cid& tree, const std::vector<std::string>& under) {
+  setup.fetch.refreshes_attributes = update || overwrite;
+  setup.fetch.find_attributes = [&repo](const Cid& tree, const std::vector<std::string>& under) {
     return repo::find_attributes(repo, tree, under, nullptr);
   };
   if (start) wanted.start = unixfs::guide_to(normal_path(start->path), start->offset);
@@ -247,7 +247,7 @@ Result<graphsync::Requester::Setup> FetchPlan::set_up(repo::Repo& repo, const De
                                    allow_expansion ? "" : "--allow-expansion"},
                         .descriptor = given.descriptor,
                         .stop = std::move(stop)};
-  std::unique_ptr<storage::Destination>& output = setup.download.destination;
+  std::unique_ptr<storage::Destination>& output = setup.fetch.destination;
   if (kind == Destination::Kind::blocks) {
     output = can_be_stored ? repo::make_block_output(repo, std::move(spec))
                            : repo::make_application_output(repo, given.store);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dagferry/transfer.hpp"
-#include "proto/graphsync/requester.hpp"
+#include "fetch/driver.hpp"
 #include "repo/repo.hpp"
 
 namespace dagferry::detail {
@@ -46,8 +46,8 @@ struct FetchPlan {
 
   // Touches no file. A plan that cannot be stored takes its stream or store from `given`, and
   // `stop` ends a wait on that stream.
-  Result<graphsync::Requester::Setup> set_up(repo::Repo& repo, const Destination& given = {},
-                                             std::stop_token stop = {}) const;
+  Result<fetch::Driver::Setup> set_up(repo::Repo& repo, const Destination& given = {},
+                                      std::stop_token stop = {}) const;
 };
 
 }  // namespace dagferry::detail

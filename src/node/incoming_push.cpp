@@ -2,8 +2,8 @@
 
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 #include "repo/output/output.hpp"
-#include "transfer/vouchers.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -34,11 +34,11 @@ class PushOutput final : public storage::Destination {
   PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, ServedSet& served)
       : root_(record.info.root),
         peer_(record.info.peer),
-        proof_(transfer::proof_in(record.info.vouchers.front())),
+        proof_(datatransfer::proof_in(record.info.vouchers.front())),
         rules_(served.rules()),
         scope_(output_name_of(record, rules_->inbox)),
         is_whole_dag_(is_whole_dag),
-        name_(transfer::name_in(record.info.vouchers.front())),
+        name_(datatransfer::name_in(record.info.vouchers.front())),
         repo_(&repo),
         served_(&served) {}
 
@@ -165,19 +165,19 @@ class PushOutput final : public storage::Destination {
 
 }  // namespace
 
-Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
-                                                       const std::shared_ptr<BlockStore>& store,
-                                                       repo::Repo& repo, ServedSet& served) {
+Result<fetch::Driver::Setup> plan_incoming_push(const transfer::Record& record,
+                                                const std::shared_ptr<BlockStore>& store,
+                                                repo::Repo& repo, ServedSet& served) {
   const TransferInfo& transfer = record.info;
   ipld::Query query = TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(transfer.selector))));
   auto output =
       store ? repo::make_application_output(repo, store)
             : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo, served);
-  return graphsync::Requester::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
-                                     .download = {.wanted = {transfer.root, std::move(query)},
-                                                  .destination = std::move(output),
-                                                  .quota = served.rules()->push_quota,
-                                                  .refreshes_attributes = true}};
+  return fetch::Driver::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
+                              .fetch = {.wanted = {transfer.root, std::move(query)},
+                                        .destination = std::move(output),
+                                        .quota = served.rules()->push_quota,
+                                        .refreshes_attributes = true}};
 }
 
 }  // namespace dagferry::detail

@@ -8,8 +8,8 @@ namespace dagferry::detail {
 
 // What the requester needs for a push that we have accepted: into `store` if that is set, else into
 // the inbox if there is one, else into the repo. It touches no file yet.
-Result<graphsync::Requester::Setup> plan_incoming_push(const transfer::Record& record,
-                                                       const std::shared_ptr<BlockStore>& store,
-                                                       repo::Repo& repo, ServedSet& served);
+Result<fetch::Driver::Setup> plan_incoming_push(const transfer::Record& record,
+                                                const std::shared_ptr<BlockStore>& store,
+                                                repo::Repo& repo, ServedSet& served);
 
 }  // namespace dagferry::detail

@@ -1,6 +1,7 @@
 #include "node/network.hpp"
 
 #include "base/random.hpp"
+#include "runtime/curl_client.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -11,25 +12,29 @@ std::size_t worker_count() { return std::clamp(std::thread::hardware_concurrency
 }  // namespace
 
 Network::Parts::Parts(net::PrivateKey key, graphsync::Config config,
-                      transfer::Config transfer_config, runtime::Loop::Machine& machine)
+                      datatransfer::Config transfer_config, runtime::Loop::Machine& machine)
     : host(std::move(key)),
       identify(host, "dagferry/" DAGFERRY_VERSION),
       ping(host),
-      engine(host, std::move(config)),
-      transfers(host, engine, std::move(transfer_config)),
+      stack(host, std::move(config), std::move(transfer_config),
+            [this]() -> net::HttpClient& {
+              if (!http) http = runtime::make_http_client(loop);
+              return *http;
+            }),
       loop(host, machine) {
   host.add_protocol(identify);
   host.add_protocol(ping);
 }
 
-Network::Network(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config)
+Network::Network(net::PrivateKey key, graphsync::Config config,
+                 datatransfer::Config transfer_config)
     : peer_id_(key.public_key().peer_id()),
       parts_(std::move(key), with_runtime(std::move(config)),
              with_runtime(std::move(transfer_config)), *this),
       workers_(std::make_unique<runtime::Workers>(worker_count())) {}
 
 Result<std::shared_ptr<Network>> Network::start(net::PrivateKey key, graphsync::Config config,
-                                                transfer::Config transfer_config) {
+                                                datatransfer::Config transfer_config) {
   auto network =
       std::make_shared<Network>(std::move(key), std::move(config), std::move(transfer_config));
   TRY(network->workers_->start());
@@ -40,7 +45,6 @@ Result<std::shared_ptr<Network>> Network::start(net::PrivateKey key, graphsync::
 
 void Network::stop() {
   parts_.loop.stop();
-  gateways_.stop();
   workers_ = nullptr;
   journal_worker_ = nullptr;
 }
@@ -48,11 +52,10 @@ void Network::stop() {
 graphsync::Config Network::with_runtime(graphsync::Config config) {
   config.run = [this](Job job) { submit(*workers_, std::move(job)); };
   config.uploads_at_once = worker_count();
-  config.claim = transfer::claim_of;
   return config;
 }
 
-transfer::Config Network::with_runtime(transfer::Config config) {
+datatransfer::Config Network::with_runtime(datatransfer::Config config) {
   config.calendar = {std::chrono::steady_clock::now(),
                      std::chrono::floor<Time::duration>(std::chrono::system_clock::now())};
   std::array<std::uint8_t, sizeof config.seed> seed{};
@@ -60,14 +63,6 @@ transfer::Config Network::with_runtime(transfer::Config config) {
   config.seed = read_big_endian(seed);
   config.run = [this](Job job) { submit(*workers_, std::move(job)); };
   config.run_journal = [this](Job job) { submit(*journal_worker_, std::move(job)); };
-  config.dial = [this](const std::vector<net::Multiaddr>& addresses,
-                       transfer::DialCallback callback) {
-    parts_.host.dial(addresses, false, std::move(callback));
-  };
-  config.open_gateway = [this](const std::string& url, const std::string& token,
-                               const std::string& ca_file, graphsync::Courier::Deliver deliver) {
-    return gateways_.open(url, token, ca_file, std::move(deliver));
-  };
   return config;
 }
 
@@ -93,14 +88,14 @@ void Network::drain() {
   const std::future<void> drained = promise.get_future();
   post([this, promise = std::move(promise)](Parts& parts, Instant now) mutable {
     drained_ = std::move(promise);
-    parts.transfers.close(now);
+    parts.stack.close(now);
   });
   drained.wait();
 }
 
 void Network::settle(Instant now) {
-  parts_.transfers.settle(now);
-  if (!drained_ || !parts_.transfers.is_closed()) return;
+  parts_.stack.settle(now);
+  if (!drained_ || !parts_.stack.is_closed()) return;
   drained_->set_value();
   drained_.reset();
 }

@@ -4,10 +4,9 @@
 
 #include "net/protocols/identify.hpp"
 #include "net/protocols/ping.hpp"
-#include "runtime/gateway_client.hpp"
+#include "proto/stack.hpp"
 #include "runtime/loop.hpp"
 #include "runtime/workers.hpp"
-#include "transfer/manager.hpp"
 
 namespace dagferry::detail {
 
@@ -16,24 +15,27 @@ class Network final : private runtime::Loop::Machine {
  public:
   // What tasks on the loop's thread may use.
   struct Parts {
-    Parts(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config,
+    Parts(net::PrivateKey key, graphsync::Config config, datatransfer::Config transfer_config,
           runtime::Loop::Machine& machine);
 
     net::Host host;
     net::Identify identify;
     net::Ping ping;
-    graphsync::Engine engine;
-    transfer::Manager transfers;
+    proto::Stack stack;
+    graphsync::Engine& engine = stack.engine();
+    transfer::Manager& transfers = stack.transfers();
     runtime::Loop loop;
+    // Made when a gateway is first used.
+    std::unique_ptr<net::HttpClient> http;
   };
 
   // Fills in what the configurations need of a runtime.
-  Network(net::PrivateKey key, graphsync::Config config, transfer::Config transfer_config);
+  Network(net::PrivateKey key, graphsync::Config config, datatransfer::Config transfer_config);
   ~Network() override { stop(); }
 
   // Makes one, and starts its threads.
   static Result<std::shared_ptr<Network>> start(net::PrivateKey key, graphsync::Config config,
-                                                transfer::Config transfer_config);
+                                                datatransfer::Config transfer_config);
 
   // All from any thread.
   [[nodiscard]] const net::PeerId& peer_id() const { return peer_id_; }
@@ -58,14 +60,13 @@ class Network final : private runtime::Loop::Machine {
 
  private:
   void settle(Instant now) override;
-  void handle_timeout(Instant now) override { parts_.transfers.handle_timeout(now); }
-  [[nodiscard]] Instant poll_timeout() const override { return parts_.transfers.poll_timeout(); }
+  void handle_timeout(Instant now) override { parts_.stack.handle_timeout(now); }
+  [[nodiscard]] Instant poll_timeout() const override { return parts_.stack.poll_timeout(); }
   graphsync::Config with_runtime(graphsync::Config config);
-  transfer::Config with_runtime(transfer::Config config);
+  datatransfer::Config with_runtime(datatransfer::Config config);
   void submit(runtime::Workers& workers, Job job);
 
   net::PeerId peer_id_;
-  runtime::GatewayClient gateways_{[this](auto task) { parts_.loop.post(std::move(task)); }};
   Parts parts_;
   std::optional<std::promise<void>> drained_;
   std::unique_ptr<runtime::Workers> workers_;

@@ -117,7 +117,7 @@ void Node::steer(RequestId id, Verdict verdict) {
   const auto network = core_->running_network();
   if (!network) return;
   network->post([id, verdict = std::move(verdict)](auto& parts, Instant now) mutable {
-    parts.engine.steer(id, std::move(verdict), now);
+    parts.stack.steer(id, std::move(verdict), now);
   });
 }
 

@@ -10,7 +10,7 @@ using Parts = detail::Network::Parts;
 // The meeting point of a transfer on the loop and the threads that watch it.
 class detail::TransferState : public std::enable_shared_from_this<TransferState> {
  public:
-  using Action = std::move_only_function<void(transfer::Channel&, Instant now)>;
+  using Action = std::move_only_function<void(transfer::Transfer&, Instant now)>;
 
   // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker.
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
@@ -45,21 +45,21 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
     if (!network) return;
     network->post([state = shared_from_this(), action = std::move(action)](Parts& parts,
                                                                            Instant now) mutable {
-      transfer::Channel* channel = parts.transfers.find(state->id_);
-      if (channel != nullptr && !state->has_ended()) action(*channel, now);
+      transfer::Transfer* live = parts.transfers.find(state->id_);
+      if (live != nullptr && !state->has_ended()) action(*live, now);
     });
   }
 
   // Waits for the action's reply, or for the transfer's end.
   Result<void> ask(
-      const std::function<void(transfer::Channel&, transfer::Reply, Instant)>& action) {
+      const std::function<void(transfer::Transfer&, transfer::Reply, Instant)>& action) {
     const auto answer = std::make_shared<std::optional<Result<void>>>();
     const auto reply = [state = shared_from_this(), answer](Result<void> result) {
       const std::scoped_lock lock(state->mutex_);
       *answer = std::move(result);
       state->changed_.notify_all();
     };
-    act([action, reply](transfer::Channel& channel, Instant now) { action(channel, reply, now); });
+    act([action, reply](transfer::Transfer& live, Instant now) { action(live, reply, now); });
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return *answer || outcome_; });
     return answer->value_or(Result<void>());
@@ -68,7 +68,7 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   // Only one thread may call this for a fetch that was lent a thread.
   Outcome work_until_done(const Watch& watch) {
     const std::stop_callback on_stop(watch.stop, [this] {
-      act([](transfer::Channel& channel, Instant now) { channel.interrupt(now); });
+      act([](transfer::Transfer& live, Instant now) { live.interrupt(now); });
     });
     std::unique_lock lock(mutex_);
     while (true) {
@@ -102,20 +102,20 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
         TRY(spec.record.addresses.empty() ? core.local_network() : core.network());
     network_ = network;
     const auto state = shared_from_this();
-    spec.attendant = {
+    spec.observer = {
         .on_progress = [state](const Progress& progress) { state->set_progress(progress); },
         .on_notice = [state](std::string_view notice) { state->add_notice(notice); },
         .on_done = [state](Outcome outcome) { state->set_outcome(std::move(outcome)); },
         .unblock = [state] { state->stop_.request_stop(); }};
     const bool detached = spec.record.info.detached;
     network->call([&](Parts& parts, Instant now) {
-      const transfer::Channel& channel = parts.transfers.open(std::move(spec), now);
-      id_ = channel.id();
-      request_id_ = channel.request();
+      const transfer::Transfer& live = parts.transfers.open(std::move(spec), now);
+      id_ = live.id();
+      if (live.driver() != nullptr) request_id_ = live.driver()->info().id;
     });
     if (!detached) return {};
-    return ask([](transfer::Channel& channel, transfer::Reply reply, Instant) {
-      channel.when_saved(std::move(reply));
+    return ask([](transfer::Transfer& live, transfer::Reply reply, Instant) {
+      live.when_saved(std::move(reply));
     });
   }
 
@@ -188,17 +188,17 @@ Progress Transfer::progress() const { return state_->progress(); }
 Outcome Transfer::wait() const { return state_->work_until_done({}); }
 
 void Transfer::resume() const {
-  state_->act([](transfer::Channel& channel, Instant now) { channel.resume({}, now); });
+  state_->act([](transfer::Transfer& live, Instant now) { live.resume({}, now); });
 }
 
 void Transfer::cancel() const {
-  state_->act([](transfer::Channel& channel, Instant now) { channel.cancel({}, now); });
+  state_->act([](transfer::Transfer& live, Instant now) { live.cancel({}, now); });
 }
 
 Result<void> Transfer::pause(std::chrono::milliseconds timeout) const {
   return state_->ask(
-      [wait = bounded(timeout)](transfer::Channel& channel, transfer::Reply reply, Instant now) {
-        channel.pause(wait, std::move(reply), now);
+      [wait = bounded(timeout)](transfer::Transfer& live, transfer::Reply reply, Instant now) {
+        live.pause(wait, std::move(reply), now);
       });
 }
 

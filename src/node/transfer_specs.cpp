@@ -4,10 +4,11 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "node/fetch_plan.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 #include "repo/dag_stats.hpp"
 #include "repo/reader.hpp"
+#include "transfer/addresses.hpp"
 #include "transfer/credentials.hpp"
-#include "transfer/vouchers.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -95,9 +96,9 @@ Result<transfer::TransferSpec> begin_spec(const Request& request,
   record.credentials = TRY(transfer::make_credentials(record.addresses, self.to_string(),
                                                       request.token, gateway_tokens));
   if (voucher) {
-    TRY(transfer::check_voucher(*voucher));
+    TRY(datatransfer::check_voucher(*voucher));
     record.has_custom_voucher = true;
-    record.info.vouchers = {{voucher->type, transfer::canonical(voucher->value)}};
+    record.info.vouchers = {{voucher->type, datatransfer::canonical(voucher->value)}};
   }
   return spec;
 }
@@ -127,8 +128,7 @@ Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, c
                                         std::stop_token stop) {
   FetchPlan plan = TRY(FetchPlan::make(request));
   TRY(plan.place(request, core.repo()));
-  graphsync::Requester::Setup fetch =
-      TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
+  fetch::Driver::Setup setup = TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
   const auto network = TRY(request.sources.empty() ? core.local_network() : core.network());
   transfer::TransferSpec spec = TRY(
       begin_spec(request, request.sources, network->peer_id(), TRY(gateway_tokens_of(request))));
@@ -157,7 +157,7 @@ Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, c
   record.info.protocol = record.wanted_protocol == Protocol::automatic ? Protocol::data_transfer
                                                                        : record.wanted_protocol;
   record.info.root = request.target.root;
-  record.info.selector = fetch.info.selector;
+  record.info.selector = setup.info.selector;
   record.info.name = plan.path;
   record.info.detached = request.detached;
   record.priority = request.priority;
@@ -168,9 +168,8 @@ Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, c
     record.plan = plan.encode();
   }
   if (plan.update && !is_local) TRY(learn_destination(plan, core.repo(), watch));
-  fetch.download.has_peer = !is_local;
-  fetch.has_reader = !is_local && !plan.can_be_stored && !request.destination.store;
-  spec.fetch = std::move(fetch);
+  setup.has_reader = !is_local && !plan.can_be_stored && !request.destination.store;
+  spec.fetch = std::move(setup);
   return spec;
 }
 
@@ -186,8 +185,8 @@ Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
     return fail(ErrorCode::invalid_argument,
                 "a push needs the address of a peer with another repo than this one");
   }
-  if (!request.voucher) record.info.vouchers = {transfer::push_voucher(request.name)};
-  TRY(transfer::check_voucher(record.info.vouchers.front()));
+  if (!request.voucher) record.info.vouchers = {datatransfer::push_voucher(request.name)};
+  TRY(datatransfer::check_voucher(record.info.vouchers.front()));
 
   if (watch.on_progress) watch.on_progress({.phase = Phase::checking});
   const std::unique_ptr<storage::BlockSource> source =

@@ -2,12 +2,14 @@
 
 #include "base/text.hpp"
 #include "node/peer_search.hpp"
+#include "proto/datatransfer/inbound_channel.hpp"
+#include "proto/datatransfer/outbound_channel.hpp"
 
 namespace dagferry {
 namespace {
 
 using OnTransfer = std::function<void(const TransferInfo&)>;
-using Command = std::function<void(transfer::Channel&, const transfer::Reply&, Instant now)>;
+using Command = std::function<void(transfer::Transfer&, const transfer::Reply&, Instant now)>;
 
 constexpr std::size_t transfers_per_call = 512;
 
@@ -35,10 +37,10 @@ Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter&
 Result<void> bring_up_to_date(std::vector<TransferInfo>& page, detail::Core& core) {
   TRY(core.network())->call([&page](detail::Network::Parts& parts, Instant) {
     for (TransferInfo& info : page) {
-      const transfer::Channel* channel = parts.transfers.find(info.id);
-      if (channel == nullptr || is_finished(info.status)) continue;
-      if (channel->is_saved()) {
-        info = channel->describe();
+      const transfer::Transfer* live = parts.transfers.find(info.id);
+      if (live == nullptr || is_finished(info.status)) continue;
+      if (live->is_saved()) {
+        info = live->describe();
       } else {
         // Nobody hears of a change before it is durable.
         info.waiting_on = WaitingOn::disk;
@@ -89,10 +91,9 @@ Result<void> run_on_live(const Transfers& transfers, detail::Core& core, const T
   const auto promise = std::make_shared<std::promise<Result<void>>>();
   std::future<Result<void>> answer = promise->get_future();
   const bool is_live = TRY(core.network())->call([&](detail::Network::Parts& parts, Instant now) {
-    transfer::Channel* channel = parts.transfers.find(id);
-    if (channel == nullptr || !channel->is_journaled()) return false;
-    command(
-        *channel, [promise](Result<void> result) { promise->set_value(std::move(result)); }, now);
+    transfer::Transfer* live = parts.transfers.find(id);
+    if (live == nullptr || !live->is_journaled()) return false;
+    command(*live, [promise](Result<void> result) { promise->set_value(std::move(result)); }, now);
     return true;
   });
   if (is_live) return answer.get();
@@ -140,39 +141,39 @@ Result<TransferInfo> Transfers::find(std::string_view id_prefix) const {
 
 Result<void> Transfers::pause(const TransferId& id) const {
   return run_on_live(*this, *node_->core_, id,
-                     [](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
-                       channel.pause(std::nullopt, reply, now);
+                     [](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+                       live.pause(std::nullopt, reply, now);
                      });
 }
 
 Result<void> Transfers::resume(const TransferId& id) const {
   return run_on_live(*this, *node_->core_, id,
-                     [&id](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
-                       if (!channel.is_awake() && !channel.record().info.detached)
+                     [&id](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+                       if (!live.is_awake() && !live.record().info.detached)
                          return reply(fail_unattended(id));
-                       channel.resume(reply, now);
+                       live.resume(reply, now);
                      });
 }
 
 Result<void> Transfers::restart(const TransferId& id) const {
   return run_on_live(*this, *node_->core_, id,
-                     [&id](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
-                       if (!channel.is_awake()) return reply(fail_unattended(id));
-                       channel.restart(reply, now);
+                     [&id](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+                       if (!live.is_awake()) return reply(fail_unattended(id));
+                       live.restart(reply, now);
                      });
 }
 
 Result<void> Transfers::cancel(const TransferId& id) const {
   return run_on_live(*this, *node_->core_, id,
-                     [](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
-                       channel.cancel(reply, now);
+                     [](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+                       live.cancel(reply, now);
                      });
 }
 
 Result<void> Transfers::send_voucher(const TransferId& id, Voucher voucher) const {
   return run_on_live(*this, *node_->core_, id,
-                     [&](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
-                       auto* ours = dynamic_cast<transfer::Initiator*>(&channel);
+                     [&](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+                       auto* ours = dynamic_cast<datatransfer::OutboundChannel*>(live.channel());
                        if (ours == nullptr)
                          return reply(fail(ErrorCode::invalid_argument,
                                            "only the initiator of transfer {} sends vouchers", id));
@@ -182,8 +183,8 @@ Result<void> Transfers::send_voucher(const TransferId& id, Voucher voucher) cons
 
 Result<void> Transfers::revalidate(const TransferId& id, Validation validation) const {
   return run_on_live(*this, *node_->core_, id,
-                     [&](transfer::Channel& channel, const transfer::Reply& reply, Instant now) {
-                       auto* theirs = dynamic_cast<transfer::Respondent*>(&channel);
+                     [&](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+                       auto* theirs = dynamic_cast<datatransfer::InboundChannel*>(live.channel());
                        if (theirs == nullptr)
                          return reply(fail(ErrorCode::invalid_argument,
                                            "only the responder of transfer {} sets terms", id));

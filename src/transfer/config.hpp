@@ -1,7 +1,7 @@
 #pragma once
 
-#include "net/multiaddr.hpp"
-#include "proto/graphsync/requester.hpp"
+#include "dagferry/limits.hpp"
+#include "fetch/driver.hpp"
 #include "transfer/record.hpp"
 
 namespace dagferry::transfer {
@@ -18,8 +18,6 @@ struct Calendar {
   [[nodiscard]] Instant instant_of(Time when) const { return instant + (when - time); }
 };
 
-using DialCallback = std::function<void(const Result<net::ConnectionId>&, Instant now)>;
-
 // What the state machines get from whoever drives them.
 struct Config {
   Limits limits;
@@ -31,29 +29,12 @@ struct Config {
   JobQueue run_journal;
   // Used only within jobs.
   storage::Journal* journal = nullptr;
-  graphsync::EventSink* events = nullptr;
+  EventSink* events = nullptr;
   // May be null.
   std::shared_ptr<Policy> policy;
-  std::map<std::string, std::shared_ptr<Validator>> validators;
-  // Those whose validators are the library's own, and take no further vouchers.
-  std::set<std::string> own_voucher_types;
-
-  // Calls back once, by a deadline of its own, and never at once.
-  std::function<void(const std::vector<net::Multiaddr>&, DialCallback)> dial;
-  std::function<Result<std::shared_ptr<graphsync::Courier>>(
-      const std::string& url, const std::string& token, const std::string& ca_file,
-      graphsync::Courier::Deliver)>
-      open_gateway;
-  // Whether the peer may open this channel, before any validator is asked. If unset, it may.
-  std::function<Result<void>(const TransferInfo&)> gate;
-  // For a channel that a peer opens now.
-  std::function<MonitorOptions()> responder_monitor;
   // For a detached pull, or for a push that we receive, into the store if there is one.
-  std::function<Result<graphsync::Requester::Setup>(const Record&,
-                                                    const std::shared_ptr<BlockStore>&)>
+  std::function<Result<fetch::Driver::Setup>(const Record&, const std::shared_ptr<BlockStore>&)>
       make_fetch;
-  // All that we hold, for our own pushes.
-  std::function<std::unique_ptr<storage::BlockSource>()> make_push_source;
 };
 
 }  // namespace dagferry::transfer

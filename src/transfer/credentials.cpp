@@ -3,11 +3,8 @@
 #include <arpa/inet.h>
 
 #include "base/text.hpp"
-#include "ipld/block.hpp"
-#include "ipld/dag_cbor.hpp"
 #include "net/proof.hpp"
-#include "transfer/sources.hpp"
-#include "transfer/vouchers.hpp"
+#include "transfer/addresses.hpp"
 
 namespace dagferry::transfer {
 namespace {
@@ -54,32 +51,6 @@ Result<std::vector<Credential>> make_credentials(
     credentials.push_back({name, own->second});
   }
   return credentials;
-}
-
-Bytes replace_stored_tokens(const storage::JournalRow& row, const std::string& self) {
-  auto record = Record::from_row(row);
-  // It stays damaged, without the token that it may hold.
-  if (!record) return {};
-  TransferInfo& info = record->info;
-  for (Voucher& voucher : info.vouchers) {
-    voucher = info.is_initiator ? without_token(voucher, self, info.peer)
-                                : without_token(voucher, info.peer, self);
-  }
-  const ipld::Value body = ipld::dag_cbor::decode(row.body).value_or(ipld::Value());
-  const ipld::Value* field = body.find("token");
-  if (const auto* token = field != nullptr ? field->as<std::string>() : nullptr) {
-    std::map<std::string, std::string> for_gateway;
-    if (!token->empty() && record->addresses.size() == 1)
-      for_gateway.emplace(name_of_source(record->addresses.front()), *token);
-    record->credentials = make_credentials(record->addresses, self, *token, for_gateway)
-                              .value_or(std::vector<Credential>());
-  }
-  // An incoming push keeps the name of its output, which did not depend on its peer.
-  if (!info.is_initiator && !info.is_pull) {
-    record->output_name =
-        to_hex(ipld::sha256(as_bytes(info.root.to_string() + to_hex(info.selector))));
-  }
-  return record->to_row().body;
 }
 
 }  // namespace dagferry::transfer

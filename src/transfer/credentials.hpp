@@ -14,7 +14,4 @@ Result<std::vector<Credential>> make_credentials(
     const std::vector<std::string>& addresses, const std::string& self, const std::string& token,
     const std::map<std::string, std::string>& gateway_tokens);
 
-// Migrates the body of a journal's row from format 1, which kept tokens in the clear.
-Bytes replace_stored_tokens(const storage::JournalRow& row, const std::string& self);
-
 }  // namespace dagferry::transfer

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "transfer/initiator.hpp"
-#include "transfer/respondent.hpp"
+#include <random>
+
+#include "transfer/transfer.hpp"
 
 namespace dagferry::transfer {
 
-// All of a node's transfers, over its GraphSync engine. It owns no socket, thread, file or clock,
-// and drives the engine too: after any input to it, to the engine or to the host, and after any
-// job's `done`, call settle().
+// All of a node's transfers. It owns no socket, thread, file or clock: after any input to a
+// transfer, and after any job's `done`, call advance() until it returns false, and then commit().
 class Manager {
  public:
-  // The engine's configuration must have claim_of().
-  Manager(net::Host& host, graphsync::Engine& engine, Config config);
+  // `config` must outlive it. See Context::add_remotes.
+  Manager(const Config& config, std::function<Result<void>(Transfer&)> add_remotes);
   Manager(const Manager&) = delete;
   Manager& operator=(const Manager&) = delete;
   ~Manager();
@@ -19,79 +19,51 @@ class Manager {
   // Takes in an unfinished record of an earlier run. It does nothing until it is woken.
   void restore(Record record, Instant now);
   void wake_stored(Instant now);
-
   // Continues the unfinished transfer with the same key, unless that has a caller. Only a transfer
   // with addresses enters the journal.
-  Initiator& open(TransferSpec opening, Instant now);
-  // Null if it has finished.
-  [[nodiscard]] Channel* find(const TransferId& id) const;
-  [[nodiscard]] std::size_t size() const { return channels_.size(); }
+  Transfer& open(TransferSpec spec, Instant now);
+  // For a transfer that a peer opens. Fills in the record's ID and time.
+  Transfer& accept(Record record, const net::PeerId& peer, Instant now);
+  // The application's verdict on a fetch. Ignores one that has ended.
+  void steer(RequestId fetch, Verdict verdict);
+  // Ends the transfers that peers have opened, and that fail the test.
+  void revoke(const std::function<Result<void>(const Record&)>& test, Instant now);
+  // After the configuration's limits have changed.
+  void apply_limits() { context_.slots.fill(); }
 
   // Interrupts the transfers that have callers, and saves the others as they are.
   void close(Instant now);
+  [[nodiscard]] bool is_closing() const { return is_closing_; }
   [[nodiscard]] bool is_closed() const;
 
-  void settle(Instant now);
+  bool advance(Instant now);
+  void commit(Instant now);
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const;
 
-  // Also the engine's and the host's.
-  void set_limits(const Limits& limits, Instant now);
-  // Ends the channels that peers have opened, and that fail the test.
-  void revoke(const std::function<Result<void>(const Record&)>& test, Instant now);
-
-  [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
-  // Those that are connected or have live transfers.
-  [[nodiscard]] std::set<net::PeerId> peers() const;
+  // Null if it has finished.
+  [[nodiscard]] Transfer* find(const TransferId& id) const;
+  [[nodiscard]] std::size_t size() const { return transfers_.size(); }
   [[nodiscard]] std::set<TransferId> in_condition(const std::vector<Condition>& conditions) const;
-  [[nodiscard]] NodeStats totals() const;
+  void add_totals(NodeStats& stats) const;
   // Each line is a fault in dagferry.
-  [[nodiscard]] std::vector<std::string> audit() const;
+  void audit(std::vector<std::string>& faults) const;
 
  private:
-  bool handle_news(Instant now);
-  void handle_notice(graphsync::Notice notice, Instant now);
-  void handle_asked(RequestId request, const graphsync::RequestReceived& asked, Instant now);
-  void reopen_pull(RequestId request, const graphsync::RequestReceived& asked,
-                   const Message& update);
-  [[nodiscard]] Initiator* find_live_push(const net::PeerId& peer, std::uint64_t wire_id) const;
-  void handle_subrequest(RequestId request, const graphsync::RequestReceived& asked, Instant now);
-  void hand_over(RequestId request, const graphsync::RequestReceived& asked, const Message& message,
-                 const Result<Channel*>& channel, Instant now);
-  void handle_received(const Messenger::Received& received, Instant now);
-  Channel* find(const net::PeerId& peer, const Message& message) const;
-  // Makes the channel that a peer opens.
-  Result<Channel*> admit(const net::PeerId& peer, const Message& opening, Instant now);
-  bool make_room_for(const net::PeerId& peer, Instant now);
-  void add(std::shared_ptr<Channel> channel);
-  void remove(const Channel& channel);
-  TransferId new_id();
+  Transfer& add(Record record, const net::PeerId& peer, bool is_journaled);
+  void remove(const Transfer& transfer);
+  void name_and_date(TransferInfo& info, Instant now);
 
-  Config config_;
-  graphsync::Engine* engine_;
+  Context context_;
   std::mt19937_64 random_;
-  Messenger messenger_;
-  Ledger ledger_;
-  Dials dials_;
-  Slots slots_;
-  Directory directory_;
-  Services services_;
-  std::map<TransferId, std::shared_ptr<Channel>> channels_;
+  std::map<TransferId, std::unique_ptr<Transfer>> transfers_;
   // Ours, by the request that would continue them.
   std::map<std::string, TransferId> by_key_;
-  // Those that peers have opened, counted for each peer and in all.
-  std::map<std::string, std::size_t> opened_by_;
-  std::size_t opened_by_peers_ = 0;
-  WireKey evicted_last_;
-  // Requests for which the journal is being asked.
-  std::set<RequestId> looked_up_;
   // In the order in which they were stored.
   std::vector<TransferId> stored_;
   std::map<TransferStatus, std::uint64_t> finished_;
-  bool woke_stored_ = false;
-  bool closing_ = false;
-  // Until when the last messages may take.
-  Instant farewell_until_ = never;
+  bool has_woken_stored_ = false;
+  bool is_closing_ = false;
 };
 
 }  // namespace dagferry::transfer

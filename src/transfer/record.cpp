@@ -119,6 +119,12 @@ std::string Record::credential_for(std::string_view source) const {
   return found == credentials.end() ? "" : found->value;
 }
 
+std::uint64_t Record::allowance(std::uint64_t transferred_before) const {
+  if (force_pause) return 0;
+  if (info.data_limit == 0) return UINT64_MAX;
+  return info.data_limit - std::min(info.data_limit, transferred_before);
+}
+
 bool Record::is_ending() const {
   return info.status >= TransferStatus::completing && info.status <= TransferStatus::cancelled;
 }

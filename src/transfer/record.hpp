@@ -61,6 +61,11 @@ struct Record {
   bool partial = false;
 
   [[nodiscard]] bool is_receiver() const { return info.is_pull == info.is_initiator; }
+  [[nodiscard]] bool is_at_data_limit() const {
+    return info.data_limit != 0 && info.transferred_bytes >= info.data_limit && !data_done;
+  }
+  // What the validator's terms let a request move that began at `transferred_before`.
+  [[nodiscard]] std::uint64_t allowance(std::uint64_t transferred_before) const;
   // Empty if there is none.
   [[nodiscard]] std::string credential_for(std::string_view source) const;
   // Completing, Failing, Cancelling, or finished.

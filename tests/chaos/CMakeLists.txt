@@ -33,10 +33,10 @@ function(plant_fault name source right wrong complaint)
                        ENVIRONMENT "DAGFERRY_FAULT=${name};DAGFERRY_NETWORK=none")
 endfunction()
 
-plant_fault(skipped_sync src/proto/graphsync/local_walk.cpp
+plant_fault(skipped_sync src/fetch/local_walk.cpp
             "destination_->close(checkpoint_, finished_)" "Result<void>()"
             "a completed transfer lost a block")
-plant_fault(dropped_deadline src/transfer/channel.cpp
+plant_fault(dropped_deadline src/transfer/transfer.cpp
             "expiry > now" "expiry == now"
             "would sleep past its deadline|has outlived its deadline")
 plant_fault(leaked_reservation src/proto/graphsync/outbox.cpp

@@ -186,8 +186,8 @@ class Chaos {
   void check_standing() {
     for (std::size_t at = 0; at < nodes_.size(); ++at) {
       const Peer* node = nodes_[at];
-      EXPECT_THAT(node->transfers.audit(), IsEmpty());
-      EXPECT_LE(node->engine.totals().reserved_bytes, chaos_limits.send_budget + (16 << 10));
+      EXPECT_THAT(node->stack.audit(), IsEmpty());
+      EXPECT_LE(node->stack.totals().reserved_bytes, chaos_limits.send_budget + (16 << 10));
       for (const TransferInfo& transfer : node->all_transfers()) {
         if (spoiled_.contains(at) && node->transfers.find(transfer.id) == nullptr) continue;
         const auto ending = endings_.find({node->id, transfer.id});

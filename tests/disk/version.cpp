@@ -45,8 +45,8 @@ struct VersionBuilder {
   }
 };
 
-Result<void> answer_step(graphsync::LocalWalk& walk, const ipld::Step& step, Dag& source) {
-  if (walk.destination().is_planning() && graphsync::is_sized_leaf(step))
+Result<void> answer_step(fetch::LocalWalk& walk, const ipld::Step& step, Dag& source) {
+  if (walk.destination().is_planning() && fetch::is_sized_leaf(step))
     return walk.supply({step.claimed_bytes}, nullptr);
   if (const auto found = TRY(storage::find_if_intact(walk.destination().store(), step)))
     return walk.supply(*found, nullptr);
@@ -78,8 +78,8 @@ Outcome Version::fetch(repo::Repo& repo, const Destination& destination,
   detail::FetchPlan plan = must(detail::FetchPlan::make(request));
   if (const auto placed = plan.place(request, repo); !placed) return {.error = placed.error()};
   plan.umask = 022;
-  graphsync::Download::Setup setup = must(plan.set_up(repo)).download;
-  graphsync::LocalWalk walk(std::move(setup.wanted), std::move(setup.destination));
+  fetch::Fetch::Setup setup = must(plan.set_up(repo)).fetch;
+  fetch::LocalWalk walk(std::move(setup.wanted), std::move(setup.destination));
   const Result<void> walked = [&]() -> Result<void> {
     TRY(walk.open());
     for (const ipld::Block& block : attributes_) TRY(walk.destination().store().keep(block));

@@ -36,7 +36,7 @@ def test_every_fixture_crosses_with_exactly_its_reachable_blocks(new_repo, fixtu
 
 
 @pytest.mark.parametrize("stored", [True, False])
-def test_scenario_26_identity_cids(sender, new_repo, stored):
+def test_identity_cids(sender, new_repo, stored):
     dag = Dag()
     inline_leaf = dag.add(b"tiny", hash_code=IDENTITY)
     first, last = dag.add(b"first" * 99), dag.add(b"last" * 99)
@@ -56,7 +56,7 @@ def test_scenario_26_identity_cids(sender, new_repo, stored):
 
 
 @pytest.mark.parametrize("flag", ["-o", "--car"])
-def test_scenario_29_one_missing_block_loses_nothing_else(new_repo, flag):
+def test_one_missing_block_loses_nothing_else(new_repo, flag):
     dag = Dag()
     chunks = [dag.add(bytes([number]) * 100_000) for number in range(20)]
     big = dag.file(*((chunk, 100_000) for chunk in chunks))
@@ -95,7 +95,7 @@ def test_a_byte_range_goes_on_past_a_missing_chunk(sender, receiver):
     assert car_cids(Path("out.car").read_bytes()) == [str(cid) for cid in expected]
 
 
-def test_scenario_30_an_incomplete_car_is_partial(sender):
+def test_an_incomplete_car_is_partial(sender):
     dag = Dag()
     kept, lost = dag.add(b"kept"), dag.add(b"lost")
     root = dag.folder((b"kept", kept), (b"lost", lost))
@@ -109,7 +109,7 @@ def test_scenario_30_an_incomplete_car_is_partial(sender):
 
 
 @pytest.mark.parametrize("route", ["file", "pipe", "fifo", "daemon", "daemon pipe", "copy"])
-def test_scenario_31_every_route_gives_the_same_blocks(new_repo, fixtures, route):
+def test_every_route_gives_the_same_blocks(new_repo, fixtures, route):
     folder = fixtures / "kubo-t0054"
     plain = (folder / "lotus_devnet_genesis.car").read_bytes()
     expected = car_cids(plain, identity=False)
@@ -157,7 +157,7 @@ def test_a_car_can_be_sent_as_a_file_and_a_folder_of_cars_as_dags(sender, receiv
     assert_same_tree(Path("cars/a.car"), Path("out"))
 
 
-def test_scenario_22_many_blocks_are_read_and_written_in_batches(new_repo):
+def test_many_blocks_are_read_and_written_in_batches(new_repo):
     def system_calls(blocks):
         dag = Dag()
         leaves = [dag.add(number.to_bytes(256)) for number in range(blocks)]

@@ -151,7 +151,7 @@ def test_the_metered_example_serves_only_what_is_paid_for(cleanup):
     assert_same_tree(source, Path("out"))
 
 
-def test_scenario_25_a_repeated_block_crosses_once(sender, receiver):
+def test_a_repeated_block_crosses_once(sender, receiver):
     Path("zeros").write_bytes(bytes(64 * MEBIBYTE))
     server = sender.serve("zeros")
     done = receiver.get(server.root, server.address, "-o", "out")
@@ -160,7 +160,7 @@ def test_scenario_25_a_repeated_block_crosses_once(sender, receiver):
     assert done["bytes"] == done["total_bytes"] > 64 * MEBIBYTE
 
 
-def test_scenario_25_overlapping_dags_arrive_at_once(sender, new_repo):
+def test_overlapping_dags_arrive_at_once(sender, new_repo):
     for top in ("one", "two"):
         write_noise(make_tree({top: top.encode()}, top) / "shared", 16 * MEBIBYTE)
     server = sender.serve("one", "two")
@@ -179,7 +179,7 @@ def test_scenario_25_overlapping_dags_arrive_at_once(sender, new_repo):
 
 
 @pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015"])
-def test_scenario_27_empty_is_not_missing(sender, new_repo, profile):
+def test_empty_is_not_missing(sender, new_repo, profile):
     tree = make_tree({"a": b"", "b": b"x", "c": b"", "d": None, "e": b"y", "f": b""})
     for number, source in enumerate((tree, tree / "a", tree / "d")):
         server = sender.serve(source, "--profile", profile)
@@ -191,7 +191,7 @@ def test_scenario_27_empty_is_not_missing(sender, new_repo, profile):
         assert_same_tree(source, Path(f"exported{number}"))
 
 
-def test_scenario_28_a_huge_folder_is_sharded(sender, receiver):
+def test_a_huge_folder_is_sharded(sender, receiver):
     names = [f"{number:0100}" for number in range(50_000)]
     server = sender.serve(make_tree(dict.fromkeys(names, b"x")))
     one = receiver.get(f"{server.root}/{names[1234]}", server.address, "-o", "one")
@@ -201,7 +201,7 @@ def test_scenario_28_a_huge_folder_is_sharded(sender, receiver):
     assert sorted(line["name"] for line in sender.run("ls", server.root, "--json").lines) == names
 
 
-def test_scenario_32_odd_names(sender, receiver):
+def test_odd_names(sender, receiver):
     names = [
         b"new\nline",
         b"back\\slash",
@@ -226,7 +226,7 @@ def test_scenario_32_odd_names(sender, receiver):
     assert Path(os.fsdecode(b"\xff")).read_bytes() == b"\xff"
 
 
-def test_scenario_33_links_stay_links_and_a_fifo_is_reported(sender, receiver):
+def test_links_stay_links_and_a_fifo_is_reported(sender, receiver):
     tree = make_tree({"folder/file": b"x"})
     for name, target in {"dangling": "/no/where", "loop": "loop", "to-folder": "folder"}.items():
         (tree / name).symlink_to(target)
@@ -243,7 +243,7 @@ def test_scenario_33_links_stay_links_and_a_fifo_is_reported(sender, receiver):
 @pytest.mark.parametrize(
     "name", [b"..", b"../canary", b".", b"", b"a/b", b"ABSOLUTE", b"canary\0x", b"FILE", b"FOLDER"]
 )
-def test_scenario_34_no_name_leads_outside(sender, receiver, name, force):
+def test_no_name_leads_outside(sender, receiver, name, force):
     canary = make_tree({"canary": b"alive"}, "scratch") / "canary"
     dag = Dag()
     evil = dag.add(b"evil")

@@ -94,7 +94,7 @@ def test_a_push_whose_rest_fits_in_the_frozen_link_is_not_left_waiting(new_route
     assert_same_tree(route.source, route.result)
 
 
-def test_scenario_12_the_responder_is_killed_and_started_again(route, proxy):
+def test_the_responder_is_killed_and_started_again(route, proxy):
     link = proxy(route.server.address, SIZE // 2, push=route.push, once=True)
     running = route.initiator.start(*route.words(link.address))
     route.until_held_half_way(link)
@@ -108,7 +108,7 @@ def test_scenario_12_the_responder_is_killed_and_started_again(route, proxy):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_scenario_17_a_stopped_command_waits_until_it_is_run_again(route, proxy, number):
+def test_a_stopped_command_waits_until_it_is_run_again(route, proxy, number):
     link = proxy(route.server.address, SIZE // 2, push=route.push, once=True)
     words = [*route.words(link.address), "--stall-min-bytes", "0"]
     words.remove("2s"), words.remove("--stall-interval")
@@ -142,7 +142,7 @@ def test_a_daemon_that_is_killed_takes_up_its_detached_transfer(route, proxy):
     assert_same_tree(route.source, route.result)
 
 
-def test_scenario_10_a_slow_link_with_large_blocks_causes_no_restart(new_route, proxy):
+def test_a_slow_link_with_large_blocks_causes_no_restart(new_route, proxy):
     routes = [new_route(push, MEBIBYTE + 1) for push in (False, True)]
     links = [proxy(one.server.address, push=one.push, bytes_per_second=20 * 1024) for one in routes]
     commands = [
@@ -170,7 +170,7 @@ def test_get_restarts_by_itself_under_each_protocol(new_route, proxy, protocol):
     assert_same_tree(route.source, route.result)
 
 
-def test_scenario_6_a_peer_that_is_gone_ends_as_unreachable(route, proxy):
+def test_a_peer_that_is_gone_ends_as_unreachable(route, proxy):
     link = proxy(route.server.address, SIZE // 2, push=route.push, once=True)
     running = route.initiator.start(*route.words(link.address), "--max-restarts", 2)
     link.until_holding()

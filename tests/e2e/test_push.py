@@ -34,7 +34,7 @@ def test_a_folder_arrives_in_the_inbox_and_is_counted_as_a_fetch_is(
     assert done["blocks"] == fetched["blocks"]
 
 
-def test_scenario_19_a_second_push_moves_nothing_and_ends_well(sender, receiver, photos):
+def test_a_second_push_moves_nothing_and_ends_well(sender, receiver, photos):
     server = receiver.serve("--accept-push", "any")
     root = sender.push(photos, server.address)["root"]
     again = sender.push(root, server.address)

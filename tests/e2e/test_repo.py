@@ -180,7 +180,7 @@ def test_a_shells_substitution_reaches_the_owner(sender):
     assert added.text == "bafkreifzjut3te2nhyekklss27nh3k72ysco7y32koao5eei66wof36n5e"
 
 
-def test_scenario_1_killed_clients_leave_no_descriptor_or_thread(sender, new_repo, source, proxy):
+def test_killed_clients_leave_no_descriptor_or_thread(sender, new_repo, source, proxy):
     def usage():
         return len(os.listdir(f"/proc/{server.process.pid}/fd")), server.status("Threads")
 

@@ -44,7 +44,7 @@ def test_a_real_folder_and_a_2_gib_file_survive_a_kill(sender, receiver, stop_pa
     assert max(sender.disk_bytes(), receiver.disk_bytes()) < done["bytes"] / 40, "no second copy"
 
 
-def test_scenario_15_new_data_flows_before_any_check(sender, receiver, stop_part_way, proxy):
+def test_new_data_flows_before_any_check(sender, receiver, stop_part_way, proxy):
     server = sender.serve(write_noise(Path("source"), 2048 * MEBIBYTE))
     stop_part_way(server, 1843 * MEBIBYTE, signal.SIGKILL, "-o", "out")
 
@@ -82,7 +82,7 @@ def test_an_interruption_loses_nothing(sender, receiver, server, stop_part_way, 
     assert_same_tree(Path("expected"), Path("out"))
 
 
-def test_scenario_14_a_car_survives_kills_in_mid_block(receiver, server, stop_part_way):
+def test_a_car_survives_kills_in_mid_block(receiver, server, stop_part_way):
     for _ in range(3):
         stop_part_way(server, 9 * MEBIBYTE, signal.SIGKILL, "--car", "out.car")
     assert not Path("out.car").exists()

@@ -77,7 +77,7 @@ def test_either_end_cancels_and_what_came_is_kept(request, end, receiver, server
     assert receiver.get(server.root, server.address, "-o", "out")["wire_bytes"] < 61.1 * MEBIBYTE
 
 
-def test_scenario_18_a_dead_transfer_can_be_cancelled_and_stays_so(receiver, server, link):
+def test_a_dead_transfer_can_be_cancelled_and_stays_so(receiver, server, link):
     daemon = receiver.serve()
     transfer = receiver.run("get", server.root, "--from", link.address, "--detach").text
     link.until_holding()

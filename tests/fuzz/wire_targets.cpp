@@ -2,6 +2,7 @@
 #include "base/frame_reader.hpp"
 #include "base/protobuf.hpp"
 #include "base/varint.hpp"
+#include "fetch/checkpoint.hpp"
 #include "fuzz/targets.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
@@ -11,19 +12,18 @@
 #include "net/security/tls_certificate.hpp"
 #include "net/security/tls_records.hpp"
 #include "net/yamux/yamux.hpp"
+#include "proto/datatransfer/message.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 #include "proto/graphsync/attribute_message.hpp"
-#include "proto/graphsync/checkpoint.hpp"
 #include "proto/graphsync/extensions.hpp"
 #include "repo/index/index_records.hpp"
-#include "transfer/message.hpp"
 #include "transfer/record.hpp"
-#include "transfer/vouchers.hpp"
 #include "unixfs/attribute_dag.hpp"
 
 namespace dagferry::fuzz {
 namespace {
 
-namespace filecoin = transfer::filecoin;
+namespace filecoin = datatransfer::filecoin;
 
 Bytes joined(const std::vector<SharedBytes>& pieces) {
   Bytes all;
@@ -37,7 +37,7 @@ void read_extensions(const Extensions& extensions) {
   std::ignore = graphsync::Subrequest::find(extensions, "from", "to");
   std::ignore = graphsync::confirmations(extensions);
   std::ignore = graphsync::skipped_loads(extensions, extensions);
-  std::ignore = transfer::messages_in(extensions);
+  std::ignore = datatransfer::messages_in(extensions);
 }
 
 void run_graphsync(ByteView input) {
@@ -60,12 +60,12 @@ void run_graphsync(ByteView input) {
 }
 
 void run_data_transfer(ByteView input) {
-  const auto message = transfer::Message::decode(input);
+  const auto message = datatransfer::Message::decode(input);
   if (!message || !message->voucher) return;
   const Voucher& voucher = *message->voucher;
-  std::ignore = transfer::name_in(voucher) +
-                transfer::proof_in(transfer::without_token(voucher, "from", "to"));
-  std::ignore = transfer::reason_in(voucher);
+  std::ignore = datatransfer::name_in(voucher) +
+                datatransfer::proof_in(datatransfer::without_token(voucher, "from", "to"));
+  std::ignore = datatransfer::reason_in(voucher);
   std::ignore = filecoin::obstacle_in(voucher);
   if (filecoin::check_proposal(voucher, message->root, message->selector))
     std::ignore = filecoin::response_to(voucher, filecoin::DealStatus::accepted);
@@ -160,7 +160,7 @@ void run_security(ByteView input) {
 }
 
 void run_stored(ByteView input) {
-  std::ignore = graphsync::Checkpoint::decode(input);
+  std::ignore = fetch::Checkpoint::decode(input);
   if (const auto record = transfer::Record::from_row({.body = to_bytes(input)}))
     std::ignore = record->to_row();
   while (const auto record = repo::Record::read(input)) std::ignore = repo::BlockFact::of(*record);
@@ -207,19 +207,19 @@ std::vector<Target> wire_targets() {
   const ipld::Block block = ipld::Block::hash({}, SharedBytes(seed("block"))).value();
   const DagCbor selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax);
   const auto opening = [&](Voucher voucher) {
-    return transfer::Message{.is_request = true,
-                             .type = transfer::Message::Type::open,
-                             .voucher = std::move(voucher),
-                             .root = block.cid(),
-                             .selector = selector};
+    return datatransfer::Message{.is_request = true,
+                                 .type = datatransfer::Message::Type::open,
+                                 .voucher = std::move(voucher),
+                                 .root = block.cid(),
+                                 .selector = selector};
   };
   const Voucher proposal = filecoin::proposal(1, block.cid(), selector);
-  const transfer::Message answer{
-      .type = transfer::Message::Type::complete,
+  const datatransfer::Message answer{
+      .type = datatransfer::Message::Type::complete,
       .voucher = filecoin::response_to(proposal, filecoin::DealStatus::rejected, "why")};
   const ipld::Cursor cursor{.link_indexes = {1, 2}};
 
-  Extensions extensions = transfer::as_request_extensions(opening(proposal));
+  Extensions extensions = datatransfer::as_request_extensions(opening(proposal));
   extensions[graphsync::extension::start_at] = graphsync::encode_start(cursor);
   extensions[graphsync::extension::do_not_send_cids] =
       ipld::dag_cbor::encode(ipld::Value(ipld::List{ipld::Value(block.cid())}));
@@ -246,7 +246,7 @@ std::vector<Target> wire_targets() {
       {"data-transfer",
        run_data_transfer,
        {opening(proposal).encode(),
-        opening(transfer::with_proof(transfer::push_voucher("name"), "proof")).encode(),
+        opening(datatransfer::with_proof(datatransfer::push_voucher("name"), "proof")).encode(),
         answer.encode()}},
       {"attributes", run_attributes, attribute_seeds(block.cid())},
       {"muxing",
@@ -258,7 +258,7 @@ std::vector<Target> wire_targets() {
        {key.public_key().encode(),
         net::openssl::to_der<X509>(i2d_X509, net::make_certificate(key).x509.get())}},
       {"noise", run_noise, {seed("\x22\x0e\x12\x0c/yamux/1.0.0")}},
-      {"stored", run_stored, {graphsync::Checkpoint{cursor}.encode(), record.to_row().body}},
+      {"stored", run_stored, {fetch::Checkpoint{cursor}.encode(), record.to_row().body}},
   };
 }
 

@@ -124,7 +124,7 @@ def test_identity_cids(both_ways, go, new_repo, security):
     assert cids_in("plain.car") == cids_in("our.car")
 
 
-def test_scenario_20_large_messages_both_ways_at_once(go, sender, security):
+def test_large_messages_both_ways_at_once(go, sender, security):
     def large_dag(seed):
         dag = Dag()
         sizes = [2 * MEBIBYTE] * 12 + [BLOCK_BYTES_MAX] * 4

@@ -103,7 +103,7 @@ def test_go_restarts_from_requested(go, ours, source, proxy, push, was_seen):
 
 
 @either_way
-def test_scenario_19_gos_complete_is_lost(go, ours, source, push):
+def test_gos_complete_is_lost(go, ours, source, push):
     go_peer = go.start("channel", "-lose", "complete", *([] if push else [source.car]))
     done = ours.run(*source.words(push, go_peer.address), "--json").done
     go_peer.expect("lost")
@@ -112,7 +112,7 @@ def test_scenario_19_gos_complete_is_lost(go, ours, source, push):
     source.assert_arrived(go_peer if push else None)
 
 
-def test_scenario_14_a_kill_just_after_the_car_is_finalised(go, ours, source):
+def test_a_kill_just_after_the_car_is_finalised(go, ours, source):
     # Without Complete, the command is still there when its CAR has its final name.
     go_peer = go.start("channel", "-lose", "complete", source.car)
     words = ["get", source.root, "--from", go_peer.address, "--car", "out.car"]
@@ -129,7 +129,7 @@ def test_scenario_14_a_kill_just_after_the_car_is_finalised(go, ours, source):
 
 
 @either_way
-def test_scenario_19_our_complete_is_lost(go, ours, source, push):
+def test_our_complete_is_lost(go, ours, source, push):
     server = ours.serve(*(["--accept-push", "any"] if push else [source.car]))
     go_peer = go.start("channel", "-lose", "complete", *([source.car] if push else []))
     command(go_peer, "push" if push else "pull", Address=server.address, Root=source.root)
@@ -144,7 +144,7 @@ def test_scenario_19_our_complete_is_lost(go, ours, source, push):
     assert [one["status"] for one in ours.transfers()] == ["Completed"]
 
 
-def test_scenario_19_a_push_that_is_not_needed_ends_well_in_both_roles(go, ours, source):
+def test_a_push_that_is_not_needed_ends_well_in_both_roles(go, ours, source):
     server = ours.serve(source.car, "--accept-push", "any")
     go_peer = go.start("channel", source.car)
     command(go_peer, "push", Address=server.address, Root=source.root)

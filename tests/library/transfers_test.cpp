@@ -70,7 +70,7 @@ class Journal : public testing::Test {
   std::unique_ptr<Node> client = std::make_unique<Node>(must(Node::open(folder / "client")));
 };
 
-TEST_F(Journal, Scenario24TenThousandTinyTransfersLeaveNothingOncePruned) {
+TEST_F(Journal, TenThousandTinyTransfersLeaveNothingOncePruned) {
   run_tiny_transfers(10'000);
   for (const auto& [node, repo] : {std::pair(client.get(), "client"), {&server, "server"}}) {
     EXPECT_EQ(Diagnostics(*node).totals().transfers, 0U);

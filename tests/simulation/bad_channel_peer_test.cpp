@@ -5,9 +5,9 @@
 namespace dagferry::test {
 namespace {
 
+using datatransfer::as_answer_extensions;
+using datatransfer::as_request_extensions;
 using testing::StartsWith;
-using transfer::as_answer_extensions;
-using transfer::as_request_extensions;
 using Type = Message::Type;
 
 class OddPeer : public testing::Test {
@@ -94,7 +94,7 @@ TEST_F(OddPeer, CompleteMayOvertakeTheAcceptanceAndTheBlocks) {
   EXPECT_EQ(fetch.result(), "completed");
 }
 
-TEST_F(OddPeer, Scenario17AClaimOfCompletionAfterHalfTheBlocksIsNotBelieved) {
+TEST_F(OddPeer, AClaimOfCompletionAfterHalfTheBlocksIsNotBelieved) {
   const Fetch& fetch = pull();
   mock.tell(peer, answer(Type::complete));
   respond(Status::completed_full, as_answer_extensions(answer(Type::open)), order.size() / 2);
@@ -121,9 +121,9 @@ TEST_F(OddPeer, APushAsksAgainForItsCompleteUntilTheDeadline) {
   EXPECT_GT(std::ranges::count(mock.messages, Type::restart, &Message::type), 5);
 }
 
-TEST_F(OddPeer, Scenario12OneThatAcceptsAndNeverSendsIsGivenUpAfterSoManyTries) {
+TEST_F(OddPeer, OneThatAcceptsAndNeverSendsIsGivenUpAfterSoManyTries) {
   mock.on_request = [&](const graphsync::Request& request) {
-    for (const Message& asked : transfer::messages_in(request.extensions)) {
+    for (const Message& asked : datatransfer::messages_in(request.extensions)) {
       mock.send(peer, graphsync::ResponseWriter().finish(request.id, Status::partial_response,
                                                          as_answer_extensions(answer(asked.type))));
     }

@@ -100,7 +100,7 @@ TEST_F(BadResponder, EndlessRefusalsThatInviteARetryEnd) {
     answer(Status::cancelled, extensions);
     simulation.run_for(1s);
   }
-  EXPECT_THAT(fetch.result(), HasSubstr("the peer cancelled the request"));
+  EXPECT_THAT(fetch.result(), HasSubstr("the peer drops every request"));
 }
 
 TEST_F(BadResponder, AnOversizedFrameEndsTheRequestAtItsLength) {

@@ -1,4 +1,5 @@
 // The data-transfer protocol between two dagferry peers.
+#include "proto/datatransfer/inbound_channel.hpp"
 #include "simulation/channels.hpp"
 
 namespace dagferry::test {
@@ -61,7 +62,7 @@ TEST_P(Conversation, ACancelThatThePeerMissedIsNotUndoneByItsRestart) {
   EXPECT_EQ(responder->all_transfers().size(), 1U);
 }
 
-TEST_P(Conversation, Scenario13APauseByEitherOrBothSidesOutlivesReboots) {
+TEST_P(Conversation, APauseByEitherOrBothSidesOutlivesReboots) {
   open();
   for (const auto& [by_initiator, by_responder] :
        {std::pair(true, false), {false, true}, {true, true}}) {
@@ -118,7 +119,7 @@ TEST_P(Conversation, EitherSideRestartsWithLittleSentTwice) {
   EXPECT_EQ(transfer.ended().restarts, 3U);
   EXPECT_EQ(responder->all_transfers().size(), 1U);
   EXPECT_EQ(simulation.cable_count(), 1U);
-  EXPECT_LT(sender().engine.totals().traffic.sent_bytes, 6.5 * mebibyte);
+  EXPECT_LT(sender().stack.totals().traffic.sent_bytes, 6.5 * mebibyte);
 }
 
 TEST_P(Conversation, RestartWorksFromRequestedWhetherOrNotThePeerSawTheOpening) {
@@ -139,7 +140,7 @@ TEST_P(Conversation, RestartWorksFromRequestedWhetherOrNotThePeerSawTheOpening) 
   }
 }
 
-TEST_P(Conversation, Scenario19ALostCompleteLeavesBothSidesCompleted) {
+TEST_P(Conversation, ALostCompleteLeavesBothSidesCompleted) {
   open();
   // Everything that the responder sends after its last block is lost.
   responder->on_event = [&](const Event& event) {
@@ -154,7 +155,7 @@ TEST_P(Conversation, Scenario19ALostCompleteLeavesBothSidesCompleted) {
   EXPECT_EQ(responder->all_transfers().size(), 1U);
 }
 
-TEST_P(Conversation, Scenario19AReceiverThatHasEverythingEndsWellOnBothSides) {
+TEST_P(Conversation, AReceiverThatHasEverythingEndsWellOnBothSides) {
   received().copy_from(sender().dag(), sender().dag().cids());
   const Fetch& transfer = open();
   EXPECT_EQ(finish(simulation, transfer), "completed");
@@ -277,10 +278,11 @@ TEST_P(Metered, TheApplicationCanDecideLaterAndChangeItsMind) {
     return Validation{.accepted = true, .force_pause = true};
   };
   const auto revalidate = [&](const Validation& validation) {
-    must(responder->command(
-        latest(*responder).id, [&](auto& channel, const auto& reply, Instant now) {
-          dynamic_cast<transfer::Respondent&>(channel).revalidate(validation, reply, now);
-        }));
+    must(responder->command(latest(*responder).id,
+                            [&](auto& channel, const auto& reply, Instant now) {
+                              dynamic_cast<datatransfer::InboundChannel&>(*channel.channel())
+                                  .revalidate(validation, reply, now);
+                            }));
   };
   willing_to_pay = 0;
   open();
@@ -304,11 +306,11 @@ TEST(Fallback, AutoTriesEachProtocolInTurnAndNamesEachRefusal) {
     return terms;
   };
   const auto hooks = std::make_shared<Hooks>();
-  Peer& server = simulation.add<Peer>(
-      std::make_shared<Machine>(Machine{{},
-                                        hooks,
-                                        {{transfer::own_voucher_type, refuse("no token")},
-                                         {transfer::filecoin::proposal_type, refuse("no deal")}}}));
+  Peer& server = simulation.add<Peer>(std::make_shared<Machine>(
+      Machine{{},
+              hooks,
+              {{datatransfer::own_voucher_type, refuse("no token")},
+               {datatransfer::filecoin::proposal_type, refuse("no deal")}}}));
   Peer& client = simulation.add<Peer>();
   const Cid root = server.dag().add_tree(10, 100);
   EXPECT_EQ(finish(simulation, client.fetch(server, root, {.protocol = Protocol::automatic})),
@@ -316,7 +318,7 @@ TEST(Fallback, AutoTriesEachProtocolInTurnAndNamesEachRefusal) {
   EXPECT_EQ(latest(client).protocol, Protocol::graphsync);
 
   hooks->request = [](const RequestInfo& request) {
-    const bool is_plain = transfer::messages_in(request.extensions).empty();
+    const bool is_plain = datatransfer::messages_in(request.extensions).empty();
     return Admission{
         is_plain ? Admission::Action::reject : Admission::Action::accept, {}, "no entry"};
   };

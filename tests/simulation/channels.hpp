@@ -1,12 +1,12 @@
 #pragma once
 
+#include "proto/datatransfer/vouchers.hpp"
 #include "simulation/common.hpp"
-#include "transfer/vouchers.hpp"
 
 namespace dagferry::test {
 
 using Occasion = Validator::Occasion;
-using transfer::Message;
+using datatransfer::Message;
 
 inline Result<void> pause(Peer& peer, const TransferId& id) {
   return peer.command(id, [](auto& channel, const auto& reply, Instant now) {
@@ -85,8 +85,8 @@ class Channels : public testing::TestWithParam<bool> {
     simulation.run_for(duration);
     EXPECT_EQ(received().size(), before);
     EXPECT_LT(before, sender().dag().size());
-    EXPECT_THAT(initiator->transfers.audit(), IsEmpty());
-    EXPECT_THAT(responder->transfers.audit(), IsEmpty());
+    EXPECT_THAT(initiator->stack.audit(), IsEmpty());
+    EXPECT_THAT(responder->stack.audit(), IsEmpty());
   }
 
   std::shared_ptr<Machine> machine(const Limits& limits) {

@@ -23,7 +23,7 @@ TEST(Deployment, EachOf12500ChannelsCompletesOrFailsWithItsCauseByItsDeadline) {
   for (std::size_t number = 0; number < peer_count; ++number) {
     const auto temper = static_cast<Temper>(number % 5);
     auto machine = std::make_shared<Machine>(Machine{.served = daemon->served});
-    if (temper == Temper::rejecting) machine->validators[transfer::own_voucher_type] = refusal;
+    if (temper == Temper::rejecting) machine->validators[datatransfer::own_voucher_type] = refusal;
     Endpoint& peer = temper == Temper::silent ? static_cast<Endpoint&>(simulation.add<Mock>())
                                               : simulation.add<Peer>(machine);
     peer.reachable = temper != Temper::unreachable;
@@ -52,10 +52,10 @@ TEST(Deployment, EachOf12500ChannelsCompletesOrFailsWithItsCauseByItsDeadline) {
     for (const Duration wait :
          std::initializer_list<Duration>{1s, 10min, reboots == 0 ? 10min : 3h}) {
       simulation.run_for(wait);
-      ASSERT_THAT(daemon->transfers.audit(), IsEmpty());
+      ASSERT_THAT(daemon->stack.audit(), IsEmpty());
     }
     for (const TransferId& id : ids) {
-      const transfer::Channel* live = daemon->transfers.find(id);
+      const transfer::Transfer* live = daemon->transfers.find(id);
       ASSERT_TRUE(live == nullptr || live->record().info.deadline > daemon->time());
     }
   }
@@ -107,7 +107,7 @@ TEST(Deployment, RandomFaultsAndCommandsLeaveNothingStuck) {
         std::ignore = std::array{pause, resume, restart}.at(fault)(*one, latest(*one).id);
       if (fault == 3) one = &one->reboot(simulation.up_to(2s));
       if (fault > 3) simulation.break_a_cable(fault == 4);
-      for (const Peer* peer : peers) ASSERT_THAT(peer->transfers.audit(), IsEmpty());
+      for (const Peer* peer : peers) ASSERT_THAT(peer->stack.audit(), IsEmpty());
     }
     for (Peer* peer : peers) {
       for (const TransferInfo& transfer : peer->all_transfers())

@@ -37,7 +37,7 @@ TEST(Budget, AFarEndThatStopsReadingFillsItAndAResetReportsEveryBlockOnce) {
   EXPECT_EQ(request.loads, server.count(Kind::block_queued));
   EXPECT_EQ(request.path, std::to_string(request.loads - 1));
   EXPECT_GE(request.age, 1min);
-  EXPECT_THAT(server.engine.check(), IsEmpty());
+  EXPECT_THAT(server.stack.audit(), IsEmpty());
 
   simulation.reset(simulation.cable_of(mock));
   simulation.run_for(1s);
@@ -64,7 +64,7 @@ TEST(Budget, SmallerThanABlockStillLetsOneThroughAtATime) {
       simulation.add<Peer>().fetch(server, server.dag().add_tree(10, 2 * mebibyte));
   std::size_t most = 0;
   simulation.run_until([&] {
-    most = std::max<std::size_t>(most, server.engine.totals().reserved_bytes);
+    most = std::max<std::size_t>(most, server.stack.totals().reserved_bytes);
     return fetch.done();
   });
   EXPECT_EQ(fetch.result(), "completed");
@@ -87,7 +87,7 @@ TEST(Budget, FiveHundredClientsThatDieLeaveNothingBehind) {
   }
   simulation.run_for(31s);
   EXPECT_TRUE(server.is_at_rest());
-  EXPECT_EQ(server.engine.totals().peers, 0U);
+  EXPECT_EQ(server.stack.totals().peers, 0U);
   EXPECT_EQ(server.count(Kind::response_failed), 500U);
   EXPECT_EQ(finish(simulation, simulation.add<Peer>().fetch(server, root), 1s), "completed");
 }
@@ -99,12 +99,12 @@ TEST(Fairness, APeerThatHoldsTheWholeBudgetStarvesNoOne) {
   Mock& mock = add_deaf_mock(simulation, server);
   mock.request(server, root);
   simulation.run_for(1s);
-  ASSERT_GT(server.engine.totals().reserved_bytes, 3 * mebibyte);
+  ASSERT_GT(server.stack.totals().reserved_bytes, 3 * mebibyte);
 
   EXPECT_EQ(finish(simulation, simulation.add<Peer>().fetch(server, root), 5s), "completed");
   simulation.reset(simulation.cable_of(mock));
   simulation.run_for(1s);
-  EXPECT_EQ(server.engine.totals().reserved_bytes, 0U);
+  EXPECT_EQ(server.stack.totals().reserved_bytes, 0U);
 }
 
 TEST(Fairness, APeerThatTakesEverySlotStarvesNoOne) {
@@ -198,8 +198,8 @@ TEST(Budget, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) {
   std::uint64_t most_reserved = 0;
   std::uint64_t most_unconsumed = 0;
   simulation.run_until([&] {
-    most_reserved = std::max(most_reserved, server.engine.totals().reserved_bytes);
-    const std::uint64_t received = client.engine.totals().traffic.received_bytes;
+    most_reserved = std::max(most_reserved, server.stack.totals().reserved_bytes);
+    const std::uint64_t received = client.stack.totals().traffic.received_bytes;
     most_unconsumed =
         std::max(most_unconsumed, received - std::min(received, fetch.progress.bytes));
     return fetch.done() && server.is_at_rest();

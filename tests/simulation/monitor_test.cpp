@@ -23,7 +23,7 @@ TEST_P(Monitor, AFrozenLinkIsNoticedWithinAnIntervalAndACheckWhateverTheBudget) 
     simulation.cable_of(*initiator).silence();
     // A sender first fills the socket and the window.
     const auto written = [&] {
-      return is_pull() ? 0 : initiator->engine.totals().traffic.sent_bytes;
+      return is_pull() ? 0 : initiator->stack.totals().traffic.sent_bytes;
     };
     Instant moved_at = simulation.now();
     for (std::uint64_t last = written(); transfer.progress.phase != Phase::stalled;
@@ -56,7 +56,7 @@ TEST_P(Monitor, AResponderThatSeesTheStallAsksForTheRestart) {
   const Message opening{.is_request = true,
                         .type = Message::Type::open,
                         .wire_id = 9,
-                        .voucher = transfer::own_voucher(),
+                        .voucher = datatransfer::own_voucher(),
                         .is_pull = is_pull(),
                         .root = root,
                         .selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax)};
@@ -65,7 +65,7 @@ TEST_P(Monitor, AResponderThatSeesTheStallAsksForTheRestart) {
               graphsync::ResponseWriter().finish(request.id, Status::partial_response, {}));
   };
   if (is_pull()) {
-    mock.request(*responder, root, transfer::as_request_extensions(opening));
+    mock.request(*responder, root, datatransfer::as_request_extensions(opening));
   } else {
     mock.tell(*responder, opening);
   }
@@ -77,10 +77,10 @@ TEST_P(Monitor, AResponderThatSeesTheStallAsksForTheRestart) {
   EXPECT_EQ(settle_down(simulation, *responder),
             "Failed (timeout): the initiator did not restart it within 1 h");
   EXPECT_EQ(simulation.cable_count(), 1U) << "a responder never dials";
-  EXPECT_EQ(responder->engine.totals().reserved_bytes, 0U);
+  EXPECT_EQ(responder->stack.totals().reserved_bytes, 0U);
 }
 
-TEST_P(Monitor, Scenario6AGonePeerShowsAsStalledThenRestartingThenFailed) {
+TEST_P(Monitor, AGonePeerShowsAsStalledThenRestartingThenFailed) {
   options.monitor.max_restarts = 3;
   for (const bool silently : {false, true}) {
     responder->reachable = true;
@@ -103,7 +103,7 @@ TEST_P(Monitor, Scenario6AGonePeerShowsAsStalledThenRestartingThenFailed) {
   }
 }
 
-TEST_P(Monitor, Scenario10ALongPauseAndOurOwnSlowDiskAreNoStalls) {
+TEST_P(Monitor, ALongPauseAndOurOwnSlowDiskAreNoStalls) {
   root = sender().dag().add_tree(2048, 16 << 10);
   const Fetch& transfer = open();
   for (Peer* peer : {initiator, responder}) {
@@ -133,7 +133,7 @@ TEST_P(Monitor, AReceiverThatIsSlowerThanTheSendersPatienceStillFinishes) {
   EXPECT_EQ(transfer.ended().restarts, 0U);
 }
 
-TEST_P(Monitor, Scenario12ThreeKillsOfEachSideChangeNothing) {
+TEST_P(Monitor, ThreeKillsOfEachSideChangeNothing) {
   open();
   for (int round = 0; round < 6; ++round) {
     run_until_received(received().size() + 25);
@@ -147,7 +147,7 @@ TEST_P(Monitor, Scenario12ThreeKillsOfEachSideChangeNothing) {
   EXPECT_EQ(responder->all_transfers().size(), 1U);
 }
 
-TEST_P(Monitor, Scenario16RestartsCountNothingTwiceAndOnlyProgressResetsTheAttempts) {
+TEST_P(Monitor, RestartsCountNothingTwiceAndOnlyProgressResetsTheAttempts) {
   options.monitor.max_restarts = 1;
   const Fetch& transfer = open();
   for (int round = 0; round < 5; ++round) {
@@ -165,7 +165,7 @@ TEST_P(Monitor, Scenario16RestartsCountNothingTwiceAndOnlyProgressResetsTheAttem
   EXPECT_GT(transfer.ended().progress.wire_bytes, total);
 }
 
-TEST_P(Monitor, Scenario5AFlakyLinkEndsEveryTransferByItsDeadline) {
+TEST_P(Monitor, AFlakyLinkEndsEveryTransferByItsDeadline) {
   std::size_t completed = 0;
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
     root = sender().dag().add_tree(256, 16 << 10, 16, seed + 1);
@@ -199,7 +199,7 @@ TEST_P(Monitor, AnOverdueTransferGetsOneAttemptAtStartUp) {
   for (const bool peer_is_there : {true, false}) {
     open();
     run_until_received(received().size() + 20);
-    simulation.run_for(transfer::Ledger::lazy_delay + 100ms);
+    simulation.run_for(transfer::JournalWriter::lazy_delay + 100ms);
     responder->reachable = peer_is_there;
     initiator = &initiator->reboot(5h);
     EXPECT_THAT(
@@ -222,7 +222,7 @@ TEST_P(Monitor, AForegroundTransferThatWasKilledWaitsForItsUser) {
   EXPECT_EQ(again.ended().restarts, 0U);
 }
 
-TEST_P(Monitor, Scenario18ADeadTransferIsCancelledAtOnceAndStaysSo) {
+TEST_P(Monitor, ADeadTransferIsCancelledAtOnceAndStaysSo) {
   open();
   run_until_received(20);
   responder->reachable = false;
@@ -244,7 +244,7 @@ class SlowLink : public Channels {
 };
 INSTANTIATE_TEST_SUITE_P(, SlowLink, testing::Bool(), direction_name);
 
-TEST_P(SlowLink, Scenario10LargeBlocksALongQueueAndABurstCauseNoRestart) {
+TEST_P(SlowLink, LargeBlocksALongQueueAndABurstCauseNoRestart) {
   std::vector<const Fetch*> transfers;
   for (std::uint64_t seed = 0; seed < 8; ++seed) {
     root = sender().dag().add_tree(3, mebibyte, 16, seed);
@@ -260,7 +260,7 @@ TEST_P(SlowLink, Scenario10LargeBlocksALongQueueAndABurstCauseNoRestart) {
   EXPECT_EQ(simulation.cable_count(), 1U);
 }
 
-TEST(Deadlines, Scenario7RebootsDoNotPostponeTheAcceptDeadline) {
+TEST(Deadlines, RebootsDoNotPostponeTheAcceptDeadline) {
   Simulation simulation;
   Peer* daemon = &simulation.add<Peer>();
   Mock& silent = simulation.add<Mock>();
@@ -296,13 +296,12 @@ TEST(Deadlines, OnlySoManyPeersAreDialledAtOnce) {
   }
 }
 
-TEST(Audit, NamesATransferWithNeitherARequestNorADeadline) {
+TEST(Audit, NamesATransferWithoutADeadline) {
   Simulation simulation;
   Peer& peer = simulation.add<Peer>();
   peer.transfers.restore({.info = {.id = "abc", .peer = peer.id.to_string(), .detached = true}},
                          simulation.now());
-  EXPECT_THAT(peer.transfers.audit(),
-              ElementsAre("transfer abc (Requested) has neither a request nor a deadline"));
+  EXPECT_THAT(peer.stack.audit(), ElementsAre("transfer abc (Requested) has no deadline"));
 }
 
 TEST(Journal, FinishedTransfersAreDroppedByAge) {

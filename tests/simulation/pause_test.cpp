@@ -37,7 +37,7 @@ TEST_F(Pause, CompletesOnThePeersAnswerAndKeepsTheBlocksInFlight) {
   EXPECT_EQ(fetch.disk->dag().size(), kept);
   EXPECT_EQ(server.stats(client).incoming.at(0).state, RequestState::paused);
   EXPECT_EQ(client.stats(server).outgoing.at(0).waiting_on, WaitingOn::pause);
-  EXPECT_EQ(server.engine.totals().reserved_bytes, 0U);
+  EXPECT_EQ(server.stack.totals().reserved_bytes, 0U);
 
   client.steer(fetch.id, {Action::resume});
   EXPECT_EQ(finish(simulation, fetch), "completed");
@@ -142,16 +142,16 @@ TEST_F(Pause, OfTenThousandRequestsHoldsFewAndDelaysNoOne) {
     const graphsync::WireId id = mock.request(server, root);
     mock.update(server, id, {{graphsync::extension::pause, graphsync::encode_flag(true)}});
     simulation.run_for(1ms);
-    most_held = std::max(most_held, server.engine.totals().incoming);
+    most_held = std::max(most_held, server.stack.totals().incoming);
     mock.responses.clear();
   }
   simulation.run_for(10s);
 
   EXPECT_LE(most_held, Limits().waiting_per_peer + Limits().running_per_peer);
   EXPECT_EQ(server.stats(mock).incoming.size(), 32U);
-  EXPECT_EQ(server.engine.totals().reserved_bytes, 0U);
+  EXPECT_EQ(server.stack.totals().reserved_bytes, 0U);
   EXPECT_LT(time_a_fetch(), alone * 11 / 10);
-  EXPECT_THAT(server.engine.check(), IsEmpty());
+  EXPECT_THAT(server.stack.audit(), IsEmpty());
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ TEST_P(Rates, ALimitUnderTheMonitorsMinimumIsNoStallOnEitherSide) {
     EXPECT_EQ(latest(*peer).condition, Condition::moving) << latest(*peer).cause;
     EXPECT_EQ(latest(*peer).restarts + latest(*peer).attempts, 0U);
   }
-  simulation.act(hub, [&] { hub.transfers.set_limits({}, simulation.now()); });
+  simulation.act(hub, [&] { hub.stack.set_limits({}, simulation.now()); });
   EXPECT_THAT(seconds_to_finish(fetch), DoubleNear(1200, 1));
 }
 

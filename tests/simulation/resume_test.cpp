@@ -32,7 +32,7 @@ class Resume : public testing::Test {
   Cable* cable = nullptr;
 };
 
-TEST_F(Resume, Scenario11AtNinetyPercentCostsASmallRequestAndTheLastTenth) {
+TEST_F(Resume, AtNinetyPercentCostsASmallRequestAndTheLastTenth) {
   const Cid root = server.dag().add_tree(281'250, 64);
   const std::size_t blocks = server.dag().size();
   ASSERT_GE(blocks, 300'000U);

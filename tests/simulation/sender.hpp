@@ -7,9 +7,7 @@
 namespace dagferry::test {
 
 // The serving half of GraphSync alone. The test plays the owner of the requests that it claims.
-class Sender final : public Endpoint,
-                     private graphsync::Wire::Listener,
-                     private graphsync::EventSink {
+class Sender final : public Endpoint, private graphsync::Wire::Listener, private EventSink {
  public:
   explicit Sender(Simulation& simulation, const Limits& limits = {})
       : config{.limits = limits,

@@ -17,7 +17,7 @@ std::pair<std::vector<Cid>, std::size_t> reachable(Dag& dag, const Cid& root,
   return {cids, missing};
 }
 
-TEST(Transfer, Scenario21ALongLinkIsKeptFull) {
+TEST(Transfer, ALongLinkIsKeptFull) {
   constexpr std::size_t rate = 24 * mebibyte;
   // A round trip takes up to 200 ms.
   Simulation simulation(
@@ -72,8 +72,8 @@ TEST(Transfer, SurvivesResetsSilenceAndPausesAtRandomMoments) {
       for (std::size_t change = random.pick(6); change > 0; --change) {
         simulation.run_for(simulation.up_to(10ms));
         client.steer(fetch.id, {change % 2 == 0 ? Action::pause : Action::resume});
-        ASSERT_THAT(server.engine.check(), IsEmpty());
-        ASSERT_THAT(client.engine.check(), IsEmpty());
+        ASSERT_THAT(server.stack.audit(), IsEmpty());
+        ASSERT_THAT(client.stack.audit(), IsEmpty());
       }
       simulation.run_for(simulation.up_to(lifetime));
       if (random.pick(2) == 0) {
@@ -143,7 +143,7 @@ TEST(Transfer, AsksForBlocksUnderALinkThatOnlyWeHold) {
   EXPECT_EQ(options.disk->written, order);
 }
 
-TEST(Transfer, Scenario9ManyPullsOnOneConnectionEachGetTheirOwnAnswers) {
+TEST(Transfer, ManyPullsOnOneConnectionEachGetTheirOwnAnswers) {
   Simulation simulation;
   Peer& server = simulation.add<Peer>();
   Peer& client = simulation.add<Peer>();
@@ -169,7 +169,7 @@ TEST(Transfer, Scenario9ManyPullsOnOneConnectionEachGetTheirOwnAnswers) {
   }
 }
 
-TEST(Transfer, Scenario4CancelsAtRandomMomentsEachEndExactlyOnce) {
+TEST(Transfer, CancelsAtRandomMomentsEachEndExactlyOnce) {
   Simulation simulation;
   Peer& server = simulation.add<Peer>();
   Peer& client = simulation.add<Peer>();

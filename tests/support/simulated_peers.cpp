@@ -2,7 +2,7 @@
 
 #include "base/limits.hpp"
 #include "ipld/dag_cbor.hpp"
-#include "transfer/vouchers.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -43,15 +43,16 @@ class DiskDestination final : public storage::Destination, private storage::Walk
   storage::ApplicationStore store_;
 };
 
-graphsync::Requester::Setup set_up(const Cid& root, const FetchOptions& options) {
-  return {
-      .info = {.root = root,
-               .selector = ipld::dag_cbor::encode(options.query.syntax),
-               .priority = options.priority,
-               .extensions = options.extensions},
-      .download = {{root, options.query, {}, options.start},
-                   options.disk->make_output ? options.disk->make_output()
-                                             : std::make_unique<DiskDestination>(options.disk)}};
+fetch::Driver::Setup set_up(const Cid& root, const FetchOptions& options) {
+  return {.info = {.root = root,
+                   .selector = ipld::dag_cbor::encode(options.query.syntax),
+                   .priority = options.priority,
+                   .extensions = options.extensions},
+          .fetch = {{root, options.query, {}, options.start},
+                    options.disk->make_output ? options.disk->make_output()
+                                              : std::make_unique<DiskDestination>(options.disk)},
+          .run = options.reader,
+          .has_reader = options.reader != nullptr};
 }
 
 }  // namespace
@@ -64,17 +65,18 @@ Peer::Peer(Simulation& simulation, Limits limits, std::shared_ptr<Policy> policy
 Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
     : Endpoint(net::PrivateKey::decode(on->key).value()),
       machine(std::move(on)),
-      engine(host, {.limits = machine->limits,
-                    .run = simulation.job_queue(*this),
-                    .events = this,
-                    .policy = machine->policy,
-                    .make_source =
-                        [this](const std::string&, const std::string&) {
-                          return std::make_unique<storage::ApplicationStore>(served);
-                        },
-                    .on_source_error = [](const Error&) {},
-                    .claim = transfer::claim_of}),
-      transfers(host, engine, transfer_config(simulation)),
+      http(simulation, *this),
+      stack(host,
+            {.limits = machine->limits,
+             .run = simulation.job_queue(*this),
+             .events = this,
+             .policy = machine->policy,
+             .make_source =
+                 [this](const std::string&, const std::string&) {
+                   return std::make_unique<storage::ApplicationStore>(served);
+                 },
+             .on_source_error = [](const Error&) {}},
+            transfer_config(simulation), [this]() -> net::HttpClient& { return http; }),
       simulation_(&simulation) {
   machine->journal
       ->for_each_unfinished([&](const storage::JournalRow& row) {
@@ -84,15 +86,15 @@ Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
   simulation.schedule({}, *this, [this] { transfers.wake_stored(simulation_->now()); });
 }
 
-transfer::Config Peer::transfer_config(Simulation& simulation) {
-  transfer::Config config{.limits = machine->limits,
-                          .calendar = calendar(),
-                          .seed = simulation.pick(SIZE_MAX),
-                          .run = simulation.job_queue(*this),
-                          .journal = machine->journal.get(),
-                          .events = this,
-                          .policy = machine->policy,
-                          .validators = machine->validators};
+datatransfer::Config Peer::transfer_config(Simulation& simulation) {
+  datatransfer::Config config{{.limits = machine->limits,
+                               .calendar = calendar(),
+                               .seed = simulation.pick(SIZE_MAX),
+                               .run = simulation.job_queue(*this),
+                               .journal = machine->journal.get(),
+                               .events = this,
+                               .policy = machine->policy},
+                              machine->validators};
   // A disk that is slow for blocks need not be slow for the journal.
   config.run_journal = [this](Job job) {
     simulation_->schedule(simulation_->up_to(1ms), *this, [this, job = std::move(job)]() mutable {
@@ -102,13 +104,9 @@ transfer::Config Peer::transfer_config(Simulation& simulation) {
           [this, done = std::move(job.done)]() mutable { done(simulation_->now()); });
     });
   };
-  if (config.validators.emplace(transfer::own_voucher_type, std::make_shared<Terms>()).second) {
-    config.own_voucher_types = {transfer::own_voucher_type};
+  if (config.validators.emplace(datatransfer::own_voucher_type, std::make_shared<Terms>()).second) {
+    config.own_voucher_types = {datatransfer::own_voucher_type};
   }
-  config.dial = [this](const std::vector<net::Multiaddr>& addresses,
-                       const transfer::DialCallback& callback) {
-    host.dial(addresses, false, callback);
-  };
   config.responder_monitor = [this] { return machine->monitor; };
   config.make_fetch = [this](const transfer::Record& record, const auto&) {
     if (!record.info.is_pull) std::ignore = pushed(record.info.root);
@@ -147,7 +145,7 @@ Fetch& Peer::push(Endpoint& to, const Cid& root, const FetchOptions& options) {
   transfer::Record& record = opening.record;
   record.key = fmt::format("push {} {}", root.to_string(), to.id.to_string());
   record.info.is_pull = false;
-  record.info.vouchers = {transfer::push_voucher({})};
+  record.info.vouchers = {datatransfer::push_voucher({})};
   FetchOptions pushing = options;
   pushing.protocol = Protocol::data_transfer;
   return open(to, root, pushing, std::move(opening));
@@ -160,6 +158,7 @@ Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
   opening.peer = peer.id;
   record.addresses = {peer.address()};
   for (const Endpoint* source : options.more_sources) record.addresses.push_back(source->address());
+  std::ranges::copy(options.gateways, std::back_inserter(record.addresses));
   record.monitor = options.monitor;
   record.wanted_protocol = options.protocol;
   record.info.protocol =
@@ -173,23 +172,23 @@ Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
   record.has_custom_voucher = options.voucher.has_value();
   if (options.voucher) record.info.vouchers = {*options.voucher};
 
-  opening.attendant.on_progress = [&fetch](const Progress& progress) {
+  opening.observer.on_progress = [&fetch](const Progress& progress) {
     ensure(progress.bytes >= fetch.progress.bytes, "progress never goes down");
     if (fetch.phases.empty() || fetch.phases.back() != progress.phase)
       fetch.phases.push_back(progress.phase);
     fetch.progress = progress;
   };
-  opening.attendant.on_notice = [](std::string_view) {};
-  opening.attendant.unblock = [] {};
-  opening.attendant.on_done = [this, &fetch](Outcome outcome) {
+  opening.observer.on_notice = [](std::string_view) {};
+  opening.observer.unblock = [] {};
+  opening.observer.on_done = [this, &fetch](Outcome outcome) {
     fetch.outcome = std::move(outcome);
     fetch.ended_at = simulation_->now();
     ++fetch.endings;
   };
   simulation_->act(*this, [&] {
-    const transfer::Channel& channel = transfers.open(std::move(opening), simulation_->now());
-    fetch.id = channel.request();
-    fetch.transfer = channel.id();
+    const transfer::Transfer& live = transfers.open(std::move(opening), simulation_->now());
+    if (live.driver() != nullptr) fetch.id = live.driver()->info().id;
+    fetch.transfer = live.id();
   });
   return fetch;
 }
@@ -202,14 +201,13 @@ Peer& Peer::reboot(Duration downtime) {
 
 Result<void> Peer::command(
     const TransferId& transfer,
-    const std::function<void(transfer::Channel&, transfer::Reply, Instant)>& action) {
-  transfer::Channel* channel = transfers.find(transfer);
-  if (channel == nullptr) return fail(ErrorCode::not_found, "it has finished");
+    const std::function<void(transfer::Transfer&, transfer::Reply, Instant)>& action) {
+  transfer::Transfer* live = transfers.find(transfer);
+  if (live == nullptr) return fail(ErrorCode::not_found, "it has finished");
   const auto answer = std::make_shared<std::optional<Result<void>>>();
   simulation_->act(*this, [&] {
     action(
-        *channel, [answer](Result<void> result) { *answer = std::move(result); },
-        simulation_->now());
+        *live, [answer](Result<void> result) { *answer = std::move(result); }, simulation_->now());
   });
   simulation_->run_until([&] { return answer->has_value(); });
   return answer->value_or(fail(ErrorCode::timeout, "the command was not answered"));
@@ -220,7 +218,7 @@ std::vector<TransferInfo> Peer::all_transfers() const {
   const std::vector<TransferId> ids = machine->journal->select({}).value();
   all.reserve(ids.size());
   for (const TransferId& id : ids) {
-    if (const transfer::Channel* live = transfers.find(id)) {
+    if (const transfer::Transfer* live = transfers.find(id)) {
       all.push_back(live->describe());
       continue;
     }
@@ -235,22 +233,23 @@ std::vector<TransferInfo> Peer::all_transfers() const {
 
 void Peer::steer(RequestId request, Verdict verdict) {
   simulation_->schedule({}, *this, [this, request, verdict = std::move(verdict)] {
-    engine.steer(request, verdict, simulation_->now());
+    stack.steer(request, verdict, simulation_->now());
   });
 }
 
 std::shared_ptr<std::optional<Result<void>>> Peer::pause(RequestId request, Duration timeout) {
   auto answer = std::make_shared<std::optional<Result<void>>>();
   simulation_->act(*this, [&] {
-    engine.requester().pause(
-        request, timeout, [answer](Result<void> result) { *answer = std::move(result); },
-        simulation_->now());
+    const auto fetch = std::ranges::find(fetches_, request, &Fetch::id);
+    transfer::Transfer* live = transfers.find(fetch->transfer);
+    const auto on_answer = [answer](Result<void> result) { *answer = std::move(result); };
+    live != nullptr ? live->pause(timeout, on_answer, simulation_->now()) : on_answer({});
   });
   return answer;
 }
 
 PeerStats Peer::stats(const Endpoint& peer) const {
-  return engine.peer_stats(peer.id, simulation_->now());
+  return stack.peer_stats(peer.id, simulation_->now());
 }
 
 std::size_t Peer::count(Event::Kind kind) const {
@@ -258,11 +257,10 @@ std::size_t Peer::count(Event::Kind kind) const {
 }
 
 bool Peer::is_at_rest() const {
-  const NodeStats totals = engine.totals();
+  const NodeStats totals = stack.totals();
   const bool owes_no_outcome = std::ranges::all_of(fetches_, &Fetch::done);
   return owes_no_outcome && totals.incoming == 0 && totals.outgoing == 0 &&
-         totals.reserved_bytes == 0 && totals.traffic.backlog_bytes == 0 &&
-         transfers.audit().empty();
+         totals.reserved_bytes == 0 && totals.traffic.backlog_bytes == 0 && stack.audit().empty();
 }
 
 void Peer::publish(const Event& event) {
@@ -316,7 +314,7 @@ std::vector<graphsync::Entry> Mock::entries(const graphsync::WireId& id) const {
   return all;
 }
 
-void Mock::tell(const Endpoint& peer, const transfer::Message& message) {
+void Mock::tell(const Endpoint& peer, const datatransfer::Message& message) {
   simulation_->act(
       *this, [&] { messenger_.send(host.find_connection(peer.id).value_or(0), {}, message); });
 }
@@ -327,7 +325,7 @@ void Mock::reset_streams() {
 
 void Mock::settle(Instant /*now*/) {
   while (const auto news = messenger_.poll()) {
-    const auto* received = std::get_if<transfer::Messenger::Received>(&*news);
+    const auto* received = std::get_if<datatransfer::Messenger::Received>(&*news);
     if (received == nullptr) continue;
     messages.push_back(received->message);
     if (on_message)

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "proto/stack.hpp"
 #include "repo/db/sqlite_journal.hpp"
 #include "support/hooks.hpp"
-#include "support/simulation.hpp"
-#include "transfer/manager.hpp"
+#include "support/simulated_gateway.hpp"
 
 namespace dagferry::test {
 
@@ -34,6 +34,10 @@ struct FetchOptions {
   bool detached = false;
   std::uint64_t rate_limit = 0;
   std::vector<const Endpoint*> more_sources;
+  // The URLs of further sources.
+  std::vector<std::string> gateways;
+  // If set, the output has a reader, and this runs the jobs that write to it.
+  JobQueue reader;
 };
 
 // What survives a simulated node's reboot.
@@ -73,7 +77,7 @@ struct Fetch {
 };
 
 // A dagferry node without its runtime.
-class Peer final : public Endpoint, private graphsync::EventSink {
+class Peer final : public Endpoint, private EventSink {
  public:
   explicit Peer(Simulation& simulation, Limits limits = {},
                 std::shared_ptr<Policy> policy = nullptr);
@@ -89,7 +93,7 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   // A user's command for a live transfer. Runs until it is answered.
   Result<void> command(
       const TransferId& transfer,
-      const std::function<void(transfer::Channel&, transfer::Reply, Instant)>& action);
+      const std::function<void(transfer::Transfer&, transfer::Reply, Instant)>& action);
   // Live ones as they stand, and the others from the journal. Oldest first.
   [[nodiscard]] std::vector<TransferInfo> all_transfers() const;
   [[nodiscard]] Disk& pushed(const Cid& root) const;
@@ -102,9 +106,9 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   // No request, reservation or backlog is left, and the engine's own check agrees.
   [[nodiscard]] bool is_at_rest() const;
 
-  void settle(Instant now) override { transfers.settle(now); }
-  void handle_timeout(Instant now) override { transfers.handle_timeout(now); }
-  [[nodiscard]] Instant poll_timeout() const override { return transfers.poll_timeout(); }
+  void settle(Instant now) override { stack.settle(now); }
+  void handle_timeout(Instant now) override { stack.handle_timeout(now); }
+  [[nodiscard]] Instant poll_timeout() const override { return stack.poll_timeout(); }
 
   std::shared_ptr<Machine> machine;
   std::shared_ptr<BlockStore>& served = machine->served;
@@ -112,14 +116,16 @@ class Peer final : public Endpoint, private graphsync::EventSink {
   std::vector<Event> events;
   // Takes the events instead, if set.
   std::function<void(const Event&)> on_event;
-  graphsync::Engine engine;
-  transfer::Manager transfers;
+  SimulatedHttp http;
+  proto::Stack stack;
+  transfer::Manager& transfers = stack.transfers();
+  graphsync::Engine& engine = stack.engine();
 
  private:
   [[nodiscard]] bool wants_blocks() const override { return true; }
   void publish(const Event& event) override;
 
-  transfer::Config transfer_config(Simulation& simulation);
+  datatransfer::Config transfer_config(Simulation& simulation);
   Fetch& open(Endpoint& peer, const Cid& root, const FetchOptions& options,
               transfer::TransferSpec opening);
 
@@ -146,7 +152,7 @@ class Mock final : public Endpoint, private net::Protocol {
   [[nodiscard]] std::vector<graphsync::Status> statuses(const graphsync::WireId& id) const;
   [[nodiscard]] std::vector<graphsync::Entry> entries(const graphsync::WireId& id) const;
 
-  void tell(const Endpoint& peer, const transfer::Message& message);
+  void tell(const Endpoint& peer, const datatransfer::Message& message);
   // Those on which the peer sends GraphSync.
   void reset_streams();
   void settle(Instant now) override;
@@ -155,10 +161,10 @@ class Mock final : public Endpoint, private net::Protocol {
   bool reads = true;
   std::vector<graphsync::Request> requests;
   std::vector<graphsync::Response> responses;
-  std::vector<transfer::Message> messages;
+  std::vector<datatransfer::Message> messages;
   // Called after the input that brought it, if set.
   std::function<void(const graphsync::Request&)> on_request;
-  std::function<void(const transfer::Message&)> on_message;
+  std::function<void(const datatransfer::Message&)> on_message;
 
  private:
   [[nodiscard]] std::string_view name() const override { return graphsync::protocol_name; }
@@ -168,7 +174,7 @@ class Mock final : public Endpoint, private net::Protocol {
   void on_failed(net::StreamRef stream, const Error& error, Instant now) override;
 
   Simulation* simulation_;
-  transfer::Messenger messenger_{host};
+  datatransfer::Messenger messenger_{host};
   std::map<net::StreamRef, FrameReader> inbound_;
   std::map<net::ConnectionId, net::StreamRef> outbound_;
   std::uint64_t last_id_ = 0;

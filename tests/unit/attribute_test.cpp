@@ -1,5 +1,5 @@
+#include "fetch/attribute_download.hpp"
 #include "net/multistream.hpp"
-#include "proto/graphsync/attribute_download.hpp"
 #include "proto/graphsync/attribute_upload.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
@@ -42,8 +42,8 @@ class AttributeDag : public testing::Test {
   Result<Exchange> exchange(const unixfs::AttributeRoot& root, std::size_t bytes_max = SIZE_MAX) {
     graphsync::AttributeUpload upload({root, std::make_unique<storage::ApplicationStore>(sender)});
     std::vector choices{LinkChoice::send};
-    graphsync::AttributeDownload download({.root = tree, .choices = choices}, received,
-                                          std::make_unique<ipld::SeenCache>(1 << 12), quota);
+    fetch::AttributeDownload download(tree, {.choices = choices}, received,
+                                      std::make_unique<ipld::SeenCache>(1 << 12), quota);
     Exchange done;
     for (; !download.root() && !choices.empty(); ++done.round_trips) {
       upload.add_choices(std::exchange(choices, {}));
@@ -60,7 +60,7 @@ class AttributeDag : public testing::Test {
   }
 
   bool has_received(const unixfs::AttributeRoot& root) {
-    return must(graphsync::HeldAttributes(received, std::make_unique<ipld::SeenCache>(1 << 12))
+    return must(fetch::HeldAttributes(received, std::make_unique<ipld::SeenCache>(1 << 12))
                     .is_whole(must(root.to_block()).cid()));
   }
 

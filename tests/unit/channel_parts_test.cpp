@@ -1,18 +1,18 @@
+#include "fetch/stall_detector.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "proto/datatransfer/message.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 #include "support/check.hpp"
 #include "support/hooks.hpp"
-#include "transfer/message.hpp"
 #include "transfer/record.hpp"
 #include "transfer/slots.hpp"
-#include "transfer/stall_watch.hpp"
-#include "transfer/vouchers.hpp"
 
 namespace dagferry::test {
 namespace {
 
 using namespace std::chrono_literals;
-using ChannelMessage = transfer::Message;
-using transfer::Reading;
+using ChannelMessage = datatransfer::Message;
+using net::LinkStats;
 
 TEST(ChannelMessages, ACancelHasTheBytesOfGosSchema) {
   const Bytes expected = from_hex(
@@ -55,18 +55,18 @@ TEST(ChannelMessages, AnyCutOrChangedByteIsAnErrorOrAnotherMessage) {
 TEST(ChannelMessages, GosCopiesInOneResponseCountOnce) {
   const ChannelMessage accept{.type = ChannelMessage::Type::open, .accepted = true};
   const ChannelMessage pause{.paused = true};
-  Extensions extensions = transfer::as_answer_extensions(accept);
-  EXPECT_THAT(transfer::messages_in(extensions), testing::ElementsAre(accept));
+  Extensions extensions = datatransfer::as_answer_extensions(accept);
+  EXPECT_THAT(datatransfer::messages_in(extensions), testing::ElementsAre(accept));
   extensions["fil/data-transfer/1.1"] = extensions["fil/data-transfer/outgoing-block/1.1"] =
       pause.encode();
-  EXPECT_THAT(transfer::messages_in(extensions), testing::ElementsAre(accept, pause));
+  EXPECT_THAT(datatransfer::messages_in(extensions), testing::ElementsAre(accept, pause));
 }
 
 TEST(Vouchers, ARetrievalThatAsksForMoneyIsAnObstacle) {
-  using enum transfer::filecoin::DealStatus;
+  using enum datatransfer::filecoin::DealStatus;
   const auto obstacle = [](auto status, const std::string& message) {
-    return transfer::filecoin::obstacle_in(
-        transfer::filecoin::response_to(amount(1), status, message));
+    return datatransfer::filecoin::obstacle_in(
+        datatransfer::filecoin::response_to(amount(1), status, message));
   };
   EXPECT_EQ(obstacle(accepted, "welcome"), std::nullopt);
   EXPECT_EQ(obstacle(funds_needed, ""), "it asks for payment");
@@ -102,48 +102,59 @@ TEST(Record, KeepsItsFieldsAndBoundsItsLists) {
 }
 
 // The number of the check at which a sender stalls, or -1.
-int first_stall(const std::function<Reading(std::uint64_t check)>& reading_at) {
-  transfer::StallWatch watch;
+int first_stall(const std::function<LinkStats(std::uint64_t check)>& stats_at) {
+  fetch::StallDetector detector(false);
   for (int check = 0; check < 100; ++check) {
-    if (watch.check_sender(reading_at(check), {})) return check;
+    if (detector.check(stats_at(check), {})) return check;
   }
   return -1;
 }
 
-TEST(StallWatch, ASenderStallsOnlyOnABacklogThatStoodAWholeInterval) {
-  EXPECT_EQ(first_stall([](auto) { return Reading{.backlog_bytes = 1}; }), 10);
-  EXPECT_EQ(first_stall(
-                [](auto at) { return Reading{.sent_bytes = at * 102, .backlog_bytes = 1 << 20}; }),
+TEST(StallDetector, ASenderStallsOnlyOnABacklogThatStoodAWholeInterval) {
+  EXPECT_EQ(first_stall([](auto) { return LinkStats{.backlog_bytes = 1}; }), 10);
+  EXPECT_EQ(first_stall([](auto at) {
+              return LinkStats{.sent_bytes = at * 102, .backlog_bytes = 1 << 20};
+            }),
             10);
-  EXPECT_EQ(first_stall(
-                [](auto at) { return Reading{.sent_bytes = at * 103, .backlog_bytes = 1 << 20}; }),
+  EXPECT_EQ(first_stall([](auto at) {
+              return LinkStats{.sent_bytes = at * 103, .backlog_bytes = 1 << 20};
+            }),
             -1);
-  EXPECT_EQ(first_stall([](auto) { return Reading{}; }), -1) << "idle";
-  EXPECT_EQ(first_stall([](auto at) { return Reading{.backlog_bytes = at < 50 ? 0U : 1U << 20}; }),
-            60)
+  EXPECT_EQ(first_stall([](auto) { return LinkStats{}; }), -1) << "idle";
+  EXPECT_EQ(
+      first_stall([](auto at) { return LinkStats{.backlog_bytes = at < 50 ? 0U : 1U << 20}; }), 60)
       << "a late burst";
   EXPECT_EQ(first_stall([](auto at) {
-              return at < 9 ? Reading{.backlog_bytes = 500} : Reading{.sent_bytes = 500};
+              return at < 9 ? LinkStats{.backlog_bytes = 500} : LinkStats{.sent_bytes = 500};
             }),
             -1)
       << "a short tail";
   EXPECT_EQ(
-      first_stall([](auto at) { return Reading{.sent_bytes = at * 20, .backlog_bytes = 100}; }), -1)
+      first_stall([](auto at) { return LinkStats{.sent_bytes = at * 20, .backlog_bytes = 100}; }),
+      -1)
       << "a tiny budget";
 }
 
-TEST(StallWatch, WhatThePeerTakesCountsWhileTheSocketTakesNothing) {
+TEST(StallDetector, DataFromThePeerDoesNotHideThatItTakesNone) {
   EXPECT_EQ(first_stall([](auto at) {
-              return Reading{.backlog_bytes = 1 << 20, .credit_granted = at * 200};
+              return LinkStats{.acknowledged_bytes = at * 200,
+                               .received_bytes = at << 20,
+                               .backlog_bytes = 1 << 20};
+            }),
+            10);
+}
+
+TEST(StallDetector, WhatThePeerTakesCountsWhileTheSocketTakesNothing) {
+  EXPECT_EQ(first_stall([](auto at) {
+              return LinkStats{.credited_bytes = at * 200, .backlog_bytes = 1 << 20};
             }),
             -1);
   EXPECT_EQ(first_stall([](auto at) {
-              return Reading{.backlog_bytes = 1 << 20, .acknowledged_bytes = at * 200};
+              return LinkStats{.acknowledged_bytes = at * 200, .backlog_bytes = 1 << 20};
             }),
             -1);
-  EXPECT_EQ(first_stall([](auto at) {
-              return Reading{.backlog_bytes = 1 << 20, .messages_heard = at / 9};
-            }),
+  EXPECT_EQ(first_stall(
+                [](auto at) { return LinkStats{.backlog_bytes = 1 << 20, .heartbeats = at / 9}; }),
             -1);
 }
 

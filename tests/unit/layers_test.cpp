@@ -26,21 +26,31 @@ std::size_t for_each_include(const fs::path& top, const auto& check) {
 }
 
 TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
-  const std::map<std::string, int> rows{
-      {"base", 0},    {"ipld", 1}, {"storage", 2}, {"unixfs", 3}, {"car", 3},
-      {"net", 4},     {"repo", 4}, {"fetch", 5},   {"proto", 6},  {"transfer", 7},
-      {"runtime", 8}, {"node", 9}, {"api", 10}};
+  const std::map<std::string, int> rows{{"base", 0},  {"ipld", 1}, {"storage", 2}, {"unixfs", 3},
+                                        {"car", 3},   {"net", 4},  {"fetch", 5},   {"transfer", 6},
+                                        {"proto", 7}, {"repo", 8}, {"runtime", 9}, {"node", 10},
+                                        {"api", 11}};
   const std::regex system(
       R"(boost/(?!unordered/).*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {
     const std::string other = included.substr(0, included.find('/'));
     EXPECT_TRUE(other == folder || !rows.contains(other) || rows.at(other) < rows.at(folder))
         << included;
-    const bool is_state_machine =
-        folder != "repo" && folder != "base" && rows.at(folder) <= rows.at("transfer");
+    const bool is_state_machine = folder != "base" && rows.at(folder) <= rows.at("proto");
     EXPECT_FALSE(is_state_machine && std::regex_match(included, system)) << included;
   };
   EXPECT_GT(for_each_include(source_folder() / "src", check), 300U);
+}
+
+TEST(Layers, FetchAndTransferKnowNoProtocol) {
+  const std::set<std::string> of_net{"net/link_stats.hpp", "net/peer_id.hpp", "net/proof.hpp",
+                                     "net/rate_limiter.hpp"};
+  const auto check = [&](const std::string&, const std::string& included) {
+    EXPECT_FALSE(included.starts_with("proto/")) << included;
+    EXPECT_TRUE(!included.starts_with("net/") || of_net.contains(included)) << included;
+  };
+  for (const char* folder : {"fetch", "transfer"})
+    EXPECT_GT(for_each_include(source_folder() / "src" / folder, check), 20U);
 }
 
 TEST(Layers, PublicHeadersNeedOnlyTheStandardLibrary) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "transfer/vouchers.hpp"
+#include "proto/datatransfer/vouchers.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -133,7 +133,7 @@ Result<Grant> ServedSet::authorize(const std::string& peer, const std::string& p
 }
 
 Result<void> ServedSet::check_channel(const TransferInfo& transfer) const {
-  const std::string proof = transfer::proof_in(transfer.vouchers.front());
+  const std::string proof = datatransfer::proof_in(transfer.vouchers.front());
   if (transfer.is_pull) {
     TRY(authorize(transfer.peer, proof));
     return {};

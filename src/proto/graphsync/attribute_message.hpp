@@ -4,7 +4,7 @@
 
 #include "base/frame_reader.hpp"
 #include "base/time.hpp"
-#include "dagferry/cid.hpp"
+#include "fetch/source.hpp"
 
 namespace dagferry::graphsync {
 
@@ -16,15 +16,7 @@ inline constexpr Duration attribute_stream_timeout = std::chrono::minutes(2);
 // The first byte of the answer. Blocks follow only `found`.
 enum class AttributeStatus : std::uint8_t { found, none, refused };
 
-// What the receiver wants done with a link. It chooses for each, in breadth-first order.
-enum class LinkChoice : std::uint8_t {
-  skip,
-  // It holds the block, but not all that lies under it.
-  enter,
-  send,
-  // This block and all later ones, with no further choices.
-  send_rest,
-};
+using fetch::LinkChoice;
 
 struct AttributeRequest {
   Cid root;
@@ -37,22 +29,6 @@ struct AttributeRequest {
   std::vector<LinkChoice> choices;
 
   [[nodiscard]] Bytes encode() const;
-};
-
-// Where the block came from that a download holds back until it has the modes and dates.
-enum class RootPlace : std::uint8_t { absent, local, fetched };
-
-// What a download's sources have said since its last job.
-struct AttributeInput {
-  // If not empty, the bytes are the first of the answer to a request with these choices.
-  std::vector<LinkChoice> first_choices;
-  Bytes bytes;
-  // Every source has said that it has none for us.
-  bool has_none = false;
-  // A source had them, and is gone.
-  bool are_lost = false;
-
-  [[nodiscard]] bool empty() const { return bytes.empty() && !has_none && !are_lost; }
 };
 
 class AttributeRequestReader {

@@ -2,22 +2,13 @@
 
 #include <functional>
 
+#include "base/event_sink.hpp"
 #include "base/job.hpp"
-#include "dagferry/events.hpp"
 #include "dagferry/limits.hpp"
 #include "dagferry/policy.hpp"
 #include "proto/graphsync/attribute_upload.hpp"
 
 namespace dagferry::graphsync {
-
-class EventSink {
- public:
-  virtual ~EventSink() = default;
-  // If not, per-block records need not be kept.
-  [[nodiscard]] virtual bool wants_blocks() const = 0;
-  // Must not call back.
-  virtual void publish(const Event& event) = 0;
-};
 
 // Who decides on a peer's request.
 enum class Claim : std::uint8_t { policy, policy_then_owner, owner };

@@ -6,7 +6,7 @@ Engine::Engine(net::Host& host, Config config)
     : config_(std::move(config)),
       wire_(host, config_, send_limiter_, receive_limiter_, *this),
       responder_(wire_, config_, notices_),
-      requester_(host, wire_, config_, notices_),
+      client_(host, wire_, config_),
       attribute_server_(host, config_, send_limiter_,
                         std::bind_front(&Responder::was_admitted, &responder_)) {
   set_limits(config_.limits, {});
@@ -24,14 +24,6 @@ void Engine::decide(RequestId id, Admission admission, Instant now) {
   responder_.decide(id, std::move(admission), now);
 }
 
-void Engine::steer(RequestId id, Verdict verdict, Instant now) {
-  if (is_outgoing(id)) {
-    requester_.steer(id, std::move(verdict), now);
-  } else {
-    responder_.steer(id, std::move(verdict), now);
-  }
-}
-
 void Engine::settle(Instant now) {
   wire_.dispatch(now);
   responder_.dispatch(now);
@@ -40,38 +32,32 @@ void Engine::settle(Instant now) {
 void Engine::handle_timeout(Instant now) {
   wire_.handle_timeout(now);
   responder_.handle_timeout(now);
-  requester_.handle_timeout(now);
+  client_.handle_timeout(now);
   attribute_server_.handle_timeout(now);
 }
 
 Instant Engine::poll_timeout() const {
-  return std::min({wire_.poll_timeout(), responder_.poll_timeout(), requester_.poll_timeout(),
+  return std::min({wire_.poll_timeout(), responder_.poll_timeout(), client_.poll_timeout(),
                    attribute_server_.poll_timeout()});
 }
 
 PeerStats Engine::peer_stats(const net::PeerId& peer, Instant now) const {
-  return {responder_.stats(peer, now), requester_.stats(peer, now), wire_.traffic(peer),
+  return {responder_.stats(peer, now),
+          {},
+          wire_.traffic(peer),
           responder_.scheduler().reserved_bytes(peer),
           std::chrono::floor<std::chrono::milliseconds>(wire_.blocked_for(peer, now))};
 }
 
 NodeStats Engine::totals() const {
-  return {wire_.peer_count(), responder_.size(), requester_.size(), wire_.total_traffic(),
+  return {wire_.peer_count(), responder_.size(), 0, wire_.total_traffic(),
           responder_.scheduler().reserved_bytes()};
 }
 
 std::vector<std::string> Engine::check() const {
   std::vector<std::string> faults;
   responder_.check(faults);
-  requester_.check(faults);
   return faults;
-}
-
-std::vector<RequestId> Engine::owned_requests() const {
-  std::vector<RequestId> ids;
-  responder_.list_owned(ids);
-  requester_.list_owned(ids);
-  return ids;
 }
 
 void Engine::on_request(net::ConnectionId connection, const net::PeerId& peer, Request request,
@@ -82,33 +68,33 @@ void Engine::on_request(net::ConnectionId connection, const net::PeerId& peer, R
 
 void Engine::on_response(const net::PeerId& peer, Response response, Reservation held,
                          Instant now) {
-  requester_.handle_response(peer, std::move(response), std::move(held), now);
+  client_.handle_response(peer, std::move(response), std::move(held), now);
 }
 
-void Engine::on_sent(OutgoingMessage parcel, Instant /*now*/) {
-  if (is_outgoing(parcel.owner)) return requester_.handle_sent(parcel);
-  responder_.handle_sent(std::move(parcel));
+void Engine::on_sent(OutgoingMessage message, Instant /*now*/) {
+  if (is_outgoing(message.owner)) return client_.handle_sent(message);
+  responder_.handle_sent(std::move(message));
 }
 
 void Engine::on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                             std::vector<OutgoingMessage> unsent, const Error& error, Instant now) {
   responder_.handle_send_failed(connection, peer, std::move(unsent), error, now);
-  requester_.handle_send_failed(connection, peer, error, now);
+  client_.handle_send_failed(connection, error, now);
 }
 
 void Engine::on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) {
   config_.events->publish(
       {.kind = Event::Kind::receive_error, .peer = peer.to_string(), .error = error});
-  requester_.handle_receive_failed(peer, error, now);
+  client_.handle_receive_failed(peer, error, now);
 }
 
-void Engine::on_disconnected(net::ConnectionId connection, const net::PeerId& peer,
+void Engine::on_disconnected(net::ConnectionId connection, const net::PeerId& /*peer*/,
                              const Error& error, Instant now) {
-  requester_.handle_disconnected(connection, peer, error, now);
+  client_.handle_disconnected(connection, error, now);
 }
 
 bool Engine::expects_responses(const net::PeerId& peer) const {
-  return requester_.has_requests_to(peer);
+  return client_.expects_responses(peer);
 }
 
 }  // namespace dagferry::graphsync

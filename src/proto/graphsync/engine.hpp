@@ -1,7 +1,7 @@
 #pragma once
 
 #include "proto/graphsync/attribute_server.hpp"
-#include "proto/graphsync/requester.hpp"
+#include "proto/graphsync/client.hpp"
 #include "proto/graphsync/responder.hpp"
 
 namespace dagferry::graphsync {
@@ -17,7 +17,7 @@ class Engine final : private Wire::Listener {
   // Outgoing requests get odd IDs, and incoming ones even IDs.
   static bool is_outgoing(RequestId id) { return id % 2 == 1; }
 
-  Requester& requester() { return requester_; }
+  Client& client() { return client_; }
   Responder& responder() { return responder_; }
   AttributeServer& attribute_server() { return attribute_server_; }
   Wire& wire() { return wire_; }
@@ -25,12 +25,7 @@ class Engine final : private Wire::Listener {
   net::RateLimiter& receive_limiter() { return receive_limiter_; }
   void set_limits(const Limits& limits, Instant now);
   std::optional<Notice> poll_notice() { return notices_.poll(); }
-  // Nothing if the request is gone.
-  [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const {
-    return is_outgoing(id) ? requester_.status(id) : responder_.status(id);
-  }
   void decide(RequestId id, Admission admission, Instant now);
-  void steer(RequestId id, Verdict verdict, Instant now);
 
   void settle(Instant now);
   void handle_timeout(Instant now);
@@ -39,8 +34,6 @@ class Engine final : private Wire::Listener {
   [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
   [[nodiscard]] NodeStats totals() const;
   [[nodiscard]] std::vector<std::string> check() const;
-  // The requests that go on only for as long as their owner wants.
-  [[nodiscard]] std::vector<RequestId> owned_requests() const;
 
  private:
   void on_request(net::ConnectionId connection, const net::PeerId& peer, Request request,
@@ -62,7 +55,7 @@ class Engine final : private Wire::Listener {
   net::RateLimiter receive_limiter_;
   Wire wire_;
   Responder responder_;
-  Requester requester_;
+  Client client_;
   AttributeServer attribute_server_;
   RequestId last_incoming_id_ = 0;
 };

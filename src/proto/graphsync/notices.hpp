@@ -15,44 +15,23 @@ namespace dagferry::graphsync {
 
 inline constexpr std::uint64_t no_allowance_limit = UINT64_MAX;
 
-// Where a request stands, in either direction.
+// Where the response to a peer's request stands.
 struct RequestStatus {
+  // By what is in the socket.
   Progress progress;
   WaitingOn waiting_on = WaitingOn::peer;
   // Unknown while verdicts wait to be applied.
   std::optional<bool> paused_by_us;
   bool paused_by_peer = false;
-  // Ours has a leg open. A peer's has messages that are not yet in the socket.
+  // It has messages that are not yet in the socket.
   bool on_wire = false;
-  // When the job that has the request was started.
-  Instant busy_since = never;
-  // Goes up whenever the walk gets further.
-  std::uint64_t advances = 0;
-  // Bytes of blocks, which the allowance limits: newly stored, or queued and not given up.
+  // We have paused it, and some of its blocks are still going out.
+  bool is_pausing = false;
+  // Bytes of blocks that were queued and not given up, which the allowance limits.
   std::uint64_t payload_bytes = 0;
-
-  // Only of a peer's request: the blocks whose bytes are in the socket.
+  // The blocks whose bytes are in the socket.
   std::uint64_t sent_blocks = 0;
   std::uint64_t sent_payload_bytes = 0;
-  // We have paused a peer's request, and some of its blocks are still going out.
-  bool is_pausing = false;
-
-  // The rest only of our own requests, and of their latest leg.
-  bool wants_leg = false;
-  bool answered = false;
-  // The responder said that it has queued the leg, and nothing since.
-  bool acknowledged = false;
-  bool has_entries = false;
-  // It ran to its end, so the responder has finished with it too.
-  bool leg_finished = false;
-  // In place of a leg, it wants its sources attached. `wants_leg` is set while the first is not.
-  bool wants_sources = false;
-  // Its data comes by errands.
-  bool runs_errands = false;
-  // It has its root block, and cannot use it until its sources have answered on modes and dates.
-  bool awaits_attributes = false;
-  // That block was here already, so perhaps all are.
-  bool can_go_offline = false;
 };
 
 // The request's status may have changed.
@@ -70,39 +49,9 @@ struct RequestReceived {
   Extensions own_extensions;
 };
 
-// Came with a response, or with an update to a claimed request.
+// Came with an update to a claimed request.
 struct ExtensionsReceived {
   Extensions extensions;
-};
-
-// Our leg or a source was lost or refused. The request uses up what it has, and then wants another.
-struct Setback {
-  Error error;
-  // Of a refusal.
-  std::optional<Status> status;
-  std::optional<Reason> reason;
-  // Of errands: whose they were, and how long that source wants to be left alone.
-  std::size_t source = 0;
-  Duration retry_after{};
-  // The request was paused, or wanted nothing of its sources, so this has cost it nothing.
-  bool while_idle = false;
-};
-
-// Under a channel, Go cancels a response both to restart and to end, and for the second its message
-// follows.
-inline bool may_pass(const Setback& setback, bool under_channel) {
-  const ErrorCode code = setback.error.code;
-  if (!setback.status)
-    return code != ErrorCode::protocol && code != ErrorCode::corrupt && code != ErrorCode::rejected;
-  if (setback.status == Status::failed_busy) return true;
-  if (setback.reason) return is_retryable(*setback.reason);
-  return under_channel && setback.status == Status::cancelled;
-}
-
-// Our request has ended.
-struct Fetched {
-  Outcome outcome;
-  RequestStatus last;
 };
 
 // A claimed request has ended.
@@ -119,8 +68,7 @@ struct ResponseEnded {
 
 struct Notice {
   RequestId request;
-  std::variant<StatusChanged, RequestReceived, ExtensionsReceived, Setback, Fetched, ResponseEnded>
-      body;
+  std::variant<StatusChanged, RequestReceived, ExtensionsReceived, ResponseEnded> body;
 };
 
 class Notices {

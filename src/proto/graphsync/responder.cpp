@@ -623,7 +623,6 @@ RequestStatus Responder::status_of(const Response& response) const {
                        .waiting_on = state_of(response).second,
                        .paused_by_peer = response.paused_by_peer,
                        .on_wire = response.queue.is_sending(),
-                       .advances = counters.covered.loads,
                        .payload_bytes = counters.payload_bytes,
                        .sent_blocks = counters.sent_blocks,
                        .sent_payload_bytes = counters.sent_payload_bytes};

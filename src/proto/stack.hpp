@@ -1,0 +1,54 @@
+#pragma once
+
+#include "net/http_client.hpp"
+#include "proto/datatransfer/service.hpp"
+
+namespace dagferry::proto {
+
+// A node's transfers, and the protocols that carry them. It owns no socket, thread, file or clock:
+// after any input to it or to the host, and after any job's `done`, call settle().
+class Stack {
+ public:
+  // `http` is called when a gateway is first needed, and its client must outlive all input.
+  Stack(net::Host& host, graphsync::Config graphsync, datatransfer::Config config,
+        std::function<net::HttpClient&()> http);
+  Stack(const Stack&) = delete;
+  Stack& operator=(const Stack&) = delete;
+
+  graphsync::Engine& engine() { return engine_; }
+  transfer::Manager& transfers() { return transfers_; }
+  // The application's verdict on a request in either direction.
+  void steer(RequestId request, Verdict verdict, Instant now);
+  // Also the host's.
+  void set_limits(const Limits& limits, Instant now);
+
+  // Interrupts the transfers that have callers, and saves the others as they are.
+  void close(Instant now);
+  [[nodiscard]] bool is_closed() const;
+
+  void settle(Instant now);
+  void handle_timeout(Instant now);
+  [[nodiscard]] Instant poll_timeout() const;
+
+  [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
+  // Those that are connected or have live transfers.
+  [[nodiscard]] std::set<net::PeerId> peers() const;
+  [[nodiscard]] NodeStats totals() const;
+  // Each line is a fault in dagferry.
+  [[nodiscard]] std::vector<std::string> audit() const;
+
+ private:
+  graphsync::Config with_claims(graphsync::Config config);
+  Result<void> add_remotes(transfer::Transfer& transfer);
+
+  net::Host* host_;
+  datatransfer::Config config_;
+  std::function<net::HttpClient&()> http_;
+  graphsync::Engine engine_;
+  datatransfer::Service channels_;
+  transfer::Manager transfers_;
+  // Until when the last messages may take.
+  Instant farewell_until_ = never;
+};
+
+}  // namespace dagferry::proto
