@@ -58,13 +58,12 @@ bool Dialer::can_start() const {
 }
 
 bool Dialer::reuse_connection(const DialPtr& dial, Instant now) {
+  std::optional<ConnectionId> open;
   for (const Multiaddr& address : dial->addresses) {
-    if (const auto open = address.peer ? host_->find_connection(*address.peer) : std::nullopt) {
-      finish(dial, *open, now);
-      return true;
-    }
+    if (!open && address.peer) open = host_->find_connection(*address.peer);
   }
-  return false;
+  if (open) finish(dial, *open, now);
+  return open.has_value();
 }
 
 void Dialer::start(const DialPtr& dial, Instant now) {

@@ -282,7 +282,8 @@ Result<std::string> Multiaddr::to_url() const {
   const bool has_https = !has_tls && skip(Code::https) != nullptr;
   const bool has_scheme = has_https || skip(Code::http) != nullptr;
   const std::string* path = skip(Code::http_path);
-  if (!has_host || !has_scheme || !rest.empty() || (server_name && *server_name != host())) {
+  if (!has_host || !has_scheme || !rest.empty() ||
+      (server_name != nullptr && *server_name != host())) {
     return fail(ErrorCode::invalid_argument,
                 "cannot use the address {}: one for HTTP should look like /dns/HOST/tcp/PORT/https",
                 quote(to_string()));
