@@ -20,7 +20,7 @@ class AttributeClient final : public net::Protocol {
     virtual void on_attribute_failure(const Error& error, Instant now) = 0;
   };
 
-  explicit AttributeClient(net::Host& host) : host_(&host) { host.add_protocol(*this); }
+  explicit AttributeClient(net::Host& host) : host_(&host) {}
   AttributeClient(const AttributeClient&) = delete;
   AttributeClient& operator=(const AttributeClient&) = delete;
 
