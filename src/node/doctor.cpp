@@ -49,9 +49,9 @@ class Doctor {
   Result<bool> examine_databases(const Watch& watch) {
     repo::Repo& repo = core_->repo();
     const std::array<std::pair<const char*, Result<void>>, 3> checks{
-        {{"damaged_catalog", repo.catalog().check(watch.on_notice)},
-         {"damaged_journal", repo.journal().check(watch.on_notice)},
-         {"damaged_index", repo.index().check(watch.on_notice)}}};
+        {{"damaged_catalog", repo.catalog_database().check(watch.on_notice)},
+         {"damaged_journal", repo.journal_database().check(watch.on_notice)},
+         {"damaged_index", repo.index_database().check(watch.on_notice)}}};
     for (const auto& [code, checked] : checks) {
       if (checked) continue;
       if (checked.error().code != ErrorCode::corrupt) TRY(checked);

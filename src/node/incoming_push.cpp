@@ -51,7 +51,7 @@ class PushOutput final : public storage::Destination {
     visible.merge(repo::Shares(*served_->authorize(peer_, proof_).value_or(Grant()).shares));
     repo::OutputSpec spec{
         .root = root_,
-        .request = scope_ + std::string(repo::OutputRecord::push_suffix),
+        .request = repo::OutputRecord::request_of_push(scope_),
         .sharing = {{share_.id, std::make_shared<const repo::Shares>(std::move(visible))}}};
     if (const auto quota = rules_->push_quota)
       spec.entries_max = *quota / repo::SpaceGuard::entry_bytes;
@@ -114,14 +114,13 @@ class PushOutput final : public storage::Destination {
   }
 
   Result<void> open_share() {
-    const std::string_view prefix = repo::ShareRecord::push_key_prefix;
-    const std::string key = fmt::format("{}{} {}", prefix, peer_, scope_);
+    const auto key = storage::ShareKey::push(peer_, scope_);
     if (auto known = TRY(repo_->catalog().find_share(key))) {
       share_ = *std::move(known);
       return {};
     }
     // The share of a push that began in format 1 does not name its peer yet.
-    share_ = TRY(repo_->catalog().find_share(fmt::format("{}{}", prefix, scope_)))
+    share_ = TRY(repo_->catalog().find_share(storage::ShareKey::push_without_peer(scope_)))
                  .value_or(repo::ShareRecord{.roots = {{root_}}});
     share_.key = key;
     return repo_->catalog().save_share(share_);

@@ -2,8 +2,6 @@
 
 #include <atomic>
 
-#include "base/background.hpp"
-
 namespace dagferry::repo {
 namespace {
 
@@ -21,14 +19,15 @@ std::atomic<int>& direct_writers() {
 
 }  // namespace
 
-std::unique_ptr<DirectWriter> DirectWriter::open(const File& file, std::uint64_t offset) {
+std::unique_ptr<DirectWriter> DirectWriter::open(DiskPool& pool, const File& file,
+                                                 std::uint64_t offset) {
   if (direct_writers() >= direct_writers_max) return nullptr;
   std::optional<File> direct = file.reopen_direct(direct_alignment);
-  return direct ? std::make_unique<DirectWriter>(file, *std::move(direct), offset) : nullptr;
+  return direct ? std::make_unique<DirectWriter>(pool, file, *std::move(direct), offset) : nullptr;
 }
 
-DirectWriter::DirectWriter(const File& file, File direct, std::uint64_t offset)
-    : file_(&file), direct_(std::move(direct)), filling_at_(offset) {
+DirectWriter::DirectWriter(DiskPool& pool, const File& file, File direct, std::uint64_t offset)
+    : pool_(&pool), file_(&file), direct_(std::move(direct)), filling_at_(offset) {
   ++direct_writers();
 }
 
@@ -61,18 +60,18 @@ void DirectWriter::submit() {
   const std::uint64_t offset = std::exchange(filling_at_, filling_at_ + bytes.size());
   Chunk& chunk = chunks_.emplace_back(offset, whole.share(bytes));
   if (offset % direct_alignment != 0 || bytes.size() % direct_alignment != 0) return;
-  chunk.written = try_in_background(
-      [this, offset, bytes] { return direct_.write_at(offset, bytes).has_value(); });
+  chunk.task = pool_->start([this, &chunk, offset, bytes] {
+    chunk.is_written = direct_.write_at(offset, bytes).has_value();
+  });
 }
 
-// Whatever kept a direct write from working, an ordinary one does or says why not.
+// A direct write that failed is made again through the cache, which works or gives the cause.
 Result<void> DirectWriter::finish_oldest() {
   Chunk& chunk = chunks_.front();
-  if (!chunk.written.valid() || !chunk.written.get()) {
-    // The two kinds must not meet in one page. And after an error, nothing more may reach the file.
-    for (const Chunk& later : chunks_) {
-      if (later.written.valid()) later.written.wait();
-    }
+  chunk.task.wait();
+  if (!chunk.is_written) {
+    // A direct and a cached write must not meet in one page, and none may follow an error.
+    for (Chunk& later : chunks_) later.task.wait();
     // In pieces, so that what fits on a full disk counts as written.
     for (ByteView rest = chunk.bytes.view(); !rest.empty();) {
       const ByteView piece = take(rest, retry_piece_bytes - (chunk.offset % retry_piece_bytes));
@@ -86,11 +85,11 @@ Result<void> DirectWriter::finish_oldest() {
   return {};
 }
 
-// The disk has a cache of its own. Emptied as we go, it leaves the commit little to wait for.
-// Errors show there, on another descriptor.
+// Flushes the disk's own cache early, so that the commit has little to wait for. The commit's sync
+// reports any error, on another descriptor.
 void DirectWriter::start_sync() {
-  if (sync_.valid() && sync_.wait_for(std::chrono::seconds()) != std::future_status::ready) return;
-  sync_ = try_in_background([this] { std::ignore = direct_.sync(); });
+  if (!sync_.is_done()) return;
+  sync_ = pool_->start([this] { std::ignore = direct_.sync(); });
   bytes_since_sync_ = 0;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <future>
 
 #include "base/os/file.hpp"
+#include "repo/disk_pool.hpp"
 
 namespace dagferry::repo {
 
@@ -12,10 +12,10 @@ namespace dagferry::repo {
 class DirectWriter {
  public:
   // Null if the file system cannot do it, or if a few others are at work, since each holds memory.
-  // `file` must outlive the writer.
-  static std::unique_ptr<DirectWriter> open(const File& file, std::uint64_t offset);
+  // The references must outlive the writer.
+  static std::unique_ptr<DirectWriter> open(DiskPool& pool, const File& file, std::uint64_t offset);
 
-  DirectWriter(const File& file, File direct, std::uint64_t offset);
+  DirectWriter(DiskPool& pool, const File& file, File direct, std::uint64_t offset);
   DirectWriter(const DirectWriter&) = delete;
   DirectWriter& operator=(const DirectWriter&) = delete;
   ~DirectWriter();
@@ -31,21 +31,23 @@ class DirectWriter {
   struct Chunk {
     std::uint64_t offset;
     SharedBytes bytes;
-    // Not valid if it has to go through the cache.
-    std::future<bool> written;
+    // Set by the task. Otherwise the chunk has to go through the page cache.
+    bool is_written = false;
+    DiskPool::Task task;
   };
 
   void submit();
   Result<void> finish_oldest();
   void start_sync();
 
+  DiskPool* pool_;
   const File* file_;
   File direct_;
   std::deque<Chunk> chunks_;
   Buffer filling_;
   std::uint64_t filling_at_;
   std::size_t filled_ = 0;
-  std::future<void> sync_;
+  DiskPool::Task sync_;
   std::uint64_t bytes_since_sync_ = 0;
 };
 

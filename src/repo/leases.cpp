@@ -67,7 +67,7 @@ Result<Leases::Turn> Leases::begin_collecting(const Watch& watch) {
   });
 }
 
-Leases::Turn Leases::hold_share(const std::string& key) {
+Leases::Turn Leases::hold_share(const ShareKey& key) {
   const std::scoped_lock lock(shares_mutex_);
   return {nullptr, [this, held = held_shares_.insert(key)](void*) {
             const std::scoped_lock ending(shares_mutex_);
@@ -76,7 +76,7 @@ Leases::Turn Leases::hold_share(const std::string& key) {
 }
 
 Result<void> Leases::with_held_shares(
-    const std::function<Result<void>(const std::multiset<std::string>& keys)>& work) {
+    const std::function<Result<void>(const std::multiset<ShareKey>& keys)>& work) {
   const std::scoped_lock lock(shares_mutex_);
   return work(held_shares_);
 }

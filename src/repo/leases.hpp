@@ -11,6 +11,7 @@
 
 #include "dagferry/progress.hpp"
 #include "ipld/seen.hpp"
+#include "repo/storage_types.hpp"
 
 namespace dagferry::repo {
 
@@ -53,10 +54,10 @@ class Leases {
   Result<Turn> begin_collecting(const Watch& watch);
 
   // Keeps the share with this key from being dropped as outdated, while it is on offer.
-  Turn hold_share(const std::string& key);
+  Turn hold_share(const ShareKey& key);
   // No share is taken hold of until `work` returns.
   Result<void> with_held_shares(
-      const std::function<Result<void>(const std::multiset<std::string>& keys)>& work);
+      const std::function<Result<void>(const std::multiset<ShareKey>& keys)>& work);
 
   // No lease is taken until `work` returns.
   Result<void> with_roots(const std::function<Result<void>(std::vector<Cid>)>& work);
@@ -71,7 +72,7 @@ class Leases {
   Result<Turn> wait_for_turn(Party party, const Watch& watch);
 
   std::mutex shares_mutex_;
-  std::multiset<std::string> held_shares_;
+  std::multiset<ShareKey> held_shares_;
   // Taken before `mutex_`.
   std::mutex gate_;
   std::mutex mutex_;

@@ -9,37 +9,57 @@ constexpr std::uint64_t pack_bytes_target = 1 << 30;
 
 }  // namespace
 
-Result<OpenPack> open_pack_to_append(Repo& repo) {
-  Index& index = repo.index();
-  FileSystem& file_system = repo.file_system();
-  OpenPack pack;
+Result<void> PackWriter::open() {
+  BlockIndex& index = repo_->index();
+  FileSystem& file_system = repo_->file_system();
+  FileRecord record;
+  std::unique_ptr<Repo::Claim> claim;
   for (const FileRecord& candidate : TRY(index.packs_smaller_than(pack_bytes_target))) {
-    if (repo.is_retired(candidate.id)) continue;
-    const auto status = TRY(file_system.status_of(repo.path_of(candidate.path)));
-    pack.claim = repo.claim(candidate.path);
+    if (repo_->is_retired(candidate.id)) continue;
+    const auto status = TRY(file_system.status_of(repo_->path_of(candidate.path)));
+    claim = repo_->claim(candidate.path);
     // Read again, since its last writer may have committed between the list and the claim.
-    const auto current = pack.claim ? TRY(index.file(candidate.id)) : std::nullopt;
+    const auto current = claim ? TRY(index.file(candidate.id)) : std::nullopt;
     if (current && status && size_of(*status) >= current->extent) {
-      pack.record = *current;
+      record = *current;
       break;
     }
   }
-  if (pack.record.id == 0) {
-    pack.record = {.id = index.new_file_id(), .is_pack = true};
-    pack.record.path = Repo::pack_name(pack.record.id);
-    pack.claim = repo.claim(pack.record.path);
+  if (record.id == 0) {
+    record = {.id = index.new_file_id(), .is_pack = true};
+    record.path = Repo::pack_name(record.id);
+    claim = repo_->claim(record.path);
   }
-  pack.file = TRY(file_system.open(repo.path_of(pack.record.path), O_RDWR | O_CREAT, 0600));
+  File file = TRY(file_system.open(repo_->path_of(record.path), O_RDWR | O_CREAT, 0600));
   // Whatever lies past the last recorded block is the torn tail of a crash.
-  TRY(pack.file.truncate(pack.record.extent));
-  pack.end = pack.record.extent;
-  if (pack.end == 0) {
+  TRY(file.truncate(record.extent));
+  end_ = record.extent;
+  if (end_ == 0) {
     const Bytes header = car::encode_header({});
-    TRY(pack.file.write_at(0, header));
-    TRY(file_system.sync_folder(repo.path_of("packs")));
-    pack.end = header.size();
+    TRY(file.write_at(0, header));
+    TRY(file_system.sync_folder(repo_->path_of("packs")));
+    end_ = header.size();
   }
-  return pack;
+  claim_ = std::move(claim);
+  pack_ = &commit_->track(std::move(record), std::move(file));
+  return {};
+}
+
+Result<void> PackWriter::append(const ipld::Block& block) {
+  if (pack_ == nullptr) TRY(open());
+  const ByteView data = block.data().view();
+  const Bytes head = car::encode_section_head(block.cid(), data.size());
+  TRY(space_.spend(pack_->file().path(), head.size() + data.size()));
+  TRY(commit_->write(*pack_, end_, head));
+  TRY(commit_->write(*pack_, end_ + head.size(), data));
+  commit_->add_location(*pack_, block.cid(), end_ + head.size(), data.size());
+  end_ += head.size() + data.size();
+  return {};
+}
+
+void PackWriter::release() {
+  if (pack_ != nullptr) commit_->untrack(std::exchange(pack_, nullptr)->record.id);
+  claim_ = nullptr;
 }
 
 }  // namespace dagferry::repo

@@ -1,20 +1,34 @@
 #pragma once
 
-#include "repo/repo.hpp"
+#include "ipld/block.hpp"
+#include "repo/commit.hpp"
 
 namespace dagferry::repo {
 
-// A pack is a CARv1 without roots. Small ones are appended to, by one batch at a time, from its
-// first block until its next commit.
-struct OpenPack {
-  FileRecord record;
-  File file;
-  // Where the next section goes.
-  std::uint64_t end = 0;
-  std::unique_ptr<Repo::Claim> claim;
-};
+// Appends blocks to a pack, which is a CARv1 without roots. A pack has one writer at a time, from
+// that writer's first block until its next commit.
+class PackWriter {
+ public:
+  // The references must outlive the writer.
+  PackWriter(Repo& repo, Commit& commit)
+      : repo_(&repo), commit_(&commit), space_(repo.file_system(), repo.free_space_floor()) {}
 
-// Chooses a pack that has room and no other writer, or makes one.
-Result<OpenPack> open_pack_to_append(Repo& repo);
+  SpaceGuard& space() { return space_; }
+  Result<void> append(const ipld::Block& block);
+  // Follows a commit of all that was appended, and leaves the pack to other writers.
+  void release();
+
+ private:
+  // Chooses a pack that has room and no other writer, or makes one.
+  Result<void> open();
+
+  Repo* repo_;
+  Commit* commit_;
+  SpaceGuard space_;
+  std::unique_ptr<Repo::Claim> claim_;
+  TrackedFile* pack_ = nullptr;
+  // Where the next section goes.
+  std::uint64_t end_ = 0;
+};
 
 }  // namespace dagferry::repo

@@ -62,8 +62,8 @@ Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
                                                             std::size_t read_up_to) {
   static const Shares no_shares;
   std::optional<Error> trouble;
-  for (FileId before = Index::any_file; before != 0;) {
-    const Index::Places places = TRY(
+  for (FileId before = BlockIndex::any_file; before != 0;) {
+    const BlockIndex::Places places = TRY(
         repo_->index().find(cid.multihash(), before, options_.only ? *options_.only : no_shares));
     if (options_.only && !places.is_shared) return std::nullopt;
     before = places.more_before;
@@ -111,7 +111,7 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
                 file.error().message);
   }
   // A source may be on a disk that comes back, and its name explains what is missing.
-  if (!file && record->recipe.empty() && !record->is_pack) repo_->index().forget(id);
+  if (!file && !record->was_imported() && !record->is_pack) repo_->index().forget(id);
 
   if (open_.size() == open_files_max) open_.erase(open_.begin());
   return &open_.emplace_back(*std::move(record), std::move(file).value_or(File()));
@@ -120,7 +120,7 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
 // Comes after a read, so that the status covers what was read.
 Result<bool> Reader::check_trusted(OpenFile& from) {
   from.status = TRY(from.file.status());
-  return from.record.is_pack || from.record.fingerprint == fingerprint_of(from.status);
+  return from.record.is_pack || from.record.fingerprint.vouches_for(fingerprint_of(from.status));
 }
 
 // It ends with the file's last block, since a pack's torn tail is written over.

@@ -26,7 +26,7 @@ Result<std::string> make_repo_folder(FileSystem& file_system, std::string folder
   return file_system.resolve(folder);
 }
 
-// Any of them may be new. One that we may not read is not.
+// We may have just made any of these folders, except one that we may not read.
 Result<void> sync_folders_above(FileSystem& file_system, std::string path) {
   while (path != "/") {
     path = parent_of(path);
@@ -77,15 +77,16 @@ Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch&
 }
 
 Result<void> Repo::open_databases(const Watch& watch) {
-  // A new repo gets that folder only after its databases.
+  // A new repo gets packs/ last, so with that folder an empty database is a damaged one.
   const bool has_packs = TRY(file_system_->status_of(path_of("packs"))).has_value();
   const bool is_new = !has_packs && !TRY(file_system_->status_of(path_of("index.db")));
   for (const char* name : {"repo.db", "journal.db", "index.db"}) {
     if (has_packs &&
         TRY(file_system_->status_of(path_of(name))).value_or(FileStatus()).st_size == 0)
-      TRY(Database::mark_as_stale(*file_system_, path_of(name)));
+      TRY(mark_as_stale(*file_system_, path_of(name)));
   }
-  if (!catalog_) catalog_ = TRY(Catalog::open(*file_system_, path_of("repo.db"), watch.on_notice));
+  if (!catalog_)
+    catalog_ = TRY(SqliteCatalog::open(*file_system_, path_of("repo.db"), watch.on_notice));
   if (!journal_)
     journal_ = TRY(SqliteJournal::open(*file_system_, path_of("journal.db"), watch.on_notice));
   journal_->use_reserve(*reserve_);
@@ -101,16 +102,19 @@ Result<void> Repo::open_databases(const Watch& watch) {
   }
   // A catalog that has lost rows would give a new share the ID, and the members, of an old one.
   TRY(catalog_->skip_share_ids(index_->last_share()));
-  if (TRY(has_loss(*this, Loss::catalog_rows))) TRY(reconcile_shares(*this));
+  if (TRY(has_loss(*this, Loss::catalog_rows))) {
+    TRY(catalog_->adopt_orphaned_roots());
+    TRY(reconcile_shares(*this));
+  }
   return remove_shares(TRY(catalog_->abandoned_shares()));
 }
 
 Result<void> Repo::open_index(const Watch& watch) {
   const std::string path = path_of("index.db");
-  // It is there until the new index is whole.
-  const std::string rebuilding = Database::damaged_path_of(path);
+  // This mark exists until the new index is whole.
+  const std::string rebuilding = damaged_path_of(path);
   index_ = nullptr;
-  auto index = Index::open(*file_system_, path, watch.on_notice);
+  auto index = SqliteIndex::open(*file_system_, path, watch.on_notice);
   if (!index && index.error().code != ErrorCode::corrupt) return std::unexpected(index.error());
   index_ = std::move(index).value_or(nullptr);
   if (index_ && !TRY(file_system_->status_of(rebuilding))) return {};
@@ -120,8 +124,8 @@ Result<void> Repo::open_index(const Watch& watch) {
   index_ = nullptr;
   TRY(file_system_->open(rebuilding, O_WRONLY | O_CREAT | O_TRUNC, 0600));
   TRY(file_system_->sync_folder(folder_));
-  TRY(Database::remove(*file_system_, path));
-  index_ = TRY(Index::open(*file_system_, path));
+  TRY(remove_database(*file_system_, path));
+  index_ = TRY(SqliteIndex::open(*file_system_, path));
   TRY(file_system_->make_folders(path_of("packs"), 0700));
   TRY(rebuild_index(*this, watch));
   TRY(file_system_->remove(rebuilding));

@@ -2,8 +2,11 @@
 
 #include "base/os/file_system.hpp"
 #include "dagferry/progress.hpp"
-#include "repo/db/catalog.hpp"
+#include "repo/db/manifest.hpp"
+#include "repo/db/sqlite_catalog.hpp"
 #include "repo/db/sqlite_journal.hpp"
+#include "repo/disk_pool.hpp"
+#include "repo/index/sqlite_index.hpp"
 #include "repo/leases.hpp"
 #include "repo/reserve.hpp"
 #include "repo/space_guard.hpp"
@@ -35,30 +38,37 @@ class Repo {
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::string path_of(std::string_view name) const;
   [[nodiscard]] FileSystem& file_system() const { return *file_system_; }
-  Index& index() { return *index_; }
+  BlockIndex& index() { return *index_; }
   Catalog& catalog() { return *catalog_; }
   SqliteJournal& journal() { return *journal_; }
+  Manifest manifest() { return Manifest(catalog_->database()); }
   Leases& leases() { return leases_; }
+  DiskPool& disk_pool() { return disk_pool_; }
+
+  // For the checks and the upkeep that only a SQLite file needs.
+  SharedDatabase& catalog_database() { return catalog_->database(); }
+  SharedDatabase& index_database() { return index_->database(); }
+  SharedDatabase& journal_database() { return journal_->database(); }
 
   // Relative to the folder.
   static std::string pack_name(FileId id) { return fmt::format("packs/{:08}.car", id); }
   // Packs up to this one are not appended to, so that the collector can have them.
   void retire_packs(FileId newest) { retired_up_to_ = newest; }
   [[nodiscard]] bool is_retired(FileId pack) const { return pack <= retired_up_to_; }
-  // `work` takes away places of blocks, once those that are needed have got new ones.
+  // Runs `work`, which removes locations of blocks that have been copied or are not needed.
   Result<void> relocate(const std::function<Result<void>()>& work);
   // The same, by dropping these files' records.
   Result<void> forget_files(const std::vector<FileId>& files);
-  // Changes just before such work, and just after it.
+  // Changes just before and just after such work, so that a Reader can tell when to look again.
   [[nodiscard]] std::uint64_t relocations() const { return relocations_; }
 
   SpaceFloor& free_space_floor() { return free_space_floor_; }
-  // Of the repo's own files.
+  // The size of the repo's own files.
   [[nodiscard]] std::uint64_t disk_bytes() const;
-  // It has no name, and so cannot be left behind.
+  // A database whose file has no name, and so cannot be left behind.
   [[nodiscard]] Result<Database> open_scratch(const char* schema) const;
 
-  // Null if someone else has it.
+  // Null if the path is already claimed.
   std::unique_ptr<Claim> claim(const std::string& path);
   Result<void> remove_shares(const Shares& shares);
 
@@ -84,8 +94,8 @@ class Repo {
   // Declared first, so that it is released after the databases have closed.
   File lock_;
   std::unique_ptr<Reserve> reserve_;
-  std::unique_ptr<Catalog> catalog_;
-  std::unique_ptr<Index> index_;
+  std::unique_ptr<SqliteCatalog> catalog_;
+  std::unique_ptr<SqliteIndex> index_;
   std::unique_ptr<SqliteJournal> journal_;
   std::mutex mutex_;
   std::set<std::string> claimed_;
@@ -93,6 +103,7 @@ class Repo {
   std::atomic<FileId> retired_up_to_ = 0;
   std::atomic<std::uint64_t> relocations_ = 0;
   SpaceFloor free_space_floor_;
+  DiskPool disk_pool_;
 };
 
 }  // namespace dagferry::repo

@@ -2,8 +2,6 @@
 
 #include <cerrno>
 
-#include "base/background.hpp"
-
 namespace dagferry::repo {
 namespace {
 
@@ -18,12 +16,13 @@ Result<void> sync_and_close(File file) {
 }  // namespace
 
 // The first files stay open, so that a sync through them reports any failure since they were made.
-Result<void> SyncSet::add(File file) {
+Result<void> SyncSet::add(File file, std::optional<dev_t> device) {
   if (files_.size() < synced_singly_max) {
     files_.push_back(std::move(file));
     return {};
   }
-  if (!defer_to_file_system(file)) return sync_and_close(std::move(file));
+  const bool is_covered = device && file_systems_.contains(*device);
+  if (!is_covered && !defer_to_file_system(file)) return sync_and_close(std::move(file));
   if (!file.is_open()) return {};
   if (++deferred_files_ % files_per_write_back != 0) return file.close();
   start_write_back(std::move(file));
@@ -40,13 +39,12 @@ bool SyncSet::defer_to_file_system(File& file) {
   return true;
 }
 
-// So that sync() has little left to wait for. Errors show there, on another descriptor.
-void SyncSet::start_write_back(File on_the_disk) {
-  if (write_back_.valid() &&
-      write_back_.wait_for(std::chrono::seconds()) != std::future_status::ready)
-    return;
+// Starts on the file's whole file system early, so that sync() has little left to wait for. That
+// reports any error, on another descriptor.
+void SyncSet::start_write_back(File any_file) {
+  if (!write_back_.is_done()) return;
   write_back_ =
-      try_in_background([file = std::move(on_the_disk)] { std::ignore = file.sync_file_system(); });
+      pool_->start([file = std::move(any_file)] { std::ignore = file.sync_file_system(); });
 }
 
 Result<void> SyncSet::sync_path(const std::string& path, bool is_one_of_many) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <future>
 #include <map>
 #include <set>
 
 #include "base/os/file_system.hpp"
+#include "repo/disk_pool.hpp"
 
 namespace dagferry::repo {
 
@@ -12,28 +12,31 @@ namespace dagferry::repo {
 // one. For many, their whole file system is synced instead, where that can be relied on.
 class SyncSet {
  public:
-  explicit SyncSet(FileSystem& file_system) : file_system_(&file_system) {}
+  SyncSet(FileSystem& file_system, DiskPool& pool) : file_system_(&file_system), pool_(&pool) {}
 
   // A file that is written no further. It may be synced and closed at once.
-  Result<void> add(File file);
+  Result<void> add(File file, std::optional<dev_t> device);
   // A folder whose names have changed, or an entry whose attributes have.
-  void add(const std::string& path) { paths_.insert(path); }
+  void add(const std::string& path) {
+    if (paths_.empty() || *paths_.rbegin() != path) paths_.insert(path);
+  }
   // Leaves the set empty. After a failure, what was added may be lost for good.
   Result<void> sync();
 
  private:
   // True if a sync of its whole file system will cover it.
   bool defer_to_file_system(File& file);
-  void start_write_back(File on_the_disk);
+  void start_write_back(File any_file);
   Result<void> sync_path(const std::string& path, bool is_one_of_many);
 
   FileSystem* file_system_;
+  DiskPool* pool_;
   std::vector<File> files_;
   std::set<std::string> paths_;
   // One open file on each file system that is to be synced whole.
   std::map<dev_t, File> file_systems_;
   std::size_t deferred_files_ = 0;
-  std::future<void> write_back_;
+  DiskPool::Task write_back_;
 };
 
 }  // namespace dagferry::repo

@@ -50,7 +50,7 @@ Result<void> TrackedFile::write_through(std::uint64_t offset, ByteView bytes) {
   run_end_ = offset + bytes.size();
   // What goes into a pack is often read again at once.
   if (!direct_ && !record.is_pack && offset - run_start_ >= run_bytes_before_direct)
-    direct_ = DirectWriter::open(file_, offset);
+    direct_ = DirectWriter::open(*pool_, file_, offset);
   if (direct_) return direct_->append(bytes);
   TRY(file_.write_at(offset, bytes));
   bytes_since_write_back_ += bytes.size();

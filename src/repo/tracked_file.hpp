@@ -1,15 +1,20 @@
 #pragma once
 
+#include "base/os/file_system.hpp"
 #include "repo/direct_writer.hpp"
-#include "repo/index/index.hpp"
+#include "repo/storage_types.hpp"
 
 namespace dagferry::repo {
 
 // A file in which a batch records blocks, and which it may be writing.
 class TrackedFile {
  public:
-  TrackedFile(FileRecord initial, File file)
-      : record(std::move(initial)), committed_extent(record.extent), file_(std::move(file)) {}
+  // `pool` must outlive the file.
+  TrackedFile(DiskPool& pool, FileRecord initial, File file)
+      : record(std::move(initial)),
+        committed_extent(record.extent),
+        pool_(&pool),
+        file_(std::move(file)) {}
 
   // Writes that follow each other may be held back until flush().
   Result<void> write(std::uint64_t offset, ByteView bytes);
@@ -19,7 +24,7 @@ class TrackedFile {
   Result<SharedBytes> read(FileSystem& file_system, const Location& range);
 
   [[nodiscard]] const File& file() const { return file_; }
-  // Nothing may be held back.
+  // Only while no write is held back.
   File exchange_file(File file) { return std::exchange(file_, std::move(file)); }
   // For a change that did not come through write().
   void note_unsynced() { unsynced_ = true; }
@@ -28,16 +33,19 @@ class TrackedFile {
 
   FileRecord record;
   std::uint64_t committed_extent;
+  // The file system that the file is on, if its writer knows that. It spares a system call.
+  std::optional<dev_t> device;
 
  private:
   Result<void> flush_gathered();
   Result<void> flush_direct();
   Result<void> write_through(std::uint64_t offset, ByteView bytes);
 
+  DiskPool* pool_;
   File file_;
   Bytes gathered_;
   std::uint64_t gathered_at_ = 0;
-  // The writes that have followed each other so far.
+  // The range of the latest consecutive writes.
   std::uint64_t run_start_ = 0;
   std::uint64_t run_end_ = 0;
   std::unique_ptr<DirectWriter> direct_;

@@ -16,7 +16,7 @@
 #include "proto/datatransfer/vouchers.hpp"
 #include "proto/graphsync/attribute_message.hpp"
 #include "proto/graphsync/extensions.hpp"
-#include "repo/index/index_records.hpp"
+#include "repo/index/block_fact.hpp"
 #include "transfer/record.hpp"
 #include "unixfs/attribute_dag.hpp"
 

@@ -73,9 +73,9 @@ TEST_F(Collecting, DoesNotCopyAgainWhatAnInterruptedCollectionHasCopied) {
   must(interrupted.append_to_pack(rooted));
   must(interrupted.commit());
   collect();
-  EXPECT_EQ(
-      must(repo->index().find(rooted.cid().multihash(), repo::Index::any_file)).locations.size(),
-      1U);
+  EXPECT_EQ(must(repo->index().find(rooted.cid().multihash(), repo::BlockIndex::any_file, {}))
+                .locations.size(),
+            1U);
   EXPECT_TRUE(has(rooted));
 }
 

@@ -60,8 +60,9 @@ class LongWrite : public testing::Test {
   }
 
   std::string path = fmt::format("long-write-{}", ::getpid());
-  TrackedFile file{{.path = path},
-                   must(posix_file_system().open(path, O_RDWR | O_CREAT | O_TRUNC))};
+  DiskPool pool;
+  TrackedFile file{
+      pool, {.path = path}, must(posix_file_system().open(path, O_RDWR | O_CREAT | O_TRUNC))};
   Bytes model;
   unsigned writes = 0;
 };
@@ -167,14 +168,14 @@ TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
   const Cid cid = block_of("same").cid();
   constexpr FileId files = 10'000;
   for (FileId round = 0; round < 11; ++round) {
-    Index::Changes changes{.members = {{cid, round + 1}}};
+    BlockIndex::Changes changes{.members = {{cid, round + 1}}};
     for (FileId file = round % 10 + 1; file <= files; file += 10)
       changes.locations.emplace_back(cid, Location{file, static_cast<std::uint64_t>(round), 4});
     must(repo->index().apply(changes));
   }
   FileId expected = files;
-  for (FileId before = Index::any_file; before != 0;) {
-    const Index::Places places = must(repo->index().find(cid.multihash(), before, {3}));
+  for (FileId before = BlockIndex::any_file; before != 0;) {
+    const BlockIndex::Places places = must(repo->index().find(cid.multihash(), before, {3}));
     EXPECT_TRUE(places.is_shared);
     for (const Location& at : places.locations) {
       ASSERT_EQ(at.file, expected--);
@@ -189,16 +190,17 @@ TEST_F(Store, GivesEachLocationOfABlockOnceFromTheNewestFileOn) {
 }
 
 TEST_F(Store, SettledFilesReplaceOnlyTheOlderRecordsOfTheirPaths) {
-  Index& index = repo->index();
+  BlockIndex& index = repo->index();
   const auto path_of = [](FileId number) { return fmt::format("/{:03}", number); };
   // The first batch is alone among its paths. The others meet one record at an end, or inside.
   const std::map<FileId, FileId> cases{{100, 170}, {200, 200}, {300, 369}, {400, 435}};
   for (const auto& [start, older] : cases) {
-    Index::Changes staged{.files = {{.id = older + 1000, .path = path_of(older)}}};
-    Index::Changes settled;
+    BlockIndex::Changes staged{.files = {{.id = older + 1000, .path = path_of(older)}}};
+    BlockIndex::Changes settled;
     for (FileId id = start + 69; id >= start; --id) {
       staged.files.push_back({.id = id, .path = path_of(id), .staging = "part"});
-      settled.settled_files.push_back({.id = id, .path = path_of(id), .fingerprint = path_of(id)});
+      settled.settled_files.push_back(
+          {.id = id, .path = path_of(id), .fingerprint = {path_of(id)}});
     }
     must(index.apply(staged));
     must(index.apply(settled));
@@ -206,7 +208,7 @@ TEST_F(Store, SettledFilesReplaceOnlyTheOlderRecordsOfTheirPaths) {
       const auto records = must(index.files_at(path_of(id)));
       ASSERT_EQ(records.size(), 1) << id;
       EXPECT_EQ(records[0].id, id);
-      EXPECT_EQ(records[0].fingerprint, path_of(id));
+      EXPECT_EQ(records[0].fingerprint.version, path_of(id));
       EXPECT_EQ(records[0].staging, "");
     }
   }

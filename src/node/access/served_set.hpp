@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "node/access/serve_rules.hpp"
-#include "repo/index/index.hpp"
+#include "repo/storage_types.hpp"
 
 namespace dagferry::detail {
 

@@ -35,6 +35,15 @@ std::optional<mode_t> decode_mode(std::int64_t stored) {
   return stored == no_mode ? std::nullopt : std::optional(static_cast<mode_t>(stored));
 }
 
+Written decode_written(const Row& row) {
+  return {row.text(0),
+          decode_content(row.bytes(1)),
+          decode_mode(row.integer(2)),
+          decode_content(row.bytes(3)),
+          decode_mode(row.integer(4)),
+          decode_mode(row.integer(5))};
+}
+
 // A failure undoes the whole transaction, so OR FAIL spares the statement a journal of its own.
 std::string statement_to_save(std::size_t entries) {
   std::string sql = "INSERT OR FAIL INTO written VALUES (?,?,?,?,?,?)";
@@ -46,15 +55,17 @@ std::string statement_to_save(std::size_t entries) {
 
 Result<std::optional<Written>> Manifest::find(const std::string& path) {
   std::optional<Written> found;
-  const std::scoped_lock lock(*mutex_);
-  TRY(database_->query("SELECT * FROM written WHERE path = ?", {path}, [&](const Row& row) {
-    found = {path,
-             decode_content(row.bytes(1)),
-             decode_mode(row.integer(2)),
-             decode_content(row.bytes(3)),
-             decode_mode(row.integer(4)),
-             decode_mode(row.integer(5))};
-  }));
+  const auto database = database_->lock();
+  TRY(database->query("SELECT * FROM written WHERE path = ?", {path},
+                      [&](const Row& row) { found = decode_written(row); }));
+  return found;
+}
+
+Result<std::vector<Written>> Manifest::find_in(const std::string& folder, std::size_t count) {
+  std::vector<Written> found;
+  TRY(database_->lock()->query_folder(
+      "SELECT * FROM written WHERE path >= ? AND path < ? ORDER BY path", 0, folder, count,
+      [&found](const Row& row) { found.push_back(decode_written(row)); }));
   return found;
 }
 
@@ -62,8 +73,8 @@ Result<void> Manifest::save(std::span<const Written> entries) {
   static const std::string save_one = statement_to_save(1);
   static const std::string save_many = statement_to_save(entries_per_statement);
   if (entries.empty()) return {};
-  const std::scoped_lock lock(*mutex_);
-  return database_->transaction([&]() -> Result<void> {
+  const auto database = database_->lock();
+  return database->transaction([&]() -> Result<void> {
     while (!entries.empty()) {
       const std::size_t count = entries.size() < entries_per_statement ? 1 : entries_per_statement;
       std::deque<std::string> contents;
@@ -75,7 +86,7 @@ Result<void> Manifest::save(std::span<const Written> entries) {
              encode_mode(entry.mode), contents.emplace_back(encode_content(entry.previous_content)),
              encode_mode(entry.previous_mode), encode_mode(entry.mode_to_restore)});
       }
-      TRY(database_->execute_with((count == 1 ? save_one : save_many).c_str(), values));
+      TRY(database->execute_with((count == 1 ? save_one : save_many).c_str(), values));
       entries = entries.subspan(count);
     }
     return {};
@@ -84,8 +95,8 @@ Result<void> Manifest::save(std::span<const Written> entries) {
 
 // '0' follows '/'.
 Result<void> Manifest::confirm(const std::string& path) {
-  const std::scoped_lock lock(*mutex_);
-  return database_->execute(
+  const auto database = database_->lock();
+  return database->execute(
       "UPDATE written SET previous_content = x'', previous_mode = -1, mode_to_restore = -1 "
       "WHERE (path = ? OR (path >= ? AND path < ?)) AND "
       "(length(previous_content) > 0 OR previous_mode != -1 OR mode_to_restore != -1)",
@@ -93,18 +104,18 @@ Result<void> Manifest::confirm(const std::string& path) {
 }
 
 Result<void> Manifest::remove(std::span<const std::string> paths) {
-  const std::scoped_lock lock(*mutex_);
-  return database_->transaction([&]() -> Result<void> {
+  const auto database = database_->lock();
+  return database->transaction([&]() -> Result<void> {
     for (const std::string& path : paths) {
-      TRY(database_->execute("DELETE FROM written WHERE path = ? OR (path >= ? AND path < ?)",
-                             {path, path + "/", path + "0"}));
+      TRY(database->execute("DELETE FROM written WHERE path = ? OR (path >= ? AND path < ?)",
+                            {path, path + "/", path + "0"}));
     }
     return {};
   });
 }
 
 Result<void> Manifest::copy(const std::string& from, const std::string& to) {
-  const std::scoped_lock lock(*mutex_);
+  const auto database = database_->lock();
   static const std::string sql =
       std::string(
           "INSERT INTO written SELECT CAST(?1 || substr(path, length(?2) + 1) AS BLOB), content, "
@@ -112,7 +123,7 @@ Result<void> Manifest::copy(const std::string& from, const std::string& to) {
           "previous_content, previous_mode, mode_to_restore FROM written "
           "WHERE path = ?2 OR (path >= ?3 AND path < ?4)") +
       or_replace_row + " WHERE path != ?1 OR length(previous_content) = 0";
-  return database_->execute(sql.c_str(), {to, from, from + "/", from + "0"});
+  return database->execute(sql.c_str(), {to, from, from + "/", from + "0"});
 }
 
 }  // namespace dagferry::repo

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include "ipld/cid.hpp"
-#include "repo/db/sqlite.hpp"
+#include "repo/db/database.hpp"
 
 namespace dagferry::repo {
 
@@ -15,7 +13,7 @@ struct Content {
   Kind kind = Kind::none;
   // A file's root, which is empty for a range of a file.
   Cid cid;
-  // A symlink's.
+  // Only for a symlink.
   std::string target;
 
   bool operator==(const Content&) const = default;
@@ -37,9 +35,11 @@ struct Written {
 // the sender's. It is a table of the catalog. Safe to use from several threads.
 class Manifest {
  public:
-  Manifest(std::mutex& mutex, Database& database) : mutex_(&mutex), database_(&database) {}
+  explicit Manifest(SharedDatabase& database) : database_(&database) {}
 
   Result<std::optional<Written>> find(const std::string& path);
+  // Up to `count` entries directly in a folder.
+  Result<std::vector<Written>> find_in(const std::string& folder, std::size_t count);
   // All or none, and durable on return.
   Result<void> save(std::span<const Written> entries);
 
@@ -52,8 +52,7 @@ class Manifest {
   Result<void> copy(const std::string& from, const std::string& to);
 
  private:
-  std::mutex* mutex_;
-  Database* database_;
+  SharedDatabase* database_;
 };
 
 }  // namespace dagferry::repo

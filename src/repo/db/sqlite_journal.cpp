@@ -41,29 +41,29 @@ Result<std::unique_ptr<SqliteJournal>> SqliteJournal::open(FileSystem& file_syst
 
 Result<void> SqliteJournal::migrate_bodies(
     const std::function<Bytes(const storage::JournalRow&)>& migrate) {
-  const std::scoped_lock lock(mutex_);
+  const auto database = database_.lock();
   bool is_due = false;
-  TRY(database_.query("SELECT * FROM migration", {}, [&is_due](const Row&) { is_due = true; }));
+  TRY(database->query("SELECT * FROM migration", {}, [&is_due](const Row&) { is_due = true; }));
   if (!is_due) return {};
-  TRY(database_.transaction([&]() -> Result<void> {
-    return database_.scan("SELECT * FROM transfers", {}, [&](const Row& row) -> Result<bool> {
+  TRY(database->transaction([&]() -> Result<void> {
+    return database->scan("SELECT * FROM transfers", {}, [&](const Row& row) -> Result<bool> {
       const Bytes body = migrate(journal_row(row));
-      TRY(database_.execute("UPDATE transfers SET body = ? WHERE position = ?",
+      TRY(database->execute("UPDATE transfers SET body = ? WHERE position = ?",
                             {ByteView(body), row.integer(0)}));
       return true;
     });
   }));
   // The old bodies are still in the log, and may be in the unused parts of pages.
-  TRY(database_.query("VACUUM", {}, {}));
-  TRY(database_.shrink());
-  return database_.execute("DELETE FROM migration");
+  TRY(database->query("VACUUM", {}, {}));
+  TRY(database->shrink());
+  return database->execute("DELETE FROM migration");
 }
 
 Result<void> SqliteJournal::write(const std::vector<storage::JournalRow>& rows) {
-  const std::scoped_lock lock(mutex_);
-  Result<void> written = database_.transaction([&]() -> Result<void> {
+  const auto database = database_.lock();
+  Result<void> written = database->transaction([&]() -> Result<void> {
     for (const storage::JournalRow& row : rows) {
-      TRY(database_.execute(
+      TRY(database->execute(
           "INSERT INTO transfers VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7) "
           "ON CONFLICT DO UPDATE SET finished = ?3, body = ?4, peer = ?5, status = ?6",
           {row.id, row.channel, row.finished.value_or(0), ByteView(row.body), row.peer, row.status,
@@ -74,31 +74,32 @@ Result<void> SqliteJournal::write(const std::vector<storage::JournalRow>& rows) 
   if (written || written.error().code != ErrorCode::disk_full || reserve_ == nullptr)
     return written;
   const auto has_ended = [](const storage::JournalRow& row) { return row.finished.has_value(); };
-  if (std::ranges::any_of(rows, has_ended)) TRY(write_endings(rows));
+  if (std::ranges::any_of(rows, has_ended)) TRY(write_endings(*database, rows));
   return std::ranges::all_of(rows, has_ended) ? Result<void>() : written;
 }
 
 // It adds no row, so that peers cannot use the reserve up.
-Result<void> SqliteJournal::write_endings(const std::vector<storage::JournalRow>& rows) {
+Result<void> SqliteJournal::write_endings(Database& database,
+                                          const std::vector<storage::JournalRow>& rows) {
   const Reserve::Loan loan = reserve_->borrow();
-  TRY(database_.transaction([&]() -> Result<void> {
+  TRY(database.transaction([&]() -> Result<void> {
     for (const storage::JournalRow& row : rows) {
       if (!row.finished) continue;
-      TRY(database_.execute("UPDATE transfers SET finished = ?, body = ?, status = ? WHERE id = ?",
-                            {*row.finished, ByteView(row.body), row.status, row.id}));
+      TRY(database.execute("UPDATE transfers SET finished = ?, body = ?, status = ? WHERE id = ?",
+                           {*row.finished, ByteView(row.body), row.status, row.id}));
     }
     return {};
   }));
-  // Only so that the reserve gets its space back.
-  std::ignore = database_.checkpoint();
+  // Emptying the log gives the reserve its space back.
+  std::ignore = database.checkpoint();
   return {};
 }
 
 Result<void> SqliteJournal::trim(std::int64_t finished_before, std::size_t keep) {
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.execute("DELETE FROM transfers WHERE finished > 0 AND finished < ?",
+  const auto database = database_.lock();
+  TRY(database->execute("DELETE FROM transfers WHERE finished > 0 AND finished < ?",
                         {finished_before}));
-  return database_.execute(
+  return database->execute(
       "DELETE FROM transfers WHERE position IN (SELECT position FROM transfers WHERE finished > 0 "
       "ORDER BY finished DESC LIMIT -1 OFFSET ?)",
       {std::min<std::uint64_t>(keep, INT64_MAX)});
@@ -106,19 +107,19 @@ Result<void> SqliteJournal::trim(std::int64_t finished_before, std::size_t keep)
 
 Result<void> SqliteJournal::remove(const std::vector<std::string>& ids) {
   if (ids.empty()) return {};
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.transaction([&]() -> Result<void> {
+  const auto database = database_.lock();
+  TRY(database->transaction([&]() -> Result<void> {
     for (const std::string& id : ids) {
-      TRY(database_.execute("DELETE FROM transfers WHERE id = ?", {id}));
+      TRY(database->execute("DELETE FROM transfers WHERE id = ?", {id}));
     }
     return {};
   }));
-  return database_.shrink();
+  return database->shrink();
 }
 
 Result<void> SqliteJournal::for_each_unfinished(const OnRow& on_row) {
-  const std::scoped_lock lock(mutex_);
-  return database_.query("SELECT * FROM transfers WHERE finished = 0 ORDER BY position", {},
+  const auto database = database_.lock();
+  return database->query("SELECT * FROM transfers WHERE finished = 0 ORDER BY position", {},
                          [&](const Row& row) { on_row(journal_row(row)); });
 }
 
@@ -132,39 +133,34 @@ Result<std::vector<std::string>> SqliteJournal::select(const storage::JournalFil
                       "SELECT id FROM transfers" + rest};
   }();
   std::vector<std::string> ids;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query(queries.at(filter.id_prefix.empty() ? 0 : 1).c_str(),
+  const auto database = database_.lock();
+  TRY(database->query(queries.at(filter.id_prefix.empty() ? 0 : 1).c_str(),
                       {filter.id_prefix, filter.id_prefix + '\xff', filter.peer, filter.statuses,
                        filter.until.value_or(INT64_MAX)},
                       [&ids](const Row& row) { ids.push_back(row.text(0)); }));
   return ids;
 }
 
-Result<void> SqliteJournal::check(const Notify& notify) {
-  const std::scoped_lock lock(mutex_);
-  return database_.check(notify);
-}
-
 Result<std::set<std::string>> SqliteJournal::peers() {
   std::set<std::string> peers;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query("SELECT peer FROM transfers INDEXED BY listing", {},
+  const auto database = database_.lock();
+  TRY(database->query("SELECT peer FROM transfers INDEXED BY listing", {},
                       [&peers](const Row& row) { peers.insert(row.text(0)); }));
   return peers;
 }
 
 Result<std::optional<storage::JournalRow>> SqliteJournal::find(std::string_view id) {
   std::optional<storage::JournalRow> found;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query("SELECT * FROM transfers WHERE id = ?", {id},
+  const auto database = database_.lock();
+  TRY(database->query("SELECT * FROM transfers WHERE id = ?", {id},
                       [&](const Row& row) { found = journal_row(row); }));
   return found;
 }
 
 Result<std::optional<storage::JournalRow>> SqliteJournal::latest_of(std::string_view channel) {
   std::optional<storage::JournalRow> found;
-  const std::scoped_lock lock(mutex_);
-  TRY(database_.query("SELECT * FROM transfers WHERE channel = ? ORDER BY position DESC LIMIT 1",
+  const auto database = database_.lock();
+  TRY(database->query("SELECT * FROM transfers WHERE channel = ? ORDER BY position DESC LIMIT 1",
                       {channel}, [&](const Row& row) { found = journal_row(row); }));
   return found;
 }

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <mutex>
-
-#include "repo/db/sqlite.hpp"
+#include "repo/db/database.hpp"
 #include "repo/reserve.hpp"
 #include "storage/journal.hpp"
 
@@ -32,14 +30,13 @@ class SqliteJournal final : public storage::Journal {
   Result<std::optional<storage::JournalRow>> find(std::string_view id) override;
   Result<std::optional<storage::JournalRow>> latest_of(std::string_view channel) override;
 
-  Result<void> check(const Notify& notify);
+  SharedDatabase& database() { return database_; }
 
  private:
-  Result<void> write_endings(const std::vector<storage::JournalRow>& rows);
+  Result<void> write_endings(Database& database, const std::vector<storage::JournalRow>& rows);
 
   Reserve* reserve_ = nullptr;
-  std::mutex mutex_;
-  Database database_;
+  SharedDatabase database_;
 };
 
 }  // namespace dagferry::repo

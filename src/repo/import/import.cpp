@@ -3,6 +3,7 @@
 #include "base/os/pipe.hpp"
 #include "base/text.hpp"
 #include "repo/dag_stats.hpp"
+#include "repo/import/tree_importer.hpp"
 #include "repo/maintenance/damage.hpp"
 
 namespace dagferry::repo {
@@ -75,7 +76,7 @@ class ImportJob {
       if (!read) return fail(escape(spec_->path), read.error());
       return read;
     }
-    HashedTree tree = TRY(importer_.add_tree(path));
+    HashedTree tree = TRY(import_tree(importer_, path));
     TRY(use_root(tree.cid));
     is_tree_ = true;
     has_new_attributes_ =
@@ -89,11 +90,12 @@ class ImportJob {
   }
 
   Result<void> read_car_file(const std::string& path, const FileStatus& status) {
-    const char* kind = spec_->settings.copy ? "car copy" : "car";
-    if (TRY(find_share(fmt::format("{} {} {}", kind, fingerprint_of(status), path))) &&
+    const std::string_view method = car_import_method(spec_->settings);
+    if (TRY(find_share(ShareKey::car(spec_->settings.copy, fingerprint_of(status), path))) &&
         !doubts_packs_) {
       for (const FileRecord& known : TRY(repo_->index().files_at(path))) {
-        if (known.recipe == kind && known.fingerprint == fingerprint_of(status)) return {};
+        if (known.import_method == method && known.fingerprint.vouches_for(fingerprint_of(status)))
+          return {};
       }
     }
     TRY(begin_share());
@@ -115,12 +117,12 @@ class ImportJob {
     };
     if (!is_car(start)) return use_root(TRY(importer_.add_stream(read)).cid);
     TRY(begin_share());
-    result_.share.key = fmt::format("stream {}", result_.share.id);
+    result_.share.key = ShareKey::stream(result_.share.id);
     use_roots(TRY(importer_.add_car_stream(read, result_.share.id)));
     return {};
   }
 
-  Result<bool> find_share(const std::string& key) {
+  Result<bool> find_share(const ShareKey& key) {
     result_.hold = repo_->leases().hold_share(key);
     const auto known = TRY(repo_->catalog().find_share(key));
     result_.share = known.value_or(ShareRecord{.key = key, .path = result_.share.path});
@@ -134,7 +136,7 @@ class ImportJob {
   }
 
   Result<void> use_root(const Cid& root) {
-    const std::string key = fmt::format("tree {} {}", root.to_string(), result_.share.path);
+    const ShareKey key = ShareKey::tree(root, result_.share.path);
     lists_members_ = true;
     if (TRY(find_share(key))) return {};
     use_roots({root});
@@ -218,11 +220,11 @@ Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
   Importer::Remedy remedy = none;
   Cid last_root;
   for (int round = 1;; ++round) {
-    ImportJob importer(repo, spec, watch_once, remedy);
-    TRY(importer.read());
-    const Cid root = importer.incomplete_tree();
-    if (root.empty() || round == import_rounds_max) return importer.save();
-    TRY(importer.discard());
+    ImportJob job(repo, spec, watch_once, remedy);
+    TRY(job.read());
+    const Cid root = job.incomplete_tree();
+    if (root.empty() || round == import_rounds_max) return job.save();
+    TRY(job.discard());
     remedy = round == 1 ? copy_changed_files : copy_recent_files;
     if (std::exchange(last_root, root) == root) remedy = read_every_file;
   }

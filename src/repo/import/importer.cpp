@@ -4,7 +4,7 @@
 
 #include "base/os/pipe.hpp"
 #include "base/text.hpp"
-#include "repo/import/leaf_pool.hpp"
+#include "repo/import/leaf_reader.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -23,6 +23,7 @@ std::chrono::nanoseconds time_since_change(const FileStatus& status) {
   return std::chrono::system_clock::now().time_since_epoch() - changed;
 }
 
+// The wall clock only dates the change. The wait is relative, and at most one tick.
 void wait_for_next_tick(const FileStatus& status) {
   const auto age = time_since_change(status);
   if (age >= decltype(age)::zero() && age < timestamp_tick) {
@@ -30,7 +31,7 @@ void wait_for_next_tick(const FileStatus& status) {
   }
 }
 
-// As a result whose inner error is the file's own.
+// Wraps an error that concerns one file, and not the whole import.
 template <typename T>
 Result<FileResult<T>> unreadable(FileError error) {
   return FileResult<T>(std::unexpected(std::move(error)));
@@ -79,8 +80,8 @@ Result<std::optional<unixfs::Built>> Importer::find_known(const std::string& pat
                            time_since_change(status) < recent_file_age_max;
   if (remedy_ == Remedy::read_every_file || may_go_soon) return std::nullopt;
   for (const FileRecord& known : TRY(batch_->repo().index().files_at(path))) {
-    if (known.recipe == recipe_name(settings_.copy) &&
-        known.fingerprint == fingerprint_of(status) && !known.content.empty())
+    if (known.import_method == file_import_method(settings_.copy) &&
+        known.fingerprint.vouches_for(fingerprint_of(status)) && !known.content.empty())
       return unixfs::Built{known.content, known.content_total_size};
   }
   return std::nullopt;
@@ -109,8 +110,8 @@ Result<FileResult<std::optional<HashedFile>>> Importer::try_file(const std::stri
   const FileStatus status = opened->second;
   wait_for_next_tick(status);
   const bool copy = settings_.copy || copies_as_remedy(status);
-  TrackedFile& file =
-      batch_->track({.path = path, .recipe = recipe_name(copy)}, std::move(opened->first));
+  TrackedFile& file = batch_->track({.path = path, .import_method = file_import_method(copy)},
+                                    std::move(opened->first));
   const auto built = TRY(hash_content(
       file.file(), status, [&](const ipld::Block& block, std::optional<std::uint64_t> offset) {
         return place(block, copy ? nullptr : &file, offset);
@@ -126,7 +127,7 @@ Result<FileResult<std::optional<HashedFile>>> Importer::try_file(const std::stri
     file.record.content = built->cid;
     file.record.content_total_size = built->total_size;
   }
-  file.record.fingerprint = fingerprint_of(status);
+  file.record.fingerprint = {fingerprint_of(status)};
   TRY(batch_->end(file, is_intact.value_or(false) ? WriteBatch::Ending::whole
                                                   : WriteBatch::Ending::unfinished));
   if (!built || !is_intact) return unreadable<Tried>(built ? is_intact.error() : built.error());
@@ -162,9 +163,10 @@ Result<FileResult<unixfs::Built>> Importer::hash_content(const File& file, const
                                                          const unixfs::BlockConsumer& consume) {
   const std::uint64_t size = size_of(status);
   unixfs::FileBuilder builder(settings_.profile, preserved_attributes(status), consume);
-  if (size >= LeafPool::file_bytes_min) {
-    for (LeafPool pool(file, size, settings_.profile); pool.has_next();) {
-      const Result<unixfs::Leaf> leaf = pool.next();
+  if (size >= LeafReader::file_bytes_min) {
+    for (LeafReader leaves(batch_->repo().disk_pool(), file, size, settings_.profile);
+         leaves.has_next();) {
+      const Result<unixfs::Leaf> leaf = leaves.next();
       if (!leaf) return unreadable<unixfs::Built>({leaf.error()});
       TRY(builder.add_leaf(*leaf));
       TRY(advance(leaf->file_bytes));
@@ -202,7 +204,8 @@ Result<std::vector<Cid>> Importer::add_car_file(File file, ShareId share) {
   const FileStatus status = TRY(file.status());
   progress_.total_bytes = size_of(status);
   wait_for_next_tick(status);
-  FileRecord record{.path = file.path(), .recipe = settings_.copy ? "car copy" : "car"};
+  FileRecord record{.path = file.path(),
+                    .import_method = std::string(car_import_method(settings_))};
   TrackedFile& source = batch_->track(std::move(record), std::move(file));
   std::vector<Cid> roots = TRY(add_sections(read_in_sequence(source.file()), &source, share));
   if (fingerprint_of(TRY(source.file().status())) != fingerprint_of(status)) {
@@ -210,7 +213,7 @@ Result<std::vector<Cid>> Importer::add_car_file(File file, ShareId share) {
                 quote(source.record.path));
   }
   if (!settings_.copy) source.record.whole_share = share;
-  source.record.fingerprint = fingerprint_of(status);
+  source.record.fingerprint = {fingerprint_of(status)};
   TRY(batch_->end(source, {}));
   return roots;
 }
@@ -246,7 +249,7 @@ Result<void> Importer::place(const ipld::Block& block, TrackedFile* file,
   return {};
 }
 
-std::string Importer::recipe_name(bool copy) const {
+std::string Importer::file_import_method(bool copy) const {
   return fmt::format("{}{}{}", settings_.profile.name, copy ? " copy" : "",
                      settings_.preserve ? " preserve" : "");
 }

@@ -8,31 +8,29 @@ namespace dagferry::repo {
 
 struct ImportSettings {
   unixfs::Profile profile = unixfs::profile_v1;
-  // Into packs, so that the source may change or go.
+  // Copies the blocks into packs, so that the source may change or go.
   bool copy = false;
-  // With modes and mtimes.
+  // Puts modes and mtimes into the DAG itself.
   bool preserve = false;
 };
+
+// The FileRecord::import_method of a CAR.
+inline std::string_view car_import_method(const ImportSettings& settings) {
+  return settings.copy ? "car copy" : "car";
+}
 
 unixfs::Attributes attributes_of_status(const FileStatus& status);
 
 // `file` must outlive it.
 car::ReadFunction read_in_sequence(const File& file);
 
-struct HashedTree {
-  Cid cid;
-  // The root of the DAG of its modes and dates.
-  Cid attributes;
-  Skipped skipped;
-};
-
 struct HashedFile {
   unixfs::Built dag;
-  // When it had that content.
+  // The file's status when it had that content.
   FileStatus status;
 };
 
-// Reads files, folders and CARs into a batch. Blocks stay where they are, unless they are not a
+// Reads files, streams and CARs into a batch. Blocks stay where they are, unless they are not a
 // plain range of a file or are to be copied. A file that was read before, in the same way, and has
 // not changed, is not read again.
 class Importer {
@@ -40,9 +38,9 @@ class Importer {
   // How to read a tree, if the root that an earlier reading gave has turned out incomplete.
   enum class Remedy : std::uint8_t {
     none,
-    // Files come and go. Small ones that have to be read are copied, so that these may.
+    // Files changed during the import. Small ones that are read again are copied into packs.
     copy_changed_files,
-    // They still do. The same, and small files that were written lately are read again.
+    // Files still change. Small ones that were written lately are also read again and copied.
     copy_recent_files,
     // The repo has lost blocks of files that count as read.
     read_every_file,
@@ -57,16 +55,18 @@ class Importer {
   // outlive the importer.
   void note_blocks_in(Leases::Lease& lease) { lease_ = &lease; }
 
-  // A file, or a folder without the entries that vanish or cannot be read.
-  Result<HashedTree> add_tree(const std::string& path);
+  // The total to report progress against.
+  void expect_bytes(std::uint64_t bytes) { progress_.total_bytes = bytes; }
   // The inner error is the file's own: it cannot be read, or keeps changing. One that only grows is
   // taken at the length that it had.
   Result<FileResult<HashedFile>> add_file(const std::string& path, const FileStatus& scanned);
   // For a block that is no part of a file.
   Result<void> add_block(const ipld::Block& block) { return place(block, nullptr, std::nullopt); }
-  // Those that go into the DAG itself.
+  // The attributes that go into the DAG itself.
   [[nodiscard]] unixfs::Attributes preserved_attributes(const FileStatus& status) const;
   [[nodiscard]] const unixfs::Profile& profile() const { return settings_.profile; }
+  [[nodiscard]] const Repo& repo() const { return batch_->repo(); }
+  [[nodiscard]] const Watch& watch() const { return *watch_; }
   Result<unixfs::Built> add_stream(const car::ReadFunction& read);
   // Both make each block a member of the share, unless that is zero, and return the roots.
   Result<std::vector<Cid>> add_car_file(File file, ShareId share);
@@ -80,14 +80,14 @@ class Importer {
   Result<FileResult<std::optional<HashedFile>>> try_file(const std::string& path);
   Result<FileResult<bool>> still_starts_with(const std::string& path, const HashedFile& hashed);
   FileResult<std::pair<File, FileStatus>> open_regular_file(const std::string& path);
-  // Of the size and the attributes in `status`.
+  // Takes the size and the attributes from `status`.
   Result<FileResult<unixfs::Built>> hash_content(const File& file, const FileStatus& status,
                                                  const unixfs::BlockConsumer& consume);
   Result<std::vector<Cid>> add_sections(car::ReadFunction read, TrackedFile* file, ShareId share);
   Result<void> place(const ipld::Block& block, TrackedFile* file,
                      std::optional<std::uint64_t> offset);
 
-  [[nodiscard]] std::string recipe_name(bool copy) const;
+  [[nodiscard]] std::string file_import_method(bool copy) const;
   Result<void> advance(std::uint64_t bytes);
 
   WriteBatch* batch_;
@@ -95,7 +95,7 @@ class Importer {
   const Watch* watch_;
   Remedy remedy_;
   Leases::Lease* lease_ = nullptr;
-  // A block that is committed as a member needs its note no longer.
+  // A block that is committed as a member no longer needs the lease to protect it.
   bool adds_members_ = false;
   Progress progress_{.phase = Phase::hashing};
 };

@@ -1,8 +1,8 @@
-// The Importer's walk over folders, which builds the tree and its attribute DAG side by side.
+#include "repo/import/tree_importer.hpp"
+
 #include <cerrno>
 
 #include "base/text.hpp"
-#include "repo/import/importer.hpp"
 #include "repo/import/scan.hpp"
 #include "unixfs/attribute_dag.hpp"
 
@@ -76,16 +76,18 @@ class TreeImporter {
 
 }  // namespace
 
-Result<HashedTree> Importer::add_tree(const std::string& path) {
-  FileSystem& file_system = batch_->repo().file_system();
-  Omissions omissions(path, *watch_);
-  const Scan scanned = TRY(scan(file_system, path, batch_->repo().folder(), omissions, *watch_));
-  progress_.total_bytes = scanned.file_bytes;
+Result<HashedTree> import_tree(Importer& importer, const std::string& path) {
+  const Repo& repo = importer.repo();
+  FileSystem& file_system = repo.file_system();
+  Omissions omissions(path, importer.watch());
+  const Scan scanned = TRY(scan(file_system, path, repo.folder(), omissions, importer.watch()));
+  importer.expect_bytes(scanned.file_bytes);
   // The top is never left out.
-  const auto [dag, entry] = TRY(TreeImporter(file_system, *this, omissions).add(path, scanned.top))
-                                .value_or(TreeImporter::Hashed());
+  const auto [dag, entry] =
+      TRY(TreeImporter(file_system, importer, omissions).add(path, scanned.top))
+          .value_or(TreeImporter::Hashed());
   const ipld::Block attributes = TRY(unixfs::AttributeRoot{dag.cid, {}, entry}.to_block());
-  TRY(add_block(attributes));
+  TRY(importer.add_block(attributes));
   return HashedTree{dag.cid, attributes.cid(), std::move(omissions.skipped())};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "repo/db/sqlite.hpp"
+#include "repo/db/database.hpp"
 #include "repo/index/records.hpp"
 
 namespace dagferry::repo {

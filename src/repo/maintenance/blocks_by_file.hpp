@@ -42,19 +42,4 @@ class BlocksByFile {
   std::uint64_t bytes_ = 0;
 };
 
-// Hears of a block with links that cannot be read, and whether the index has a place for it.
-using OnGap = std::function<Result<void>(const Cid& root, const Cid& block, bool has_place)>;
-
-// Adds Leases::key_of() of every link under the roots to `marks`, as far as the repo can follow.
-Result<void> mark_dags(Repo& repo, const std::vector<Cid>& roots, ipld::SeenSet& marks,
-                       const std::stop_token& stop, const OnGap& on_gap = {});
-
-// The entry of `tops` that is `path` or a folder above it, or the end.
-template <typename Tops>
-auto find_covering(const Tops& tops, std::string path) {
-  while (!path.empty() && !tops.contains(path))
-    path.resize(path.contains('/') ? path.rfind('/') : 0);
-  return path.empty() ? tops.end() : tops.find(path);
-}
-
 }  // namespace dagferry::repo

@@ -6,8 +6,10 @@
 
 #include "base/numbers.hpp"
 #include "base/os/pipe.hpp"
+#include "repo/maintenance/abandoned.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/maintenance.hpp"
+#include "repo/maintenance/marker.hpp"
 #include "repo/maintenance/pack_compactor.hpp"
 #include "repo/maintenance/rebuild.hpp"
 #include "repo/spilling_set.hpp"
@@ -133,9 +135,10 @@ class Collector {
 
   // A pack is trusted, so a fetch would not store the block again. Returns whether one had it.
   Result<bool> drop_from_packs(const Cid& block) {
-    Index& index = repo_->index();
+    BlockIndex& index = repo_->index();
     bool found = false;
-    for (const Location& at : TRY(index.find(block.multihash(), Index::any_file)).locations) {
+    for (const Location& at :
+         TRY(index.find(block.multihash(), BlockIndex::any_file, {})).locations) {
       const std::optional<FileRecord> file = TRY(index.file(at.file));
       if (!file || !file->is_pack) continue;
       found = true;
@@ -226,19 +229,19 @@ class Collector {
   }
 
   Result<void> tidy_databases(BlocksByFile& by_file) {
-    TRY(repo_->catalog().checkpoint());
+    TRY(repo_->catalog_database().checkpoint());
     TRY(forget_unlisted_files(by_file));
     TRY(record_new_ends());
     TRY(remove_stale_members());
-    TRY(repo_->catalog().shrink());
-    return repo_->index().shrink();
+    TRY(repo_->catalog_database().shrink());
+    return repo_->index_database().shrink();
   }
 
   // A pack is not appended to while it is shorter than its record says. So that changes last, once
   // no location lies past it.
   Result<void> record_new_ends() {
     std::vector<FileId> gone;
-    Index::Changes changes;
+    BlockIndex::Changes changes;
     for (const auto& [id, end] : ends_) {
       std::optional<FileRecord> pack = TRY(repo_->index().file(id));
       if (!pack || end == 0) {

@@ -1,12 +1,10 @@
 #include "repo/maintenance/damage.hpp"
 
-#include "base/text.hpp"
-
 namespace dagferry::repo {
 
 std::string path_of_loss(const Repo& repo, Loss loss) {
   constexpr std::array names{"repo.db", "journal.db", "packs"};
-  return Database::damaged_path_of(repo.path_of(names.at(std::to_underlying(loss))));
+  return damaged_path_of(repo.path_of(names.at(std::to_underlying(loss))));
 }
 
 Result<bool> has_loss(const Repo& repo, Loss loss) {
@@ -34,20 +32,18 @@ Result<bool> may_lack_packed_blocks(Repo& repo) {
 
 Result<void> reconcile_shares(Repo& repo) {
   Catalog& catalog = repo.catalog();
-  TRY(catalog.adopt_orphaned_roots());
+
   for (ShareRecord& share : TRY(catalog.shares())) {
-    if (!share.roots.empty() || share.key.starts_with("rest ")) continue;
+    if (!share.roots.empty() || share.key.kind() == ShareKey::Kind::remainder) continue;
     if (share.was_pushed()) {
       TRY(repo.remove_shares({share.id}));
       continue;
     }
     // A tree's key names its root. A CAR's must go, or adding it again would find no roots.
-    const std::vector<std::string_view> words = split(share.key, " ");
-    const bool is_tree = words.size() > 1 && words[0] == "tree";
-    if (const Result<Cid> root = Cid::parse(is_tree ? words[1] : "")) {
+    if (const std::optional<Cid> root = share.key.root_of_tree()) {
       share.roots = {{.cid = *root, .complete = true}};
     } else {
-      share.key = fmt::format("rest {}", share.id);
+      share.key = ShareKey::remainder(share.id);
     }
     TRY(catalog.save_share(share));
   }

@@ -17,10 +17,6 @@ using FindLiveRoots = std::function<Result<LiveRoots>()>;
 
 Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_live);
 
-// Forgets the unfinished pushes, and the downloads and uploads that are gone from the disk, whose
-// roots are not in use. Deletes what those pushes wrote. Only under Leases::with_roots().
-Result<Collected> discard_abandoned(Repo& repo, const std::vector<Cid>& in_use);
-
 Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch);
 
 Result<Verified> verify(Repo& repo, const std::optional<Cid>& root, const Watch& watch);
@@ -30,6 +26,14 @@ Result<Verified> inspect(Repo& repo, const Shares& shares, const Watch& watch);
 Result<void> forget_lost_attributes(Repo& repo, const Watch& watch);
 // The catalog's shares, with each root complete only if all of it can be read now.
 Result<std::vector<ShareRecord>> current_shares(Repo& repo, const std::stop_token& stop);
+
+// The entry of `tops` that is `path` or a folder above it, or the end.
+template <typename Tops>
+auto find_covering(const Tops& tops, std::string path) {
+  while (!path.empty() && !tops.contains(path))
+    path.resize(path.contains('/') ? path.rfind('/') : 0);
+  return path.empty() ? tops.end() : tops.find(path);
+}
 
 // The index knows blocks by their hashes alone.
 inline bool names_same_block(const Cid& a, const Cid& b) {

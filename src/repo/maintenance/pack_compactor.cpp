@@ -86,7 +86,7 @@ Result<std::uint64_t> PackCompactor::next_cut(const Job& job) {
     return TRY(repo_->file_system().space_at(repo_->folder())).free_bytes;
   };
   if (TRY(free_bytes()) < 2 * job.bytes_to_copy + commit_overhead_bytes) {
-    const Result<void> emptied = repo_->index().checkpoint();
+    const Result<void> emptied = repo_->index_database().checkpoint();
     if (!emptied && emptied.error().code != ErrorCode::disk_full) TRY(emptied);
   }
   const std::uint64_t room = TRY(free_bytes());
@@ -166,7 +166,8 @@ Result<void> PackCompactor::copy_if(const Job& job, std::uint64_t cut, const Fil
 
 // A collection that was cut short may have copied it already.
 Result<bool> PackCompactor::is_in_newer_pack(const BlocksByFile::Entry& entry) {
-  const Index::Places places = TRY(repo_->index().find(as_bytes(entry.multihash), Index::any_file));
+  const BlockIndex::Places places =
+      TRY(repo_->index().find(as_bytes(entry.multihash), BlockIndex::any_file, {}));
   for (const Location& at : places.locations) {
     if (at.file <= entry.at.file) break;
     const std::optional<FileRecord> record = TRY(repo_->index().file(at.file));

@@ -4,7 +4,7 @@
 #include "base/os/pipe.hpp"
 #include "base/text.hpp"
 #include "repo/dag_stats.hpp"
-#include "repo/import/importer.hpp"
+#include "repo/import/tree_importer.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/pack_scanner.hpp"
 #include "repo/output/repo_output.hpp"
@@ -15,7 +15,8 @@ namespace {
 // The other blocks of a CAR that has changed were never shared.
 bool is_of_unchanged_car(const Repo& repo, const ShareRecord& share) {
   const auto status = repo.file_system().status_of(share.path).value_or(std::nullopt);
-  return status && share.key.ends_with(fmt::format(" {} {}", fingerprint_of(*status), share.path));
+  const bool is_copied = share.key.kind() == ShareKey::Kind::copied_car;
+  return status && share.key == ShareKey::car(is_copied, fingerprint_of(*status), share.path);
 }
 
 // All under a root that was whole was shared. Under any other root, there is no telling what was
@@ -100,7 +101,8 @@ class Rebuilder {
     if (share.path.empty() || share.was_pushed()) return {};
     const bool is_same_car = is_of_unchanged_car(*repo_, share);
     if (!is_same_car && TRY(is_wholly_packed(share))) return {};
-    return index_path(share.path, !share.key.starts_with("tree "), is_same_car ? share.id : 0);
+    return index_path(share.path, share.key.kind() != ShareKey::Kind::tree,
+                      is_same_car ? share.id : 0);
   }
 
   Result<void> index_path(const std::string& path, bool is_car, ShareId share) {
@@ -110,7 +112,7 @@ class Rebuilder {
       if (is_car) {
         TRY(importer.add_car_file(TRY(repo_->file_system().open(path, O_RDONLY)), share));
       } else {
-        TRY(importer.add_tree(path));
+        TRY(import_tree(importer, path));
       }
       return {};
     }();
@@ -141,7 +143,7 @@ class Rebuilder {
 
   Result<void> restore_share(const ShareRecord& share) {
     // A CAR that stayed in place had all its blocks there.
-    const bool used_packs = !share.key.starts_with("car ") || share.key.starts_with("car copy ");
+    const bool used_packs = share.key.kind() != ShareKey::Kind::car;
     if (!TRY(add_members_of(*repo_, share, watch_->stop)) && used_packs)
       TRY(record_loss(*repo_, Loss::packed_blocks));
     if (share.was_pushed() || is_of_unchanged_car(*repo_, share)) return {};

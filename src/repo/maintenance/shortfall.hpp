@@ -4,7 +4,7 @@
 #include <set>
 
 #include "dagferry/finding.hpp"
-#include "repo/db/catalog.hpp"
+#include "repo/storage_types.hpp"
 
 namespace dagferry::repo {
 

@@ -9,6 +9,7 @@
 #include "repo/maintenance/blocks_by_file.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/maintenance.hpp"
+#include "repo/maintenance/marker.hpp"
 #include "repo/maintenance/rebuild.hpp"
 #include "repo/maintenance/shortfall.hpp"
 #include "repo/output/repo_output.hpp"
@@ -30,11 +31,11 @@ Reader reader_for(Repo& repo, ShareId share, Shares published) {
 
 // A CAR that has not changed, and has room for all that is under the root, still holds it.
 Result<bool> is_in_unchanged_car(Repo& repo, const ShareRecord& share, const RootRecord& root) {
-  if (!root.complete || !share.key.starts_with("car ")) return false;
+  if (!root.complete || !share.key.is_car_file()) return false;
   const auto status = repo.file_system().status_of(share.path).value_or(std::nullopt);
   if (!status || size_of(*status) < std::max(root.bytes, unwalked_car_bytes_min)) return false;
   return std::ranges::any_of(TRY(repo.index().files_at(share.path)), [&](const FileRecord& one) {
-    return one.whole_share == share.id && one.fingerprint == fingerprint_of(*status);
+    return one.whole_share == share.id && one.fingerprint.vouches_for(fingerprint_of(*status));
   });
 }
 
@@ -89,7 +90,8 @@ class Verifier {
 
   void keep(const ShareRecord& share) {
     if (share.is_unfinished_push()) return;
-    KeptRoot kept{.path = share.path, .share = share.id, .is_car = !share.key.starts_with("tree ")};
+    KeptRoot kept{
+        .path = share.path, .share = share.id, .is_car = share.key.kind() != ShareKey::Kind::tree};
     if (share.was_pushed()) {
       kept.kind = share.path.empty() ? Kind::pushed : Kind::in_inbox;
       kept.is_car = false;
@@ -153,8 +155,9 @@ class Verifier {
     }));
     if (bad == 0) return {};
     const std::string fingerprint = fingerprint_of(TRY(file->status()));
-    const bool is_corrupt = !record.is_pack && record.fingerprint == fingerprint;
-    if (is_corrupt) TRY(repo_->index().set_fingerprint(record.id, damaged_mark_of(fingerprint)));
+    const bool is_corrupt = !record.is_pack && record.fingerprint.vouches_for(fingerprint);
+    if (is_corrupt)
+      TRY(repo_->index().set_fingerprint(record.id, {.version = fingerprint, .is_damaged = true}));
     if ((is_corrupt || record.is_pack) && watch_->on_notice) {
       watch_->on_notice(
           fmt::format("{} in {} went bad", count_of(bad, "block"), quote(path_of(record))));
@@ -226,7 +229,8 @@ class Verifier {
   // Finds the file that should have had a block that the root lacks. A root that never was whole
   // may lack blocks that were only ever held for others.
   Result<void> blame(ByteView multihash, const KeptRoot& root, Shortfall& shortfall) {
-    const Index::Places places = TRY(repo_->index().find(multihash, Index::any_file, {root.share}));
+    const BlockIndex::Places places =
+        TRY(repo_->index().find(multihash, BlockIndex::any_file, {root.share}));
     if (root.share != 0 && !root.was_whole && !places.is_shared) return {};
     std::vector<FileId> suspects;
     if (const auto dropped = TRY(dropped_.find(Leases::key_of(multihash))))
@@ -254,8 +258,7 @@ class Verifier {
     if (!opened)
       return root.kind == Kind::in_inbox ? std::nullopt : std::optional(Cause::missing_file);
     const std::string fingerprint = fingerprint_of(TRY(opened->status()));
-    const bool is_corrupt =
-        file.fingerprint == fingerprint || file.fingerprint == damaged_mark_of(fingerprint);
+    const bool is_corrupt = file.fingerprint.version == fingerprint;
     return is_corrupt ? Cause::corrupt_file : Cause::changed_file;
   }
 

@@ -31,7 +31,7 @@ class CarOutput final : public RepoOutput, private storage::WalkSink {
     if (staged && static_cast<std::uint64_t>(staged->st_size) >= earlier().position) {
       found.checkpoint = earlier().checkpoint;
       const auto sealed = TRY(sealed_record(*staged));
-      found.intact = sealed && sealed->fingerprint == earlier().fingerprint &&
+      found.intact = sealed && sealed->fingerprint.vouches_for(earlier().fingerprint) &&
                      sealed->extent <= earlier().position;
     }
     return found;
@@ -49,22 +49,23 @@ class CarOutput final : public RepoOutput, private storage::WalkSink {
   // The record that vouches for the file as it is now, under either name.
   Result<std::optional<FileRecord>> sealed_record(const FileStatus& status) {
     for (FileRecord& record : TRY(batch().repo().index().files_at(spec().path))) {
-      if (record.fingerprint == fingerprint_of(status)) return std::move(record);
+      if (record.fingerprint.vouches_for(fingerprint_of(status))) return std::move(record);
     }
     return std::nullopt;
   }
 
   Result<bool> is_ours(const FileStatus& status) {
     const auto sealed = TRY(sealed_record(status));
-    return (sealed && sealed->recipe.empty()) ||
+    return (sealed && !sealed->was_imported()) ||
            TRY(ExistingEntry::look_up(batch().repo(), batch(), spec().path, status)).is_corrupt();
   }
 
   // The index says where the block may be, and the file's own bytes confirm it.
   Result<bool> wrote_earlier(const Cid& cid) override {
     if (file_ == nullptr) TRY(open_file());
-    for (FileId before = Index::any_file; before != 0;) {
-      const Index::Places places = TRY(batch().repo().index().find(cid.multihash(), before));
+    for (FileId before = BlockIndex::any_file; before != 0;) {
+      const BlockIndex::Places places =
+          TRY(batch().repo().index().find(cid.multihash(), before, {}));
       before = places.more_before;
       for (const Location& at : places.locations) {
         const Bytes head = car::encode_section_head(cid, at.size);
@@ -122,7 +123,7 @@ class CarOutput final : public RepoOutput, private storage::WalkSink {
     batch().note_changed(parent_of(record.path));
     TRY(batch().sync());
     if (const auto status = TRY(file_system().status_of(record.path)))
-      record.fingerprint = fingerprint_of(*status);
+      record.fingerprint = {fingerprint_of(*status)};
     TRY(batch().repo().index().apply({.settled_files = {std::move(record)}}));
     return retire_other_requests(!had_gap_);
   }
@@ -141,8 +142,8 @@ class CarOutput final : public RepoOutput, private storage::WalkSink {
       earlier_ids_.insert(older.id);
       if (older.staging == staging_) durable_bytes_ = std::max(durable_bytes_, older.extent);
       // A record is continued only if none of its locations can be cut off or overwritten.
-      if (record.id == 0 && older.fingerprint == fingerprint_of(status_) && !reads_finished &&
-          older.extent <= position_) {
+      if (record.id == 0 && older.fingerprint.vouches_for(fingerprint_of(status_)) &&
+          !reads_finished && older.extent <= position_) {
         record.id = older.id;
         record.extent = older.extent;
       }
@@ -198,7 +199,7 @@ class CarOutput final : public RepoOutput, private storage::WalkSink {
 
   Result<bool> set_aside_if_needed() {
     if (static_cast<std::uint64_t>(status_.st_size) <= position_) return false;
-    Index::Changes changes;
+    BlockIndex::Changes changes;
     for (FileRecord& older : TRY(batch().repo().index().files_at(spec().path))) {
       if (older.staging != staging_ || older.extent <= position_) continue;
       older.staging = aside_path();

@@ -61,7 +61,7 @@ class ContentCheck {
 };
 
 bool was_fetched(const FileRecord& record) {
-  return record.recipe.empty() && !record.content.empty();
+  return !record.was_imported() && !record.content.empty();
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ bool was_fetched(const FileRecord& record) {
 Result<ExistingEntry> ExistingEntry::look_up(Repo& repo, storage::BlockSource& store,
                                              std::string path, const FileStatus& status) {
   ExistingEntry entry(repo, store, std::move(path), status);
-  entry.written_ = TRY(repo.catalog().manifest().find(entry.path_));
+  entry.written_ = TRY(repo.manifest().find(entry.path_));
   if (S_ISREG(status.st_mode)) entry.records_ = TRY(repo.index().files_at(entry.path_));
   std::erase_if(entry.records_, [](const FileRecord& one) { return !one.staging.empty(); });
   return entry;
@@ -83,17 +83,17 @@ Content::Kind ExistingEntry::kind() const {
 
 const FileRecord* ExistingEntry::record_of(const Cid& content) const {
   if (content.empty()) return nullptr;
-  const std::string fingerprint = fingerprint_of(status_);
+  const std::string fingerprint = {fingerprint_of(status_)};
   const auto found = std::ranges::find_if(records_, [&](const FileRecord& one) {
-    return one.fingerprint == fingerprint && one.content == content;
+    return one.fingerprint.vouches_for(fingerprint) && one.content == content;
   });
   return found == records_.end() ? nullptr : &*found;
 }
 
 bool ExistingEntry::is_corrupt() const {
-  const std::string mark = damaged_mark_of(fingerprint_of(status_));
+  const Fingerprint mark{.version = fingerprint_of(status_), .is_damaged = true};
   return std::ranges::any_of(records_, [&mark](const FileRecord& one) {
-    return one.recipe.empty() && one.fingerprint == mark;
+    return !one.was_imported() && one.fingerprint == mark;
   });
 }
 

@@ -28,7 +28,7 @@ Result<std::optional<FileRecord>> FileWriter::look_at_earlier_part(const std::st
   for (FileRecord& record : TRY(batch_->repo().index().files_at(path_))) {
     if (record.staging != staging) continue;
     durable_bytes_ = std::max(durable_bytes_, record.extent);
-    if (record.fingerprint == fingerprint_of(*status)) sealed = std::move(record);
+    if (record.fingerprint.vouches_for(fingerprint_of(*status))) sealed = std::move(record);
   }
   // Linux may still have an old failure of write-back to report for it, which a new file has not.
   // A rebuilt index knows the part's blocks under the part's own name.
@@ -75,6 +75,7 @@ Result<FileResult<void>> FileWriter::begin_writing(Part part) {
     }
     file_ = &batch_->track(std::move(record), *std::move(opened));
   }
+  file_->device = status_.st_dev;
   file_->note_unsynced();
   return FileResult<void>();
 }
@@ -153,14 +154,14 @@ Result<FileRecord> FileWriter::finish(const Cid& content, std::optional<timespec
   }
   file_->record.content = content;
   FileRecord record = file_->record;
-  if (is_comparing_) record.fingerprint = fingerprint_of(status_);
+  if (is_comparing_) record.fingerprint = {fingerprint_of(status_)};
   TRY(batch_->end(*std::exchange(file_, nullptr), WriteBatch::Ending::handed_over));
   return record;
 }
 
 Result<void> FileWriter::suspend_file() {
   if (file_ == nullptr) return {};
-  if (is_comparing_) file_->record.fingerprint = fingerprint_of(status_);
+  if (is_comparing_) file_->record.fingerprint = {fingerprint_of(status_)};
   // A record without a fingerprint has its blocks hashed before they are used.
   TRY(batch_->end(*file_, is_copy_incomplete_ ? WriteBatch::Ending::handed_over
                                               : WriteBatch::Ending::unfinished));

@@ -3,8 +3,6 @@
 #include <cerrno>
 #include <ranges>
 
-#include "base/background.hpp"
-
 namespace dagferry::repo {
 namespace {
 
@@ -68,10 +66,10 @@ void PlanExecutor::install_new_files(std::deque<Step>& steps) {
     }
   };
   const auto middle = steps.begin() + (std::ssize(steps) / 2);
-  const auto helper =
-      try_in_background([&] { install_all(std::ranges::subrange(middle, steps.end())); });
+  DiskPool::Task helper = batch_->repo().disk_pool().start(
+      [&] { install_all(std::ranges::subrange(middle, steps.end())); });
   install_all(std::ranges::subrange(steps.begin(), middle));
-  if (helper.valid()) helper.wait();
+  helper.wait();
 }
 
 // It may be called again.
@@ -81,7 +79,7 @@ FileResult<void> PlanExecutor::install_file(Step& step, bool replace) {
   record.staging.clear();
   if (!record.fingerprint.empty()) return {};
   if (const auto status = TRY(file_system_->status_of(step.path)))
-    record.fingerprint = fingerprint_of(*status);
+    record.fingerprint = {fingerprint_of(*status)};
   return {};
 }
 
@@ -137,7 +135,7 @@ PlanExecutor::Taken PlanExecutor::set_attributes(Step& step) {
   auto status = TRY(file_system_->status_of(step.path));
   // If the user has changed the entry since it was compared, it is left for the next update.
   const bool is_as_planned =
-      status && (step.record ? fingerprint_of(*status) == step.record->fingerprint
+      status && (step.record ? step.record->fingerprint.vouches_for(fingerprint_of(*status))
                              : S_ISDIR(status->st_mode) == (step.kind == Content::Kind::folder));
   if (!is_as_planned) return false;
   const bool sets_mode = step.mode && *step.mode != (status->st_mode & mode_mask);
@@ -147,7 +145,7 @@ PlanExecutor::Taken PlanExecutor::set_attributes(Step& step) {
   if (sets_mtime) TRY(unless_unsupported(file_system_->set_mtime(step.path, *step.mtime)));
   batch_->note_changed(step.path);
   if (step.record) status = TRY(file_system_->status_of(step.path));
-  if (step.record && status) step.record->fingerprint = fingerprint_of(*status);
+  if (step.record && status) step.record->fingerprint = {fingerprint_of(*status)};
   return true;
 }
 
@@ -211,7 +209,7 @@ FileResult<std::string> PlanExecutor::rename_to_conflict(const std::string& path
 // What this run has done under the old path is known by that path, so it is recorded first.
 Result<void> PlanExecutor::prepare_to_move(const std::string& from, const std::string& to) {
   TRY(record_steps());
-  return batch_->repo().catalog().manifest().copy(from, to);
+  return batch_->repo().manifest().copy(from, to);
 }
 
 Result<void> PlanExecutor::finish_move(const std::string& from, const std::string& to) {
@@ -221,11 +219,11 @@ Result<void> PlanExecutor::finish_move(const std::string& from, const std::strin
 }
 
 Result<void> PlanExecutor::record_steps() {
-  const Index::Changes settled = std::exchange(settled_, {});
+  const BlockIndex::Changes settled = std::exchange(settled_, {});
   const std::vector<std::string> removed = std::exchange(removed_paths_, {});
   TRY(batch_->sync());
   if (!settled.settled_files.empty()) TRY(batch_->repo().index().apply(settled));
-  return removed.empty() ? Result<void>() : batch_->repo().catalog().manifest().remove(removed);
+  return removed.empty() ? Result<void>() : batch_->repo().manifest().remove(removed);
 }
 
 PlanExecutor::Taken PlanExecutor::skip_unless(const FileResult<void>& done, const Step& step) {

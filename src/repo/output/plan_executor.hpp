@@ -48,7 +48,7 @@ class PlanExecutor {
   std::string top_;
   bool overwrite_;
   // Of the current run.
-  Index::Changes settled_;
+  BlockIndex::Changes settled_;
   std::vector<std::string> removed_paths_;
 };
 

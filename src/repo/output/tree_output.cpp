@@ -187,7 +187,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     TRY(record_output());
     // What the manifest says of an earlier destination at this path no longer holds.
     if (top.existing) return {};
-    return batch().repo().catalog().manifest().remove({&top.path, 1});
+    return batch().repo().manifest().remove({&top.path, 1});
   }
 
   Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
@@ -326,7 +326,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> install(bool walked_to_end) override {
-    TRY(plan_.save_records(batch().repo().catalog().manifest()));
+    TRY(plan_.save_records(batch().repo().manifest()));
     TRY(take(std::exchange(plan_.next_steps, {})));
     if (!walked_to_end) return {};
     const bool complete = !reader_->had_gap();
@@ -335,7 +335,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     if (!is_claimed()) return {};
     TRY(retire_other_requests(complete));
     if (!complete || log_.skipped.count > 0) return {};
-    return batch().repo().catalog().manifest().confirm(spec().path);
+    return batch().repo().manifest().confirm(spec().path);
   }
 
   Result<void> take(std::deque<Step> steps) {
@@ -353,7 +353,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::erase_if(steps, [](const Step& step) {
       return step.action != Step::Action::set_attributes || step.kind != Content::Kind::folder;
     });
-    TRY(plan_.save_records(batch().repo().catalog().manifest()));
+    TRY(plan_.save_records(batch().repo().manifest()));
     return take(std::move(steps));
   }
 

@@ -165,7 +165,7 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
   if (plan_->is_dry_run) return true;
   TRY(unlock_current());
   // After a crash, the record of a folder that the user has deleted would be taken for this one's.
-  Manifest& manifest = batch_->repo().catalog().manifest();
+  Manifest manifest = batch_->repo().manifest();
   if (TRY(manifest.find(entry.path))) TRY(manifest.remove({&entry.path, 1}));
   TRY(batch_->output_space().spend(entry.path, SpaceGuard::entry_bytes));
   const FileResult<void> made =

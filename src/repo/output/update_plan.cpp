@@ -20,7 +20,7 @@ bool Step::Found::matches(const FileStatus& status) const {
   return status.st_ino == inode && size_of(status) == size && is_same_time(status.st_mtim, mtime);
 }
 
-Result<void> UpdatePlan::save_records(Manifest& manifest) {
+Result<void> UpdatePlan::save_records(Manifest manifest) {
   if (!is_dry_run) TRY(manifest.save(records));
   records.clear();
   return {};
@@ -32,7 +32,7 @@ Result<void> UpdatePlan::unlock_folder(Repo& repo, Written record, const FileSta
   const std::string path = record.path;
   record.mode_to_restore = mode;
   records.push_back(std::move(record));
-  TRY(save_records(repo.catalog().manifest()));
+  TRY(save_records(repo.manifest()));
   return try_set_mode(repo.file_system(), path, status, mode | S_IRWXU);
 }
 

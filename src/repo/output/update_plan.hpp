@@ -61,7 +61,7 @@ struct UpdatePlan {
   std::deque<Step> last_steps;
   bool is_dry_run = false;
 
-  Result<void> save_records(Manifest& manifest);
+  Result<void> save_records(Manifest manifest);
   // Gives a folder `mode` and all of its owner's rights now, so that we can work in it. Should we
   // crash, the manifest remembers the mode. A later step must set that.
   Result<void> unlock_folder(Repo& repo, Written record, const FileStatus& status, mode_t mode);

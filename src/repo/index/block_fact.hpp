@@ -1,7 +1,8 @@
 // How the index's facts about a block are laid out as records. docs/repo.md has the format.
 #pragma once
 
-#include "repo/index/index.hpp"
+#include "repo/index/records.hpp"
+#include "repo/storage_types.hpp"
 
 namespace dagferry::repo {
 

@@ -1,4 +1,4 @@
-#include "repo/index/index_records.hpp"
+#include "repo/index/block_fact.hpp"
 
 #include "base/varint.hpp"
 

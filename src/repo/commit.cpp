@@ -1,0 +1,134 @@
+#include "repo/commit.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace dagferry::repo {
+namespace {
+
+// These bound what a crash can cost, and what a commit holds in memory.
+constexpr std::size_t commit_records = 1 << 15;
+constexpr std::size_t commit_files = 4096;
+
+ipld::SeenKey key_of(const Cid& cid) { return Leases::key_of(cid.multihash()); }
+
+}  // namespace
+
+TrackedFile& Commit::track(FileRecord record, File file) {
+  if (record.id == 0) record.id = repo_->index().new_file_id();
+  const FileId id = record.id;
+  return files_
+      .try_emplace(files_.end(), id, repo_->disk_pool(), std::move(record), std::move(file))
+      ->second;
+}
+
+Result<void> Commit::write(TrackedFile& file, std::uint64_t offset, ByteView bytes) {
+  written_bytes_ += bytes.size();
+  return file.write(offset, bytes);
+}
+
+void Commit::add_location(TrackedFile& file, const Cid& cid, std::uint64_t offset,
+                          std::size_t size) {
+  if (ipld::is_identity(cid)) return;
+  const Location at{file.record.id, offset, size};
+  file.record.extent = std::max(file.record.extent, offset + size);
+  pending_[key_of(cid)] = at;
+  changes_.locations.emplace_back(cid, at);
+}
+
+void Commit::add_member(const Cid& cid, ShareId share) {
+  if (share != 0 && !ipld::is_identity(cid)) changes_.members.emplace_back(cid, share);
+}
+
+Result<void> Commit::end(TrackedFile& file, Ending ending) {
+  TRY(file.flush());
+  ++ended_files_;
+  if (ending != Ending::handed_over) ended_.push_back({file.record, ending});
+  file.record.fingerprint = {};
+  File closing = file.exchange_file({});
+  return file.take_unsynced() ? remember_failure(unsynced_.add(std::move(closing), file.device))
+                              : Result<void>();
+}
+
+const Location* Commit::find(const Cid& cid) const {
+  const auto found = pending_.find(key_of(cid));
+  return found == pending_.end() ? nullptr : &found->second;
+}
+
+bool Commit::is_due() const {
+  return written_bytes_ >= repo_->file_system().commit_bytes() || ended_files_ >= commit_files ||
+         changes_.locations.size() + changes_.members.size() >= commit_records;
+}
+
+Result<void> Commit::flush() {
+  Result<void> result;
+  for (auto& [id, file] : files_) {
+    if (auto flushed = file.flush(); !flushed) result = std::move(flushed);
+  }
+  if (result) return {};
+  const auto is_lost = [this](const auto& one) {
+    return files_.at(one.second.file).lacks(one.second);
+  };
+  if (std::erase_if(changes_.locations, is_lost) > 0) has_dropped_blocks_ = true;
+  // A pack is continued from its extent, which must be the end of a block that is really there.
+  for (auto& [id, file] : files_) file.record.extent = file.committed_extent;
+  for (const auto& [cid, at] : changes_.locations) {
+    std::uint64_t& extent = files_.at(at.file).record.extent;
+    extent = std::max(extent, at.offset + at.size);
+  }
+  return result;
+}
+
+Result<void> Commit::sync() {
+  if (sync_failure_) return std::unexpected(*sync_failure_);
+  for (auto& [id, file] : files_) {
+    if (file.take_unsynced()) TRY(remember_failure(file.file().sync()));
+  }
+  TRY(remember_failure(unsynced_.sync()));
+  written_bytes_ = 0;
+  return {};
+}
+
+Result<void> Commit::remember_failure(Result<void> synced) {
+  if (!synced && !sync_failure_) sync_failure_ = synced.error();
+  return synced;
+}
+
+Result<void> Commit::apply() {
+  TRY(record_blocks());
+  return record_fingerprints();
+}
+
+// A part is recorded under both its names before it is renamed, so that a crash in between loses
+// nothing.
+Result<void> Commit::record_blocks() {
+  // Assigned, so that their strings' memory is used again.
+  changes_.files.resize(files_.size());
+  std::ranges::copy(files_ | std::views::values | std::views::transform(&TrackedFile::record),
+                    changes_.files.begin());
+  if (changes_.files.empty() && changes_.members.empty()) return {};
+  TRY(repo_->index().apply(changes_));
+  for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
+  changes_.locations.clear();
+  changes_.members.clear();
+  pending_.clear();
+  ended_files_ = 0;
+  std::erase_if(files_, [](const auto& one) { return !one.second.file().is_open(); });
+  return {};
+}
+
+Result<void> Commit::record_fingerprints() {
+  if (ended_.empty()) return {};
+  BlockIndex::Changes changes;
+  for (auto& [record, ending] : std::exchange(ended_, {})) {
+    if (record.fingerprint.empty()) {
+      const auto status = TRY(
+          repo_->file_system().status_of(record.staging.empty() ? record.path : record.staging));
+      if (status) record.fingerprint = {fingerprint_of(*status)};
+    }
+    (ending == Ending::whole ? changes.settled_files : changes.files).push_back(std::move(record));
+  }
+  return repo_->index().apply(changes);
+}
+
+}  // namespace dagferry::repo

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "repo/repo.hpp"
+#include "repo/sync_set.hpp"
+#include "repo/tracked_file.hpp"
+
+namespace dagferry::repo {
+
+// What a WriteBatch has written and not yet recorded. A commit is flush(), sync() and apply(), in
+// that order, so that the index never points at data that a crash can take.
+class Commit {
+ public:
+  // What is recorded of a file once its data is durable.
+  enum class Ending : std::uint8_t {
+    // Its fingerprint. Older records of its path are dropped.
+    whole,
+    // Its fingerprint, so that a later run can go on with it.
+    unfinished,
+    // Only its blocks. The caller completes its record, after giving it its name.
+    handed_over,
+  };
+
+  explicit Commit(Repo& repo) : repo_(&repo), unsynced_(repo.file_system(), repo.disk_pool()) {}
+
+  // The file stays valid until it is ended or untracked. A record without an ID gets a new one.
+  TrackedFile& track(FileRecord record, File file);
+  // Only right after apply().
+  void untrack(FileId file) { files_.erase(file); }
+  Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes);
+  void add_location(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
+  void add_member(const Cid& cid, ShareId share);
+  // A fingerprint that the record already has is kept.
+  Result<void> end(TrackedFile& file, Ending ending);
+  void note_changed(const std::string& path) { unsynced_.add(path); }
+
+  // The block's latest location since the last commit, or null.
+  [[nodiscard]] const Location* find(const Cid& cid) const;
+  TrackedFile& file_of(const Location& at) { return files_.at(at.file); }
+
+  [[nodiscard]] bool is_due() const;
+  // If it fails, the locations that it could not write are dropped, and the rest can be committed.
+  Result<void> flush();
+  // Once it has failed, it always does.
+  Result<void> sync();
+  Result<void> apply();
+  [[nodiscard]] bool has_dropped_blocks() const { return has_dropped_blocks_; }
+
+ private:
+  struct KeyHash {
+    std::size_t operator()(const ipld::SeenKey& key) const { return key.low; }
+  };
+
+  struct Ended {
+    FileRecord record;
+    Ending ending;
+  };
+
+  Result<void> remember_failure(Result<void> synced);
+  Result<void> record_blocks();
+  Result<void> record_fingerprints();
+
+  Repo* repo_;
+  std::map<FileId, TrackedFile> files_;
+  BlockIndex::Changes changes_;
+  boost::unordered_flat_map<ipld::SeenKey, Location, KeyHash> pending_;
+  std::uint64_t written_bytes_ = 0;
+  std::size_t ended_files_ = 0;
+  std::vector<Ended> ended_;
+  SyncSet unsynced_;
+  // Linux reports a failed write-back once, and a later sync succeeds although pages are lost.
+  std::optional<Error> sync_failure_;
+  bool has_dropped_blocks_ = false;
+};
+
+}  // namespace dagferry::repo

@@ -1,0 +1,262 @@
+#include "repo/db/sqlite_catalog.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+constexpr const char* catalog_format_1 = R"(
+  CREATE TABLE settings (name BLOB PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+  CREATE TABLE shares (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, path BLOB, added INTEGER NOT NULL);
+  CREATE INDEX shares_by_key ON shares (key);
+  CREATE TABLE roots (
+    share INTEGER, position INTEGER, cid BLOB NOT NULL, bytes INTEGER NOT NULL,
+    complete INTEGER NOT NULL, PRIMARY KEY (share, position)) WITHOUT ROWID;
+  CREATE TABLE outputs (
+    path BLOB NOT NULL, request BLOB NOT NULL, root BLOB NOT NULL, checkpoint BLOB NOT NULL,
+    position INTEGER NOT NULL, fingerprint BLOB NOT NULL, walked_to_end INTEGER NOT NULL,
+    PRIMARY KEY (path, request));
+)";
+
+constexpr const char* catalog_format_2 = R"(
+  ALTER TABLE shares ADD COLUMN attributes BLOB NOT NULL DEFAULT x'';
+  ALTER TABLE shares ADD COLUMN saved_order INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX shares_by_saved_order ON shares (saved_order);
+  ALTER TABLE outputs ADD COLUMN attributes BLOB NOT NULL DEFAULT x'';
+  CREATE TABLE written (
+    path BLOB PRIMARY KEY, content BLOB NOT NULL, mode INTEGER NOT NULL,
+    previous_content BLOB NOT NULL, previous_mode INTEGER NOT NULL,
+    mode_to_restore INTEGER NOT NULL) WITHOUT ROWID;
+)";
+
+std::int64_t flag(bool value) { return value ? 1 : 0; }
+
+template <typename T>
+std::optional<T> first_of(std::vector<T> all) {
+  if (all.empty()) return std::nullopt;
+  return std::move(all.front());
+}
+
+}  // namespace
+
+Result<std::unique_ptr<SqliteCatalog>> SqliteCatalog::open(FileSystem& file_system,
+                                                           const std::string& path,
+                                                           const Notify& notify) {
+  return std::make_unique<SqliteCatalog>(TRY(
+      Database::open_or_salvage(file_system, path, {catalog_format_1, catalog_format_2}, notify)));
+}
+
+Result<std::optional<std::int64_t>> SqliteCatalog::setting(std::string_view name) {
+  std::optional<std::int64_t> value;
+  const auto database = database_.lock();
+  TRY(database->query("SELECT value FROM settings WHERE name = ?", {name},
+                      [&](const Row& row) { value = row.integer(0); }));
+  return value;
+}
+
+Result<void> SqliteCatalog::set_setting(std::string_view name, std::int64_t value) {
+  const auto database = database_.lock();
+  return database->execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", {name, value});
+}
+
+Result<ShareId> SqliteCatalog::begin_share() {
+  const auto database = database_.lock();
+  TRY(database->execute("INSERT INTO shares (added) VALUES (0)"));
+  return database->last_row_id();
+}
+
+Result<void> SqliteCatalog::skip_share_ids(ShareId up_to) {
+  const auto database = database_.lock();
+  ShareId last = 0;
+  TRY(database->query("SELECT seq FROM sqlite_sequence WHERE name = 'shares'", {},
+                      [&last](const Row& row) { last = row.integer(0); }));
+  if (last >= up_to) return {};
+  return database->transaction([&]() -> Result<void> {
+    TRY(database->execute("DELETE FROM sqlite_sequence WHERE name = 'shares'"));
+    return database->execute("INSERT INTO sqlite_sequence VALUES ('shares', ?)", {up_to});
+  });
+}
+
+Result<void> SqliteCatalog::adopt_orphaned_roots() {
+  const Shares orphaned =
+      TRY(select_ids("SELECT share FROM roots WHERE share NOT IN (SELECT id FROM shares)", {}));
+  const auto database = database_.lock();
+  return database->transaction([&]() -> Result<void> {
+    for (const ShareId id : orphaned) {
+      TRY(database->execute("INSERT INTO shares (id, key, path, added) VALUES (?, ?, x'', 0)",
+                            {id, ShareKey::remainder(id).encode()}));
+    }
+    return {};
+  });
+}
+
+Result<void> SqliteCatalog::save_share(ShareRecord& share) {
+  const auto database = database_.lock();
+  return database->transaction([&]() -> Result<void> {
+    if (share.id == 0) {
+      TRY(database->execute("INSERT INTO shares (added) VALUES (0)"));
+      share.id = database->last_row_id();
+    }
+    TRY(database->execute("DELETE FROM roots WHERE share = ?", {share.id}));
+    TRY(database->execute(
+        "UPDATE shares SET key = ?, path = ?, added = added OR ?, attributes = ?, "
+        "saved_order = (SELECT max(saved_order) + 1 FROM shares) WHERE id = ?",
+        {share.key.encode(), share.path, flag(share.added), share.attributes.bytes(), share.id}));
+    std::int64_t position = 0;
+    for (const RootRecord& root : share.roots) {
+      TRY(database->execute(
+          "INSERT INTO roots VALUES (?, ?, ?, ?, ?)",
+          {share.id, position++, root.cid.bytes(), root.bytes, flag(root.complete)}));
+    }
+    return {};
+  });
+}
+
+Result<void> SqliteCatalog::remove_share(ShareId id) {
+  const auto database = database_.lock();
+  return database->transaction([&]() -> Result<void> {
+    TRY(database->execute("DELETE FROM roots WHERE share = ?", {id}));
+    return database->execute("DELETE FROM shares WHERE id = ?", {id});
+  });
+}
+
+Result<std::vector<ShareRecord>> SqliteCatalog::select_shares(const char* sql,
+                                                              Database::Parameters parameters) {
+  std::vector<ShareRecord> shares;
+  const auto database = database_.lock();
+  TRY(database->query(sql, parameters, [&](const Row& row) {
+    shares.push_back({row.integer(0),
+                      ShareKey::decode(row.text(1)),
+                      row.text(2),
+                      row.integer(3) != 0,
+                      {},
+                      Cid::from_bytes(row.bytes(4)).value_or(Cid())});
+  }));
+  for (ShareRecord& share : shares) {
+    const auto add_root = [&](const Row& row) {
+      share.roots.push_back(
+          {Cid::from_bytes(row.bytes(0)).value_or(Cid()), row.count(1), row.integer(2) != 0});
+    };
+    TRY(database->query("SELECT cid, bytes, complete FROM roots WHERE share = ? ORDER BY position",
+                        {share.id}, add_root));
+  }
+  return shares;
+}
+
+Result<std::optional<ShareRecord>> SqliteCatalog::find_share(const ShareKey& key) {
+  return first_of(TRY(select_shares("SELECT * FROM shares WHERE key = ? LIMIT 1", {key.encode()})));
+}
+
+Result<std::vector<ShareRecord>> SqliteCatalog::shares() {
+  return select_shares("SELECT * FROM shares WHERE key IS NOT NULL ORDER BY id", {});
+}
+
+Result<Shares> SqliteCatalog::select_ids(const char* sql, Database::Parameters parameters) {
+  Shares ids;
+  const auto database = database_.lock();
+  TRY(database->query(sql, parameters, [&](const Row& row) { ids.insert(row.integer(0)); }));
+  return ids;
+}
+
+Result<Shares> SqliteCatalog::published_shares() {
+  Shares ids;
+  const auto database = database_.lock();
+  TRY(database->query("SELECT id, key, path FROM shares WHERE added", {}, [&ids](const Row& row) {
+    const ShareRecord share{row.integer(0), ShareKey::decode(row.text(1)), row.text(2), true};
+    if (share.is_published()) ids.insert(share.id);
+  }));
+  return ids;
+}
+
+Result<Shares> SqliteCatalog::shares_pushed_by(std::string_view peer) {
+  const std::string prefix = ShareKey::push(peer, "").encode();
+  return select_ids("SELECT id FROM shares WHERE key > ? AND key < ?", {prefix, prefix + '\xff'});
+}
+
+Result<std::vector<AttributedTree>> SqliteCatalog::attributed_shares() {
+  std::vector<AttributedTree> trees;
+  const auto database = database_.lock();
+  TRY(database->query(
+      "SELECT cid, attributes, id, key FROM shares JOIN roots ON share = id "
+      "WHERE length(attributes) > 0 ORDER BY saved_order DESC",
+      {}, [&trees](const Row& row) {
+        trees.push_back({Cid::from_bytes(row.bytes(0)).value_or(Cid()),
+                         Cid::from_bytes(row.bytes(1)).value_or(Cid()), row.integer(2),
+                         ShareKey::decode(row.text(3)).kind() == ShareKey::Kind::push});
+      }));
+  return trees;
+}
+
+Result<Shares> SqliteCatalog::abandoned_shares() {
+  return select_ids("SELECT id FROM shares WHERE key IS NULL", {});
+}
+
+Result<Shares> SqliteCatalog::outdated_shares(std::string_view path,
+                                              const std::multiset<ShareKey>& in_use) {
+  Shares ids;
+  for (const ShareRecord& share :
+       TRY(select_shares("SELECT * FROM shares WHERE path = ? AND NOT added", {path}))) {
+    if (!in_use.contains(share.key)) ids.insert(share.id);
+  }
+  return ids;
+}
+
+Result<std::vector<OutputRecord>> SqliteCatalog::select_outputs(const char* sql,
+                                                                Database::Parameters parameters) {
+  std::vector<OutputRecord> outputs;
+  const auto database = database_.lock();
+  TRY(database->query(sql, parameters, [&](const Row& row) {
+    outputs.push_back({row.text(0), row.text(1), Cid::from_bytes(row.bytes(2)).value_or(Cid()),
+                       to_bytes(row.bytes(3)), row.count(4), row.text(5), row.integer(6) != 0,
+                       Cid::from_bytes(row.bytes(7)).value_or(Cid())});
+  }));
+  return outputs;
+}
+
+Result<std::optional<OutputRecord>> SqliteCatalog::output(std::string_view path,
+                                                          std::string_view request) {
+  return first_of(
+      TRY(select_outputs("SELECT * FROM outputs WHERE path = ? AND request = ?", {path, request})));
+}
+
+Result<std::vector<OutputRecord>> SqliteCatalog::outputs() {
+  return select_outputs("SELECT * FROM outputs ORDER BY rowid", {});
+}
+
+Result<std::vector<OutputRecord>> SqliteCatalog::outputs_at(std::string_view path) {
+  return select_outputs("SELECT * FROM outputs WHERE path = ? ORDER BY rowid", {path});
+}
+
+Result<void> SqliteCatalog::remove_output(const OutputRecord& output) {
+  const auto database = database_.lock();
+  return database->transaction([&]() -> Result<void> {
+    TRY(database->execute("DELETE FROM outputs WHERE path = ? AND request = ?",
+                          {output.path, output.request}));
+    if (output.path.empty()) return {};
+    // The manifest's entries stay while an output at, above or under this path may need them.
+    return database->execute(
+        "DELETE FROM written WHERE (path = ?1 OR (path >= ?2 AND path < ?3)) AND NOT EXISTS ("
+        "SELECT 1 FROM outputs WHERE (path >= ?2 AND path < ?3) OR (length(path) > 0 AND "
+        "substr(?2, 1, length(path)) = path AND substr(?2, length(path) + 1, 1) = x'2f'))",
+        {output.path, output.path + "/", output.path + "0"});
+  });
+}
+
+Result<void> SqliteCatalog::save_output(const OutputRecord& output) {
+  const auto database = database_.lock();
+  return database->transaction([&]() -> Result<void> {
+    if (!output.path.empty()) {
+      TRY(database->execute(
+          "DELETE FROM outputs WHERE path = ?1 AND substr(request, -length(?2)) = ?2",
+          {output.path, OutputRecord::request_of_push({})}));
+      TRY(database->execute(
+          "UPDATE outputs SET walked_to_end = 0, checkpoint = x'' WHERE path = ? AND request != ?",
+          {output.path, output.request}));
+    }
+    return database->execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                             {output.path, output.request, output.root.bytes(),
+                              ByteView(output.checkpoint), output.position, output.fingerprint,
+                              flag(output.walked_to_end), output.attributes.bytes()});
+  });
+}
+
+}  // namespace dagferry::repo

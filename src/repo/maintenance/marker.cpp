@@ -1,0 +1,69 @@
+#include "repo/maintenance/marker.hpp"
+
+#include <unordered_set>
+
+#include "base/os/pipe.hpp"
+#include "ipld/selector_syntax.hpp"
+#include "repo/reader.hpp"
+#include "repo/spilling_set.hpp"
+#include "unixfs/views.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+class Marker {
+ public:
+  Marker(Repo& repo, ipld::SeenSet& marks, std::stop_token stop, OnGap on_gap)
+      : reader_(repo, {}),
+        walked_(repo),
+        marks_(&marks),
+        stop_(std::move(stop)),
+        on_gap_(std::move(on_gap)) {}
+
+  // False if the walk met a block that does not decode, and has to be made again around that.
+  Result<bool> walk(const Cid& root) {
+    ipld::Walker walker(root, ipld::Query::whole_dag().selector, unixfs::views(), {&walked_, true});
+    while (const ipld::Step* step = walker.step()) {
+      if (stop_.stop_requested()) return fail_interrupted();
+      const Cid cid = step->cid;
+      TRY(marks_->insert(Leases::key_of(cid.multihash()), {}));
+      std::optional<storage::Found> found;
+      if (!step->repeat && ipld::needs_block(*step) && !opaque_.contains(cid)) {
+        std::string why_absent;
+        found = TRY(storage::find_if_intact(reader_, *step, &why_absent));
+        if (!found && on_gap_) TRY(on_gap_(root, cid, !why_absent.empty()));
+      }
+      if (!found) {
+        TRY(walker.skip_repeat());
+      } else if (const auto supplied = walker.supply(found->view(), found->size); !supplied) {
+        const ErrorCode code = supplied.error().code;
+        if (code != ErrorCode::corrupt && code != ErrorCode::unsupported)
+          return std::unexpected(supplied.error());
+        opaque_.insert(cid);
+        return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  Reader reader_;
+  SpillingSet walked_;
+  std::unordered_set<Cid> opaque_;
+  ipld::SeenSet* marks_;
+  std::stop_token stop_;
+  OnGap on_gap_;
+};
+
+}  // namespace
+
+Result<void> mark_dags(Repo& repo, const std::vector<Cid>& roots, ipld::SeenSet& marks,
+                       const std::stop_token& stop, const OnGap& on_gap) {
+  Marker marker(repo, marks, stop, on_gap);
+  for (const Cid& root : roots) {
+    for (bool done = false; !done;) done = TRY(marker.walk(root));
+  }
+  return {};
+}
+
+}  // namespace dagferry::repo

@@ -1,0 +1,105 @@
+// What was added to a store, pushed to it and fetched through it.
+#pragma once
+
+#include "storage/block_index.hpp"
+#include "storage/share_key.hpp"
+
+namespace dagferry::storage {
+
+struct RootRecord {
+  Cid cid;
+  // The size of the blocks that are present. A repeated subtree counts at each place.
+  std::uint64_t bytes = 0;
+  bool complete = false;
+};
+
+// A set of blocks that can be served: one import of a path or a stream, or one push.
+struct ShareRecord {
+  ShareId id = 0;
+  ShareKey key;
+  std::string path;
+  // The user added it, and did not only serve it. A push is added once it has walked to the end.
+  bool added = false;
+  std::vector<RootRecord> roots;
+  // The root of the DAG of its tree's modes and dates, or empty. Those blocks need not be members.
+  Cid attributes;
+
+  [[nodiscard]] bool was_pushed() const { return key.kind() == ShareKey::Kind::push; }
+  [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !added; }
+  // A serve without paths offers it. What was pushed into an inbox has a path, and is not offered.
+  [[nodiscard]] bool is_published() const { return added && (!was_pushed() || path.empty()); }
+};
+
+// A destination that is being written or was written, and how far that got.
+struct OutputRecord {
+  // Empty for blocks that go to the store.
+  std::string path;
+  // A hash of the root, the selector and the kind of output, or the result of request_of_push().
+  std::string request;
+  Cid root;
+  Bytes checkpoint;
+  // Of a CAR: its length at the checkpoint, and its fingerprint if it was closed there.
+  std::uint64_t position = 0;
+  std::string fingerprint;
+  bool walked_to_end = false;
+  // The root of the modes and dates that came beside the DAG, if any did.
+  Cid attributes;
+
+  static std::string request_of_push(std::string_view scope) {
+    return std::string(scope) + " push";
+  }
+  [[nodiscard]] bool was_pushed() const { return request.ends_with(request_of_push({})); }
+  [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !walked_to_end; }
+};
+
+struct AttributedTree {
+  Cid root;
+  Cid attributes;
+  // Zero for an output.
+  ShareId share = 0;
+  bool was_pushed = false;
+};
+
+// Unlike a BlockIndex, it cannot be rebuilt. Safe to use from several threads. Calls may block, and
+// changes are atomic and durable on return.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+
+  virtual Result<std::optional<std::int64_t>> setting(std::string_view name) = 0;
+  virtual Result<void> set_setting(std::string_view name, std::int64_t value) = 0;
+
+  // A share is begun, given its members in the index, and then saved. Until then only
+  // abandoned_shares() lists it. An ID is never reused.
+  virtual Result<ShareId> begin_share() = 0;
+  // New shares get higher IDs than this.
+  virtual Result<void> skip_share_ids(ShareId up_to) = 0;
+  // Gives the share an ID if it has none. A share that was added stays so.
+  virtual Result<void> save_share(ShareRecord& share) = 0;
+  virtual Result<void> remove_share(ShareId id) = 0;
+
+  virtual Result<std::optional<ShareRecord>> find_share(const ShareKey& key) = 0;
+  // In the order of their IDs.
+  virtual Result<std::vector<ShareRecord>> shares() = 0;
+  virtual Result<Shares> published_shares() = 0;
+  virtual Result<Shares> shares_pushed_by(std::string_view peer) = 0;
+  // The one saved last comes first.
+  virtual Result<std::vector<AttributedTree>> attributed_shares() = 0;
+  // Those that were begun and not saved.
+  virtual Result<Shares> abandoned_shares() = 0;
+  // The shares of this path that were only served, and whose keys are not in use.
+  virtual Result<Shares> outdated_shares(std::string_view path,
+                                         const std::multiset<ShareKey>& in_use) = 0;
+
+  // Other requests for the same path then count as unfinished. Their records stay until their
+  // parts are gone, but a push's goes at once, since the files are no longer the push's to delete.
+  virtual Result<void> save_output(const OutputRecord& output) = 0;
+  virtual Result<void> remove_output(const OutputRecord& output) = 0;
+  virtual Result<std::optional<OutputRecord>> output(std::string_view path,
+                                                     std::string_view request) = 0;
+  // In both, the one saved last comes last.
+  virtual Result<std::vector<OutputRecord>> outputs() = 0;
+  virtual Result<std::vector<OutputRecord>> outputs_at(std::string_view path) = 0;
+};
+
+}  // namespace dagferry::storage
