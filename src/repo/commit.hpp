@@ -44,6 +44,9 @@ class Commit {
   Result<void> flush();
   // Once it has failed, it always does.
   Result<void> sync();
+  void take_over_sync_failure(const Commit& other) {
+    if (!sync_failure_) sync_failure_ = other.sync_failure_;
+  }
   Result<void> apply();
   [[nodiscard]] bool has_dropped_blocks() const { return has_dropped_blocks_; }
 

@@ -14,6 +14,7 @@ constexpr std::size_t open_files_max = 4;
 // much costs little more to read than one of them.
 constexpr std::uint64_t window_bytes = 16 << 10;
 constexpr std::uint64_t small_block_bytes_max = 2 << 10;
+constexpr std::size_t records_ahead_max = 32;
 
 }  // namespace
 
@@ -22,7 +23,7 @@ constexpr std::uint64_t small_block_bytes_max = 2 << 10;
 Result<std::optional<storage::Found>> Reader::find_stored(const Cid& cid, std::size_t read_up_to) {
   while (true) {
     const std::uint64_t relocations = repo_->relocations();
-    if (std::exchange(relocations_seen_, relocations) != relocations) open_.clear();
+    if (std::exchange(relocations_seen_, relocations) != relocations) close_files();
     if (auto near = try_window(cid, read_up_to)) return near;
     auto found = try_locations(cid, read_up_to);
     if (repo_->relocations() == relocations) return found;
@@ -61,7 +62,7 @@ std::optional<Location> Reader::search_window(const OpenFile& from, const Cid& c
 Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
                                                             std::size_t read_up_to) {
   static const Shares no_shares;
-  std::optional<Error> trouble;
+  std::optional<Error> last_error;
   for (FileId before = BlockIndex::any_file; before != 0;) {
     const BlockIndex::Places places = TRY(
         repo_->index().find(cid.multihash(), before, options_.only ? *options_.only : no_shares));
@@ -71,10 +72,10 @@ Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
       auto found = try_location(cid, at, read_up_to);
       if (found && *found) return found;
       // Another location may still do.
-      if (!found) trouble = found.error();
+      if (!found) last_error = found.error();
     }
   }
-  if (trouble) return std::unexpected(*trouble);
+  if (last_error) return std::unexpected(*last_error);
   if (!options_.only) return std::nullopt;
   return fail(ErrorCode::source_changed, "the file that held block {} has changed",
               cid.to_string());
@@ -82,11 +83,48 @@ Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
 
 Result<std::optional<storage::Found>> Reader::try_location(const Cid& cid, const Location& at,
                                                            std::size_t read_up_to) {
+  if (at.size > read_up_to) {
+    if (auto found = try_without_opening(cid, at)) return found;
+  }
   OpenFile* from = TRY(open(at.file));
   if (from == nullptr) return std::nullopt;
   if (auto found = TRY(read(cid, *from, at, read_up_to))) return found;
   return fail(ErrorCode::source_changed, "{} was {} after it was stored", quote(from->record.path),
               from->file.is_open() ? "changed" : "moved or removed");
+}
+
+// A file that is one block, and has not changed, is known to have it from its status alone.
+std::optional<storage::Found> Reader::try_without_opening(const Cid& cid, const Location& at) {
+  if (at.offset != 0 || options_.packs_only) return std::nullopt;
+  const FileRecord* record = record_of(at.file).value_or(nullptr);
+  if (record == nullptr || record->is_pack || !record->staging.empty() || record->extent != at.size)
+    return std::nullopt;
+  const auto status = repo_->file_system().status_of(record->path).value_or(std::nullopt);
+  if (!status || !S_ISREG(status->st_mode) || (status->st_mode & S_IRUSR) == 0 ||
+      size_of(*status) < at.size || !record->fingerprint.vouches_for(fingerprint_of(*status)))
+    return std::nullopt;
+  last_found_ = {cid, status->st_dev, status->st_ino, 0};
+  return storage::Found{at.size};
+}
+
+Result<const FileRecord*> Reader::record_of(FileId id) {
+  const bool is_next = std::exchange(last_wanted_file_, id) == id - 1;
+  const auto find_read = [&]() -> const FileRecord* {
+    const auto found = std::ranges::lower_bound(records_ahead_, id, {}, &FileRecord::id);
+    return found != records_ahead_.end() && found->id == id ? &*found : nullptr;
+  };
+  if (const FileRecord* record = find_read()) return record;
+  records_ahead_ = TRY(repo_->index().files_from(id, is_next ? records_ahead_max : 1));
+  return find_read();
+}
+
+// In this order, a file that gets its final name meanwhile is still found.
+FileResult<File> Reader::open_file(const FileRecord& record) const {
+  FileSystem& file_system = repo_->file_system();
+  if (!record.staging.empty()) {
+    if (auto staged = file_system.open(record.staging, O_RDONLY)) return staged;
+  }
+  return file_system.open(record.is_pack ? repo_->path_of(record.path) : record.path, O_RDONLY);
 }
 
 Result<Reader::OpenFile*> Reader::open(FileId id) {
@@ -96,25 +134,28 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
     std::rotate(cached, cached + 1, open_.end());
     return &open_.back();
   }
-  auto record = TRY(repo_->index().file(id));
-  if (!record || (options_.packs_only && !record->is_pack)) return nullptr;
-
-  // In this order, a file that gets its final name meanwhile is still found.
-  const std::string path = record->is_pack ? repo_->path_of(record->path) : record->path;
-  auto file = repo_->file_system().open(record->staging.empty() ? path : record->staging, O_RDONLY);
-  if (!file && !record->staging.empty()) file = repo_->file_system().open(path, O_RDONLY);
+  const FileRecord* record = TRY(record_of(id));
+  if (record == nullptr || (options_.packs_only && !record->is_pack)) return nullptr;
+  FileResult<File> file = open_file(*record);
+  if (!file) {
+    // The file may have been moved since its record was read ahead.
+    records_ahead_.clear();
+    record = TRY(record_of(id));
+    if (record == nullptr) return nullptr;
+    file = open_file(*record);
+  }
   if (!file && file.error().code != ErrorCode::not_found) {
-    // A shortage passes, so it must not make the block count as gone. Lost rights do.
+    // A lack of descriptors or memory is temporary, so the block must not count as gone.
     const int cause = file.error().number;
     const bool is_shortage = cause == EMFILE || cause == ENFILE || cause == ENOMEM;
     return fail(is_shortage ? ErrorCode::io : ErrorCode::source_changed, "{}",
                 file.error().message);
   }
-  // A source may be on a disk that comes back, and its name explains what is missing.
+  // An imported file keeps its record: its disk may come back, and errors can then name its path.
   if (!file && !record->was_imported() && !record->is_pack) repo_->index().forget(id);
 
   if (open_.size() == open_files_max) open_.erase(open_.begin());
-  return &open_.emplace_back(*std::move(record), std::move(file).value_or(File()));
+  return &open_.emplace_back(*record, std::move(file).value_or(File()));
 }
 
 // Comes after a read, so that the status covers what was read.

@@ -19,7 +19,10 @@ class Reader final : public storage::BlockSource {
 
   Reader(Repo& repo, Options options) : repo_(&repo), options_(std::move(options)) {}
 
-  void close_files() override { open_.clear(); }
+  void close_files() override {
+    open_.clear();
+    records_ahead_.clear();
+  }
   // Whether the last block found was this one, at this offset in this file.
   [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
 
@@ -28,7 +31,7 @@ class Reader final : public storage::BlockSource {
     FileRecord record;
     // Closed if the file is gone.
     File file;
-    // When it was last read.
+    // The file's status when it was last read.
     FileStatus status{};
     // A stretch around the small block that was read last, from when the file was trusted.
     SharedBytes window;
@@ -55,8 +58,11 @@ class Reader final : public storage::BlockSource {
   Result<std::optional<storage::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
   Result<std::optional<storage::Found>> try_location(const Cid& cid, const Location& at,
                                                      std::size_t read_up_to);
-  // Null if the file's record is gone.
+  std::optional<storage::Found> try_without_opening(const Cid& cid, const Location& at);
+  // Both give null if the file's record is gone.
+  Result<const FileRecord*> record_of(FileId id);
   Result<OpenFile*> open(FileId id);
+  [[nodiscard]] FileResult<File> open_file(const FileRecord& record) const;
   Result<std::optional<storage::Found>> read(const Cid& cid, OpenFile& from, const Location& at,
                                              std::size_t read_up_to);
   // The block's bytes, if the window has them or can be moved to them.
@@ -67,6 +73,9 @@ class Reader final : public storage::BlockSource {
   Options options_;
   // The one used last is last.
   std::vector<OpenFile> open_;
+  // A walk mostly meets files in the order in which they were recorded. Sorted by ID.
+  std::vector<FileRecord> records_ahead_;
+  FileId last_wanted_file_ = 0;
   Place last_found_;
   std::uint64_t relocations_seen_ = 0;
 };

@@ -75,6 +75,10 @@ class WriteBatch final : public storage::BlockKeeper {
   Result<void> commit();
   // Makes all that was written durable, and records nothing.
   Result<void> sync() { return commit_.sync(); }
+  // For a batch that has synced the same disk meanwhile, and so may have taken our error.
+  void take_over_sync_failure(const WriteBatch& other) {
+    commit_.take_over_sync_failure(other.commit_);
+  }
   // Some block that was taken could not be written, so no checkpoint may pass it.
   [[nodiscard]] bool has_dropped_blocks() const { return commit_.has_dropped_blocks(); }
 

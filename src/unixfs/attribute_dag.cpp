@@ -201,6 +201,7 @@ Result<FolderAttributes::Node> FolderAttributes::Node::decode(SharedBytes block)
       node.entries.push_back(reader.rest());
       const std::string_view name = TRY(read_entry_name(reader));
       if (name <= std::exchange(last, name)) return bad_attributes("its names are out of order");
+      node.names.push_back(name);
       TRY(read_entry_fields(reader));
     }
   } else {
@@ -239,14 +240,10 @@ Result<EntryAttributes> FolderAttributes::find(std::string_view name) {
     path_.resize(depth + 1);
     TRY(descend_to(next));
   }
-  const auto name_of = [](ByteView entry) {
-    cbor::Reader reader(entry);
-    return read_entry_name(reader).value_or("");
-  };
-  const std::vector<ByteView>& entries = path_[depth].entries;
-  const auto found = std::ranges::lower_bound(entries, name, {}, name_of);
-  if (found == entries.end() || name_of(*found) != name) return {};
-  cbor::Reader reader(*found);
+  const Node& list = path_[depth];
+  const auto found = std::ranges::lower_bound(list.names, name);
+  if (found == list.names.end() || *found != name) return {};
+  cbor::Reader reader(list.entries[static_cast<std::size_t>(found - list.names.begin())]);
   return read_named_attributes(reader);
 }
 

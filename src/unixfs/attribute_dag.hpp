@@ -60,6 +60,7 @@ class FolderAttributes {
     SharedBytes block;
     // Of a list: the block from each entry on, in the order of their names.
     std::vector<ByteView> entries;
+    std::vector<std::string_view> names;
     // Of a shard: one for each slot, which may be empty.
     std::vector<Cid> slots;
 

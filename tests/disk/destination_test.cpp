@@ -56,7 +56,8 @@ TEST_F(FetchingFiles, AFolderWhoseCaseChangesUpstreamStaysOnADiskThatIgnoresCase
 }
 
 TEST(FolderListing, FindsANameInAnotherCaseBeyondAsciiAndWithoutItsInode) {
-  const repo::FolderListing listing({{"Ecole", {.st_ino = 1}}, {"École", {.st_ino = 2}}});
+  repo::FolderListing listing(std::vector<std::string>{"Ecole", "École"});
+  listing.set_inodes({{"Ecole", {.st_ino = 1}}, {"École", {.st_ino = 2}}});
   EXPECT_THAT(listing.listed_name_of("école", {.st_ino = 3}),
               testing::Pointee(std::string("École")));
   EXPECT_EQ(listing.listed_name_of("ècole", {.st_ino = 3}), nullptr);

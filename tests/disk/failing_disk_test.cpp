@@ -1,5 +1,7 @@
 // Faults of a disk that once gave a wrong result, at their real size.
 #include "disk/source_node.hpp"
+#include "disk/version.hpp"
+#include "support/hooks.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -73,6 +75,47 @@ TEST_F(FailingDisk, AWriteThatFailsOnlyWhenItsFileIsClosedFailsTheFetch) {
   must(get(root));
   files.evict_cache();
   EXPECT_EQ(without_attributes(read_tree(files, "/copy")), tree);
+}
+
+// With this many files to a commit, they are installed while the walk goes on. Later files repeat
+// earlier ones, so the walk also reads from files that are being renamed.
+TEST(InstallingBesideTheWalk, ReportsAFailureAndLeavesNoWrongFileAfterAPowerCut) {
+  using enum MemoryFileSystem::Operation;
+  FileTree tree;
+  for (int i = 0; i < 400; ++i) {
+    FileEntry& entry = tree[std::to_string(1000 + i)] =
+        FileEntry::file(std::string(1, 1 + i % 120));
+    entry.mode = 0644;
+    entry.mtime_nanoseconds = 1;
+  }
+  Version version(tree);
+  for (const auto& [operation, nth] : {std::pair(rename, 1),
+                                       {rename, 200},
+                                       {sync_folder, 1},
+                                       {sync_folder, 2},
+                                       {sync_file_system, 2},
+                                       {write, 200}}) {
+    SCOPED_TRACE(fmt::format("call {} of operation {}", nth, std::to_underlying(operation)));
+    MemoryFileSystem disk;
+    const auto fetch = [&] {
+      int blocks = 0;
+      return version.fetch(*must(repo::Repo::open("/repo", {}, disk)),
+                           {Destination::Kind::files, "/copy"},
+                           [&] { return ++blocks % 150 == 0; });
+    };
+    disk.fail_if(
+        [operation, left = nth](const MemoryFileSystem::Call& call) mutable {
+          return call.operation == operation && call.path.starts_with("/copy") && --left == 0;
+        },
+        EIO);
+    EXPECT_THAT(fetch().error.value_or(Error()), is_error(ErrorCode::io, "Input/output error"));
+    disk.reboot();
+    for (const auto& [path, entry] : read_tree(disk, "/copy"))
+      EXPECT_TRUE(path.ends_with(".part") || entry == tree.at(path)) << path;
+    EXPECT_EQ(describe(fetch()), "completed");
+    disk.reboot();
+    EXPECT_EQ(read_tree(disk, "/copy"), tree);
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "base/os/file.hpp"
 
+#include <fmt/compile.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,8 +18,11 @@ std::unexpected<FileError> fail_on_path(std::string_view verb, std::string_view 
 
 // Without the device, whose number can change at a reboot.
 std::string fingerprint_of(const FileStatus& status) {
-  return fmt::format("{} {} {}.{} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  fmt::memory_buffer text;
+  fmt::format_to(fmt::appender(text), FMT_COMPILE("{} {} {}.{} {}.{}"), status.st_ino,
+                 status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                 status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  return fmt::to_string(text);
 }
 
 std::string parent_of(const std::string& path) {

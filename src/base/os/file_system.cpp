@@ -4,6 +4,12 @@
 
 namespace dagferry {
 
+FileResult<std::vector<std::string>> FileSystem::list_names(const std::string& folder) {
+  std::vector<std::string> names;
+  for (FolderEntry& entry : TRY(list(folder))) names.push_back(std::move(entry.name));
+  return names;
+}
+
 FileResult<void> FileSystem::make_folders(const std::string& path, mode_t mode) {
   FileResult<void> made = make_folder(path, mode);
   if (!made && made.error().number == ENOENT && parent_of(path) != path) {

@@ -31,6 +31,8 @@ class FileSystem {
   virtual FileResult<std::optional<FileStatus>> status_of(const std::string& path) = 0;
   // Sorted by name, without "." and "..".
   virtual FileResult<std::vector<FolderEntry>> list(const std::string& folder) = 0;
+  // The same without the statuses, each of which costs a system call.
+  virtual FileResult<std::vector<std::string>> list_names(const std::string& folder);
   // The absolute path without symlinks. It must exist.
   virtual FileResult<std::string> resolve(const std::string& path) = 0;
   virtual FileResult<std::string> read_symlink(const std::string& path) = 0;

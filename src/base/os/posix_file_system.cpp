@@ -25,6 +25,23 @@ constexpr std::array<std::uint32_t, 6> kinds_with_syncfs{EXT4_SUPER_MAGIC,  XFS_
 
 std::array<timespec, 2> only_mtime(timespec time) { return {{{0, UTIME_OMIT}, time}}; }
 
+using FolderStream = std::unique_ptr<DIR, int (*)(DIR*)>;
+
+FileResult<std::vector<std::string>> read_names(const FolderStream& stream,
+                                                const std::string& folder) {
+  std::vector<std::string> names;
+  while (true) {
+    errno = 0;
+    const dirent* next = ::readdir(stream.get());
+    if (next == nullptr && errno != 0) return fail_on_path("list", folder, errno);
+    if (next == nullptr) break;
+    const std::string_view name = static_cast<const char*>(next->d_name);
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 class PosixHandle final : public File::Handle {
  public:
   explicit PosixHandle(int number) : descriptor_(number) {}
@@ -149,16 +166,11 @@ class PosixFileSystem final : public FileSystem {
   }
 
   FileResult<std::vector<FolderEntry>> list(const std::string& folder) override {
-    const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(folder.c_str()), ::closedir);
+    const FolderStream stream(::opendir(folder.c_str()), ::closedir);
     if (!stream) return fail_on_path("open", folder, errno);
     std::vector<FolderEntry> entries;
-    while (true) {
-      errno = 0;
-      const dirent* next = ::readdir(stream.get());
-      if (next == nullptr && errno != 0) return fail_on_path("list", folder, errno);
-      if (next == nullptr) break;
-      FolderEntry entry{static_cast<const char*>(next->d_name)};
-      if (entry.name == "." || entry.name == "..") continue;
+    for (std::string& name : TRY(read_names(stream, folder))) {
+      FolderEntry entry{std::move(name)};
       const int result =
           ::fstatat(::dirfd(stream.get()), entry.name.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW);
       const int error_number = errno;
@@ -168,8 +180,14 @@ class PosixFileSystem final : public FileSystem {
         return fail_on_path("look at", folder + "/" + entry.name, error_number);
       }
     }
-    std::ranges::sort(entries, {}, &FolderEntry::name);
     return entries;
+  }
+
+  // The dot makes it fail, as list() does, on a folder that may be read but not entered.
+  FileResult<std::vector<std::string>> list_names(const std::string& folder) override {
+    const FolderStream stream(::opendir((folder + "/.").c_str()), ::closedir);
+    if (!stream) return fail_on_path("open", folder, errno);
+    return read_names(stream, folder);
   }
 
   FileResult<std::string> resolve(const std::string& path) override {

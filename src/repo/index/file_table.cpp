@@ -16,7 +16,7 @@ std::string statement_to_write(std::size_t files) {
   return sql +
          " ON CONFLICT DO UPDATE SET staging = excluded.staging, "
          "fingerprint = excluded.fingerprint, extent = excluded.extent, recipe = "
-         "excluded.import_method, "
+         "excluded.recipe, "
          "content = excluded.content, content_total_size = excluded.content_total_size, "
          "whole_share = excluded.whole_share";
 }

@@ -113,7 +113,7 @@ class CarOutput final : public RepoOutput, private storage::WalkSink {
     return {};
   }
 
-  Result<void> install(bool walked_to_end) override {
+  Result<void> install(bool /*closing*/, bool walked_to_end) override {
     if (!walked_to_end || !whole_) return {};
     FileRecord record = *std::exchange(whole_, std::nullopt);
     if (!record.staging.empty())

@@ -68,11 +68,23 @@ bool was_fetched(const FileRecord& record) {
 
 Result<ExistingEntry> ExistingEntry::look_up(Repo& repo, storage::BlockSource& store,
                                              std::string path, const FileStatus& status) {
-  ExistingEntry entry(repo, store, std::move(path), status);
-  entry.written_ = TRY(repo.manifest().find(entry.path_));
-  if (S_ISREG(status.st_mode)) entry.records_ = TRY(repo.index().files_at(entry.path_));
-  std::erase_if(entry.records_, [](const FileRecord& one) { return !one.staging.empty(); });
-  return entry;
+  PathRecords records{TRY(repo.manifest().find(path))};
+  if (S_ISREG(status.st_mode)) records.files = TRY(repo.index().files_at(path));
+  return ExistingEntry(repo, store, std::move(path), status, std::move(records));
+}
+
+ExistingEntry::ExistingEntry(Repo& repo, storage::BlockSource& store, std::string path,
+                             const FileStatus& status, PathRecords records)
+    : repo_(&repo),
+      store_(&store),
+      path_(std::move(path)),
+      status_(status),
+      fingerprint_(fingerprint_of(status)),
+      written_(std::move(records.written)),
+      records_(std::move(records.files)) {
+  std::erase_if(records_, [&status](const FileRecord& one) {
+    return !S_ISREG(status.st_mode) || !one.staging.empty();
+  });
 }
 
 Content::Kind ExistingEntry::kind() const {
@@ -83,15 +95,14 @@ Content::Kind ExistingEntry::kind() const {
 
 const FileRecord* ExistingEntry::record_of(const Cid& content) const {
   if (content.empty()) return nullptr;
-  const std::string fingerprint = {fingerprint_of(status_)};
   const auto found = std::ranges::find_if(records_, [&](const FileRecord& one) {
-    return one.fingerprint.vouches_for(fingerprint) && one.content == content;
+    return one.fingerprint.vouches_for(fingerprint_) && one.content == content;
   });
   return found == records_.end() ? nullptr : &*found;
 }
 
 bool ExistingEntry::is_corrupt() const {
-  const Fingerprint mark{.version = fingerprint_of(status_), .is_damaged = true};
+  const Fingerprint mark{.version = fingerprint_, .is_damaged = true};
   return std::ranges::any_of(records_, [&mark](const FileRecord& one) {
     return !one.was_imported() && one.fingerprint == mark;
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "repo/output/folder_records.hpp"
 #include "repo/repo.hpp"
 #include "storage/block_source.hpp"
 
@@ -14,6 +15,10 @@ class ExistingEntry {
   // `store` has the inner blocks of files' DAGs. Both references must outlive the entry.
   static Result<ExistingEntry> look_up(Repo& repo, storage::BlockSource& store, std::string path,
                                        const FileStatus& status);
+
+  // The same, with records that have already been read.
+  ExistingEntry(Repo& repo, storage::BlockSource& store, std::string path, const FileStatus& status,
+                PathRecords records);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const FileStatus& status() const { return status_; }
@@ -36,13 +41,11 @@ class ExistingEntry {
   [[nodiscard]] bool has_users_mode(mode_t default_mode) const;
 
  private:
-  ExistingEntry(Repo& repo, storage::BlockSource& store, std::string path, const FileStatus& status)
-      : repo_(&repo), store_(&store), path_(std::move(path)), status_(status) {}
-
   Repo* repo_;
   storage::BlockSource* store_;
   std::string path_;
   FileStatus status_;
+  std::string fingerprint_;
   std::optional<Written> written_;
   // Of a file: the index's records of its path, without those of parts.
   std::vector<FileRecord> records_;

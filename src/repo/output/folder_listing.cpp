@@ -21,10 +21,16 @@ std::wstring fold_case(std::string_view name) {
 
 }  // namespace
 
-FolderListing::FolderListing(std::vector<FolderEntry> entries) {
-  entries_.reserve(entries.size());
-  for (FolderEntry& entry : entries)
-    entries_.push_back({std::move(entry.name), entry.status.st_ino});
+FolderListing::FolderListing(std::vector<std::string> names) {
+  entries_.reserve(names.size());
+  for (std::string& name : names) entries_.push_back({std::move(name)});
+}
+
+void FolderListing::set_inodes(const std::vector<FolderEntry>& entries) {
+  has_inodes_ = true;
+  for (const FolderEntry& entry : entries) {
+    if (const auto index = index_of(entry.name)) entries_[*index].inode = entry.status.st_ino;
+  }
 }
 
 std::optional<std::size_t> FolderListing::index_of(std::string_view name) const {
@@ -42,7 +48,7 @@ const std::string* FolderListing::listed_name_of(std::string_view name,
       entries_, [&wanted](const Entry& entry) { return fold_case(entry.name) == wanted; });
   const bool may_be_hard_link = !S_ISDIR(status.st_mode) && status.st_nlink > 1;
   if (found == entries_.end() && !may_be_hard_link)
-    found = std::ranges::find(entries_, status.st_ino, &Entry::inode);
+    found = std::ranges::find(entries_, std::optional(status.st_ino), &Entry::inode);
   return found == entries_.end() ? nullptr : &found->name;
 }
 

@@ -10,7 +10,13 @@ namespace dagferry::repo {
 class FolderListing {
  public:
   FolderListing() = default;
-  explicit FolderListing(std::vector<FolderEntry> entries);
+  // `names` must be sorted.
+  explicit FolderListing(std::vector<std::string> names);
+
+  [[nodiscard]] std::size_t size() const { return entries_.size(); }
+  // Only a name that is not listed needs the entries' inodes, so they are read on demand.
+  [[nodiscard]] bool has_inodes() const { return has_inodes_; }
+  void set_inodes(const std::vector<FolderEntry>& entries);
 
   [[nodiscard]] bool has(std::string_view name) const { return index_of(name).has_value(); }
   // The listed name of the entry that `name` leads to, whose status is given. Null if the entry is
@@ -24,7 +30,7 @@ class FolderListing {
  private:
   struct Entry {
     std::string name;
-    ino_t inode = 0;
+    std::optional<ino_t> inode;
     bool is_used = false;
   };
 
@@ -32,6 +38,7 @@ class FolderListing {
 
   // Sorted by name.
   std::vector<Entry> entries_;
+  bool has_inodes_ = false;
 };
 
 }  // namespace dagferry::repo

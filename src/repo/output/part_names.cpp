@@ -13,7 +13,7 @@ constexpr std::size_t staging_stem_bytes_max = 200;
 }  // namespace
 
 std::string staging_suffix_of(const std::string& request) {
-  return fmt::format(".{}.part", request.substr(0, tag_digits));
+  return std::string(".").append(request, 0, tag_digits).append(".part");
 }
 
 // A long name is cut, and told from others by its hash.

@@ -6,7 +6,6 @@
 namespace dagferry::repo {
 namespace {
 
-constexpr std::size_t files_worth_a_thread = 128;
 constexpr int conflict_names_max = 1000;
 
 Content::Kind conflict_kind_of(const FileStatus& status) {
@@ -15,7 +14,7 @@ Content::Kind conflict_kind_of(const FileStatus& status) {
 
 }  // namespace
 
-Result<void> PlanExecutor::run(std::deque<Step> steps) {
+Result<void> PlanExecutor::run(std::deque<Step> steps, Threads threads) {
   if (steps.empty()) return {};
   Repo& repo = batch_->repo();
   // The index's records go first: one that outlived its file would be reported as a loss.
@@ -29,7 +28,8 @@ Result<void> PlanExecutor::run(std::deque<Step> steps) {
   }
   if (!leaving.empty()) TRY(repo.index().remove_files_under(leaving));
 
-  if (steps.size() >= files_worth_a_thread) install_new_files(steps);
+  if (threads == Threads::two && steps.size() >= files_worth_a_thread) install_new_files(steps);
+  settled_.settled_files.reserve(steps.size());
   Result<void> result;
   for (Step& step : steps) {
     // After a failure, folders still get their modes back.
@@ -57,7 +57,7 @@ void PlanExecutor::log(const Step& step, const std::string& kept_at) {
             step.name.substr(0, step.name.rfind('/') + 1) + kept_at.substr(kept_at.rfind('/') + 1));
 }
 
-// For small files, this is a quarter of all the work. One that fails here is tried again in turn.
+// Renames the parts of new files on two threads. A rename that fails here is tried again by take().
 void PlanExecutor::install_new_files(std::deque<Step>& steps) {
   const auto install_all = [this](auto some) {
     for (Step& step : some) {
@@ -72,7 +72,7 @@ void PlanExecutor::install_new_files(std::deque<Step>& steps) {
   helper.wait();
 }
 
-// It may be called again.
+// Does nothing more if it is called again.
 FileResult<void> PlanExecutor::install_file(Step& step, bool replace) {
   FileRecord& record = *step.record;
   if (!record.staging.empty()) TRY(file_system_->rename(record.staging, step.path, replace));

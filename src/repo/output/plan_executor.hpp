@@ -5,9 +5,13 @@
 
 namespace dagferry::repo {
 
+inline constexpr std::size_t files_worth_a_thread = 128;
+
 // Takes the steps of an UpdatePlan. A step that fails for its entry alone is logged as skipped.
 class PlanExecutor {
  public:
+  enum class Threads : std::uint8_t { one, two };
+
   // With `overwrite`, what the user wrote is replaced or removed like the rest. A step at `top`,
   // the destination itself, is never skipped. The references must outlive the executor.
   PlanExecutor(WriteBatch& batch, ChangeLog& log, std::string top, bool overwrite)
@@ -18,7 +22,7 @@ class PlanExecutor {
         overwrite_(overwrite) {}
 
   // The parts that the steps install must be durable. So is the result, on return.
-  Result<void> run(std::deque<Step> steps);
+  Result<void> run(std::deque<Step> steps, Threads threads = Threads::two);
   // For a dry run: logs what run() would.
   void describe(const std::deque<Step>& steps);
 

@@ -132,7 +132,7 @@ Result<void> RepoOutput::save(ByteView checkpoint) { return commit(checkpoint, f
 Result<void> RepoOutput::close(ByteView checkpoint, bool walked_to_end) {
   const auto attempt = [&](bool is_whole) {
     const Result<void> suspended = suspend_file();
-    const Result<void> committed = suspended ? commit(checkpoint, true, is_whole) : batch_.commit();
+    const Result<void> committed = suspended ? commit(checkpoint, true, is_whole) : commit_batch();
     return suspended ? committed : suspended;
   };
   Result<void> closed = attempt(walked_to_end);
@@ -149,8 +149,8 @@ Result<void> RepoOutput::close(ByteView checkpoint, bool walked_to_end) {
 }
 
 Result<void> RepoOutput::commit(ByteView checkpoint, bool closing, bool walked_to_end) {
-  TRY(batch_.commit());
-  TRY(install(walked_to_end));
+  TRY(commit_batch());
+  TRY(install(closing, walked_to_end));
   // The checkpoint that was saved last lies before whatever was dropped.
   if (!is_recorded_ || batch_.has_dropped_blocks()) return {};
   OutputRecord record{spec_.path, spec_.request, spec_.root, to_bytes(checkpoint)};

@@ -33,8 +33,10 @@ class RepoOutput : public storage::Destination {
 
   // Ends any file that is being written, as it stands.
   virtual Result<void> suspend_file() { return {}; }
-  // After each commit: gives their names to the files that are whole.
-  virtual Result<void> install(bool /*walked_to_end*/) { return {}; }
+  virtual Result<void> commit_batch() { return batch_.commit(); }
+  // After each commit: gives their names to the files that are whole. Unless the output is closing,
+  // that may go on until the next commit_batch().
+  virtual Result<void> install(bool /*closing*/, bool /*walked_to_end*/) { return {}; }
   // After that: adds what the checkpoint needs.
   virtual Result<void> describe(OutputRecord& /*record*/, bool /*closing*/) { return {}; }
   // Comes last, also after a failure.

@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "repo/output/background_installer.hpp"
 #include "repo/output/file_writer.hpp"
 #include "repo/output/plan_executor.hpp"
 #include "repo/output/repo_output.hpp"
@@ -43,8 +44,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/, ipld::SeenSet& seen) override {
     TRY(suspend_file());
-    TRY(batch().commit());
-    TRY(install(false));
+    TRY(commit_batch());
+    TRY(take_next_steps());
     TRY(restore_folders());
     plan_.is_dry_run = spec().dry_run;
     // This walk meets the same entries again.
@@ -325,9 +326,39 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     return {};
   }
 
-  Result<void> install(bool walked_to_end) override {
-    TRY(plan_.save_records(batch().repo().manifest()));
-    TRY(take(std::exchange(plan_.next_steps, {})));
+  // The manifest is in another database than the index, so the two can be written side by side.
+  Result<void> commit_batch() override {
+    const Result<void> installed = installer_.finish(batch());
+    Result<void> saved;
+    DiskPool::Task saving;
+    if (plan_.records.size() >= files_worth_a_thread)
+      saving = batch().repo().disk_pool().start([&] { saved = save_records(); });
+    const Result<void> committed = batch().commit();
+    saving.wait();
+    TRY(installed);
+    TRY(committed);
+    return saved;
+  }
+
+  Result<void> save_records() { return plan_.save_records(batch().repo().manifest()); }
+
+  Result<void> take_next_steps() {
+    TRY(save_records());
+    return take(std::exchange(plan_.next_steps, {}));
+  }
+
+  // The checkpoint may thus be saved before these files have their names. A run that resumes from
+  // it finds their parts, since it always ends with a walk from the root.
+  Result<void> start_next_steps() {
+    TRY(save_records());
+    installer_.start(batch().repo(), log_, spec().path, std::exchange(plan_.next_steps, {}));
+    return {};
+  }
+
+  Result<void> install(bool closing, bool walked_to_end) override {
+    if (!closing && !plan_.is_dry_run && BackgroundInstaller::is_suited_to(plan_.next_steps))
+      return start_next_steps();
+    TRY(take_next_steps());
     if (!walked_to_end) return {};
     const bool complete = !reader_->had_gap();
     if (!complete) std::erase_if(plan_.last_steps, std::mem_fn(&Step::needs_whole_dag));
@@ -344,7 +375,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     return plan_.is_dry_run ? Result<void>() : executor.run(std::move(steps));
   }
 
-  // Of a walk that has not reached its end, only the folders' modes are seen to.
+  // For a walk that has not reached its end: gives the folders their modes, and drops other steps.
   Result<void> restore_folders() {
     std::deque<Step> steps = std::exchange(plan_.next_steps, {});
     for (Step& step : std::exchange(plan_.last_steps, {})) steps.push_back(std::move(step));
@@ -353,7 +384,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::erase_if(steps, [](const Step& step) {
       return step.action != Step::Action::set_attributes || step.kind != Content::Kind::folder;
     });
-    TRY(plan_.save_records(batch().repo().manifest()));
+    TRY(save_records());
     return take(std::move(steps));
   }
 
@@ -374,6 +405,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   std::uint64_t skipped_folders_ = 0;
   std::uint64_t entries_ = 0;
   CurrentFile file_;
+
+  BackgroundInstaller installer_;
 };
 
 }  // namespace

@@ -9,6 +9,9 @@
 namespace dagferry::repo {
 namespace {
 
+// For all the folders that a walk is in. A record takes about 700 bytes.
+constexpr std::size_t held_records_max = 1 << 14;
+
 std::string_view noun_for(Content::Kind kind) {
   if (kind == Content::Kind::file) return "a file";
   if (kind == Content::Kind::folder) return "a folder";
@@ -41,8 +44,10 @@ Result<bool> TreePlanner::locate(std::string_view name, PlannedEntry& entry) {
   if (folders_.empty()) return locate_top(entry);
   Folder& folder = folders_.back();
   folder.has_entries = true;
-  entry.path = fmt::format("{}/{}", folder.path, name);
-  entry.name = folder.prefix + std::string(name);
+  entry.path.reserve(folder.path.size() + 1 + name.size());
+  entry.path.assign(folder.path).append("/").append(name);
+  entry.name.reserve(folder.prefix.size() + name.size());
+  entry.name.assign(folder.prefix).append(name);
   if (!folder.listing) return true;
   return TRY(locate_in_listing(name, entry)) && TRY(check_replaceable(entry));
 }
@@ -71,6 +76,8 @@ Result<bool> TreePlanner::locate_in_listing(std::string_view name, PlannedEntry&
     return false;
   }
   if (!*status) return true;
+  if (!folder.listing->has_inodes() && !folder.listing->has(name))
+    folder.listing->set_inodes(TRY(file_system_->list(folder.path)));
   const std::string* listed = folder.listing->listed_name_of(name, **status);
   if (listed == nullptr || (*listed != name && TRY(has_sibling_(*listed))) ||
       !folder.listing->use(*listed)) {
@@ -79,7 +86,12 @@ Result<bool> TreePlanner::locate_in_listing(std::string_view name, PlannedEntry&
                                          : "this disk takes its name for " + quote(*listed));
   }
   if (*listed != name) respelled_path_ = std::exchange(entry.path, folder.path + "/" + *listed);
-  entry.existing = TRY(ExistingEntry::look_up(batch_->repo(), *batch_, entry.path, **status));
+  if (folder.records) {
+    entry.existing.emplace(batch_->repo(), *batch_, entry.path, **status,
+                           folder.records->take(*listed));
+  } else {
+    entry.existing = TRY(ExistingEntry::look_up(batch_->repo(), *batch_, entry.path, **status));
+  }
   return true;
 }
 
@@ -128,6 +140,7 @@ Result<bool> TreePlanner::enter_folder(const PlannedEntry& entry) {
   }
   if (!folder.naming.empty()) TRY(unlock_current());
   if (!TRY(own->existing ? open_existing(*own, folder) : make_folder(*own, folder))) return false;
+  if (folder.records) held_records_ += folder.records->size();
   folders_.push_back(std::move(folder));
   return true;
 }
@@ -141,12 +154,15 @@ Result<bool> TreePlanner::open_existing(const PlannedEntry& entry, Folder& folde
   const mode_t to_list = S_IRUSR | S_IXUSR;
   if ((lost_rights & ~mode_t{S_IRWXU}) != 0 || (folder.status.st_mode & to_list) != to_list)
     TRY(unlock(folder));
-  auto entries = file_system_->list(folder.path);
+  auto entries = file_system_->list_names(folder.path);
   if (!entries) {
     TRY(skip(entry, entries.error()));
     return false;
   }
   folder.listing = FolderListing(*std::move(entries));
+  if (const std::size_t room = held_records_max - std::min(held_records_, held_records_max);
+      folder.listing->size() <= room)
+    folder.records = TRY(FolderRecords::load(batch_->repo(), folder.path, room));
   if (spec_->dry_run) return true;
   TRY(check_no_writer_in(*file_system_, folder.path));
   batch_->note_changed(folder.path);
@@ -165,8 +181,9 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
   if (plan_->is_dry_run) return true;
   TRY(unlock_current());
   // After a crash, the record of a folder that the user has deleted would be taken for this one's.
-  Manifest manifest = batch_->repo().manifest();
-  if (TRY(manifest.find(entry.path))) TRY(manifest.remove({&entry.path, 1}));
+  // Under a folder that this walk has made, no such record is left.
+  if (folders_.empty() || folders_.back().listing)
+    TRY(batch_->repo().manifest().remove({&entry.path, 1}));
   TRY(batch_->output_space().spend(entry.path, SpaceGuard::entry_bytes));
   const FileResult<void> made =
       file_system_->make_folder(entry.path, entry.mode.value_or(ACCESSPERMS) | S_IRWXU);
@@ -189,6 +206,7 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
 Result<void> TreePlanner::leave_folder(bool whole) {
   Folder folder = std::move(folders_.back());
   folders_.pop_back();
+  if (folder.records) held_records_ -= folder.records->size();
   const Result<void> planned = [&]() -> Result<void> {
     if (!folder.listing) return {};
     const bool may_delete = whole && spec_->delete_extra && !folder.has_collision;
@@ -243,7 +261,7 @@ Result<void> TreePlanner::keep_file(const PlannedEntry& entry, FileRecord record
 }
 
 Result<void> TreePlanner::add_kept(const PlannedEntry& entry, EntryPlanner::Decision decision) {
-  add_record(entry, decision.record);
+  add_record(entry, std::move(decision.record));
   const bool has_change = decision.step.change.has_value();
   if (decision.step.record || changes_attributes(decision.step, entry.existing->status()))
     plan_->next_steps.push_back(std::move(decision.step));
@@ -267,7 +285,7 @@ Result<void> TreePlanner::end_file(const PlannedEntry& entry, EntryPlanner::Deci
       decision.step.change = Change::Kind::conflict;
     decision.record.mode_to_restore = entry.existing->mode();
   }
-  add_record(entry, decision.record);
+  add_record(entry, std::move(decision.record));
   (replaces_folder ? plan_->last_steps : plan_->next_steps).push_back(std::move(decision.step));
   if (std::optional<Step> respelling = take_respelling(entry)) {
     respelling->change.reset();
@@ -277,13 +295,13 @@ Result<void> TreePlanner::end_file(const PlannedEntry& entry, EntryPlanner::Deci
 }
 
 // An update of an unchanged tree writes nothing to the manifest.
-void TreePlanner::add_record(const PlannedEntry& entry, const Written& record) {
+void TreePlanner::add_record(const PlannedEntry& entry, Written record) {
   const Written* old =
       entry.existing && entry.existing->written() ? &*entry.existing->written() : nullptr;
   const bool is_same = old != nullptr && old->content == record.content &&
                        old->mode == record.mode && !record.previous_mode &&
                        record.previous_content.kind == Content::Kind::none;
-  if (!is_same) plan_->records.push_back(record);
+  if (!is_same) plan_->records.push_back(std::move(record));
 }
 
 std::optional<Step> TreePlanner::take_respelling(const PlannedEntry& entry) {
@@ -330,6 +348,7 @@ std::deque<Step> TreePlanner::abandon() {
   for (Folder& folder : std::views::reverse(folders_))
     steps.push_back(std::move(folder.decision.step));
   folders_.clear();
+  held_records_ = 0;
   return steps;
 }
 

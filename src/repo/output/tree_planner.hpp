@@ -48,16 +48,18 @@ class TreePlanner {
     std::string prefix;
     // Absent if the walk has made the folder, so that nothing can be in the way.
     std::optional<FolderListing> listing;
+    // Absent if there are too many to hold. Each entry is then looked up alone.
+    std::optional<FolderRecords> records;
     FileStatus status{};
     // Its step gives it its mode and date, once all in it has been done.
     EntryPlanner::Decision decision;
-    // These then give it its name.
+    // The steps that give a staged or respelled folder its name, after that.
     std::vector<Step> naming;
     // The plan's last steps from here on are under it.
     std::size_t first_last_step = 0;
     bool has_entries = false;
     bool is_unlocked = false;
-    // Two of its names lead to one entry, so what looks extra may not be.
+    // Two of the DAG's names lead to one entry, so an entry that looks extraneous may not be.
     bool has_collision = false;
   };
 
@@ -69,7 +71,7 @@ class TreePlanner {
   Result<void> unlock(Folder& folder);
   Result<void> unlock_current();
   Result<void> add_kept(const PlannedEntry& entry, EntryPlanner::Decision decision);
-  void add_record(const PlannedEntry& entry, const Written& record);
+  void add_record(const PlannedEntry& entry, Written record);
   std::optional<Step> take_respelling(const PlannedEntry& entry);
   bool skip(const PlannedEntry& entry, std::string reason);
 
@@ -82,6 +84,8 @@ class TreePlanner {
   ExtraneousFiles extraneous_;
   HasSibling has_sibling_;
   std::vector<Folder> folders_;
+  // The total size of their `records`.
+  std::size_t held_records_ = 0;
   // The DAG's path for the entry that was located last, if the disk spells it in another way.
   std::string respelled_path_;
 };

@@ -83,10 +83,12 @@ std::uint64_t& ChangeLog::count_for(Change::Kind kind) {
 }
 
 void ChangeLog::add(Change::Kind kind, const std::string& name, std::string kept_as) {
+  const std::scoped_lock lock(mutex_);
   if (++count_for(kind) <= listed_max_) changes.list.push_back({kind, name, std::move(kept_as)});
 }
 
 void ChangeLog::skip(const std::string& name, std::string reason) {
+  const std::scoped_lock lock(mutex_);
   if (++skipped.count <= limits::missing_links_listed)
     skipped.entries.push_back({name, std::move(reason)});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
 
 #include "repo/output/existing_entry.hpp"
 
@@ -89,7 +90,7 @@ inline std::uint64_t disk_bytes_of(const FileStatus& status) {
 std::string conflict_path_of(const std::string& path, Content::Kind kind, int attempt = 1);
 bool is_conflict_name(std::string_view name);
 
-// Counts and lists what a fetch has changed and skipped.
+// Counts and lists what a fetch has changed and skipped. Several threads may call its functions.
 class ChangeLog {
  public:
   // A first fetch only adds, so it lists nothing.
@@ -105,6 +106,7 @@ class ChangeLog {
   std::uint64_t& count_for(Change::Kind kind);
 
   std::uint64_t listed_max_;
+  std::mutex mutex_;
 };
 
 }  // namespace dagferry::repo
