@@ -10,8 +10,6 @@ namespace {
 constexpr std::size_t commit_records = 1 << 15;
 constexpr std::size_t commit_files = 4096;
 
-ipld::SeenKey key_of(const Cid& cid) { return Leases::key_of(cid.multihash()); }
-
 }  // namespace
 
 TrackedFile& Commit::track(FileRecord record, File file) {
@@ -32,7 +30,7 @@ void Commit::add_location(TrackedFile& file, const Cid& cid, std::uint64_t offse
   if (ipld::is_identity(cid)) return;
   const Location at{file.record.id, offset, size};
   file.record.extent = std::max(file.record.extent, offset + size);
-  pending_[key_of(cid)] = at;
+  pending_[Leases::key_of(cid.multihash())] = at;
   changes_.locations.emplace_back(cid, at);
 }
 
@@ -51,7 +49,7 @@ Result<void> Commit::end(TrackedFile& file, Ending ending) {
 }
 
 const Location* Commit::find(const Cid& cid) const {
-  const auto found = pending_.find(key_of(cid));
+  const auto found = pending_.find(Leases::key_of(cid.multihash()));
   return found == pending_.end() ? nullptr : &found->second;
 }
 

@@ -11,8 +11,7 @@ namespace {
 using SourcePath = std::filesystem::path;
 
 // The check for classes leaves these out, until their classes are split.
-constexpr std::array folders_with_spread_classes{"src/proto/graphsync/", "src/repo/",
-                                                 "src/transfer/"};
+constexpr std::array folders_with_spread_classes{"src/proto/graphsync/", "src/transfer/"};
 
 // Relative to the top of the project.
 std::vector<SourcePath> files_under(const std::string& folder) {
