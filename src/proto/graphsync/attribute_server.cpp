@@ -10,7 +10,7 @@ namespace {
 // Leaves workers for the blocks themselves.
 constexpr std::size_t attribute_jobs_max = 2;
 constexpr std::size_t attribute_unsent_bytes_max = 64 << 10;
-// Of all streams together. Beyond it, a stream that holds more than an ordinary one is reset.
+// When all streams together hold more than this, one that grows past the ordinary size is reset.
 constexpr std::size_t attribute_memory_max = 256 << 20;
 constexpr std::size_t ordinary_stream_memory = 16 << 10;
 

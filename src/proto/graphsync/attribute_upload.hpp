@@ -23,7 +23,7 @@ class AttributeUpload {
   // Appends the next blocks, each with its length in front.
   Result<void> run(Bytes& out);
 
-  // It can go on without further choices.
+  // The upload can go on without further choices.
   [[nodiscard]] bool is_runnable() const { return !is_done() && !choices_.empty(); }
   [[nodiscard]] bool is_done() const { return links_.empty(); }
   [[nodiscard]] std::size_t memory() const {
@@ -34,7 +34,7 @@ class AttributeUpload {
   Result<SharedBytes> load_and_follow(const Cid& link);
 
   StoredAttributes stored_;
-  // The empty one stands for the root.
+  // An empty CID stands for the root.
   std::deque<Cid> links_{Cid()};
   std::deque<LinkChoice> choices_;
   std::uint64_t loaded_bytes_ = 0;

@@ -33,7 +33,8 @@ struct Config {
   std::function<Result<std::optional<StoredAttributes>>(const std::string& peer,
                                                         const AttributeRequest&)>
       find_attributes;
-  // Told, within a job, of trouble with our own storage. A peer hears of it only in outline.
+  // Called within a job with an error of our storage. The peer gets no details, which name our
+  // files.
   std::function<void(const Error&)> on_source_error;
   std::function<Claim(const Extensions&)> claim;
   // Whether the peer may make a request that the owner does not claim. If unset, it may.

@@ -33,7 +33,7 @@ class Inbox {
   bool open(net::StreamRef stream);
   Result<void> handle_data(net::StreamRef stream, ByteView data, std::size_t frame_bytes_max);
   MutableBytes room_for(net::StreamRef stream);
-  // True if part of a message is lost with it.
+  // True if the stream ended within a message.
   bool close(net::StreamRef stream);
 
   // The next batch to decode, if there is one and few enough are under way.
@@ -58,7 +58,8 @@ class Inbox {
   struct Stream {
     FrameReader frames{0};
     std::size_t credit_owed = 0;
-    // Credit that the limiter allowed, and the peer has not used. The first window is not.
+    // Credit that the limiter allowed and the peer has not used. Bytes beyond it, such as a
+    // stream's first window, become debt.
     std::size_t credit_paid = 0;
   };
 

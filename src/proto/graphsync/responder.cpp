@@ -332,10 +332,10 @@ void Responder::start_batch(Response& response, Scheduler::Grant grant, Instant 
   }
   const auto batch = std::make_shared<Upload::Batch>();
   config_->run({[upload = response.upload, allowance, batch] { *batch = upload->run(allowance); },
-                [this, grant = std::move(grant), batch, now](Instant done_at) mutable {
+                [this, grant = std::move(grant), batch, started_at = now](Instant at) mutable {
                   --batches_under_way_;
                   grant.reservation = {};
-                  finish_batch(responses_.at(grant.id), std::move(*batch), now, done_at);
+                  finish_batch(responses_.at(grant.id), std::move(*batch), started_at, at);
                 }});
 }
 

@@ -43,7 +43,7 @@ class Wire final : public net::Protocol {
         receiving_(&receiving) {}
 
   [[nodiscard]] const net::Host& host() const { return *host_; }
-  // The peer on the connection, or null if it can no longer be used. Comes before send().
+  // The peer on the connection, or null if it can no longer be used. Call it before send().
   const net::PeerId* attach(net::ConnectionId connection);
   void send(net::ConnectionId connection, OutgoingMessage message, bool urgent, Instant now);
   // Null if the connection is gone.
