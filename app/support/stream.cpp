@@ -30,7 +30,9 @@ Result<void> Stream::wait_for(short event) {
     const auto wait = is_stopped ? std::min(patience_, stop_check_interval) : stop_check_interval;
     pollfd watched{descriptor_, event, 0};
     if (::poll(&watched, 1, static_cast<int>(wait.count())) > 0) return {};
-    if (is_stopped && (patience_ -= wait).count() == 0) return fail_interrupted();
+    if (!is_stopped) continue;
+    patience_ -= wait;
+    if (patience_.count() == 0) return fail_interrupted();
   }
 }
 
