@@ -31,10 +31,11 @@ void Supervisor::handle_failed(Id id, Failed failure, bool is_deferred) {
                        (entry.state != State::gone && !failure.is_retryable);
   if (!is_news) return;
   // A source that needs no dial finds a wrong address only with its first request.
-  const bool is_mistyped =
-      entry.state == State::connecting
-          ? !entry.was_up
-          : failure.error.code == ErrorCode::unreachable && !entry.has_progressed;
+  const ErrorCode code = failure.error.code;
+  const bool is_mistyped = entry.state == State::connecting
+                               ? !entry.was_up
+                               : !entry.has_progressed && (code == ErrorCode::unreachable ||
+                                                           code == ErrorCode::wrong_peer);
   if (is_mistyped && options.first_dial_is_final) failure.is_retryable = false;
   entry.state = State::failed;
   entry.failure = std::move(failure);
