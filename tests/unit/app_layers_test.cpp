@@ -10,9 +10,6 @@ namespace {
 
 using SourcePath = std::filesystem::path;
 
-// The check for classes leaves these out, until their classes are split.
-constexpr std::array folders_with_spread_classes{"src/proto/graphsync/", "src/transfer/"};
-
 // Relative to the top of the project.
 std::vector<SourcePath> files_under(const std::string& folder) {
   std::vector<SourcePath> files;
@@ -63,10 +60,7 @@ TEST(AppLayers, NoClassButNodeIsDefinedOverSeveralFiles) {
   std::map<std::string, std::set<std::string>> files_by_class;
   for (const char* folder : {"app", "src"}) {
     for (const SourcePath& file : files_under(folder)) {
-      const auto holds_file = [&file](const char* path) { return file.string().starts_with(path); };
-      if (file.extension() != ".cpp" ||
-          std::ranges::any_of(folders_with_spread_classes, holds_file))
-        continue;
+      if (file.extension() != ".cpp") continue;
       const std::vector<std::string> namespaces = find_at_top_level(file, named_namespace);
       for (const std::string& name : find_at_top_level(file, member))
         files_by_class[namespaces.at(0) + "::" + name].insert(file);
