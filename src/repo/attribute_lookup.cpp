@@ -121,7 +121,7 @@ Result<std::optional<EntryAttributes>> find_entry(Repo& repo, const Cid& root,
         (tree.share != 0 && !TRY(repo.index().is_shared(root.multihash(), {tree.share}))))
       continue;
     auto found = search_tree(reader, tree, root);
-    // Nothing says that a fetch has the block, and its own may be incomplete.
+    // A fetched tree may be incomplete, so an error in searching one does not end the search.
     if (!found && tree.share != 0) return found;
     if (found && *found) return follow_names(reader, **found, path);
   }

@@ -1,4 +1,5 @@
-// How the index's facts about a block are laid out as records. docs/repo.md has the format.
+// How the index's facts about a block are laid out as records. docs/internals/repo.md has the
+// format.
 #pragma once
 
 #include "repo/index/records.hpp"

@@ -1,5 +1,5 @@
 // Garbage collection: mark what is needed, and take everything else out of the packs.
-// docs/repo.md says why this is safe beside running transfers.
+// docs/internals/repo.md says why this is safe beside running transfers.
 
 #include <algorithm>
 #include <thread>

@@ -8,13 +8,13 @@ namespace dagferry::repo {
 
 enum class Loss : std::uint8_t { catalog_rows, journal_rows, packed_blocks };
 
-// The file by which it is remembered.
+// The file whose existence records the loss.
 std::string path_of_loss(const Repo& repo, Loss loss);
 Result<bool> has_loss(const Repo& repo, Loss loss);
 Result<void> record_loss(const Repo& repo, Loss loss);
 Result<void> forget_loss(const Repo& repo, Loss loss);
 
-// Such a loss is remembered, or a pack is missing or too short.
+// A loss of packed blocks is on record, or a pack is missing or too short.
 Result<bool> may_lack_packed_blocks(Repo& repo);
 
 // Makes the shares and roots that are left in a salvaged catalog agree. It offers nothing new, and

@@ -32,7 +32,7 @@ Result<PackCompactor::Tally> PackCompactor::compact(const std::vector<FileRecord
       jobs.push_back(*std::move(job));
     }
   }
-  // Those with the least to copy go first. One that has no room may get it from a later one.
+  // The packs with the least to copy go first. One that lacks room may get it from a later one.
   std::ranges::sort(jobs, {}, &Job::bytes_to_copy);
   for (bool made_room = true; made_room;) {
     made_room = false;
@@ -119,7 +119,7 @@ Result<bool> PackCompactor::shorten(Job& job) {
     ++dead;
     return false;
   }));
-  // The space comes back before the index is told, because telling it takes space.
+  // The pack is cut before the index is changed, because that change needs free space.
   TRY(repo_->leases().with_notes([&](Notes noted) -> Result<void> {
     TRY(mark_(noted));
     std::ranges::sort(noted);
@@ -134,7 +134,7 @@ Result<bool> PackCompactor::shorten(Job& job) {
       return {};
     });
   }));
-  // Or a power cut would undo the cut, and take the space again.
+  // Without a sync, a power failure could bring back the pack's end, and take the space again.
   if (file.is_open()) TRY(cut == 0 ? file_system.sync_folder(parent_of(job.path)) : file.sync());
   tally_.dead_blocks += dead;
   tally_.cut_bytes += size - std::min(size, cut);
@@ -164,7 +164,7 @@ Result<void> PackCompactor::copy_if(const Job& job, std::uint64_t cut, const Fil
   return batch.commit();
 }
 
-// A collection that was cut short may have copied it already.
+// A collection that was cut short may have copied the block already.
 Result<bool> PackCompactor::is_in_newer_pack(const BlocksByFile::Entry& entry) {
   const BlockIndex::Places places =
       TRY(repo_->index().find(as_bytes(entry.multihash), BlockIndex::any_file, {}));

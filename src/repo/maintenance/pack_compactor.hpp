@@ -48,7 +48,7 @@ class PackCompactor {
   // Each returns whether the pack got shorter.
   Result<bool> shorten_if_room(Job& job);
   Result<bool> shorten(Job& job);
-  // From where to the job's end there is room for the live blocks.
+  // The lowest offset after which all live blocks fit into the free space.
   Result<std::uint64_t> next_cut(const Job& job);
   Result<void> copy_if(const Job& job, std::uint64_t cut, const File& from,
                        const BlocksByFile::Choose& is_wanted);

@@ -50,7 +50,7 @@ class PackScanner {
   }
 
  private:
-  // As many as the largest section has, unless the pack ends first.
+  // As many bytes as the largest section has, unless the pack ends first.
   Result<ByteView> bytes_from(std::uint64_t at) {
     if (std::min(at + pack_section_bytes_max, size_) > window_at_ + window_.size()) {
       window_ = TRY(pack_->read_at(at, std::min(4 * pack_section_bytes_max, size_ - at)));

@@ -106,7 +106,7 @@ class Verifier {
     }
   }
 
-  // A push's output is known by its share.
+  // A push's output is left out, because its share already stands for it.
   Result<void> keep_outputs() {
     for (const OutputRecord& output : TRY(repo_->catalog().outputs())) {
       if (!output.was_pushed() && !is_gone_from_disk(repo_->file_system(), output))
@@ -119,7 +119,7 @@ class Verifier {
     return file.is_pack ? repo_->path_of(file.path) : file.path;
   }
 
-  // A file that is still being written, or that no root names, is nobody's concern.
+  // A file that is still being written, or that no root names, is not checked.
   Result<void> check_files(ipld::SeenSet* only) {
     std::set<std::string> tops;
     for (const KeptRoot& root : roots_) tops.insert(root.path);
@@ -186,7 +186,7 @@ class Verifier {
   }
 
   Result<Shortfall> check_root(KeptRoot root) {
-    // A copy is a CAR if it is one file that is no UnixFS file.
+    // A download is a CAR if it is a single file without a UnixFS root.
     if (root.share == 0) {
       const std::vector<FileRecord> records = TRY(repo_->index().files_at(root.path));
       root.is_car = !records.empty() && records.front().content.empty();
@@ -201,7 +201,7 @@ class Verifier {
     TRY(measurer.measure_if_walkable(root.cid, reader));
     if (!TRY(has_attributes(*repo_, root.attributes, watch_->stop))) {
       shortfall.add_lost_attributes();
-      // So that adding it again writes them again.
+      // Drops the bad attribute blocks from the index, so that adding the root again writes them.
       DagMeasurer culprits(*repo_, watch_->stop);
       Shortfall unreported(root);
       culprits.on_missing([&](const Cid& cid, const ipld::Walker&) {
@@ -254,7 +254,7 @@ class Verifier {
     const bool is_concerned = root.path.empty() ? root.share != 0 : is_its_own;
     if (!is_concerned || !file.staging.empty() || (root.share == 0 && !blames_copies_))
       return std::nullopt;
-    // An inbox is there to be emptied.
+    // Users take files out of an inbox, so one that is gone from there is no fault.
     if (!opened)
       return root.kind == Kind::in_inbox ? std::nullopt : std::optional(Cause::missing_file);
     const std::string fingerprint = fingerprint_of(TRY(opened->status()));
@@ -269,7 +269,7 @@ class Verifier {
     if (Reader(*repo_, {}).find(cid, storage::read_always).value_or(std::nullopt))
       return std::nullopt;
     TRY(record_loss(*repo_, Loss::packed_blocks));
-    // One that is not there may come back.
+    // A missing pack may come back, so its locations are kept.
     if (is_there) TRY(drop_from_pack(multihash, pack.id));
     return Cause::corrupt_pack;
   }
@@ -284,7 +284,7 @@ class Verifier {
   const Watch* watch_;
   std::vector<KeptRoot> roots_;
   Shares published_;
-  // For changes to the files of downloads and inboxes.
+  // Whether a change to a downloaded or pushed file counts as a fault.
   bool blames_copies_ = true;
   // Bad blocks whose locations are gone, each with its pack's ID in place of a count.
   SpillingSet dropped_;

@@ -14,7 +14,7 @@ class BlockOutput final : public RepoOutput, private storage::WalkSink {
                             earlier().attributes};
   }
 
-  // They are kept for a later export.
+  // Modes and dates are kept for a later export.
   [[nodiscard]] bool wants_attributes() const override { return true; }
 
   Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,

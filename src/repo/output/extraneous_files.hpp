@@ -45,7 +45,7 @@ class ExtraneousFiles {
   Result<bool> plan_file(const ExistingEntry& entry, const std::string& name, Policy policy);
   Result<bool> plan_folder(const ExistingEntry& folder, const std::string& name, Policy policy);
   Result<bool> plan_contents(const ExistingEntry& folder, const std::string& name, Policy policy);
-  // Or may have, since it cannot be listed.
+  // Also true if the folder cannot be listed.
   [[nodiscard]] bool has_stale_part(const std::string& folder) const;
   void add(Step::Action action, const ExistingEntry& entry, const std::string& name,
            std::optional<Change::Kind> change);
@@ -55,7 +55,7 @@ class ExtraneousFiles {
   UpdatePlan* plan_;
   std::vector<std::string> earlier_requests_;
   std::optional<FileStatus> repo_status_;
-  // Of the current entry: nothing has arrived in its place, so it stays if the DAG has gaps.
+  // Nothing replaces the current entry, so it is removed only if the DAG has no gaps.
   bool needs_whole_dag_ = true;
 };
 

@@ -1,4 +1,5 @@
-// What a fetch of files is going to do to its destination. docs/updates.md gives the rules.
+// What a fetch of files is going to do to its destination.
+// docs/how-to/update-a-folder.md gives the rules.
 #pragma once
 
 #include <deque>
