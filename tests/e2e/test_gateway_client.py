@@ -2,14 +2,16 @@
 
 import os
 import socket
+import threading
+from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from harness.dags import MEBIBYTE, car_blocks, car_of, write_noise
+from harness.dags import MEBIBYTE, Dag, car_blocks, car_cids, car_of, write_noise
 from harness.gateway import CAR_TYPE, Reply, ask
-from harness.programs import GATEWAY, assert_same_tree, run
+from harness.programs import GATEWAY, PATIENCE_SECONDS, assert_same_tree, run
 
 SIZE = 24 * MEBIBYTE
 PROMPT = ("--restart-backoff", "10ms")
@@ -86,9 +88,90 @@ def test_retry_after_sets_the_next_attempt(origin, mock_gateway, receiver):
     mock = mock_gateway(lambda _: Reply(429, b"slow down", {"retry-after": "3600"}))
     running = receiver.start("get", origin.root, "--from", mock.url, *PROMPT)
     waiting = receiver.until_transfer(lambda one: one["waiting_on"] == "backoff")
-    assert "slow down; restart 1" in waiting["error"]["message"]
-    assert waiting["error"]["message"].endswith(" in 1 h")
+    assert "429: slow down" in waiting["error"]["message"]
+    created, next_attempt = (
+        datetime.fromisoformat(waiting[key]) for key in ("created", "next_attempt")
+    )
+    assert timedelta(minutes=59) < next_attempt - created < timedelta(minutes=70)
     assert (running.stop().code, len(mock.paths)) == (130, 1)
+
+
+@pytest.mark.parametrize("status", [500, 504])
+def test_a_server_error_for_one_block_costs_only_that_block(sender, receiver, mock_gateway, status):
+    dag = Dag()
+    files = [(b"%02d" % at, dag.add(b"file %d" % at)) for at in range(39)]
+    root, lost = dag.folder(*files), files[3][1]
+    origin = sender.serve(dag.car(Path("all.car"), root, without=[lost]), *GATEWAY)
+
+    def answer(path):
+        if str(lost) in path:
+            return Reply(status, b"no luck")
+        if "dag-scope=all" in path:
+            before = [(cid, dag.blocks[cid]) for cid in [root, *(cid for _, cid in files[:3])]]
+            return Reply(200, car_of([root], before), {"content-type": CAR_TYPE})
+        return ask(origin.ready["gateway"], path)
+
+    done = receiver.get(str(root), mock_gateway(answer).url, "--car", "rest.car", expect=3)
+    assert [one["cid"] for one in done["missing"]] == [str(lost)]
+    assert f"{status}: no luck" in done["missing"][0]["reason"]
+    assert set(car_cids(Path("rest.car").read_bytes())) == set(map(str, dag.blocks)) - {str(lost)}
+    assert done["restarts"] == 0
+
+
+def test_an_outage_is_waited_out_and_costs_no_block(origin, fetch_from, mock_gateway):
+    def answer(path):
+        if 3 < len(mock.paths) < 12:
+            return Reply(504)
+        return Reply(406) if "format=car" in path else ask(origin.url, path)
+
+    mock = mock_gateway(answer)
+    done = fetch_from(mock.url, "--max-restarts", "30")
+    assert done["restarts"] >= 1
+
+
+def test_a_gateway_that_takes_two_requests_is_not_overrun(origin, fetch_from, mock_gateway):
+    slots, refused, has_refused = threading.Semaphore(2), [], threading.Event()
+
+    def answer(path):
+        if "format=car" in path:
+            return Reply(406)
+        if not slots.acquire(blocking=False):
+            refused.append(path)
+            has_refused.set()
+            return Reply(429, b"two at once")
+        # The root's links are the first that are asked for side by side.
+        if origin.root not in path:
+            has_refused.wait(PATIENCE_SECONDS)
+        reply = ask(origin.url, path)
+        slots.release()
+        return reply
+
+    mock = mock_gateway(answer)
+    assert fetch_from(mock.url, "--max-restarts", "0")["status"] == "completed"
+    assert 0 < len(refused) < len(mock.paths) / 3
+
+
+def test_gone_is_shown_in_the_gateways_words(fetch_from, mock_gateway):
+    mock = mock_gateway(lambda _: Reply(410, b"responses over 1 MiB are not served\n"))
+    error = fetch_from(mock.url, expect=1)["error"]
+    assert error["code"] == "not_found"
+    assert "410: responses over 1 MiB are not served" in error["message"]
+
+
+def test_text_after_a_car_is_a_break_that_is_resumed(origin, fetch_from, mock_gateway):
+    def answer(path):
+        reply = ask(origin.url, path)
+        if len(mock.paths) == 1:
+            blocks = car_blocks(reply.body)
+            reply.body = car_of([blocks[0][0]], blocks[: len(blocks) // 2])
+            reply.body += b"\n\n[Gateway Error: Response truncated]"
+        return reply
+
+    mock = mock_gateway(answer)
+    done = fetch_from(mock.url)
+    assert (done["status"], done["restarts"]) == ("completed", 0)
+    assert len(mock.paths) > 1
+    assert done["wire_bytes"] < SIZE + 3 * MEBIBYTE
 
 
 def test_redirects_are_followed_without_the_token_and_bounded(origin, fetch_from, mock_gateway):

@@ -4,7 +4,7 @@ from http.client import IncompleteRead
 from pathlib import Path
 from urllib.parse import quote
 
-from harness.dags import MEBIBYTE, car_cids, write_noise
+from harness.dags import MEBIBYTE, Dag, car_cids, write_noise
 from harness.gateway import CAR_TYPE, ask
 from harness.programs import GATEWAY, assert_same_tree
 
@@ -31,6 +31,22 @@ def test_we_fetch_from_kubo_and_resume_after_a_cut(kubo, receiver, proxy, cleanu
     assert done["status"] == "completed"
     assert_same_tree(Path("data"), Path("copy"))
     assert done["wire_bytes"] < SIZE + 3 * MEBIBYTE
+
+
+def test_blocks_that_kubo_times_out_on_are_named_and_the_rest_arrives(kubo, receiver, cleanup):
+    dag = Dag()
+    files = [(b"%02d" % at, dag.add(b"%02d" % at * 4000)) for at in range(39)]
+    folder = dag.folder((b"inner", dag.add(b"under a lost folder")))
+    root, lost = dag.folder(*files, (b"folder", folder)), [files[3][1], folder]
+    kubo.run("dag", "import", "--pin-roots=false", dag.car(Path("most.car"), root, without=lost))
+    kubo.run("config", "Gateway.RetrievalTimeout", "1s")
+    kubo.start(cleanup)
+    done = receiver.get(
+        str(root), kubo.gateway, "--car", "rest.car", "--max-restarts", "0", expect=3
+    )
+    assert [one["cid"] for one in done["missing"]] == [str(cid) for cid in lost]
+    assert all("504" in one["reason"] for one in done["missing"])
+    assert len(car_cids(Path("rest.car").read_bytes())) == len(files)
 
 
 def test_kubo_imports_what_we_serve(kubo, sender):
