@@ -24,7 +24,7 @@ enum class Protocol : std::uint8_t {
   http,           // Of a transfer whose sources are all gateways. It cannot be asked for.
 };
 
-// The names and numbers are go-data-transfer's. docs/transfers.md has the diagram.
+// The names and numbers are go-data-transfer's. docs/reference/transfers.md has the diagram.
 enum class TransferStatus : std::uint8_t {
   requested = 0,
   ongoing = 1,
@@ -98,7 +98,7 @@ struct Voucher {
 };
 
 // When a transfer counts as stalled, how it restarts, and when it gives up. Times and
-// `stall_checks` must be above zero. docs/transfers.md has the rules.
+// `stall_checks` must be above zero. docs/reference/transfers.md has the rules.
 struct MonitorOptions {
   std::chrono::milliseconds stall_interval = std::chrono::seconds(30);
   // Samples in each interval, up to 1,000.

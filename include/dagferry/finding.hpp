@@ -14,7 +14,7 @@ struct Finding {
   };
 
   Severity severity = Severity::fault;
-  // For programs. docs/operating.md lists them, and later releases may add more.
+  // For programs. docs/how-to/troubleshoot.md lists them, and later releases may add more.
   std::string code;
   // What is wrong, and what to do. Both are safe to print.
   std::string message;

@@ -1,4 +1,5 @@
-// Limits on what peers and files can make us hold or do. docs/limits.md lists them for users.
+// Limits on what peers and files can make us hold or do. docs/reference/limits.md lists them for
+// users.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 // Modes and modification times in a DAG of their own, which follows a tree's folders and leaves its
-// CID alone. docs/extensions.md specifies the blocks.
+// CID alone. docs/reference/extensions.md specifies the blocks.
 #pragma once
 
 #include "storage/block_source.hpp"

@@ -1,5 +1,5 @@
 // Random trees, upstream changes, local edits and interruptions. Each update is checked against a
-// plain model of docs/updates.md. `scripts/soak` runs many seeds.
+// plain model of docs/how-to/update-a-folder.md. `scripts/soak` runs many seeds.
 #include <random>
 
 #include "base/text.hpp"

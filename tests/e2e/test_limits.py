@@ -1,4 +1,4 @@
-"""What docs/limits.md allows works and the rest is refused, under a cap on memory and time."""
+"""What docs/reference/limits.md allows works and the rest is refused, in capped memory and time."""
 
 import json
 import resource

@@ -6,7 +6,7 @@ import pytest
 
 import report
 from harness import manual
-from harness.programs import ROOT
+from harness.programs import ROOT, run
 
 COMMANDS = manual.examples(ROOT, "sh")
 SETTINGS = manual.examples(ROOT, "toml")
@@ -49,3 +49,9 @@ def test_the_reference_has_every_flag(sender):
 def test_the_performance_tables_show_the_recorded_results():
     page = report.PAGE.read_text()
     assert report.with_tables(page, report.read_records()) == page
+
+
+def test_comments_name_only_pages_that_exist():
+    folders = ("app", "include", "scripts", "src", "tests")
+    said = run("grep", "-rhoIE", r"docs/[a-z/-]+\.md", *folders, cwd=ROOT).text
+    assert [name for name in set(said.split()) if not (ROOT / name).exists()] == []

@@ -13,7 +13,7 @@ from harness.programs import assert_same_tree
 ID = b"<the request id>"
 PREFIX = bytes([1, 0x55, 0x12, 32])
 HEALTHY_BYTES = 16 * MEBIBYTE
-# As docs/limits.md states them.
+# As docs/reference/limits.md states them.
 PEAK_MEBIBYTES = 160
 PEAK_MEBIBYTES_WITH_WALKS = 640
 IMPATIENT = (

@@ -10,7 +10,7 @@ namespace dagferry::datatransfer {
 // Fails with `invalid_argument` unless it can be sent and stored.
 Result<void> check_voucher(const Voucher& voucher);
 
-// Ours. docs/extensions.md specifies both it and the reason.
+// Ours. docs/reference/extensions.md specifies both it and the reason.
 inline constexpr const char* own_voucher_type = "dagferry/transfer/1";
 Voucher own_voucher();
 // The same, with a name for what is pushed, and the offer to answer subrequests.

@@ -1,5 +1,5 @@
-// The messages by which modes and dates travel beside a GraphSync transfer. docs/extensions.md
-// specifies them.
+// The messages by which modes and dates travel beside a GraphSync transfer.
+// docs/reference/extensions.md specifies them.
 #pragma once
 
 #include "base/frame_reader.hpp"

@@ -1,4 +1,4 @@
-// The extensions that the library itself understands. docs/extensions.md specifies ours.
+// The extensions that the library itself understands. docs/reference/extensions.md specifies ours.
 #pragma once
 
 #include <unordered_set>
