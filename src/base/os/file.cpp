@@ -1,6 +1,6 @@
 #include "base/os/file.hpp"
 
-#include <fmt/compile.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,12 +16,21 @@ std::unexpected<FileError> fail_on_path(std::string_view verb, std::string_view 
                 error_number});
 }
 
-// Without the device, whose number can change at a reboot.
+// "INODE SIZE MTIME CTIME", without the device, whose number can change at a reboot. An update
+// makes several for each file, so it parses no format string.
 std::string fingerprint_of(const FileStatus& status) {
   fmt::memory_buffer text;
-  fmt::format_to(fmt::appender(text), FMT_COMPILE("{} {} {}.{} {}.{}"), status.st_ino,
-                 status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                 status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  text.append(std::string_view(fmt::format_int(status.st_ino).c_str()));
+  const auto add = [&text](char separator, std::int64_t number) {
+    const fmt::format_int digits(number);
+    text.push_back(separator);
+    text.append(std::string_view(digits.data(), digits.size()));
+  };
+  add(' ', status.st_size);
+  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+    add(' ', time.tv_sec);
+    add('.', time.tv_nsec);
+  }
   return fmt::to_string(text);
 }
 
