@@ -78,16 +78,10 @@ void RateLimiter::remove(ConnectionId connection) {
   refund(flow.mapped().client, flow.mapped().booked);
 }
 
-void RateLimiter::set_cap(ConnectionId connection, const std::string& owner, std::uint64_t rate,
-                          Instant now) {
+void RateLimiter::set_cap(ConnectionId connection, std::uint64_t rate, Instant now) {
   const auto found = flows_.find(connection);
-  if (found == flows_.end()) return;
-  Flow& flow = found->second;
-  flow.caps.erase(owner);
-  if (rate != 0) flow.caps[owner] = rate;
-  const std::uint64_t before = std::exchange(flow.lowest_cap, 0);
-  for (const auto& cap : flow.caps) flow.lowest_cap = lower_rate(flow.lowest_cap, cap.second);
-  if (flow.lowest_cap != before) drop_bookings(connection, flow, now);
+  if (found != flows_.end() && std::exchange(found->second.cap, rate) != rate)
+    drop_bookings(connection, found->second, now);
 }
 
 // A booking at the old rate could delay the new rate for a long time.
@@ -116,7 +110,7 @@ std::size_t RateLimiter::take(ConnectionId connection, std::size_t wanted, Insta
     flow.debt -= repaid;
     flow.booked += more;
     flow.ready_at = std::max(book_shared(flow.client, more + repaid, now),
-                             flow.cap_bucket.book(more + repaid, flow.lowest_cap, now));
+                             flow.cap_bucket.book(more + repaid, flow.cap, now));
   }
   waiting_.emplace(flow.ready_at, connection);
   return given;
@@ -132,7 +126,7 @@ std::optional<ConnectionId> RateLimiter::poll_ready(Instant now) {
 }
 
 std::uint64_t RateLimiter::rate_of(const Flow& flow) const {
-  return lower_rate(flow.lowest_cap, lower_rate(total_rate_, client_rate_));
+  return lower_rate(flow.cap, lower_rate(total_rate_, client_rate_));
 }
 
 std::uint64_t RateLimiter::rate_of(ConnectionId connection) const {

@@ -49,8 +49,8 @@ class RateLimiter {
 
   void add(ConnectionId connection, const PeerId& peer);
   void remove(ConnectionId connection);
-  // The lowest of a connection's caps holds. Zero removes this owner's.
-  void set_cap(ConnectionId connection, const std::string& owner, std::uint64_t rate, Instant now);
+  // A rate for this connection alone. Zero removes it.
+  void set_cap(ConnectionId connection, std::uint64_t rate, Instant now);
 
   // How many of the bytes may go now. If it is not all, poll_ready() says when to ask again.
   std::size_t take(ConnectionId connection, std::size_t wanted, Instant now);
@@ -70,8 +70,7 @@ class RateLimiter {
  private:
   struct Flow {
     std::string client;
-    std::map<std::string, std::uint64_t> caps;
-    std::uint64_t lowest_cap = 0;
+    std::uint64_t cap = 0;
     TokenBucket cap_bucket;
     // Bytes that may be taken from `ready_at` on.
     std::size_t booked = 0;

@@ -38,6 +38,7 @@ void read_extensions(const Extensions& extensions) {
   std::ignore = graphsync::confirmations(extensions);
   std::ignore = graphsync::skipped_loads(extensions, extensions);
   std::ignore = datatransfer::messages_in(extensions);
+  std::ignore = datatransfer::channel_of_part(extensions);
 }
 
 void run_graphsync(ByteView input) {
@@ -220,6 +221,7 @@ std::vector<Target> wire_targets() {
   const ipld::Cursor cursor{.link_indexes = {1, 2}};
 
   Extensions extensions = datatransfer::as_request_extensions(opening(proposal));
+  extensions.merge(datatransfer::as_part_extensions(opening(datatransfer::own_voucher())));
   extensions[graphsync::extension::start_at] = graphsync::encode_start(cursor);
   extensions[graphsync::extension::do_not_send_cids] =
       ipld::dag_cbor::encode(ipld::Value(ipld::List{ipld::Value(block.cid())}));

@@ -1,4 +1,5 @@
-#include "simulation/common.hpp"
+#include "ipld/dag_cbor.hpp"
+#include "simulation/channels.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -25,6 +26,27 @@ TEST_F(Policies, RejectWithAReasonHavingSeenTheRequest) {
   EXPECT_EQ(
       finish(simulation, client.fetch(server, root, {.priority = 7, .extensions = note("you")})),
       "failed (rejected): the peer rejected the request (GraphSync status 30): not for you");
+  EXPECT_EQ(server.dag().reads(), 0U);
+}
+
+TEST_F(Policies, CannotBePassedByAPartThatAlsoNamesAPush) {
+  hooks->request = [](const RequestInfo&) { return Admission{Admission::Action::reject}; };
+  Mock& mock = simulation.add<Mock>();
+  simulation.connect(mock, server);
+  Extensions extensions = datatransfer::as_part_extensions(
+      {.is_request = true,
+       .type = datatransfer::Message::Type::open,
+       .wire_id = 1,
+       .voucher = datatransfer::own_voucher(),
+       .is_pull = true,
+       .root = root,
+       .selector = ipld::dag_cbor::encode(ipld::Query::whole_dag().syntax)});
+  const graphsync::WireId part = mock.request(server, root, extensions);
+  graphsync::Subrequest{.channel = 1}.add_to(extensions);
+  const graphsync::WireId both = mock.request(server, root, extensions);
+  simulation.run_for(5s);
+  EXPECT_THAT(mock.statuses(part), ElementsAre(Status::rejected));
+  EXPECT_THAT(mock.statuses(both), ElementsAre(Status::failed_unknown));
   EXPECT_EQ(server.dag().reads(), 0U);
 }
 

@@ -52,7 +52,7 @@ TEST_F(SenderRate, CanBeSetAndLiftedUnderWay) {
   const Cid root = make_dag(100, 10'000);
   for (int count = 0; count < 3; ++count) mock.request(sender, root);
   ASSERT_TRUE(simulation.run_until([&] { return sender.count(Kind::block_sent) > 10; }));
-  simulation.act(sender, [&] { sender.responder.limit_rate(2, 10'000, simulation.now()); });
+  sender.limit_rate(*group, 10'000);
   simulation.run_for(1s);
   const std::size_t before = sender.count(Kind::block_sent);
   simulation.run_for(20s);

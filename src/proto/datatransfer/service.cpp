@@ -161,7 +161,9 @@ Result<Channel*> Service::find_or_admit(const net::PeerId& peer, const Message& 
 void Service::handle_request(RequestId request, const graphsync::RequestReceived& received,
                              Instant now) {
   graphsync::Responder& responder = context_.engine.responder();
-  if (const auto names = channel_of_part(received.own_extensions); names && takes_parts())
+  // A request that names a push has not been shown to the policy, so it gets only that push.
+  const auto names = channel_of_part(received.own_extensions);
+  if (names && takes_parts() && !received.subrequest.channel)
     return handle_part(request, received, *names, now);
   const std::vector<Message> messages = messages_in(received.info->extensions);
   const Message message = messages.empty() ? Message() : messages.front();

@@ -44,8 +44,7 @@ void Client::set_rate(RequestId requester, std::optional<std::uint64_t> rate, In
   connection.unlimited += (rate == 0U ? 1U : 0U);
   connection.unlimited -= (before == 0U ? 1U : 0U);
   connection.rate_sum += rate.value_or(0) - before.value_or(0);
-  wire_->cap_rate(member.connection, true, "", connection.unlimited > 0 ? 0 : connection.rate_sum,
-                  now);
+  wire_->cap_receiving(member.connection, connection.unlimited > 0 ? 0 : connection.rate_sum, now);
 }
 
 bool Client::is_sharing(RequestId requester) const {

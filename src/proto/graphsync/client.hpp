@@ -45,7 +45,6 @@ class Client {
   Wire& wire() { return *wire_; }
   AttributeClient& attributes() { return attributes_; }
   [[nodiscard]] const Config& config() const { return *config_; }
-  [[nodiscard]] std::size_t open_requests() const { return requests_.size(); }
 
  private:
   struct Member {

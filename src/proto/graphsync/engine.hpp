@@ -40,7 +40,7 @@ class Engine final : private Wire::Listener {
                   Instant now) override;
   void on_response(const net::PeerId& peer, Response response, Reservation held,
                    Instant now) override;
-  void on_sent(OutgoingMessage parcel, Instant now) override;
+  void on_sent(OutgoingMessage message, Instant now) override;
   void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                       std::vector<OutgoingMessage> unsent, const Error& error,
                       Instant now) override;

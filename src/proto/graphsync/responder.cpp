@@ -251,12 +251,6 @@ void Responder::limit_rate(RateGroup& group, std::uint64_t rate, Instant now) {
   }
 }
 
-void Responder::limit_rate(RequestId id, std::uint64_t rate, Instant now) {
-  const Response* response = find(id);
-  if (response != nullptr && response->throttle.group() != nullptr)
-    limit_rate(*response->throttle.group(), rate, now);
-}
-
 void Responder::steer(RequestId id, Verdict verdict, Instant now) {
   Response* response = find(id);
   if (response == nullptr) return;

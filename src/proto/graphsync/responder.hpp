@@ -55,8 +55,6 @@ class Responder {
   void allow(RequestId id, std::uint64_t payload_bytes, Instant now);
   // Limits what a group's responses load from now on, in bytes a second. Zero is no limit.
   void limit_rate(RateGroup& group, std::uint64_t rate, Instant now);
-  // The same for the group of an admitted request.
-  void limit_rate(RequestId id, std::uint64_t rate, Instant now);
   [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const;
 
   // Ends the unclaimed requests of the peers that fail the test.

@@ -19,12 +19,6 @@ constexpr std::uint64_t debt_bytes_max = 4ULL * net::stream_window_bytes_max;
 
 }  // namespace
 
-void Wire::cap_rate(net::ConnectionId connection, bool receiving, const std::string& owner,
-                    std::uint64_t rate, Instant now) {
-  if (rate != 0) attach(connection);
-  (receiving ? receiving_ : sending_)->set_cap(connection, owner, rate, now);
-}
-
 std::uint64_t Wire::send_rate(const net::PeerId& peer) const {
   const auto found = connections_of_.find(peer);
   return found == connections_of_.end() ? 0 : sending_->rate_of(*found->second.rbegin());

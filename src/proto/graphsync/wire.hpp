@@ -57,9 +57,10 @@ class Wire final : public net::Protocol {
     return std::min({wake_at_, sending_->poll_timeout(), receiving_->poll_timeout()});
   }
 
-  // Holds one direction of a connection to a rate, until the same owner gives zero.
-  void cap_rate(net::ConnectionId connection, bool receiving, const std::string& owner,
-                std::uint64_t rate, Instant now);
+  // Holds what arrives on an attached connection to a rate. Zero is no limit.
+  void cap_receiving(net::ConnectionId connection, std::uint64_t rate, Instant now) {
+    receiving_->set_cap(connection, rate, now);
+  }
   // The most that may be sent to the peer in a second, or zero.
   [[nodiscard]] std::uint64_t send_rate(const net::PeerId& peer) const;
 
