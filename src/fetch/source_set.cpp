@@ -99,7 +99,7 @@ void SourceSet::handle_failed(SourceId id, Failed failure) {
   supervisor_->handle_failed(id, std::move(failure), entry.has_unseen_failure);
   end_requests_of(id);
   // The fetch is to see the failure even if it changes no state that the fetch knows.
-  if (entry.has_unseen_failure) paced_.emplace_back(Ended{});
+  if (entry.has_unseen_failure) paced_.emplace_back(Failed{});
 }
 
 void SourceSet::end(Ended ended) {

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "net/multiaddr.hpp"
 #include "net/tcp/address.hpp"
+#include "transfer/addresses.hpp"
 
 namespace dagferry {
 namespace {
@@ -39,12 +40,7 @@ Result<std::string> parse_listen_address(std::string_view text) {
 }
 
 bool is_gateway(std::string_view source) {
-  return detail::is_http_url(trim(source)) || as_http_multiaddr(source);
-}
-
-bool detail::is_http_url(std::string_view text) {
-  const std::string scheme = lower_case(text.substr(0, text.find("://")));
-  return scheme.size() < text.size() && (scheme == "http" || scheme == "https");
+  return transfer::is_gateway_url(trim(source)) || as_http_multiaddr(source);
 }
 
 Result<GetRequest> detail::normalize_sources(GetRequest request) {

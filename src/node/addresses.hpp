@@ -5,8 +5,6 @@
 
 namespace dagferry::detail {
 
-bool is_http_url(std::string_view text);
-
 // Gives every gateway as a URL in `sources`: those written as HTTP multiaddrs, and the one whose
 // link the target came from. The rest of the library knows only that form.
 Result<GetRequest> normalize_sources(GetRequest request);

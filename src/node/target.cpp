@@ -5,6 +5,7 @@
 #include "base/result.hpp"
 #include "base/text.hpp"
 #include "node/addresses.hpp"
+#include "transfer/addresses.hpp"
 
 namespace dagferry {
 namespace {
@@ -74,7 +75,7 @@ Result<Target> parse_gateway_link(const std::string& link) {
 }  // namespace
 
 Result<Target> Target::parse(std::string_view text) {
-  if (detail::is_http_url(trim(text))) return parse_gateway_link(std::string(trim(text)));
+  if (transfer::is_gateway_url(trim(text))) return parse_gateway_link(std::string(trim(text)));
   if (text.starts_with(ipfs_scheme))
     return parse_cid_and_path(text.substr(0, text.find_first_of("?#")).substr(ipfs_scheme.size()),
                               true);

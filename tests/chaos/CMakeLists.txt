@@ -35,7 +35,7 @@ endfunction()
 
 plant_fault(skipped_sync src/fetch/local_walk.cpp
             "destination_->close(checkpoint_, finished_)" "Result<void>()"
-            "a completed transfer lost a block")
+            "a completed transfer lost (a block|its output)")
 plant_fault(dropped_deadline src/transfer/transfer.cpp
             "expiry > now" "expiry == now"
             "would sleep past its deadline|has outlived its deadline")

@@ -250,6 +250,8 @@ class Chaos {
     Storage& storage = storages_.at(job.receiver);
     const std::string path = Storage::path_of(job.root);
     ASSERT_TRUE(is_complete_in(storage.repo(), job.root)) << "a completed transfer lost a block";
+    ASSERT_TRUE(job.output == Storage::Output::blocks || must(storage.files().status_of(path)))
+        << "a completed transfer lost its output";
     if (job.output == Storage::Output::files) {
       EXPECT_EQ(without_attributes(read_tree(storage.files(), path)), job.files);
     } else if (job.output == Storage::Output::car) {

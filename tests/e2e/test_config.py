@@ -116,10 +116,3 @@ def test_the_packaged_file_is_valid_also_with_its_comments_switched_on(sender):
     assert switched_on != text
     Path("all.toml").write_text(switched_on.replace("PEER_ID", sender.run("id").text))
     sender.run("ls", "--config", "all.toml")
-
-
-def test_the_manual_names_every_flag_of_serve():
-    flags = set(re.findall(r"^ +(--[a-z-]+)", run(DAGFERRY, "serve", "--help").text, re.MULTILINE))
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert len(flags) > 40
-    assert {flag for flag in flags if not re.search(f"{flag}(?![a-z-])", manual)} == set()

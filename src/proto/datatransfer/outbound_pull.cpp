@@ -252,10 +252,10 @@ bool OutboundPull::handle_fetched(Outcome& outcome, Instant now) {
     peer_knows_of_end_ = true;
     return false;
   }
-  if (!record_.wire_spent) {
-    if (stage_ == Stage::unsent) return false;
+  // A Complete for an opening of an earlier run or connection will not come again.
+  if (stage_ == Stage::unsent) return record_.finalizing;
+  if (!record_.wire_spent)
     send_completion_request(opening_of(record_.info.root, record_.info.selector, true), now);
-  }
   stage_ = Stage::answered;
   step_at_ = now + record_.monitor.stall_interval;
   return true;
