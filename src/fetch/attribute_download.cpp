@@ -68,10 +68,9 @@ Result<bool> HeldAttributes::is_whole(const Cid& attribute_root) {
   return entries.empty() || TRY(choice_for(entries)) == LinkChoice::skip;
 }
 
-AttributeDownload::AttributeDownload(const Cid& tree, Attributes request,
-                                     storage::BlockKeeper& store,
+AttributeDownload::AttributeDownload(Cid tree, Attributes request, storage::BlockKeeper& store,
                                      std::unique_ptr<ipld::SeenSet> known, std::uint64_t bytes_max)
-    : tree_(tree),
+    : tree_(std::move(tree)),
       request_(std::move(request)),
       store_(&store),
       held_(store, std::move(known)),

@@ -32,7 +32,7 @@ class HeldAttributes {
 class AttributeDownload {
  public:
   // `store` must outlive it.
-  AttributeDownload(const Cid& tree, Attributes request, storage::BlockKeeper& store,
+  AttributeDownload(Cid tree, Attributes request, storage::BlockKeeper& store,
                     std::unique_ptr<ipld::SeenSet> known, std::uint64_t bytes_max);
 
   // Takes the stream's bytes after the status, and appends the choices that are to go back. Fails

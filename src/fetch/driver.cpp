@@ -54,7 +54,7 @@ void Driver::advance(Instant now) {
   if (sources_->has_answered() && !std::exchange(has_started_, true))
     publish(EventKind::request_started);
   if (busy_since_ != never) return;
-  for (Verdict& verdict : std::exchange(verdicts_, {})) apply(std::move(verdict), now);
+  for (const Verdict& verdict : std::exchange(verdicts_, {})) apply(verdict, now);
   advance_pause(now);
   if (has_work() || std::min(save_at_, report_.wake_at) <= now) return start_job(now);
   if (!input_.paused || sources_->is_pausing()) return;
@@ -66,7 +66,7 @@ Instant Driver::poll_timeout() const {
   return busy_since_ != never ? never : std::min({save_at_, report_.wake_at, pause_due_at_});
 }
 
-void Driver::apply(Verdict verdict, Instant now) {
+void Driver::apply(const Verdict& verdict, Instant now) {
   if (!verdict.extensions.empty()) {
     const Result<void> sent = sources_->send_extensions(verdict.extensions, now);
     if (!sent) input_.abort = sent.error();

@@ -62,7 +62,7 @@ class Driver {
   [[nodiscard]] RequestStats stats(Instant now) const;
 
  private:
-  void apply(Verdict verdict, Instant now);
+  void apply(const Verdict& verdict, Instant now);
   void advance_pause(Instant now);
   void answer_pauses(const Result<void>& result);
   void start_job(Instant now);

@@ -33,7 +33,8 @@ Fetch::Report Fetch::run(Input input) {
     report_.outcome = walk_.close(worked ? std::nullopt : std::optional(worked.error()));
   } else {
     store().close_files();
-    report_.buffered = stream_ ? stream_->buffered() : parts_ ? parts_->buffered() : 0;
+    if (stream_) report_.buffered = stream_->buffered();
+    if (parts_) report_.buffered = parts_->buffered();
     report_.can_go_offline =
         attributes_ && !attributes_->were_found() && held_root_ && !held_root_->fresh;
     report_.unsaved = unsaved_;
@@ -46,14 +47,16 @@ Fetch::Report Fetch::run(Input input) {
   return std::exchange(report_, {});
 }
 
+Result<void> Fetch::open() {
+  TRY(walk_.open());
+  may_hold_others_ = walk_.destination().may_hold_others();
+  missing_ = std::make_unique<MissingBlocks>(walk_.destination().make_set());
+  TRY(begin_walk());
+  return open_attributes();
+}
+
 Result<void> Fetch::work(Input& input) {
-  if (!missing_) {
-    TRY(walk_.open());
-    may_hold_others_ = walk_.destination().may_hold_others();
-    missing_ = std::make_unique<MissingBlocks>(walk_.destination().make_set());
-    TRY(begin_walk());
-    TRY(open_attributes());
-  }
+  if (!missing_) TRY(open());
   if (input.offline) offline_ = std::move(input.offline);
   if (parts_) parts_->begin_slice(now_);
   for (Event& event : input.events) TRY(take_in(std::move(event)));
@@ -77,15 +80,17 @@ Result<void> Fetch::work(Input& input) {
   const bool needs_sources =
       report_.wants_sources || stream_ || attributes_ || (parts_ && parts_->wants().size() > 0);
   report_.wants_sources = needs_sources && !is_stopped && has_sources() && !offline_;
+  return save_if_due(input.save, is_stopped && !report_.runnable);
+}
 
-  const bool is_resting = is_stopped && !report_.runnable;
+Result<void> Fetch::save_if_due(bool is_due, bool is_resting) {
   if (parts_ && is_resting) {
     parts_->cancel();
     looked_locally_ = false;
     unsaved_ = unsaved_ || parts_->buffer().bytes() > 0;
     TRY(parts_->buffer().spill());
   }
-  if (!unsaved_ || !(input.save || is_resting || walk_.destination().save_is_due())) return {};
+  if (!unsaved_ || !(is_due || is_resting || walk_.destination().save_is_due())) return {};
   unsaved_ = false;
   return walk_.save();
 }
@@ -100,7 +105,8 @@ Result<void> Fetch::take_in(Event event) {
     if (parts_) parts_->push(*ended);
   } else if (const auto* response = std::get_if<Response>(&event)) {
     if (policy_) heed(policy_->on_response(*info_, response->status, response->extensions));
-  } else if (const auto* bytes = std::get_if<AttributeBytes>(&event); bytes && attributes_) {
+  } else if (const auto* bytes = std::get_if<AttributeBytes>(&event);
+             bytes != nullptr && attributes_) {
     const std::optional<Cid> root = TRY(attributes_->take(*bytes));
     report_.progressed = true;
     // Saved as late as possible, since the collector knows of no use for the blocks until the

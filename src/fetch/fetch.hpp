@@ -81,7 +81,10 @@ class Fetch {
     std::optional<ipld::Block> fresh;
   };
 
+  Result<void> open();
   Result<void> work(Input& input);
+  // A fetch that rests keeps nothing in memory alone.
+  Result<void> save_if_due(bool is_due, bool is_resting);
   Result<void> take_in(Event event);
   Result<void> begin_walk();
 

@@ -75,7 +75,7 @@ Result<bool> PartVerifier::take_next() {
     Part& part = open->second;
     part.heard = now_;
     if (blocks == nullptr) {
-      TRY(take_end(std::get<Ended>(events_.front()), part));
+      TRY(take_end(std::get<Ended>(events_.front()), Part(part)));
     } else if (entries_taken_ < blocks->entries.size()) {
       TRY(take_entry(*blocks, part, blocks->entries[entries_taken_++]));
       return true;
@@ -134,7 +134,7 @@ Result<void> PartVerifier::take_entry(const Blocks& blocks, Part& part, const En
   return {};
 }
 
-Result<void> PartVerifier::take_end(const Ended& ended, Part part) {
+Result<void> PartVerifier::take_end(const Ended& ended, const Part& part) {
   close(ended.request);
   WantList::Want* unanswered = part.has_answer ? nullptr : wants_.find(part.root);
   if (unanswered == nullptr || ended.how == Ended::How::dropped) return {};

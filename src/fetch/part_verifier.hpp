@@ -62,7 +62,7 @@ class PartVerifier {
  private:
   Result<bool> take_next();
   Result<void> take_entry(const Blocks& blocks, Part& part, const Entry& entry);
-  Result<void> take_end(const Ended& ended, Part part);
+  Result<void> take_end(const Ended& ended, const Part& part);
   Result<void> note_lack(WantList::Want& want, SourceId source, const std::optional<Error>& why);
   Result<void> give_up_if_lacked(WantList::Want& want);
   void report_fault(SourceId source, Error error);

@@ -160,10 +160,10 @@ SourceStates SourceSet::states() const {
   SourceStates states;
   states.reserve(sources_.size());
   for (SourceId id = 0; id < sources_.size(); ++id) {
-    const bool is_up = is_admitted_ && supervisor_->is_up(id);
-    states.push_back({supervisor_->is_gone(id) && !has_failed ? gone : (is_up ? up : down),
-                      sources_[id].source->capabilities(),
-                      supervisor_->last_error(id).has_value()});
+    SourceState::Link link = is_admitted_ && supervisor_->is_up(id) ? up : down;
+    if (supervisor_->is_gone(id) && !has_failed) link = gone;
+    states.push_back(
+        {link, sources_[id].source->capabilities(), supervisor_->last_error(id).has_value()});
   }
   return states;
 }
@@ -237,7 +237,7 @@ void SourceSet::apply(Actions actions, const std::shared_ptr<const RequestInfo>&
 }
 
 Result<void> SourceSet::send_extensions(const Extensions& extensions, Instant now) {
-  for (Entry& entry : sources_) TRY(entry.source->send_extensions(extensions, now));
+  for (const Entry& entry : sources_) TRY(entry.source->send_extensions(extensions, now));
   return {};
 }
 

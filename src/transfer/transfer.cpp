@@ -609,7 +609,9 @@ WaitingOn Transfer::waiting_on() const {
   // One remote that moves data outweighs any that wait.
   std::optional<WaitingOn> wait;
   for (std::size_t id = 0; id < supervisor_.size(); ++id) {
-    if (supervisor_.is_up(id) && !(wait = supervisor_.remote(id).waiting_on())) break;
+    if (!supervisor_.is_up(id)) continue;
+    wait = supervisor_.remote(id).waiting_on();
+    if (!wait) break;
   }
   const bool is_busy =
       driver_ && (driver_->busy_since() != never || !driver_->report().wants_sources);

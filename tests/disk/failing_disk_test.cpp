@@ -84,7 +84,7 @@ TEST(InstallingBesideTheWalk, ReportsAFailureAndLeavesNoWrongFileAfterAPowerCut)
   FileTree tree;
   for (int i = 0; i < 400; ++i) {
     FileEntry& entry = tree[std::to_string(1000 + i)] =
-        FileEntry::file(std::string(1, 1 + i % 120));
+        FileEntry::file(std::string(1, static_cast<char>(1 + i % 120)));
     entry.mode = 0644;
     entry.mtime_nanoseconds = 1;
   }

@@ -16,6 +16,7 @@
 #include "proto/datatransfer/vouchers.hpp"
 #include "proto/graphsync/attribute_message.hpp"
 #include "proto/graphsync/extensions.hpp"
+#include "proto/graphsync/message.hpp"
 #include "repo/index/block_fact.hpp"
 #include "transfer/record.hpp"
 #include "unixfs/attribute_dag.hpp"

@@ -51,11 +51,11 @@ class MemorySource final : public fetch::Source {
   void answer_first() {
     const auto request = requests_.extract(requests_.begin());
     const Cid& cid = request.mapped().first;
-    std::optional<Bytes> data = must(dag_->get(cid));
+    const std::optional<Bytes> data = must(dag_->get(cid));
     if (data) {
       const std::size_t size = data->size();
       const auto block = std::make_shared<const ipld::Block>(
-          must(ipld::Block::verify(cid, SharedBytes(*std::move(data)))));
+          must(ipld::Block::verify(cid, SharedBytes(Bytes(*data)))));
       received_bytes_ += size;
       events_.emplace_back(fetch::Blocks{
           .request = request.key(), .entries = {{.cid = cid, .block = block}}, .wire_bytes = size});

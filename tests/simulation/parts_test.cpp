@@ -209,6 +209,29 @@ TEST(Parts, AGatewayAndAPeerShareAFetchAndEachFillsTheOthersGaps) {
   EXPECT_EQ(gateway.open(), 0U);
 }
 
+TEST(Parts, AGatewayThatSearchesForAWholeStallIntervalBeforeIts504LacksTheBlock) {
+  Simulation simulation;
+  Peer& client = simulation.add<Peer>();
+  Peer& empty = simulation.add<Peer>();
+  Dag dag;
+  const Cid root = dag.add_tree(64, 1000);
+  const Cid lacking = walk(dag, root).cids.at(20);
+  dag.remove(lacking);
+  SimulatedGateway gateway(dag);
+  gateway.fault = [&](const SimulatedGateway::Request& request, SimulatedGateway::Reply& reply) {
+    if (request.root != lacking) return;
+    reply = SimulatedGateway::Reply::text(504, "timed out");
+    reply.delay = 30s + 500ms;
+  };
+  client.http.gateways["http://gateway.test"] = &gateway;
+  const Fetch& fetch =
+      client.fetch(empty, root, {.monitor = {}, .gateways = {"http://gateway.test"}});
+  ASSERT_EQ(finish(simulation, fetch, 2min), "partial");
+  EXPECT_EQ(fetch.ended().missing.links.at(0).cid, lacking);
+  EXPECT_EQ(fetch.disk->dag().size(), dag.size());
+  EXPECT_EQ(fetch.ended().restarts, 0U);
+}
+
 TEST(Parts, SourcesGiveInProportionToTheirSpeed) {
   Simulation simulation;
   Peer& client = simulation.add<Peer>();

@@ -43,6 +43,7 @@ class Dialing : public testing::Test, protected net::Resolver {
 
   [[nodiscard]] std::vector<int> ports_dialed() const {
     std::vector<int> ports;
+    ports.reserve(transport.dialed.size());
     for (const auto& [id, address] : transport.dialed) ports.push_back(address.port());
     return ports;
   }

@@ -99,10 +99,11 @@ TEST_F(Threads, ALookUpThatHangsHoldsUpNeitherOthersNorTheEnd) {
       if (name.host().starts_with("hangs")) released->wait();
       return std::vector{net::Multiaddr::tcp("127.0.0.1", 1)};
     });
-    for (std::size_t count = 0; count < 2 * pool.threads_max; ++count) resolve(pool, "hangs");
+    for (std::size_t count = 0; count < 2 * runtime::ResolverPool::threads_max; ++count)
+      resolve(pool, "hangs");
     EXPECT_EQ(must(resolve(pool, "answers").get()).size(), 1U);
 
-    for (std::size_t count = 1; count < pool.names_max; ++count) {
+    for (std::size_t count = 1; count < runtime::ResolverPool::names_max; ++count) {
       resolve(pool, fmt::format("hangs{}", count));
     }
     EXPECT_THAT(error_of(resolve(pool, "answers").get()), is_error(ErrorCode::busy, "too many"));

@@ -67,6 +67,14 @@ class Client final : public fetch::Source {
     return activity;
   }
 
+  // Kubo searches for 30 s, which is our default stall interval, before it answers 504. So the wait
+  // for an answer's first byte may take a few checks longer.
+  void keep_alive(const fetch::Activity& /*activity*/, Instant /*now*/) override {
+    if (grace_checks_ == 0) return;
+    --grace_checks_;
+    ++link_.heartbeats;
+  }
+
   void connect(Instant /*now*/) override {
     is_connected_ = true;
     events_.emplace_back(std::nullopt, fetch::Connected());
@@ -111,6 +119,7 @@ class Client final : public fetch::Source {
   // Of Blocks events that are queued or in use, as for a connection to a peer.
   static constexpr std::size_t reserved_bytes_max = 6 << 20;
   static constexpr std::size_t entry_overhead_bytes = 256;
+  static constexpr int grace_checks_max = 2;
   // A block is lacking after this many ambiguous errors, or once they have taken this long.
   static constexpr int ambiguous_errors_max = 4;
   static constexpr Duration ambiguous_time_max = std::chrono::seconds(20);
@@ -155,6 +164,7 @@ class Client final : public fetch::Source {
 
   void start(Request& request, Instant now) {
     request.had_company = running() > 0;
+    if (!request.had_company) grace_checks_ = grace_checks_max;
     for (auto& [id, other] : requests_) other.had_company = other.had_company || &other != &request;
     const bool wants_subtree = request.is_subtree && capabilities().subtrees;
     const bool is_car = request.retries_as_car.value_or(wants_subtree || !has_raw_blocks_);
@@ -169,6 +179,7 @@ class Client final : public fetch::Source {
     const std::uint64_t before = link_.received_bytes;
     auto [blocks, verdict] = request.exchange->poll(jobs_, link_.received_bytes);
     request.unreported_bytes += link_.received_bytes - before;
+    if (link_.received_bytes > before) grace_checks_ = 0;
     if (!blocks.empty()) {
       if (request.probing_for) return conclude(id, request, {}, now);
       if (request.exchange->target().is_subtree && !request.has_root &&
@@ -208,6 +219,7 @@ class Client final : public fetch::Source {
     using enum Verdict::Kind;
     using How = fetch::Ended::How;
     const Exchange::Target target = std::exchange(request.exchange, nullptr)->target();
+    grace_checks_ = grace_checks_max;
     if (verdict.kind == wrong_format && !request.retries_as_car) {
       request.retries_as_car = !target.is_car;
       return;
@@ -296,6 +308,7 @@ class Client final : public fetch::Source {
   std::deque<std::pair<std::optional<RequestId>, fetch::Event>> events_;
   std::shared_ptr<Account> memory_ = std::make_shared<Account>();
   net::LinkStats link_;
+  int grace_checks_ = 0;
   Instant resume_at_ = never;
 };
 
