@@ -75,6 +75,8 @@ class Chaos {
     Cid root;
     Storage::Output output;
     FileTree files;
+    // A transfer that must have a channel opens it with whichever of its sources answers first.
+    std::optional<std::size_t> other_responder;
     // Something befell it that does not pass.
     bool may_fail = false;
   };
@@ -161,8 +163,11 @@ class Chaos {
     }
     if (simulation_.pick(20) == 0) spoil_disk(job.receiver);
     if (is_push) other.machine->disks[root.to_string()] = options.disk;
-    if (!is_push && simulation_.pick(3) == 0)
-      options.more_sources = {nodes_.at((at + 3) % nodes_.size())};
+    if (!is_push && simulation_.pick(3) == 0) {
+      const std::size_t second = (at + 3) % nodes_.size();
+      options.more_sources = {nodes_.at(second)};
+      if (options.protocol == Protocol::data_transfer) job.other_responder = second;
+    }
     job.fetch = is_push ? &node.push(other, root, options) : &node.fetch(other, root, options);
     // A transfer exists once its user has been told of it, which is after this.
     simulation_.run_for(10ms);
@@ -232,9 +237,9 @@ class Chaos {
     if (found->status == TransferStatus::failed) {
       EXPECT_NE(found->error.value_or(Error()).message, "");
     }
-    const bool may_fail = job.may_fail || std::ranges::any_of(job.nodes, [this](std::size_t at) {
-                            return spoiled_.contains(at);
-                          });
+    const auto is_spoiled = [this](std::size_t at) { return spoiled_.contains(at); };
+    const bool may_fail = job.may_fail || std::ranges::any_of(job.nodes, is_spoiled) ||
+                          (job.other_responder && is_spoiled(*job.other_responder));
     if (may_fail && found->status != TransferStatus::completed) return;
     ASSERT_EQ(to_string(found->status), "Completed") << history_of(job.root);
     if (!was_told_of_success) check_output(job);
