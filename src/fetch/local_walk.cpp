@@ -6,9 +6,7 @@
 #include "unixfs/views.hpp"
 
 namespace dagferry::fetch {
-namespace {
 
-// The size that a block claims for itself and all under it.
 std::optional<std::uint64_t> claimed_size(const Cid& cid, const storage::Found& block) {
   if (cid.codec() == ipld::codec::raw) return block.size;
   if (cid.codec() != ipld::codec::dag_pb) return std::nullopt;
@@ -21,8 +19,6 @@ std::optional<std::uint64_t> claimed_size(const Cid& cid, const storage::Found& 
   }
   return size;
 }
-
-}  // namespace
 
 Result<void> LocalWalk::open() {
   const storage::Earlier earlier = TRY(destination_->open());

@@ -17,6 +17,9 @@ struct Wanted {
   ipld::Guide start;
 };
 
+// The size that a block claims for itself and all under it.
+std::optional<std::uint64_t> claimed_size(const Cid& cid, const storage::Found& block);
+
 // Our own walk of what is wanted, which alone decides what is complete. It feeds the destination,
 // and keeps the counts. It does not care where blocks come from.
 //

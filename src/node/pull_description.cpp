@@ -1,6 +1,7 @@
 #include "node/pull_description.hpp"
 
 #include "base/numbers.hpp"
+#include "fetch/local_walk.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
 #include "unixfs/views.hpp"
@@ -11,7 +12,7 @@ namespace {
 // A path needs a block for each name and shard. Any selector that takes more is not a path.
 constexpr int path_blocks_max = 64;
 
-// Follows the selector to the one subtree that it takes whole. The size is that of the root so far.
+// Follows the selector to the one subtree that it takes whole.
 Result<void> add_subpath(const TransferInfo& pull, storage::BlockSource& blocks,
                          datatransfer::Config::Pulled& pulled) {
   const ipld::Query query =
@@ -23,8 +24,9 @@ Result<void> add_subpath(const TransferInfo& pull, storage::BlockSource& blocks,
     const ipld::Step& step = *walker.step();
     if (step.selector && step.selector->is_whole_dag() && walker.open_links(2, 0).size() == 1) {
       pulled.path += (pulled.path.empty() ? "" : "/") + walker.path();
-      if (step.claimed_bytes != 0)
-        pulled.bytes = saturating_add(walker.covered().bytes, step.claimed_bytes);
+      const auto block = TRY(blocks.find(step.cid, storage::read_always));
+      if (const auto size = block ? fetch::claimed_size(step.cid, *block) : std::nullopt)
+        pulled.bytes = saturating_add(walker.covered().bytes, *size);
       break;
     }
     if (!ipld::needs_block(step)) break;

@@ -52,7 +52,7 @@ def test_a_fetch_of_a_subfolder_has_its_path_and_its_own_total_on_the_sender(sen
     total = getting.expect("progress", lambda line: line["total_bytes"])["total_bytes"]
     row = sender.until_transfer(lambda transfer: transfer["total_bytes"])
     assert (row["name"], row["total_bytes"]) == (str(Path("data/sub").resolve()), total)
-    assert total < 9 * MEBIBYTE
+    assert row["bytes"] < total < 9 * MEBIBYTE
 
 
 def test_an_update_is_one_transfer_that_the_sender_can_pause_and_sees_stall(sender, receiver):
