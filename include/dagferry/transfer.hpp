@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "dagferry/channel.hpp"
+#include "dagferry/routing.hpp"
 
 namespace dagferry {
 
@@ -117,6 +118,8 @@ struct GetRequest {
   std::map<std::string, std::string> gateway_tokens;
   // A PEM file that replaces the system's certificates. If empty, the usual variables may name one.
   std::filesystem::path ca_file;
+  // Whom to ask for providers and names.
+  RoutingOptions routing;
 };
 
 struct PushRequest {

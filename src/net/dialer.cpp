@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "net/host.hpp"
+#include "net/public_address.hpp"
 
 namespace dagferry::net {
 namespace {
@@ -14,17 +15,17 @@ Error at_address(const Multiaddr& address, const Error& error) {
 
 }  // namespace
 
-void Dialer::dial(std::vector<Multiaddr> addresses, bool urgent, DialCallback callback) {
-  std::string key;
+void Dialer::dial(std::vector<Multiaddr> addresses, DialOptions options, DialCallback callback) {
+  std::string key = fmt::format("{} {} ", options.public_only, options.background);
   for (const Multiaddr& address : addresses) key += address.to_string() + " ";
   DialPtr& dial = dials_[key];
   if (!dial) {
-    dial = std::make_shared<Dial>(std::move(key), std::move(addresses));
-    queue_.push_back(dial);
+    dial = std::make_shared<Dial>(std::move(key), std::move(addresses), options);
+    if (!options.background) queue_.push_back(dial);
   }
   dial->callbacks.push_back(std::move(callback));
   unchecked_.push_back(dial);
-  if (urgent && std::erase(queue_, dial) > 0) queue_.push_front(dial);
+  if (options.urgent && std::erase(queue_, dial) > 0) queue_.push_front(dial);
 }
 
 Instant Dialer::poll_timeout() const {
@@ -37,7 +38,10 @@ Instant Dialer::poll_timeout() const {
 }
 
 void Dialer::handle_timeout(Instant now) {
-  for (const DialPtr& dial : std::exchange(unchecked_, {})) reuse_connection(dial, now);
+  for (const DialPtr& dial : std::exchange(unchecked_, {})) {
+    if (reuse_connection(dial, now)) continue;
+    if (dial->options.background && dial->deadline == never) start(dial, now);
+  }
   for (const DialPtr& dial : std::vector(running_)) {
     if (dial->deadline <= now) {
       give_up(dial, now);
@@ -54,7 +58,9 @@ void Dialer::handle_timeout(Instant now) {
 }
 
 bool Dialer::can_start() const {
-  return !queue_.empty() && running_.size() < std::max<std::size_t>(host_->limits().dials, 1);
+  const auto counts = [](const DialPtr& dial) { return !dial->options.background; };
+  return !queue_.empty() && std::cmp_less(std::ranges::count_if(running_, counts),
+                                          std::max<std::size_t>(host_->limits().dials, 1));
 }
 
 bool Dialer::reuse_connection(const DialPtr& dial, Instant now) {
@@ -101,7 +107,10 @@ void Dialer::try_next(const DialPtr& dial, Instant now) {
   for (; !dial->untried.empty(); dial->untried.pop_front()) {
     const Multiaddr& address = dial->untried.front();
     if (dial->next_attempt_at != never) return;
-    if (const auto connection = host_->connect(address, now)) {
+    if (dial->options.public_only && !may_be_public(address)) {
+      dial->errors.push_back(
+          at_address(address, {ErrorCode::unreachable, "it is not a public address"}));
+    } else if (const auto connection = host_->connect(address, now)) {
       dial->connecting[*connection] = address;
       attempts_[*connection] = dial;
       dial->next_attempt_at = now + head_start;

@@ -13,6 +13,15 @@ class Host;
 
 using DialCallback = std::move_only_function<void(Result<ConnectionId>, Instant now)>;
 
+struct DialOptions {
+  // If too many dials are under way, it waits ahead of the rest.
+  bool urgent = false;
+  // Leaves out private and loopback addresses, also those that names resolve to.
+  bool public_only = false;
+  // It neither waits for Limits::dials nor counts against it. The caller bounds such dials.
+  bool background = false;
+};
+
 // Turns names into IP addresses.
 class Resolver {
  public:
@@ -35,7 +44,7 @@ class Dialer {
 
   void set_resolver(Resolver& resolver) { resolver_ = &resolver; }
   // See Host::dial().
-  void dial(std::vector<Multiaddr> addresses, bool urgent, DialCallback callback);
+  void dial(std::vector<Multiaddr> addresses, DialOptions options, DialCallback callback);
   // A connection's handshake has ended, or it has closed. Others' connections are ignored.
   void handle_outcome(ConnectionId connection, const Result<void>& outcome, Instant now);
   void handle_timeout(Instant now);
@@ -47,6 +56,7 @@ class Dialer {
   struct Dial {
     std::string key;
     std::vector<Multiaddr> addresses;
+    DialOptions options;
     // Empty once the dial has ended.
     std::vector<DialCallback> callbacks;
     std::deque<Multiaddr> untried;

@@ -43,9 +43,12 @@ class Host {
   Result<Multiaddr> listen(const Multiaddr& address);
   void stop_listening();
   // Gives a connection that is there, or makes one. Each address needs a peer ID. Calls back once,
-  // and never at once. If too many dials are under way it waits, an urgent one ahead of the rest.
+  // and never at once. If too many dials are under way it waits.
+  void dial(std::vector<Multiaddr> addresses, DialOptions options, DialCallback callback) {
+    dialer_.dial(std::move(addresses), options, std::move(callback));
+  }
   void dial(std::vector<Multiaddr> addresses, bool urgent, DialCallback callback) {
-    dialer_.dial(std::move(addresses), urgent, std::move(callback));
+    dial(std::move(addresses), DialOptions{.urgent = urgent}, std::move(callback));
   }
   // One attempt of a dial: starts a new connection to an address that is not a name.
   Result<ConnectionId> connect(const Multiaddr& address, Instant now);
