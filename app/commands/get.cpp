@@ -14,7 +14,7 @@ Result<std::string> destination_name(const Arguments& arguments, const Target& t
   if (arguments.command == Command::export_dag) {
     return fail(ErrorCode::invalid_argument, "export needs a destination: -o DEST or --car FILE");
   }
-  if (target.path.empty()) return target.root.to_string();
+  if (target.path.empty()) return target.name.empty() ? target.root.to_string() : target.name;
   const std::string& name = target.path.back();
   if (name == "." || name == ".." || name.contains('/') || name.contains('\0')) {
     return fail(ErrorCode::invalid_argument, "{} cannot name the destination; give one with -o",
@@ -43,6 +43,7 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   GetRequest request = arguments.request;
   request.target = arguments.target.value_or(Target());
   request.monitor = arguments.monitor;
+  request.routing = arguments.routing;
   request.rate_limit = arguments.rates.both;
   if (arguments.command == Command::get) TRY(add_tokens(context, request));
   // An export reads only the repo, also when it is given a link.
@@ -64,8 +65,8 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
 
 void print_get_done(const Arguments& arguments, Console& console, const Outcome& outcome) {
   if (!arguments.json) return;
-  print_done(console, arguments.target ? std::optional(arguments.target->root) : std::nullopt,
-             outcome);
+  const Cid root = outcome.root.empty() ? arguments.target.value_or(Target()).root : outcome.root;
+  print_done(console, root.empty() ? std::nullopt : std::optional(root), outcome);
 }
 
 void tell_sources(Console& console, const std::vector<SourceShare>& sources) {

@@ -23,7 +23,7 @@ Result<void> find_source(const Context& context, PushRequest& request, Skipped& 
   if (source.descriptor < 0 &&
       !std::filesystem::exists(std::filesystem::symlink_status(source.path, absent))) {
     const auto target = Target::parse(word);
-    if (!target || !target->path.empty()) {
+    if (!target || !target->path.empty() || !target->name.empty()) {
       return fail(ErrorCode::invalid_argument, "{} is neither a path that exists nor a CID",
                   quote(word));
     }

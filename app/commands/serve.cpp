@@ -142,6 +142,9 @@ class Daemon {
     options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
     options.on_notice = [this](std::string_view notice) { log_.write(LogLevel::warn, notice); };
     options.on_received = [this](std::string_view notice) { log_.write(LogLevel::info, notice); };
+    options.announce = context.arguments.announce;
+    options.routing = context.arguments.routing;
+    options.on_announced = options.on_received;
     options.on_restricted = [this](const AccessRules& rules) { set_restriction(rules); };
     std::vector<std::string> paths = context.arguments.paths;
     for (const std::string& folder : context.arguments.car_folders)
@@ -204,12 +207,12 @@ class Daemon {
     config_ = fresh.config;
     const auto fixed = [](const Arguments& one) {
       return std::tie(one.repo, one.paths, one.car_folders, one.listen, one.admin.address,
-                      one.gateway.address, one.behind_proxy);
+                      one.gateway.address, one.behind_proxy, one.announce, one.routing);
     };
     if (fixed(fresh) != fixed(first)) {
-      log_.write(
-          LogLevel::warn,
-          "a change to repo, paths, cars, listen, gateway, admin or behind-proxy needs a restart");
+      log_.write(LogLevel::warn,
+                 "a change to repo, paths, cars, listen, gateway, admin, behind-proxy, announce, "
+                 "network, router or bootstrap needs a restart");
     }
     log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(access)}});
     return {};

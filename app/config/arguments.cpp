@@ -156,10 +156,21 @@ class Grammar {
     return app;
   }
 
+  static Target parse_without_name(const std::string& text) {
+    Target target = or_throw(Target::parse(text));
+    if (target.name.empty()) return target;
+    throw CLI::ValidationError("this command reads only the repo, so give a CID and not a name");
+  }
+
   CLI::Option* add_target(CLI::App& app) {
-    return add_value(
-        app, "target", "CID[/PATH]", "Also as /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link",
-        [this](const std::string& text) { parsed_.target = or_throw(Target::parse(text)); });
+    return add_value(app, "target", "CID[/PATH]",
+                     "Also as /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link, or for get and "
+                     "ls, ipns://NAME",
+                     [this](const std::string& text) {
+                       parsed_.target = parsed_.command == Command::export_dag
+                                            ? parse_without_name(text)
+                                            : or_throw(Target::parse(text));
+                     });
   }
 
   void add_import_options(CLI::App& app) {
@@ -222,6 +233,13 @@ class Grammar {
             name, [this, &setting](const auto& values) { flags_[setting.name] = values; },
             setting.help);
         option->type_name(type)->allow_extra_args(option->get_positional());
+      } else if (type.empty()) {
+        option = app.add_flag_function(
+            name,
+            [this, &setting](std::int64_t count) {
+              flags_[setting.name] = {count > 0 ? "1" : "0"};
+            },
+            setting.help);
       } else {
         option = add_value(
             app, name, type, setting.help,
@@ -342,12 +360,13 @@ class Grammar {
   void add_ls() {
     CLI::App& app = add_command(Command::ls, "ls", "List the repo's roots, or a folder's entries");
     add_target(app);
+    add_settings(app, Command::ls);
     add_common(app);
   }
 
   CLI::Option* add_root(CLI::App& app, const std::string& help) {
     return add_value(app, "root", "CID", help, [this](const std::string& text) {
-      parsed_.target = or_throw(Target::parse(text));
+      parsed_.target = parse_without_name(text);
       if (!parsed_.target->path.empty())
         throw CLI::ValidationError("give a root alone, without a path");
     });

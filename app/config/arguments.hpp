@@ -92,6 +92,10 @@ struct Arguments {
   std::vector<std::string> admin_hosts;
   LogLevel log_level = LogLevel::info;
   bool log_json = false;
+  bool announce = false;
+
+  // get, ls, serve
+  RoutingOptions routing;
 
   // get, push, serve
   MonitorOptions monitor;

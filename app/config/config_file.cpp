@@ -122,6 +122,10 @@ class ConfigReader {
     std::string text;
     if (value.is_string()) {
       text = value.value_or(std::string());
+    } else if (setting.type.empty()) {
+      if (!value.is_boolean())
+        return fail_at(value.source(), fmt::format("'{}' takes true or false", setting.name));
+      text = value.value_or(false) ? "true" : "false";
     } else if (value.is_integer() && !setting.is_path()) {
       text = std::to_string(value.value_or(std::int64_t{0}));
     } else if (value.is_floating_point() && !setting.is_path()) {

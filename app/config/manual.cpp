@@ -39,6 +39,9 @@ The repo and the configuration.
 .TP
 .BR DAGFERRY_TOKEN ", " DAGFERRY_ADMIN_TOKEN
 In place of \-\-token\-file and \-\-admin\-token\-file.
+.TP
+.B DAGFERRY_NETWORK
+With none, only hosts that you named are contacted, and those that these point to.
 .SH SIGNALS
 SIGINT and SIGTERM save all progress and exit; a second one exits at once.
 SIGHUP makes serve read its access rules, tokens and limits again.

@@ -99,6 +99,32 @@ Result<bool> parse_is_json(std::string_view text) {
   return TRY(api::parse_choice(text, "log format", {"text", "json"})) == "json";
 }
 
+Result<bool> parse_switch(std::string_view text) {
+  if (text == "1" || text == "0") return text == "1";
+  return TRY(api::parse_choice(text, "value", {"true", "false"})) == "true";
+}
+
+std::vector<Setting> network_settings() {
+  return {{.name = "network",
+           .type = "public|none",
+           .help = "Whether the public IPFS routers and DHT may be asked [public]",
+           .set = one(parse_network, within(&Arguments::routing, &RoutingOptions::network)),
+           .for_searches = true},
+          {.name = "router",
+           .type = "URL...",
+           .help = "Ask this delegated router, in place of the public ones",
+           .set = each(parse_router_url, within(&Arguments::routing, &RoutingOptions::routers)),
+           .for_searches = true},
+          {.name = "bootstrap",
+           .type = "ADDRESS...",
+           .help = "Join the DHT through this peer; a private address means the LAN DHT",
+           .set = each(parse_bootstrap_address,
+                       within(&Arguments::routing, &RoutingOptions::bootstrap)),
+           .for_searches = true},
+          {"announce", "", "Make the roots known in the DHT, if anyone may fetch them",
+           one(parse_switch, &Arguments::announce)}};
+}
+
 std::vector<Setting> serving_settings() {
   return {{"paths", "PATH...", "What to serve [all that was added to the repo]",
            each(parse_path, &Arguments::paths)},
@@ -250,6 +276,7 @@ const std::vector<Setting>& settings() {
     };
     add("Options", serving_settings());
     add("Access", access_settings());
+    add("IPFS network", network_settings());
     add("Rates", rate_settings());
     add("Limits", limit_settings());
     add("Admin port and log", watching_settings());

@@ -15,14 +15,15 @@ struct Setting {
 
   // The flag is "--name", the key is the name, and the variable is "DAGFERRY_NAME".
   std::string name;
-  // For the help. One that ends in "..." takes a list.
+  // For the help. One that ends in "..." takes a list, and without any it is a flag.
   std::string type;
   std::string help;
   Setter set;
   std::string group;
-  // Without either of these, only `serve` has it.
+  // Without any of these, only `serve` has it.
   bool for_transfers = false;
   bool for_writers = false;
+  bool for_searches = false;
 
   [[nodiscard]] bool is_list() const { return type.ends_with("..."); }
   [[nodiscard]] bool is_path() const {
@@ -31,6 +32,7 @@ struct Setting {
   [[nodiscard]] bool applies_to(Command command) const {
     return command == Command::serve ||
            (for_transfers && (command == Command::get || command == Command::push)) ||
+           (for_searches && (command == Command::get || command == Command::ls)) ||
            (for_writers &&
             (command == Command::get || command == Command::export_dag || command == Command::add));
   }

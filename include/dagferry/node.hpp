@@ -107,6 +107,14 @@ struct ServeOptions {
   std::function<void(const AccessRules&)> on_restricted;
   // If set, it hears of each push that has arrived, in place of `on_notice`.
   std::function<void(std::string_view)> on_received;
+
+  // Makes the roots known in the DHT, also those that are added later, as long as anyone may fetch
+  // them. Trouble goes to `on_notice`.
+  bool announce = false;
+  // For announcing. While it serves, they also take the place of the node's own.
+  RoutingOptions routing;
+  // Hears, on a thread of its own, that announcing has begun and when it has caught up.
+  std::function<void(std::string_view)> on_announced;
 };
 
 namespace detail {
@@ -126,7 +134,7 @@ class Serving {
   [[nodiscard]] const std::vector<std::string>& listening() const;
 
   // Takes on new rules and limits, and ends the transfers that they no longer allow. It ignores
-  // `sources`, `listen` and the callbacks. After an error the old ones hold.
+  // `sources`, `listen`, `announce`, `routing` and the callbacks. After an error the old ones hold.
   [[nodiscard]] Result<void> update(const ServeOptions& options) const;
 
  private:
@@ -148,6 +156,8 @@ struct NodeOptions {
   std::map<std::string, std::shared_ptr<Validator>> validators;
   // For `open` alone, which takes long if it has to rebuild a lost or damaged index.
   Watch opening;
+  // Opening a node contacts nobody. Only a search for providers, a name, or announcing does.
+  RoutingOptions routing;
 };
 
 // One repo, its identity and its connections. Every function is safe to call from several threads
@@ -191,6 +201,10 @@ class Node {
   // transfer cannot be stored. A push first checks what it has to send.
   Result<Transfer> start(const GetRequest& request);
   Result<Transfer> start_push(const PushRequest& request);
+  // Blocks until it knows the root that the target's name stands for, and verifies IPNS records.
+  // Gateways among the sources are asked too. get() and start() do this themselves, but keep the
+  // root of a fetch that they continue. A target without a name is returned as it is.
+  Result<Target> resolve_name(const GetRequest& request, const Watch& watch = {});
   // Connects to a peer, asks who it is, and pings it.
   Result<PeerInfo> probe(std::string_view address, const Watch& watch = {});
 

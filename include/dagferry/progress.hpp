@@ -133,6 +133,8 @@ struct Outcome {
   // Of a fetch of files, in this run.
   Skipped skipped;
   Changes changes;
+  // Of a fetch that began: its root, which for a name is known only now.
+  Cid root;
 };
 
 std::string_view to_string(Outcome::Status status);

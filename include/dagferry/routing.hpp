@@ -8,7 +8,7 @@
 
 namespace dagferry {
 
-// In a request, each member that is left empty is taken from the node's options.
+// A request that sets `network` stands alone. Any other takes what it leaves empty from the node.
 struct RoutingOptions {
   enum class Network : std::uint8_t {
     none,         // Only the hosts named below, and those that these point to.
@@ -24,5 +24,12 @@ struct RoutingOptions {
 
   bool operator==(const RoutingOptions&) const = default;
 };
+
+// Each fails with the mistake. The last two give the form that dagferry uses.
+Result<RoutingOptions::Network> parse_network(std::string_view text);
+Result<std::string> parse_router_url(std::string_view text);
+Result<std::string> parse_bootstrap_address(std::string_view text);
+// Fails with `invalid_argument` where a request with these options would.
+Result<void> check_options(const RoutingOptions& options);
 
 }  // namespace dagferry

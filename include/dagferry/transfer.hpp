@@ -17,10 +17,12 @@ struct Target {
   std::vector<std::string> path;
   // The URL of the gateway, if the target was read from its link. A fetch adds it to its sources.
   std::string gateway;
+  // An IPNS key or a DNSLink domain, in place of the root. Node::resolve_name() turns it into one.
+  std::string name;
 
   // Reads "CID/a/b", "/ipfs/CID/a/b", "ipfs://CID/a/b", or a gateway's link in the form
   // "https://HOST/ipfs/CID/a/b" or "https://CID.ipfs.HOST/a/b". Only links are percent-decoded, and
-  // their query and fragment are ignored.
+  // their query and fragment are ignored. With "ipns" for "ipfs", the last four have a name.
   static Result<Target> parse(std::string_view text);
 };
 

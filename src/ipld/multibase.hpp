@@ -10,6 +10,7 @@
 namespace dagferry::multibase {
 
 inline constexpr char base32 = 'b';
+inline constexpr char base36 = 'k';
 inline constexpr char base58 = 'z';
 inline constexpr char base64 = 'm';
 

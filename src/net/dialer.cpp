@@ -126,7 +126,7 @@ void Dialer::handle_outcome(ConnectionId connection, const Result<void>& outcome
   if (attempt.empty()) return;
   const DialPtr& dial = attempt.mapped();
   const auto address = dial->connecting.extract(connection);
-  if (outcome) return finish(dial, connection, now);
+  if (outcome) return finish(dial, connection, now, true);
   dial->errors.push_back(at_address(address.mapped(), outcome.error()));
   try_next(dial, now);
 }
@@ -148,7 +148,8 @@ void Dialer::give_up(const DialPtr& dial, Instant now) {
   finish(dial, std::unexpected(error), now);
 }
 
-void Dialer::finish(const DialPtr& dial, const Result<ConnectionId>& result, Instant now) {
+void Dialer::finish(const DialPtr& dial, const Result<ConnectionId>& result, Instant now,
+                    bool is_new) {
   if (dial->callbacks.empty()) return;
   dials_.erase(dial->key);
   if (std::erase(running_, dial) == 0) std::erase(queue_, dial);
@@ -156,6 +157,7 @@ void Dialer::finish(const DialPtr& dial, const Result<ConnectionId>& result, Ins
     attempts_.erase(connection);
     host_->disconnect(connection, {ErrorCode::interrupted, "the dial was abandoned"});
   }
+  if (result) host_->handle_dialled(*result, dial->options.background, is_new, now);
   for (DialCallback& callback : std::exchange(dial->callbacks, {})) callback(result, now);
 }
 

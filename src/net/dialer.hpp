@@ -19,6 +19,7 @@ struct DialOptions {
   // Leaves out private and loopback addresses, also those that names resolve to.
   bool public_only = false;
   // It neither waits for Limits::dials nor counts against it. The caller bounds such dials.
+  // Its connection is closed soon after its last stream, unless another kind of dial has used it.
   bool background = false;
 };
 
@@ -75,7 +76,8 @@ class Dialer {
   void resolve(const DialPtr& dial, const Multiaddr& name);
   void try_next(const DialPtr& dial, Instant now);
   void give_up(const DialPtr& dial, Instant now);
-  void finish(const DialPtr& dial, const Result<ConnectionId>& result, Instant now);
+  void finish(const DialPtr& dial, const Result<ConnectionId>& result, Instant now,
+              bool is_new = false);
 
   Host* host_;
   Resolver* resolver_ = nullptr;

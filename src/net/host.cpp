@@ -3,6 +3,15 @@
 #include <ranges>
 
 namespace dagferry::net {
+namespace {
+
+// Long enough for the next request of the same look-up, or for a fetch that it has led to.
+constexpr Duration background_linger = std::chrono::seconds(3);
+// Beyond this many, a peer can keep such a connection with a stream of its own only for a while.
+constexpr std::size_t background_connections_max = 256;
+constexpr Duration background_overtime = std::chrono::seconds(30);
+
+}  // namespace
 
 std::size_t Host::connection_count() const { return connections_.size() - dialer_.attempt_count(); }
 
@@ -45,6 +54,32 @@ Result<ConnectionId> Host::connect(const Multiaddr& address, Instant now) {
   const ConnectionId id = ++last_id_;
   add(id, address, transport->dial(id, address), now);
   return id;
+}
+
+void Host::handle_dialled(ConnectionId id, bool is_background, bool is_new, Instant now) {
+  if (!is_background) background_.erase(id);
+  if (is_background && is_new) background_[id] = now;
+  keep_open(id, now + background_linger);
+}
+
+void Host::keep_open(ConnectionId id, Instant until) {
+  const auto found = background_.find(id);
+  if (found == background_.end()) return;
+  found->second = std::max(found->second, until);
+  sweep_at_ = std::min(sweep_at_, found->second);
+}
+
+void Host::sweep(Instant now) {
+  sweep_at_ = never;
+  for (const auto& [id, until] : std::map(background_)) {
+    const bool is_in_the_way =
+        background_.size() > background_connections_max && until <= now - background_overtime;
+    if (is_in_the_way || (until <= now && connections_.at(id)->is_idle())) {
+      disconnect(id, {ErrorCode::disconnected, "the connection is no longer needed"});
+    } else {
+      sweep_at_ = std::min(sweep_at_, std::max(until, now + background_linger));
+    }
+  }
 }
 
 std::optional<ConnectionId> Host::accept(const Multiaddr& remote, Instant now,
@@ -97,6 +132,7 @@ void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
 }
 
 void Host::handle_timeout(Instant now) {
+  if (sweep_at_ <= now) sweep(now);
   if (wake_at_ <= now) {
     wake_at_ = never;
     std::map<ConnectionId, Error> ending = std::exchange(closing_, {});
@@ -184,6 +220,7 @@ void Host::reject(const InboundLimiter::Eviction& eviction) {
 
 void Host::forget(ConnectionId id, const Connection& connection) {
   inbound_.forget(id);
+  background_.erase(id);
   const auto known = connection.established() ? by_peer_.find(connection.peer()) : by_peer_.end();
   if (known == by_peer_.end()) return;
   known->second.erase(id);

@@ -52,10 +52,14 @@ class Host {
   }
   // One attempt of a dial: starts a new connection to an address that is not a name.
   Result<ConnectionId> connect(const Multiaddr& address, Instant now);
+  // A dial has ended with this connection.
+  void handle_dialled(ConnectionId id, bool is_background, bool is_new, Instant now);
 
   void handle_timeout(Instant now);
   // May be early, never late.
-  [[nodiscard]] Instant poll_timeout() const { return std::min(wake_at_, dialer_.poll_timeout()); }
+  [[nodiscard]] Instant poll_timeout() const {
+    return std::min({wake_at_, sweep_at_, dialer_.poll_timeout()});
+  }
 
   // For transports.
 
@@ -85,6 +89,8 @@ class Host {
   [[nodiscard]] std::size_t send_credit(StreamRef stream) const;
   // Until `until`, a peer that is silent for `patience` is given up, with a ping half-way.
   void shorten_keepalive(ConnectionId id, Duration patience, Instant until);
+  // Keeps the connection of a background dial, although it is idle.
+  void keep_open(ConnectionId id, Instant until);
   // Says goodbye, and closes at the next handle_timeout().
   void disconnect(ConnectionId id, Error why);
 
@@ -94,6 +100,7 @@ class Host {
   void add(ConnectionId id, const Multiaddr& remote, std::unique_ptr<Session> session, Instant now);
   void handle_established(ConnectionId id, const PeerId& peer, Instant now);
   void wake_for(const Connection& connection);
+  void sweep(Instant now);
   void reject(const InboundLimiter::Eviction& eviction);
   void forget(ConnectionId id, const Connection& connection);
 
@@ -108,6 +115,9 @@ class Host {
   ConnectionId last_id_ = 0;
   std::map<ConnectionId, Error> closing_;
   Instant wake_at_ = never;
+  // The connections that only background dials have used, and until when each is kept.
+  std::map<ConnectionId, Instant> background_;
+  Instant sweep_at_ = never;
 
   // Neither of these has a connection that is closing.
   std::map<PeerId, std::set<ConnectionId>> by_peer_;

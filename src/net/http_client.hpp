@@ -20,7 +20,8 @@ struct HttpRequest {
   std::string token;
   // Replaces the system's certificates, and those that the environment names.
   std::string ca_file;
-  // Connects to no private or loopback address, whatever names resolve to or redirects say.
+  // Connects to no private or loopback address, whatever names resolve to or redirects say. Even
+  // without this, no redirect leads from a public address to a private one.
   bool public_only = false;
 };
 

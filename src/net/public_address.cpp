@@ -61,4 +61,8 @@ bool may_be_public(const Multiaddr& address) {
          labels.back() != "internal";
 }
 
+bool is_loopback(const Multiaddr& address) {
+  return address.is_ip() && (address.host().starts_with("127.") || address.host() == "::1");
+}
+
 }  // namespace dagferry::net

@@ -9,5 +9,6 @@ namespace dagferry::net {
 bool is_public_ip(ByteView ip);
 // For a name, it only rules out those that are local by convention, such as localhost.
 bool may_be_public(const Multiaddr& address);
+bool is_loopback(const Multiaddr& address);
 
 }  // namespace dagferry::net

@@ -5,8 +5,23 @@
 #include <memory>
 
 #include "base/text.hpp"
+#include "net/public_address.hpp"
 
 namespace dagferry::net {
+namespace {
+
+bool may_have_public_host(CURLU* url) {
+  char* text = nullptr;
+  if (curl_url_get(url, CURLUPART_HOST, &text, 0) != CURLUE_OK) return false;
+  const std::string host = text;
+  curl_free(text);
+  const bool is_ip6 = host.starts_with('[');
+  const auto ip =
+      Multiaddr::parse(is_ip6 ? "/ip6/" + host.substr(1, host.size() - 2) : "/ip4/" + host);
+  return ip ? may_be_public(*ip) : !is_ip6 && may_be_public({{{Multiaddr::Code::dns, host}}});
+}
+
+}  // namespace
 
 Result<Url> Url::parse(const std::string& text) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
@@ -25,7 +40,7 @@ Result<Url> Url::parse(const std::string& text) {
   if (!is_https && !printable.starts_with("http://"))
     return fail(ErrorCode::invalid_argument, "the URL must start with http:// or https://");
   if (printable.ends_with('/')) printable.pop_back();
-  return Url{is_https, std::move(printable)};
+  return Url{is_https, std::move(printable), may_have_public_host(url.get())};
 }
 
 }  // namespace dagferry::net

@@ -14,6 +14,8 @@ struct Url {
   bool is_https = false;
   // Without the user, the password and a closing slash.
   std::string printable;
+  // As net::may_be_public() judges its host.
+  bool may_be_public = false;
 };
 
 }  // namespace dagferry::net

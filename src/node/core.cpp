@@ -26,11 +26,20 @@ Result<void> migrate_journal(repo::Repo& repo) {
   });
 }
 
+Result<RoutingOptions::Network> network_in_environment() {
+  const char* text = ::secure_getenv("DAGFERRY_NETWORK");
+  if (text == nullptr || *text == '\0') return RoutingOptions::Network::public_ipfs;
+  const Result<RoutingOptions::Network> network = parse_network(text);
+  return network ? network : fail("DAGFERRY_NETWORK", network.error());
+}
+
 }  // namespace
 
 Result<Node> Core::open_node(FileSystem& file_system, const std::string& repo,
                              NodeOptions options) {
   options.limits = with_bounded_times(options.limits);
+  TRY(check_options(options.routing));
+  if (!options.routing.network) options.routing.network = TRY(network_in_environment());
   auto opened = TRY(repo::Repo::open(repo, std::exchange(options.opening, {}), file_system));
   auto core = std::make_unique<Core>(std::move(opened), std::move(options));
   // A damaged journal must not keep the stored data from being read.
@@ -157,8 +166,8 @@ Result<std::shared_ptr<Network>> Core::local_network() {
     return started;
   const std::scoped_lock lock(mutex_);
   if (network_) return network_;
-  network_ =
-      TRY(Network::start(identity_.use_throwaway_key(), graphsync_config(), transfer_config()));
+  network_ = TRY(Network::start(identity_.use_throwaway_key(), graphsync_config(),
+                                transfer_config(), options_.routing));
   key_damage_ = started.error();
   return network_;
 }
@@ -172,7 +181,8 @@ Result<std::shared_ptr<Network>> Core::network() {
   TRY(repo_->journal().for_each_unfinished([&stored](const storage::JournalRow& row) {
     if (auto record = transfer::Record::from_row(row)) stored.push_back(*std::move(record));
   }));
-  network_ = TRY(Network::start(TRY(identity_.use_key()), graphsync_config(), transfer_config()));
+  network_ = TRY(Network::start(TRY(identity_.use_key()), graphsync_config(), transfer_config(),
+                                options_.routing));
   served_.set_peer_id(network_->peer_id().to_string());
   network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
     for (; !stored.empty(); stored.pop_front())

@@ -27,6 +27,8 @@ class Core {
   Identity& identity() { return identity_; }
   EventHub& events() { return events_; }
   ServedSet& served() { return served_; }
+  // Its network is always set.
+  [[nodiscard]] const RoutingOptions& routing() const { return options_.routing; }
   // Reads all the repo's blocks, whether they are shared or not.
   std::unique_ptr<storage::BlockSource> read_everything();
 
@@ -48,6 +50,8 @@ class Core {
   // Held by whoever changes what the node listens on.
   std::mutex listening_mutex;
   std::vector<net::Multiaddr> listening;
+  // Of the calls of serve() that have any. The oldest take the place of the node's own.
+  std::map<ServedSet::Id, RoutingOptions> serving_routing;
   // As Serving::addresses() gives them.
   std::vector<std::string> addresses;
 

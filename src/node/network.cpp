@@ -9,34 +9,44 @@ namespace {
 // More than there are cores on a small machine, because workers also wait for the disk.
 std::size_t worker_count() { return std::clamp(std::thread::hardware_concurrency(), 4U, 8U); }
 
+routing::CalendarTime calendar_now() {
+  return std::chrono::floor<routing::CalendarTime::duration>(std::chrono::system_clock::now());
+}
+
 }  // namespace
 
 Network::Parts::Parts(net::PrivateKey key, graphsync::Config config,
-                      datatransfer::Config transfer_config, runtime::Loop::Machine& machine)
+                      datatransfer::Config transfer_config, RoutingOptions routing,
+                      runtime::Loop::Machine& machine)
     : host(std::move(key)),
       identify(host, "dagferry/" DAGFERRY_VERSION),
       ping(host),
+      router(host, std::bind_front(&Parts::http_client, this), {std::move(routing), calendar_now}),
       stack(host, std::move(config), std::move(transfer_config),
-            [this]() -> net::HttpClient& {
-              if (!http) http = runtime::make_http_client(loop);
-              return *http;
-            }),
+            std::bind_front(&Parts::http_client, this)),
       loop(host, machine) {
   host.add_protocol(identify);
   host.add_protocol(ping);
+  router.set_resolver(loop.text_resolver());
+}
+
+net::HttpClient& Network::Parts::http_client() {
+  if (!http) http = runtime::make_http_client(loop);
+  return *http;
 }
 
 Network::Network(net::PrivateKey key, graphsync::Config config,
-                 datatransfer::Config transfer_config)
+                 datatransfer::Config transfer_config, RoutingOptions routing)
     : peer_id_(key.public_key().peer_id()),
       parts_(std::move(key), with_runtime(std::move(config)),
-             with_runtime(std::move(transfer_config)), *this),
+             with_runtime(std::move(transfer_config)), std::move(routing), *this),
       workers_(std::make_unique<runtime::Workers>(worker_count())) {}
 
 Result<std::shared_ptr<Network>> Network::start(net::PrivateKey key, graphsync::Config config,
-                                                datatransfer::Config transfer_config) {
-  auto network =
-      std::make_shared<Network>(std::move(key), std::move(config), std::move(transfer_config));
+                                                datatransfer::Config transfer_config,
+                                                RoutingOptions routing) {
+  auto network = std::make_shared<Network>(std::move(key), std::move(config),
+                                           std::move(transfer_config), std::move(routing));
   TRY(network->workers_->start());
   TRY(network->journal_worker_->start());
   TRY(network->parts_.loop.start());
@@ -91,6 +101,15 @@ void Network::drain() {
     parts.stack.close(now);
   });
   drained.wait();
+}
+
+void Network::handle_timeout(Instant now) {
+  parts_.router.handle_timeout(now);
+  parts_.stack.handle_timeout(now);
+}
+
+Instant Network::poll_timeout() const {
+  return std::min(parts_.router.poll_timeout(), parts_.stack.poll_timeout());
 }
 
 void Network::settle(Instant now) {

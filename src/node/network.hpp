@@ -4,6 +4,7 @@
 
 #include "net/protocols/identify.hpp"
 #include "net/protocols/ping.hpp"
+#include "proto/routing/router.hpp"
 #include "proto/stack.hpp"
 #include "runtime/loop.hpp"
 #include "runtime/workers.hpp"
@@ -16,26 +17,31 @@ class Network final : private runtime::Loop::Machine {
   // What tasks on the loop's thread may use.
   struct Parts {
     Parts(net::PrivateKey key, graphsync::Config config, datatransfer::Config transfer_config,
-          runtime::Loop::Machine& machine);
+          RoutingOptions routing, runtime::Loop::Machine& machine);
+
+    net::HttpClient& http_client();
 
     net::Host host;
     net::Identify identify;
     net::Ping ping;
+    routing::Router router;
     proto::Stack stack;
     graphsync::Engine& engine = stack.engine();
     transfer::Manager& transfers = stack.transfers();
     runtime::Loop loop;
-    // Made when a gateway is first used.
+    // Made when a gateway or a router is first used.
     std::unique_ptr<net::HttpClient> http;
   };
 
   // Fills in what the configurations need of a runtime.
-  Network(net::PrivateKey key, graphsync::Config config, datatransfer::Config transfer_config);
+  Network(net::PrivateKey key, graphsync::Config config, datatransfer::Config transfer_config,
+          RoutingOptions routing);
   ~Network() override { stop(); }
 
   // Makes one, and starts its threads.
   static Result<std::shared_ptr<Network>> start(net::PrivateKey key, graphsync::Config config,
-                                                datatransfer::Config transfer_config);
+                                                datatransfer::Config transfer_config,
+                                                RoutingOptions routing);
 
   // All from any thread.
   [[nodiscard]] const net::PeerId& peer_id() const { return peer_id_; }
@@ -60,8 +66,8 @@ class Network final : private runtime::Loop::Machine {
 
  private:
   void settle(Instant now) override;
-  void handle_timeout(Instant now) override { parts_.stack.handle_timeout(now); }
-  [[nodiscard]] Instant poll_timeout() const override { return parts_.stack.poll_timeout(); }
+  void handle_timeout(Instant now) override;
+  [[nodiscard]] Instant poll_timeout() const override;
   graphsync::Config with_runtime(graphsync::Config config);
   datatransfer::Config with_runtime(datatransfer::Config config);
   void submit(runtime::Workers& workers, Job job);

@@ -3,8 +3,9 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "net/tcp/address.hpp"
-#include "node/core.hpp"
+#include "node/announcing.hpp"
 #include "node/imports.hpp"
+#include "proto/routing/options.hpp"
 #include "runtime/resolver.hpp"
 
 namespace dagferry {
@@ -104,6 +105,8 @@ struct detail::ServingState {
   ServingState& operator=(const ServingState&) = delete;
 
   ~ServingState() {
+    announcing = nullptr;
+    set_routing({});
     const std::scoped_lock lock(core->listening_mutex);
     core->served().remove(id);
     core->apply_limits();
@@ -114,6 +117,19 @@ struct detail::ServingState {
       parts.host.stop_listening();
       parts.identify.set_listen_addresses({});
     });
+  }
+
+  void set_routing(const RoutingOptions& options) const {
+    const std::scoped_lock lock(core->listening_mutex);
+    std::map<ServedSet::Id, RoutingOptions>& all = core->serving_routing;
+    if (options != RoutingOptions()) {
+      all[id] = options;
+    } else if (all.erase(id) == 0) {
+      return;
+    }
+    const RoutingOptions defaults = routing::with_defaults(
+        all.empty() ? RoutingOptions() : all.begin()->second, core->routing());
+    network->call([&](Parts& parts, Instant) { parts.router.set_defaults(defaults); });
   }
 
   Result<void> listen(const Addresses& wanted, const Watch& watch) {
@@ -128,10 +144,10 @@ struct detail::ServingState {
                   "this repo is already served on {}; leave out --listen, or give the same",
                   core->listening.front().to_string());
     }
-    Addresses dialable = runtime::dialable_addresses(core->listening);
+    dialable = runtime::dialable_addresses(core->listening);
     network->call([&](Parts& parts, Instant) { parts.identify.set_listen_addresses(dialable); });
     for (const Multiaddr& address : core->listening) listening.push_back(address.to_string());
-    for (Multiaddr& address : dialable) {
+    for (Multiaddr address : dialable) {
       address.peer = network->peer_id();
       addresses.push_back(address.to_string());
     }
@@ -146,6 +162,8 @@ struct detail::ServingState {
   std::vector<Root> roots;
   std::vector<std::string> addresses;
   std::vector<std::string> listening;
+  Addresses dialable;
+  std::unique_ptr<Announcing> announcing;
 };
 
 const std::vector<Root>& Serving::roots() const { return state_->roots; }
@@ -165,10 +183,13 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const Addresses wanted = TRY(parse_listen(options.listen));
   const detail::ServeRules rules =
       TRY(detail::ServeRules::of(options, core_->repo().file_system()));
+  TRY(check_options(options.routing));
   auto network = TRY(core_->network());
+  if (options.announce) TRY(detail::Announcing::check(*network, options.routing));
   // Fixes the rules before the hashing, because another serve() may start meanwhile.
   const detail::ServedSet::Id id = TRY(core_->served().reserve(rules, options));
   const auto state = std::make_shared<detail::ServingState>(*core_, std::move(network), id);
+  state->set_routing(options.routing);
   repo::Shares offered;
   std::vector<repo::ShareRecord> shares;
   for (const AddRequest& source : options.sources) {
@@ -201,6 +222,8 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   TRY(state->listen(wanted, watch));
   core_->apply_rules();
   TRY(Transfers(*this).resume_stored());
+  if (options.announce)
+    state->announcing = TRY(detail::Announcing::start(*core_, id, options, state->dialable));
   return Serving(state);
 }
 

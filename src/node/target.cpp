@@ -1,26 +1,40 @@
-// Target::parse(), which reads CIDs with paths, and links.
+// Target::parse(), which reads CIDs and names with paths, and links.
 
 #include <curl/curl.h>
 
 #include "base/result.hpp"
 #include "base/text.hpp"
 #include "node/addresses.hpp"
+#include "proto/routing/content_path.hpp"
 #include "transfer/addresses.hpp"
 
 namespace dagferry {
 namespace {
 
-constexpr std::string_view ipfs_path = "/ipfs/";
-constexpr std::string_view ipfs_scheme = "ipfs://";
-constexpr std::string_view ipfs_subdomain = ".ipfs.";
-
-// Reads "CID/a/b".
-Result<Target> parse_cid_and_path(std::string_view text, bool is_percent_encoded) {
-  const std::string_view cid = text.substr(0, text.find('/'));
-  Target target{TRY(Cid::parse(trim(cid)))};
-  for (const std::string_view segment : split(text.substr(cid.size()), "/"))
+// Reads "CID/a/b", or "NAME/a/b" for the namespace "ipns".
+Result<Target> parse_in(std::string_view space, std::string_view text, bool is_percent_encoded) {
+  const std::string_view first = text.substr(0, text.find('/'));
+  Target target;
+  if (space == "ipns") {
+    target.name = TRY(routing::parse_name(first));
+  } else {
+    target.root = TRY(Cid::parse(trim(first)));
+  }
+  for (const std::string_view segment : split(text.substr(first.size()), "/"))
     target.path.push_back(is_percent_encoded ? percent_decode(segment) : std::string(segment));
   return target;
+}
+
+// To fit a domain into one label, a gateway doubles its dashes and turns its dots into dashes.
+std::string name_in_label(const std::string& label) {
+  if (label.contains('.')) return label;
+  std::string name;
+  for (std::size_t at = 0; at < label.size(); ++at) {
+    const bool is_doubled = label.compare(at, 2, "--") == 0;
+    name += label[at] == '-' && !is_doubled ? '.' : label[at];
+    if (is_doubled) ++at;
+  }
+  return name;
 }
 
 // Empty if the URL lacks that part.
@@ -44,18 +58,24 @@ Result<Target> parse_gateway_link(const std::string& link) {
   std::string host = url_part(url, CURLUPART_HOST);
   const std::string path = url_part(url, CURLUPART_PATH);
   // The case of a host's name means nothing.
-  const std::string label = lower_case(host.substr(0, host.find('.')));
-  const bool has_subdomain = lower_case(host.substr(label.size())).starts_with(ipfs_subdomain);
-  const std::size_t ipfs_at = path.find(ipfs_path);
+  const std::string lower_host = lower_case(host);
+  constexpr std::size_t marker_size = std::string_view("/ipfs/").size();
+  const bool has_cid_label = lower_host.find(".ipfs.") == lower_host.find('.');
+  const std::size_t subdomain_at = has_cid_label ? lower_host.find('.') : lower_host.find(".ipns.");
+  const std::size_t path_at = std::min(path.find("/ipfs/"), path.find("/ipns/"));
+  const std::string label = lower_host.substr(0, subdomain_at);
   Target target;
   std::string path_prefix;
   // A host such as gateway.ipfs.io only looks like the subdomain form.
-  if (has_subdomain && (ipfs_at == std::string::npos || Cid::parse(label))) {
-    target = TRY(parse_cid_and_path(label + path, true));
-    host.erase(0, label.size() + ipfs_subdomain.size());
-  } else if (ipfs_at != std::string::npos) {
-    target = TRY(parse_cid_and_path(path.substr(ipfs_at + ipfs_path.size()), true));
-    path_prefix = path.substr(0, ipfs_at);
+  if (subdomain_at != std::string::npos &&
+      (path_at == std::string::npos || Cid::parse(label) ||
+       (!has_cid_label && routing::parse_name(name_in_label(label))))) {
+    target = TRY(has_cid_label ? parse_in("ipfs", label + path, true)
+                               : parse_in("ipns", name_in_label(label) + path, true));
+    host.erase(0, subdomain_at + marker_size);
+  } else if (path_at != std::string::npos) {
+    target = TRY(parse_in(path.substr(path_at + 1, 4), path.substr(path_at + marker_size), true));
+    path_prefix = path.substr(0, path_at);
   } else {
     return fail(ErrorCode::invalid_argument,
                 "the link has no CID; it should look like https://HOST/ipfs/CID/PATH or "
@@ -76,15 +96,17 @@ Result<Target> parse_gateway_link(const std::string& link) {
 
 Result<Target> Target::parse(std::string_view text) {
   if (transfer::is_gateway_url(trim(text))) return parse_gateway_link(std::string(trim(text)));
-  if (text.starts_with(ipfs_scheme))
-    return parse_cid_and_path(text.substr(0, text.find_first_of("?#")).substr(ipfs_scheme.size()),
-                              true);
-  if (text.starts_with(ipfs_path)) return parse_cid_and_path(text.substr(ipfs_path.size()), false);
-  if (!text.starts_with('/') && !text.contains("://")) return parse_cid_and_path(text, false);
-  return fail(
-      ErrorCode::invalid_argument,
-      "{} is not a CID; write CID/PATH, /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link",
-      quote(text));
+  for (const std::string space : {"ipfs", "ipns"}) {
+    if (const std::string scheme = space + "://"; text.starts_with(scheme))
+      return parse_in(space, text.substr(0, text.find_first_of("?#")).substr(scheme.size()), true);
+    if (const std::string prefix = fmt::format("/{}/", space); text.starts_with(prefix))
+      return parse_in(space, text.substr(prefix.size()), false);
+  }
+  if (!text.starts_with('/') && !text.contains("://")) return parse_in("ipfs", text, false);
+  return fail(ErrorCode::invalid_argument,
+              "{} is not a CID; write CID/PATH, /ipfs/CID/PATH, ipfs://CID/PATH, ipns://NAME/PATH "
+              "or a gateway's link",
+              quote(text));
 }
 
 }  // namespace dagferry

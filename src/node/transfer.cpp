@@ -1,6 +1,7 @@
 #include "dagferry/transfer.hpp"
 
 #include "node/addresses.hpp"
+#include "node/names.hpp"
 #include "node/transfer_specs.hpp"
 
 namespace dagferry {
@@ -16,8 +17,12 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
                                                       bool lends_thread, const Watch& watch) {
     auto state = std::make_shared<TransferState>();
-    transfer::TransferSpec spec =
-        TRY(plan_get(TRY(normalize_sources(request)), core, watch, state->stop_.get_token()));
+    TRY(check_options(request.routing));
+    GetRequest resolved = TRY(normalize_sources(request));
+    resolved.target = TRY(target_of_fetch(core, resolved, watch));
+    state->root_ = resolved.target.root;
+    transfer::TransferSpec spec = TRY(plan_get(resolved, core, watch, state->stop_.get_token()));
+    if (!spec.record.plan.empty()) spec.record.name_key = name_key_of(request);
     if (lends_thread && spec.fetch)
       spec.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
     TRY(state->open(core, std::move(spec)));
@@ -150,12 +155,14 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   void set_outcome(Outcome outcome) {
     const std::scoped_lock lock(mutex_);
     outcome.progress.phase = progress_.phase;
+    outcome.root = root_;
     progress_ = outcome.progress;
     outcome_ = std::move(outcome);
     changed_.notify_all();
   }
 
   TransferId id_;
+  Cid root_;
   RequestId request_id_ = 0;
   std::weak_ptr<Network> network_;
   // Ends a job that is waiting on a stream.

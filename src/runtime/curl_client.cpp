@@ -1,6 +1,7 @@
 #include "runtime/curl_client.hpp"
 
 #include <curl/curl.h>
+#include <netdb.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -8,7 +9,9 @@
 #include <cstdlib>
 #include <map>
 
+#include "base/numbers.hpp"
 #include "base/text.hpp"
+#include "net/public_address.hpp"
 #include "net/url.hpp"
 
 namespace dagferry::runtime {
@@ -26,6 +29,21 @@ std::string ca_file_of(const net::HttpRequest& request) {
     if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0') return file;
   }
   return "";
+}
+
+// Of the proxy that the environment names for such URLs, as libcurl reads it.
+std::optional<int> proxy_port(bool is_https) {
+  constexpr int default_port = 1080;
+  for (const char* name : {is_https ? "https_proxy" : "http_proxy",
+                           is_https ? "HTTPS_PROXY" : "http_proxy", "all_proxy", "ALL_PROXY"}) {
+    const char* value = ::secure_getenv(name);
+    if (value == nullptr || *value == '\0') continue;
+    const std::string_view proxy = value;
+    const std::vector<std::string_view> parts = split(proxy, ":/");
+    return parse_number<int>(parts.empty() ? "" : parts.back())
+        .value_or(proxy.starts_with("https:") ? 443 : default_port);
+  }
+  return std::nullopt;
 }
 
 Error curl_error(CURLcode code, std::string_view detail) {
@@ -151,6 +169,11 @@ class CurlResponse final : public net::HttpResponse {
     set(CURLOPT_ERRORBUFFER, error_text_.data());
     set(CURLOPT_WRITEFUNCTION, &on_body);
     set(CURLOPT_WRITEDATA, this);
+    public_only_ = request.public_only;
+    set(CURLOPT_OPENSOCKETFUNCTION, &on_open_socket);
+    set(CURLOPT_OPENSOCKETDATA, this);
+    set(CURLOPT_PREREQFUNCTION, &on_connected);
+    set(CURLOPT_PREREQDATA, this);
     if (const std::string ca_file = ca_file_of(request); !ca_file.empty()) {
       set(CURLOPT_CAINFO, ca_file.c_str());
       set(CURLOPT_PROXY_CAINFO, ca_file.c_str());
@@ -168,6 +191,10 @@ class CurlResponse final : public net::HttpResponse {
       head_ = std::move(last);
     end_.emplace();
     if (code != CURLE_OK) end_ = std::unexpected(curl_error(code, error_text_.data()));
+    if (!refused_ip_.empty() &&
+        (code == CURLE_COULDNT_CONNECT || code == CURLE_ABORTED_BY_CALLBACK))
+      end_ =
+          fail(ErrorCode::protocol, "it leads to {}, which is not a public address", refused_ip_);
     client_->remove(handle_);
     post_wake();
   }
@@ -181,6 +208,46 @@ class CurlResponse final : public net::HttpResponse {
     if (response.unread_.empty()) response.post_wake();
     append(response.unread_, as_bytes({data, size}));
     return size;
+  }
+
+  static curl_socket_t on_open_socket(void* self, curlsocktype /*purpose*/, curl_sockaddr* to) {
+    CurlResponse& response = *static_cast<CurlResponse*>(self);
+    std::array<char, NI_MAXHOST> ip{};
+    std::array<char, NI_MAXSERV> port{};
+    if (response.public_only_) {
+      if (::getnameinfo(&to->addr, to->addrlen, ip.data(), ip.size(), port.data(), port.size(),
+                        NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return CURL_SOCKET_BAD;
+      if (!response.is_public(ip.data(), parse_number<int>(port.data()).value_or(0))) {
+        response.refused_ip_ = ip.data();
+        return CURL_SOCKET_BAD;
+      }
+    }
+    return ::socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+  }
+
+  // Before each request, also on a connection that an earlier one has left open.
+  // NOLINTNEXTLINE(readability-non-const-parameter): the type is libcurl's.
+  static int on_connected(void* self, char* ip, char* /*local_ip*/, int port, int /*local_port*/) {
+    CurlResponse& response = *static_cast<CurlResponse*>(self);
+    const bool is_public = response.is_public(ip, port);
+    if (response.public_only_ && !is_public) {
+      response.refused_ip_ = ip;
+      return CURL_PREREQFUNC_ABORT;
+    }
+    response.public_only_ = is_public;
+    response.refused_ip_.clear();
+    return CURL_PREREQFUNC_OK;
+  }
+
+  // A proxy resolves the name itself, so there the URL's host is all that can be judged.
+  [[nodiscard]] bool is_public(const std::string& ip, int port) const {
+    const char* current = nullptr;
+    curl_easy_getinfo(handle_, CURLINFO_EFFECTIVE_URL, &current);
+    const Result<net::Url> url = net::Url::parse(current != nullptr ? current : "");
+    if (url && port == proxy_port(url->is_https)) return url->may_be_public;
+    const auto address = net::Multiaddr::parse((ip.contains(':') ? "/ip6/" : "/ip4/") + ip);
+    return address && net::may_be_public(*address);
   }
 
   [[nodiscard]] net::HttpHead last_head() const {
@@ -210,6 +277,8 @@ class CurlResponse final : public net::HttpResponse {
   std::optional<net::HttpHead> head_;
   Bytes unread_;
   bool is_paused_ = false;
+  bool public_only_ = false;
+  std::string refused_ip_;
   std::optional<Result<void>> end_;
 };
 

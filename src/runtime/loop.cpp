@@ -63,6 +63,7 @@ class Loop::Impl {
   }
 
   boost::asio::io_context& context() { return context_; }
+  ResolverPool& resolver() { return *resolver_; }
 
  private:
   void arm_timer() {
@@ -104,6 +105,7 @@ void Loop::stop() { impl_->stop(); }
 void Loop::post(Task task) { impl_->post(std::move(task)); }
 boost::asio::io_context& Loop::context() { return impl_->context(); }
 void Loop::run(Task task) { impl_->run(task); }
+net::TextResolver& Loop::text_resolver() { return impl_->resolver(); }
 void Loop::after(Duration delay, Task task) { impl_->after(delay, std::move(task)); }
 
 }  // namespace dagferry::runtime

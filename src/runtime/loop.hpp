@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "net/host.hpp"
+#include "net/text_resolver.hpp"
 
 namespace boost::asio {
 class io_context;
@@ -43,6 +44,7 @@ class Loop {
 
   // For a handler of Asio's: runs the task now, and then all that follows from it.
   void run(Task task);
+  net::TextResolver& text_resolver();
   void after(Duration delay, Task task);
 
  private:

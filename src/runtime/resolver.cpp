@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "net/public_address.hpp"
 #include "net/tcp/address.hpp"
 
 namespace dagferry::runtime {
@@ -78,17 +79,15 @@ struct Resolution {
   }
 };
 
-bool is_loopback(const Multiaddr& address) {
-  return address.host().starts_with("127.") || address.host() == "::1";
-}
-
 }  // namespace
 
 Result<std::vector<std::string>> look_up_text(const std::string& name) {
   Bytes answer(NS_MAXMSG);
   const int size = ::res_query(name.c_str(), ns_c_in, ns_t_txt, answer.data(), NS_MAXMSG);
+  if (size < 0 && (h_errno == HOST_NOT_FOUND || h_errno == NO_DATA))
+    return std::vector<std::string>();
   ns_msg message{};
-  if (size < 0 || ::ns_initparse(answer.data(), size, &message) != 0) {
+  if (size < 0 || ::ns_initparse(answer.data(), std::min(size, NS_MAXMSG), &message) != 0) {
     return fail(ErrorCode::unreachable, "cannot resolve {}: {}", name, ::hstrerror(h_errno));
   }
   std::vector<std::string> records;
@@ -128,7 +127,7 @@ Addresses dialable_addresses(const Addresses& listening) {
       }
     }
   }
-  std::ranges::stable_sort(dialable, {}, is_loopback);
+  std::ranges::stable_sort(dialable, {}, net::is_loopback);
   return dialable;
 }
 

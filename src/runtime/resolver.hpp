@@ -9,7 +9,7 @@ namespace dagferry::runtime {
 
 using TextLookup = std::function<Result<std::vector<std::string>>(const std::string& name)>;
 
-// A name's TXT records.
+// A name's TXT records, which are none if it does not exist.
 Result<std::vector<std::string>> look_up_text(const std::string& name);
 
 // The IP addresses that an address stands for, at least one, each with its peer ID.

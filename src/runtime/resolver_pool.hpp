@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/text_resolver.hpp"
 #include "runtime/loop.hpp"
 #include "runtime/resolver.hpp"
 #include "runtime/workers.hpp"
@@ -7,7 +8,7 @@
 namespace dagferry::runtime {
 
 // Resolves names for a loop, on a few threads of its own, because the system's look-ups block.
-class ResolverPool final : public net::Resolver {
+class ResolverPool final : public net::Resolver, public net::TextResolver {
  public:
   using Addresses = std::vector<net::Multiaddr>;
   using Lookup = std::function<Result<Addresses>(const net::Multiaddr&)>;
@@ -23,6 +24,7 @@ class ResolverPool final : public net::Resolver {
 
   // Only on the loop's thread. Callers who want the same name share a look-up.
   void resolve(const net::Multiaddr& name, Callback callback) override;
+  void look_up_text(const std::string& name, TextCallback callback) override;
   // After the loop has stopped. It does not wait for a look-up, which cannot be cancelled.
   void stop();
 
@@ -34,8 +36,18 @@ class ResolverPool final : public net::Resolver {
     std::mutex mutex;
   };
 
+  template <typename Found>
+  using Waiting = std::map<std::string, std::vector<std::move_only_function<void(Found, Instant)>>>;
+
+  // Runs `lookup` on a thread, unless one with the same key is under way.
+  template <typename Found>
+  void submit(Waiting<Found>& waiting, const std::string& key, std::string_view name,
+              std::function<Found()> lookup,
+              std::move_only_function<void(Found, Instant)> callback);
+
   std::shared_ptr<Shared> shared_;
-  std::map<std::string, std::vector<Callback>> waiting_;
+  Waiting<Result<Addresses>> addresses_;
+  Waiting<Result<std::vector<std::string>>> texts_;
   Workers workers_{threads_max};
 };
 

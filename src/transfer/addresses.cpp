@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/result.hpp"
 #include "base/text.hpp"
 
 namespace dagferry::transfer {

@@ -81,6 +81,7 @@ void list_fields(Record& record, auto&& field) {
   field("custom_voucher", record.has_custom_voucher);
   if (!record.info.finished) field("credentials", record.credentials);
   field("ca_file", record.ca_file);
+  field("name_key", record.name_key);
   field("rate_limit", record.rate_limit);
   field("priority", record.priority);
   field("key", record.key);

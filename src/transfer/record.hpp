@@ -30,6 +30,8 @@ struct Record {
   std::int32_t priority = 0;
   // Equal for two requests of which the second continues the first. Empty if none can.
   std::string key;
+  // The same for a fetch by an IPNS name, whose root may have changed since.
+  std::string name_key;
   // A hash of the root and the selector that the current wire ID stands for.
   std::string wire_scope;
   // The responder is done with the current wire ID.

@@ -72,6 +72,7 @@ void Transfer::continue_with(const Record& asked, Instant now) {
   record_.addresses = asked.addresses;
   record_.credentials = asked.credentials;
   record_.ca_file = asked.ca_file;
+  record_.name_key = asked.name_key;
   record_.monitor = asked.monitor;
   record_.rate_limit = asked.rate_limit;
   record_.plan = asked.plan;

@@ -16,6 +16,7 @@ struct Target {
 };
 
 std::vector<Target> data_targets();
+std::vector<Target> routing_targets();
 std::vector<Target> wire_targets();
 
 inline Bytes seed(std::string_view text) { return to_bytes(as_bytes(text)); }

@@ -38,7 +38,9 @@ def ask(gateway: str, path: str, method: str = "GET", **headers: str) -> Reply:
 class MockGateway:
     """Answers each path with `answer`. With `pem`, a key and its certificate, it speaks HTTPS."""
 
-    def __init__(self, answer: Callable[[str], Reply], pem: Path | None = None) -> None:
+    def __init__(
+        self, answer: Callable[[str], Reply], pem: Path | None = None, host: str = "127.0.0.1"
+    ) -> None:
         self.paths: list[str] = []
         self.authorizations: set[str | None] = set()
         mock = self
@@ -66,7 +68,7 @@ class MockGateway:
             def log_message(self, *_: object) -> None:
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
+        self._server = ThreadingHTTPServer((host, 0), Handler, bind_and_activate=False)
         self._server.request_queue_size = 64
         self._server.server_bind()
         self._server.server_activate()
@@ -74,7 +76,7 @@ class MockGateway:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(pem)
             self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if pem else 'http'}://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if pem else 'http'}://{host}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def __enter__(self) -> Self:

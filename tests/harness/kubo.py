@@ -47,6 +47,16 @@ class Kubo:
     def run(self, *words: Word) -> str:
         return self.output(*words).decode().strip()
 
+    def use_dht(self, listen: str) -> None:
+        """Makes it a DHT server and a delegated router. It knows no peer until it is given some."""
+        assert "DAGFERRY_ISOLATED" in os.environ
+        config = json.loads(self._config.read_text())
+        config["Addresses"]["Swarm"] = [listen]
+        config["Gateway"]["ExposeRoutingAPI"] = True
+        config["Provide"] = {"Enabled": True, "DHT": {"SweepEnabled": False}}
+        config["Routing"]["Type"] = "dhtserver"
+        self._config.write_text(json.dumps(config))
+
     def start(self, cleanup: ExitStack) -> str:
         """Starts the daemon, and returns its address."""
         config = self._config.read_text()

@@ -98,7 +98,7 @@ TEST(Target, ReadsThePastedForms) {
   EXPECT_THAT(must(Target::parse("ipfs://" + cid + "/a%20b/100%?x=1")).path,
               ElementsAre("a b", "100%"));
   EXPECT_EQ(must(Target::parse(" " + cid + "\n")).root.to_string(), cid);
-  EXPECT_EQ(error_of(Target::parse("/ipns/example.org")).code, ErrorCode::invalid_argument);
+  EXPECT_EQ(error_of(Target::parse("/ipld/example.org")).code, ErrorCode::invalid_argument);
 }
 
 TEST(Text, EscapesWhatATerminalWouldActOn) {

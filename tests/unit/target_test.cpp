@@ -1,3 +1,4 @@
+#include "net/peer_id.hpp"
 #include "node/addresses.hpp"
 #include "support/check.hpp"
 
@@ -49,10 +50,34 @@ TEST(GatewayLink, GivesItsGatewayAndItsPath) {
   }
 }
 
+TEST(NamedTarget, IsReadInEachFormThatPeoplePaste) {
+  const std::string key = "k51qzi5uqu5dhdmyb9bd18pypu2wp5lpv2xnskfmrqa4lb5knqryrotb05e7or";
+  const std::string base58 = must(net::PeerId::parse(key)).to_string();
+  for (const auto& [text, name, gateway] : std::vector<std::array<std::string, 3>>{
+           {"ipns://" + key + "/a%20b?x#y", key, ""},
+           {"/ipns/" + base58 + "/a b", key, ""},
+           {"ipns://Docs.Example.org./a b/", "docs.example.org", ""},
+           {"https://g.example/in/ipns/docs.example/a%20b", "docs.example", "https://g.example/in"},
+           {"https://gateway.ipns.example/ipns/a.example/a b", "a.example",
+            "https://gateway.ipns.example"},
+           {"https://" + key + ".ipns.g.example/a%20b", key, "https://g.example"},
+           {"https://en-on--ipfs-org.ipns.g.example/a b", "en.on-ipfs.org", "https://g.example"},
+           {"http://docs.example.ipns.localhost:80/a b", "docs.example", "http://localhost:80"}}) {
+    SCOPED_TRACE(text);
+    const Target target = must(Target::parse(text));
+    EXPECT_TRUE(target.root.empty());
+    EXPECT_EQ(target.name, name);
+    EXPECT_EQ(target.gateway, gateway);
+    EXPECT_THAT(target.path, ElementsAre("a b"));
+  }
+  for (const char* text : {"ipns://", "/ipns/CID", "ipns://a..example", "ipns://a b.example"})
+    EXPECT_THAT(error_of(parse_link(text)).message, HasSubstr("neither an IPNS key")) << text;
+}
+
 TEST(GatewayLink, AMistakeIsNamedWithoutThePassword) {
   for (const auto& [link, complaint] : std::map<std::string, std::string>{
            {"https://me:secret@a.example/", "has no CID"},
-           {"https://me:secret@a.example/ipns/a.example", "has no CID"},
+           {"https://me:secret@a.example/ipns/example", "neither an IPNS key"},
            {"https://me:secret@a.example/?from=/ipfs/CID", "has no CID"},
            {"https://me:secret@a.example/ipfs/bafy", "is not a CID"},
            {"https://me:secret@bafy.ipfs.a.example/", "is not a CID"},

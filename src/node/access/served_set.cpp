@@ -154,6 +154,19 @@ std::shared_ptr<const repo::Shares> ServedSet::shares() const {
   return shares_;
 }
 
+bool ServedSet::is_open_to_all(Id id) const {
+  const std::scoped_lock lock(mutex_);
+  return offers_.at(id).access.is_open();
+}
+
+std::optional<repo::Shares> ServedSet::open_shares(Id id) const {
+  const std::scoped_lock lock(mutex_);
+  if (!offers_.at(id).access.is_open()) return std::nullopt;
+  repo::Shares shares;
+  add_shares(offers_.at(id), shares);
+  return shares;
+}
+
 std::shared_ptr<const ServeRules> ServedSet::rules() const {
   const std::scoped_lock lock(mutex_);
   return rules_;

@@ -44,6 +44,9 @@ class ServedSet {
   [[nodiscard]] bool empty() const;
   // All that is on offer to anyone.
   [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
+  [[nodiscard]] bool is_open_to_all(Id id) const;
+  // What one offer serves, or nothing if it asks for a token or an allowed peer.
+  [[nodiscard]] std::optional<repo::Shares> open_shares(Id id) const;
   // The rules of the oldest offer whose rules are not the default.
   [[nodiscard]] std::shared_ptr<const ServeRules> rules() const;
   // Calls each offer's `on_notice`, unless the same notice was given lately.

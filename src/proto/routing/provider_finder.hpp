@@ -21,6 +21,8 @@ struct Provider {
   bool filecoin = false;
   // A public router or peer named it. Pass this on to dials and HTTP requests.
   bool public_only = false;
+
+  [[nodiscard]] bool names_a_protocol() const { return bitswap || gateway || filecoin; }
 };
 
 // Destroying it cancels it. It must not outlive its finder.
@@ -45,6 +47,10 @@ class ProviderFinder {
 
   // False if there is nobody to ask.
   [[nodiscard]] virtual bool can_search(const RoutingOptions& options) const = 0;
+  // What to tell the user when a search starts. Empty unless it uses the public network.
+  [[nodiscard]] virtual std::string public_notice(const RoutingOptions& /*options*/) const {
+    return "";
+  }
   // `wake` is called when poll() or is_done() has something new: never from within a call to the
   // finder or the search, and never once the search is destroyed.
   virtual std::unique_ptr<ProviderSearch> find_providers(const Cid& cid,

@@ -1,0 +1,106 @@
+// What routers, DHT peers and DNS servers send.
+#include <sodium.h>
+
+#include "base/text.hpp"
+#include "base/varint.hpp"
+#include "fuzz/targets.hpp"
+#include "net/public_address.hpp"
+#include "proto/routing/content_path.hpp"
+#include "proto/routing/dht_message.hpp"
+#include "proto/routing/ipns.hpp"
+#include "proto/routing/peer_record_reader.hpp"
+#include "proto/routing/system.hpp"
+#include "support/ipns.hpp"
+
+namespace dagferry::fuzz {
+namespace {
+
+// A fixed Ed25519 key, so that the seeds of an earlier run stay valid.
+const net::PrivateKey& publisher() {
+  static const net::PrivateKey key = [] {
+    Bytes encoded{0x08, 0x01, 0x12, 0x40};
+    encoded.resize(encoded.size() + 64);
+    const std::array<std::uint8_t, 32> secret{};
+    std::array<std::uint8_t, 32> public_half{};
+    crypto_sign_ed25519_seed_keypair(public_half.data(), &encoded[4], secret.data());
+    return net::PrivateKey::decode(encoded).value();
+  }();
+  return key;
+}
+
+void check_filter(routing::Provider peer) {
+  peer.public_only = true;
+  routing::keep_usable(peer);
+  ensure(std::ranges::all_of(peer.addresses, net::may_be_public), "no private address is kept");
+}
+
+void run_router(ByteView input) {
+  for (const bool is_ndjson : {true, false}) {
+    const std::vector<routing::Provider> peers = routing::PeerRecordReader(is_ndjson).read(input);
+    std::ranges::for_each(peers, check_filter);
+    routing::PeerRecordReader reader(is_ndjson);
+    std::size_t count = 0;
+    for (ByteView rest = input; !rest.empty();) count += reader.read(take(rest, 1)).size();
+    ensure(count == peers.size(), "an answer reads the same in pieces");
+  }
+}
+
+Bytes without_length(const Bytes& framed) {
+  ByteView message = framed;
+  std::ignore = read_varint(message);
+  return to_bytes(message);
+}
+
+void run_dht(ByteView input) {
+  const routing::DhtMessage message = routing::DhtMessage::decode(input, true).value();
+  std::ranges::for_each(message.closer, check_filter);
+  const Bytes encoded = message.encode();
+  ensure(routing::DhtMessage::decode(without_length(encoded)).value().encode() == encoded,
+         "a DHT message reads back as it was written");
+}
+
+void run_ipns(ByteView input) {
+  const net::PeerId name = publisher().public_key().peer_id();
+  std::ignore = routing::IpnsRecord::verify(name, input, {});
+  // Anyone can sign for a name of their own, so the signed fields are hostile too.
+  std::ignore = routing::IpnsRecord::verify(
+      name, test::sign_ipns_record(publisher(), "", 0, as_text(input)), {});
+  Bytes message = seed("ipns-signature:");
+  append(message, input);
+  protobuf::Writer fields;
+  fields.add_bytes(8, publisher().sign(message));
+  fields.add_bytes(9, input);
+  std::ignore = routing::IpnsRecord::verify(name, fields.finish(), {});
+}
+
+void run_dnslink(ByteView input) {
+  const std::vector<std::string_view> lines = split(as_text(input), "\n");
+  const auto target = routing::parse_dnslink({lines.begin(), lines.end()});
+  if (!target || target->name.empty()) return;
+  ensure(routing::parse_name(target->name) == target->name, "a name has one form");
+}
+
+}  // namespace
+
+std::vector<Target> routing_targets() {
+  const net::PeerId id = publisher().public_key().peer_id();
+  const std::string record =
+      fmt::format(R"({{"Schema":"peer","ID":"{}","Protocols":["transport-bitswap"],)"
+                  R"("Addrs":["/ip6/2002:a00:1::1/tcp/1","/dns/a.example/tcp/443/https"]}})",
+                  id.to_string());
+  const routing::Provider peer{id, {net::Multiaddr::tcp("10.0.0.1", 1)}};
+  const routing::DhtMessage reply{
+      .key = seed("key"), .value = seed("value"), .closer = {peer}, .providers = {peer}};
+  return {{"router", run_router, {seed(record + "\n"), seed(R"({"Providers":[)" + record + "]}")}},
+          {"dht", run_dht, {without_length(reply.encode())}},
+          {"ipns",
+           run_ipns,
+           {test::sign_ipns_record(publisher(), "/ipfs/bafkqaaa"),
+            seed("2100-01-01T00:00:00.123456789+01:30")}},
+          {"dnslink",
+           run_dnslink,
+           {seed("dnslink=/ipfs/bafkqaaa/a\ndnslink=/ipns/a.example"),
+            seed("dnslink=/ipns/" + id.to_string())}}};
+}
+
+}  // namespace dagferry::fuzz
