@@ -24,8 +24,7 @@ Result<std::unique_ptr<Announcing>> Announcing::start(
   Announcing& self = *started;
   self.network_->call([&](Network::Parts& parts, Instant) {
     for (std::shared_ptr<routing::Dht>& dht : parts.router.dhts(options.routing)) {
-      if (dht->is_public() && core.served().is_open_to_all(offer))
-        self.report("announcing the roots, and our addresses, in the public IPFS DHT");
+      self.is_public_ |= dht->is_public();
       self.announcers_.push_back(std::make_unique<routing::Announcer>(
           std::move(dht),
           routing::Announcer::Config{
@@ -78,8 +77,12 @@ void Announcing::run(const std::stop_token& stop) {
 
 Result<void> Announcing::update_roots() {
   const std::optional<repo::Shares> open = core_->served().open_shares(offer_);
-  if (std::exchange(was_open_, open.has_value()) && !open)
-    report(fail(ErrorCode::rejected, "nothing is announced, because not everyone may fetch it"));
+  if (std::exchange(was_open_, open.has_value()) != open.has_value()) {
+    if (!open)
+      report(fail(ErrorCode::rejected, "nothing is announced, because not everyone may fetch it"));
+    if (open && is_public_)
+      report("announcing the roots, and our addresses, in the public IPFS DHT");
+  }
   std::vector<Cid> roots;
   for (const repo::ShareRecord& share : TRY(core_->repo().catalog().shares())) {
     if (!open || !open->contains(share.id)) continue;

@@ -32,9 +32,10 @@ class Announcing {
   ServedSet::Id offer_;
   std::function<void(std::string_view)> on_notice_;
   std::function<void(std::string_view)> on_announced_;
+  bool is_public_ = false;
+  std::optional<bool> was_open_;
   // Only the loop's thread uses them.
   std::vector<std::unique_ptr<routing::Announcer>> announcers_;
-  bool was_open_ = true;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -191,10 +191,8 @@ class CurlResponse final : public net::HttpResponse {
       head_ = std::move(last);
     end_.emplace();
     if (code != CURLE_OK) end_ = std::unexpected(curl_error(code, error_text_.data()));
-    if (!refused_ip_.empty() &&
-        (code == CURLE_COULDNT_CONNECT || code == CURLE_ABORTED_BY_CALLBACK))
-      end_ =
-          fail(ErrorCode::protocol, "it leads to {}, which is not a public address", refused_ip_);
+    if (refused_ && (code == CURLE_COULDNT_CONNECT || code == CURLE_ABORTED_BY_CALLBACK))
+      end_ = fail(ErrorCode::protocol, "it leads to {}, which is not a public address", *refused_);
     client_->remove(handle_);
     post_wake();
   }
@@ -218,10 +216,8 @@ class CurlResponse final : public net::HttpResponse {
       if (::getnameinfo(&to->addr, to->addrlen, ip.data(), ip.size(), port.data(), port.size(),
                         NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return CURL_SOCKET_BAD;
-      if (!response.is_public(ip.data(), parse_number<int>(port.data()).value_or(0))) {
-        response.refused_ip_ = ip.data();
-        return CURL_SOCKET_BAD;
-      }
+      response.refused_ = response.private_host(ip.data(), parse_number<int>(port.data()));
+      if (response.refused_) return CURL_SOCKET_BAD;
     }
     return ::socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
   }
@@ -230,24 +226,24 @@ class CurlResponse final : public net::HttpResponse {
   // NOLINTNEXTLINE(readability-non-const-parameter): the type is libcurl's.
   static int on_connected(void* self, char* ip, char* /*local_ip*/, int port, int /*local_port*/) {
     CurlResponse& response = *static_cast<CurlResponse*>(self);
-    const bool is_public = response.is_public(ip, port);
-    if (response.public_only_ && !is_public) {
-      response.refused_ip_ = ip;
-      return CURL_PREREQFUNC_ABORT;
-    }
-    response.public_only_ = is_public;
-    response.refused_ip_.clear();
+    const std::optional<std::string> host = response.private_host(ip, port);
+    response.refused_ = response.public_only_ ? host : std::nullopt;
+    if (response.refused_) return CURL_PREREQFUNC_ABORT;
+    response.public_only_ = !host;
     return CURL_PREREQFUNC_OK;
   }
 
-  // A proxy resolves the name itself, so there the URL's host is all that can be judged.
-  [[nodiscard]] bool is_public(const std::string& ip, int port) const {
+  // Where a connection leads, unless that is public. A proxy resolves the name itself, so there the
+  // URL's host is all that can be judged.
+  [[nodiscard]] std::optional<std::string> private_host(const std::string& ip,
+                                                        std::optional<int> port) const {
     const char* current = nullptr;
     curl_easy_getinfo(handle_, CURLINFO_EFFECTIVE_URL, &current);
     const Result<net::Url> url = net::Url::parse(current != nullptr ? current : "");
-    if (url && port == proxy_port(url->is_https)) return url->may_be_public;
+    if (url && port && port == proxy_port(url->is_https))
+      return url->may_be_public ? std::nullopt : std::optional(url->printable);
     const auto address = net::Multiaddr::parse((ip.contains(':') ? "/ip6/" : "/ip4/") + ip);
-    return address && net::may_be_public(*address);
+    return address && net::may_be_public(*address) ? std::nullopt : std::optional(ip);
   }
 
   [[nodiscard]] net::HttpHead last_head() const {
@@ -278,7 +274,7 @@ class CurlResponse final : public net::HttpResponse {
   Bytes unread_;
   bool is_paused_ = false;
   bool public_only_ = false;
-  std::string refused_ip_;
+  std::optional<std::string> refused_;
   std::optional<Result<void>> end_;
 };
 

@@ -272,6 +272,19 @@ TEST_P(RoutingBySeed, DeadAndSilentPeersDoNotSlowALookUpAndItsConnectionsAreClos
   EXPECT_EQ(found.size(), near[7] == servers[0] ? 0U : 1U);
 }
 
+class RoutingFromAfar : public Routing {
+ protected:
+  RoutingFromAfar() : Routing({.delay = 250ms}) {}
+};
+
+TEST_F(RoutingFromAfar, ASlowLinkIsNotTakenForDeadPeers) {
+  build_dht(150);
+  closest_to(root.multihash()).at(15)->providers = {holder};
+  search();
+  EXPECT_EQ(found.size(), 1U);
+  EXPECT_LT(simulation.cable_count(), 50U);
+}
+
 TEST_F(Routing, LiarsWhoNameEverCloserPeersOrWrongAddressesHideNothing) {
   build_dht(40);
   DhtServer& honest = *closest_to(root.multihash()).at(5);

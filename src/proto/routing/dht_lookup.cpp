@@ -100,6 +100,9 @@ void DhtLookup::handle_reply(DhtMessage reply) {
         equal(as_bytes(peer.peer.multihash()), request_.key))
       answers_.peers.push_back(peer);
     std::erase_if(peer.addresses, std::mem_fn(&net::Multiaddr::is_http));
+    // Transfers need the few threads that resolve names.
+    if (std::ranges::any_of(peer.addresses, &net::Multiaddr::is_ip))
+      std::erase_if(peer.addresses, std::mem_fn(&net::Multiaddr::is_name));
     add(std::move(peer));
   }
 }
@@ -120,16 +123,16 @@ void DhtLookup::add(Provider peer) {
 
 Instant DhtLookup::ask_closest(Instant now) {
   using enum Candidate::State;
-  const auto is_slow = [now](const Candidate& one) {
+  const Duration mean_time = reply_time_sum_ / std::max(static_cast<int>(reply_count_), 1);
+  const Duration slow_after = std::max(slow_after_min, mean_time * 5 / 4);
+  const auto is_slow = [&](const Candidate& one) {
     return one.state == asked && one.exchange->started_at <= now - slow_after;
   };
   auto in_flight = static_cast<std::size_t>(std::ranges::count_if(
       std::views::values(candidates_),
       [&](const Candidate& one) { return one.state == asked && !is_slow(one); }));
   const Duration patience =
-      reply_count_ < replies_to_trust
-          ? timeout
-          : std::max(patience_min, 3 * reply_time_sum_ / static_cast<int>(reply_count_));
+      reply_count_ < replies_to_trust ? timeout : std::max(patience_min, 3 * mean_time);
 
   Instant ends_at = now;
   std::size_t live_count = 0;

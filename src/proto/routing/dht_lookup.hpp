@@ -10,9 +10,9 @@ class DhtLookup final : public Query {
   static constexpr Duration timeout = std::chrono::seconds(40);
   // Kademlia's alpha.
   static constexpr std::size_t parallel_requests = 10;
-  // Many peers are dead. One that has taken this long is still heard, but the walk goes on as if
-  // it had failed.
-  static constexpr Duration slow_after = std::chrono::milliseconds(500);
+  // Many peers are dead. One that has taken this long, and longer than the others did on average,
+  // is still heard, but the walk goes on as if it had failed.
+  static constexpr Duration slow_after_min = std::chrono::milliseconds(500);
   // The walk's end waits this long for such a peer, or three times as long as the others took.
   static constexpr Duration patience_min = std::chrono::seconds(2);
   // Against peers that keep naming new ones.

@@ -6,6 +6,7 @@
 //	gopeer walk                   one walk for each line of standard input
 //	gopeer channel [flags] CAR... data-transfer, with commands on standard input
 //	gopeer mock [flags] FILE [ADDRESS]  a peer that misbehaves
+//	gopeer dht [flags]            the servers of a DHT, with commands on standard input
 //
 // Everything that it reports is one JSON object a line on standard output.
 package main
@@ -30,9 +31,9 @@ func emit(line object) {
 }
 
 func main() {
-	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel, "mock": runMock}
+	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel, "mock": runMock, "dht": runDHT}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel|mock ...")
+		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel|mock|dht ...")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {
