@@ -401,7 +401,7 @@ components:
         scope: {enum: [all, entity, block]}
         bytes: {type: string, description: "FROM:TO, with both ends included"}
         selector: {type: string, description: In DAG-JSON}
-        protocol: {enum: [auto, graphsync, data-transfer, filecoin]}
+        protocol: {enum: [auto, graphsync, data-transfer, filecoin, bitswap]}
     Push:
       type: object
       required: [direction, root, addresses]
@@ -424,7 +424,7 @@ components:
         status: {$ref: "#/components/schemas/Status"}
         direction: {enum: [pull, push]}
         role: {enum: [initiator, responder]}
-        protocol: {enum: [graphsync, data-transfer, filecoin, http]}
+        protocol: {enum: [auto, graphsync, data-transfer, filecoin, http, bitswap]}
         peer: {type: string}
         root: {type: string}
         name: {type: string, description: "Where a get writes, or what a push is called, or empty"}

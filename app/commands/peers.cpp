@@ -102,6 +102,9 @@ Result<void> show_peer(const Context& context) {
         fmt::format("{} queued, {} sent, {} in the backlog; {} received",
                     format_size(traffic.queued_bytes), format_size(traffic.sent_bytes),
                     format_size(traffic.backlog_bytes), format_size(traffic.received_bytes))},
+       {"Bitswap",
+        fmt::format("{} waiting; {} sent, {} received", count_of(peer.bitswap.wants, "want"),
+                    count_of(peer.bitswap.sent_blocks, "block"), peer.bitswap.received_blocks)},
        {"Transfers", transfers_by_condition(peer)}})));
   if (!peer.incoming.empty() || !peer.outgoing.empty())
     context.console.print("\n" + requests_table(peer));

@@ -269,8 +269,8 @@ class Grammar {
         throw CLI::RequiredError("--from");
     });
     add_output_options(app);
-    add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin", "How to ask [auto]",
-              [this](const std::string& name) {
+    add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin|bitswap",
+              "How to ask [auto]", [this](const std::string& name) {
                 parsed_.request.protocol = or_throw(api::parse_protocol(name));
               });
     app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");

@@ -17,11 +17,12 @@ using TransferId = std::string;
 using Time = std::chrono::sys_time<std::chrono::milliseconds>;
 
 enum class Protocol : std::uint8_t {
-  automatic,      // Our voucher, then the Filecoin retrieval, then plain GraphSync.
+  automatic,      // Our voucher, then the Filecoin retrieval, then plain GraphSync, then Bitswap.
   graphsync,      // No channel at the peer.
   data_transfer,  // A channel with our voucher, or with the request's own.
   filecoin,       // A channel with the voucher of a free Filecoin retrieval.
   http,           // Of a transfer whose sources are all gateways. It cannot be asked for.
+  bitswap,
 };
 
 // The names and numbers are go-data-transfer's. docs/reference/transfers.md has the diagram.
@@ -131,7 +132,7 @@ struct TransferInfo {
   bool is_pull = true;
   // We opened it.
   bool is_initiator = true;
-  // The one in use, so never `automatic`.
+  // The one in use. It is `automatic` only in a search, whose providers differ.
   Protocol protocol = Protocol::data_transfer;
   std::string peer;
   // What Go calls the transfer ID, of the current channel.

@@ -30,7 +30,8 @@ struct RequestStats {
   TransferId transfer;
 };
 
-// Running totals, in bytes of GraphSync messages. The node's also count its gateway's bodies.
+// Running totals, in bytes of GraphSync and Bitswap messages. The node's also count its gateway's
+// bodies.
 struct Traffic {
   std::uint64_t queued_bytes = 0;
   // Written to the socket.
@@ -38,6 +39,13 @@ struct Traffic {
   std::uint64_t received_bytes = 0;
   // Queued, and neither sent nor given up.
   std::uint64_t backlog_bytes = 0;
+};
+
+struct BitswapStats {
+  // Peers' wants that have yet to be looked up.
+  std::size_t wants = 0;
+  std::uint64_t sent_blocks = 0;
+  std::uint64_t received_blocks = 0;
 };
 
 struct PeerStats {
@@ -61,10 +69,12 @@ struct PeerStats {
   // if there is nothing to do. The cause is safe to print.
   std::optional<Condition> condition;
   std::string cause;
+  // On the connections that are open now.
+  BitswapStats bitswap;
 };
 
 struct NodeStats {
-  // Those that are connected and have used GraphSync.
+  // Those that are connected and have used GraphSync or Bitswap.
   std::size_t peers = 0;
   std::size_t incoming = 0;
   std::size_t outgoing = 0;
@@ -86,6 +96,7 @@ struct NodeStats {
   // By the access rules, and by the limits on connections.
   std::uint64_t requests_refused = 0;
   std::uint64_t connections_turned_away = 0;
+  BitswapStats bitswap;
 };
 
 // A close look at a node, which must outlive this object. Safe to use from any thread.

@@ -10,7 +10,7 @@ namespace dagferry {
 // What peers may ask of a node. A peer with nothing may always have one request running and one
 // block queued, so that others who are stuck cannot shut it out.
 struct Limits {
-  // In bytes of GraphSync messages a second, in all and with each peer. Zero is no limit.
+  // In bytes of messages a second, in all and with each peer. Zero is no limit.
   std::uint64_t send_rate = 0;
   std::uint64_t send_rate_per_peer = 0;
   std::uint64_t receive_rate = 0;

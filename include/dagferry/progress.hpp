@@ -22,6 +22,7 @@ enum class Phase : std::uint8_t {
   stalled,     // No data moves, or the connection is lost. It waits to restart.
   restarting,  // It is dialling again, or awaits the answer.
   pausing,     // A pause was asked for, and data that is already on its way is still going out.
+  searching,   // For a provider of the next block.
 };
 
 std::string_view to_string(Phase phase);
@@ -37,7 +38,7 @@ struct Progress {
   std::optional<std::uint64_t> total_bytes;
   // How far the check of a continued transfer's earlier output has got, out of `bytes`.
   std::optional<std::uint64_t> checked_bytes;
-  // GraphSync messages in this run, both ways, and the bodies of gateways' responses.
+  // Messages in this run, both ways, and the bodies of gateways' responses.
   std::uint64_t wire_bytes = 0;
 };
 

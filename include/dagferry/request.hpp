@@ -44,6 +44,7 @@ enum class WaitingOn : std::uint8_t {
   daemon,      // It is stored, and this node has not taken it up.
 
   rate_limit,  // Our own. Of requests too.
+  search,      // No source has the next block, and we are looking for a provider.
 };
 
 std::string_view to_string(WaitingOn waiting_on);

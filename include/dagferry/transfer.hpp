@@ -85,7 +85,7 @@ struct GetRequest {
   // Multiaddrs that end in /p2p/PEER_ID, and URLs or HTTP multiaddrs of trustless gateways. The
   // work is shared among them, unless a voucher or the protocol calls for a channel: the first to
   // connect then gets it all, as does the first of one peer's addresses. With none but this node,
-  // only the repo is read.
+  // and no `search`, only the repo is read.
   std::vector<std::string> sources;
   Destination destination;
 
@@ -120,6 +120,8 @@ struct GetRequest {
   std::map<std::string, std::string> gateway_tokens;
   // A PEM file that replaces the system's certificates. If empty, the usual variables may name one.
   std::filesystem::path ca_file;
+  // Also looks for providers of what is not here. They get no token and no voucher of yours.
+  bool search = false;
   // Whom to ask for providers and names.
   RoutingOptions routing;
 };

@@ -65,18 +65,24 @@ void add_network_metrics(Families& all, const NodeStats& stats) {
   all.begin("dagferry_requests_refused_total",
             "Requests and channels that the access rules refused.")
       .value(stats.requests_refused);
-  all.begin("dagferry_peers", "Peers that are connected and have used GraphSync.")
+  all.begin("dagferry_bitswap_wants", "Peers' Bitswap wants that have yet to be looked up.")
+      .value(stats.bitswap.wants);
+  all.begin("dagferry_bitswap_blocks_total", "Blocks that were sent or received over Bitswap.")
+      .value(stats.bitswap.sent_blocks, "direction", "sent")
+      .value(stats.bitswap.received_blocks, "direction", "received");
+  all.begin("dagferry_peers", "Peers that are connected and have used GraphSync or Bitswap.")
       .value(stats.peers);
   all.begin("dagferry_connections", "Open libp2p connections.").value(stats.connections);
   all.begin("dagferry_connections_turned_away_total", "Connections that a limit refused or closed.")
       .value(stats.connections_turned_away);
-  all.begin("dagferry_queued_bytes_total", "GraphSync and gateway bytes queued.")
+  all.begin("dagferry_queued_bytes_total", "GraphSync, Bitswap and gateway bytes queued.")
       .value(stats.traffic.queued_bytes);
-  all.begin("dagferry_sent_bytes_total", "GraphSync and gateway bytes written to sockets.")
+  all.begin("dagferry_sent_bytes_total", "GraphSync, Bitswap and gateway bytes written to sockets.")
       .value(stats.traffic.sent_bytes);
-  all.begin("dagferry_received_bytes_total", "GraphSync bytes received.")
+  all.begin("dagferry_received_bytes_total", "GraphSync and Bitswap bytes received.")
       .value(stats.traffic.received_bytes);
-  all.begin("dagferry_backlog_bytes", "GraphSync bytes queued, and neither sent nor given up.")
+  all.begin("dagferry_backlog_bytes",
+            "GraphSync and Bitswap bytes queued, and neither sent nor given up.")
       .value(stats.traffic.backlog_bytes);
   all.begin("dagferry_reserved_bytes", "The part of the send budget that is in use.")
       .value(stats.reserved_bytes);

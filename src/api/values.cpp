@@ -87,7 +87,8 @@ Result<std::string> parse_choice(std::string_view text, std::string_view what,
 
 Result<Protocol> parse_protocol(std::string_view text) {
   using enum Protocol;
-  return parse_named(text, "protocol", std::array{automatic, graphsync, data_transfer, filecoin});
+  return parse_named(text, "protocol",
+                     std::array{automatic, graphsync, data_transfer, filecoin, bitswap});
 }
 
 Result<Scope> parse_scope(std::string_view text) {

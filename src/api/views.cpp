@@ -179,7 +179,11 @@ Json peer_as_json(const PeerStats& peer, bool with_requests) {
       {"addresses", peer.addresses},
       {"silent_ms", peer.silent_for ? Json(peer.silent_for->count()) : Json()},
       {"transfers", counts_by_name(peer.transfers)},
-      {"requests", {{"incoming", peer.incoming.size()}, {"outgoing", peer.outgoing.size()}}}};
+      {"requests", {{"incoming", peer.incoming.size()}, {"outgoing", peer.outgoing.size()}}},
+      {"bitswap",
+       {{"wants", peer.bitswap.wants},
+        {"sent_blocks", peer.bitswap.sent_blocks},
+        {"received_blocks", peer.bitswap.received_blocks}}}};
   add_traffic(object, peer.traffic, peer.reserved_bytes);
   if (!with_requests) return object;
   object["incoming"] = requests_as_json(peer.incoming);

@@ -16,9 +16,15 @@ struct SourceState {
   Capabilities capabilities;
   // It has failed since it last gave a block.
   bool has_failed = false;
+  // It was found and not named, and has yet to answer. Nothing is to depend on it alone.
+  bool is_on_trial = false;
 
   [[nodiscard]] bool is_up() const { return link == Link::up; }
   [[nodiscard]] bool is_gone() const { return link == Link::gone; }
+  // It can be given work.
+  [[nodiscard]] bool is_ready() const { return is_up() && !is_on_trial && !capabilities.searches; }
+  // It may give blocks, now or later.
+  [[nodiscard]] bool is_usable() const { return !is_gone() && !capabilities.searches; }
   bool operator==(const SourceState&) const = default;
 };
 
@@ -54,6 +60,9 @@ class ActionQueue {
   Actions take() { return std::exchange(actions_, {}); }
 
   [[nodiscard]] const SourceStates& sources() const { return sources_; }
+  [[nodiscard]] bool has_search() const {
+    return std::ranges::any_of(sources_, [](const auto& one) { return one.capabilities.searches; });
+  }
   // Of all the new blocks so far.
   [[nodiscard]] std::uint64_t payload_bytes() const { return payload_bytes_; }
 

@@ -51,6 +51,8 @@ Result<void> Fetch::open() {
   TRY(walk_.open());
   may_hold_others_ = walk_.destination().may_hold_others();
   missing_ = std::make_unique<MissingBlocks>(walk_.destination().make_set());
+  if (actions_.has_search())
+    missing_in_streams_ = std::make_unique<MissingBlocks>(walk_.destination().make_set());
   TRY(begin_walk());
   return open_attributes();
 }
@@ -212,7 +214,7 @@ Result<bool> Fetch::open_stream(bool paused) {
   if (!plan) return false;
   const RequestId request =
       actions_.request(plan->source, {.root = plan->root, .shape = plan->walk});
-  stream_ = std::make_unique<StreamVerifier>(request, *std::move(plan), store(), *missing_);
+  stream_ = std::make_unique<StreamVerifier>(request, *std::move(plan), store(), stream_gaps());
   return false;
 }
 
@@ -240,7 +242,7 @@ Result<void> Fetch::use(const ipld::Step& step, StreamVerifier& stream, const En
                         std::uint64_t index) {
   const bool is_awaited = entry.cid == step.cid;
   report_.progressed = true;
-  if (entry.kind == Entry::Kind::missing) return missing_->add(entry.cid);
+  if (entry.kind == Entry::Kind::missing) return stream_gaps().add(entry.cid);
   if (entry.block) {
     const std::size_t size = entry.block->data().size();
     actions_.record_block(entry.cid, size, index);
@@ -285,8 +287,8 @@ Result<void> Fetch::note_early_end(const StreamVerifier& stream, const Ended& en
   } else if (plan.walk.start) {
     scheduler_.on_start_ignored();
   } else {
-    missing_->explain(plan.root, ended.why_missing);
-    return missing_->add(plan.root);
+    stream_gaps().explain(plan.root, ended.why_missing);
+    return stream_gaps().add(plan.root);
   }
   return {};
 }
@@ -315,8 +317,12 @@ Result<void> Fetch::give_up_on(const ipld::Step& step) {
   if (const auto empty = ipld::Block::verify(step.cid, {}))
     return supply(step, storage::Found::of(*empty), &*empty);
   looked_locally_ = false;
-  if (const Error* why = missing_->reason(step.cid))
+  if (const Error* why = missing_->reason(step.cid)) {
+    // With no provider at all, nothing shows that the rest of the DAG is missing.
+    if (step.depth > 0 && std::ranges::none_of(actions_.sources(), &SourceState::is_usable))
+      return fail(why->code, "block {} was not found: {}", step.cid.to_string(), why->message);
     return walk_.skip_missing(why->message, why->code);
+  }
   if (!has_sources() && !why_not_local_.empty())
     return walk_.skip_missing(why_not_local_, ErrorCode::source_changed);
   const SourceStates& sources = actions_.sources();

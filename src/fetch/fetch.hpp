@@ -114,6 +114,7 @@ class Fetch {
   Result<void> use_local_attributes();
 
   storage::BlockKeeper& store() { return walk_.destination().store(); }
+  MissingBlocks& stream_gaps() { return missing_in_streams_ ? *missing_in_streams_ : *missing_; }
   [[nodiscard]] bool has_sources() const { return !actions_.sources().empty(); }
 
   std::shared_ptr<Policy> policy_;
@@ -125,6 +126,8 @@ class Fetch {
   Scheduler scheduler_{walk_, actions_};
   // Null until the destination is open.
   std::unique_ptr<MissingBlocks> missing_;
+  // Set if there is a search, which may yet find what a stream's source lacks.
+  std::unique_ptr<MissingBlocks> missing_in_streams_;
   bool may_hold_others_ = false;
   bool was_planning_ = false;
 

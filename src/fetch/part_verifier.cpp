@@ -107,10 +107,10 @@ Result<void> PartVerifier::take_entry(const Blocks& blocks, Part& part, const En
     TRY(buffer_.put(*entry.block, entry.cid == awaited_));
     return wants_.arrive(*entry.block, part.is_subtree ? request : 0);
   }
-  if (want != nullptr && want->link.request == request) {
+  if (want != nullptr && (want->link.request == request || entry.cid == part.root)) {
     if (entry.kind == Entry::Kind::missing) {
       part.has_answer = true;
-      return note_lack(*want, part.source, blocks.why_missing);
+      return note_lack(*want, request, part.source, blocks.why_missing);
     }
     if (entry.cid != part.root) {
       // It may be a repeat of a block that we had no use for the first time.
@@ -139,16 +139,16 @@ Result<void> PartVerifier::take_end(const Ended& ended, const Part& part) {
   WantList::Want* unanswered = part.has_answer ? nullptr : wants_.find(part.root);
   if (unanswered == nullptr || ended.how == Ended::How::dropped) return {};
   if (ended.how != Ended::How::given_up)
-    return note_lack(*unanswered, part.source, ended.why_missing);
+    return note_lack(*unanswered, ended.request, part.source, ended.why_missing);
   report_fault(part.source, ended.why_missing.value_or(Error()));
   return {};
 }
 
-Result<void> PartVerifier::note_lack(WantList::Want& want, SourceId source,
+Result<void> PartVerifier::note_lack(WantList::Want& want, RequestId request, SourceId source,
                                      const std::optional<Error>& why) {
   missing_->explain(want.link.edge.cid, why);
   want.lacked_by |= std::uint64_t{1} << source;
-  wants_.unassign(want);
+  if (want.link.request == request) wants_.unassign(want);
   return give_up_if_lacked(want);
 }
 
@@ -163,15 +163,16 @@ Result<void> PartVerifier::give_up_if_lacked(WantList::Want& want) {
   return missing_->add(cid);
 }
 
-void PartVerifier::add(WantList::Want& want, SourceId source, Request request,
-                       std::uint64_t expected_bytes) {
-  Part part{source,         request.root, std::holds_alternative<Subtree>(request.shape),
-            expected_bytes, now_,         now_};
+RequestId PartVerifier::add(SourceId source, Request request) {
+  Part part{
+      source, request.root, std::holds_alternative<Subtree>(request.shape), request.expected_bytes,
+      now_,   now_};
+  ++loads_[source].parts;
+  loads_[source].expected_bytes += request.expected_bytes;
   const RequestId id = actions_->request(source, std::move(request));
   parts_.emplace(id, std::move(part));
-  ++loads_[source].parts;
-  loads_[source].expected_bytes += expected_bytes;
-  wants_.assign(want, id);
+  wants_.open_request(id);
+  return id;
 }
 
 void PartVerifier::report_fault(SourceId source, Error error) {

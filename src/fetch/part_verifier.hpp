@@ -47,7 +47,8 @@ class PartVerifier {
   // The same, while the walk is busy with blocks that are here.
   Result<bool> work_ahead();
 
-  void add(WantList::Want& want, SourceId source, Request request, std::uint64_t expected_bytes);
+  // The request's root stays free to be asked of others, until it is assigned in the want list.
+  RequestId add(SourceId source, Request request);
   // Of one source, or of all.
   void cancel(std::optional<SourceId> source = std::nullopt);
 
@@ -63,7 +64,8 @@ class PartVerifier {
   Result<bool> take_next();
   Result<void> take_entry(const Blocks& blocks, Part& part, const Entry& entry);
   Result<void> take_end(const Ended& ended, const Part& part);
-  Result<void> note_lack(WantList::Want& want, SourceId source, const std::optional<Error>& why);
+  Result<void> note_lack(WantList::Want& want, RequestId request, SourceId source,
+                         const std::optional<Error>& why);
   Result<void> give_up_if_lacked(WantList::Want& want);
   void report_fault(SourceId source, Error error);
   void close(RequestId request);

@@ -1,6 +1,7 @@
 #include "fetch/scheduler.hpp"
 
 #include <cmath>
+#include <ranges>
 
 namespace dagferry::fetch {
 namespace {
@@ -60,20 +61,22 @@ void Scheduler::begin_walk(bool may_hold_others) {
 
 std::size_t Scheduler::usable_sources() const {
   return static_cast<std::size_t>(
-      std::ranges::count(actions_->sources(), false, &SourceState::is_gone));
+      std::ranges::count_if(actions_->sources(), &SourceState::is_usable));
 }
 
 std::optional<SourceId> Scheduler::streaming_source() const {
   const SourceStates& sources = actions_->sources();
-  const auto first = std::ranges::find(sources, false, &SourceState::is_gone);
-  if (usable_sources() != 1 || !first->capabilities.streams) return std::nullopt;
+  const auto first = std::ranges::find_if(sources, &SourceState::is_usable);
+  if (usable_sources() != 1 || !first->capabilities.streams || first->is_on_trial)
+    return std::nullopt;
   return first - sources.begin();
 }
 
 bool Scheduler::has_outgrown_stream(SourceId streaming) const {
   const SourceStates& sources = actions_->sources();
   return sources[streaming].capabilities.blocks &&
-         std::ranges::count(sources, true, &SourceState::is_up) > 1;
+         std::ranges::count_if(
+             sources, [](const SourceState& one) { return one.is_up() && one.is_usable(); }) > 1;
 }
 
 // Once in a walk, at the first block that it lacks.
@@ -174,9 +177,13 @@ Instant Scheduler::dispatch(PartVerifier& parts, const Cid* awaited, Instant now
   now_ = now;
   wake_at_ = never;
   penalties_.resize(actions_->sources().size());
+  if (overlap_ == Overlap::probing && !has_use_for_probes())
+    overlap_ = probes_left_ > 0 ? Overlap::some : Overlap::none;
   if (overlap_ == Overlap::probing) probe();
   if (overlap_ == Overlap::probing) return wake_at_;
-  if (awaited != nullptr ? chooses_stream() : prefers_stream_ && !has_streamed_) return never;
+  if (awaited != nullptr ? chooses_stream()
+                         : prefers_stream_ && !has_streamed_ && streaming_source())
+    return never;
   if (overlap_ == Overlap::some) {
     walk_->note_overlap();
     parts.wants().limit_probing();
@@ -184,11 +191,44 @@ Instant Scheduler::dispatch(PartVerifier& parts, const Cid* awaited, Instant now
   Want* want = awaited != nullptr ? parts.wants().find(*awaited) : nullptr;
   if (want != nullptr && want->link.request == 0) {
     if (const auto source = choose_source(*want, true))
-      request(*want, *source, takes_subtree(want->link));
+      request(*want, *source, takes_subtree(want->link, *source));
   }
+  if (actions_->has_search()) search_and_try(want);
   share_out();
   if (want != nullptr && want->link.request != 0) relieve_slow_source(*want);
   return wake_at_;
+}
+
+// Single blocks are never fetched needlessly, and a search's sources come too late for probes.
+bool Scheduler::has_use_for_probes() const {
+  return !actions_->has_search() &&
+         std::ranges::any_of(actions_->sources(), [](const SourceState& one) {
+           return one.is_usable() && (one.capabilities.subtrees || one.capabilities.streams);
+         });
+}
+
+void Scheduler::search_and_try(const Want* awaited) {
+  const SourceStates& sources = actions_->sources();
+  const auto needs_search = [&](const Want* want) {
+    return want != nullptr &&
+           std::ranges::none_of(std::views::iota(0UZ, sources.size()),
+                                [&](SourceId id) { return may_have(id, *want); });
+  };
+  for (SourceId id = 0; id < sources.size(); ++id) {
+    const bool is_search = sources[id].capabilities.searches;
+    if (is_search && parts_->load(id).parts > 0 && !needs_search(parts_->wants().find(sought_)))
+      parts_->cancel(id);
+    if (awaited == nullptr || !sources[id].is_up() || parts_->load(id).parts > 0 ||
+        awaited->is_lacked_by(id) || !(is_search ? needs_search(awaited) : sources[id].is_on_trial))
+      continue;
+    if (is_search) sought_ = awaited->link.edge.cid;
+    parts_->add(id, {.root = awaited->link.edge.cid});
+  }
+}
+
+bool Scheduler::may_have(SourceId source, const Want& want) const {
+  const SourceState& state = actions_->sources()[source];
+  return state.is_ready() && state.capabilities.blocks && !want.is_lacked_by(source);
 }
 
 void Scheduler::probe() {
@@ -229,18 +269,17 @@ void Scheduler::share_out() {
   for (auto next = wants.unrequested().begin();
        next != wants.unrequested().end() && !needs_stream_;) {
     Want& want = *(next++)->second;
-    const bool for_subtree = takes_subtree(want.link);
-    const std::uint64_t bytes = expected_bytes_of(want.link.edge, for_subtree);
     // A full want list would drop an inner block's links, whereas a leaf makes room in it.
-    if (booked + bytes > window_bytes ||
-        (wants.is_full() && ipld::needs_block(want.link.edge) && !parts_->parts().empty()))
-      return;
-    if (const auto source = choose_source(want, false)) {
-      request(want, *source, for_subtree);
-      booked += bytes;
-    } else if (want.lacked_by == 0 || ++passed_over == passed_over_max) {
-      return;
+    if (wants.is_full() && ipld::needs_block(want.link.edge) && !parts_->parts().empty()) return;
+    const std::optional<SourceId> source = choose_source(want, false);
+    if (!source) {
+      if (want.lacked_by == 0 || ++passed_over == passed_over_max) return;
+      continue;
     }
+    const bool for_subtree = takes_subtree(want.link, *source);
+    booked += expected_bytes_of(want.link.edge, for_subtree);
+    if (booked > window_bytes) return;
+    request(want, *source, for_subtree);
   }
 }
 
@@ -250,7 +289,7 @@ void Scheduler::relieve_slow_source(Want& awaited) {
   const PartVerifier::Load& slow = parts_->load(part.source);
   for (SourceId id = 0; id < penalties_.size(); ++id) {
     const PartVerifier::Load& idle = parts_->load(id);
-    if (!actions_->sources()[id].is_up() || idle.parts > 0 || awaited.is_lacked_by(id)) continue;
+    if (!may_have(id, awaited) || idle.parts > 0) continue;
     // An equal source would take as long over the same backlog.
     const double speed = idle.bytes_per_second();
     const double its_seconds = speed > 0 ? static_cast<double>(slow.expected_bytes) / speed : 0;
@@ -267,7 +306,7 @@ void Scheduler::relieve_slow_source(Want& awaited) {
     penalty.until = now_ + penalty_time_min * (1U << penalty.count);
     penalty.count = std::min<std::uint8_t>(penalty.count + 1, doublings_max);
     parts_->cancel(part.source);
-    request(awaited, id, takes_subtree(awaited.link));
+    request(awaited, id, takes_subtree(awaited.link, id));
     wake_at_ = now_;
     return;
   }
@@ -276,19 +315,16 @@ void Scheduler::relieve_slow_source(Want& awaited) {
 // The one that would be done first.
 std::optional<SourceId> Scheduler::choose_source(const Want& want, bool is_urgent) const {
   const SourceStates& sources = actions_->sources();
-  const auto may_have = [&](SourceId id) {
-    return sources[id].is_up() && sources[id].capabilities.blocks && !want.is_lacked_by(id);
-  };
   const auto is_penalized = [this](SourceId id) { return penalties_[id].until > now_; };
   bool has_choice = false;
   for (SourceId id = 0; id < sources.size(); ++id)
-    has_choice = has_choice || (may_have(id) && !is_penalized(id));
+    has_choice = has_choice || (may_have(id, want) && !is_penalized(id));
 
   std::optional<SourceId> best;
   double best_seconds = 0;
   for (SourceId id = 0; id < sources.size(); ++id) {
     const PartVerifier::Load& load = parts_->load(id);
-    if (!may_have(id) || (has_choice && is_penalized(id)) ||
+    if (!may_have(id, want) || (has_choice && is_penalized(id)) ||
         load.parts >= sources[id].capabilities.in_flight_max)
       continue;
     const double seconds = static_cast<double>(load.expected_bytes) /
@@ -301,14 +337,16 @@ std::optional<SourceId> Scheduler::choose_source(const Want& want, bool is_urgen
   return best;
 }
 
-bool Scheduler::takes_subtree(const WantList::Link& link) const {
+bool Scheduler::takes_subtree(const WantList::Link& link, SourceId source) const {
   const ipld::Edge& edge = link.edge;
+  if (!actions_->sources()[source].capabilities.subtrees || !parts_->load(source).is_ordered)
+    return false;
   if (!ipld::needs_block(edge) || !edge.selector || !edge.selector->is_whole_dag()) return false;
   if (walk_->destination().is_planning()) return false;
   const std::optional<SourceId> only = streaming_source();
   if (only && actions_->sources()[*only].capabilities.in_flight_max == 1) return true;
   if (overlap_ != Overlap::none && link.probe_depth > 0) return false;
-  if (usable_sources() == 1 || !link.has_path) return true;
+  if ((usable_sources() == 1 && !actions_->has_search()) || !link.has_path) return true;
   if (edge.claimed_bytes != 0) return edge.claimed_bytes <= part_bytes_max;
   return parts_->wants().size() >= parts_per_source * usable_sources() ||
          link.place.path.size() >= split_depth_max;
@@ -321,12 +359,13 @@ void Scheduler::request(Want& want, SourceId source, bool for_subtree) {
     needs_stream_ = true;
     return;
   }
-  Request request{.root = link.edge.cid, .is_probe = overlap_ == Overlap::probing};
-  if (for_subtree && capabilities.subtrees && parts_->load(source).is_ordered)
-    request.shape = Subtree{};
+  Request request{.root = link.edge.cid,
+                  .expected_bytes = expected_bytes_of(link.edge, for_subtree),
+                  .is_probe = overlap_ == Overlap::probing};
+  if (for_subtree) request.shape = Subtree{};
   if (capabilities.needs_paths) request.path = link.place.path;
   ++parts_requested_;
-  parts_->add(want, source, std::move(request), expected_bytes_of(link.edge, for_subtree));
+  parts_->wants().assign(want, parts_->add(source, std::move(request)));
 }
 
 }  // namespace dagferry::fetch

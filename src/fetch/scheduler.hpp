@@ -12,6 +12,9 @@ namespace dagferry::fetch {
 // few blocks near the root are requested first, as probes. Where their links lead to data that we
 // hold, we go on block by block, and elsewhere by whole subtrees. Such parts also fill the holes
 // that a stream leaves, and share the work among several sources.
+//
+// A source on trial is asked for the block that the walk awaits, beside whoever else is, so that
+// any number of silent ones cost no time.
 class Scheduler {
  public:
   // The references must outlive it.
@@ -58,11 +61,14 @@ class Scheduler {
   [[nodiscard]] bool can_stream_links(const Capabilities& source) const;
   void guess_overlap();
 
+  [[nodiscard]] bool has_use_for_probes() const;
   void probe();
+  void search_and_try(const Want* awaited);
+  [[nodiscard]] bool may_have(SourceId source, const Want& want) const;
   void share_out();
   void relieve_slow_source(Want& awaited);
   [[nodiscard]] std::optional<SourceId> choose_source(const Want& want, bool is_urgent) const;
-  [[nodiscard]] bool takes_subtree(const WantList::Link& link) const;
+  [[nodiscard]] bool takes_subtree(const WantList::Link& link, SourceId source) const;
   void request(Want& want, SourceId source, bool for_subtree);
 
   LocalWalk* walk_;
@@ -83,6 +89,8 @@ class Scheduler {
   std::uint64_t idle_entries_ = 0;
   std::uint64_t idle_entries_max_ = 1 << 16;
   std::vector<Penalty> penalties_;
+  // What the search was last asked for.
+  Cid sought_;
 
   // Of the current call to dispatch().
   PartVerifier* parts_ = nullptr;

@@ -53,6 +53,8 @@ struct Request {
   std::variant<OneBlock, Subtree, RestOfWalk, Attributes> shape;
   // The link indexes that lead from the fetch's root to this one, if `needs_paths` is set.
   std::vector<std::uint32_t> path;
+  // A guess, from what the link claims.
+  std::uint64_t expected_bytes = 0;
   // It only finds out whether an earlier version is here, and a stream may follow.
   bool is_probe = false;
   // The application's priority and extensions.
@@ -74,6 +76,9 @@ struct Capabilities {
   // Of parts.
   std::size_t in_flight_max = 1;
   bool attributes = false;
+  // It gives no blocks, but finds sources. It is asked for the block that the walk awaits if no
+  // other source can give that, and answers `dont_have` when it has found all that it can.
+  bool searches = false;
 
   bool operator==(const Capabilities&) const = default;
 };

@@ -11,14 +11,36 @@ constexpr std::size_t fruitless_drops_max = 8;
 
 }  // namespace
 
-Result<void> SourceSet::add(std::shared_ptr<Source> source, std::uint32_t attempts) {
-  if (sources_.size() == limits::sources)
+Result<void> SourceSet::add(std::shared_ptr<Source> source, Options options,
+                            std::uint32_t attempts) {
+  SourceId id = 0;
+  while (id < sources_.size() && !is_vacant(id)) ++id;
+  if (id == limits::sources)
     return fail(ErrorCode::limit, "a fetch may have {} sources", limits::sources);
-  source->wake = wake_;
-  supervisor_->add(*source, attempts);
-  sources_.push_back({std::move(source)});
-  wake_();
+  if (id == sources_.size()) {
+    supervisor_->add(*source, attempts);
+    sources_.emplace_back();
+  }
+  put(id, std::move(source), std::move(options));
   return {};
+}
+
+bool SourceSet::is_vacant(SourceId id) const {
+  return sources_[id].is_on_trial() && supervisor_->is_gone(id);
+}
+
+void SourceSet::put(SourceId id, std::shared_ptr<Source> source, Options options) {
+  Entry& entry = sources_[id];
+  if (entry.source) {
+    end_requests_of(id);
+    replaced_.push_back(std::move(entry.source));
+    supervisor_->replace(id, *source);
+  }
+  if (options.is_found) supervisor_->make_expendable(id);
+  source->wake = wake_;
+  const bool is_search = source->capabilities().searches;
+  entry = {std::move(source), std::move(options), is_search};
+  wake_();
 }
 
 void SourceSet::clear() {
@@ -34,15 +56,17 @@ void SourceSet::set_rate(std::uint64_t rate) {
 
 bool SourceSet::poll(Instant now) {
   const std::size_t ready_before = ready_.size();
+  std::size_t sharing = 0;
+  for (SourceId id = 0; id < sources_.size(); ++id)
+    sharing += supervisor_->is_up(id) && !is_search(id) && !sources_[id].is_on_trial() ? 1U : 0U;
   const std::uint64_t rate_each =
-      rate_ == 0 ? 0 : std::max<std::uint64_t>(rate_ / std::max(supervisor_->count_up(), 1UZ), 1);
+      rate_ == 0 ? 0 : std::max<std::uint64_t>(rate_ / std::max(sharing, 1UZ), 1);
   bool has_news = false;
   for (SourceId id = 0; id < sources_.size(); ++id) {
-    Source& source = *sources_[id].source;
     // The supervisor may have disconnected it.
     if (!supervisor_->is_up(id)) end_requests_of(id);
-    source.set_pace(is_paused_ ? 0 : rate_each, has_reader_, now);
-    while (std::optional<Event> event = source.poll(now)) {
+    sources_[id].source->set_pace(is_paused_ ? 0 : rate_each, has_reader_, now);
+    while (std::optional<Event> event = sources_[id].source->poll(now)) {
       has_news = true;
       handle(id, *std::move(event), now);
     }
@@ -67,13 +91,14 @@ void SourceSet::handle(SourceId id, Event event, Instant now) {
     received_bytes_ += blocks->wire_bytes;
     const OpenRequest* request = open(blocks->request);
     if (request == nullptr || blocks->entries.empty()) return;
-    has_answered_ = true;
+    has_answered_ = entry.has_answered = true;
     has_data_ = has_data_ || !request->is_probe;
     entry.drops_left = std::max(entry.drops_left, fruitless_drops_max + 2 * entry.requests);
     paced_.push_back(std::move(event));
   } else if (const auto* ended = std::get_if<Ended>(&event)) {
     if (open(ended->request) == nullptr) return;
     end(*ended);
+    entry.has_answered = entry.has_answered || ended->how != Ended::How::dropped;
     if (ended->how != Ended::How::dropped || is_paused_ || entry.drops_left-- > 0) return;
     entry.source->disconnect(std::nullopt, now);
     handle_failed(id, {{ErrorCode::peer_failed, "the peer drops every request"}});
@@ -95,6 +120,8 @@ void SourceSet::handle(SourceId id, Event event, Instant now) {
 
 void SourceSet::handle_failed(SourceId id, Failed failure) {
   Entry& entry = sources_[id];
+  if (failure.error.code == ErrorCode::unsupported && entry.options.fallback)
+    return put(id, entry.options.fallback(), {entry.options.is_found});
   entry.has_unseen_failure = is_attached_ && (supervisor_->is_up(id) || entry.has_unseen_failure);
   supervisor_->handle_failed(id, std::move(failure), entry.has_unseen_failure);
   end_requests_of(id);
@@ -162,8 +189,10 @@ SourceStates SourceSet::states() const {
   for (SourceId id = 0; id < sources_.size(); ++id) {
     SourceState::Link link = is_admitted_ && supervisor_->is_up(id) ? up : down;
     if (supervisor_->is_gone(id) && !has_failed) link = gone;
-    states.push_back(
-        {link, sources_[id].source->capabilities(), supervisor_->last_error(id).has_value()});
+    const Entry& entry = sources_[id];
+    states.push_back({link, entry.source->capabilities(), supervisor_->last_error(id).has_value(),
+                      entry.is_on_trial()});
+    if (entry.options.is_found) states.back().capabilities.attributes = false;
   }
   return states;
 }
@@ -265,6 +294,29 @@ bool SourceSet::is_pausing() const {
          std::ranges::any_of(requests_, [](const auto& one) { return !one.second.is_paused; });
 }
 
+bool SourceSet::is_searching() const {
+  return std::ranges::any_of(sources_,
+                             [](const Entry& one) { return one.is_search && one.requests > 0; });
+}
+
+SourceSet::Census SourceSet::census() const {
+  Census census{.room = limits::sources - sources_.size()};
+  for (SourceId id = 0; id < sources_.size(); ++id) {
+    const Entry& entry = sources_[id];
+    if (!entry.options.is_found) continue;
+    if (is_vacant(id)) {
+      ++census.room;
+    } else if (entry.is_on_trial()) {
+      ++census.on_trial;
+    } else if (supervisor_->is_up(id)) {
+      ++census.answering;
+    }
+    if (const std::optional<Error>& error = supervisor_->last_error(id))
+      census.last_error = fail(entry.source->name(), *error).error();
+  }
+  return census;
+}
+
 Traffic SourceSet::traffic() const {
   Traffic sum{.received_bytes = received_bytes_};
   for (const Entry& entry : sources_) {
@@ -279,6 +331,7 @@ std::vector<SourceShare> SourceSet::shares() const {
   std::vector<SourceShare> shares;
   for (SourceId id = 0; id < sources_.size(); ++id) {
     const Entry& entry = sources_[id];
+    if (entry.is_search || (entry.options.is_found && entry.share.blocks == 0)) continue;
     shares.push_back(
         {entry.source->name(), entry.share.blocks, entry.share.bytes,
          supervisor_->options.names_remotes ? supervisor_->last_error(id) : std::nullopt});

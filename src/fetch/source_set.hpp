@@ -14,12 +14,33 @@ namespace dagferry::fetch {
 // keep them connected. It outlives the fetch, so a transfer that waits need hold no files.
 class SourceSet {
  public:
+  struct Options {
+    // A search found it. It is on trial until it answers, is dropped if it fails before it has
+    // given a block, and is not trusted with modes and dates.
+    bool is_found = false;
+    // Makes the source that takes its place, if its peer does not speak its protocol.
+    std::function<std::shared_ptr<Source>()> fallback;
+  };
+
+  // Of the sources that were found.
+  struct Census {
+    std::size_t on_trial = 0;
+    // Connected, and past their trial.
+    std::size_t answering = 0;
+    // How many more may join.
+    std::size_t room = 0;
+    // With the name of its source.
+    std::optional<Error> last_error;
+  };
+
   // `supervisor` must outlive it, and have no other remotes. `wake` asks for a call to poll().
   SourceSet(Supervisor& supervisor, std::function<void()> wake)
       : supervisor_(&supervisor), wake_(std::move(wake)) {}
 
   // Fails with `limit` if there are too many. The source has failed `attempts` times already.
-  Result<void> add(std::shared_ptr<Source> source, std::uint32_t attempts = 0);
+  Result<void> add(std::shared_ptr<Source> source, Options options, std::uint32_t attempts);
+  // Those whose places others have taken.
+  std::vector<std::shared_ptr<Source>> take_replaced() { return std::exchange(replaced_, {}); }
   // Only while no fetch is attached.
   void clear();
   // After any input, and at poll_timeout(). True if a source had news.
@@ -49,6 +70,10 @@ class SourceSet {
 
   [[nodiscard]] bool is_empty() const { return sources_.empty(); }
   [[nodiscard]] bool has_requests() const { return !requests_.empty(); }
+  [[nodiscard]] bool is_search(SourceId id) const { return sources_[id].is_search; }
+  // The walk waits for a search.
+  [[nodiscard]] bool is_searching() const;
+  [[nodiscard]] Census census() const;
   // Some source has yet to confirm the pause.
   [[nodiscard]] bool is_pausing() const;
   // An event waits for the rate limit.
@@ -62,6 +87,9 @@ class SourceSet {
  private:
   struct Entry {
     std::shared_ptr<Source> source;
+    Options options;
+    bool is_search = false;
+    bool has_answered = false;
     SourceShare share;
     Traffic traffic_before;
     std::size_t requests = 0;
@@ -70,6 +98,8 @@ class SourceSet {
     // Its failure waits until the fetch has seen the events before it.
     bool has_unseen_failure = false;
     bool has_seen_failure = false;
+
+    [[nodiscard]] bool is_on_trial() const { return options.is_found && !has_answered; }
   };
 
   struct OpenRequest {
@@ -80,6 +110,9 @@ class SourceSet {
     bool is_paused = false;
   };
 
+  // The fetch knows nothing of a source that failed its trial, so another can have its ID.
+  [[nodiscard]] bool is_vacant(SourceId id) const;
+  void put(SourceId id, std::shared_ptr<Source> source, Options options);
   [[nodiscard]] SourceStates states() const;
   void handle(SourceId id, Event event, Instant now);
   void handle_failed(SourceId id, Failed failure);
@@ -90,6 +123,7 @@ class SourceSet {
   Supervisor* supervisor_;
   std::function<void()> wake_;
   std::vector<Entry> sources_;
+  std::vector<std::shared_ptr<Source>> replaced_;
   std::map<RequestId, OpenRequest> requests_;
   bool is_attached_ = false;
   bool is_admitted_ = false;

@@ -85,6 +85,10 @@ void Supervisor::count_failure(Entry& entry, Instant now) {
   entry.state = State::idle;
   if (!failure.is_counted) return;
   entry.error = failure.error;
+  if (entry.is_expendable && !entry.has_progressed) {
+    entry.state = State::gone;
+    return;
+  }
   if (failure.is_retryable && entry.attempts < monitor.max_restarts &&
       !options.any_failure_is_final) {
     ++entry.attempts;

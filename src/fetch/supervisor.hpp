@@ -45,6 +45,10 @@ class Supervisor {
 
   // `remote` must outlive it, or the next clear(). It has failed `attempts` times already.
   Id add(Remote& remote, std::uint32_t attempts = 0);
+  // Another remote starts afresh in its place.
+  void replace(Id id, Remote& remote) { remotes_[id] = {&remote, StallDetector(options.receives)}; }
+  // Until it has made progress, its first failure is final, and is not worth a notice.
+  void make_expendable(Id id) { remotes_[id].is_expendable = true; }
   void clear() { remotes_.clear(); }
 
   void handle_connected(Id id, Instant now);
@@ -95,6 +99,7 @@ class Supervisor {
     bool is_deferred = false;
     bool was_up = false;
     bool has_progressed = false;
+    bool is_expendable = false;
     std::optional<Error> error;
     Instant retry_at = never;
     Instant watch_until = Instant::min();

@@ -144,7 +144,7 @@ bool WantList::is_full() const { return link_count_ >= links_soft_max; }
 void WantList::assign(Want& want, RequestId request) {
   unrequested_.erase(want.link.place);
   want.link.request = request;
-  requests_[request].insert(want.link.edge.cid);
+  requests_.at(request).insert(want.link.edge.cid);
 }
 
 void WantList::unassign(Want& want) {

@@ -83,6 +83,7 @@ class WantList {
   // Of the blocks that were found to be here.
   [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
 
+  void open_request(RequestId request) { requests_[request]; }
   void assign(Want& want, RequestId request);
   void unassign(Want& want);
   // Whatever it has not brought is to be asked for again.

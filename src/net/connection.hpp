@@ -28,6 +28,7 @@ class Connection final : private Session::Listener {
   // Closes the session, and tells each stream's protocol.
   void close(const Error& error, Instant now);
 
+  [[nodiscard]] ConnectionId id() const { return id_; }
   [[nodiscard]] bool established() const { return session_->established(); }
   // It has a peer ID if we dialled.
   [[nodiscard]] const Multiaddr& remote() const { return remote_; }

@@ -45,7 +45,7 @@ void RateLimiter::set_rates(std::uint64_t total, std::uint64_t per_client, Insta
 }
 
 RateLimiter::Booking RateLimiter::book(const std::string& client, std::size_t wanted, Instant now) {
-  const std::uint64_t rate = lower_rate(total_rate_, client_rate_);
+  const std::uint64_t rate = client_rate();
   const std::size_t bytes = rate == 0 ? wanted : std::min(wanted, TokenBucket::quantum(rate));
   return {bytes, book_shared(client, bytes, now)};
 }
@@ -126,7 +126,7 @@ std::optional<ConnectionId> RateLimiter::poll_ready(Instant now) {
 }
 
 std::uint64_t RateLimiter::rate_of(const Flow& flow) const {
-  return lower_rate(flow.cap, lower_rate(total_rate_, client_rate_));
+  return lower_rate(flow.cap, client_rate());
 }
 
 std::uint64_t RateLimiter::rate_of(ConnectionId connection) const {

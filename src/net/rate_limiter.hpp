@@ -45,6 +45,9 @@ class RateLimiter {
   // For booked bytes that will not go, so that clients who come and go cannot use up the rate.
   void refund(const std::string& client, std::size_t bytes);
 
+  // The most that one client may get.
+  [[nodiscard]] std::uint64_t client_rate() const { return lower_rate(total_rate_, client_rate_); }
+
   // The rest is for connections, whose timers the limiter keeps.
 
   void add(ConnectionId connection, const PeerId& peer);

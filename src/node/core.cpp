@@ -77,6 +77,7 @@ void Core::apply_rules() {
     const graphsync::Gate gate = std::bind_front(&Core::check_request, this);
     parts.engine.responder().revoke(gate, now);
     parts.engine.attribute_server().revoke(gate);
+    parts.stack.bitswap().server().revoke(gate);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
           TRY(served_.check_channel(record.info));

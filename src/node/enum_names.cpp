@@ -18,7 +18,7 @@ std::string_view name_of(Enum value, std::initializer_list<std::string_view> nam
 
 std::string_view to_string(Phase phase) {
   return name_of(phase, {"hashing", "checking", "connecting", "queued", "transferring", "paused",
-                         "stalled", "restarting", "pausing"});
+                         "stalled", "restarting", "pausing", "searching"});
 }
 
 std::string_view to_string(Outcome::Status status) {
@@ -37,7 +37,7 @@ std::string_view to_string(WaitingOn waiting_on) {
   return name_of(waiting_on,
                  {"decision", "slot", "budget", "peer_credit", "disk", "pause", "peer", "network",
                   "connection", "backoff", "acceptance", "peer_queue", "peer_pause", "voucher",
-                  "restart", "completion", "daemon", "rate_limit"});
+                  "restart", "completion", "daemon", "rate_limit", "search"});
 }
 
 std::string_view to_string(Condition condition) {
@@ -49,7 +49,7 @@ std::string_view to_string(Finding::Severity severity) {
 }
 
 std::string_view to_string(Protocol protocol) {
-  return name_of(protocol, {"auto", "graphsync", "data-transfer", "filecoin", "http"});
+  return name_of(protocol, {"auto", "graphsync", "data-transfer", "filecoin", "http", "bitswap"});
 }
 
 bool is_finished(TransferStatus status) {

@@ -104,7 +104,7 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
 
   Result<void> open(Core& core, transfer::TransferSpec spec) {
     const std::shared_ptr<Network> network =
-        TRY(spec.record.addresses.empty() ? core.local_network() : core.network());
+        TRY(spec.record.is_local() ? core.local_network() : core.network());
     network_ = network;
     const auto state = shared_from_this();
     spec.observer = {

@@ -129,11 +129,19 @@ Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, c
   FetchPlan plan = TRY(FetchPlan::make(request));
   TRY(plan.place(request, core.repo()));
   fetch::Driver::Setup setup = TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
-  const auto network = TRY(request.sources.empty() ? core.local_network() : core.network());
+  const auto network =
+      TRY(request.sources.empty() && !request.search ? core.local_network() : core.network());
   transfer::TransferSpec spec = TRY(
       begin_spec(request, request.sources, network->peer_id(), TRY(gateway_tokens_of(request))));
   transfer::Record& record = spec.record;
-  const bool is_local = record.addresses.empty();
+  if (request.search) {
+    if (request.voucher)
+      return fail(ErrorCode::invalid_argument,
+                  "a voucher of your own needs a source, not a search");
+    record.search = request.routing;
+    if (record.addresses.empty()) spec.peer = {};
+  }
+  const bool is_local = record.is_local();
   if (request.voucher && request.protocol != Protocol::automatic &&
       request.protocol != Protocol::data_transfer) {
     return fail(ErrorCode::invalid_argument,

@@ -1,7 +1,6 @@
 #include "proto/stack.hpp"
 
 #include "base/text.hpp"
-#include "proto/gateway/client.hpp"
 
 namespace dagferry::proto {
 namespace {
@@ -22,20 +21,40 @@ void consider(PeerStats& stats, Condition condition, const std::function<std::st
   stats.cause = cause();
 }
 
-void consider_plain(PeerStats& stats, const RequestStats& request) {
+void consider(PeerStats& stats, const transfer::Transfer& transfer, Instant now) {
+  const Condition condition = transfer.condition();
+  ++stats.transfers[condition];
+  consider(stats, condition, [&transfer] { return transfer.cause(); });
+  if (const auto request = transfer.request_stats(now)) stats.outgoing.push_back(*request);
+}
+
+void consider_answers(PeerStats& stats, const char* to_what) {
   const auto silence = stats.silent_for.value_or(std::chrono::milliseconds());
-  if (request.state == RequestState::paused) {
-    consider(stats, Condition::paused, [] { return "its request is paused"; });
-  } else if (request.state == RequestState::queued) {
-    consider(stats, Condition::waiting, [] { return "its request is queued"; });
-  } else if (stats.traffic.backlog_bytes > 0 && stats.blocked_for >= silence_shown &&
-             silence >= silence_shown) {
+  if (stats.traffic.backlog_bytes > 0 && stats.blocked_for >= silence_shown &&
+      silence >= silence_shown) {
     consider(stats, Condition::stalled, [&stats] {
       return "the peer has taken nothing for " + format_duration(stats.blocked_for);
     });
   } else {
-    consider(stats, Condition::moving, [] { return "we are answering its request"; });
+    consider(stats, Condition::moving, [=] { return fmt::format("we are answering {}", to_what); });
   }
+}
+
+void consider_plain(PeerStats& stats, const RequestStats& request) {
+  if (request.state == RequestState::paused) {
+    consider(stats, Condition::paused, [] { return "its request is paused"; });
+  } else if (request.state == RequestState::queued) {
+    consider(stats, Condition::waiting, [] { return "its request is queued"; });
+  } else {
+    consider_answers(stats, "its request");
+  }
+}
+
+void add_traffic(Traffic& sum, const Traffic& more) {
+  sum.queued_bytes += more.queued_bytes;
+  sum.sent_bytes += more.sent_bytes;
+  sum.received_bytes += more.received_bytes;
+  sum.backlog_bytes += more.backlog_bytes;
 }
 
 }  // namespace
@@ -44,10 +63,11 @@ Stack::Stack(net::Host& host, graphsync::Config graphsync, datatransfer::Config 
              std::function<net::HttpClient&()> http)
     : host_(&host),
       config_(std::move(config)),
-      http_(std::move(http)),
       engine_(host, with_claims(std::move(graphsync))),
+      bitswap_(host, engine_),
       channels_(config_, host, engine_, transfers_),
-      transfers_(config_, std::bind_front(&Stack::add_remotes, this)) {
+      sources_(host, channels_, bitswap_.client(), std::move(http), config_.run),
+      transfers_(config_, std::bind_front(&SourceFactory::add_remotes, &sources_)) {
   host.set_limits(config_.limits);
 }
 
@@ -56,33 +76,6 @@ graphsync::Config Stack::with_claims(graphsync::Config config) {
     return datatransfer::claim_of(extensions, channels_.takes_parts());
   };
   return config;
-}
-
-// This is where an address becomes a kind of source.
-Result<void> Stack::add_remotes(transfer::Transfer& transfer) {
-  transfer::Record& record = transfer.record();
-  const std::vector<transfer::SourceAddresses> sources = transfer::group_sources(record.addresses);
-  if (record.info.is_initiator && sources.empty()) return {};
-  const auto gateways = std::ranges::count_if(record.addresses, transfer::is_gateway_url);
-  // A transfer that must have a channel has one, with whichever of its peers answers first.
-  const bool may_share = record.info.is_pull && (record.wanted_protocol == Protocol::automatic ||
-                                                 record.wanted_protocol == Protocol::graphsync);
-  if (gateways == 0 && (sources.size() <= 1 || !may_share)) return channels_.add_channel(transfer);
-
-  record.info.protocol =
-      std::cmp_equal(gateways, record.addresses.size()) ? Protocol::http : Protocol::graphsync;
-  record.info.vouchers.clear();
-  for (const transfer::SourceAddresses& addresses : sources) {
-    const std::string& url = addresses.front();
-    if (!transfer::is_gateway_url(url)) {
-      TRY(channels_.add_source(transfer, addresses));
-      continue;
-    }
-    const gateway::Endpoint endpoint{url, record.credential_for(transfer::name_of_source(url)),
-                                     record.ca_file};
-    TRY(transfer.add_source(TRY(gateway::open_source(http_(), config_.run, endpoint))));
-  }
-  return {};
 }
 
 void Stack::steer(RequestId request, Verdict verdict, Instant now) {
@@ -108,6 +101,7 @@ bool Stack::is_closed() const {
 
 void Stack::settle(Instant now) {
   for (bool has_acted = true; has_acted;) {
+    bitswap_.dispatch(now);
     engine_.settle(now);
     has_acted = false;
     while (channels_.handle_next(now)) has_acted = true;
@@ -118,14 +112,15 @@ void Stack::settle(Instant now) {
 
 void Stack::handle_timeout(Instant now) {
   engine_.handle_timeout(now);
+  bitswap_.handle_timeout(now);
   channels_.handle_timeout(now);
   transfers_.handle_timeout(now);
   if (farewell_until_ <= now) farewell_until_ = never;
 }
 
 Instant Stack::poll_timeout() const {
-  return std::min({engine_.poll_timeout(), channels_.poll_timeout(), transfers_.poll_timeout(),
-                   farewell_until_});
+  return std::min({engine_.poll_timeout(), bitswap_.poll_timeout(), channels_.poll_timeout(),
+                   transfers_.poll_timeout(), farewell_until_});
 }
 
 PeerStats Stack::peer_stats(const net::PeerId& peer, Instant now) const {
@@ -138,13 +133,10 @@ PeerStats Stack::peer_stats(const net::PeerId& peer, Instant now) const {
     const auto silence =
         std::chrono::floor<std::chrono::milliseconds>(now - connection->heard_at());
     stats.silent_for = std::min(silence, stats.silent_for.value_or(silence));
+    add_bitswap_stats(stats, connection->id(), now);
   }
-  for (const transfer::Transfer* transfer : channels_.transfers_with(peer)) {
-    const Condition condition = transfer->condition();
-    ++stats.transfers[condition];
-    consider(stats, condition, [transfer] { return transfer->cause(); });
-    if (const auto request = transfer->request_stats(now)) stats.outgoing.push_back(*request);
-  }
+  for (const transfer::Transfer* transfer : channels_.transfers_with(peer))
+    consider(stats, *transfer, now);
   for (RequestStats& request : stats.incoming) {
     const transfer::Transfer* owner = channels_.owner_of(request.request.id);
     if (owner == nullptr) {
@@ -154,6 +146,22 @@ PeerStats Stack::peer_stats(const net::PeerId& peer, Instant now) const {
     }
   }
   return stats;
+}
+
+void Stack::add_bitswap_stats(PeerStats& stats, net::ConnectionId connection, Instant now) const {
+  const BitswapStats served = bitswap_.server().stats(connection);
+  stats.bitswap.wants += served.wants;
+  stats.bitswap.sent_blocks += served.sent_blocks;
+  stats.bitswap.received_blocks += bitswap_.client().received_blocks(connection);
+  add_traffic(stats.traffic, bitswap_.wire().traffic(connection));
+  stats.blocked_for = std::max(
+      stats.blocked_for,
+      std::chrono::floor<std::chrono::milliseconds>(bitswap_.wire().blocked_for(connection, now)));
+  if (bitswap_.server().is_answering(connection)) consider_answers(stats, "its Bitswap wants");
+  for (const bitswap::PeerSource* source : bitswap_.client().sources_on(connection)) {
+    if (const transfer::Transfer* transfer = transfers_.find(source->transfer()))
+      consider(stats, *transfer, now);
+  }
 }
 
 std::set<net::PeerId> Stack::peers() const {
@@ -166,6 +174,12 @@ NodeStats Stack::totals() const {
   NodeStats stats = engine_.totals();
   stats.connections = host_->connection_count();
   stats.connections_turned_away = host_->rejected_count();
+  std::set<net::PeerId> bitswap_peers;
+  bitswap_.wire().add_peers(bitswap_peers);
+  for (const net::PeerId& peer : bitswap_peers) stats.peers += engine_.knows(peer) ? 0U : 1U;
+  stats.bitswap = bitswap_.server().totals();
+  stats.bitswap.received_blocks = bitswap_.client().received_blocks();
+  add_traffic(stats.traffic, bitswap_.wire().total_traffic());
   transfers_.add_totals(stats);
   return stats;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "net/http_client.hpp"
-#include "proto/datatransfer/service.hpp"
+#include "proto/bitswap/engine.hpp"
+#include "proto/source_factory.hpp"
 
 namespace dagferry::proto {
 
@@ -16,6 +16,9 @@ class Stack {
   Stack& operator=(const Stack&) = delete;
 
   graphsync::Engine& engine() { return engine_; }
+  bitswap::Engine& bitswap() { return bitswap_; }
+  // For the transfers that search. It must outlive the stack.
+  void set_finder(routing::ProviderFinder& finder) { sources_.set_finder(finder); }
   transfer::Manager& transfers() { return transfers_; }
   // The application's verdict on a request in either direction.
   void steer(RequestId request, Verdict verdict, Instant now);
@@ -39,13 +42,14 @@ class Stack {
 
  private:
   graphsync::Config with_claims(graphsync::Config config);
-  Result<void> add_remotes(transfer::Transfer& transfer);
+  void add_bitswap_stats(PeerStats& stats, net::ConnectionId connection, Instant now) const;
 
   net::Host* host_;
   datatransfer::Config config_;
-  std::function<net::HttpClient&()> http_;
   graphsync::Engine engine_;
+  bitswap::Engine bitswap_;
   datatransfer::Service channels_;
+  SourceFactory sources_;
   transfer::Manager transfers_;
   // Until when the last messages may take.
   Instant farewell_until_ = never;

@@ -40,6 +40,8 @@ std::string_view explain(WaitingOn waiting_on, bool receives) {
       return "no 'dagferry serve' is running on this repo";
     case WaitingOn::rate_limit:
       return "it is moving at our rate limit";
+    case WaitingOn::search:
+      return "we are looking for a provider";
   }
   return "";
 }
@@ -54,6 +56,8 @@ std::optional<Phase> phase_of(WaitingOn waiting_on, bool is_retry) {
     case WaitingOn::backoff:
     case WaitingOn::restart:
       return Phase::stalled;
+    case WaitingOn::search:
+      return Phase::searching;
     case WaitingOn::connection:
       return is_retry ? Phase::restarting : Phase::connecting;
     case WaitingOn::acceptance:

@@ -22,6 +22,8 @@ std::string_view what_took_too_long(const Record& record, WaitingOn waiting_on) 
       return "the initiator did not restart it within";
     case WaitingOn::completion:
       return "the peer did not confirm the end within";
+    case WaitingOn::search:
+      return "no provider gave the next block within";
     default:
       if (!record.accepted) return "the peer did not accept the transfer within";
       return record.is_receiver() ? "the peer sent no block for" : "the peer took no block for";

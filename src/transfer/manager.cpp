@@ -71,10 +71,11 @@ Transfer& Manager::open(TransferSpec spec, Instant now) {
   const bool continues = transfer != nullptr && !is_taken && !transfer->record().is_ending();
   if (!continues) {
     Record record = spec.record;
-    const bool is_local = record.addresses.empty();
+    const bool is_local = record.is_local();
     if (is_taken) record.key.clear();
     name_and_date(record.info, now);
-    record.info.peer = is_local ? spec.peer.to_string() : name_of_source(record.addresses.front());
+    if (is_local) record.info.peer = spec.peer.to_string();
+    if (!record.addresses.empty()) record.info.peer = name_of_source(record.addresses.front());
     transfer = &add(std::move(record), spec.peer, !is_local);
   }
   transfer->open(std::move(spec), continues, now);

@@ -37,6 +37,12 @@ void list_fields(MonitorOptions& monitor, auto&& field) {
   field("complete", monitor.complete_timeout);
 }
 
+void list_fields(RoutingOptions& routing, auto&& field) {
+  field("network", routing.network);
+  field("routers", routing.routers);
+  field("bootstrap", routing.bootstrap);
+}
+
 void list_fields(TransferInfo& info, auto&& field) {
   field("status", info.status);
   field("pull", info.is_pull);
@@ -77,6 +83,7 @@ void list_fields(Record& record, auto&& field) {
   field("info", record.info);
   field("monitor", record.monitor);
   field("addresses", record.addresses);
+  field("search", record.search);
   field("wanted_protocol", record.wanted_protocol);
   field("custom_voucher", record.has_custom_voucher);
   if (!record.info.finished) field("credentials", record.credentials);

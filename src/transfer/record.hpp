@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dagferry/channel.hpp"
+#include "dagferry/routing.hpp"
 #include "storage/journal.hpp"
 
 namespace dagferry::transfer {
@@ -19,6 +20,8 @@ struct Record {
 
   // Of the initiator.
   std::vector<std::string> addresses;
+  // Set if providers are to be looked for.
+  std::optional<RoutingOptions> search;
   Protocol wanted_protocol = Protocol::data_transfer;
   // The first voucher is the application's, so we cannot make one for another root.
   bool has_custom_voucher = false;
@@ -63,6 +66,8 @@ struct Record {
   bool partial = false;
 
   [[nodiscard]] bool is_receiver() const { return info.is_pull == info.is_initiator; }
+  // It only reads the repo.
+  [[nodiscard]] bool is_local() const { return info.is_initiator && addresses.empty() && !search; }
   [[nodiscard]] bool is_at_data_limit() const {
     return info.data_limit != 0 && info.transferred_bytes >= info.data_limit && !data_done;
   }

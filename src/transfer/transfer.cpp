@@ -70,6 +70,7 @@ void Transfer::continue_with(const Record& asked, Instant now) {
     supervisor_.restart(now);
   }
   record_.addresses = asked.addresses;
+  record_.search = asked.search;
   record_.credentials = asked.credentials;
   record_.ca_file = asked.ca_file;
   record_.name_key = asked.name_key;
@@ -102,9 +103,17 @@ void Transfer::add_remotes(Instant now) {
     fail_with(added.error(), now);
 }
 
-Result<void> Transfer::add_source(std::shared_ptr<fetch::Source> source) {
+Result<void> Transfer::add_source(std::shared_ptr<fetch::Source> source,
+                                  fetch::SourceSet::Options options) {
   supervisor_.options.names_remotes = !sources_.is_empty() || channels_.empty();
-  return sources_.add(std::move(source), driver_ ? 0 : record_.info.attempts);
+  return sources_.add(std::move(source), std::move(options), driver_ ? 0 : record_.info.attempts);
+}
+
+bool Transfer::poll_sources(Instant now) {
+  const bool has_news = sources_.poll(now);
+  for (const std::shared_ptr<fetch::Source>& source : sources_.take_replaced())
+    std::erase(channels_, std::dynamic_pointer_cast<Channel>(source));
+  return has_news;
 }
 
 void Transfer::restore(Instant now) {
@@ -222,7 +231,7 @@ void Transfer::advance(Instant now) {
   is_touched_ = false;
   const auto is_running = [this] { return is_awake_ && !record_.is_ending(); };
   sources_.set_rate(record_.rate_limit);
-  sources_.poll(now);
+  poll_sources(now);
   if (driver_) observe_fetch(*driver_, now);
   if (is_running()) enforce_deadline(now);
   if (is_running()) supervise(now);
@@ -232,7 +241,7 @@ void Transfer::advance(Instant now) {
   }
   if (record_.is_ending()) wind_down(now);
   if (driver_) driver_->advance(now);
-  if (sources_.poll(now)) touch();
+  if (poll_sources(now)) touch();
   record_.update_status();
   if (is_saved()) deliver(now);
   set_timer(now);
@@ -606,11 +615,12 @@ WaitingOn Transfer::waiting_on() const {
   if (channel.is_paused_here) return WaitingOn::pause;
   if (peer_says_paused()) return WaitingOn::peer_pause;
   if (sources_.is_paced()) return WaitingOn::rate_limit;
+  if (sources_.is_searching()) return WaitingOn::search;
   if (is_still()) return record_.is_receiver() ? WaitingOn::peer : WaitingOn::peer_credit;
   // One remote that moves data outweighs any that wait.
   std::optional<WaitingOn> wait;
   for (std::size_t id = 0; id < supervisor_.size(); ++id) {
-    if (!supervisor_.is_up(id)) continue;
+    if (!supervisor_.is_up(id) || (record_.search && sources_.is_search(id))) continue;
     wait = supervisor_.remote(id).waiting_on();
     if (!wait) break;
   }

@@ -72,7 +72,9 @@ class Transfer {
 
   void add_channel(std::shared_ptr<Channel> channel) { channels_.push_back(std::move(channel)); }
   // A source may also join a running fetch.
-  Result<void> add_source(std::shared_ptr<fetch::Source> source);
+  Result<void> add_source(std::shared_ptr<fetch::Source> source,
+                          fetch::SourceSet::Options options = {});
+  [[nodiscard]] const fetch::SourceSet& sources() const { return sources_; }
   fetch::Supervisor& supervisor() { return supervisor_; }
   // Asks for a call to advance().
   void touch();
@@ -136,6 +138,8 @@ class Transfer {
  private:
   void continue_with(const Record& asked, Instant now);
   void add_remotes(Instant now);
+  // True if a source had news.
+  bool poll_sources(Instant now);
   void supervise(Instant now);
   void take_notice(const fetch::Supervisor::Notice& notice, Instant now);
   void hold_slot(Instant now);

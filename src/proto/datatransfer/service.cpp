@@ -28,10 +28,11 @@ Result<void> check_opening(const Message& opening) {
 }
 
 template <typename Kind>
-Result<void> add_to(transfer::Transfer& transfer, const std::shared_ptr<Kind>& channel) {
+Result<void> add_to(transfer::Transfer& transfer, const std::shared_ptr<Kind>& channel,
+                    [[maybe_unused]] const fetch::SourceSet::Options& options = {}) {
   transfer.add_channel(channel);
   if constexpr (std::derived_from<Kind, fetch::Source>) {
-    return transfer.add_source(channel);
+    return transfer.add_source(channel, options);
   } else {
     transfer.supervisor().add(*channel, transfer.record().info.attempts);
     return {};
@@ -50,19 +51,22 @@ Service::Service(const Config& config, net::Host& host, graphsync::Engine& engin
       });
 }
 
-Result<void> Service::add_channel(transfer::Transfer& transfer) {
+Result<void> Service::add_channel(transfer::Transfer& transfer,
+                                  const fetch::SourceSet::Options& options) {
   const TransferInfo& info = transfer.record().info;
   if (!info.is_initiator) {
     return info.is_pull ? add_to(transfer, std::make_shared<InboundPull>(context_, transfer))
                         : add_to(transfer, std::make_shared<InboundPush>(context_, transfer));
   }
   if (info.is_pull)
-    return add_to(transfer, std::make_shared<OutboundPull>(context_, transfer, transfer.peer()));
+    return add_to(transfer, std::make_shared<OutboundPull>(context_, transfer, transfer.peer()),
+                  options);
   return add_to(transfer, std::make_shared<OutboundPush>(context_, transfer, transfer.peer()));
 }
 
 Result<void> Service::add_source(transfer::Transfer& transfer,
-                                 const transfer::SourceAddresses& addresses) {
+                                 const transfer::SourceAddresses& addresses,
+                                 const fetch::SourceSet::Options& options) {
   const net::PeerId peer = TRY(net::PeerId::parse(transfer::name_of_source(addresses.front())));
   const transfer::Record& shared = transfer.record();
   const bool is_plain = shared.wanted_protocol == Protocol::graphsync;
@@ -77,7 +81,8 @@ Result<void> Service::add_source(transfer::Transfer& transfer,
       .addresses = addresses,
       .wanted_protocol = shared.wanted_protocol});
   return add_to(transfer,
-                std::make_shared<OutboundPull>(context_, transfer, peer, std::move(record)));
+                std::make_shared<OutboundPull>(context_, transfer, peer, std::move(record)),
+                options);
 }
 
 bool Service::takes_parts() const {

@@ -17,9 +17,10 @@ class Service {
   Service& operator=(const Service&) = delete;
 
   // For the peer that the transfer's record names.
-  Result<void> add_channel(transfer::Transfer& transfer);
+  Result<void> add_channel(transfer::Transfer& transfer, const fetch::SourceSet::Options& options);
   // For one peer among the several sources of a pull.
-  Result<void> add_source(transfer::Transfer& transfer, const transfer::SourceAddresses& addresses);
+  Result<void> add_source(transfer::Transfer& transfer, const transfer::SourceAddresses& addresses,
+                          const fetch::SourceSet::Options& options);
 
   // An application that validates our voucher itself gets the parts as plain requests.
   [[nodiscard]] bool takes_parts() const;

@@ -12,6 +12,8 @@ struct Endpoint {
   std::string url;
   std::string token;
   std::string ca_file;
+  // See net::HttpRequest.
+  bool public_only = false;
 };
 
 // `jobs` hashes the blocks. Fails with `invalid_argument` if the URL does not parse.

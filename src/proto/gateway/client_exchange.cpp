@@ -20,7 +20,8 @@ net::HttpRequest http_request_for(const Endpoint& endpoint, const Exchange::Targ
       {target.is_car ? fmt::format("Accept: {}; version=1; order=dfs; dups=n", accepted_car_type)
                      : fmt::format("Accept: {}", accepted_raw_type)},
       endpoint.token,
-      endpoint.ca_file};
+      endpoint.ca_file,
+      endpoint.public_only};
 }
 
 Verdict not_trustless(std::string_view content_type) {

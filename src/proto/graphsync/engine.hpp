@@ -17,6 +17,7 @@ class Engine final : private Wire::Listener {
   // Outgoing requests get odd IDs, and incoming ones even IDs.
   static bool is_outgoing(RequestId id) { return id % 2 == 1; }
 
+  [[nodiscard]] const Config& config() const { return config_; }
   Client& client() { return client_; }
   Responder& responder() { return responder_; }
   AttributeServer& attribute_server() { return attribute_server_; }
@@ -33,6 +34,11 @@ class Engine final : private Wire::Listener {
 
   [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
   [[nodiscard]] NodeStats totals() const;
+  // It is connected, and has used GraphSync.
+  [[nodiscard]] bool knows(const net::PeerId& peer) const {
+    const Traffic traffic = wire_.traffic(peer);
+    return traffic.queued_bytes + traffic.received_bytes > 0;
+  }
   [[nodiscard]] std::vector<std::string> check() const;
 
  private:

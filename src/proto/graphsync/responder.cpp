@@ -106,7 +106,8 @@ void Responder::open(RequestId id, net::ConnectionId connection, const net::Peer
       return refuse(Status::rejected, allowed.error());
   }
   const std::size_t bytes = request.selector.size() + memory_of(request.extensions);
-  if (!scheduler_.add(id, peer, request.priority, bytes))
+  if (!scheduler_.add(id, peer, request.priority, bytes,
+                      std::bind_front(&Responder::start_batch, this)))
     return refuse(Status::failed_busy, {ErrorCode::busy, "too many requests are waiting"});
 
   Extensions own = take_own(request.extensions);
@@ -297,24 +298,12 @@ void Responder::ask_policy_about_update(Response& response) {
                 }});
 }
 
-void Responder::dispatch(Instant now) {
-  while (batches_under_way_ < config_->uploads_at_once) {
-    std::optional<Scheduler::Grant> grant = scheduler_.next_grant();
-    if (!grant) return;
-    Response& response = responses_.at(grant->id);
-    // Its group may have got a rate since it was scheduled.
-    if (response.in_job || !pass_throttle(response, now)) {
-      scheduler_.suspend(grant->id);
-    } else {
-      start_batch(response, *std::move(grant), now);
-    }
-  }
-}
-
-void Responder::start_batch(Response& response, Scheduler::Grant grant, Instant now) {
+void Responder::start_batch(Scheduler::Grant grant, Instant now) {
+  Response& response = responses_.at(grant.id);
+  // Its group may have got a rate since it was scheduled.
+  if (response.in_job || !pass_throttle(response, now)) return scheduler_.suspend(grant.id);
   if (!std::exchange(response.started, true))
     config_->events->publish(response.queue.make_event(Event::Kind::request_started));
-  ++batches_under_way_;
   response.in_job = true;
   response.job_bytes = grant.reservation.bytes();
   Upload::Allowance allowance{
@@ -327,9 +316,8 @@ void Responder::start_batch(Response& response, Scheduler::Grant grant, Instant 
   const auto batch = std::make_shared<Upload::Batch>();
   config_->run({[upload = response.upload, allowance, batch] { *batch = upload->run(allowance); },
                 [this, grant = std::move(grant), batch, started_at = now](Instant at) mutable {
-                  --batches_under_way_;
-                  grant.reservation = {};
-                  finish_batch(responses_.at(grant.id), std::move(*batch), started_at, at);
+                  const RequestId id = std::exchange(grant, {}).id;
+                  finish_batch(responses_.at(id), std::move(*batch), started_at, at);
                 }});
 }
 
@@ -652,19 +640,17 @@ void Responder::list_owned(std::vector<RequestId>& ids) const {
 
 void Responder::check(std::vector<std::string>& faults) const {
   scheduler_.check(faults);
-  std::size_t reserved = 0;
   for (const auto& [peer, known] : peers_) {
+    std::size_t reserved = 0;
     std::size_t found = wire_->count_reserved_bytes(peer);
-    for (const RequestId id : known.all) found += responses_.at(id).job_bytes;
-    reserved += found;
-    if (found != scheduler_.reserved_bytes(peer)) {
-      faults.push_back(fmt::format("peer {} has {} bytes reserved, and {} in jobs and queues",
-                                   peer.to_string(), scheduler_.reserved_bytes(peer), found));
+    for (const RequestId id : known.all) {
+      reserved += scheduler_.reserved_by(id);
+      found += responses_.at(id).job_bytes;
     }
-  }
-  if (reserved != scheduler_.reserved_bytes()) {
-    faults.push_back(fmt::format("{} bytes are reserved, and peers account for {}",
-                                 scheduler_.reserved_bytes(), reserved));
+    if (found != reserved) {
+      faults.push_back(fmt::format("peer {} has {} bytes reserved, and {} in jobs and queues",
+                                   peer.to_string(), reserved, found));
+    }
   }
   std::size_t held = 0;
   for (const auto& [id, response] : responses_) {

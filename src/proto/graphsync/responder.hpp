@@ -31,7 +31,7 @@ class Responder {
         config_(&config),
         notices_(&notices),
         self_(wire.host().key().public_key().peer_id().to_string()),
-        scheduler_(config.limits,
+        scheduler_(config.limits, config.uploads_at_once,
                    [&wire](const net::PeerId& peer) { return wire.send_rate(peer); }) {}
 
   // From the wire. `id` is given to the request if it is new.
@@ -64,7 +64,7 @@ class Responder {
   bool was_admitted(const net::PeerId& peer, const Cid& root, const DagCbor& selector);
 
   // After any input: starts the jobs that load blocks.
-  void dispatch(Instant now);
+  void dispatch(Instant now) { scheduler_.dispatch(now); }
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const {
     return std::min(deadlines_.next(), wakeups_.next());
@@ -72,6 +72,7 @@ class Responder {
 
   [[nodiscard]] std::size_t size() const { return responses_.size(); }
   [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
+  Scheduler& scheduler() { return scheduler_; }
   [[nodiscard]] std::vector<RequestStats> stats(const net::PeerId& peer, Instant now) const;
   void check(std::vector<std::string>& faults) const;
   // Appends the requests that the owner has been asked about, and that have not ended.
@@ -174,7 +175,7 @@ class Responder {
   void handle_update(Response& response, Extensions extensions, Instant now);
   void ask_policy_about_update(Response& response);
 
-  void start_batch(Response& response, Scheduler::Grant grant, Instant now);
+  void start_batch(Scheduler::Grant grant, Instant now);
   void finish_batch(Response& response, Upload::Batch batch, Instant started_at, Instant now);
   // False if the walk has grown so large that it must fail.
   bool charge_walk(Response& response, std::size_t bytes);
@@ -214,7 +215,6 @@ class Responder {
   // Of throttled requests.
   Timers wakeups_;
   ipld::SeenCache admitted_{admissions_remembered};
-  std::size_t batches_under_way_ = 0;
   std::size_t walk_bytes_ = 0;
 };
 

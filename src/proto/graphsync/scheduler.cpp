@@ -1,6 +1,7 @@
 #include "proto/graphsync/scheduler.hpp"
 
 #include "base/limits.hpp"
+#include "net/rate_limiter.hpp"
 
 namespace dagferry::graphsync {
 namespace {
@@ -17,7 +18,7 @@ bool has_slot(Scheduler::State state) { return state >= Scheduler::State::ready;
 }  // namespace
 
 bool Scheduler::add(RequestId id, const net::PeerId& peer_id, std::int32_t priority,
-                    std::size_t bytes) {
+                    std::size_t bytes, Load load) {
   auto peer = peers_.find(peer_id);
   if (peer == peers_.end()) {
     peer = peers_
@@ -31,7 +32,11 @@ bool Scheduler::add(RequestId id, const net::PeerId& peer_id, std::int32_t prior
   }
   ++peer->second.requests;
   peer->second.request_bytes += bytes;
-  tasks_.emplace(id, Task{peer, {-std::int64_t{priority}, 0, id}, bytes});
+  tasks_.emplace(id, Task{peer,
+                          {-std::int64_t{priority}, 0, id},
+                          bytes,
+                          std::move(load),
+                          std::make_shared<Account>(0, peer->second.account)});
   return true;
 }
 
@@ -83,6 +88,15 @@ void Scheduler::fill_slots(Peer& peer) {
   }
 }
 
+void Scheduler::dispatch(Instant now) {
+  while (batches_->used < batches_max_) {
+    std::optional<Grant> grant = next_grant();
+    if (!grant) return;
+    const Load& load = tasks_.at(grant->id).load;
+    load(*std::move(grant), now);
+  }
+}
+
 // A peer that is passed over has something reserved, so the end of that reservation wakes it.
 std::optional<Scheduler::Grant> Scheduler::next_grant() {
   while (!round_robin_.empty()) {
@@ -99,7 +113,7 @@ std::optional<Scheduler::Grant> Scheduler::next_grant() {
     if (!bytes) continue;
     const bool may_exceed = peer.account->used == 0;
     move(task, State::loading);
-    return Grant{task.rank.id, {peer.account, *bytes}, may_exceed};
+    return Grant{task.rank.id, {task.account, *bytes}, may_exceed, {batches_, 1}};
   }
   return std::nullopt;
 }
@@ -112,7 +126,9 @@ std::optional<std::size_t> Scheduler::allowance(const Task& task) const {
   std::size_t share = std::min(limits_->send_budget_per_peer,
                                limits_->send_budget / std::max<std::size_t>(running_peers_, 1));
   // A new request's blocks wait behind what is queued, so that is kept to a second's worth.
-  if (const std::uint64_t rate = rate_of_(task.peer->first)) share = std::min(share, rate);
+  for (const std::uint64_t rate :
+       {rate_of_(task.peer->first), limits_->send_rate, limits_->send_rate_per_peer})
+    share = net::lower_rate(share, rate);
   // Each batch costs two thread switches, so a peer that has no rival gets longer ones.
   const std::size_t batch_bytes = shared_batch_bytes * (running_peers_ > 1 ? 1 : 2);
   const std::size_t room = std::min(left(share, used), left(limits_->send_budget, total_->used));
@@ -130,7 +146,7 @@ std::optional<std::size_t> Scheduler::allowance(const Task& task) const {
 }
 
 Reservation Scheduler::reserve(RequestId id, std::size_t bytes) const {
-  return {tasks_.at(id).peer->second.account, bytes};
+  return {tasks_.at(id).account, bytes};
 }
 
 bool Scheduler::can_hold(RequestId id, std::size_t bytes) const {
@@ -152,7 +168,9 @@ std::size_t Scheduler::reserved_bytes(const net::PeerId& peer) const {
 
 void Scheduler::check(std::vector<std::string>& faults) const {
   std::size_t running = 0;
+  std::size_t reserved = 0;
   for (const auto& [id, task] : tasks_) {
+    reserved += task.account->used;
     const Peer& peer = task.peer->second;
     running += has_slot(task.state) ? 1U : 0U;
     if (peer.waiting.contains(task.rank) != (task.state == State::waiting) ||
@@ -163,6 +181,10 @@ void Scheduler::check(std::vector<std::string>& faults) const {
     if (wants_grant && !peer.is_enqueued && peer.account->used == 0) {
       faults.push_back(fmt::format("request {} wants to load, and nothing will wake it", id));
     }
+  }
+  if (reserved != total_->used) {
+    faults.push_back(
+        fmt::format("{} bytes are reserved, and requests account for {}", total_->used, reserved));
   }
   if (running != running_) {
     faults.push_back(fmt::format("{} slots are taken by {} requests", running_, running));

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/account.hpp"
+#include "base/time.hpp"
 #include "dagferry/limits.hpp"
 #include "dagferry/request.hpp"
 #include "net/peer_id.hpp"
@@ -29,20 +30,25 @@ class Scheduler {
   };
 
   struct Grant {
-    RequestId id;
+    RequestId id = 0;
     Reservation reservation;
     // The peer had nothing reserved, so one block goes whatever its size.
-    bool may_exceed;
+    bool may_exceed = false;
+    // Counts the batch among those that are on workers.
+    Reservation worker;
   };
+  // Starts a batch, and destroys the grant once that is loaded. It may also suspend the request.
+  using Load = std::function<void(Grant, Instant now)>;
 
   // Gives the bytes a second to which a peer is held, or zero.
   using RateOf = std::function<std::uint64_t(const net::PeerId&)>;
 
-  Scheduler(const Limits& limits, RateOf rate_of)
-      : limits_(&limits), rate_of_(std::move(rate_of)) {}
+  Scheduler(const Limits& limits, std::size_t batches_max, RateOf rate_of)
+      : limits_(&limits), batches_max_(batches_max), rate_of_(std::move(rate_of)) {}
 
   // False if the peer, or the node, has too many requests. `bytes` is the request's own size.
-  bool add(RequestId id, const net::PeerId& peer, std::int32_t priority, std::size_t bytes);
+  bool add(RequestId id, const net::PeerId& peer, std::int32_t priority, std::size_t bytes,
+           Load load);
   void remove(RequestId id);
 
   // For a request that is suspended or has loaded its batch. Its next block needs `wanted_bytes`.
@@ -50,7 +56,8 @@ class Scheduler {
   void suspend(RequestId id);
   // One of the request's reservations has ended, so its peer may have room again.
   void wake(RequestId id) { enqueue(tasks_.at(id).peer); }
-  std::optional<Grant> next_grant();
+  // After any input: grants batches while workers are free.
+  void dispatch(Instant now);
 
   [[nodiscard]] Reservation reserve(RequestId id, std::size_t bytes) const;
   // The messages of paused requests are outside the send budget, so that they hold up no others.
@@ -59,6 +66,7 @@ class Scheduler {
   [[nodiscard]] std::size_t held_bytes() const { return total_held_->used; }
   [[nodiscard]] State state(RequestId id) const { return tasks_.at(id).state; }
   [[nodiscard]] bool is_out_of_budget(RequestId id) const;
+  [[nodiscard]] std::size_t reserved_by(RequestId id) const { return tasks_.at(id).account->used; }
   [[nodiscard]] std::size_t reserved_bytes(const net::PeerId& peer) const;
   [[nodiscard]] std::size_t reserved_bytes() const { return total_->used; }
   void check(std::vector<std::string>& faults) const;
@@ -90,17 +98,22 @@ class Scheduler {
     Peers::iterator peer;
     Rank rank;
     std::size_t bytes;
+    Load load;
+    std::shared_ptr<Account> account;
     std::size_t wanted_bytes = 0;
     State state = State::suspended;
   };
 
+  std::optional<Grant> next_grant();
   void move(Task& task, State state);
   void enqueue(Peers::iterator peer);
   void fill_slots(Peer& peer);
   [[nodiscard]] std::optional<std::size_t> allowance(const Task& task) const;
 
   const Limits* limits_;
+  std::size_t batches_max_;
   RateOf rate_of_;
+  std::shared_ptr<Account> batches_ = std::make_shared<Account>();
   std::shared_ptr<Account> total_ = std::make_shared<Account>();
   std::shared_ptr<Account> total_held_ = std::make_shared<Account>();
   Peers peers_;
