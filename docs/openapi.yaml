@@ -465,8 +465,8 @@ components:
     Peer:
       description: Its bytes are those of the connections that are open now
       type: object
-      required: [peer, condition, cause, addresses, silent_ms, transfers, requests, queued_bytes,
-                 sent_bytes, received_bytes, backlog_bytes, reserved_bytes]
+      required: [peer, condition, cause, addresses, silent_ms, transfers, requests, bitswap,
+                 queued_bytes, sent_bytes, received_bytes, backlog_bytes, reserved_bytes]
       properties:
         peer: {type: string}
         condition: {anyOf: [{$ref: "#/components/schemas/Condition"}, {const: idle}]}
@@ -475,6 +475,13 @@ components:
         silent_ms: {type: [integer, "null"], description: Since its last byte. Null without a connection}
         transfers: {$ref: "#/components/schemas/Counts", description: The live ones by their condition}
         requests: {$ref: "#/components/schemas/Requests"}
+        bitswap:
+          type: object
+          required: [wants, sent_blocks, received_blocks]
+          properties:
+            wants: {$ref: "#/components/schemas/Count", description: Those yet to be looked up}
+            sent_blocks: {$ref: "#/components/schemas/Count"}
+            received_blocks: {$ref: "#/components/schemas/Count"}
         queued_bytes: {$ref: "#/components/schemas/Count"}
         sent_bytes: {$ref: "#/components/schemas/Count"}
         received_bytes: {$ref: "#/components/schemas/Count"}

@@ -72,8 +72,10 @@ Peer::Peer(Simulation& simulation, std::shared_ptr<Machine> on)
              .events = this,
              .policy = machine->policy,
              .make_source =
-                 [this](const std::string&, const std::string&) {
-                   return std::make_unique<storage::ApplicationStore>(served);
+                 [this](const std::string& peer, const std::string& proof) {
+                   const bool is_allowed = !machine->gate || machine->gate(peer, proof);
+                   return std::make_unique<storage::ApplicationStore>(
+                       is_allowed ? served : std::make_shared<Dag>());
                  },
              .on_source_error = [](const Error&) {}},
             transfer_config(simulation), [this]() -> net::HttpClient& { return http; }),
@@ -159,6 +161,11 @@ Fetch& Peer::open(Endpoint& peer, const Cid& root, const FetchOptions& options,
   record.addresses = {peer.address()};
   for (const Endpoint* source : options.more_sources) record.addresses.push_back(source->address());
   std::ranges::copy(options.gateways, std::back_inserter(record.addresses));
+  if (options.search) {
+    record.addresses.clear();
+    record.search.emplace();
+    opening.peer = {};
+  }
   record.monitor = options.monitor;
   record.wanted_protocol = options.protocol;
   record.info.protocol =

@@ -36,6 +36,8 @@ struct FetchOptions {
   std::vector<const Endpoint*> more_sources;
   // The URLs of further sources.
   std::vector<std::string> gateways;
+  // It names no source, and looks for providers.
+  bool search = false;
   // If set, the output has a reader, and this runs the jobs that write to it.
   JobQueue reader;
 };
@@ -46,6 +48,8 @@ struct Machine {
   std::shared_ptr<Policy> policy;
   // Our own voucher is accepted, unless this has a validator for it.
   std::map<std::string, std::shared_ptr<Validator>> validators;
+  // Who may fetch. If unset, anyone may.
+  graphsync::Gate gate;
   // For the channels that peers open.
   MonitorOptions monitor;
   std::shared_ptr<storage::Journal> journal =
