@@ -1,5 +1,7 @@
 #include "transfer/addresses.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/result.hpp"
