@@ -1,5 +1,5 @@
 // `get`, and `export`, which is a get from the repo alone.
-#include "commands/tokens.hpp"
+#include "commands/fetch_request.hpp"
 #include "commands/transfer_report.hpp"
 #include "dagferry/text.hpp"
 #include "ui/change_report.hpp"
@@ -28,27 +28,15 @@ bool writes_to_standard_output(const Arguments& arguments) {
   return name == "-" || name == "/dev/stdout";
 }
 
-// From the caller's own variables, although the repo's owner may be another process.
-std::filesystem::path ca_file_of(const Caller& caller) {
-  const auto& variables = caller.invocation.environment;
-  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    const auto found = variables.find(name);
-    if (found != variables.end() && !found->second.empty()) return caller.resolve(found->second);
-  }
-  return {};
-}
-
 Result<GetRequest> make_request(const Context& context, const std::string& name) {
   const Arguments& arguments = context.arguments;
   GetRequest request = arguments.request;
-  request.target = arguments.target.value_or(Target());
-  request.monitor = arguments.monitor;
-  request.routing = arguments.routing;
-  request.rate_limit = arguments.rates.both;
-  if (arguments.command == Command::get) TRY(add_tokens(context, request));
-  // An export reads only the repo, also when it is given a link.
-  if (arguments.command == Command::export_dag) request.target.gateway.clear();
-  request.ca_file = ca_file_of(context.caller);
+  if (arguments.command == Command::get) {
+    request = TRY(make_fetch_request(context));
+  } else if (arguments.target) {
+    // An export reads only the repo, also when it is given a link.
+    request.target = {arguments.target->root, arguments.target->path};
+  }
   request.detached = arguments.detach;
   request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
   request.destination.overwrite = arguments.force;

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "commands/commands.hpp"
+#include "commands/fetch_request.hpp"
 #include "dagferry/text.hpp"
 
 namespace dagferry::app {
@@ -28,25 +28,41 @@ Result<void> list_roots(const Context& context) {
   return {};
 }
 
-Result<void> list_entries(const Context& context, const Target& target) {
-  return context.node.list(target, [&](const Entry& entry) {
-    if (!context.arguments.json) {
-      return print_row(context.console, entry.cid, type_name(entry.type), entry.size,
-                       escape(entry.name));
-    }
-    Json object{{"cid", entry.cid.to_string()},
-                {"type", type_name(entry.type)},
-                {"size", json_or_null(entry.size)}};
-    set_name(object, "name", entry.name);
-    context.console.print_json(object);
-  });
+void print_entry(const Context& context, const Entry& entry) {
+  if (!context.arguments.json) {
+    return print_row(context.console, entry.cid, type_name(entry.type), entry.size,
+                     escape(entry.name));
+  }
+  Json object{{"cid", entry.cid.to_string()},
+              {"type", type_name(entry.type)},
+              {"size", json_or_null(entry.size)}};
+  set_name(object, "name", entry.name);
+  context.console.print_json(object);
+}
+
+Result<void> list_entries(const Context& context) {
+  const GetRequest request = TRY(make_fetch_request(context));
+  bool has_printed = false;
+  const auto print = [&](const Entry& entry) {
+    has_printed = true;
+    print_entry(context, entry);
+  };
+  // A folder that is in the repo is listed as it is there, with its missing entries.
+  if (request.search && request.target.name.empty()) {
+    const Result<void> listed = context.node.list(request.target, print);
+    if (listed || has_printed || listed.error().code != ErrorCode::not_found) return listed;
+  }
+  return context.node.list_remote(
+      request, print,
+      {.on_notice = [&](std::string_view notice) { context.console.warn(notice); },
+       .stop = context.caller.stop});
 }
 
 }  // namespace
 
 int run_ls(const Context& context) {
-  const auto& target = context.arguments.target;
-  const Result<void> listed = target ? list_entries(context, *target) : list_roots(context);
+  const Result<void> listed =
+      context.arguments.target ? list_entries(context) : list_roots(context);
   return listed ? exit_ok : context.fail_with(listed.error());
 }
 

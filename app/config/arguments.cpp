@@ -256,23 +256,23 @@ class Grammar {
     add_common(app);
   }
 
-  void add_get() {
-    CLI::App& app =
-        add_command(Command::get, "get", "Fetch from peers or gateways; run it again to continue");
-    add_target(app)->required();
+  void add_sources(CLI::App& app) {
     add_repeated(app, "--from", "SOURCE",
                  "Like /ip4/HOST/tcp/PORT/p2p/PEER_ID, or a gateway's URL or HTTP multiaddr; "
-                 "several share the work. A gateway's link needs none",
+                 "several share the work [search for providers]",
                  parsed_.request.sources);
-    app.callback([this] {
-      if (parsed_.request.sources.empty() && parsed_.target && parsed_.target->gateway.empty())
-        throw CLI::RequiredError("--from");
-    });
-    add_output_options(app);
     add_value(app, "--protocol", "auto|graphsync|data-transfer|filecoin|bitswap",
               "How to ask [auto]", [this](const std::string& name) {
                 parsed_.request.protocol = or_throw(api::parse_protocol(name));
               });
+  }
+
+  void add_get() {
+    CLI::App& app = add_command(Command::get, "get",
+                                "Fetch from peers, gateways or IPFS; run it again to continue");
+    add_target(app)->required();
+    add_sources(app);
+    add_output_options(app);
     app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
     add_settings(app, Command::get);
     add_common(app);
@@ -359,7 +359,9 @@ class Grammar {
 
   void add_ls() {
     CLI::App& app = add_command(Command::ls, "ls", "List the repo's roots, or a folder's entries");
-    add_target(app);
+    CLI::Option* target = add_target(app);
+    add_sources(app);
+    app.get_option("--from")->needs(target);
     add_settings(app, Command::ls);
     add_common(app);
   }

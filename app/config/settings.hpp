@@ -31,7 +31,8 @@ struct Setting {
   }
   [[nodiscard]] bool applies_to(Command command) const {
     return command == Command::serve ||
-           (for_transfers && (command == Command::get || command == Command::push)) ||
+           (for_transfers &&
+            (command == Command::get || command == Command::push || command == Command::ls)) ||
            (for_searches && (command == Command::get || command == Command::ls)) ||
            (for_writers &&
             (command == Command::get || command == Command::export_dag || command == Command::add));

@@ -184,6 +184,12 @@ class Node {
   Result<std::vector<Root>> roots(const Watch& watch = {});
   // A folder's entries, a file itself, or another block's links. Only the repo is read.
   Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
+  // The same from the request's sources or providers, which are asked only for the folder and for
+  // the first block of each entry whose link does not tell enough. Nothing is stored. The request's
+  // destination, scope and selector are ignored.
+  Result<void> list_remote(const GetRequest& request,
+                           const std::function<void(const Entry&)>& on_entry,
+                           const Watch& watch = {});
 
   // Blocks while it hashes the sources. Several calls add up; they must agree on all but
   // `sources` and the callbacks, or leave the rest as it is by default. Each keeps the access rules

@@ -310,6 +310,8 @@ SourceSet::Census SourceSet::census() const {
       ++census.on_trial;
     } else if (supervisor_->is_up(id)) {
       ++census.answering;
+    } else if (!supervisor_->is_gone(id)) {
+      ++census.down;
     }
     if (const std::optional<Error>& error = supervisor_->last_error(id))
       census.last_error = fail(entry.source->name(), *error).error();

@@ -27,6 +27,8 @@ class SourceSet {
     std::size_t on_trial = 0;
     // Connected, and past their trial.
     std::size_t answering = 0;
+    // Past their trial, and being connected again.
+    std::size_t down = 0;
     // How many more may join.
     std::size_t room = 0;
     // With the name of its source.

@@ -89,9 +89,11 @@ void Connection::on_stream_opened(StreamId id) {
 
 void Connection::on_stream_data(StreamId id, ByteView data) {
   Stream* stream = find(id);
-  if (stream == nullptr) return;
+  if (stream == nullptr || stream->is_refused) return;
   if (auto negotiated = negotiate(id, *stream, data); !negotiated) {
-    return fail_stream(id, negotiated.error());
+    stream->is_refused = stream->protocol == nullptr && stream->negotiation->has_refused();
+    if (!stream->is_refused) return fail_stream(id, negotiated.error());
+    return send_negotiation(id, *stream, *stream->negotiation);
   }
   // The protocol may have reset the stream on accepting it.
   stream = find(id);

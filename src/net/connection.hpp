@@ -55,6 +55,9 @@ class Connection final : private Session::Listener {
     // Negotiation bytes, which go out ahead of the protocol's own.
     std::size_t overhead_unsent = 0;
     std::size_t unsent = 0;
+    // The peer sent its data behind a proposal that we refused. A reset would overtake the refusal,
+    // so the stream is left to the peer, or to its deadline.
+    bool is_refused = false;
     // Our direction, and the peer's.
     bool closed = false;
     bool ended = false;

@@ -22,6 +22,7 @@ class Multistream {
   Bytes take_output() { return std::exchange(output_, {}); }
   // Empty until both sides agree.
   [[nodiscard]] const std::string& agreed() const { return agreed_; }
+  [[nodiscard]] bool has_refused() const { return refusals_ > 0; }
 
  private:
   Result<void> handle_token(std::string_view token);

@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 #include "node/core.hpp"
+#include "node/entries.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/views.hpp"
 
@@ -22,26 +23,9 @@ Result<Cid> resolve(const Target& target, repo::Reader& reader) {
 }
 
 Result<Entry> describe(const ipld::Step& step, std::string name, repo::Reader& reader) {
-  Entry entry{std::move(name), step.cid};
   const auto block = TRY(storage::find_if_intact(reader, step));
-  if (!block) {
-    entry.type = Entry::Type::missing;
-  } else if (step.cid.codec() == ipld::codec::raw) {
-    entry.type = Entry::Type::file;
-    entry.size = block->size;
-  }
-  if (!block || step.cid.codec() != ipld::codec::dag_pb) return entry;
-
-  const auto node = ipld::dag_pb::decode(block->view());
-  const auto data = node ? unixfs::decode(*node) : std::unexpected(node.error());
-  if (!data) return entry;
-  if (data->is_directory()) entry.type = Entry::Type::folder;
-  if (data->type == unixfs::Type::symlink) entry.type = Entry::Type::symlink;
-  if (data->is_file()) {
-    entry.type = Entry::Type::file;
-    entry.size = data->file_size.value_or(data->content.value_or(ByteView()).size());
-  }
-  return entry;
+  if (!block) return Entry{std::move(name), step.cid, Entry::Type::missing};
+  return detail::describe_entry(std::move(name), step.cid, *block);
 }
 
 }  // namespace

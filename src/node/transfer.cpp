@@ -2,6 +2,7 @@
 
 #include "node/addresses.hpp"
 #include "node/names.hpp"
+#include "node/remote_listing.hpp"
 #include "node/transfer_specs.hpp"
 
 namespace dagferry {
@@ -13,9 +14,11 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
  public:
   using Action = std::move_only_function<void(transfer::Transfer&, Instant now)>;
 
-  // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker.
-  static Result<std::shared_ptr<TransferState>> start(Core& core, const GetRequest& request,
-                                                      bool lends_thread, const Watch& watch) {
+  // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker. If
+  // `output` is set, it takes the place of the request's destination.
+  static Result<std::shared_ptr<TransferState>> start(
+      Core& core, const GetRequest& request, bool lends_thread, const Watch& watch,
+      std::unique_ptr<storage::Destination> output = nullptr) {
     auto state = std::make_shared<TransferState>();
     TRY(check_options(request.routing));
     GetRequest resolved = TRY(normalize_sources(request));
@@ -23,6 +26,10 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
     state->root_ = resolved.target.root;
     transfer::TransferSpec spec = TRY(plan_get(resolved, core, watch, state->stop_.get_token()));
     if (!spec.record.plan.empty()) spec.record.name_key = name_key_of(request);
+    if (output && spec.fetch) {
+      spec.fetch->fetch.destination = std::move(output);
+      spec.fetch->has_reader = true;
+    }
     if (lends_thread && spec.fetch)
       spec.fetch->run = [state](Job job) { state->set_job(std::move(job)); };
     TRY(state->open(core, std::move(spec)));
@@ -222,6 +229,17 @@ Outcome Node::get(const GetRequest& request, const Watch& watch) {
   GetRequest attended = request;
   attended.detached = false;
   return wait_for(detail::TransferState::start(*core_, attended, true, watch), watch);
+}
+
+Result<void> Node::list_remote(const GetRequest& request,
+                               const std::function<void(const Entry&)>& on_entry,
+                               const Watch& watch) {
+  GetRequest listing = detail::listing_request(request);
+  listing.target = TRY(resolve_name(request, watch));
+  auto output = detail::make_listing(core_->repo(), listing.target, on_entry);
+  const Outcome outcome = wait_for(
+      detail::TransferState::start(*core_, listing, true, watch, std::move(output)), watch);
+  return outcome.error ? std::unexpected(*outcome.error) : Result<void>();
 }
 
 Outcome Node::push(const PushRequest& request, const Watch& watch) {

@@ -27,14 +27,18 @@ std::unique_ptr<routing::ProviderSearch> SearchSource::search_for(const Cid& cid
       cid, transfer_->record().search.value_or(RoutingOptions()), [this] { wake(); }, now);
 }
 
-// Most providers announce only roots.
-void SearchSource::request(const fetch::Request& request, Instant now) {
+void SearchSource::request(const fetch::Request& request, Instant /*now*/) {
   sought_ = {request.id, request.root};
-  if (!finder_->can_search(transfer_->record().search.value_or(RoutingOptions()))) return;
-  if (root_search_ && (!root_search_->is_done() || now < root_searched_at_ + root_search_interval))
-    return;
+}
+
+// Most providers announce only roots.
+void SearchSource::search_for_root(Instant now) {
+  const RoutingOptions options = transfer_->record().search.value_or(RoutingOptions());
+  if (!finder_->can_search(options)) return;
+  if (const std::string notice = finder_->public_notice(options); !root_search_ && !notice.empty())
+    transfer_->notify(notice);
   root_search_ = search_for(transfer_->record().info.root, now);
-  root_searched_at_ = now;
+  root_search_due_ = now + root_search_interval;
 }
 
 void SearchSource::cancel(RequestId request, Instant /*now*/) {
@@ -46,6 +50,7 @@ void SearchSource::cancel(RequestId request, Instant /*now*/) {
 std::optional<fetch::Event> SearchSource::poll(Instant now) {
   if (std::exchange(is_connecting_, false)) return fetch::Connected{};
   std::erase_if(head_starts_, [now](const auto& one) { return one.second <= now; });
+  if (sought_ && (!root_search_ || root_search_due_ <= now)) search_for_root(now);
   while (wants_more()) {
     std::optional<routing::Provider> provider = next_provider();
     if (!provider) break;
@@ -67,7 +72,7 @@ std::optional<fetch::Event> SearchSource::poll(Instant now) {
 }
 
 Instant SearchSource::poll_timeout() const {
-  Instant due = never;
+  Instant due = sought_ ? root_search_due_ : never;
   for (const auto& [place, end] : head_starts_) due = std::min(due, end);
   return due;
 }
@@ -135,7 +140,8 @@ void SearchSource::handle_dialed(const routing::Provider& provider, std::size_t 
 bool SearchSource::is_exhausted(const Sought& sought) const {
   const fetch::SourceSet::Census census = transfer_->sources().census();
   const auto is_done = [](const auto& search) { return !search || search->is_done(); };
-  return dials_ == 0 && census.on_trial == 0 &&
+  // While all providers are down, the fetch waits anyway, and others may turn up.
+  return dials_ == 0 && census.on_trial == 0 && (census.down == 0 || census.answering > 0) &&
          (census.room == 0 || (is_done(root_search_) && is_done(sought.search)));
 }
 

@@ -38,6 +38,7 @@ class SearchSource final : public fetch::Source, public std::enable_shared_from_
   };
 
   std::unique_ptr<routing::ProviderSearch> search_for(const Cid& cid, Instant now);
+  void search_for_root(Instant now);
   [[nodiscard]] bool wants_more() const;
   std::optional<routing::Provider> next_provider();
   void try_provider(routing::Provider provider, Instant now);
@@ -54,7 +55,7 @@ class SearchSource final : public fetch::Source, public std::enable_shared_from_
   bool is_connecting_ = false;
 
   std::unique_ptr<routing::ProviderSearch> root_search_;
-  Instant root_searched_at_;
+  Instant root_search_due_ = never;
   std::optional<Sought> sought_;
   // Blocks in a row for which no provider was found.
   std::size_t fruitless_searches_ = 0;

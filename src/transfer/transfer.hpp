@@ -92,6 +92,8 @@ class Transfer {
   void note_progress();
   void note_data_done(Instant now);
   void count_restart();
+  // Tells those who wait for it.
+  void notify(std::string_view notice) const;
   void set_peer(const net::PeerId& peer);
   void set_user_paused(bool paused, Instant now);
   void set_peer_paused(bool paused, Instant now);
@@ -144,7 +146,6 @@ class Transfer {
   void take_notice(const fetch::Supervisor::Notice& notice, Instant now);
   void hold_slot(Instant now);
   void steer(Verdict::Action action, Instant now);
-  void notify(std::string_view notice) const;
 
   void start_fetch(fetch::Driver::Setup setup, Instant now);
   void observe_fetch(const fetch::Driver& driver, Instant now);

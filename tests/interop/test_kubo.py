@@ -82,5 +82,5 @@ def test_kubo_and_we_connect_identify_and_ping(kubo, sender, receiver, cleanup):
     assert "/ipfs/ping/1.0.0" in seen["protocols"]
     assert seen["round_trip_ms"] > 0
     cid = "bafkreifzjut3te2nhyekklss27nh3k72ysco7y32koao5eei66wof36n5e"
-    error = receiver.get(cid, address, expect=1)["error"]
+    error = receiver.get(cid, address, "--protocol", "graphsync", expect=1)["error"]
     assert error["message"] == "the peer does not speak /ipfs/graphsync/2.0.0"

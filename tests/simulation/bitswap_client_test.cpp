@@ -61,9 +61,9 @@ TEST_F(BitswapClient, GetsAnEmptyBlockThatGoOnlyClaimsToHave) {
 }
 
 TEST_F(BitswapClient, RepeatsWantsThatWereDropped) {
-  const Cid root = peer.dag.add_tree(400, 64);
+  const Cid root = peer.dag.add_tree(400, 64, 400);
   const Fetch& fetch = client.fetch(peer, root, automatic());
-  run_to_block(simulation, fetch, 1);
+  ASSERT_TRUE(simulation.run_until([&] { return !peer.wants.empty(); }));
   peer.drops = 20;
   EXPECT_EQ(finish(simulation, fetch, 10s), "completed");
   EXPECT_EQ(peer.drops, 0U);

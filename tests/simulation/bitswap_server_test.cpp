@@ -100,7 +100,7 @@ TEST_F(BitswapServer, HoldsAPeerThatDoesNotReadToItsBudgetAndThenDropsIt) {
   Peer& server = add_server({.send_budget_per_peer = mebibyte, .send_timeout = 1min});
   asker.reads = false;
   asker.want(server, add_leaves(server, 64, 128 << 10));
-  simulation.run_for(20s);
+  simulation.run_for(10s);
   const PeerStats stuck = server.stats(asker);
   EXPECT_THAT(stuck.reserved_bytes, testing::AllOf(testing::Gt(0U), testing::Le(mebibyte)));
   EXPECT_GT(stuck.bitswap.wants, 40U);

@@ -77,9 +77,7 @@ void Client::on_message(net::ConnectionId connection, const Message& message, In
   Peer& peer = known->second;
   const bool has_blocks = take_blocks(peer, message);
   if (!take_presences(peer, message) && !has_blocks) return;
-  peer.quiet_since = now;
-  peer.repeats = peer.send_failures = 0;
-  peer.has_sent_stray_block = false;
+  peer.quiet = {now};
   peer.answered_bytes += message.wire_bytes;
   pay(peer, message.wire_bytes, now);
   note_ready(connection);
@@ -96,7 +94,7 @@ bool Client::take_blocks(Peer& peer, const Message& message) {
     } else if (peer.excused.erase(block.cid()) > 0) {
       has_late_block = true;
     } else {
-      peer.has_sent_stray_block = true;
+      peer.quiet.has_stray_block = true;
     }
   }
   peer.received_blocks += wanted.size();
@@ -141,7 +139,7 @@ void Client::on_send_failed(net::ConnectionId connection, const Error& error) {
   if (error.code == ErrorCode::unsupported)
     return fail_sources(peer, {error.code, "the peer does not speak Bitswap"}, false);
   peer.repeats_wants = true;
-  if (!peer.asked.empty() && ++peer.send_failures >= send_failures_max)
+  if (!peer.asked.empty() && ++peer.quiet.send_failures >= send_failures_max)
     fail_sources(peer, fail("cannot send our wants", error).error(), true);
 }
 
@@ -183,7 +181,7 @@ void Client::dispatch(Instant now) {
     if (known == peers_.end()) continue;
     Peer& peer = known->second;
     if (peer.paid_at && *peer.paid_at <= now) peer.paid_at.reset();
-    if (peer.asked.empty()) peer.quiet_since = now;
+    if (peer.asked.empty()) peer.quiet = {now};
     if (wire_->backlog_bytes(connection, Wire::Role::client) <= backlog_bytes_max) {
       // Go counts a message's wants against its limit before it looks at the cancels.
       for (const std::vector<Want>& wants : {std::exchange(peer.cancels, {}), gather_wants(peer)}) {
@@ -197,7 +195,8 @@ void Client::dispatch(Instant now) {
 
 Instant Client::quiet_deadline(const Peer& peer) {
   if (peer.asked.empty()) return never;
-  return peer.quiet_since + quiet_time_min * (1U << std::min(peer.repeats, quiet_doublings_max));
+  return peer.quiet.since +
+         quiet_time_min * (1U << std::min(peer.quiet.repeats, quiet_doublings_max));
 }
 
 void Client::handle_timeout(Instant now) {
@@ -211,19 +210,19 @@ void Client::handle_timeout(Instant now) {
 
 // A block has no CID on the wire, so wrong bytes show only as blocks that nobody wanted.
 void Client::handle_quiet(net::ConnectionId connection, Peer& peer, Instant now) {
-  peer.quiet_since = now;
-  if (peer.has_sent_stray_block && peer.repeats > 0) {
+  peer.quiet.since = now;
+  if (peer.quiet.has_stray_block && peer.quiet.repeats > 0) {
     return fail_sources(
         peer, {ErrorCode::corrupt, "the peer sends blocks that do not match what we asked for"},
         false);
   }
   // A large block is still on its way.
-  if (!peer.has_sent_stray_block && wire_->pending_bytes(connection) > 0) return;
-  if (peer.repeats++ < repeats_before_lack || wire_->has_presences(connection)) {
+  if (!peer.quiet.has_stray_block && wire_->pending_bytes(connection) > 0) return;
+  if (peer.quiet.repeats++ < repeats_before_lack || wire_->has_presences(connection)) {
     peer.repeats_wants = true;
     return;
   }
-  peer.repeats = 0;
+  peer.quiet.repeats = 0;
   while (!peer.asked.empty()) report_lack(peer, peer.asked.begin()->first);
 }
 

@@ -49,6 +49,14 @@ class Client final : private Wire::Listener {
     std::vector<Waiter> waiters;
   };
 
+  // What has happened since the peer last answered, or since it last had nothing to answer.
+  struct Quiet {
+    Instant since;
+    std::uint32_t repeats = 0;
+    std::uint32_t send_failures = 0;
+    bool has_stray_block = false;
+  };
+
   struct Peer {
     std::string id;
     std::vector<PeerSource*> sources;
@@ -62,12 +70,7 @@ class Client final : private Wire::Listener {
     // No wants go out before this, because of the node's rate limit.
     std::optional<Instant> paid_at;
 
-    // These three are since the last answer.
-    Instant quiet_since;
-    std::uint32_t repeats = 0;
-    bool has_sent_stray_block = false;
-
-    std::uint32_t send_failures = 0;
+    Quiet quiet;
     std::uint64_t answered_bytes = 0;
     std::uint64_t received_blocks = 0;
   };
