@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from harness.admin import Admin
-from harness.dags import MEBIBYTE, write_noise
+from harness.dags import MEBIBYTE, write_random
 from harness.programs import ADMIN, assert_same_tree
 
 
 def write_tree(path):
-    write_noise(path / "large", 48 * MEBIBYTE + 1)
+    (path / "sharded").mkdir(parents=True)
+    write_random(path / "large", 48 * MEBIBYTE + 1)
     (path / "empty").touch()
     (path / "link").symlink_to("large")
-    (path / "sharded").mkdir()
     for number in range(1500):
         (path / "sharded" / f"{number:0200}").write_text(str(number % 300))
     return path
@@ -38,7 +38,7 @@ def test_we_fetch_from_kubo(kubo, receiver, cleanup, profile):
     assert_same_tree(Path("tree"), Path("out"))
     assert done["wire_bytes"] < MEBIBYTE
 
-    absent = kubo.run("add", "-Q", "--only-hash", write_noise(Path("absent"), 100))
+    absent = kubo.run("add", "-Q", "--only-hash", write_random(Path("absent"), 100))
     assert receiver.get(absent, address, expect=1)["error"]["code"] == "not_found"
 
 
@@ -71,7 +71,7 @@ def test_kubo_gets_an_empty_file_from_us(kubo, sender, cleanup):
 
 
 def test_a_killed_fetch_from_kubo_continues(kubo, receiver, cleanup, proxy):
-    root = kubo.run("add", "-Q", write_noise(Path("file"), 64 * MEBIBYTE))
+    root = kubo.run("add", "-Q", write_random(Path("file"), 64 * MEBIBYTE))
     address = kubo.start(cleanup)
     held = proxy(address, 48 * MEBIBYTE)
     get = receiver.start("get", root, "--from", held.address, "-o", "out")
@@ -83,7 +83,7 @@ def test_a_killed_fetch_from_kubo_continues(kubo, receiver, cleanup, proxy):
 
 
 def test_a_killed_kubo_continues_from_us(kubo, sender, cleanup, proxy):
-    server = sender.serve(write_noise(Path("file"), 64 * MEBIBYTE))
+    server = sender.serve(write_random(Path("file"), 64 * MEBIBYTE))
     held = proxy(server.address, 40 * MEBIBYTE)
     kubo.start(cleanup)
     kubo.run("swarm", "connect", held.address)
