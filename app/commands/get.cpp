@@ -109,7 +109,9 @@ int summarise(const Context& context, const Outcome& outcome, const std::string&
 
 Result<void> detach_get(const Context& context, const GetRequest& request) {
   TRY(require_daemon(context));
-  return leave_with_daemon(context, TRY(context.node.start(request)));
+  const Watch watch{.on_notice = [&](std::string_view notice) { context.console.warn(notice); },
+                    .stop = context.caller.stop};
+  return leave_with_daemon(context, TRY(context.node.start(request, watch)));
 }
 
 }  // namespace

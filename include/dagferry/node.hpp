@@ -205,7 +205,8 @@ class Node {
   Outcome push(const PushRequest& request, const Watch& watch = {});
   // The same, in the background. They fail here only if the request is invalid, or if a detached
   // transfer cannot be stored. A push first checks what it has to send.
-  Result<Transfer> start(const GetRequest& request);
+  // `watch` is only for what comes before the start, such as resolving a name.
+  Result<Transfer> start(const GetRequest& request, const Watch& watch = {});
   Result<Transfer> start_push(const PushRequest& request);
   // Blocks until it knows the root that the target's name stands for, and verifies IPNS records.
   // Gateways among the sources are asked too. get() and start() do this themselves, but keep the

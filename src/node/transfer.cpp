@@ -216,8 +216,8 @@ Result<void> Transfer::pause(std::chrono::milliseconds timeout) const {
       });
 }
 
-Result<Transfer> Node::start(const GetRequest& request) {
-  return Transfer(TRY(detail::TransferState::start(*core_, request, false, {})));
+Result<Transfer> Node::start(const GetRequest& request, const Watch& watch) {
+  return Transfer(TRY(detail::TransferState::start(*core_, request, false, watch)));
 }
 
 Result<Transfer> Node::start_push(const PushRequest& request) {

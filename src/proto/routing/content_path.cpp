@@ -13,7 +13,8 @@ constexpr std::size_t label_bytes_max = 63;
 bool is_domain(std::string_view text) {
   const auto is_label = [](std::string_view label) {
     return label.size() <= label_bytes_max &&
-           label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == label.npos;
+           label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") ==
+               std::string_view::npos;
   };
   const std::vector<std::string_view> labels = split(text, ".");
   return labels.size() > 1 && std::ranges::all_of(labels, is_label) &&

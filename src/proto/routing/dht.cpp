@@ -7,8 +7,9 @@ namespace dagferry::routing {
 
 Distance distance_between(ByteView key, const net::PeerId& peer) {
   Distance distance{};
-  std::ranges::transform(ipld::sha256(key), ipld::sha256(as_bytes(peer.multihash())),
-                         distance.begin(), std::bit_xor<std::uint8_t>());
+  std::ranges::transform(
+      ipld::sha256(key), ipld::sha256(as_bytes(peer.multihash())), distance.begin(),
+      [](std::uint8_t a, std::uint8_t b) { return static_cast<std::uint8_t>(a ^ b); });
   return distance;
 }
 
