@@ -279,8 +279,8 @@ TEST(Chaos, EveryTransferEndsOnceAndNoPassingFaultFailsOne) {
   const std::uint64_t first = number_from_environment("DAGFERRY_FIRST_SEED", 0);
   const std::uint64_t count = number_from_environment("DAGFERRY_SEEDS", 200);
   for (std::uint64_t seed = first; seed < first + count && !HasFailure(); ++seed) {
-    SCOPED_TRACE(fmt::format("To replay: scripts/soak 1 {}", seed));
-    Chaos(seed).run();
+    SCOPED_TRACE(fmt::format("To replay: scripts/soak --only chaos 1 {}", seed));
+    EXPECT_NO_THROW(Chaos(seed).run());
   }
 }
 

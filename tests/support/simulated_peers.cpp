@@ -55,6 +55,15 @@ fetch::Driver::Setup set_up(const Cid& root, const FetchOptions& options) {
           .has_reader = options.reader != nullptr};
 }
 
+// A fault that was planted for the node can hit the test's own look at the journal. Each strikes
+// once, so the look is repeated.
+auto past_planted_faults(const auto& look) {
+  constexpr int repeats_max = 8;
+  auto found = look();
+  for (int repeats = 0; !found && repeats < repeats_max; ++repeats) found = look();
+  return must(std::move(found));
+}
+
 }  // namespace
 
 std::string Fetch::result() const { return outcome ? describe(*outcome) : "not ended"; }
@@ -222,14 +231,16 @@ Result<void> Peer::command(
 
 std::vector<TransferInfo> Peer::all_transfers() const {
   std::vector<TransferInfo> all;
-  const std::vector<TransferId> ids = machine->journal->select({}).value();
+  const std::vector<TransferId> ids =
+      past_planted_faults([&] { return machine->journal->select({}); });
   all.reserve(ids.size());
   for (const TransferId& id : ids) {
     if (const transfer::Transfer* live = transfers.find(id)) {
       all.push_back(live->describe());
       continue;
     }
-    const storage::JournalRow row = machine->journal->find(id).value().value();
+    const storage::JournalRow row =
+        must(past_planted_faults([&] { return machine->journal->find(id); }));
     auto& [body, info] = decoded_[id];
     if (std::exchange(body, row.body) != row.body)
       info = transfer::Record::from_row(row).value().info;
