@@ -59,7 +59,8 @@ bool from_value(const Value& value, T& to) {
   } else if constexpr (std::unsigned_integral<T> || std::is_enum_v<T>) {
     const auto* number = value.as<Integer>();
     if (number != nullptr) to = static_cast<T>(number->argument);
-    return number != nullptr && !number->negative;
+    return number != nullptr && !number->negative &&
+           static_cast<std::uint64_t>(to) == number->argument;
   } else if constexpr (std::signed_integral<T>) {
     to = static_cast<T>(value.as_int64().value_or(0));
     return value.as_int64().has_value();
@@ -84,6 +85,14 @@ bool from_value(const Value& value, T& to) {
     });
     return fits;
   }
+}
+
+// Nothing if the map lacks the key, or its value has another shape.
+template <typename T>
+std::optional<T> find_field(const Value& map, std::string_view key) {
+  const Value* field = map.find(key);
+  T found{};
+  return field != nullptr && from_value(*field, found) ? std::optional(found) : std::nullopt;
 }
 
 }  // namespace dagferry::ipld

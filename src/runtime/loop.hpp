@@ -48,8 +48,14 @@ class Loop {
   void after(Duration delay, Task task);
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  // All that needs Asio's headers.
+  struct Parts;
+
+  net::Host* host_;
+  Machine* machine_;
+  Instant timer_due_ = never;
+  bool next_round_posted_ = false;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace dagferry::runtime

@@ -140,7 +140,7 @@ TEST_F(Pause, OfTenThousandRequestsHoldsFewAndDelaysNoOne) {
   std::size_t most_held = 0;
   for (int count = 0; count < 10'000; ++count) {
     const graphsync::WireId id = mock.request(server, root);
-    mock.update(server, id, {{graphsync::extension::pause, graphsync::encode_flag(true)}});
+    mock.update(server, id, {{graphsync::extension::pause, graphsync::encode_value(true)}});
     simulation.run_for(1ms);
     most_held = std::max(most_held, server.stack.totals().incoming);
     mock.responses.clear();

@@ -20,7 +20,7 @@ class SenderPause : public SenderTest {
     return id;
   }
   void set_peer_pause(const graphsync::WireId& id, bool paused) {
-    mock.update(sender, id, {{graphsync::extension::pause, graphsync::encode_flag(paused)}});
+    mock.update(sender, id, {{graphsync::extension::pause, graphsync::encode_value(paused)}});
   }
   void expect_whole_dag(const graphsync::WireId& id, const Cid& root) {
     EXPECT_GE(seconds_to_complete(id), 0);
@@ -34,7 +34,7 @@ class SenderPause : public SenderTest {
 TEST_F(SenderPause, FinishesOneMessageAndHoldsTheRest) {
   const Cid root = make_dag(60, leaf_bytes);
   const graphsync::WireId id = start(root);
-  const std::uint64_t sent = sender.status(1).sent_blocks;
+  const std::uint64_t sent = sender.status(1).progress.blocks;
   sender.steer(1, {Action::pause});
   EXPECT_TRUE(sender.status(1).is_pausing);
 
@@ -68,14 +68,14 @@ TEST_F(SenderPause, KeepsASmallResponseFromCompleting) {
 
   sender.steer(1, {Action::resume});
   expect_whole_dag(id, root);
-  EXPECT_EQ(sender.ended.at(1).last.sent_blocks, 13U);
+  EXPECT_EQ(sender.ended.at(1).last.progress.blocks, 13U);
 }
 
 TEST_F(SenderPause, DoesNotWaitForASlowDisk) {
   const graphsync::WireId id = start(make_dag(60, leaf_bytes));
   sender.disk_delay = 10s;
   ASSERT_TRUE(simulation.run_until([&] { return sender.status(1).waiting_on == WaitingOn::disk; }));
-  const std::uint64_t sent = sender.status(1).sent_blocks;
+  const std::uint64_t sent = sender.status(1).progress.blocks;
   ASSERT_GT(sender.count(Kind::block_queued), sent + 5);
   sender.steer(1, {Action::pause});
   simulation.run_for(1min);
@@ -87,7 +87,7 @@ TEST_F(SenderPause, ByThePeerIsAnsweredAheadOfTheHeldBlocks) {
   const graphsync::WireId id = start(root);
   set_peer_pause(id, true);
   ASSERT_TRUE(simulation.run_until([&] { return sender.status(1).paused_by_peer; }));
-  const std::uint64_t sent = sender.status(1).sent_blocks;
+  const std::uint64_t sent = sender.status(1).progress.blocks;
   simulation.run_for(2s);
   EXPECT_EQ(received(id).size(), sent + 1);
   EXPECT_EQ(graphsync::find_flag(mock.responses.back().extensions, graphsync::extension::pause),
@@ -119,7 +119,7 @@ TEST_F(SenderPause, LetsBlocksGoOnceTooManyAreHeld) {
     ASSERT_TRUE(simulation.run_until([&] { return !sender.status(request).is_pausing; }));
   }
   EXPECT_THAT(held_bytes(), testing::AllOf(testing::Gt(6 * mebibyte), testing::Le(9 * mebibyte)));
-  EXPECT_GT(sender.status(8).sent_blocks, 15U);
+  EXPECT_GT(sender.status(8).progress.blocks, 15U);
 }
 
 TEST_F(SenderPause, FreesWhatItHoldsHoweverTheResponseEnds) {

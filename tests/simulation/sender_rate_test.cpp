@@ -15,7 +15,7 @@ class SenderRate : public SenderTest {
     return sender.rate_group;
   }
   static Extensions at_rate(std::uint64_t rate) {
-    return {{graphsync::extension::rate, graphsync::encode_rate(rate)}};
+    return {{graphsync::extension::rate, graphsync::encode_value(rate)}};
   }
   double seconds_until_ended(std::size_t responses) {
     const Instant start = simulation.now();
@@ -126,8 +126,8 @@ TEST_F(SenderRate, OfAThousandSmallRequestsIsKeptAndEachTellsItsPayload) {
   EXPECT_THAT(seconds_until_ended(1000), DoubleNear(10, 0.3));
   for (const auto& [request, ended] : sender.ended) {
     ASSERT_EQ(ended.status, Status::completed_full);
-    ASSERT_EQ(ended.last.sent_blocks, 1U);
-    ASSERT_EQ(ended.last.sent_payload_bytes, 900U);
+    ASSERT_EQ(ended.last.progress.blocks, 1U);
+    ASSERT_EQ(ended.last.payload_bytes, 900U);
   }
   EXPECT_TRUE(sender.is_at_rest());
 }

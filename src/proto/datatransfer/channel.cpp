@@ -7,12 +7,11 @@ namespace dagferry::datatransfer {
 using graphsync::Reason;
 
 Error error_of_peer(const std::optional<Reason>& reason) {
-  if (!reason || reason->code == to_string(ErrorCode::cancelled))
+  if (!reason || reason->is(ErrorCode::cancelled))
     return {ErrorCode::cancelled, "the peer cancelled the transfer"};
   for (const ErrorCode code :
        {ErrorCode::rejected, ErrorCode::busy, ErrorCode::timeout, ErrorCode::limit}) {
-    if (reason->code == to_string(code))
-      return {code, "the peer ended the transfer: " + reason->message};
+    if (reason->is(code)) return {code, "the peer ended the transfer: " + reason->message};
   }
   return {ErrorCode::peer_failed, "the peer gave up on the transfer: " + reason->message};
 }
@@ -21,12 +20,13 @@ Message refusal_of(const Message& opening, const Reason& reason) {
   return {.type = opening.type, .wire_id = opening.wire_id, .voucher = as_voucher(reason)};
 }
 
-void refuse_request(graphsync::Responder& responder, RequestId request,
-                    const std::optional<Message>& opening, const Error& why, Instant now) {
+void refuse_request(Context& context, RequestId request, const Message& message, const Error& why,
+                    Instant now) {
   const Reason reason = Reason::of(why);
-  responder.dismiss(request, graphsync::Status::failed_unknown, reason,
-                    opening ? as_answer_extensions(refusal_of(*opening, reason)) : Extensions(),
-                    now);
+  Extensions answer;
+  if (message.is_opening()) answer = as_answer_extensions(refusal_of(message, reason));
+  context.engine.responder().dismiss(request, graphsync::Status::failed_unknown, reason, answer,
+                                     now);
 }
 
 Channel::Channel(Context& context, transfer::Transfer& transfer, net::PeerId peer,
@@ -55,9 +55,19 @@ void Channel::handle_request(RequestId request, const graphsync::RequestReceived
 }
 
 void Channel::handle_part(RequestId request, const graphsync::RequestReceived& /*received*/,
-                          const std::optional<Message>& opening, Instant now) {
-  refuse_request(context_->engine.responder(), request, opening,
-                 {ErrorCode::rejected, "the request names no open channel"}, now);
+                          const Message& message, Instant now) {
+  refuse_request(*context_, request, message, unknown_channel_error(), now);
+}
+
+void Channel::handle_disconnected(const Error& error, Instant now) {
+  set_connection(std::nullopt);
+  if (!is_ending()) fail_attempt(fail("lost the connection to the peer", error).error(), true, now);
+}
+
+void Channel::give_up(Error error, Instant now) {
+  peer_knows_of_end_ = true;
+  if (is_alone()) return transfer_->end_by_remote(std::move(error), now);
+  fail_attempt(error, false, now);
 }
 
 void Channel::set_wire(net::PeerId peer, std::uint64_t wire_id) {
@@ -134,8 +144,7 @@ void Channel::handle_extensions(const Extensions& extensions, Instant now) {
     const bool is_ours = message.wire_id == record_.info.wire_id &&
                          message.is_from_initiator() != record_.info.is_initiator;
     // A new opening needs a request of its own.
-    if (is_ours && !(message.is_request && message.opens()))
-      handle_message(connection_.value_or(0), message, now);
+    if (is_ours && !message.is_opening()) handle_message(connection_.value_or(0), message, now);
   }
 }
 

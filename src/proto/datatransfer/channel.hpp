@@ -5,8 +5,9 @@
 
 namespace dagferry::datatransfer {
 
-// A data-transfer channel, in what both roles have in common: its name on the wire, its connection,
-// and its messages, which wait until the journal has the record.
+// A data-transfer channel, in what all roles have in common: its name on the wire, its connection,
+// and its messages, which wait until the journal has the record. Each role is an InboundChannel or
+// an OutboundChannel, and also a SendingChannel or a ReceivingChannel.
 class Channel : public transfer::Channel, public std::enable_shared_from_this<Channel> {
  public:
   // A channel to one of several sources has a `private_record`, which is not stored.
@@ -19,15 +20,14 @@ class Channel : public transfer::Channel, public std::enable_shared_from_this<Ch
   // From the peer.
   virtual void handle_message(net::ConnectionId connection, const Message& message,
                               Instant now) = 0;
-  // Its request for the channel's root, which came with `message`.
+  // Its requests for the channel's root and for a part. `message` came with them.
   virtual void handle_request(RequestId request, const graphsync::RequestReceived& received,
                               const Message& message, Instant now);
-  // Its request for a part. `opening` came with it, if it is set.
   virtual void handle_part(RequestId request, const graphsync::RequestReceived& received,
-                           const std::optional<Message>& opening, Instant now);
+                           const Message& message, Instant now);
   // Of a request that the channel answers.
   virtual void handle_notice(const graphsync::Notice& /*notice*/, Instant /*now*/) {}
-  virtual void handle_disconnected(const Error& error, Instant now) = 0;
+  virtual void handle_disconnected(const Error& error, Instant now);
 
   [[nodiscard]] Instant next_step() const override { return step_at_; }
   void handle_saved(Instant now) override;
@@ -39,6 +39,13 @@ class Channel : public transfer::Channel, public std::enable_shared_from_this<Ch
  protected:
   // The peer knows the channel, or is about to.
   [[nodiscard]] virtual bool is_known_to_peer() const = 0;
+  // The data has stopped, and only another opening can start it again.
+  virtual void fail_attempt(const Error& error, bool is_retryable, Instant now) = 0;
+  // To the transfer's supervisor.
+  virtual void report_failure(fetch::Failed failure, Instant now) = 0;
+
+  // For a failure that the peer knows of, and that takes effect at once.
+  void give_up(Error error, Instant now);
   // The transfer has no other remote.
   [[nodiscard]] bool is_alone() const { return transfer_->channel() == this; }
   [[nodiscard]] bool is_ending() const { return transfer_->record().is_ending(); }
@@ -101,7 +108,11 @@ class Channel : public transfer::Channel, public std::enable_shared_from_this<Ch
 Error error_of_peer(const std::optional<graphsync::Reason>& reason);
 // The answer to an opening that gets no channel.
 Message refusal_of(const Message& opening, const graphsync::Reason& reason);
-void refuse_request(graphsync::Responder& responder, RequestId request,
-                    const std::optional<Message>& opening, const Error& why, Instant now);
+// `message` came with the request, and is answered too if it is an opening.
+void refuse_request(Context& context, RequestId request, const Message& message, const Error& why,
+                    Instant now);
+inline Error unknown_channel_error() {
+  return {ErrorCode::rejected, "the request names no open channel"};
+}
 
 }  // namespace dagferry::datatransfer

@@ -10,22 +10,30 @@ namespace {
 // A pull that we finished may have lost its tail, and a failure may have passed. So only a cancel
 // and a completed push stand.
 std::optional<TransferStatus> standing_end(storage::Journal& journal, const TransferInfo& info) {
-  const auto row =
-      journal.latest_of(transfer::journal_key(info.peer, info.wire_id)).value_or(std::nullopt);
-  const auto earlier = row ? transfer::Record::from_row(*row) : Result<transfer::Record>();
-  if (!earlier || earlier->info.root != info.root) return std::nullopt;
-  const TransferStatus status = earlier->info.status;
+  const std::optional<TransferInfo> earlier = find_earlier(journal, info.peer, info.wire_id);
+  if (!earlier || earlier->root != info.root) return std::nullopt;
+  const TransferStatus status = earlier->status;
   const bool stands =
       status == TransferStatus::cancelled || (status == TransferStatus::completed && !info.is_pull);
   return stands ? std::optional(status) : std::nullopt;
 }
 
+Result<void> check_result(const Validation& validation) {
+  return validation.result ? check_voucher(*validation.result) : Result<void>();
+}
+
 }  // namespace
 
-InboundChannel::InboundChannel(Context& context, transfer::Transfer& transfer)
-    : Channel(context, transfer, transfer.peer()) {
-  ++context.inbound_of[peer_];
-  ++context.inbound;
+std::optional<TransferInfo> find_earlier(storage::Journal& journal, const std::string& peer,
+                                         std::uint64_t wire_id) {
+  const auto row = journal.latest_of(transfer::journal_key(peer, wire_id)).value_or(std::nullopt);
+  const auto record = row ? transfer::Record::from_row(*row) : std::unexpected(Error());
+  return record ? std::optional(record->info) : std::nullopt;
+}
+
+InboundChannel::InboundChannel() {
+  ++context_->inbound_of[peer_];
+  ++context_->inbound;
 }
 
 InboundChannel::~InboundChannel() {
@@ -49,8 +57,7 @@ void InboundChannel::handle_message(net::ConnectionId connection, const Message&
   if (is_ending()) return;
   transfer_->touch();
   if (message.type == Message::Type::cancel) {
-    peer_knows_of_end_ = true;
-    transfer_->end_by_remote(error_of_peer(reason_in(message.voucher)), now);
+    give_up(error_of_peer(reason_in(message.voucher)), now);
   } else if (message.opens() && (!fits(message) || message.is_pull)) {
     context_->messenger.send(connection, transfer_->id(),
                              refusal_of(message, graphsync::Reason::of(differing_opening_error())));
@@ -99,7 +106,8 @@ void InboundChannel::note_request(net::ConnectionId connection, Instant now) {
   wants_opening_check_ = wants_opening_check_ || (!is_validated_ && !unanswered_);
 }
 
-void InboundChannel::fail_attempt(const Error& error, Instant now) {
+void InboundChannel::fail_attempt(const Error& error, bool is_retryable, Instant now) {
+  if (!is_retryable) return report_failure({error, false}, now);
   transfer_->touch();
   if (!transfer_->is_journaled() || std::exchange(awaits_restart_, true)) return;
   owes_restart_request_ = connection_.has_value();
@@ -107,11 +115,6 @@ void InboundChannel::fail_attempt(const Error& error, Instant now) {
   if (connection_) return;
   record_.info.error = error;
   note(TransferEvent::disconnected, now, error.message);
-}
-
-void InboundChannel::handle_disconnected(const Error& error, Instant now) {
-  set_connection(std::nullopt);
-  if (!is_ending()) fail_attempt(fail("lost the connection to the peer", error).error(), now);
 }
 
 Result<void> InboundChannel::request_restart(Instant now) {
@@ -140,8 +143,7 @@ void InboundChannel::ask_for_restart(Instant now) {
 void InboundChannel::advance(Instant now) {
   // Its peer gave up before we had decided.
   if (!transfer_->is_journaled() && (!connection_ || (record_.info.is_pull && !has_work()))) {
-    peer_knows_of_end_ = true;
-    return transfer_->fail_with({ErrorCode::interrupted, "the peer has gone"}, now);
+    return give_up({ErrorCode::interrupted, "the peer has gone"}, now);
   }
   // An initiator that is paused, or in mid-attempt, passes over our request. So we ask again.
   if (!awaits_restart_ || !connection_) step_at_ = never;
@@ -204,24 +206,25 @@ void InboundChannel::validate_next(Instant now) {
   const auto registered = config.validators.find(type);
   if (registered == config.validators.end())
     return refuse({ErrorCode::rejected, "it knows no voucher of type " + quote(type)}, {}, now);
-  const auto finding = std::make_shared<Finding>();
   auto work = [validator = registered->second, journal = config.journal,
                describe = is_validated_ ? nullptr : config.describe_pull,
-               info = transfer_->describe(), occasion, finding] {
-    if (occasion == Occasion::open) finding->earlier = standing_end(*journal, info);
-    if (finding->earlier) return;
-    finding->validation = validator->validate(info, occasion);
-    if (info.is_pull && describe && finding->validation.accepted && !finding->validation.store)
-      finding->pulled = describe(info);
+               info = transfer_->describe(), occasion] {
+    Finding finding;
+    if (occasion == Occasion::open) finding.earlier = standing_end(*journal, info);
+    if (!finding.earlier) finding.validation = validator->validate(info, occasion);
+    if (info.is_pull && describe && !finding.earlier && finding.validation.accepted &&
+        !finding.validation.store)
+      finding.pulled = describe(info);
+    return finding;
   };
   is_validating_ = true;
-  config.run({std::move(work), while_alive([this, finding, occasion](Instant done_at) {
-                is_validating_ = false;
-                if (!is_ending()) handle_finding(std::move(*finding), occasion, done_at);
-              })});
+  config.run(make_job(std::move(work), while_alive(std::bind_front(&InboundChannel::handle_finding,
+                                                                   this, occasion))));
 }
 
-void InboundChannel::handle_finding(Finding finding, Occasion occasion, Instant now) {
+void InboundChannel::handle_finding(Occasion occasion, Finding finding, Instant now) {
+  is_validating_ = false;
+  if (is_ending()) return;
   if (finding.pulled) {
     pulled_ = *std::move(finding.pulled);
     record_.info.name = pulled_.path;
@@ -234,9 +237,7 @@ void InboundChannel::handle_finding(Finding finding, Occasion occasion, Instant 
 }
 
 void InboundChannel::revalidate(Validation validation, const transfer::Reply& reply, Instant now) {
-  if (const auto sendable = validation.result ? check_voucher(*validation.result) : Result<void>();
-      !sendable)
-    return reply(sendable);
+  if (const auto sendable = check_result(validation); !sendable) return reply(sendable);
   if (is_validating_) {
     // It must not be undone by the answer that is on its way.
     late_terms_ = std::move(validation);
@@ -247,8 +248,7 @@ void InboundChannel::revalidate(Validation validation, const transfer::Reply& re
 }
 
 void InboundChannel::apply(Validation validation, Occasion occasion, Instant now) {
-  if (const auto sendable = validation.result ? check_voucher(*validation.result) : Result<void>();
-      !sendable) {
+  if (const auto sendable = check_result(validation); !sendable) {
     validation = {.reason = "its validator gave a result that cannot be sent: " +
                             sendable.error().message};
   }
@@ -310,8 +310,7 @@ void InboundChannel::refuse(const Error& why, std::optional<Voucher> result, Ins
   Message refusal = refusal_of(message_of(unanswered_.value_or(later)), graphsync::Reason::of(why));
   if (result) refusal.voucher = std::move(result);
   send_refusal(std::move(refusal), why, now);
-  peer_knows_of_end_ = true;
-  transfer_->fail_with({ErrorCode::rejected, escape(why.message)}, now);
+  give_up({ErrorCode::rejected, escape(why.message)}, now);
 }
 
 void InboundChannel::finish_data(Instant now) {

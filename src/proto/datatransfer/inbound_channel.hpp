@@ -5,9 +5,9 @@
 namespace dagferry::datatransfer {
 
 // A channel that a peer opens. We validate, set terms and announce the end, and never dial.
-class InboundChannel : public Channel {
+class InboundChannel : public virtual Channel {
  public:
-  InboundChannel(Context& context, transfer::Transfer& transfer);
+  InboundChannel();
   ~InboundChannel() override;
 
   void revalidate(Validation validation, const transfer::Reply& reply, Instant now);
@@ -17,7 +17,6 @@ class InboundChannel : public Channel {
   }
 
   void handle_message(net::ConnectionId connection, const Message& message, Instant now) override;
-  void handle_disconnected(const Error& error, Instant now) override;
   void advance(Instant now) override;
   void handle_save_failed(const Error& error, Instant now) override;
   Result<void> request_restart(Instant now) override;
@@ -31,8 +30,9 @@ class InboundChannel : public Channel {
   virtual void on_opening(net::ConnectionId /*connection*/, Instant /*now*/) {}
   // The terms are set and saved, so data may move. `acceptance` answers an opening, if one waits.
   virtual void serve(std::optional<Message> acceptance, Instant now) = 0;
-  virtual void send_refusal(Message refusal, const Error& why, Instant now) = 0;
-  virtual void report_failure(fetch::Failed failure, Instant now) = 0;
+  virtual void send_refusal(Message refusal, const Error& /*why*/, Instant /*now*/) {
+    post(std::move(refusal));
+  }
 
   [[nodiscard]] bool is_known_to_peer() const override { return transfer_->is_journaled(); }
   [[nodiscard]] bool fits(const Message& opening) const;
@@ -42,8 +42,7 @@ class InboundChannel : public Channel {
   void handle_opening(net::ConnectionId connection, const Message& message, Instant now);
   // The peer has asked for data without an opening.
   void note_request(net::ConnectionId connection, Instant now);
-  // The data has stopped, and only the peer can start it again.
-  void fail_attempt(const Error& error, Instant now);
+  void fail_attempt(const Error& error, bool is_retryable, Instant now) final;
   // After a failure that was counted, see fetch::Remote::connect().
   void ask_for_restart(Instant now);
   void finish_data(Instant now);
@@ -65,7 +64,7 @@ class InboundChannel : public Channel {
 
   [[nodiscard]] Voucher as_stored(const Voucher& voucher) const;
   void validate_next(Instant now);
-  void handle_finding(Finding finding, Occasion occasion, Instant now);
+  void handle_finding(Occasion occasion, Finding finding, Instant now);
   void apply(Validation validation, Occasion occasion, Instant now);
   void set_terms(const Validation& validation, Instant now);
   void refuse(const Error& why, std::optional<Voucher> result, Instant now);
@@ -82,6 +81,10 @@ class InboundChannel : public Channel {
   bool was_at_limit_ = false;
   std::optional<Validation> late_terms_;
 };
+
+// The last channel that the peer opened with this wire ID. Only within a job.
+std::optional<TransferInfo> find_earlier(storage::Journal& journal, const std::string& peer,
+                                         std::uint64_t wire_id);
 
 inline Error differing_opening_error() {
   return {ErrorCode::rejected, "it differs from the channel of that ID"};

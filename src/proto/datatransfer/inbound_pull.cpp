@@ -8,7 +8,7 @@ namespace dagferry::datatransfer {
 // Only the receiver knows when it has asked for its last part.
 void InboundPull::handle_message(net::ConnectionId connection, const Message& message,
                                  Instant now) {
-  if (message.type != Message::Type::complete || !responses_.serves_parts())
+  if (message.type != Message::Type::complete || !serves_parts_)
     return InboundChannel::handle_message(connection, message, now);
   if (is_ending() || !transfer_->is_journaled()) return;
   transfer_->note_data_done(now);
@@ -19,11 +19,8 @@ void InboundPull::handle_request(RequestId request, const graphsync::RequestRece
                                  const Message& message, Instant now) {
   transfer_->touch();
   if (message.opens() && !fits(message))
-    return refuse_request(context_->engine.responder(), request, message, differing_opening_error(),
-                          now);
-  if (!responses_.is_for_root(received))
-    return Channel::handle_request(request, received, message, now);
-  responses_.take_root(request, received, connection_, now);
+    return refuse_request(*context_, request, message, differing_opening_error(), now);
+  if (!take_root(request, received, now)) return;
   unadmitted_ = {{request, message.opens()}};
   if (message.opens()) handle_opening(received.connection, message, now);
   note_request(received.connection, now);
@@ -33,25 +30,24 @@ void InboundPull::handle_request(RequestId request, const graphsync::RequestRece
 }
 
 void InboundPull::handle_part(RequestId request, const graphsync::RequestReceived& received,
-                              const std::optional<Message>& opening, Instant now) {
+                              const Message& message, Instant now) {
   // Our own voucher is good for all that is shared, and no other is.
-  if (record_.info.vouchers.front().type != own_voucher_type || (opening && !fits(*opening)))
-    return refuse_request(context_->engine.responder(), request, opening, differing_opening_error(),
-                          now);
+  if (record_.info.vouchers.front().type != own_voucher_type || (message.opens() && !fits(message)))
+    return refuse_request(*context_, request, message, differing_opening_error(), now);
   const bool is_back = awaits_restart_ || connection_ != received.connection;
-  if (opening && is_back) handle_opening(received.connection, *opening, now);
+  if (message.opens() && is_back) handle_opening(received.connection, message, now);
   // A receiver that was paused or interrupted asks for nothing until it goes on.
-  if (opening) set_peer_paused(false, now);
+  if (message.opens()) set_peer_paused(false, now);
   note_request(received.connection, now);
   if (is_back) transfer_->supervisor().handle_connected(0, now);
-  responses_.take_part(request);
-  unadmitted_[request] = opening.has_value();
+  take_part(request);
+  unadmitted_[request] = message.opens();
 }
 
 void InboundPull::serve(std::optional<Message> acceptance, Instant now) {
-  responses_.apply_limits(now);
+  apply_limits(now);
   for (const auto& [request, has_opening] : std::exchange(unadmitted_, {})) {
-    const bool is_root = request == responses_.root();
+    const bool is_root = request == root_;
     // A receiver that asks for parts takes only some of the DAG, and does not say how much.
     record_.info.progress.total_bytes = is_root ? pulled_.bytes : std::nullopt;
     graphsync::Responder::Terms terms{
@@ -61,60 +57,38 @@ void InboundPull::serve(std::optional<Message> acceptance, Instant now) {
       terms.extensions = as_answer_extensions(acceptance.value_or(verdict(Message::Type::open)));
     if (transfer_->store)
       terms.source = std::make_unique<storage::ApplicationStore>(transfer_->store);
-    responses_.admit(request, std::move(terms), now);
+    admit(request, std::move(terms), now);
   }
 }
 
 void InboundPull::send_refusal(Message refusal, const Error& why, Instant now) {
   if (!unanswered_) return post(std::move(refusal));
-  responses_.dismiss(graphsync::Status::failed_unknown, why, now, as_answer_extensions(refusal));
+  dismiss(graphsync::Status::failed_unknown, why, now, as_answer_extensions(refusal));
 }
 
 void InboundPull::handle_notice(const graphsync::Notice& notice, Instant now) {
-  if (const auto* update = std::get_if<graphsync::ExtensionsReceived>(&notice.body))
-    return handle_extensions(update->extensions, now);
   if (std::holds_alternative<graphsync::ResponseEnded>(notice.body))
     unadmitted_.erase(notice.request);
-  const Responses::End end = responses_.handle_notice(notice, now);
-  if (is_ending()) return;
-  if (end.lost) fail_attempt(*end.lost, now);
-  if (end.status) record_.info.progress.total_bytes.reset();
-  if (end.status == graphsync::Status::completed_full) return finish_data(now);
-  if (!end.status && !end.refusal) return;
+  SendingChannel::handle_notice(notice, now);
+}
+
+void InboundPull::on_root_sent(bool is_partial, Instant now) {
+  record_.info.progress.total_bytes.reset();
+  if (!is_partial) return finish_data(now);
   // The status has told the peer, which may still be storing what came.
-  peer_knows_of_end_ = !end.refusal || end.refusal->code != ErrorCode::cancelled;
-  transfer_->fail_with(
-      end.refusal.value_or(transfer::partial_error(transfer_->missing, transfer_->skipped)), now);
-}
-
-void InboundPull::handle_saved(Instant now) {
-  Channel::handle_saved(now);
-  responses_.dismiss_if_finished(now);
-}
-
-void InboundPull::report_failure(fetch::Failed failure, Instant /*now*/) {
-  transfer_->supervisor().handle_failed(0, std::move(failure));
+  give_up(transfer::partial_error(transfer_->missing, transfer_->skipped), now);
 }
 
 void InboundPull::disconnect(const std::optional<Error>& stall, Instant now) {
   if (!stall) return;
   unadmitted_.clear();
-  responses_.dismiss(graphsync::Status::cancelled, *stall, now);
-  fail_attempt(*stall, now);
+  dismiss(graphsync::Status::cancelled, *stall, now);
+  fail_attempt(*stall, true, now);
 }
 
-fetch::Activity InboundPull::activity() const {
-  fetch::Activity activity = responses_.activity();
-  activity.link = link_stats();
-  return activity;
-}
-
-transfer::Channel::Status InboundPull::status() const {
-  Status status = responses_.status();
-  status.waiting_on = waiting_on_terms();
-  if (!status.waiting_on && !has_work() && !responses_.serves_parts())
-    status.waiting_on = WaitingOn::restart;
-  return status;
+std::optional<WaitingOn> InboundPull::awaited() const {
+  const std::optional<WaitingOn> terms = waiting_on_terms();
+  return terms || has_work() || serves_parts_ ? terms : WaitingOn::restart;
 }
 
 }  // namespace dagferry::datatransfer

@@ -6,7 +6,7 @@
 namespace dagferry::datatransfer {
 
 InboundPush::InboundPush(Context& context, transfer::Transfer& transfer)
-    : InboundChannel(context, transfer), Requester(context.engine.client()) {
+    : Channel(context, transfer, transfer.peer()), ReceivingChannel(context) {
   capabilities_.blocks =
       !record_.has_custom_voucher && offers_subrequests(record_.info.vouchers.front());
   capabilities_.needs_paths = true;
@@ -36,46 +36,31 @@ void InboundPush::request(const fetch::Request& request, Instant now) {
   send(request, as_request_extensions(verdict(Message::Type::update)), {}, now);
 }
 
-void InboundPush::on_response(const Open& /*request*/, const graphsync::Response& response,
-                              Instant now) {
-  if (!response.extensions.empty()) handle_extensions(response.extensions, now);
-}
-
 void InboundPush::on_walk_finished(RequestId request) {
   if (request == stream_) sender_awaits_walk_ = false;
 }
 
 void InboundPush::on_refused(const Open& request, const graphsync::Refusal& refusal, Instant now) {
   const auto& reason = refusal.reason;
-  if (reason && reason->code == to_string(ErrorCode::cancelled)) {
-    transfer_->end_by_remote(error_of_peer(reason), now);
-  } else if (refusal.is_retryable(true)) {
-    fail_attempt(refusal.error(), now);
-  } else if (request.is_stream) {
-    report_failure({refusal.error(), false}, now);
-  } else {
-    // The stream may fare better, and else it gets the sender's full answer.
-    capabilities_.blocks = false;
-    end_requests(fetch::Ended::How::dropped, std::nullopt, now);
-  }
-}
-
-void InboundPush::report_failure(fetch::Failed failure, Instant now) {
-  detach(now);
-  emit(std::move(failure));
+  if (reason && reason->is(ErrorCode::cancelled)) return give_up(error_of_peer(reason), now);
+  const bool is_retryable = refusal.is_retryable(true);
+  if (is_retryable || request.is_stream) return fail_attempt(refusal.error(), is_retryable, now);
+  // The stream may fare better, and else it gets the sender's full answer.
+  capabilities_.blocks = false;
+  end_requests(fetch::Ended::How::dropped, std::nullopt, now);
 }
 
 void InboundPush::handle_failure(const Error& error, Instant now) {
-  if (!graphsync::is_retryable(error)) return report_failure({error, false}, now);
+  if (!graphsync::is_retryable(error)) return fail_attempt(error, false, now);
   if (connection_ && context_->host.connection(*connection_) == nullptr)
     set_connection(std::nullopt);
-  fail_attempt(error, now);
+  fail_attempt(error, true, now);
   detach(now);
 }
 
 // The last responses may still be in decoding. GraphSync reports the loss after those.
 void InboundPush::handle_disconnected(const Error& error, Instant now) {
-  if (!is_attached()) return InboundChannel::handle_disconnected(error, now);
+  if (!is_attached()) return Channel::handle_disconnected(error, now);
   set_connection(std::nullopt);
   transfer_->touch();
 }
@@ -111,14 +96,6 @@ void InboundPush::tell_of_end(const std::optional<Error>& reason) {
   if (std::exchange(peer_knows_of_end_, true)) return;
   const Error why = reason.value_or(Error{ErrorCode::cancelled, "it was cancelled"});
   post(refusal_of(message_of(*unanswered_), graphsync::Reason::of(why)));
-}
-
-fetch::Activity InboundPush::activity() const {
-  fetch::Activity activity = Requester::activity();
-  if (connection_) activity.link = link_stats();
-  if ((transfer_->peer_says_paused() || transfer_->is_paused_here()) && !is_mid_message())
-    activity.data_is_due = false;
-  return activity;
 }
 
 }  // namespace dagferry::datatransfer

@@ -2,6 +2,7 @@
 
 #include "base/limits.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "ipld/fields.hpp"
 #include "proto/datatransfer/vouchers.hpp"
 
 namespace dagferry::datatransfer {
@@ -14,8 +15,6 @@ constexpr const char* main_extension = "fil/data-transfer/1.1";
 constexpr const char* answer_extension = "fil/data-transfer/incoming-request/1.1";
 constexpr const char* block_extension = "fil/data-transfer/outgoing-block/1.1";
 
-Value unsigned_value(std::uint64_t number) { return Value(ipld::Integer{false, number}); }
-
 Value inline_value(ByteView dag_cbor) { return ipld::dag_cbor::decode(dag_cbor).value_or(Value()); }
 
 std::unexpected<Error> malformed(std::string_view key) {
@@ -24,15 +23,8 @@ std::unexpected<Error> malformed(std::string_view key) {
 
 template <typename T>
 Result<T> required(const Value& map, std::string_view key) {
-  const Value* field = map.find(key);
-  if (field == nullptr || field->as<T>() == nullptr) return malformed(key);
-  return *field->as<T>();
-}
-
-Result<std::uint64_t> as_unsigned(const Value* value, std::string_view key) {
-  const auto* number = value != nullptr ? value->as<ipld::Integer>() : nullptr;
-  if (number == nullptr || number->negative) return malformed(key);
-  return number->argument;
+  if (auto field = ipld::find_field<T>(map, key)) return *std::move(field);
+  return malformed(key);
 }
 
 // To Go, null and absent are the same.
@@ -42,15 +34,12 @@ DagCbor encoded_field(const Value& map, std::string_view key) {
 }
 
 Result<void> read_channel_to_restart(const Value& body, Message& message) {
-  const auto channel = TRY(required<ipld::List>(body, "RestartChannel"));
-  if (channel.size() != 3 || channel[0].as<std::string>() == nullptr ||
-      channel[1].as<std::string>() == nullptr) {
-    return malformed("RestartChannel");
-  }
-  message.initiator = *channel[0].as<std::string>();
-  message.responder = *channel[1].as<std::string>();
-  message.wire_id = TRY(as_unsigned(&channel[2], "RestartChannel"));
-  return {};
+  const Value* field = body.find("RestartChannel");
+  const auto* channel = field != nullptr ? field->as<ipld::List>() : nullptr;
+  const bool is_sound =
+      channel != nullptr && channel->size() == 3 && from_value(channel->at(0), message.initiator) &&
+      from_value(channel->at(1), message.responder) && from_value(channel->at(2), message.wire_id);
+  return is_sound ? Result<void>() : malformed("RestartChannel");
 }
 
 }  // namespace
@@ -58,13 +47,13 @@ Result<void> read_channel_to_restart(const Value& body, Message& message) {
 Bytes Message::encode() const {
   const bool names_channel = type == Type::restart_existing;
   ipld::Map body{{"Paus", Value(paused)},
-                 {"Type", unsigned_value(std::to_underlying(type))},
+                 {"Type", ipld::to_value(type)},
                  {"VTyp", Value(voucher ? voucher->type : "")},
                  {is_request ? "Vouch" : "VRes", voucher ? inline_value(voucher->value) : Value()},
-                 {"XferID", unsigned_value(names_channel ? 0 : wire_id)}};
+                 {"XferID", ipld::to_value(names_channel ? 0 : wire_id)}};
   if (is_request) {
     const ipld::List channel{Value(initiator), Value(responder),
-                             unsigned_value(names_channel ? wire_id : 0)};
+                             ipld::to_value(names_channel ? wire_id : 0)};
     body.insert(body.end(), {{"BCid", root.empty() ? Value() : Value(root)},
                              {"Part", Value(false)},
                              {"Pull", Value(is_pull)},
@@ -90,11 +79,11 @@ Result<Message> Message::decode(ByteView bytes) {
   if (body == nullptr || body->as<ipld::Map>() == nullptr) return malformed(half);
 
   // As in Go, a number that is unknown, or that belongs to the other role, counts as an update.
-  const std::uint64_t number = TRY(as_unsigned(body->find("Type"), "Type"));
+  const std::uint64_t number = TRY(required<std::uint64_t>(*body, "Type"));
   if (number <= std::to_underlying(message.is_request ? Type::restart_existing : Type::restart)) {
     message.type = static_cast<Type>(number);
   }
-  message.wire_id = TRY(as_unsigned(body->find("XferID"), "XferID"));
+  message.wire_id = TRY(required<std::uint64_t>(*body, "XferID"));
   message.paused = TRY(required<bool>(*body, "Paus"));
   Voucher voucher{TRY(required<std::string>(*body, "VTyp")),
                   encoded_field(*body, message.is_request ? "Vouch" : "VRes")};
@@ -137,18 +126,16 @@ Extensions as_part_extensions(const Message& opening) {
 }
 
 Extensions as_part_extensions(std::uint64_t wire_id) {
-  return {{part_extension, ipld::dag_cbor::encode(ipld::Value(ipld::Integer{false, wire_id}))}};
+  return {{part_extension, ipld::dag_cbor::encode(ipld::to_value(wire_id))}};
 }
 
 std::optional<Message> channel_of_part(const Extensions& extensions) {
   const auto found = extensions.find(part_extension);
   if (found == extensions.end()) return std::nullopt;
-  const ipld::Value value = ipld::dag_cbor::decode(found->second).value_or(ipld::Value());
-  if (const auto id = as_unsigned(&value, part_extension))
-    return Message{.is_request = true, .wire_id = *id};
+  if (Message named{.is_request = true}; from_value(inline_value(found->second), named.wire_id))
+    return named;
   const auto opening = Message::decode(found->second);
-  const bool is_sound = opening && opening->is_from_initiator() && opening->opens() &&
-                        opening->is_pull && opening->voucher &&
+  const bool is_sound = opening && opening->is_opening() && opening->is_pull && opening->voucher &&
                         opening->voucher->type == own_voucher_type;
   return is_sound ? std::optional(*opening) : std::nullopt;
 }

@@ -44,6 +44,7 @@ struct Message {
   [[nodiscard]] bool is_from_initiator() const {
     return is_request && type != Type::restart_existing;
   }
+  [[nodiscard]] bool is_opening() const { return is_request && opens(); }
   // A response whose `accepted` counts.
   [[nodiscard]] bool is_verdict() const {
     return !is_request && (opens() || type == Type::complete || type == Type::voucher_result);

@@ -6,8 +6,8 @@ namespace dagferry::datatransfer {
 namespace {
 
 // Well under the streams that a peer lets us open.
-constexpr std::size_t letters_in_flight_max = 16;
-constexpr std::size_t letters_waiting_max = 4096;
+constexpr std::size_t messages_in_flight_max = 16;
+constexpr std::size_t messages_waiting_max = 4096;
 constexpr Duration read_timeout = std::chrono::seconds(30);
 
 }  // namespace
@@ -19,7 +19,7 @@ void Messenger::send(net::ConnectionId connection, const TransferId& transfer,
     return report(pending, fail(ErrorCode::disconnected, "the connection to the peer is gone"));
   }
   Queue& queue = queues_[connection];
-  if (queue.waiting.size() == letters_waiting_max) {
+  if (queue.waiting.size() == messages_waiting_max) {
     return report(pending, fail(ErrorCode::busy, "the peer does not take our messages"));
   }
   queue.waiting.push_back(std::move(pending));
@@ -32,7 +32,7 @@ void Messenger::feed(net::ConnectionId connection) {
     return std::ranges::none_of(
         queue.in_flight, [&](const auto& one) { return one.second.transfer == pending.transfer; });
   };
-  while (queue.in_flight.size() < letters_in_flight_max) {
+  while (queue.in_flight.size() < messages_in_flight_max) {
     const auto next = std::ranges::find_if(queue.waiting, may_go);
     if (next == queue.waiting.end()) break;
     const auto stream = host_->open_stream(connection, *this);
@@ -68,32 +68,29 @@ std::optional<Messenger::Event> Messenger::poll() {
 }
 
 std::optional<Bytes> Messenger::take_inbound(net::StreamRef stream) {
+  deadlines_.set(stream, never);
   auto taken = inbound_.extract(stream);
-  if (taken.empty()) return std::nullopt;
-  overdue_at_.erase({taken.mapped().overdue_at, stream});
-  return std::move(taken.mapped().bytes);
+  return taken ? std::optional(std::move(taken.mapped())) : std::nullopt;
 }
 
 void Messenger::handle_timeout(Instant now) {
-  while (poll_timeout() <= now) {
-    const net::StreamRef stream = overdue_at_.begin()->second;
-    take_inbound(stream);
-    host_->reset_stream(stream);
+  while (const auto stream = deadlines_.pop_due(now)) {
+    inbound_.erase(*stream);
+    host_->reset_stream(*stream);
   }
 }
 
 void Messenger::on_accepted(net::StreamRef stream, Instant now) {
-  inbound_[stream].overdue_at = now + read_timeout;
-  overdue_at_.emplace(now + read_timeout, stream);
+  inbound_[stream] = {};
+  deadlines_.set(stream, now + read_timeout);
 }
 
 // The first window is larger than any message, so no credit need be returned.
 void Messenger::on_data(net::StreamRef stream, ByteView data, Instant now) {
   const auto found = inbound_.find(stream);
   if (found != inbound_.end() &&
-      found->second.bytes.size() + data.size() <= limits::channel_message_bytes) {
-    return append(found->second.bytes, data);
-  }
+      found->second.size() + data.size() <= limits::channel_message_bytes)
+    return append(found->second, data);
   host_->reset_stream(stream);
   on_failed(stream, make_error(ErrorCode::protocol, "the peer wrote to our own stream"), now);
 }

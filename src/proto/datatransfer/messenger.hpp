@@ -3,6 +3,7 @@
 #include <deque>
 #include <variant>
 
+#include "base/timers.hpp"
 #include "net/host.hpp"
 #include "proto/datatransfer/message.hpp"
 
@@ -40,9 +41,7 @@ class Messenger final : public net::Protocol {
   [[nodiscard]] bool is_idle() const { return queues_.empty(); }
 
   void handle_timeout(Instant now);
-  [[nodiscard]] Instant poll_timeout() const {
-    return overdue_at_.empty() ? never : overdue_at_.begin()->first;
-  }
+  [[nodiscard]] Instant poll_timeout() const { return deadlines_.next(); }
 
   [[nodiscard]] std::string_view name() const override { return protocol_name; }
   void on_accepted(net::StreamRef stream, Instant now) override;
@@ -63,11 +62,6 @@ class Messenger final : public net::Protocol {
     std::map<std::uint32_t, PendingMessage> in_flight;
   };
 
-  struct Inbound {
-    Bytes bytes;
-    Instant overdue_at;
-  };
-
   void feed(net::ConnectionId connection);
   void finish(net::StreamRef stream, const Result<void>& result);
   void report(PendingMessage& pending, Result<void> result);
@@ -76,8 +70,8 @@ class Messenger final : public net::Protocol {
   net::Host* host_;
   // Only those with messages.
   std::map<net::ConnectionId, Queue> queues_;
-  std::map<net::StreamRef, Inbound> inbound_;
-  std::set<std::pair<Instant, net::StreamRef>> overdue_at_;
+  std::map<net::StreamRef, Bytes> inbound_;
+  Timers<net::StreamRef> deadlines_;
   std::deque<Event> events_;
 };
 

@@ -22,9 +22,7 @@ std::string scope_of(const Cid& root, const DagCbor& selector) {
 
 }  // namespace
 
-OutboundChannel::OutboundChannel(Context& context, transfer::Transfer& transfer, net::PeerId peer,
-                                 std::unique_ptr<transfer::Record> private_record)
-    : Channel(context, transfer, std::move(peer), std::move(private_record)) {
+OutboundChannel::OutboundChannel() {
   if (private_record_ || record_.info.wire_id == 0)
     renew_wire(record_.info.root, record_.info.selector, record_.info.wire_id);
 }
@@ -77,15 +75,9 @@ void OutboundChannel::hang_up(const std::optional<Error>& stall, Instant now) {
   set_connection(std::nullopt);
 }
 
-void OutboundChannel::fail_attempt(Error error, bool is_retryable, Instant now) {
-  report_failure({std::move(error), is_retryable}, now);
+void OutboundChannel::fail_attempt(const Error& error, bool is_retryable, Instant now) {
+  report_failure({error, is_retryable}, now);
   drop_opening(now);
-}
-
-void OutboundChannel::give_up(Error error, Instant now) {
-  peer_knows_of_end_ = true;
-  if (is_alone()) return transfer_->end_by_remote(std::move(error), now);
-  fail_attempt(std::move(error), false, now);
 }
 
 // A responder ends a pull by itself once it has sent its last status.
@@ -244,10 +236,8 @@ void OutboundChannel::handle_refusal(const Message& message, Instant now) {
   const auto reason = reason_in(message.voucher);
   const bool answers_opening = message.opens() && stage_ == Stage::sent;
   record_.wire_spent = !message.accepted;
-  if (reason && reason->code == to_string(ErrorCode::cancelled))
-    return give_up(error_of_peer(reason), now);
-  if (reason && reason->code == to_string(ErrorCode::not_found) &&
-      message.type == Message::Type::complete)
+  if (reason && reason->is(ErrorCode::cancelled)) return give_up(error_of_peer(reason), now);
+  if (reason && reason->is(ErrorCode::not_found) && message.type == Message::Type::complete)
     return on_partial(*reason, now);
   if (reason && is_retryable(*reason)) return fail_attempt(error_of_peer(reason), true, now);
   // Go refuses, without a word, to restart a channel that it never saw or that it has finished.
@@ -318,19 +308,17 @@ void OutboundChannel::exchange_vouchers() {
   if (!has_new_result_ || is_asking_policy_ || !config.policy) return;
   has_new_result_ = false;
   is_asking_policy_ = true;
-  const auto answer = std::make_shared<std::optional<Voucher>>();
-  config.run({[policy = config.policy, info = transfer_->describe(), answer] {
-                *answer = policy->on_voucher_result(info);
-              },
-              while_alive([this, answer](Instant now) {
-                is_asking_policy_ = false;
-                if (!*answer || is_ending()) return;
-                const auto on_reply = [this, now](const Result<void>& sent) {
-                  if (!sent && sent.error().code == ErrorCode::invalid_argument)
-                    transfer_->fail_with(sent.error(), now);
-                };
-                send_voucher(std::move(**answer), on_reply, now);
-              })});
+  config.run(make_job([policy = config.policy,
+                       info = transfer_->describe()] { return policy->on_voucher_result(info); },
+                      while_alive([this](std::optional<Voucher> answer, Instant now) {
+                        is_asking_policy_ = false;
+                        if (!answer || is_ending()) return;
+                        const auto on_reply = [this, now](const Result<void>& sent) {
+                          if (!sent && sent.error().code == ErrorCode::invalid_argument)
+                            transfer_->fail_with(sent.error(), now);
+                        };
+                        send_voucher(*std::move(answer), on_reply, now);
+                      })));
 }
 
 }  // namespace dagferry::datatransfer

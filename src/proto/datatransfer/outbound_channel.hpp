@@ -6,10 +6,9 @@
 namespace dagferry::datatransfer {
 
 // A channel that we open. We dial, choose the protocol, send vouchers, and restart.
-class OutboundChannel : public Channel {
+class OutboundChannel : public virtual Channel {
  public:
-  OutboundChannel(Context& context, transfer::Transfer& transfer, net::PeerId peer,
-                  std::unique_ptr<transfer::Record> private_record = nullptr);
+  OutboundChannel();
 
   void send_voucher(Voucher voucher, const transfer::Reply& reply, Instant now);
 
@@ -24,8 +23,7 @@ class OutboundChannel : public Channel {
   // The connection is there. False if it has gone again.
   virtual bool on_connected(Instant now) = 0;
   // The opening is given up, and another may follow on the same connection.
-  virtual void on_opening_dropped(Instant now) = 0;
-  virtual void report_failure(fetch::Failed failure, Instant now) = 0;
+  virtual void on_opening_dropped(Instant /*now*/) {}
   // The peer has refused the opening, and this is why. False unless another way to ask is left.
   virtual bool ask_otherwise(const std::string& /*why*/, bool /*by_validator*/, Instant /*now*/) {
     return false;
@@ -44,9 +42,7 @@ class OutboundChannel : public Channel {
   // Drops the opening. With `stall`, also the connection.
   void hang_up(const std::optional<Error>& stall, Instant now);
   void drop_opening(Instant now);
-  void fail_attempt(Error error, bool is_retryable, Instant now);
-  // For a failure that the peer knows of, and that takes effect at once.
-  void give_up(Error error, Instant now);
+  void fail_attempt(const Error& error, bool is_retryable, Instant now) final;
 
   // True once the journal has a wire ID that can serve this root and selector.
   bool prepare_wire(const Cid& root, const DagCbor& selector);

@@ -8,8 +8,8 @@ namespace dagferry::datatransfer {
 
 OutboundPull::OutboundPull(Context& context, transfer::Transfer& transfer, net::PeerId peer,
                            std::unique_ptr<transfer::Record> private_record)
-    : OutboundChannel(context, transfer, std::move(peer), std::move(private_record)),
-      Requester(context.engine.client()) {
+    : Channel(context, transfer, std::move(peer), std::move(private_record)),
+      ReceivingChannel(context) {
   // We cannot make a voucher like the application's for another root.
   capabilities_.blocks = !record_.has_custom_voucher;
 }
@@ -109,7 +109,7 @@ void OutboundPull::advance(Instant now) {
 void OutboundPull::on_response(const Open& request, const graphsync::Response& response,
                                Instant now) {
   const std::uint64_t opening = openings_;
-  if (!response.extensions.empty()) handle_extensions(response.extensions, now);
+  ReceivingChannel::on_response(request, response, now);
   if (is_ending() || opening != openings_) return;
   if (request.id != channel_request_ && is_accepted_ && std::exchange(has_unanswered_parts_, false))
     counts_parts_ = true;
@@ -165,11 +165,10 @@ void OutboundPull::on_walk_finished(RequestId request) {
 void OutboundPull::on_refused(const Open& request, const graphsync::Refusal& refusal, Instant now) {
   const auto& reason = refusal.reason;
   const bool has_own_channel = has_channel() && request.id == channel_request_;
-  if (reason && reason->code == to_string(ErrorCode::cancelled))
-    return give_up(error_of_peer(reason), now);
+  if (reason && reason->is(ErrorCode::cancelled)) return give_up(error_of_peer(reason), now);
   Error error = refusal.error();
   if (refusal.is_retryable(has_own_channel && transfer_->record().accepted))
-    return fail_attempt(std::move(error), true, now);
+    return fail_attempt(error, true, now);
   if (has_channel() && !has_own_channel && !counts_parts_) return use_channels_for_parts(now);
   // Go fails a request whose message it cannot read, and gives no verdict.
   const bool is_unanswered =
@@ -178,7 +177,7 @@ void OutboundPull::on_refused(const Open& request, const graphsync::Refusal& ref
   if (transfer_->record().info.transferred_bytes == 0) error.message += refusals_;
   // The status has ended the channel, unless it was of one part among many.
   peer_knows_of_end_ = !counts_parts_;
-  fail_attempt(std::move(error), false, now);
+  fail_attempt(error, false, now);
 }
 
 bool OutboundPull::ask_otherwise(const std::string& why, bool by_validator, Instant now) {
@@ -211,11 +210,6 @@ void OutboundPull::on_opening_dropped(Instant now) {
   end_requests(fetch::Ended::How::dropped, std::nullopt, now);
   for (const fetch::Request& request : std::exchange(unsent_, {}))
     emit(fetch::Ended{request.id, fetch::Ended::How::dropped});
-}
-
-void OutboundPull::report_failure(fetch::Failed failure, Instant now) {
-  detach(now);
-  emit(std::move(failure));
 }
 
 void OutboundPull::handle_failure(const Error& error, Instant now) {
@@ -259,13 +253,6 @@ bool OutboundPull::handle_fetched(Outcome& outcome, Instant now) {
   stage_ = Stage::answered;
   step_at_ = now + record_.monitor.stall_interval;
   return true;
-}
-
-fetch::Activity OutboundPull::activity() const {
-  fetch::Activity activity = Requester::activity();
-  if (connection_) activity.link = link_stats();
-  if (transfer_->peer_says_paused() && !is_mid_message()) activity.data_is_due = false;
-  return activity;
 }
 
 transfer::Channel::Status OutboundPull::status() const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "proto/datatransfer/outbound_channel.hpp"
-#include "proto/graphsync/requester.hpp"
+#include "proto/datatransfer/receiving_channel.hpp"
 
 namespace dagferry::datatransfer {
 
@@ -9,7 +9,7 @@ namespace dagferry::datatransfer {
 // last resort goes as plain GraphSync. Parts go many at once: a dagferry peer counts them to the
 // channel that they name, and to Go they are plain requests. A peer that serves only channels gets
 // one for each part.
-class OutboundPull final : public OutboundChannel, public graphsync::Requester {
+class OutboundPull final : public OutboundChannel, public ReceivingChannel {
  public:
   OutboundPull(Context& context, transfer::Transfer& transfer, net::PeerId peer,
                std::unique_ptr<transfer::Record> private_record = nullptr);
@@ -17,16 +17,11 @@ class OutboundPull final : public OutboundChannel, public graphsync::Requester {
   void handle_disconnected(const Error& error, Instant now) override;
   void advance(Instant now) override;
   bool handle_fetched(Outcome& outcome, Instant now) override;
-  [[nodiscard]] transfer::Channel::Status status() const override;
+  [[nodiscard]] Status status() const override;
 
-  [[nodiscard]] std::string name() const override { return peer_.to_string(); }
   [[nodiscard]] fetch::Capabilities capabilities() const override;
-  [[nodiscard]] fetch::Activity activity() const override;
   void connect(Instant /*now*/) override { dial(); }
   void disconnect(const std::optional<Error>& stall, Instant now) override;
-  void keep_alive(const fetch::Activity& activity, Instant now) override {
-    show_life(activity, now);
-  }
   void request(const fetch::Request& request, Instant now) override;
   void cancel(RequestId request, Instant now) override;
   void handle_failure(const Error& error, Instant now) override;
@@ -34,7 +29,6 @@ class OutboundPull final : public OutboundChannel, public graphsync::Requester {
  private:
   bool on_connected(Instant now) override { return attach(connection_.value_or(0), now); }
   void on_opening_dropped(Instant now) override;
-  void report_failure(fetch::Failed failure, Instant now) override;
   bool ask_otherwise(const std::string& why, bool by_validator, Instant now) override;
   [[nodiscard]] bool is_known_to_peer() const override;
 

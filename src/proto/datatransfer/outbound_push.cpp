@@ -49,27 +49,18 @@ bool OutboundPush::on_connected(Instant now) {
   return true;
 }
 
-void OutboundPush::report_failure(fetch::Failed failure, Instant /*now*/) {
-  transfer_->supervisor().handle_failed(0, std::move(failure));
-}
-
 void OutboundPush::disconnect(const std::optional<Error>& stall, Instant now) {
   hang_up(stall, now);
-  if (stall) responses_.dismiss(graphsync::Status::cancelled, *stall, now);
-}
-
-void OutboundPush::handle_disconnected(const Error& error, Instant now) {
-  set_connection(std::nullopt);
-  fail_attempt(fail("lost the connection to the peer", error).error(), true, now);
+  if (stall) dismiss(graphsync::Status::cancelled, *stall, now);
 }
 
 void OutboundPush::advance(Instant now) {
   // A receiver that is still taking blocks is not done, whatever it says.
-  if (record_.peer_complete && !responses_.is_sending_root()) return transfer_->complete(now);
-  if (record_.finalizing && !record_.data_done && responses_.root() == 0)
-    transfer_->note_data_done(now);
+  if (record_.peer_complete && (root_ == 0 || first_status().payload_bytes == 0))
+    return transfer_->complete(now);
+  if (record_.finalizing && !record_.data_done && root_ == 0) transfer_->note_data_done(now);
   OutboundChannel::advance(now);
-  responses_.apply_limits(now);
+  apply_limits(now);
   const TransferInfo& info = record_.info;
   if (stage_ != Stage::unsent || is_ending() || !transfer_->supervisor().is_up(0) ||
       !transfer_->has_slot() || !prepare_wire(info.root, info.selector))
@@ -85,11 +76,6 @@ void OutboundPush::advance(Instant now) {
        }));
 }
 
-void OutboundPush::handle_saved(Instant now) {
-  Channel::handle_saved(now);
-  responses_.dismiss_if_finished(now);
-}
-
 void OutboundPush::note_request(net::ConnectionId connection, Instant now) {
   const bool is_new = connection != connection_ || !transfer_->supervisor().is_up(0);
   set_connection(connection);
@@ -102,28 +88,25 @@ void OutboundPush::note_request(net::ConnectionId connection, Instant now) {
 
 void OutboundPush::handle_request(RequestId request, const graphsync::RequestReceived& received,
                                   const Message& message, Instant now) {
-  if (!responses_.is_for_root(received))
-    return Channel::handle_request(request, received, message, now);
-  responses_.take_root(request, received, connection_, now);
+  if (!take_root(request, received, now)) return;
   note_request(received.connection, now);
   handle_message(received.connection, message, now);
   if (is_ending()) return;
   transfer_->note_acceptance(now);
-  responses_.admit(request, {.source = make_source()}, now);
+  admit(request, {.source = make_source()}, now);
 }
 
 void OutboundPush::handle_part(RequestId request, const graphsync::RequestReceived& received,
-                               const std::optional<Message>& opening, Instant now) {
+                               const Message& message, Instant now) {
   if (!offers_subrequests(record_.info.vouchers.front()))
-    return Channel::handle_part(request, received, opening, now);
-  responses_.take_part(request);
+    return Channel::handle_part(request, received, message, now);
+  take_part(request);
   note_request(received.connection, now);
   transfer_->note_acceptance(now);
-  responses_.admit(
-      request,
-      {.source = std::make_unique<PathCheckedSource>(
-           make_source(), record_.info.root, received.subrequest.path, received.info->root)},
-      now);
+  admit(request,
+        {.source = std::make_unique<PathCheckedSource>(
+             make_source(), record_.info.root, received.subrequest.path, received.info->root)},
+        now);
 }
 
 std::unique_ptr<storage::BlockSource> OutboundPush::make_source() const {
@@ -131,18 +114,8 @@ std::unique_ptr<storage::BlockSource> OutboundPush::make_source() const {
   return context_->config.make_push_source();
 }
 
-void OutboundPush::handle_notice(const graphsync::Notice& notice, Instant now) {
-  if (const auto* update = std::get_if<graphsync::ExtensionsReceived>(&notice.body))
-    return handle_extensions(update->extensions, now);
-  const Responses::End end = responses_.handle_notice(notice, now);
-  if (is_ending()) return;
-  if (end.lost) fail_attempt(*end.lost, true, now);
-  if (end.refusal) {
-    peer_knows_of_end_ = end.refusal->code != ErrorCode::cancelled;
-    transfer_->fail_with(*end.refusal, now);
-  }
-  if (!end.status) return;
-  record_.partial = *end.status == graphsync::Status::completed_partial;
+void OutboundPush::on_root_sent(bool is_partial, Instant now) {
+  record_.partial = is_partial;
   transfer_->note_data_done(now);
   note(TransferEvent::finish_transfer, now);
   await_completion(now);
@@ -158,17 +131,9 @@ void OutboundPush::on_completion_overdue(Instant now) {
   record_.partial ? OutboundChannel::on_partial({}, now) : drop_opening(now);
 }
 
-fetch::Activity OutboundPush::activity() const {
-  fetch::Activity activity = responses_.activity();
-  activity.link = link_stats();
-  return activity;
-}
-
-transfer::Channel::Status OutboundPush::status() const {
-  Status status = responses_.status();
-  status.waiting_on = waiting_on_opening();
-  if (!status.waiting_on && stage_ == Stage::unsent) status.waiting_on = WaitingOn::connection;
-  return status;
+std::optional<WaitingOn> OutboundPush::awaited() const {
+  const std::optional<WaitingOn> opening = waiting_on_opening();
+  return opening || stage_ != Stage::unsent ? opening : WaitingOn::connection;
 }
 
 }  // namespace dagferry::datatransfer

@@ -13,8 +13,6 @@
 namespace dagferry::datatransfer {
 namespace {
 
-Error unknown_channel_error() { return {ErrorCode::rejected, "the request names no open channel"}; }
-
 Result<void> check_opening(const Message& opening) {
   if (opening.root.empty() || opening.selector.empty() || !opening.voucher)
     return fail(ErrorCode::rejected, "the opening lacks its root, its selector or its voucher");
@@ -61,7 +59,7 @@ Result<void> Service::add_channel(transfer::Transfer& transfer,
   if (info.is_pull)
     return add_to(transfer, std::make_shared<OutboundPull>(context_, transfer, transfer.peer()),
                   options);
-  return add_to(transfer, std::make_shared<OutboundPush>(context_, transfer, transfer.peer()));
+  return add_to(transfer, std::make_shared<OutboundPush>(context_, transfer));
 }
 
 Result<void> Service::add_source(transfer::Transfer& transfer,
@@ -165,14 +163,12 @@ Result<Channel*> Service::find_or_admit(const net::PeerId& peer, const Message& 
 
 void Service::handle_request(RequestId request, const graphsync::RequestReceived& received,
                              Instant now) {
-  graphsync::Responder& responder = context_.engine.responder();
   // A request that names a push has not been shown to the policy, so it gets only that push.
   const auto names = channel_of_part(received.own_extensions);
   if (names && takes_parts() && !received.subrequest.channel)
     return handle_part(request, received, *names, now);
   const std::vector<Message> messages = messages_in(received.info->extensions);
   const Message message = messages.empty() ? Message() : messages.front();
-  const bool opens = message.is_from_initiator() && message.opens();
   Result<Channel*> channel = std::unexpected(unknown_channel_error());
   Channel* known = messages.empty() ? nullptr : find(received.peer, message);
   const bool is_live = known != nullptr && !known->transfer().record().is_ending();
@@ -180,8 +176,8 @@ void Service::handle_request(RequestId request, const graphsync::RequestReceived
     channel = fail(ErrorCode::busy, "the node is closing");
   } else if (received.subrequest.channel) {
     if (Channel* push = find_live_push(received.peer, *received.subrequest.channel))
-      return push->handle_part(request, received, std::nullopt, now);
-  } else if (opens && (message.is_pull || known != nullptr)) {
+      return push->handle_part(request, received, {}, now);
+  } else if (message.is_opening() && (message.is_pull || known != nullptr)) {
     channel = find_or_admit(received.peer, message, now);
   } else if (message.is_from_initiator() && !is_live) {
     return reopen_pull(request, received, message);
@@ -189,60 +185,52 @@ void Service::handle_request(RequestId request, const graphsync::RequestReceived
     channel = known;
   }
   if (channel) return (*channel)->handle_request(request, received, message, now);
-  refuse_request(responder, request, opens ? std::optional(message) : std::nullopt, channel.error(),
-                 now);
+  refuse_request(context_, request, message, channel.error(), now);
 }
 
 // If we no longer know the ID, the peer restarts, and the journal then tells how the channel ended.
 void Service::handle_part(RequestId request, const graphsync::RequestReceived& received,
                           const Message& names, Instant now) {
-  const std::optional<Message> opening = names.opens() ? std::optional(names) : std::nullopt;
   Result<Channel*> channel = fail(ErrorCode::disconnected, "the channel is no longer open");
-  if (const Channel* known = find(received.peer, names); opening || known != nullptr)
+  if (names.opens() || find(received.peer, names) != nullptr)
     channel = find_or_admit(received.peer, names, now);
-  if (channel) return (*channel)->handle_part(request, received, opening, now);
-  refuse_request(context_.engine.responder(), request, opening, channel.error(), now);
+  if (channel) return (*channel)->handle_part(request, received, names, now);
+  refuse_request(context_, request, names, channel.error(), now);
 }
 
 // Go drops the blocks that are in flight when it pauses, and resumes with a bare update. We may
 // have sent our last block by then, and finished. The look-up comes after any commit under way.
 void Service::reopen_pull(RequestId request, const graphsync::RequestReceived& received,
                           const Message& update) {
-  const auto row = std::make_shared<std::optional<storage::JournalRow>>();
   looked_up_.insert(request);
-  auto look_up = [journal = context_.config.journal, row,
-                  key = transfer::journal_key(received.info->peer, update.wire_id)] {
-    *row = journal->latest_of(key).value_or(std::nullopt);
-  };
-  auto reopen = [this, request, received, update, row](Instant now) {
+  auto look_up = [journal = context_.config.journal, peer = received.info->peer,
+                  id = update.wire_id] { return find_earlier(*journal, peer, id); };
+  auto reopen = [this, request, received, update](const std::optional<TransferInfo>& earlier,
+                                                  Instant now) {
     looked_up_.erase(request);
-    graphsync::Responder& responder = context_.engine.responder();
-    if (!responder.status(request)) return;
+    if (!context_.engine.responder().status(request)) return;
     Result<Channel*> channel = std::unexpected(unknown_channel_error());
-    const auto earlier = *row ? transfer::Record::from_row(**row) : std::unexpected(Error());
-    if (earlier && earlier->info.is_pull && find(received.peer, update) == nullptr) {
-      const TransferInfo& info = earlier->info;
+    if (earlier && earlier->is_pull && find(received.peer, update) == nullptr) {
       channel = find_or_admit(received.peer,
                               {.is_request = true,
-                               .wire_id = info.wire_id,
-                               .voucher = info.vouchers.at(0),
+                               .wire_id = earlier->wire_id,
+                               .voucher = earlier->vouchers.at(0),
                                .is_pull = true,
-                               .root = info.root,
-                               .selector = info.selector},
+                               .root = earlier->root,
+                               .selector = earlier->selector},
                               now);
     }
     if (channel) return (*channel)->handle_request(request, received, update, now);
-    refuse_request(responder, request, update.opens() ? std::optional(update) : std::nullopt,
-                   channel.error(), now);
+    refuse_request(context_, request, update, channel.error(), now);
   };
-  context_.config.run_journal({std::move(look_up), std::move(reopen)});
+  context_.config.run_journal(make_job(std::move(look_up), std::move(reopen)));
 }
 
 // Duplicates, and messages about a channel that is unknown or finished, are normal.
 void Service::handle_received(const Messenger::Received& received, Instant now) {
   const Message& message = received.message;
   Result<Channel*> channel = find(received.peer, message);
-  if (message.is_from_initiator() && message.opens()) {
+  if (message.is_opening()) {
     channel = message.is_pull && *channel == nullptr
                   ? fail(ErrorCode::rejected, "a pull opens with a GraphSync request")
                   : find_or_admit(received.peer, message, now);

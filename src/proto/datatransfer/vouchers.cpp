@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "ipld/fields.hpp"
 #include "ipld/selector_syntax.hpp"
 #include "net/proof.hpp"
 
@@ -23,14 +24,10 @@ Value field_of(const Value& map, std::string_view key) {
   return field != nullptr ? *field : Value();
 }
 
-std::string text_of(const Value& value) {
-  return value.as<std::string>() != nullptr ? *value.as<std::string>() : "";
-}
-
 std::string own_field(const Voucher& voucher, std::string_view key) {
-  if (voucher.type != own_voucher_type) return "";
-  const Value field = field_of(value_of(voucher), key);
-  return field.as<Bytes>() != nullptr ? std::string(as_text(*field.as<Bytes>())) : text_of(field);
+  const Value value = voucher.type == own_voucher_type ? value_of(voucher) : Value();
+  if (const auto bytes = ipld::find_field<Bytes>(value, key)) return std::string(as_text(*bytes));
+  return ipld::find_field<std::string>(value, key).value_or("");
 }
 
 Voucher own_voucher_of(ipld::Map fields) {
@@ -141,7 +138,9 @@ std::optional<std::string> filecoin::obstacle_in(const Voucher& result) {
   if (is_among({funds_needed_unseal, funds_needed, funds_needed_last}))
     return "it asks for payment";
   if (!is_among({rejected, not_found, errored, cancelled})) return std::nullopt;
-  const std::string message = text_of(field_of(value, "Message")).substr(0, deal_message_bytes_max);
+  const std::string message = ipld::find_field<std::string>(value, "Message")
+                                  .value_or("")
+                                  .substr(0, deal_message_bytes_max);
   return message.empty() ? fmt::format("deal status {}", status) : escape(message);
 }
 

@@ -1,39 +1,47 @@
 #pragma once
 
-#include <list>
-
+#include "base/timers.hpp"
 #include "net/host.hpp"
 #include "proto/graphsync/attribute_message.hpp"
 
 namespace dagferry::graphsync {
 
-// Carries requests for modes and dates, each on a stream of its own.
+class Requester;
+
+// Carries requests for modes and dates, each on a stream of its own, and gives their answers to the
+// requesters as events. The loss of a whole connection is left for the Client to report.
 class AttributeClient final : public net::Protocol {
  public:
-  // After any call but the first, the request has ended.
-  class Listener {
-   public:
-    virtual ~Listener() = default;
-    virtual void on_attribute_bytes(ByteView bytes) = 0;
-    // `none` or `refused`. A peer without the protocol has none.
-    virtual void on_attribute_denial(AttributeStatus status) = 0;
-    virtual void on_attribute_failure(const Error& error, Instant now) = 0;
+  struct Query {
+    Requester* requester;
+    fetch::RequestId request;
+    net::ConnectionId connection;
+    Bytes message;
+    // Unset while it waits for its connection to have room for a stream.
+    std::optional<net::StreamRef> stream;
+    bool is_answered = false;
+    // The bytes that the peer has no credit back for, and those that the fetch has yet to use.
+    std::size_t credit_owed = 0;
+    std::shared_ptr<Account> unused = std::make_shared<Account>();
   };
 
   explicit AttributeClient(net::Host& host) : host_(&host) {}
-  AttributeClient(const AttributeClient&) = delete;
-  AttributeClient& operator=(const AttributeClient&) = delete;
 
-  // A listener has one request at a time, and must close it before it goes. The loss of the whole
-  // connection is not reported.
-  void open(Listener& listener, net::ConnectionId connection, const AttributeRequest& request,
-            Instant now);
-  void send_choices(const Listener& listener, std::span<const LinkChoice> choices);
-  void release_credit(const Listener& listener, std::size_t bytes, Instant now);
-  void close(const Listener& listener);
+  // `owner` is the requester's number. It has one query at a time, and must close it before it
+  // goes.
+  void open(RequestId owner, Query query, Instant now) {
+    start(queries_[owner] = std::move(query), now);
+  }
+  // Null if there is none. The next three then do nothing.
+  Query* find(RequestId owner);
+  void send_choices(RequestId owner, std::span<const LinkChoice> choices);
+  void return_credit(RequestId owner, Instant now);
+  void close(RequestId owner);
 
   void handle_timeout(Instant now);
-  [[nodiscard]] Instant poll_timeout() const { return queries_.empty() ? never : check_at_; }
+  [[nodiscard]] Instant poll_timeout() const {
+    return has_new_room_ ? Instant::min() : deadlines_.next();
+  }
 
   [[nodiscard]] std::string_view name() const override { return attribute_protocol_name; }
   void on_accepted(net::StreamRef stream, Instant /*now*/) override { host_->reset_stream(stream); }
@@ -42,26 +50,19 @@ class AttributeClient final : public net::Protocol {
   void on_failed(net::StreamRef stream, const Error& error, Instant now) override;
 
  private:
-  struct Query {
-    Listener* listener;
-    net::ConnectionId connection;
-    Bytes request;
-    // Unset while it waits for its connection to have room for a stream.
-    std::optional<net::StreamRef> stream;
-    Instant deadline = never;
-    bool is_answered = false;
-  };
+  using Queries = std::map<RequestId, Query>;
 
   void start(Query& query, Instant now);
-  // Null if there is none.
-  Query* find(net::StreamRef stream);
-  [[nodiscard]] std::optional<net::StreamRef> stream_of(const Listener& listener) const;
+  Queries::iterator find(net::StreamRef stream);
+  // `why` is `rejected` if the peer has refused, and `not_found` if it has none.
+  void deny(Queries::iterator query, ErrorCode why);
 
   net::Host* host_;
   // No more than there are transfers that hold a slot.
-  std::list<Query> queries_;
+  Queries queries_;
   std::map<net::ConnectionId, std::size_t> stream_counts_;
-  Instant check_at_ = never;
+  Timers<net::StreamRef> deadlines_;
+  bool has_new_room_ = false;
 };
 
 }  // namespace dagferry::graphsync

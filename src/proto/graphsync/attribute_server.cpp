@@ -41,8 +41,8 @@ void AttributeServer::Work::run(const Config& config, std::span<const LinkChoice
 }
 
 void AttributeServer::on_accepted(net::StreamRef ref, Instant now) {
-  if (streams_.empty()) check_at_ = now + attribute_stream_timeout;
-  streams_[ref] = {host_->connection(ref.connection)->peer(), now + attribute_stream_timeout};
+  streams_[ref] = {host_->connection(ref.connection)->peer()};
+  deadlines_.set(ref, now + attribute_stream_timeout);
 }
 
 void AttributeServer::on_data(net::StreamRef ref, ByteView data, Instant now) {
@@ -87,17 +87,11 @@ bool AttributeServer::may_ask(const net::PeerId& peer, const AttributeRequest& r
          was_admitted({}, ipld::Query::one_block().syntax);
 }
 
-void AttributeServer::on_ended(net::StreamRef ref, Instant /*now*/) { reset(ref); }
-
-void AttributeServer::on_failed(net::StreamRef ref, const Error& /*error*/, Instant /*now*/) {
-  forget(ref);
-}
-
 void AttributeServer::on_sent(net::StreamRef ref, std::size_t bytes, Instant now) {
   const auto found = streams_.find(ref);
   if (found == streams_.end()) return;
   found->second.unsent -= bytes;
-  found->second.deadline = now + attribute_stream_timeout;
+  deadlines_.set(ref, now + attribute_stream_timeout);
   reconcile(ref);
 }
 
@@ -148,15 +142,12 @@ void AttributeServer::finish_job(net::StreamRef ref, Instant now) {
 
 void AttributeServer::write_allowed(net::StreamRef ref, Instant now) {
   Stream& stream = streams_.at(ref);
-  limited_.erase({stream.booked.at, ref});
+  limited_.set(ref, never);
   while (!stream.unwritten.empty()) {
     SharedBytes& piece = stream.unwritten.front();
     if (stream.booked.bytes == 0)
       stream.booked = sending_->book(stream.peer.to_string(), piece.size(), now);
-    if (stream.booked.at > now) {
-      limited_.emplace(stream.booked.at, ref);
-      return;
-    }
+    if (stream.booked.at > now) return limited_.set(ref, stream.booked.at);
     const std::size_t bytes = std::exchange(stream.booked.bytes, 0);
     host_->write(ref, piece.share(piece.view().first(bytes)));
     piece.remove_prefix(bytes);
@@ -174,39 +165,20 @@ void AttributeServer::revoke(const Gate& test) {
   for (const net::StreamRef ref : revoked) reset(ref);
 }
 
-Instant AttributeServer::poll_timeout() const {
-  if (streams_.empty()) return never;
-  return limited_.empty() ? check_at_ : std::min(check_at_, limited_.begin()->first);
-}
-
 void AttributeServer::handle_timeout(Instant now) {
-  while (!limited_.empty() && limited_.begin()->first <= now)
-    write_allowed(limited_.begin()->second, now);
-  if (now < check_at_) return;
-  check_at_ = never;
-  std::vector<net::StreamRef> overdue;
-  for (const auto& [ref, stream] : streams_) {
-    if (stream.deadline <= now) {
-      overdue.push_back(ref);
-    } else {
-      check_at_ = std::min(check_at_, stream.deadline);
-    }
-  }
-  for (const net::StreamRef ref : overdue) reset(ref);
+  while (const auto ref = limited_.pop_due(now)) write_allowed(*ref, now);
+  while (const auto ref = deadlines_.pop_due(now)) reset(*ref);
 }
 
 void AttributeServer::reset(net::StreamRef ref) {
   host_->reset_stream(ref);
-  forget(ref);
-}
-
-void AttributeServer::forget(net::StreamRef ref) {
   const auto removed = streams_.extract(ref);
   if (!removed) return;
   const Stream& stream = removed.mapped();
   memory_ -= stream.counted_memory;
-  if (limited_.erase({stream.booked.at, ref}) > 0)
-    sending_->refund(stream.peer.to_string(), stream.booked.bytes);
+  sending_->refund(stream.peer.to_string(), stream.booked.bytes);
+  limited_.set(ref, never);
+  deadlines_.set(ref, never);
   waiting_.erase(ref);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/timers.hpp"
 #include "net/host.hpp"
 #include "net/rate_limiter.hpp"
 #include "proto/graphsync/attribute_upload.hpp"
@@ -26,13 +27,17 @@ class AttributeServer final : public net::Protocol {
   // Ends the streams of pulls that fail the test.
   void revoke(const Gate& test);
   void handle_timeout(Instant now);
-  [[nodiscard]] Instant poll_timeout() const;
+  [[nodiscard]] Instant poll_timeout() const {
+    return std::min(deadlines_.next(), limited_.next());
+  }
 
   [[nodiscard]] std::string_view name() const override { return attribute_protocol_name; }
   void on_accepted(net::StreamRef ref, Instant now) override;
   void on_data(net::StreamRef ref, ByteView data, Instant now) override;
-  void on_ended(net::StreamRef ref, Instant now) override;
-  void on_failed(net::StreamRef ref, const Error& error, Instant now) override;
+  void on_ended(net::StreamRef ref, Instant /*now*/) override { reset(ref); }
+  void on_failed(net::StreamRef ref, const Error& /*error*/, Instant /*now*/) override {
+    reset(ref);
+  }
   void on_sent(net::StreamRef ref, std::size_t bytes, Instant now) override;
 
  private:
@@ -50,7 +55,6 @@ class AttributeServer final : public net::Protocol {
 
   struct Stream {
     net::PeerId peer;
-    Instant deadline;
     AttributeRequestReader reader;
     // Null until the request is whole.
     std::shared_ptr<Work> work;
@@ -75,7 +79,6 @@ class AttributeServer final : public net::Protocol {
   void finish_job(net::StreamRef ref, Instant now);
   void write_allowed(net::StreamRef ref, Instant now);
   void reset(net::StreamRef ref);
-  void forget(net::StreamRef ref);
 
   net::Host* host_;
   const Config* config_;
@@ -83,15 +86,14 @@ class AttributeServer final : public net::Protocol {
   PolicyCheck was_admitted_;
   PushCheck is_pushing_;
   std::map<net::StreamRef, Stream> streams_;
+  Timers<net::StreamRef> deadlines_;
   // Streams that wait for the rate limit, by when they may write.
-  std::set<std::pair<Instant, net::StreamRef>> limited_;
+  Timers<net::StreamRef> limited_;
   // Streams that wait for a job. They are served round-robin.
   std::set<net::StreamRef> waiting_;
   net::StreamRef last_started_;
   std::size_t jobs_ = 0;
   std::size_t memory_ = 0;
-  // No stream's deadline is earlier.
-  Instant check_at_ = never;
 };
 
 }  // namespace dagferry::graphsync

@@ -2,7 +2,6 @@
 
 #include "base/numbers.hpp"
 #include "base/random.hpp"
-#include "ipld/dag_cbor.hpp"
 #include "proto/graphsync/requester.hpp"
 
 namespace dagferry::graphsync {
@@ -55,9 +54,8 @@ bool Client::is_sharing(RequestId requester) const {
 void Client::send_completion_request(net::ConnectionId connection, Request request, Instant now) {
   if (wire_->attach(connection) == nullptr) return;
   random_bytes(request.id);
-  request.extensions[extension::skip_repeats] = encode_flag(true);
-  request.extensions[extension::do_not_send_first] =
-      ipld::dag_cbor::encode(ipld::Value(ipld::Integer{false, count_max}));
+  request.extensions[extension::skip_repeats] = encode_value(true);
+  request.extensions[extension::do_not_send_first] = encode_value(count_max);
   wire_->send(connection, {encode_request(request)}, true, now);
   if (completion_requests_.size() == completion_requests_max) completion_requests_.pop_front();
   completion_requests_.push_back({now + completion_request_time_max, connection, request.id});
@@ -76,9 +74,10 @@ void Client::handle_response(const net::PeerId& peer, Response response, Reserva
                              Instant now) {
   const auto known = requests_.find(response.id);
   if (known == requests_.end()) return;
-  const Member& member = members_.at(known->second);
+  const auto [requester, request] = known->second;
+  const Member& member = members_.at(requester);
   if (member.peer == peer)
-    member.requester->handle_response(std::move(response), std::move(held), now);
+    member.requester->handle_response(request, std::move(response), std::move(held), now);
 }
 
 void Client::handle_sent(const OutgoingMessage& message) {

@@ -18,7 +18,9 @@ class Client {
   // For requesters. Each gets an odd number, which marks its messages as a response's ID does.
   RequestId add(Requester& requester, net::ConnectionId connection, const net::PeerId& peer);
   void remove(RequestId requester, Instant now);
-  void add_request(const WireId& id, RequestId requester) { requests_[id] = requester; }
+  void add_request(const WireId& id, RequestId requester, RequestId request) {
+    requests_[id] = {requester, request};
+  }
   void remove_request(const WireId& id) { requests_.erase(id); }
   // `rate` is unset while the requester has no request open, and zero if it has no limit. The
   // connection is held to the sum of the rates if all have one.
@@ -79,7 +81,8 @@ class Client {
   std::map<RequestId, Member> members_;
   std::map<net::ConnectionId, Connection> connections_;
   std::set<std::pair<net::PeerId, RequestId>> by_peer_;
-  std::map<WireId, RequestId> requests_;
+  // Each with its requester, and its ID there.
+  std::map<WireId, std::pair<RequestId, RequestId>> requests_;
   std::deque<CompletionRequest> completion_requests_;
 };
 

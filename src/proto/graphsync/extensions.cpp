@@ -1,14 +1,16 @@
 #include "proto/graphsync/extensions.hpp"
 
 #include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "ipld/dag_cbor.hpp"
 #include "net/proof.hpp"
 
 namespace dagferry::graphsync {
 namespace {
 
+using ipld::find_field;
 using ipld::List;
+using ipld::to_value;
 using ipld::Value;
 
 constexpr std::string_view own_prefix = "dagferry/";
@@ -20,55 +22,39 @@ std::optional<Value> find_value(const Extensions& extensions, std::string_view n
   return ipld::dag_cbor::decode(found->second).value_or(Value());
 }
 
+template <typename T>
+std::optional<T> find_as(const Extensions& extensions, std::string_view name) {
+  const std::optional<Value> value = find_value(extensions, name);
+  T found{};
+  return value && from_value(*value, found) ? std::optional(std::move(found)) : std::nullopt;
+}
+
 std::unexpected<Error> malformed(std::string_view name) {
   return fail(ErrorCode::invalid_argument, "the extension {} is malformed", name);
 }
 
-Result<std::vector<Cid>> read_links(const Value& value, std::string_view name) {
-  if (value.as<List>() == nullptr) return malformed(name);
-  std::vector<Cid> links;
-  for (const Value& link : *value.as<List>()) {
-    if (link.as<Cid>() == nullptr) return malformed(name);
-    links.push_back(*link.as<Cid>());
-  }
-  return links;
-}
-
-Result<std::vector<std::uint32_t>> read_turns(const Value& value, std::string_view name) {
-  if (value.as<List>() == nullptr) return malformed(name);
-  std::vector<std::uint32_t> turns;
-  for (const Value& turn : *value.as<List>()) {
-    const std::int64_t edge = turn.as_int64().value_or(-1);
-    if (edge < 0 || edge > UINT32_MAX) return malformed(name);
-    turns.push_back(static_cast<std::uint32_t>(edge));
-  }
-  return turns;
+// Empty or zero if it is absent.
+template <typename T>
+Result<T> read_extension(const Extensions& extensions, std::string_view name) {
+  std::optional<T> found = find_as<T>(extensions, name);
+  if (!found && extensions.contains(name)) return malformed(name);
+  return std::move(found).value_or(T());
 }
 
 Result<ipld::Cursor> read_start(const Value& value) {
+  const auto read = [&value](std::string_view key, auto& member) {
+    return value.find(key) == nullptr || from_value(*value.find(key), member);
+  };
   ipld::Cursor cursor;
-  const Value* loads = value.find("loads");
-  const std::int64_t load_count = loads != nullptr ? loads->as_int64().value_or(-1) : 0;
-  const Value* bytes = value.find("bytes");
-  const std::int64_t byte_count = bytes != nullptr ? bytes->as_int64().value_or(-1) : 0;
-  const Value* links = value.find("links");
-  const Value* path = value.find("path");
-  if (load_count < 0 || byte_count < 0 || (links == nullptr) == (path == nullptr)) {
-    return malformed(extension::start_at);
-  }
-  cursor.covered = {static_cast<std::uint64_t>(load_count), static_cast<std::uint64_t>(byte_count)};
-  if (links != nullptr) {
-    cursor.links = TRY(read_links(*links, extension::start_at));
-    return cursor;
-  }
-  cursor.link_indexes = TRY(read_turns(*path, extension::start_at));
-  return cursor;
+  const bool is_sound = (value.find("links") == nullptr) != (value.find("path") == nullptr) &&
+                        read("links", cursor.links) && read("path", cursor.link_indexes) &&
+                        read("loads", cursor.covered.loads) && read("bytes", cursor.covered.bytes);
+  if (is_sound && std::max(cursor.covered.loads, cursor.covered.bytes) <= count_max) return cursor;
+  return malformed(extension::start_at);
 }
 
 std::string find_text(const Value& map, std::string_view key) {
-  const Value* field = map.find(key);
-  if (field == nullptr || field->as<std::string>() == nullptr) return {};
-  return field->as<std::string>()->substr(0, reason_bytes_max);
+  return find_field<std::string>(map, key).value_or("").substr(0, reason_bytes_max);
 }
 
 Skipped read_skipped(const Value& reason) {
@@ -78,10 +64,9 @@ Skipped read_skipped(const Value& reason) {
   Skipped skipped;
   for (const Value& entry : *entries->as<List>()) {
     if (skipped.entries.size() == limits::missing_links_listed) break;
-    const Value* path = entry.find("path");
-    if (path == nullptr || path->as<Bytes>() == nullptr) return {};
-    skipped.entries.push_back(
-        {std::string(as_text(*path->as<Bytes>())), escape(find_text(entry, "reason"))});
+    const auto path = find_field<Bytes>(entry, "path");
+    if (!path) return {};
+    skipped.entries.push_back({std::string(as_text(*path)), escape(find_text(entry, "reason"))});
   }
   skipped.count = static_cast<std::uint64_t>(
       std::max<std::int64_t>(count->as_int64().value_or(0), std::ssize(skipped.entries)));
@@ -90,54 +75,33 @@ Skipped read_skipped(const Value& reason) {
 
 }  // namespace
 
-DagCbor encode_flag(bool value) { return ipld::dag_cbor::encode(Value(value)); }
-
 std::optional<bool> find_flag(const Extensions& extensions, std::string_view name) {
-  const auto value = find_value(extensions, name);
-  if (!value || value->as<bool>() == nullptr) return std::nullopt;
-  return *value->as<bool>();
-}
-
-DagCbor encode_rate(std::uint64_t rate) {
-  return ipld::dag_cbor::encode(Value(ipld::Integer{false, rate}));
+  return find_as<bool>(extensions, name);
 }
 
 std::optional<std::uint64_t> find_rate(const Extensions& extensions) {
-  const auto value = find_value(extensions, extension::rate);
-  const auto* rate = value ? value->as<ipld::Integer>() : nullptr;
-  if (rate == nullptr || rate->negative) return std::nullopt;
-  return rate->argument;
+  return find_as<std::uint64_t>(extensions, extension::rate);
 }
 
 DagCbor encode_start(const ipld::Cursor& cursor) {
-  List steps;
-  for (const std::uint32_t turn : cursor.link_indexes) steps.push_back(Value::integer(turn));
-  for (const Cid& link : cursor.links) steps.emplace_back(link);
-  return ipld::dag_cbor::encode(
-      Value(ipld::Map{{"loads", Value(ipld::Integer{false, cursor.covered.loads})},
-                      {"bytes", Value(ipld::Integer{false, cursor.covered.bytes})},
-                      {cursor.links.empty() ? "path" : "links", Value(std::move(steps))}}));
+  ipld::MapEntry place{"path", to_value(cursor.link_indexes)};
+  if (!cursor.links.empty()) place = {"links", to_value(cursor.links)};
+  return ipld::dag_cbor::encode(Value(ipld::Map{{"loads", to_value(cursor.covered.loads)},
+                                                {"bytes", to_value(cursor.covered.bytes)},
+                                                place}));
 }
 
 Result<void> RequestOptions::read(const Extensions& extensions) {
   skip_repeats = find_flag(extensions, extension::skip_repeats).value_or(false);
-  if (const auto cids = find_value(extensions, extension::do_not_send_cids)) {
-    const std::vector<Cid> links = TRY(read_links(*cids, extension::do_not_send_cids));
-    do_not_send.insert(links.begin(), links.end());
-  }
-  if (const auto first = find_value(extensions, extension::do_not_send_first)) {
-    const auto count = first->as_int64();
-    if (!count) return malformed(extension::do_not_send_first);
-    do_not_send_first = static_cast<std::uint64_t>(std::max<std::int64_t>(*count, 0));
-  }
+  const auto cids = TRY(read_extension<std::vector<Cid>>(extensions, extension::do_not_send_cids));
+  do_not_send.insert(cids.begin(), cids.end());
+  const auto first = TRY(read_extension<std::int64_t>(extensions, extension::do_not_send_first));
+  do_not_send_first = static_cast<std::uint64_t>(std::max<std::int64_t>(first, 0));
   // We never suppress duplicates across requests, so the key needs no more than a check.
-  const auto key = find_value(extensions, extension::dedup_by_key);
-  if (key && key->as<std::string>() == nullptr) return malformed(extension::dedup_by_key);
-  if (extensions.contains(extension::rate) && !find_rate(extensions))
-    return malformed(extension::rate);
-  if (const auto position = find_value(extensions, extension::start_at)) {
+  TRY(read_extension<std::string>(extensions, extension::dedup_by_key));
+  TRY(read_extension<std::uint64_t>(extensions, extension::rate));
+  if (const auto position = find_value(extensions, extension::start_at))
     start = TRY(read_start(*position));
-  }
   return {};
 }
 
@@ -153,10 +117,10 @@ std::uint64_t skipped_loads(const Extensions& standard, const Extensions& own) {
 
 Extensions confirmations(const Extensions& announced) {
   Extensions confirmed;
-  if (announced.contains(extension::start_at)) confirmed[extension::start_at] = encode_flag(true);
-  if (find_rate(announced)) confirmed[extension::rate] = encode_flag(true);
+  if (announced.contains(extension::start_at)) confirmed[extension::start_at] = encode_value(true);
+  if (find_rate(announced)) confirmed[extension::rate] = encode_value(true);
   for (const char* name : {extension::pause, extension::skip_repeats}) {
-    if (find_flag(announced, name) == true) confirmed[name] = encode_flag(true);
+    if (find_flag(announced, name) == true) confirmed[name] = encode_value(true);
   }
   return confirmed;
 }
@@ -177,45 +141,35 @@ void Reason::add_to(Extensions& extensions) const {
                                      {"reason", Value(entry.reason)}});
     }
     fields.push_back({"skipped", Value(std::move(entries))});
-    fields.push_back({"skipped_count", Value(ipld::Integer{false, skipped.count})});
+    fields.push_back({"skipped_count", to_value(skipped.count)});
   }
   extensions[extension::reason] = ipld::dag_cbor::encode(Value(std::move(fields)));
 }
 
 bool is_retryable(const Reason& reason) {
-  return std::ranges::any_of(
-      std::array{ErrorCode::timeout, ErrorCode::disconnected, ErrorCode::busy},
-      [&](ErrorCode code) { return reason.code == to_string(code); });
+  return reason.is(ErrorCode::timeout) || reason.is(ErrorCode::disconnected) ||
+         reason.is(ErrorCode::busy);
 }
 
 Subrequest Subrequest::find(const Extensions& extensions, std::string_view from,
                             std::string_view to) {
   const auto value = find_value(extensions, extension::subrequests);
   if (!value) return {};
-  const Value* channel = value->find("channel");
-  const Value* path = value->find("path");
-  if (channel == nullptr || path == nullptr) {
+  if (value->find("channel") == nullptr || value->find("path") == nullptr) {
     const std::string token = find_text(*value, "token");
     return {token.empty() ? find_text(*value, "proof") : net::prove(token, from, to)};
   }
-  const auto* id = channel->as<ipld::Integer>();
-  auto turns = read_turns(*path, extension::subrequests);
-  if (id == nullptr || id->negative || !turns || turns->size() > limits::cursor_turns) return {};
-  return {"", id->argument, *std::move(turns)};
+  const auto channel = find_field<std::uint64_t>(*value, "channel");
+  auto path = find_field<std::vector<std::uint32_t>>(*value, "path");
+  if (!channel || !path || path->size() > limits::cursor_turns) return {};
+  return {"", channel, *std::move(path)};
 }
 
 void Subrequest::add_to(Extensions& extensions) const {
-  ipld::Map fields;
-  if (channel) {
-    List turns;
-    for (const std::uint32_t turn : path) turns.push_back(Value::integer(turn));
-    fields = {{"path", Value(std::move(turns))},
-              {"channel", Value(ipld::Integer{false, *channel})}};
-  } else if (!proof.empty()) {
-    fields = {{"proof", Value(proof)}};
-  }
-  if (!fields.empty())
-    extensions[extension::subrequests] = ipld::dag_cbor::encode(Value(std::move(fields)));
+  if (!channel && proof.empty()) return;
+  ipld::Map fields{{"proof", Value(proof)}};
+  if (channel) fields = {{"path", to_value(path)}, {"channel", to_value(channel)}};
+  extensions[extension::subrequests] = ipld::dag_cbor::encode(Value(fields));
 }
 
 Extensions take_own(Extensions& extensions) {

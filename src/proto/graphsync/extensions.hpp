@@ -6,7 +6,8 @@
 #include "dagferry/progress.hpp"
 #include "dagferry/request.hpp"
 #include "ipld/cursor.hpp"
-#include "ipld/value.hpp"
+#include "ipld/dag_cbor.hpp"
+#include "ipld/fields.hpp"
 
 namespace dagferry::graphsync {
 
@@ -22,13 +23,15 @@ inline constexpr const char* subrequests = "dagferry/subrequests/1";
 inline constexpr const char* reason = "dagferry/reason/1";
 }  // namespace extension
 
-DagCbor encode_flag(bool value);
-// Nothing if the extension is absent or is not a boolean.
-std::optional<bool> find_flag(const Extensions& extensions, std::string_view name);
+// An extension's value: a flag, a number, or any other type that ipld::to_value() takes.
+template <typename T>
+DagCbor encode_value(const T& value) {
+  return ipld::dag_cbor::encode(ipld::to_value(value));
+}
 
-// In bytes a second. Zero is no limit.
-DagCbor encode_rate(std::uint64_t rate);
-// Nothing if the extension is absent or is not an unsigned integer.
+// Both give nothing if the extension is absent or of another type. A rate is in bytes a second, and
+// zero is no limit.
+std::optional<bool> find_flag(const Extensions& extensions, std::string_view name);
 std::optional<std::uint64_t> find_rate(const Extensions& extensions);
 
 DagCbor encode_start(const ipld::Cursor& cursor);
@@ -67,6 +70,7 @@ struct Reason {
   }
   static std::optional<Reason> find(const Extensions& extensions);
   void add_to(Extensions& extensions) const;
+  [[nodiscard]] bool is(ErrorCode error) const { return code == to_string(error); }
 };
 
 // The peer may well succeed if it is asked again.

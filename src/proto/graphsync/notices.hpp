@@ -29,9 +29,6 @@ struct RequestStatus {
   bool is_pausing = false;
   // Bytes of blocks that were queued and not given up, which the allowance limits.
   std::uint64_t payload_bytes = 0;
-  // The blocks whose bytes are in the socket.
-  std::uint64_t sent_blocks = 0;
-  std::uint64_t sent_payload_bytes = 0;
 };
 
 // The request's status may have changed.

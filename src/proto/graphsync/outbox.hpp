@@ -24,8 +24,7 @@ struct OutgoingMessage {
   Status status = Status::partial_response;
   // Only kept if someone subscribes to block events.
   std::vector<BlockInfo> blocks;
-  // The blocks whose bytes it carries.
-  std::uint64_t payload_blocks = 0;
+  // Of the blocks that it carries.
   std::uint64_t payload_bytes = 0;
   // What the walk had covered with its last entry.
   ipld::Extent covered;

@@ -23,7 +23,7 @@ fetch::Entry::Kind kind_of(Action action) {
 std::optional<Error> why_missing(const Extensions& extensions) {
   const std::optional<Reason> reason = Reason::find(extensions);
   if (!reason) return std::nullopt;
-  const bool has_changed = reason->code == to_string(ErrorCode::source_changed);
+  const bool has_changed = reason->is(ErrorCode::source_changed);
   return Error{has_changed ? ErrorCode::source_changed : ErrorCode::not_found, reason->message};
 }
 
@@ -41,8 +41,8 @@ bool Requester::attach(net::ConnectionId connection, Instant now) {
 
 void Requester::detach(Instant now) {
   if (!is_attached()) return;
-  while (!open_.empty()) close(open_.begin(), true, now);
-  if (attribute_request_ != 0) cancel(attribute_request_, now);
+  while (!open_.empty()) close(open_.begin()->first, true, now);
+  client_->attributes().close(member_);
   client_->remove(std::exchange(member_, 0), now);
   is_suspended_ = false;
 }
@@ -57,48 +57,41 @@ ipld::Query Requester::query_of(const fetch::Request& request) const {
 void Requester::send(const fetch::Request& request, Extensions extensions, const Subrequest& pass,
                      Instant now) {
   if (const auto* attributes = std::get_if<fetch::Attributes>(&request.shape)) {
-    attribute_request_ = request.id;
-    attribute_credit_owed_ = 0;
-    attribute_account_ = std::make_shared<Account>();
-    return client_->attributes().open(
-        *this, attached_to_,
-        {request.root, attributes->path, pass.proof, pass.channel, attributes->choices}, now);
+    const AttributeRequest asked{request.root, attributes->path, pass.proof, pass.channel,
+                                 attributes->choices};
+    return client_->attributes().open(member_, {this, request.id, attached_to_, asked.encode()},
+                                      now);
   }
-  using ipld::Value;
-  using ipld::dag_cbor::encode;
   const ipld::Query query = query_of(request);
   const auto* walk = std::get_if<fetch::RestOfWalk>(&request.shape);
   Open open{request.id, walk != nullptr, std::holds_alternative<fetch::OneBlock>(request.shape),
             request.is_probe, query.selector->is_whole_dag()};
-  WireId id{};
-  random_bytes(id);
+  random_bytes(open.wire_id);
   pass.add_to(extensions);
   if (walk != nullptr) {
     has_entries_ = false;
     open.told_rate = client_->is_sharing(member_) ? rate_ : 0;
     extensions.merge(std::exchange(next_extensions_, {}));
-    extensions[extension::pause] = encode_flag(true);
-    if (rate_ != 0) extensions[extension::rate] = encode_rate(open.told_rate);
+    extensions[extension::pause] = encode_value(true);
+    if (rate_ != 0) extensions[extension::rate] = encode_value(open.told_rate);
     if (walk->start) extensions[extension::start_at] = encode_start(*walk->start);
     if (walk->skip_first > 0)
-      extensions[extension::do_not_send_first] =
-          encode(Value(ipld::Integer{false, walk->skip_first}));
+      extensions[extension::do_not_send_first] = encode_value(walk->skip_first);
   }
-  if (!open.is_one_block) extensions[extension::skip_repeats] = encode_flag(true);
+  if (!open.is_one_block) extensions[extension::skip_repeats] = encode_value(true);
   extensions.insert(request.info->extensions.begin(), request.info->extensions.end());
   // Go would otherwise leave out blocks that it sent for another of our requests.
-  extensions.emplace(extension::dedup_by_key, encode(Value(to_hex(id))));
-  open.unsent = {.id = id,
+  extensions.emplace(extension::dedup_by_key, encode_value(to_hex(open.wire_id)));
+  open.unsent = {.id = open.wire_id,
                  .root = request.root,
-                 .selector = encode(query.syntax),
+                 .selector = ipld::dag_cbor::encode(query.syntax),
                  .priority = request.info->priority,
                  .extensions = std::move(extensions)};
-  wire_ids_[request.id] = id;
-  client_->add_request(id, member_);
+  client_->add_request(open.wire_id, member_, request.id);
   client_->set_rate(member_, rate_, now);
   // An update must not overtake its request on a new stream.
   if (Outbox* outbox = client_->wire().outbox(attached_to_)) outbox->pin();
-  steer(id, open_[id] = std::move(open), now);
+  steer(open_[request.id] = std::move(open), now);
 }
 
 void Requester::write(const Request& request, Instant now) {
@@ -107,73 +100,66 @@ void Requester::write(const Request& request, Instant now) {
   client_->wire().send(attached_to_, {std::move(frame), member_}, true, now);
 }
 
-void Requester::update(const WireId& id, Extensions extensions, Instant now) {
-  write({.id = id, .type = Request::Type::update, .extensions = std::move(extensions)}, now);
+void Requester::update(const Open& open, Extensions extensions, Instant now) {
+  write({.id = open.wire_id, .type = Request::Type::update, .extensions = std::move(extensions)},
+        now);
 }
 
 // Only one pause is under way at a time, so each answer belongs to the pause that awaits it.
-void Requester::steer(const WireId& id, Open& open, Instant now) {
+void Requester::steer(Open& open, Instant now) {
   if (open.unsent && !is_suspended_) write(*std::exchange(open.unsent, std::nullopt), now);
   const bool pauses = open.is_paused_by_fetch || is_suspended_;
   if (open.can_pause && !open.awaits_pause && open.told_paused != pauses) {
     open.told_paused = open.awaits_pause = pauses;
-    update(id, {{extension::pause, encode_flag(pauses)}}, now);
+    update(open, {{extension::pause, encode_value(pauses)}}, now);
   }
   // A fetch that has its connection to itself is paced more finely, by credit.
   const std::uint64_t rate = client_->is_sharing(member_) ? rate_ : 0;
   if (open.can_limit_rate && std::exchange(open.told_rate, rate) != rate)
-    update(id, {{extension::rate, encode_rate(rate)}}, now);
+    update(open, {{extension::rate, encode_value(rate)}}, now);
 }
 
-Requester::OpenRequests::iterator Requester::find(RequestId request) {
-  const auto found = wire_ids_.find(request);
-  return found == wire_ids_.end() ? open_.end() : open_.find(found->second);
-}
-
-void Requester::close(OpenRequests::iterator request, bool cancels, Instant now) {
-  const auto closed = open_.extract(request);
-  wire_ids_.erase(closed.mapped().id);
-  client_->remove_request(closed.key());
-  if (cancels && !closed.mapped().unsent)
-    write({.id = closed.key(), .type = Request::Type::cancel}, now);
+void Requester::close(RequestId request, bool cancels, Instant now) {
+  const Open closed = std::move(open_.extract(request).mapped());
+  client_->remove_request(closed.wire_id);
+  if (cancels && !closed.unsent) write({.id = closed.wire_id, .type = Request::Type::cancel}, now);
   if (Outbox* outbox = client_->wire().outbox(attached_to_)) outbox->unpin();
 }
 
 void Requester::cancel(RequestId request, Instant now) {
-  if (const auto found = find(request); found != open_.end()) close(found, true, now);
-  if (request != attribute_request_) return;
-  client_->attributes().close(*this);
-  attribute_request_ = 0;
+  if (open_.contains(request)) close(request, true, now);
+  const AttributeClient::Query* query = client_->attributes().find(member_);
+  if (query != nullptr && query->request == request) client_->attributes().close(member_);
 }
 
 // A response that has sent its last block ends by itself, unless it is paused.
 void Requester::finish(RequestId request, Instant now) {
-  const auto found = find(request);
+  const auto found = open_.find(request);
   if (found == open_.end()) return;
-  close(found, found->second.told_paused || found->second.status == Status::paused, now);
+  close(request, found->second.told_paused || found->second.status == Status::paused, now);
   on_walk_finished(request);
 }
 
 void Requester::end_requests(How how, const std::optional<Error>& why, Instant now) {
-  while (!wire_ids_.empty()) {
-    const RequestId request = wire_ids_.begin()->first;
-    close(find(request), true, now);
+  while (!open_.empty()) {
+    const RequestId request = open_.begin()->first;
+    close(request, true, now);
     emit(fetch::Ended{request, how, why});
   }
 }
 
 bool Requester::set_paused(RequestId request, bool paused, Instant now) {
-  const auto found = find(request);
+  const auto found = open_.find(request);
   if (found == open_.end() || !found->second.can_pause) return false;
   Open& open = found->second;
   open.is_paused_by_fetch = paused;
   if (paused && open.told_paused && !open.awaits_pause) emit(fetch::Paused{request});
-  steer(found->first, open, now);
+  steer(open, now);
   return true;
 }
 
-void Requester::choose_links(RequestId request, std::span<const LinkChoice> choices) {
-  if (request == attribute_request_) client_->attributes().send_choices(*this, choices);
+void Requester::choose_links(RequestId /*request*/, std::span<const LinkChoice> choices) {
+  client_->attributes().send_choices(member_, choices);
 }
 
 Result<void> Requester::send_extensions(const Extensions& extensions, Instant now) {
@@ -181,7 +167,7 @@ Result<void> Requester::send_extensions(const Extensions& extensions, Instant no
   const auto stream = std::ranges::find_if(
       open_, [](const auto& one) { return one.second.is_stream && !one.second.unsent; });
   if (stream != open_.end()) {
-    update(stream->first, extensions, now);
+    update(stream->second, extensions, now);
   } else {
     for (const auto& [name, value] : extensions) next_extensions_[name] = value;
   }
@@ -200,11 +186,7 @@ void Requester::set_pace(std::uint64_t rate, bool has_reader, Instant now) {
   const bool keeps_cap = open_.empty() && rate != 0 && buffer_.bytes() > 0;
   client_->set_rate(member_, is_active || keeps_cap ? std::optional(rate) : std::nullopt, now);
   if (rate != 0 || has_reader || is_suspended_) make_way_for_others(now);
-  if (attribute_request_ != 0 && attribute_credit_owed_ > attribute_account_->used) {
-    const std::size_t used = attribute_account_->used;
-    client_->attributes().release_credit(*this, std::exchange(attribute_credit_owed_, used) - used,
-                                         now);
-  }
+  client_->attributes().return_credit(member_, now);
 }
 
 // A peer's requests share their credit, and our reader may even be waiting for one of the others,
@@ -222,13 +204,12 @@ void Requester::make_way_for_others(Instant now) {
   if (buffer_.holding_since() != never) check_at_ = now + patience;
   if (is_suspended_ == was_suspended && !can_pause) return;
   for (auto next = open_.begin(); next != open_.end();) {
-    const auto current = next++;
-    Open& open = current->second;
+    Open& open = (next++)->second;
     if (is_suspended_ && !open.can_pause && !open.is_one_block && !open.unsent) {
       emit(fetch::Ended{open.id, How::dropped});
-      close(current, true, now);
+      close(open.id, true, now);
     } else {
-      steer(current->first, open, now);
+      steer(open, now);
     }
   }
 }
@@ -245,8 +226,9 @@ std::optional<fetch::Event> Requester::poll(Instant /*now*/) {
   return event;
 }
 
-void Requester::handle_response(Response response, Reservation held, Instant now) {
-  Open& open = open_.at(response.id);
+void Requester::handle_response(RequestId request, Response response, Reservation held,
+                                Instant now) {
+  Open& open = open_.at(request);
   const Extensions& extensions = response.extensions;
   open.status = response.status;
   open.has_entries = open.has_entries || !response.entries.empty();
@@ -264,12 +246,11 @@ void Requester::handle_response(Response response, Reservation held, Instant now
     emit(std::move(seen));
   }
   on_response(Open(open), response, now);
-  const auto found = open_.find(response.id);
-  if (found == open_.end()) return;
+  if (!open_.contains(request)) return;
   emit_blocks(open, response, std::exchange(memory, {}));
   if (is_terminal(response.status)) {
     const Open ended = open;
-    close(found, false, now);
+    close(request, false, now);
     return handle_end(ended, response, now);
   }
   if (open.awaits_pause && response.status == Status::paused &&
@@ -277,7 +258,7 @@ void Requester::handle_response(Response response, Reservation held, Instant now
     open.awaits_pause = false;
     if (open.is_paused_by_fetch) emit(fetch::Paused{open.id});
   }
-  steer(response.id, open, now);
+  steer(open, now);
 }
 
 void Requester::emit_blocks(const Open& open, Response& response, Reservation memory) {
@@ -328,22 +309,6 @@ void Requester::handle_send_failed(const Error& error, Instant now) {
   if (first.status == Status::paused) end_requests(How::dropped, std::nullopt, now);
 }
 
-void Requester::on_attribute_bytes(ByteView bytes) {
-  attribute_credit_owed_ += bytes.size();
-  emit(fetch::AttributeBytes{attribute_request_, to_bytes(bytes),
-                             Reservation(attribute_account_, bytes.size())});
-}
-
-void Requester::on_attribute_denial(AttributeStatus status) {
-  const bool is_refused = status == AttributeStatus::refused;
-  emit(fetch::Ended{std::exchange(attribute_request_, 0), How::dont_have,
-                    Error{is_refused ? ErrorCode::rejected : ErrorCode::not_found}});
-}
-
-void Requester::on_attribute_failure(const Error& error, Instant now) {
-  handle_failure(fail("cannot get the modes and dates of the files", error).error(), now);
-}
-
 bool Requester::is_paused_by_peer() const {
   return std::ranges::any_of(open_, [](const auto& one) {
     return one.second.status == Status::paused && !one.second.told_paused;
@@ -353,7 +318,7 @@ bool Requester::is_paused_by_peer() const {
 fetch::Activity Requester::activity() const {
   const Wire::ConnectionStatus wire = client_->wire().status(attached_to_);
   fetch::Activity activity{.link = client_->link_stats(attached_to_),
-                           .awaits_answer = attribute_request_ != 0};
+                           .awaits_answer = client_->attributes().find(member_) != nullptr};
   if (open_.empty()) return activity;
   activity.data_is_due = is_mid_message() || std::ranges::any_of(open_, [](const auto& one) {
                            const std::optional<Status>& status = one.second.status;

@@ -9,7 +9,7 @@ namespace dagferry::graphsync {
 
 // A peer as the source of one fetch: the fetch's requests as GraphSync messages, and the responses
 // as its events. A subclass finds the connection, and adds what lets each request in.
-class Requester : public fetch::Source, private AttributeClient::Listener {
+class Requester : public fetch::Source {
  public:
   explicit Requester(Client& client) : client_(&client) {}
   Requester(const Requester&) = delete;
@@ -30,7 +30,8 @@ class Requester : public fetch::Source, private AttributeClient::Listener {
   [[nodiscard]] Instant poll_timeout() const override { return check_at_; }
 
   // From the client.
-  void handle_response(Response response, Reservation held, Instant now);
+  void emit(fetch::Event event);
+  void handle_response(RequestId request, Response response, Reservation held, Instant now);
   void handle_sent(std::size_t bytes) { traffic_.sent_bytes += bytes; }
   void handle_send_failed(const Error& error, Instant now);
   virtual void handle_failure(const Error& error, Instant now) = 0;
@@ -44,6 +45,7 @@ class Requester : public fetch::Source, private AttributeClient::Listener {
     bool is_probe = false;
     // It walks a whole DAG, to any depth.
     bool is_unlimited = false;
+    WireId wire_id{};
     // While we hold it back.
     std::optional<Request> unsent;
 
@@ -78,7 +80,6 @@ class Requester : public fetch::Source, private AttributeClient::Listener {
             Instant now);
   // Cancels the requests for blocks, and tells the fetch that they have ended so.
   void end_requests(fetch::Ended::How how, const std::optional<Error>& why, Instant now);
-  void emit(fetch::Event event);
   void clear_events() { events_.clear(); }
   [[nodiscard]] bool is_paused_by_peer() const;
   // A message that has begun must go on, whichever request it is for.
@@ -94,28 +95,20 @@ class Requester : public fetch::Source, private AttributeClient::Listener {
                                     .attributes = true};
 
  private:
-  using OpenRequests = std::map<WireId, Open>;
-
-  void on_attribute_bytes(ByteView bytes) override;
-  void on_attribute_denial(AttributeStatus status) override;
-  void on_attribute_failure(const Error& error, Instant now) override;
-
-  OpenRequests::iterator find(RequestId request);
   void emit_blocks(const Open& open, Response& response, Reservation memory);
   void handle_end(const Open& open, const Response& response, Instant now);
   void write(const Request& request, Instant now);
-  void update(const WireId& id, Extensions extensions, Instant now);
+  void update(const Open& open, Extensions extensions, Instant now);
   // Tells the peer of the pause and the rate that the request should now have.
-  void steer(const WireId& id, Open& open, Instant now);
-  void close(OpenRequests::iterator request, bool cancels, Instant now);
+  void steer(Open& open, Instant now);
+  void close(RequestId request, bool cancels, Instant now);
   void make_way_for_others(Instant now);
 
   Client* client_;
   // Zero while it is not attached.
   RequestId member_ = 0;
   net::ConnectionId attached_to_ = 0;
-  OpenRequests open_;
-  std::map<RequestId, WireId> wire_ids_;
+  std::map<RequestId, Open> open_;
   std::list<fetch::Event> events_;
   // The application's, for the next stream.
   Extensions next_extensions_;
@@ -129,11 +122,6 @@ class Requester : public fetch::Source, private AttributeClient::Listener {
   // The fetch is far behind, so its requests are paused, or dropped and not sent again yet.
   bool is_suspended_ = false;
   Instant check_at_ = never;
-
-  // Zero while none is open.
-  RequestId attribute_request_ = 0;
-  std::size_t attribute_credit_owed_ = 0;
-  std::shared_ptr<Account> attribute_account_;
 };
 
 }  // namespace dagferry::graphsync

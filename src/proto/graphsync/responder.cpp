@@ -2,7 +2,6 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "proto/graphsync/stats.hpp"
 
 namespace dagferry::graphsync {
 namespace {
@@ -39,25 +38,6 @@ Status status_for_pause(bool is_paused) {
 }
 
 }  // namespace
-
-void Responder::Timers::set(RequestId id, Instant at) {
-  if (const auto before = by_id_.extract(id)) by_time_.erase({before.mapped(), id});
-  if (at == never) return;
-  by_id_.emplace(id, at);
-  by_time_.emplace(at, id);
-}
-
-Instant Responder::Timers::get(RequestId id) const {
-  const auto found = by_id_.find(id);
-  return found == by_id_.end() ? never : found->second;
-}
-
-std::optional<RequestId> Responder::Timers::pop_due(Instant now) {
-  if (next() > now) return std::nullopt;
-  const RequestId id = by_time_.begin()->second;
-  set(id, never);
-  return id;
-}
 
 Responder::Response* Responder::find(RequestId id) {
   const auto found = responses_.find(id);
@@ -132,19 +112,16 @@ void Responder::open(RequestId id, net::ConnectionId connection, const net::Peer
 void Responder::ask_policy_about_request(Response& response, Instant now) {
   deadlines_.set(response.id(), now + config_->limits.pause_timeout);
   response.in_job = true;
-  const auto answer = std::make_shared<std::optional<Admission>>();
-  config_->run({[policy = config_->policy, info = response.info, answer] {
-                  *answer = policy->on_request(*info);
-                },
-                [this, id = response.id(), answer](Instant done_at) {
-                  Response& asked = responses_.at(id);
-                  asked.in_job = false;
-                  if (*answer) accept(asked, std::move(**answer), done_at);
-                  // Without an answer yet, the peer still learns that its request arrived.
-                  if (!asked.upload && !asked.ending && !asked.admission)
-                    asked.queue.push_status(Status::acknowledged, {}, done_at);
-                  reconcile(asked, done_at);
-                }});
+  config_->run(make_job(
+      [policy = config_->policy, info = response.info] { return policy->on_request(*info); },
+      [this, &response](std::optional<Admission> answer, Instant done_at) {
+        response.in_job = false;
+        if (answer) accept(response, *std::move(answer), done_at);
+        // Without an answer yet, the peer still learns that its request arrived.
+        if (!response.upload && !response.ending && !response.admission)
+          response.queue.push_status(Status::acknowledged, {}, done_at);
+        reconcile(response, done_at);
+      }));
 }
 
 void Responder::decide(RequestId id, Admission admission, Instant now) {
@@ -287,15 +264,13 @@ void Responder::ask_policy_about_update(Response& response) {
   Extensions update = std::move(response.updates.front());
   response.updates.pop_front();
   response.update_bytes -= memory_of(update);
-  const auto verdict = std::make_shared<Verdict>();
-  config_->run({[policy = config_->policy, info = response.info, update = std::move(update),
-                 verdict] { *verdict = policy->on_update(*info, update); },
-                [this, id = response.id(), verdict](Instant now) {
-                  Response& asked = responses_.at(id);
-                  asked.in_job = false;
-                  asked.verdicts.insert(asked.verdicts.begin(), std::move(*verdict));
-                  reconcile(asked, now);
-                }});
+  config_->run(make_job([policy = config_->policy, info = response.info,
+                         update = std::move(update)] { return policy->on_update(*info, update); },
+                        [this, &response](Verdict verdict, Instant now) {
+                          response.in_job = false;
+                          response.verdicts.insert(response.verdicts.begin(), std::move(verdict));
+                          reconcile(response, now);
+                        }));
 }
 
 void Responder::start_batch(Scheduler::Grant grant, Instant now) {
@@ -445,7 +420,7 @@ void Responder::reconcile_pause(Response& response, Instant now) {
                      now);
   }
   if (std::exchange(response.owes_pause_answer, false)) {
-    response.queue.push_status(Status::paused, {{extension::pause, encode_flag(true)}}, now);
+    response.queue.push_status(Status::paused, {{extension::pause, encode_value(true)}}, now);
   } else if (response.queue.said_paused() != is_paused) {
     response.queue.push_status(status_for_pause(is_paused), {}, now);
   }
@@ -605,9 +580,7 @@ RequestStatus Responder::status_of(const Response& response) const {
                        .waiting_on = state_of(response).second,
                        .paused_by_peer = response.paused_by_peer,
                        .on_wire = response.queue.is_sending(),
-                       .payload_bytes = counters.payload_bytes,
-                       .sent_blocks = counters.sent_blocks,
-                       .sent_payload_bytes = counters.sent_payload_bytes};
+                       .payload_bytes = counters.payload_bytes};
   if (!response.upload && !response.is_draining) return status;
   if (response.verdicts.empty()) status.paused_by_us = response.paused_by_us;
   status.is_pausing =
@@ -621,12 +594,18 @@ std::vector<RequestStats> Responder::stats(const net::PeerId& peer, Instant now)
   if (known == peers_.end()) return all;
   for (const RequestId id : known->second.all) {
     const Response& response = responses_.at(id);
-    RequestStats& stats = all.emplace_back(begin_stats(*response.info, now - response.created));
-    stats.loads = response.loads;
-    stats.path = response.path;
-    stats.queued_bytes = response.queue.counters().queued_bytes;
-    stats.sent_bytes = response.queue.counters().sent_bytes;
-    std::tie(stats.state, stats.waiting_on) = state_of(response);
+    const auto [state, waiting_on] = state_of(response);
+    const RequestInfo& info = *response.info;
+    all.push_back({.request = {id, info.peer, info.root, info.selector, info.priority},
+                   .state = state,
+                   .waiting_on = waiting_on,
+                   .age = std::chrono::floor<std::chrono::milliseconds>(now - response.created),
+                   .loads = response.loads,
+                   .path = response.path,
+                   .queued_bytes = response.queue.counters().queued_bytes,
+                   .sent_bytes = response.queue.counters().sent_bytes});
+    // The values can be large or secret.
+    for (const auto& [name, value] : info.extensions) all.back().request.extensions[name] = {};
   }
   return all;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/timers.hpp"
 #include "proto/graphsync/notices.hpp"
 #include "proto/graphsync/response_queue.hpp"
 #include "proto/graphsync/throttle.hpp"
@@ -107,8 +108,8 @@ class Responder {
     bool paused_by_peer = false;
     bool owes_pause_answer = false;
 
-    // One job at a time has the request. Verdicts and updates wait for it, so that a resume cannot
-    // overtake the pause that the job is about to report.
+    // One job at a time has the request, which stays until then. Verdicts and updates wait for it,
+    // so that a resume cannot overtake the pause that the job is about to report.
     bool in_job = false;
     std::size_t job_bytes = 0;
     std::vector<Verdict> verdicts;
@@ -146,22 +147,6 @@ class Responder {
     std::set<RequestId> all;
     std::set<RequestId> paused;
     std::size_t walk_bytes = 0;
-  };
-
-  // At most one time for each request.
-  class Timers {
-   public:
-    // `never` removes it.
-    void set(RequestId id, Instant at);
-    [[nodiscard]] Instant get(RequestId id) const;
-    std::optional<RequestId> pop_due(Instant now);
-    [[nodiscard]] Instant next() const {
-      return by_time_.empty() ? never : by_time_.begin()->first;
-    }
-
-   private:
-    std::map<RequestId, Instant> by_id_;
-    std::set<std::pair<Instant, RequestId>> by_time_;
   };
 
   Response* find(RequestId id);
@@ -211,9 +196,9 @@ class Responder {
   std::map<RequestId, Response> responses_;
   std::map<net::PeerId, Peer> peers_;
   // Of undecided and paused requests.
-  Timers deadlines_;
+  Timers<RequestId> deadlines_;
   // Of throttled requests.
-  Timers wakeups_;
+  Timers<RequestId> wakeups_;
   ipld::SeenCache admitted_{admissions_remembered};
   std::size_t walk_bytes_ = 0;
 };

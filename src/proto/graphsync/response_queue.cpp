@@ -38,8 +38,6 @@ void ResponseQueue::finish(OutgoingMessage message, const Error* error) {
   leave_outbox(message);
   if (error != nullptr) return give_up(message, *error);
   counters_.sent_bytes += message.frame.size;
-  counters_.sent_blocks += message.payload_blocks;
-  counters_.sent_payload_bytes += message.payload_bytes;
   if (message.covered.loads > 0) counters_.covered = message.covered;
   publish(message, Event::Kind::block_sent);
 }

@@ -15,9 +15,7 @@ class ResponseQueue {
     std::uint64_t sent_bytes = 0;
     // Bytes of blocks that were queued and not given up.
     std::uint64_t payload_bytes = 0;
-    // The rest counts what is in the socket.
-    std::uint64_t sent_blocks = 0;
-    std::uint64_t sent_payload_bytes = 0;
+    // By what is in the socket.
     ipld::Extent covered;
   };
 

@@ -157,7 +157,6 @@ Result<bool> Upload::load_block(ipld::Walker& walker, const ipld::Step& step) {
   make_room(block.wire_bytes);
   writer_.add_entry(step.cid, Action::present);
   if (sending) writer_.add_block(step.cid, found->data.value_or(SharedBytes()));
-  message_.payload_blocks += sending ? 1 : 0;
   message_.payload_bytes += block.wire_bytes;
   allowance_.payload_bytes -= std::min(allowance_.payload_bytes, block.wire_bytes);
   if (allowance_.record_blocks) message_.blocks.push_back(block);

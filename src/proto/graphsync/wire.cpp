@@ -48,11 +48,6 @@ Outbox* Wire::outbox(net::ConnectionId connection) {
   return state == nullptr || state->closed ? nullptr : &state->outbox;
 }
 
-const Outbox* Wire::outbox(net::ConnectionId connection) const {
-  const auto found = connections_.find(connection);
-  return found == connections_.end() || found->second.closed ? nullptr : &found->second.outbox;
-}
-
 void Wire::send(net::ConnectionId connection, OutgoingMessage message, bool urgent, Instant now) {
   ConnectionState* state = find(connection);
   if (state == nullptr || state->closed) return;
@@ -239,12 +234,8 @@ Wire::ConnectionStatus Wire::status(net::ConnectionId connection) const {
   const auto found = connections_.find(connection);
   if (found == connections_.end()) return {};
   const ConnectionState& state = found->second;
-  ConnectionStatus status{state.traffic,
-                          state.inbox.is_full(),
-                          state.inbox.in_message(),
-                          !state.inbox.is_drained(),
-                          sending_->is_waiting(connection),
-                          receiving_->is_waiting(connection)};
+  ConnectionStatus status{state.traffic, state.inbox.is_full(), state.inbox.in_message(),
+                          !state.inbox.is_drained(), receiving_->is_waiting(connection)};
   status.traffic.backlog_bytes = state.outbox.backlog_bytes();
   return status;
 }

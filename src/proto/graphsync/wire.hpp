@@ -48,7 +48,6 @@ class Wire final : public net::Protocol {
   void send(net::ConnectionId connection, OutgoingMessage message, bool urgent, Instant now);
   // Null if the connection is gone.
   Outbox* outbox(net::ConnectionId connection);
-  [[nodiscard]] const Outbox* outbox(net::ConnectionId connection) const;
 
   // After any input: starts decoding, returns credit, and uses the credit that has come.
   void dispatch(Instant now);
@@ -74,7 +73,6 @@ class Wire final : public net::Protocol {
     // Whole messages have arrived, and have not reached their requests yet.
     bool is_decoding = false;
     // A rate limit of ours is what holds up the next bytes.
-    bool is_send_limited = false;
     bool is_receive_limited = false;
   };
   [[nodiscard]] ConnectionStatus status(net::ConnectionId connection) const;
