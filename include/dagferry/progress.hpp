@@ -22,7 +22,7 @@ enum class Phase : std::uint8_t {
   stalled,     // No data moves, or the connection is lost. It waits to restart.
   restarting,  // It is dialling again, or awaits the answer.
   pausing,     // A pause was asked for, and data that is already on its way is still going out.
-  searching,   // For a provider of the next block.
+  searching,   // For a provider of the next block, or for what a name stands for.
 };
 
 std::string_view to_string(Phase phase);

@@ -47,7 +47,7 @@ Result<Target> look_up_name(detail::Core& core, const GetRequest& request, const
     if (transfer::is_gateway_url(url)) asked.gateways.emplace_back(url);
   }
   const std::shared_ptr<detail::Network> network = TRY(core.network());
-  if (watch.on_progress) watch.on_progress({.phase = Phase::connecting});
+  if (watch.on_progress) watch.on_progress({.phase = Phase::searching});
   std::unique_ptr<routing::NameSearch> search = network->call(
       [&](auto& parts, Instant now) { return parts.router.resolve(std::move(asked), now); });
 
