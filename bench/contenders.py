@@ -76,11 +76,26 @@ def new_kubo(program: Path, repo: Path) -> Kubo:
     return kubo
 
 
-def bitswap(bench: Bench, program: Path, source: Path, root: str) -> Contender:
-    sender = new_kubo(program, bench.folder / "kubo")
-    assert sender.run("add", "-rQ", source) == root
-    address = sender.start(bench.cleanup)
+def serving_kubo(bench: Bench, program: Path, source: Path, root: str) -> tuple[Kubo, str]:
+    """With its address."""
+    kubo = new_kubo(program, bench.folder / "kubo")
+    assert kubo.run("add", "-rQ", source) == root
+    return kubo, kubo.start(bench.cleanup)
 
+
+def bitswap(bench: Bench, program: Path, source: Path, root: str) -> Contender:
+    sender, address = serving_kubo(bench, program, source, root)
+    return kubo_get(bench, program, source, root, address, sender.daemon)
+
+
+def kubo_get(
+    bench: Bench,
+    program: Path,
+    source: Path,
+    root: str,
+    address: str,
+    sender: subprocess.Popen[bytes],
+) -> Contender:
     def contend() -> Sample:
         receiver = new_kubo(program, bench.scratch / "kubo")
         with ExitStack() as cleanup:
@@ -90,7 +105,7 @@ def bitswap(bench: Bench, program: Path, source: Path, root: str) -> Contender:
             script = '"$0" pin add "$1" && "$0" get --progress=false -o "$2" "$1"'
             words: list[Word] = ["sh", "-c", script, program, root, bench.out]
             with watching(receiver.daemon) as usage:
-                sample = bench.fetched(source, sender.daemon, *words, env=receiver.environment)
+                sample = bench.fetched(source, sender, *words, env=receiver.environment)
         sample.receiver = usage + (sample.receiver or Usage())
         return sample
 

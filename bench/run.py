@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import churn_row
+import kubo_rows
 import race_rows
 import release_rows
 import report
@@ -29,6 +30,10 @@ ROWS: dict[str, Row] = {
     "tree": race_rows.tree,
     "chain": race_rows.chain,
     "long_link": race_rows.long_link,
+    "kubo_file": kubo_rows.one_file,
+    "kubo_files": kubo_rows.small_files,
+    "kubo_file_far": kubo_rows.one_file_far,
+    "kubo_files_far": kubo_rows.small_files_far,
     "add_file": race_rows.add_file,
     "add_files": race_rows.add_files,
     "update_file": update_rows.update_file,

@@ -149,9 +149,11 @@ class Chaos {
         job.output == Storage::Output::files
             ? add_folder(job.files)
             : served_->add_tree(40, 2048, 2 + simulation_.pick(6), jobs_.size() + 1);
-    const std::array protocols{Protocol::automatic, Protocol::data_transfer, Protocol::graphsync};
-    FetchOptions options{
-        .protocol = protocols.at(simulation_.pick(3)), .monitor = chaos_monitor, .detached = true};
+    const std::array protocols{Protocol::automatic, Protocol::data_transfer, Protocol::graphsync,
+                               Protocol::bitswap};
+    FetchOptions options{.protocol = protocols.at(simulation_.pick(protocols.size())),
+                         .monitor = chaos_monitor,
+                         .detached = true};
     Storage& storage = storages_.at(job.receiver);
     options.disk->make_output = [&storage, output = job.output, root] {
       return storage.make_output(output, root);

@@ -12,6 +12,7 @@
 #include "net/security/tls_certificate.hpp"
 #include "net/security/tls_records.hpp"
 #include "net/yamux/yamux.hpp"
+#include "proto/bitswap/message.hpp"
 #include "proto/datatransfer/message.hpp"
 #include "proto/datatransfer/vouchers.hpp"
 #include "proto/graphsync/attribute_message.hpp"
@@ -40,6 +41,25 @@ void read_extensions(const Extensions& extensions) {
   std::ignore = graphsync::skipped_loads(extensions, extensions);
   std::ignore = datatransfer::messages_in(extensions);
   std::ignore = datatransfer::channel_of_part(extensions);
+}
+
+// What was decoded must come back the same from our own encoding.
+void run_bitswap(ByteView input) {
+  const auto decode = [](ByteView framed) {
+    const auto frame = FrameReader(1 << 24).read(framed).value_or(std::nullopt);
+    return frame ? bitswap::decode_message(*frame).value_or(bitswap::Message())
+                 : bitswap::Message();
+  };
+  const bitswap::Message message = decode(input);
+  const Bytes wants = joined(bitswap::encode_wants(message.wants).pieces);
+  ensure(wants == joined(bitswap::encode_wants(decode(wants).wants).pieces), "wants survive");
+  bitswap::AnswerWriter writer;
+  for (const ipld::Block& block : message.blocks) writer.add_block(block.cid(), block.data());
+  for (const bitswap::Presence& presence : message.presences) writer.add_presence(presence);
+  const bitswap::Message again = decode(joined(writer.finish().pieces));
+  ensure(std::ranges::equal(again.blocks, message.blocks, {}, &ipld::Block::cid, &ipld::Block::cid),
+         "blocks survive");
+  ensure(again.presences.size() == message.presences.size(), "presences survive");
 }
 
 void run_graphsync(ByteView input) {
@@ -239,7 +259,14 @@ std::vector<Target> wire_targets() {
   const net::PrivateKey key = net::PrivateKey::generate();
   const transfer::Record record{.info = {.root = block.cid(), .vouchers = {proposal}},
                                 .addresses = {"a"}};
+  bitswap::AnswerWriter answers;
+  answers.add_block(block.cid(), block.data());
+  answers.add_presence({block.cid(), false});
+  const std::array wants{bitswap::Want{block.cid(), -1, true, true, true}};
   return {
+      {"bitswap",
+       run_bitswap,
+       {joined(answers.finish().pieces), joined(bitswap::encode_wants(wants).pieces)}},
       {"graphsync",
        run_graphsync,
        {joined(graphsync::encode_request(

@@ -38,7 +38,8 @@ type mock struct {
 }
 
 // runMock writes a file's bytes to one peer on loopback, again and again until standard input
-// closes. Without an address it listens, and answers each GraphSync request with them.
+// closes. Without an address it listens, and answers each GraphSync request, or each message of
+// another protocol, with them.
 func runMock(arguments []string) error {
 	flags := flag.NewFlagSet("mock", flag.ExitOnError)
 	var hostOptions hostFlags
@@ -60,7 +61,7 @@ func runMock(arguments []string) error {
 		return err
 	}
 	if flags.NArg() == 1 {
-		m.node.SetStreamHandler(graphsyncProtocol, m.answer)
+		m.node.SetStreamHandler(protocol.ID(m.protocol), m.answer)
 	} else if err := m.call(flags.Arg(1), *streams, *reads); err != nil {
 		return err
 	}
@@ -172,13 +173,16 @@ func (m *mock) answer(requests network.Stream) {
 		if _, short := io.ReadFull(reader, frame); err != nil || short != nil {
 			return
 		}
-		_, afterKey, found := bytes.Cut(frame, []byte("\x62id\x50"))
-		if !found || !bytes.Contains(frame, []byte("\x64root")) {
-			continue
+		content := m.content
+		if m.protocol == graphsyncProtocol {
+			_, afterKey, found := bytes.Cut(frame, []byte("\x62id\x50"))
+			if !found || !bytes.Contains(frame, []byte("\x64root")) {
+				continue
+			}
+			content = bytes.ReplaceAll(content, idPlaceholder, afterKey[:len(idPlaceholder)])
 		}
-		content := bytes.ReplaceAll(m.content, idPlaceholder, afterKey[:len(idPlaceholder)])
 		go func() {
-			stream, err := m.node.NewStream(context.Background(), requests.Conn().RemotePeer(), graphsyncProtocol)
+			stream, err := m.node.NewStream(context.Background(), requests.Conn().RemotePeer(), protocol.ID(m.protocol))
 			for err == nil && m.write(stream, content) == nil && !m.once {
 			}
 		}()
