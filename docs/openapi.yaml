@@ -425,7 +425,7 @@ components:
         direction: {enum: [pull, push]}
         role: {enum: [initiator, responder]}
         protocol: {enum: [auto, graphsync, data-transfer, filecoin, http, bitswap]}
-        peer: {type: string}
+        peer: {type: string, description: Empty in a search for providers}
         root: {type: string}
         name: {type: string, description: "Where a get writes, or what a push is called, or empty"}
         name_hex: {type: string}

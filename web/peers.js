@@ -3,6 +3,7 @@ const requestsPerPage = 25;
 
 /** @param {string} peer */
 function peerLink(peer, text = peer) {
+  if (peer === '') return element('span', {}, 'providers');
   return element('a', {class: 'mono', href: `#/peers/${peer}`, title: peer}, text);
 }
 

@@ -29,8 +29,8 @@ std::string transfer_table_row(const TransferInfo& transfer, Time now) {
   if (transfer.finished && transfer.error) last = to_string(transfer.error->code);
   return fmt::format(row_format, transfer.id, to_string(transfer.status),
                      transfer.condition ? to_string(*transfer.condition) : "-", kind_of(transfer),
-                     tail_of(transfer.peer), tail_of(transfer.root.to_string()),
-                     format_size(transfer.progress.bytes),
+                     transfer.peer.empty() ? "providers" : tail_of(transfer.peer),
+                     tail_of(transfer.root.to_string()), format_size(transfer.progress.bytes),
                      transfer.waiting_on ? to_string(*transfer.waiting_on) : "-", last);
 }
 
@@ -41,7 +41,8 @@ std::string transfer_in_full(const TransferInfo& transfer, Time now) {
   std::string text = format_fields(
       {{"Transfer", transfer.id},
        {"Status", std::string(to_string(transfer.status))},
-       {"What", fmt::format("{} {}, over {}", kind_of(transfer), transfer.peer,
+       {"What", fmt::format("{} {}, over {}", kind_of(transfer),
+                            transfer.peer.empty() ? "providers" : transfer.peer,
                             to_string(transfer.protocol))},
        {"Root", transfer.root.to_string()},
        {"Name", escape(transfer.name)},

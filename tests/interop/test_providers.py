@@ -103,6 +103,11 @@ def test_get_and_ls_find_a_dagferry_peer_and_say_when_nobody_has_it(sender, rece
     receiver.run("get", server.root, *router, "-o", "out")
     assert_same_tree(Path("data"), Path("out"))
 
+    assert (
+        "get from providers"
+        in receiver.run("transfers", "show", receiver.transfers()[-1]["id"]).text
+    )
+
     absent = Dag().add(b"absent")
     error = receiver.run("get", absent, *router, expect=1).stderr
     assert re.search(rf"1 provider was found, and none gave it.*{router[1]}", error)
