@@ -1,7 +1,6 @@
 #include "repo/commit.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 namespace dagferry::repo {
 namespace {
@@ -40,12 +39,12 @@ void Commit::add_member(const Cid& cid, ShareId share) {
 
 Result<void> Commit::end(TrackedFile& file, Ending ending) {
   TRY(file.flush());
-  ++ended_files_;
   if (ending != Ending::handed_over) ended_.push_back({file.record, ending});
   file.record.fingerprint = {};
   File closing = file.exchange_file({});
-  return file.take_unsynced() ? remember_failure(unsynced_.add(std::move(closing), file.device))
-                              : Result<void>();
+  if (file.take_unsynced()) TRY(remember_failure(unsynced_.add(std::move(closing), file.device)));
+  files_.erase(changes_.files.emplace_back(std::move(file.record)).id);
+  return {};
 }
 
 const Location* Commit::find(const Cid& cid) const {
@@ -53,8 +52,24 @@ const Location* Commit::find(const Cid& cid) const {
   return found == pending_.end() ? nullptr : &found->second;
 }
 
+const FileRecord& Commit::record_of(const Location& at) const {
+  if (const auto open = files_.find(at.file); open != files_.end()) return open->second.record;
+  return *std::ranges::find(changes_.files.rbegin(), changes_.files.rend(), at.file,
+                            &FileRecord::id);
+}
+
+Result<SharedBytes> Commit::read(const Location& at) {
+  const auto open = files_.find(at.file);
+  if (open != files_.end() && open->second.file().is_open()) return open->second.read(at);
+  const FileRecord& record = record_of(at);
+  const File again = TRY(
+      repo_->file_system().open(record.staging.empty() ? record.path : record.staging, O_RDONLY));
+  return again.read_at(at.offset, at.size);
+}
+
 bool Commit::is_due() const {
-  return written_bytes_ >= repo_->file_system().commit_bytes() || ended_files_ >= commit_files ||
+  return written_bytes_ >= repo_->file_system().commit_bytes() ||
+         changes_.files.size() >= commit_files ||
          changes_.locations.size() + changes_.members.size() >= commit_records;
 }
 
@@ -65,12 +80,13 @@ Result<void> Commit::flush() {
   }
   if (result) return {};
   const auto is_lost = [this](const auto& one) {
-    return files_.at(one.second.file).lacks(one.second);
+    return files_.contains(one.second.file) && files_.at(one.second.file).lacks(one.second);
   };
   if (std::erase_if(changes_.locations, is_lost) > 0) has_dropped_blocks_ = true;
   // A pack is continued from its extent, which must be the end of a block that is really there.
   for (auto& [id, file] : files_) file.record.extent = file.committed_extent;
   for (const auto& [cid, at] : changes_.locations) {
+    if (!files_.contains(at.file)) continue;
     std::uint64_t& extent = files_.at(at.file).record.extent;
     extent = std::max(extent, at.offset + at.size);
   }
@@ -100,18 +116,16 @@ Result<void> Commit::apply() {
 // A part is recorded under both its names before it is renamed, so that a crash in between loses
 // nothing.
 Result<void> Commit::record_blocks() {
-  // Assigned, so that their strings' memory is used again.
-  changes_.files.resize(files_.size());
-  std::ranges::copy(files_ | std::views::values | std::views::transform(&TrackedFile::record),
-                    changes_.files.begin());
+  const std::size_t ended_files = changes_.files.size();
+  for (const auto& [id, file] : files_) changes_.files.push_back(file.record);
   if (changes_.files.empty() && changes_.members.empty()) return {};
-  TRY(repo_->index().apply(changes_));
+  const Result<void> applied = repo_->index().apply(changes_);
+  changes_.files.resize(applied ? 0 : ended_files);
+  TRY(applied);
   for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
   changes_.locations.clear();
   changes_.members.clear();
   pending_.clear();
-  ended_files_ = 0;
-  std::erase_if(files_, [](const auto& one) { return !one.second.file().is_open(); });
   return {};
 }
 

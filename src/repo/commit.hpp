@@ -37,7 +37,9 @@ class Commit {
 
   // The block's latest location since the last commit, or null.
   [[nodiscard]] const Location* find(const Cid& cid) const;
-  TrackedFile& file_of(const Location& at) { return files_.at(at.file); }
+  // Both are for a location that find() has given.
+  [[nodiscard]] const FileRecord& record_of(const Location& at) const;
+  Result<SharedBytes> read(const Location& at);
 
   [[nodiscard]] bool is_due() const;
   // If it fails, the locations that it could not write are dropped, and the rest can be committed.
@@ -65,11 +67,11 @@ class Commit {
   Result<void> record_fingerprints();
 
   Repo* repo_;
+  // Of a file that has ended, only the record is kept, in `changes_`.
   std::map<FileId, TrackedFile> files_;
   BlockIndex::Changes changes_;
   boost::unordered_flat_map<ipld::SeenKey, Location, KeyHash> pending_;
   std::uint64_t written_bytes_ = 0;
-  std::size_t ended_files_ = 0;
   std::vector<Ended> ended_;
   SyncSet unsynced_;
   // Linux reports a failed write-back once, and a later sync succeeds although pages are lost.

@@ -69,12 +69,9 @@ bool TrackedFile::lacks(const Location& range) const {
          (direct_ && touches(direct_->written_end(), direct_->end()));
 }
 
-Result<SharedBytes> TrackedFile::read(FileSystem& file_system, const Location& range) {
+Result<SharedBytes> TrackedFile::read(const Location& range) {
   if (lacks(range)) TRY(flush());
-  if (file_.is_open()) return file_.read_at(range.offset, range.size);
-  const File again =
-      TRY(file_system.open(record.staging.empty() ? record.path : record.staging, O_RDONLY));
-  return again.read_at(range.offset, range.size);
+  return file_.read_at(range.offset, range.size);
 }
 
 }  // namespace dagferry::repo

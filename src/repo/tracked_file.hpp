@@ -21,7 +21,7 @@ class TrackedFile {
   Result<void> flush();
   // Whether a flush that failed has left out some of this range.
   [[nodiscard]] bool lacks(const Location& range) const;
-  Result<SharedBytes> read(FileSystem& file_system, const Location& range);
+  Result<SharedBytes> read(const Location& range);
 
   [[nodiscard]] const File& file() const { return file_; }
   // Only while no write is held back.

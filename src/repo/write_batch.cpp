@@ -15,11 +15,10 @@ Result<std::optional<storage::Found>> WriteBatch::find_stored(const Cid& cid,
   }
   const Location& at = *pending;
   if (at.size > read_up_to) return storage::Found{at.size};
-  TrackedFile& file = commit_.file_of(at);
-  const auto block = ipld::Block::verify(cid, TRY(file.read(repo_->file_system(), at)));
+  const auto block = ipld::Block::verify(cid, TRY(commit_.read(at)));
   if (block) return storage::Found::of(*block);
   return fail(ErrorCode::source_changed, "{} was changed while it was being written",
-              quote(file.record.path));
+              quote(commit_.record_of(at).path));
 }
 
 Result<bool> WriteBatch::keep(const ipld::Block& block) {
@@ -35,7 +34,7 @@ Result<void> WriteBatch::pack(const ipld::Block& block) {
 
 Result<bool> WriteBatch::is_packed(const Cid& cid) {
   const Location* pending = commit_.find(cid);
-  if (pending != nullptr) return commit_.file_of(*pending).record.is_pack;
+  if (pending != nullptr) return commit_.record_of(*pending).is_pack;
   return Reader(*repo_, {.packs_only = true})
       .find(cid, storage::read_never)
       .value_or(std::nullopt)

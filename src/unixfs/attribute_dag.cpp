@@ -161,15 +161,7 @@ Result<ipld::Block> AttributeRoot::to_block() const {
 }
 
 Result<std::vector<Cid>> attribute_links(ByteView block) {
-  FolderAttributes::Node node = TRY(FolderAttributes::Node::decode({nullptr, block}));
-  std::vector<Cid> links = std::move(node.slots);
-  std::erase(links, Cid());
-  for (const ByteView entry : node.entries) {
-    cbor::Reader reader(entry);
-    if (Cid link = TRY(read_named_attributes(reader)).entries; !link.empty())
-      links.push_back(std::move(link));
-  }
-  return links;
+  return TRY(FolderAttributes::Node::decode({nullptr, block})).links;
 }
 
 Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
@@ -196,13 +188,15 @@ Result<FolderAttributes::Node> FolderAttributes::Node::decode(SharedBytes block)
   const std::uint64_t count = TRY(reader.expect(cbor::Kind::list)).number;
   if (key == shard_key && count == attribute_slots) {
     while (node.slots.size() < count) node.slots.push_back(TRY(read_optional_link(reader)));
+    std::ranges::remove_copy(node.slots, std::back_inserter(node.links), Cid());
   } else if (key == list_key) {
     for (std::string_view last; node.entries.size() < count;) {
       node.entries.push_back(reader.rest());
       const std::string_view name = TRY(read_entry_name(reader));
       if (name <= std::exchange(last, name)) return bad_attributes("its names are out of order");
       node.names.push_back(name);
-      TRY(read_entry_fields(reader));
+      if (Cid link = TRY(read_entry_fields(reader)).entries; !link.empty())
+        node.links.push_back(std::move(link));
     }
   } else {
     return bad_attributes("it is neither a list nor a shard");

@@ -63,6 +63,8 @@ class FolderAttributes {
     std::vector<std::string_view> names;
     // Of a shard: one for each slot, which may be empty.
     std::vector<Cid> slots;
+    // Of either kind, in order.
+    std::vector<Cid> links;
 
     static Result<Node> decode(SharedBytes block);
   };

@@ -106,6 +106,22 @@ TEST_F(RunTables, AgreeWithAMapThroughMergesErasuresAndRollbacks) {
   EXPECT_EQ(select("SELECT (SELECT count(*) FROM runs) + (SELECT count(*) FROM pages)"), 0);
 }
 
+TEST_F(RunTables, ForgetErasedRecordsOfRunsThatWereCopiedToMemory) {
+  for (int batch = 0; batch < 20; ++batch)
+    must(table.transaction([&] { return table.add(make_batch(model)); }));
+  ASSERT_TRUE(find_all() == model);
+  const auto is_odd = [](const Record& one) { return one.hash % 2 == 1; };
+  const auto erase = [&] { return table.erase_if({0, UINT64_MAX}, is_odd); };
+  ASSERT_FALSE(table.transaction([&]() -> Result<void> {
+    TRY(erase());
+    return fail(ErrorCode::disk_full, "full");
+  }));
+  ASSERT_TRUE(find_all() == model);
+  must(table.transaction(erase));
+  ASSERT_GT(std::erase_if(model, [](const auto& one) { return one.first.first % 2 == 1; }), 0U);
+  EXPECT_TRUE(find_all() == model);
+}
+
 TEST_F(RunTables, ReportAPageThatIsCutShort) {
   must(table.transaction([&] { return table.add(make_batch(model)); }));
   must(database.execute("UPDATE pages SET records = substr(records, 1, 9)"));

@@ -74,8 +74,7 @@ TEST_F(LongWrite, AgreesWithAStringAcrossReadsFlushesAndJumps) {
     must(write(model.size(), size));
     const Location last{0, model.size() - size, size};
     if (step % 37 == 0) {
-      ASSERT_TRUE(
-          equal(must(file.read(posix_file_system(), last)).view(), ByteView(model).last(size)));
+      ASSERT_TRUE(equal(must(file.read(last)).view(), ByteView(model).last(size)));
     }
     if (step % 250 == 0) must(write(model.size() - 100'000, 70'000));
   }

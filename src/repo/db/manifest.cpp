@@ -16,8 +16,9 @@ constexpr const char* or_replace_row =
 
 std::string encode_content(const Content& content) {
   if (content.kind == Content::Kind::none) return {};
-  return fmt::format("{}{}{}", static_cast<char>(content.kind), as_text(content.cid.bytes()),
-                     content.target);
+  std::string stored(1, static_cast<char>(content.kind));
+  stored.append(as_text(content.cid.bytes())).append(content.target);
+  return stored;
 }
 
 Content decode_content(ByteView stored) {

@@ -1,6 +1,7 @@
 // The records of a RunTable, in memory and as its pages hold them.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "base/bytes.hpp"
@@ -27,6 +28,11 @@ class Records {
 
   [[nodiscard]] std::size_t size() const { return slots_.size(); }
   [[nodiscard]] std::uint64_t hash_at(std::size_t index) const { return slots_[index].hash; }
+  // Of sorted records: the first whose hash is not lower.
+  [[nodiscard]] std::size_t lower_bound(std::uint64_t hash) const {
+    return static_cast<std::size_t>(std::ranges::lower_bound(slots_, hash, {}, &Slot::hash) -
+                                    slots_.begin());
+  }
   // Valid until the next add().
   [[nodiscard]] Record operator[](std::size_t index) const { return record_of(slots_[index]); }
   [[nodiscard]] ByteView encoded_at(std::size_t index) const {

@@ -18,6 +18,10 @@ constexpr std::size_t page_bytes_max = 1000;
 constexpr unsigned page_bits = 28;
 // Enough for 25 million hashes. The runs that come later are searched without a filter.
 constexpr std::size_t filter_bytes_max = 48 << 20;
+// A search in the database costs as much as copying this many of a run's records to memory.
+constexpr std::uint64_t records_per_search = 32;
+// About 10 MiB. The runs that come later are searched in the database.
+constexpr std::size_t copied_records_max = 1 << 17;
 
 unsigned bits_of(std::uint64_t node) { return static_cast<unsigned>(std::bit_width(node)) - 1; }
 
@@ -44,7 +48,7 @@ std::uint64_t last_page_id_of(std::uint64_t run) { return ((run + 1) << page_bit
 Result<void> RunTable::load() {
   if (!nodes_.empty()) return {};
   std::map<NodeId, Runs> nodes{{root_node, {}}};
-  last_run_ = records_ = filter_bytes_ = 0;
+  last_run_ = records_ = filter_bytes_ = copied_records_ = 0;
   bool is_sound = true;
   TRY(database_->query("SELECT id, node, records FROM runs ORDER BY id", {}, [&](const Row& row) {
     const Run run{row.count(0), row.count(1), row.count(2)};
@@ -87,10 +91,32 @@ Result<void> RunTable::find(std::uint64_t hash, const Visit& visit) {
       on_path_.push_back(&run);
     }
   }
-  for (const Run* run : on_path_) {
-    if (run->filter.may_have(hash)) TRY(for_each_record(*run, {hash, hash}, visit));
+  for (Run* run : on_path_) {
+    if (run->filter.may_have(hash)) TRY(search(*run, hash, visit));
   }
   return {};
+}
+
+Result<void> RunTable::search(Run& run, std::uint64_t hash, const Visit& visit) {
+  if (run.copy.size() == 0) {
+    const bool is_worth_a_copy = ++run.searches * records_per_search > run.records &&
+                                 copied_records_ + run.records <= copied_records_max;
+    if (!is_worth_a_copy) return for_each_record(run, {hash, hash}, visit);
+    Records copy;
+    TRY(append_records(run, range_of(run.node), copy));
+    copied_records_ += copy.size();
+    run.copy = std::move(copy);
+  }
+  std::size_t at = run.copy.lower_bound(hash);
+  while (at < run.copy.size() && run.copy.hash_at(at) == hash && visit(run.copy[at])) ++at;
+  return {};
+}
+
+Result<void> RunTable::append_records(const Run& run, Range range, Records& records) {
+  return for_each_record(run, range, [&records](const Record& record) {
+    records.add(record);
+    return true;
+  });
 }
 
 // The oldest first.
@@ -109,12 +135,7 @@ std::vector<RunTable::Run*> RunTable::runs_in(Range range) {
 Result<Records> RunTable::read(Range range) {
   TRY(load());
   Records records;
-  for (const Run* run : runs_in(range)) {
-    TRY(for_each_record(*run, range, [&records](const Record& record) {
-      records.add(record);
-      return true;
-    }));
-  }
+  for (const Run* run : runs_in(range)) TRY(append_records(*run, range, records));
   records.sort();
   return records;
 }
@@ -178,6 +199,7 @@ Result<void> RunTable::write_run(NodeId node, const Records& records, std::size_
 Result<void> RunTable::drop_run(const Run& run) {
   records_ -= run.records;
   filter_bytes_ -= run.filter.encoded().size();
+  copied_records_ -= run.copy.size();
   TRY(database_->execute("DELETE FROM pages WHERE id BETWEEN ? AND ?",
                          {run.id << page_bits, last_page_id_of(run.id)}));
   return database_->execute("DELETE FROM runs WHERE id = ?", {run.id});
@@ -220,6 +242,8 @@ Result<void> RunTable::erase_from(Run& run, Range range,
   }));
   if (erased == 0) return {};
   if (erased > run.records) return database_->fail_malformed();
+  copied_records_ -= std::exchange(run.copy, {}).size();
+  run.searches = 0;
   for (const auto& [id, kept] : changed) {
     TRY(kept.empty() ? database_->execute("DELETE FROM pages WHERE id = ?", {id})
                      : database_->execute("UPDATE pages SET records = ? WHERE id = ?",
@@ -252,10 +276,7 @@ Result<void> RunTable::tidy() {
 Result<void> RunTable::merge(NodeId node) {
   Records records;
   for (const Run& run : std::exchange(nodes_.at(node), {})) {
-    TRY(for_each_record(run, range_of(node), [&records](const Record& record) {
-      records.add(record);
-      return true;
-    }));
+    TRY(append_records(run, range_of(node), records));
     TRY(drop_run(run));
   }
   records.sort();

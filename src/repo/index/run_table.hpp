@@ -61,6 +61,9 @@ class RunTable {
     // Read at the first look-up.
     HashFilter filter;
     bool has_filter = false;
+    // Look-ups that have passed the filter. After enough of them, `copy` has all the records.
+    std::uint64_t searches = 0;
+    Records copy;
   };
   // The newest is last.
   using Runs = std::vector<Run>;
@@ -68,9 +71,11 @@ class RunTable {
 
   Result<void> load();
   Result<void> read_filter(Run& run);
+  Result<void> search(Run& run, std::uint64_t hash, const Visit& visit);
   [[nodiscard]] std::vector<Run*> runs_in(Range range);
   Result<void> for_each_page(const Run& run, Range range, const VisitPage& visit);
   Result<void> for_each_record(const Run& run, Range range, const Visit& visit);
+  Result<void> append_records(const Run& run, Range range, Records& records);
   Result<void> erase_from(Run& run, Range range,
                           const std::function<bool(const Record&)>& is_unwanted);
 
@@ -86,9 +91,10 @@ class RunTable {
   std::uint64_t last_run_ = 0;
   std::uint64_t records_ = 0;
   std::size_t filter_bytes_ = 0;
+  std::size_t copied_records_ = 0;
   std::size_t merges_paid_ = 0;
   // Kept only for its memory.
-  std::vector<const Run*> on_path_;
+  std::vector<Run*> on_path_;
 };
 
 }  // namespace dagferry::repo

@@ -42,20 +42,27 @@ Result<std::optional<FileRecord>> FileWriter::look_at_earlier_part(const std::st
   return sealed;
 }
 
-Result<FileResult<void>> FileWriter::begin_writing(Part part) {
+Result<FileResult<void>> FileWriter::begin_writing(Part part, std::optional<Creation>& last) {
   TRY(batch_->output_space().spend(path_, SpaceGuard::entry_bytes));
   durable_bytes_ = 0;
   const auto sealed = part.exists ? TRY(look_at_earlier_part(part.staging)) : std::nullopt;
+  const mode_t asked_mode = part.mode ? (*part.mode & ACCESSPERMS) | owner_read_write : DEFFILEMODE;
   // On a file system that ignores case, O_EXCL keeps two names from sharing one part.
   FileResult<File> opened = batch_->repo().file_system().open(
-      part.staging, O_RDWR | O_CREAT | (part.exists ? O_NOFOLLOW : O_EXCL),
-      part.mode ? (*part.mode & ACCESSPERMS) | owner_read_write : DEFFILEMODE);
+      part.staging, O_RDWR | O_CREAT | (part.exists ? O_NOFOLLOW : O_EXCL), asked_mode);
   if (!opened) return FileResult<void>(std::unexpected(opened.error()));
   // This takes the report of an earlier run's failed write-back, whose bytes we write again anyway.
   if (durable_bytes_ > 0) std::ignore = opened->sync();
   batch_->note_changed(parent_of(path_));
   mode_ = part.mode;
-  const FileStatus compared = std::exchange(status_, TRY(opened->status()));
+  const FileStatus compared = std::exchange(status_, {});
+  if (!part.exists && last && last->asked_mode == asked_mode) {
+    status_.st_mode = last->mode;
+    status_.st_dev = last->device;
+  } else {
+    status_ = TRY(opened->status());
+    if (!part.exists) last = {asked_mode, status_.st_mode, status_.st_dev};
+  }
 
   if (is_comparing_) {
     // The blocks so far keep their offsets, so the record goes on as the part's.

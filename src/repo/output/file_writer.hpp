@@ -9,6 +9,14 @@ namespace dagferry::repo {
 // compares with that, and begins the part only at the first difference.
 class FileWriter {
  public:
+  // What a new part turned out to be. The next one in its folder that asks for the same mode is
+  // the same, which spares a system call for each small file.
+  struct Creation {
+    mode_t asked_mode = 0;
+    mode_t mode = 0;
+    dev_t device = 0;
+  };
+
   struct Part {
     std::string staging;
     // Without one, it gets the default.
@@ -23,8 +31,8 @@ class FileWriter {
 
   void begin_comparing(File present, const FileStatus& status);
   // Takes over the bytes that have compared equal. The inner error is that of opening the part,
-  // after which nothing has changed.
-  Result<FileResult<void>> begin_writing(Part part);
+  // after which nothing has changed. `last` is of the part's folder, and is brought up to date.
+  Result<FileResult<void>> begin_writing(Part part, std::optional<Creation>& last);
   [[nodiscard]] bool is_comparing() const { return is_comparing_; }
 
   // While it is comparing, each returns false for bytes that differ. It must then be told to begin
@@ -52,7 +60,7 @@ class FileWriter {
   TrackedFile* file_ = nullptr;
   bool is_comparing_ = false;
   std::optional<mode_t> mode_;
-  // As the file was when we opened it.
+  // As the file was when we opened it. Of a new part, it may have only the mode and the device.
   FileStatus status_{};
   // Where the bytes that were given so far end.
   std::uint64_t position_ = 0;

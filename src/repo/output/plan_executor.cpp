@@ -97,7 +97,7 @@ Result<void> PlanExecutor::take(Step& step) {
 }
 
 PlanExecutor::Taken PlanExecutor::install(Step& step) {
-  const std::string staged = step.record ? step.record->staging : step.source;
+  const std::string& staged = step.record ? step.record->staging : step.source;
   if (step.kind == Content::Kind::folder) TRY(prepare_to_move(staged, step.path));
   const auto present = step.found ? TRY(file_system_->status_of(step.path)) : std::nullopt;
   bool is_installed = !present || TRY(clear_path(step, *present));

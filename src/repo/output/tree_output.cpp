@@ -192,6 +192,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
+    last_creation_.reset();
     Cid inner;
     const auto entry = TRY(enter(name, {Content::Kind::folder}, own, &inner));
     if (!entry || !TRY(planner_->enter_folder(*entry))) {
@@ -203,6 +204,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> end_directory(bool whole) override {
+    last_creation_.reset();
     if (skipped_folders_ > 0) {
       --skipped_folders_;
       return {};
@@ -247,8 +249,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     file_.decision = TRY(planner_->begin_file(file_.entry));
     std::string staging = staging_path(file_.entry.path);
     const bool exists = TRY(planner_->use_part(staging));
-    const FileResult<void> opened =
-        TRY(file_.writer->begin_writing({std::move(staging), file_.decision->step.mode, exists}));
+    const FileResult<void> opened = TRY(file_.writer->begin_writing(
+        {std::move(staging), file_.decision->step.mode, exists}, last_creation_));
     if (opened) return {};
     TRY(planner_->skip(file_.entry,
                        fail_on_path("create", file_.entry.path, opened.error().number).error()));
@@ -405,6 +407,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   std::uint64_t skipped_folders_ = 0;
   std::uint64_t entries_ = 0;
   CurrentFile file_;
+  // In the current folder.
+  std::optional<FileWriter::Creation> last_creation_;
 
   BackgroundInstaller installer_;
 };

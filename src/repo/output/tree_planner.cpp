@@ -317,8 +317,9 @@ std::optional<Step> TreePlanner::take_respelling(const PlannedEntry& entry) {
 Result<bool> TreePlanner::use_part(const std::string& staging) {
   if (folders_.empty()) return TRY(file_system_->status_of(staging)).has_value();
   std::optional<FolderListing>& listing = folders_.back().listing;
+  if (!listing) return false;
   const std::string name = last_name_of(staging);
-  return listing && listing->has(name) && listing->use(name);
+  return listing->has(name) && listing->use(name);
 }
 
 Result<void> TreePlanner::unlock(Folder& folder) {
