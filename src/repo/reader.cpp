@@ -99,7 +99,7 @@ std::optional<storage::Found> Reader::try_without_opening(const Cid& cid, const 
   const FileRecord* record = record_of(at.file).value_or(nullptr);
   if (record == nullptr || record->is_pack || !record->staging.empty() || record->extent != at.size)
     return std::nullopt;
-  const auto status = repo_->file_system().status_of(record->path).value_or(std::nullopt);
+  const auto status = folder_.status_of(record->path).value_or(std::nullopt);
   if (!status || !S_ISREG(status->st_mode) || (status->st_mode & S_IRUSR) == 0 ||
       size_of(*status) < at.size || !record->fingerprint.vouches_for(fingerprint_of(*status)))
     return std::nullopt;
@@ -119,12 +119,11 @@ Result<const FileRecord*> Reader::record_of(FileId id) {
 }
 
 // In this order, a file that gets its final name meanwhile is still found.
-FileResult<File> Reader::open_file(const FileRecord& record) const {
-  FileSystem& file_system = repo_->file_system();
+FileResult<File> Reader::open_file(const FileRecord& record) {
   if (!record.staging.empty()) {
-    if (auto staged = file_system.open(record.staging, O_RDONLY)) return staged;
+    if (auto staged = folder_.open(record.staging, O_RDONLY)) return staged;
   }
-  return file_system.open(record.is_pack ? repo_->path_of(record.path) : record.path, O_RDONLY);
+  return folder_.open(record.is_pack ? repo_->path_of(record.path) : record.path, O_RDONLY);
 }
 
 Result<Reader::OpenFile*> Reader::open(FileId id) {
@@ -140,6 +139,7 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
   if (!file) {
     // The file may have been moved since its record was read ahead.
     records_ahead_.clear();
+    folder_.close();
     record = TRY(record_of(id));
     if (record == nullptr) return nullptr;
     file = open_file(*record);

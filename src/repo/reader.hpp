@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/os/last_folder.hpp"
 #include "repo/repo.hpp"
 #include "storage/block_source.hpp"
 
@@ -22,6 +23,7 @@ class Reader final : public storage::BlockSource {
   void close_files() override {
     open_.clear();
     records_ahead_.clear();
+    folder_.close();
   }
   // Whether the last block found was this one, at this offset in this file.
   [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
@@ -62,7 +64,7 @@ class Reader final : public storage::BlockSource {
   // Both give null if the file's record is gone.
   Result<const FileRecord*> record_of(FileId id);
   Result<OpenFile*> open(FileId id);
-  [[nodiscard]] FileResult<File> open_file(const FileRecord& record) const;
+  FileResult<File> open_file(const FileRecord& record);
   Result<std::optional<storage::Found>> read(const Cid& cid, OpenFile& from, const Location& at,
                                              std::size_t read_up_to);
   // The block's bytes, if the window has them or can be moved to them.
@@ -71,6 +73,7 @@ class Reader final : public storage::BlockSource {
 
   Repo* repo_;
   Options options_;
+  LastFolder folder_{repo_->file_system()};
   // The one used last is last.
   std::vector<OpenFile> open_;
   // A walk mostly meets files in the order in which they were recorded. Sorted by ID.

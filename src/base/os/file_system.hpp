@@ -49,6 +49,21 @@ class FileSystem {
   virtual FileResult<void> set_mode(const std::string& path, mode_t mode) = 0;
   virtual FileResult<void> set_mtime(const std::string& path, timespec time) = 0;
 
+  // These four only serve speed, through LastFolder. `folder` is the paths' own, or is not open.
+  virtual Descriptor open_folder(const std::string& /*path*/) { return {}; }
+  virtual FileResult<File> open_in(const Descriptor& /*folder*/, std::string path, int flags,
+                                   mode_t mode) {
+    return open(std::move(path), flags, mode);
+  }
+  virtual FileResult<std::optional<FileStatus>> status_in(const Descriptor& /*folder*/,
+                                                          const std::string& path) {
+    return status_of(path);
+  }
+  virtual FileResult<void> rename_in(const Descriptor& /*folder*/, const std::string& from,
+                                     const std::string& to, bool replace) {
+    return rename(from, to, replace);
+  }
+
   // The name of the VFS through which SQLite reaches these files, or null for its own.
   virtual const char* sqlite_vfs() = 0;
 

@@ -42,6 +42,18 @@ FileResult<std::vector<std::string>> read_names(const FolderStream& stream,
   return names;
 }
 
+// A path as the calls that end in "at" take it. One that is too long fails as in any other call.
+struct PathAt {
+  PathAt(const Descriptor& folder, const std::string& path) : name(path.c_str()) {
+    if (!folder || path.size() >= PATH_MAX) return;
+    base = folder.get();
+    name = &path[path.rfind('/') + 1];
+  }
+
+  int base = AT_FDCWD;
+  const char* name;
+};
+
 class PosixHandle final : public File::Handle {
  public:
   explicit PosixHandle(int number) : descriptor_(number) {}
@@ -151,16 +163,32 @@ class PosixHandle final : public File::Handle {
 
 class PosixFileSystem final : public FileSystem {
  public:
+  Descriptor open_folder(const std::string& path) override {
+    return Descriptor(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  }
+
   FileResult<File> open(std::string path, int flags, mode_t mode) override {
-    const int number = ::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode);
+    return open_in({}, std::move(path), flags, mode);
+  }
+
+  FileResult<File> open_in(const Descriptor& folder, std::string path, int flags,
+                           mode_t mode) override {
+    const PathAt at(folder, path);
+    const int number = ::openat(at.base, at.name, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode);
     if (number >= 0) return File(std::move(path), std::make_unique<PosixHandle>(number));
     if ((flags & O_CREAT) != 0) return fail_on_path("create", path, errno);
     return fail_on_path("open", path, errno == ENOTDIR ? ENOENT : errno);
   }
 
   FileResult<std::optional<FileStatus>> status_of(const std::string& path) override {
+    return status_in({}, path);
+  }
+
+  FileResult<std::optional<FileStatus>> status_in(const Descriptor& folder,
+                                                  const std::string& path) override {
+    const PathAt at(folder, path);
     FileStatus status{};
-    if (::lstat(path.c_str(), &status) == 0) return status;
+    if (::fstatat(at.base, at.name, &status, AT_SYMLINK_NOFOLLOW) == 0) return status;
     if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
     return fail_on_path("look at", path, errno);
   }
@@ -219,8 +247,15 @@ class PosixFileSystem final : public FileSystem {
   }
 
   FileResult<void> rename(const std::string& from, const std::string& to, bool replace) override {
+    return rename_in({}, from, to, replace);
+  }
+
+  FileResult<void> rename_in(const Descriptor& folder, const std::string& from,
+                             const std::string& to, bool replace) override {
+    const PathAt source(folder, from);
+    const PathAt target(folder, to);
     const unsigned flags = replace ? 0 : RENAME_NOREPLACE;
-    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags) == 0) return {};
+    if (::renameat2(source.base, source.name, target.base, target.name, flags) == 0) return {};
     if (errno != EINVAL || replace) return fail_on_path("create", to, errno);
     // A network file system may not know the flag.
     if (TRY(status_of(to))) return fail_on_path("create", to, EEXIST);

@@ -42,13 +42,13 @@ Result<std::optional<FileRecord>> FileWriter::look_at_earlier_part(const std::st
   return sealed;
 }
 
-Result<FileResult<void>> FileWriter::begin_writing(Part part, std::optional<Creation>& last) {
+Result<FileResult<void>> FileWriter::begin_writing(Part part, Folder& folder) {
   TRY(batch_->output_space().spend(path_, SpaceGuard::entry_bytes));
   durable_bytes_ = 0;
   const auto sealed = part.exists ? TRY(look_at_earlier_part(part.staging)) : std::nullopt;
   const mode_t asked_mode = part.mode ? (*part.mode & ACCESSPERMS) | owner_read_write : DEFFILEMODE;
   // On a file system that ignores case, O_EXCL keeps two names from sharing one part.
-  FileResult<File> opened = batch_->repo().file_system().open(
+  FileResult<File> opened = folder.calls.open(
       part.staging, O_RDWR | O_CREAT | (part.exists ? O_NOFOLLOW : O_EXCL), asked_mode);
   if (!opened) return FileResult<void>(std::unexpected(opened.error()));
   // This takes the report of an earlier run's failed write-back, whose bytes we write again anyway.
@@ -56,12 +56,14 @@ Result<FileResult<void>> FileWriter::begin_writing(Part part, std::optional<Crea
   batch_->note_changed(parent_of(path_));
   mode_ = part.mode;
   const FileStatus compared = std::exchange(status_, {});
-  if (!part.exists && last && last->asked_mode == asked_mode) {
-    status_.st_mode = last->mode;
-    status_.st_dev = last->device;
+  if (!part.exists && folder.asked_mode == asked_mode) {
+    status_.st_mode = folder.mode;
+    status_.st_dev = folder.device;
   } else {
     status_ = TRY(opened->status());
-    if (!part.exists) last = {asked_mode, status_.st_mode, status_.st_dev};
+    folder.asked_mode = part.exists ? std::nullopt : std::optional(asked_mode);
+    folder.mode = status_.st_mode;
+    folder.device = status_.st_dev;
   }
 
   if (is_comparing_) {

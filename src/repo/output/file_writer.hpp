@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/os/last_folder.hpp"
 #include "repo/write_batch.hpp"
 #include "storage/destination.hpp"
 
@@ -9,10 +10,11 @@ namespace dagferry::repo {
 // compares with that, and begins the part only at the first difference.
 class FileWriter {
  public:
-  // What a new part turned out to be. The next one in its folder that asks for the same mode is
-  // the same, which spares a system call for each small file.
-  struct Creation {
-    mode_t asked_mode = 0;
+  // What the parts of one folder share, which spares work for each small file.
+  struct Folder {
+    LastFolder calls;
+    // The mode that the last new part asked for, and what it got. The next one gets the same.
+    std::optional<mode_t> asked_mode;
     mode_t mode = 0;
     dev_t device = 0;
   };
@@ -31,8 +33,8 @@ class FileWriter {
 
   void begin_comparing(File present, const FileStatus& status);
   // Takes over the bytes that have compared equal. The inner error is that of opening the part,
-  // after which nothing has changed. `last` is of the part's folder, and is brought up to date.
-  Result<FileResult<void>> begin_writing(Part part, std::optional<Creation>& last);
+  // after which nothing has changed.
+  Result<FileResult<void>> begin_writing(Part part, Folder& folder);
   [[nodiscard]] bool is_comparing() const { return is_comparing_; }
 
   // While it is comparing, each returns false for bytes that differ. It must then be told to begin

@@ -60,9 +60,10 @@ void PlanExecutor::log(const Step& step, const std::string& kept_at) {
 // Renames the parts of new files on two threads. A rename that fails here is tried again by take().
 void PlanExecutor::install_new_files(std::deque<Step>& steps) {
   const auto install_all = [this](auto some) {
+    LastFolder folder(*file_system_);
     for (Step& step : some) {
       if (step.action == Step::Action::install && step.kind == Content::Kind::file && !step.found)
-        std::ignore = install_file(step, false);
+        std::ignore = install_file(step, false, folder);
     }
   };
   const auto middle = steps.begin() + (std::ssize(steps) / 2);
@@ -73,17 +74,20 @@ void PlanExecutor::install_new_files(std::deque<Step>& steps) {
 }
 
 // Does nothing more if it is called again.
-FileResult<void> PlanExecutor::install_file(Step& step, bool replace) {
+FileResult<void> PlanExecutor::install_file(Step& step, bool replace, LastFolder& folder) {
   FileRecord& record = *step.record;
-  if (!record.staging.empty()) TRY(file_system_->rename(record.staging, step.path, replace));
+  if (!record.staging.empty()) TRY(folder.rename(record.staging, step.path, replace));
   record.staging.clear();
   if (!record.fingerprint.empty()) return {};
-  if (const auto status = TRY(file_system_->status_of(step.path)))
+  if (const auto status = TRY(folder.status_of(step.path)))
     record.fingerprint = {fingerprint_of(*status)};
   return {};
 }
 
 Result<void> PlanExecutor::take(Step& step) {
+  // Any other step may move a folder.
+  if (step.action != Step::Action::install || step.kind != Content::Kind::file || step.found)
+    folder_.close();
   Taken taken = true;
   if (step.action == Step::Action::install) taken = install(step);
   if (step.action == Step::Action::set_attributes) taken = set_attributes(step);
@@ -103,7 +107,7 @@ PlanExecutor::Taken PlanExecutor::install(Step& step) {
   bool is_installed = !present || TRY(clear_path(step, *present));
   batch_->note_changed(parent_of(step.path));
   if (is_installed && step.record) {
-    is_installed = TRY(skip_unless(install_file(step, present.has_value()), step));
+    is_installed = TRY(skip_unless(install_file(step, present.has_value(), folder_), step));
   } else if (is_installed) {
     is_installed =
         TRY(skip_unless(file_system_->rename(staged, step.path, present.has_value()), step));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/os/last_folder.hpp"
 #include "repo/output/update_plan.hpp"
 #include "repo/write_batch.hpp"
 
@@ -31,7 +32,7 @@ class PlanExecutor {
   using Taken = Result<bool>;
 
   void install_new_files(std::deque<Step>& steps);
-  FileResult<void> install_file(Step& step, bool replace);
+  static FileResult<void> install_file(Step& step, bool replace, LastFolder& folder);
   Result<void> take(Step& step);
   Taken install(Step& step);
   Taken clear_path(Step& step, const FileStatus& present);
@@ -52,6 +53,7 @@ class PlanExecutor {
   std::string top_;
   bool overwrite_;
   // Of the current run.
+  LastFolder folder_{*file_system_};
   BlockIndex::Changes settled_;
   std::vector<std::string> removed_paths_;
 };

@@ -192,7 +192,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
-    last_creation_.reset();
+    folder_ = {LastFolder(file_system())};
     Cid inner;
     const auto entry = TRY(enter(name, {Content::Kind::folder}, own, &inner));
     if (!entry || !TRY(planner_->enter_folder(*entry))) {
@@ -204,7 +204,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> end_directory(bool whole) override {
-    last_creation_.reset();
+    folder_ = {LastFolder(file_system())};
     if (skipped_folders_ > 0) {
       --skipped_folders_;
       return {};
@@ -250,7 +250,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::string staging = staging_path(file_.entry.path);
     const bool exists = TRY(planner_->use_part(staging));
     const FileResult<void> opened = TRY(file_.writer->begin_writing(
-        {std::move(staging), file_.decision->step.mode, exists}, last_creation_));
+        {std::move(staging), file_.decision->step.mode, exists}, folder_));
     if (opened) return {};
     TRY(planner_->skip(file_.entry,
                        fail_on_path("create", file_.entry.path, opened.error().number).error()));
@@ -390,7 +390,10 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     return take(std::move(steps));
   }
 
-  void leave() override { std::ignore = restore_folders(); }
+  void leave() override {
+    folder_.calls.close();
+    std::ignore = restore_folders();
+  }
 
   mode_t umask_;
   UpdatePlan plan_;
@@ -407,8 +410,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   std::uint64_t skipped_folders_ = 0;
   std::uint64_t entries_ = 0;
   CurrentFile file_;
-  // In the current folder.
-  std::optional<FileWriter::Creation> last_creation_;
+  // The one that the walk is in.
+  FileWriter::Folder folder_{LastFolder(file_system())};
 
   BackgroundInstaller installer_;
 };
