@@ -15,8 +15,7 @@ inline void append_varint(Bytes& out, std::uint64_t value) {
   out.push_back(static_cast<std::uint8_t>(value));
 }
 
-// Consumes one varint. Returns nothing, and leaves `input` alone, if it is cut short or malformed.
-inline std::optional<std::uint64_t> read_varint(ByteView& input) {
+inline std::optional<std::uint64_t> read_long_varint(ByteView& input) {
   std::uint64_t value = 0;
   for (std::size_t i = 0; i < std::min(input.size(), varint_bytes_max); ++i) {
     value |= std::uint64_t{input[i] & 0x7FU} << (7 * i);
@@ -26,6 +25,15 @@ inline std::optional<std::uint64_t> read_varint(ByteView& input) {
     return value;
   }
   return std::nullopt;
+}
+
+// Consumes one varint. Returns nothing, and leaves `input` alone, if it is cut short or malformed.
+// Nearly all are one byte long, and for those a call would be most of the cost.
+[[gnu::always_inline]] inline std::optional<std::uint64_t> read_varint(ByteView& input) {
+  if (input.empty() || input.front() >= 0x80) return read_long_varint(input);
+  const std::uint64_t value = input.front();
+  input = input.subspan(1);
+  return value;
 }
 
 }  // namespace dagferry

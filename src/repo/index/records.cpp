@@ -1,5 +1,8 @@
 #include "repo/index/records.hpp"
 
+#include <bit>
+#include <numeric>
+
 #include "base/result.hpp"
 #include "base/varint.hpp"
 
@@ -51,13 +54,32 @@ Record Records::record_of(const Slot& slot) const {
   return Record::read(rest).value_or(Record());
 }
 
+// Hashes are spread evenly, so this leaves only a few in each range. Returns where each one ends.
+std::vector<std::size_t> Records::deal_into_ranges() {
+  if (slots_.empty()) return {};
+  const auto [low, high] = std::ranges::minmax(slots_, {}, &Slot::hash);
+  const auto shift =
+      static_cast<unsigned>(std::bit_width((high.hash - low.hash) / (slots_.size() / 4 + 2)));
+  const auto range_of = [&](const Slot& slot) { return (slot.hash - low.hash) >> shift; };
+  std::vector<std::size_t> ends(range_of(high) + 1);
+  for (const Slot& slot : slots_) ++ends[range_of(slot)];
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), std::size_t{0});
+  for (const Slot& slot : std::vector(slots_)) slots_[ends[range_of(slot)]++] = slot;
+  return ends;
+}
+
 void Records::sort() {
   const auto key_of = [this](const Slot& slot) { return as_text(record_of(slot).key); };
-  std::ranges::sort(slots_, [&](const Slot& a, const Slot& b) {
+  const auto is_before = [&](const Slot& a, const Slot& b) {
     if (a.hash != b.hash) return a.hash < b.hash;
     const int order = key_of(a).compare(key_of(b));
     return order != 0 ? order < 0 : a.offset > b.offset;
-  });
+  };
+  std::size_t begin = 0;
+  for (const std::size_t end : deal_into_ranges()) {
+    std::ranges::sort(std::span(slots_).subspan(begin, end - begin), is_before);
+    begin = end;
+  }
   const auto outdated = std::ranges::unique(slots_, [&](const Slot& a, const Slot& b) {
     return a.hash == b.hash && key_of(a) == key_of(b);
   });

@@ -47,6 +47,7 @@ class Records {
   };
 
   [[nodiscard]] Record record_of(const Slot& slot) const;
+  std::vector<std::size_t> deal_into_ranges();
 
   Bytes encoded_;
   std::vector<Slot> slots_;
