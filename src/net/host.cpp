@@ -196,6 +196,10 @@ void Host::shorten_keepalive(ConnectionId id, Duration patience, Instant until) 
   }
 }
 
+void Host::allow_extra_streams(ConnectionId id, std::size_t count) {
+  if (Connection* found = established(id)) found->session().allow_extra_streams(count);
+}
+
 void Host::disconnect(ConnectionId id, Error why) {
   if (!connections_.contains(id) || !closing_.emplace(id, std::move(why)).second) return;
   forget(id, *connections_.at(id));

@@ -91,6 +91,8 @@ class Host {
   void shorten_keepalive(ConnectionId id, Duration patience, Instant until);
   // Keeps the connection of a background dial, although it is idle.
   void keep_open(ConnectionId id, Instant until);
+  // See Session::allow_extra_streams().
+  void allow_extra_streams(ConnectionId id, std::size_t count);
   // Says goodbye, and closes at the next handle_timeout().
   void disconnect(ConnectionId id, Error why);
 

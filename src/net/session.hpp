@@ -60,6 +60,8 @@ class Session {
   [[nodiscard]] virtual Instant poll_timeout() const = 0;
   // Until `until`, a peer that is silent for `patience` is given up, with a ping half-way.
   virtual void shorten_keepalive(Duration patience, Instant until) = 0;
+  // The peer may have this many streams open beyond Limits::streams.
+  virtual void allow_extra_streams(std::size_t count) = 0;
   // Tells the peer that close() will follow.
   virtual void go_away() = 0;
 

@@ -152,8 +152,31 @@ class BitswapOnALongLink : public BitswapClient {
 
 TEST_F(BitswapOnALongLink, AsksForAllLevelsAtOnce) {
   const Cid root = peer.dag.add_tree(2048, 64, 8);
+  peer.close_time = 100ms;
   EXPECT_EQ(finish(simulation, client.fetch(peer, root, automatic()), 4s), "completed")
       << "a round trip for each of the 293 inner blocks would take 40 s";
+  EXPECT_EQ(peer.wants.size(), peer.dag.size()) << "no answer is lost for want of a stream";
+}
+
+TEST(BitswapBetweenNodes, TakesNoLateBlockForAWrongOne) {
+  Simulation simulation({.bytes_per_second = 16 << 10, .socket_buffer_bytes = 1 << 20});
+  Peer& client = simulation.add<Peer>();
+  Peer& server = simulation.add<Peer>();
+  const Fetch& fetch = client.fetch(server, server.dag().add_tree(64, 4096, 8),
+                                    {.protocol = Protocol::bitswap, .monitor = {}});
+  run_to_block(simulation, fetch, 3);
+  // Each time, the same blocks are queued once more.
+  for (int count = 0; count < 4; ++count) {
+    client.pause(fetch.id);
+    simulation.run_for(100ms);
+    must(client.command(fetch.transfer, &transfer::Transfer::resume));
+    simulation.run_for(100ms);
+  }
+  const Fetch& next = client.fetch(server, server.dag().add_leaf(1, 10),
+                                   {.protocol = Protocol::bitswap, .monitor = {}});
+  EXPECT_EQ(finish(simulation, fetch), "completed");
+  EXPECT_EQ(finish(simulation, next), "completed");
+  EXPECT_EQ(next.ended().restarts, 0U);
 }
 
 TEST(BitswapBetweenNodes, MovesRandomTreesInAnyWeather) {

@@ -1,6 +1,8 @@
 // A Bitswap peer that behaves as Go's does, or as a test tells it to.
 #pragma once
 
+#include <unordered_set>
+
 #include "base/limits.hpp"
 #include "proto/bitswap/message.hpp"
 #include "simulation/common.hpp"
@@ -29,6 +31,8 @@ class BitswapPeer final : public Endpoint, private net::Protocol {
   Fault fault = Fault::none;
   // Before each answer.
   Duration answer_time = 100us;
+  // Go closes a stream only once its protocol has been confirmed.
+  Duration close_time{};
   // It forgets this many of the next wants.
   std::size_t drops = 0;
   // If not, it returns no credit.
@@ -47,7 +51,7 @@ class BitswapPeer final : public Endpoint, private net::Protocol {
     const auto stream = host.open_stream(connection, *this);
     if (!stream) return;
     for (const SharedBytes& piece : frame.pieces) host.write(*stream, piece);
-    host.close_stream(*stream);
+    simulation_->schedule(close_time, *this, [this, ref = *stream] { host.close_stream(ref); });
   }
 
   void take_want(net::ConnectionId connection, const bitswap::Want& want, Instant now) {

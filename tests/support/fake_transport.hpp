@@ -23,6 +23,7 @@ class FakeSession final : public net::Session {
   Result<void> handle_timeout(Instant /*now*/) override { return {}; }
   [[nodiscard]] Instant poll_timeout() const override { return never; }
   void shorten_keepalive(Duration /*patience*/, Instant /*until*/) override {}
+  void allow_extra_streams(std::size_t /*count*/) override {}
   void go_away() override {}
   net::StreamId open_stream() override { return ++last_stream_; }
   void write(net::StreamId id, SharedBytes data) override { append(written[id], data.view()); }

@@ -43,6 +43,7 @@ class TcpSession final : public Session {
   void shorten_keepalive(Duration patience, Instant until) override {
     yamux_->shorten_keepalive(patience, until);
   }
+  void allow_extra_streams(std::size_t count) override { yamux_->allow_extra_streams(count); }
   void go_away() override { sending().go_away(); }
 
   StreamId open_stream() override { return sending().open(); }

@@ -102,7 +102,7 @@ Result<void> Yamux::accept_stream(Instant now, Listener& listener) {
   }
   const auto inbound =
       std::ranges::count_if(streams_, [this](const auto& one) { return !is_ours(one.first); });
-  if (static_cast<std::size_t>(inbound) >= inbound_streams_max_) {
+  if (static_cast<std::size_t>(inbound) >= inbound_streams_max_ + extra_streams_) {
     Header{type_window, flag_rst, frame_.id, code_resource_limit}.append_to(control_);
     return {};
   }

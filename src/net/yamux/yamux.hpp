@@ -40,6 +40,7 @@ class Yamux {
     short_keepalive_ = std::min(patience / 2, keepalive_interval);
     short_keepalive_until_ = until;
   }
+  void allow_extra_streams(std::size_t count) { extra_streams_ = count; }
 
   // All of these ignore a stream that is gone.
   StreamId open();
@@ -105,6 +106,7 @@ class Yamux {
 
   Streams streams_;
   std::size_t inbound_streams_max_;
+  std::size_t extra_streams_ = 0;
   StreamId next_id_;
   StreamId last_served_ = 0;
   Bytes control_;

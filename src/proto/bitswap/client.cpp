@@ -57,7 +57,7 @@ void Client::withdraw(Peer& peer, const Cid& cid) {
 
 void Client::excuse(Peer& peer, const Cid& cid) {
   if (peer.excused.size() == excused_max) peer.excused.clear();
-  peer.excused.insert(cid);
+  ++peer.excused[cid];
 }
 
 // Go keeps a want that it could not answer, so that is cancelled.
@@ -91,7 +91,8 @@ bool Client::take_blocks(Peer& peer, const Message& message) {
     if (auto asked = peer.asked.extract(block.cid())) {
       wanted.emplace_back(&block, std::move(asked.mapped()));
       other_bytes -= block.data().size();
-    } else if (peer.excused.erase(block.cid()) > 0) {
+    } else if (const auto late = peer.excused.find(block.cid()); late != peer.excused.end()) {
+      if (--late->second == 0) peer.excused.erase(late);
       has_late_block = true;
     } else {
       peer.quiet.has_stray_block = true;
@@ -208,13 +209,14 @@ void Client::handle_timeout(Instant now) {
   }
 }
 
-// A block has no CID on the wire, so wrong bytes show only as blocks that nobody wanted.
+// A block has no CID on the wire, so wrong bytes show only as blocks that nobody wanted. If the
+// peer has sent good ones, they may also be answers to wants that we have forgotten.
 void Client::handle_quiet(net::ConnectionId connection, Peer& peer, Instant now) {
   peer.quiet.since = now;
   if (peer.quiet.has_stray_block && peer.quiet.repeats > 0) {
     return fail_sources(
         peer, {ErrorCode::corrupt, "the peer sends blocks that do not match what we asked for"},
-        false);
+        peer.received_blocks > 0);
   }
   // A large block is still on its way.
   if (!peer.quiet.has_stray_block && wire_->pending_bytes(connection) > 0) return;

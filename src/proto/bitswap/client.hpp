@@ -1,7 +1,6 @@
 #pragma once
 
 #include <unordered_map>
-#include <unordered_set>
 
 #include "proto/bitswap/wire.hpp"
 
@@ -62,8 +61,9 @@ class Client final : private Wire::Listener {
     std::vector<PeerSource*> sources;
     std::unordered_map<Cid, Asked> asked;
     std::vector<Want> cancels;
-    // Blocks that may still come through no fault of the peer's: cancelled, or asked for twice.
-    std::unordered_set<Cid> excused;
+    // How often a block may still come through no fault of the peer's, because its want was
+    // cancelled or repeated.
+    std::unordered_map<Cid, std::uint32_t> excused;
     // Each want ranks below the one before, so that the answers come in the order of the walk.
     std::int32_t next_priority = INT32_MAX;
     bool repeats_wants = false;

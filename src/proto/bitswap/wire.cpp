@@ -1,6 +1,7 @@
 #include "proto/bitswap/wire.hpp"
 
 #include "base/text.hpp"
+#include "proto/bitswap/go_limits.hpp"
 
 namespace dagferry::bitswap {
 namespace {
@@ -46,6 +47,8 @@ void Wire::set_expects_blocks(net::ConnectionId connection, bool expects) {
   Connection* state = find(connection);
   if (state == nullptr) return;
   state->expects_blocks = expects;
+  // Go may answer each want on a stream of its own, and does not send again what we reset.
+  host_->allow_extra_streams(connection, expects ? go::wants_max : 0);
   wake_for(*state);
 }
 
