@@ -3,11 +3,12 @@
 import json
 import re
 import socket
+import threading
 from pathlib import Path
 
 from harness.dags import Dag, car_cids
 from harness.gateway import RAW_TYPE, Reply
-from harness.programs import GATEWAY, assert_same_tree
+from harness.programs import GATEWAY, PATIENCE_SECONDS, assert_same_tree
 
 
 def peer_record(address, protocol=None):
@@ -116,3 +117,28 @@ def test_get_and_ls_find_a_dagferry_peer_and_say_when_nobody_has_it(sender, rece
     server.stop()
     receiver.run("get", server.root, "-o", "again")
     assert_same_tree(Path("data"), Path("again"))
+
+
+def test_a_search_is_interrupted_and_goes_on_in_a_later_daemon(sender, receiver, mock_gateway):
+    Path("data").write_text("text")
+    server = sender.serve("data")
+    body = json.dumps({"Providers": [peer_record(server.address)]}).encode()
+    answers = threading.Event()
+
+    def answer(_):
+        answers.wait(PATIENCE_SECONDS)
+        return Reply(200, body, {"content-type": "application/json"})
+
+    words = ("get", server.root, "--router", mock_gateway(answer).url, "-o", "out")
+    get = receiver.start(*words)
+    get.expect("progress", lambda line: line["phase"] == "searching")
+    assert "interrupted" in get.stop().stderr + get.expect("done")["status"]
+
+    daemon = receiver.serve()
+    receiver.run(*words, "--detach")
+    receiver.until_transfer(lambda one: one["waiting_on"] == "search")
+    assert daemon.stop().code == 0
+    answers.set()
+    receiver.serve()
+    receiver.until_transfer(lambda one: one["status"] == "Completed")
+    assert (len(receiver.transfers()), Path("out").read_text()) == (1, "text")
