@@ -94,6 +94,65 @@ paths:
                 required: [roots]
                 properties: {roots: {type: array, items: {$ref: "#/components/schemas/Root"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/grants:
+    get:
+      operationId: listGrants
+      summary: The grants on private roots, without their secrets
+      responses:
+        "200":
+          description: All of them, expired ones included
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [grants]
+                properties: {grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: addGrant
+      summary: Makes a root private for good, and grants access to it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [root, label]
+              properties:
+                root: {type: string}
+                label: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$"}
+                peer: {type: string, description: "Without it, the grant is for the ticket's holders"}
+                expires_in: {type: string, description: Like `12h` or `7d`}
+      responses:
+        "201":
+          description: The grant, with a ticket that cannot be had again
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [label, root, peer, created, expires, expired, ticket, token, served, warnings]
+                properties:
+                  label: {type: string}
+                  root: {type: string}
+                  peer: {type: [string, "null"]}
+                  created: {type: string, format: date-time}
+                  expires: {type: [string, "null"], format: date-time}
+                  expired: {type: boolean}
+                  ticket: {type: string}
+                  token: {type: [string, "null"], description: "The ticket's secret, for the gateway"}
+                  served: {type: boolean, description: A running `serve` honours the grant}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/grants/{label}/revoke:
+    parameters: [{name: label, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: revokeGrant
+      summary: Ends a grant, and the transfers that need it. The root stays private
+      responses:
+        "200":
+          description: The grant that it was
+          content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/transfers:
     get:
       operationId: listTransfers
@@ -366,14 +425,26 @@ components:
         reserved_bytes: {$ref: "#/components/schemas/Count"}
     Root:
       type: object
-      required: [cid, origin, bytes, complete, path]
+      required: [cid, origin, bytes, complete, private, path]
       properties:
         cid: {type: string}
         origin: {enum: [added, served, fetched, pushed]}
         bytes: {type: [integer, "null"]}
         complete: {type: [boolean, "null"]}
+        private: {type: boolean}
         path: {type: string}
         path_hex: {type: string}
+
+    Grant:
+      type: object
+      required: [label, root, peer, created, expires, expired]
+      properties:
+        label: {type: string}
+        root: {type: string}
+        peer: {type: [string, "null"]}
+        created: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time}
+        expired: {type: boolean}
 
     Pull:
       description: With neither `output` nor `car`, the blocks go into the repo

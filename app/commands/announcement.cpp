@@ -37,6 +37,13 @@ void announce_roots(const Context& context, const Serving& serving, const Access
   const std::vector<std::string>& addresses = serving.addresses();
   const std::string address = address_to_paste(serving, rules);
   for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
+    if (root.is_private) {
+      console.print(fmt::format(
+          "Serving {} under its grants, since it is private. For a ticket, run:\n\n"
+          "  dagferry access grant {} --label LABEL\n",
+          root.path.empty() ? "a stream" : escape(root.path.native()), root.cid.to_string()));
+      continue;
+    }
     console.print(
         fmt::format("Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
                     root.path.empty() ? "a stream" : escape(root.path.native()),
@@ -98,6 +105,7 @@ Result<void> announce_as_json(const Context& context, const Serving& serving,
     Json& object = roots.emplace_back(Json::object());
     set_name(object, "path", root.path);
     object["cid"] = root.cid.to_string();
+    object["private"] = root.is_private;
   }
   const std::string peer = TRY(context.node.peer_id());
   Json line{

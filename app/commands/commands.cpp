@@ -43,7 +43,8 @@ int Context::fail_with(const Error& error) const {
 
 AddRequest Context::add_request(const std::string& path) const {
   AddRequest request{.options = arguments.import,
-                     .free_space_floor = arguments.limits.free_space_floor};
+                     .free_space_floor = arguments.limits.free_space_floor,
+                     .is_private = arguments.is_private};
   if (caller.stand_ins.contains(path)) {
     request.descriptor = caller.stand_ins.at(path);
   } else if (path == "-") {
@@ -60,6 +61,8 @@ Result<Added> Context::add(const AddRequest& request) const {
 
 int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
   const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
+                                                            {Command::send, run_send},
+                                                            {Command::access, run_access},
                                                             {Command::get, run_get},
                                                             {Command::push, run_push},
                                                             {Command::add, run_add},

@@ -72,6 +72,8 @@ struct Context {
 // Each returns its exit code.
 int run_command(Service& service, const Arguments& arguments, const Caller& caller);
 int run_serve(const Context& context);
+int run_send(const Context& context);
+int run_access(const Context& context);
 int run_get(const Context& context);
 int run_push(const Context& context);
 int run_transfers(const Context& context);

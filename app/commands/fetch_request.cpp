@@ -26,7 +26,9 @@ Result<GetRequest> make_fetch_request(const Context& context) {
   request.routing = arguments.routing;
   request.rate_limit = arguments.rates.both;
   request.ca_file = ca_file_of(context.caller);
-  if (!request.search) TRY(add_tokens(context, request));
+  const std::optional<Ticket>& ticket = arguments.ticket;
+  if (ticket) TRY(ticket->apply_to(request));
+  if (!request.search && (!ticket || ticket->secret.empty())) TRY(add_tokens(context, request));
   return request;
 }
 

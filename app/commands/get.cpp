@@ -8,12 +8,27 @@
 namespace dagferry::app {
 namespace {
 
-Result<std::string> destination_name(const Arguments& arguments, const Target& target) {
+// The sender chose this name, so it must not lead out of the working folder.
+Result<std::string> name_in_ticket(const Ticket& ticket, const Caller& caller) {
+  const Result<std::string> name = ticket.copy_name();
+  if (!name) return fail(ErrorCode::invalid_argument, "{}; name it with -o", name.error().message);
+  std::error_code absent;
+  if (!std::filesystem::is_symlink(caller.resolve(*name), absent))
+    return *name == "-" ? "./-" : *name;
+  return fail(ErrorCode::invalid_argument,
+              "the ticket calls the copy {}, which is a symlink here; name it with -o",
+              quote(*name));
+}
+
+Result<std::string> destination_name(const Context& context, const Target& target) {
+  const Arguments& arguments = context.arguments;
   if (arguments.car) return *arguments.car;
   if (arguments.output) return *arguments.output;
   if (arguments.command == Command::export_dag) {
     return fail(ErrorCode::invalid_argument, "export needs a destination: -o DEST or --car FILE");
   }
+  if (target.path.empty() && arguments.ticket)
+    return name_in_ticket(*arguments.ticket, context.caller);
   if (target.path.empty()) return target.name.empty() ? target.root.to_string() : target.name;
   const std::string& name = target.path.back();
   if (name == "." || name == ".." || name.contains('/') || name.contains('\0')) {
@@ -38,7 +53,9 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
     request.target = {arguments.target->root, arguments.target->path};
   }
   request.detached = arguments.detach;
-  request.destination.kind = arguments.car ? Destination::Kind::car : Destination::Kind::files;
+  const bool is_car = arguments.car || (arguments.ticket && arguments.ticket->is_car &&
+                                        !arguments.output && request.target.path.empty());
+  request.destination.kind = is_car ? Destination::Kind::car : Destination::Kind::files;
   request.destination.overwrite = arguments.force;
   request.destination.free_space_floor = arguments.limits.free_space_floor;
   if (!writes_to_standard_output(arguments)) {
@@ -107,6 +124,21 @@ int summarise(const Context& context, const Outcome& outcome, const std::string&
   return exit_ok;
 }
 
+void send_receipt_if_whole(const Context& context, const GetRequest& request,
+                           const Outcome& outcome) {
+  const std::optional<Ticket>& ticket = context.arguments.ticket;
+  const bool wants_all = request.target.path.empty() && request.scope == Scope::all &&
+                         !request.bytes && request.selector.empty() && !request.destination.dry_run;
+  if (!ticket || !ticket->wants_receipt || !wants_all ||
+      outcome.status != Outcome::Status::completed)
+    return;
+  const Result<void> sent =
+      Access(context.node).send_receipt(*ticket, request, {.stop = context.caller.stop});
+  // A copy that was whole already has most likely been reported by an earlier run.
+  if (!sent && outcome.progress.wire_bytes > 0)
+    context.console.warn("the sender has not heard that all has arrived: " + sent.error().message);
+}
+
 Result<void> detach_get(const Context& context, const GetRequest& request) {
   TRY(require_daemon(context));
   const Watch watch{.on_notice = [&](std::string_view notice) { context.console.warn(notice); },
@@ -129,7 +161,7 @@ int report_failure(const Arguments& arguments, Console& console, const Error& er
 
 int run_get(const Context& context) {
   const Arguments& arguments = context.arguments;
-  const auto name = destination_name(arguments, arguments.target.value_or(Target()));
+  const auto name = destination_name(context, arguments.target.value_or(Target()));
   const auto request = name ? make_request(context, *name) : std::unexpected(name.error());
   if (!request) return report_failure(arguments, context.console, request.error());
   if (request->detached) {
@@ -138,11 +170,14 @@ int run_get(const Context& context) {
   }
 
   const auto started = std::chrono::steady_clock::now();
-  const Outcome outcome = context.with_progress(
+  Outcome outcome = context.with_progress(
       arguments.json, [&](const Watch& watch) { return context.node.get(*request, watch); });
   if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back()) {
     return exit_interrupted;
   }
+  send_receipt_if_whole(context, *request, outcome);
+  if (arguments.ticket && outcome.error && outcome.error->code == ErrorCode::not_found)
+    outcome.error->message += "; the ticket may have been revoked, or its sender stopped";
   print_get_done(arguments, context.console, outcome);
   return summarise(context, outcome, *name, std::chrono::steady_clock::now() - started);
 }

@@ -20,7 +20,8 @@ Result<void> list_roots(const Context& context) {
   for (const Root& root : TRY(context.node.roots({.stop = context.caller.stop}))) {
     if (!context.arguments.json) {
       print_row(context.console, root.cid, api::name_of(root.origin), root.bytes,
-                escape(root.path.native()) + (root.complete == false ? " (partial)" : ""));
+                escape(root.path.native()) + (root.complete == false ? " (partial)" : "") +
+                    (root.is_private ? " (private)" : ""));
       continue;
     }
     context.console.print_json(api::root_as_json(root));

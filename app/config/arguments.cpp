@@ -5,8 +5,10 @@
 #include "api/values.hpp"
 #include "config/settings.hpp"
 #include "config/synopsis.hpp"
+#include "dagferry/address.hpp"
 #include "dagferry/text.hpp"
 #include "support/result.hpp"
+#include "support/strings.hpp"
 
 namespace dagferry::app {
 namespace {
@@ -25,6 +27,12 @@ Result<Action> parse_action(std::string_view text) {
   const std::string name =
       TRY(api::parse_choice(text, "action", {action_names.begin(), action_names.end()}));
   return static_cast<Action>(std::ranges::find(action_names, name) - action_names.begin());
+}
+
+// A file may be called like the start of a ticket, too.
+bool may_have_secret(std::string_view word) {
+  constexpr std::size_t size_with_secret = 40;
+  return word.size() >= size_with_secret && Ticket::resembles(word);
 }
 
 using TextSetter = std::function<void(const std::string&)>;
@@ -61,7 +69,7 @@ class Grammar {
   Grammar() {
     app_.set_version_flag("--version", fmt::format("dagferry {}", version()));
     app_.footer(
-        "To move a folder, run 'dagferry serve FOLDER' on one machine, and the command that it\n"
+        "To move a folder, run 'dagferry send FOLDER' on one machine, and the command that it\n"
         "prints on the other.\n\n"
         "Exit codes: 0 done and verified, 1 failed, 2 wrong usage, 3 partial, 130 interrupted.");
     add_common(app_);
@@ -88,6 +96,9 @@ class Grammar {
       const std::string name = commands.empty() ? "" : commands.front()->get_name() + " ";
       const std::string_view what = error.what();
       const bool escaped = dynamic_cast<const CLI::ValidationError*>(&error) != nullptr;
+      // CLI11 repeats the words that it did not expect, and a ticket has a secret.
+      if (!escaped && std::ranges::any_of(split(what, " "), may_have_secret))
+        return refuse(invocation, "a ticket goes right after 'dagferry get' or 'dagferry ls'", "");
       return refuse(invocation, escaped ? std::string(what) : escape(what),
                     fmt::format("See 'dagferry {}--help'.", name));
     }
@@ -120,10 +131,12 @@ class Grammar {
   }
 
   void add_all_commands() {
+    add_send();
     add_serve();
     add_get();
     add_push();
     add_add();
+    add_access();
     add_export();
     add_ls();
     add_upkeep();
@@ -162,15 +175,25 @@ class Grammar {
     throw CLI::ValidationError("this command reads only the repo, so give a CID and not a name");
   }
 
+  static Target parse_root(const std::string& text) {
+    Target target = parse_without_name(text);
+    if (target.path.empty()) return target;
+    throw CLI::ValidationError("give a root alone, without a path");
+  }
+
   CLI::Option* add_target(CLI::App& app) {
-    return add_value(app, "target", "CID[/PATH]",
-                     "Also as /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link, or for get and "
-                     "ls, ipns://NAME",
-                     [this](const std::string& text) {
-                       parsed_.target = parsed_.command == Command::export_dag
-                                            ? parse_without_name(text)
-                                            : or_throw(Target::parse(text));
-                     });
+    return add_value(
+        app, "target", "CID[/PATH]",
+        "Also as /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link, or for get and "
+        "ls, a ticket or ipns://NAME",
+        [this](const std::string& text) {
+          if (parsed_.command != Command::export_dag && Ticket::resembles(text)) {
+            parsed_.target = parsed_.ticket.emplace(or_throw(Ticket::parse(text))).target;
+            return;
+          }
+          parsed_.target = parsed_.command == Command::export_dag ? parse_without_name(text)
+                                                                  : or_throw(Target::parse(text));
+        });
   }
 
   void add_import_options(CLI::App& app) {
@@ -254,6 +277,54 @@ class Grammar {
     add_settings(app, Command::serve);
     add_import_options(app);
     add_common(app);
+  }
+
+  void add_send() {
+    CLI::App& app = add_command(Command::send, "send",
+                                "Offer a file or folder to one receiver, and print its command");
+    add_value(app, "path", "PATH", "What to send; - for standard input",
+              [this](const std::string& path) { parsed_.paths = {path}; })
+        ->required();
+    app.add_flag("--keep", parsed_.keep, "Go on after a receiver has all of it");
+    add_settings(app, Command::send);
+    add_common(app);
+  }
+
+  void add_access() {
+    CLI::App& app =
+        add_command(Command::access, "access", "Grant, list and revoke access to private roots");
+    GrantRequest& grant = parsed_.grant;
+    add_value(app, "action", "list|grant|revoke", "What to do [list]",
+              [this](const std::string& text) {
+                const std::vector<std::string_view> names{"list", "grant", "revoke"};
+                const std::string name = or_throw(api::parse_choice(text, "action", names));
+                parsed_.access_action =
+                    static_cast<AccessAction>(std::ranges::find(names, name) - names.begin());
+              });
+    CLI::Option* subject = app.add_option("subject", "The root to grant, or the label to revoke")
+                               ->type_name("CID|LABEL");
+    CLI::Option* label = add_value(app, "--label", "LABEL", "What to call the grant",
+                                   [&grant](const std::string& text) { grant.label = text; });
+    CLI::Option* peer = add_value(
+        app, "--peer", "PEER_ID", "Grant to this peer [whoever has the ticket]",
+        [&grant](const std::string& text) { grant.peer = or_throw(parse_peer_id(text)); });
+    CLI::Option* expires =
+        add_value(app, "--expires", "TIME", "End the grant after this long, like 7d [never]",
+                  [&grant](const std::string& text) {
+                    grant.expires_in = or_throw(api::parse_duration(text));
+                  });
+    add_common(app);
+    app.callback([=, this, &grant] {
+      const AccessAction action = parsed_.access_action;
+      const bool has_flags = label->count() + peer->count() + expires->count() > 0;
+      if (subject->empty() != (action == AccessAction::list) ||
+          (action == AccessAction::grant ? label->empty() : has_flags)) {
+        throw CLI::ValidationError(
+            "write 'access grant CID --label LABEL', 'access list' or 'access revoke LABEL'");
+      }
+      if (action == AccessAction::revoke) grant.label = subject->results().front();
+      if (action == AccessAction::grant) grant.root = parse_root(subject->results().front()).root;
+    });
   }
 
   void add_sources(CLI::App& app) {
@@ -344,6 +415,7 @@ class Grammar {
               [this](const std::string& path) { parsed_.paths = {path}; })
         ->required();
     add_import_options(app);
+    app.add_flag("--private", parsed_.is_private, "Serve it only under a grant, for good");
     add_settings(app, Command::add);
     add_common(app);
   }
@@ -367,11 +439,8 @@ class Grammar {
   }
 
   CLI::Option* add_root(CLI::App& app, const std::string& help) {
-    return add_value(app, "root", "CID", help, [this](const std::string& text) {
-      parsed_.target = parse_without_name(text);
-      if (!parsed_.target->path.empty())
-        throw CLI::ValidationError("give a root alone, without a path");
-    });
+    return add_value(app, "root", "CID", help,
+                     [this](const std::string& text) { parsed_.target = parse_root(text); });
   }
 
   void add_upkeep() {

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "dagferry/access.hpp"
 #include "dagferry/http.hpp"
 
 namespace dagferry::app {
@@ -24,11 +25,16 @@ enum class Command : std::uint8_t {
   transfers,
   peers,
   doctor,
+  send,
+  access,
 };
 
 // Of the command `transfers`.
 enum class Action : std::uint8_t { list, show, pause, resume, restart, cancel, prune };
 std::string_view name_of(Action action);
+
+// Of the command `access`.
+enum class AccessAction : std::uint8_t { list, grant, revoke };
 
 enum class LogLevel : std::uint8_t { debug, info, warn, error, off };
 
@@ -72,9 +78,15 @@ struct Arguments {
   std::string config;
   bool json = false;
 
-  // serve, add, push
+  // serve, add, push, send
   std::vector<std::string> paths;
   ImportOptions import;
+  bool is_private = false;
+  bool keep = false;
+
+  // access
+  AccessAction access_action = AccessAction::list;
+  GrantRequest grant;
 
   // serve
   std::vector<std::string> car_folders;
@@ -105,6 +117,7 @@ struct Arguments {
 
   // get, export, ls, rm, verify. A push has its addresses in the request too.
   std::optional<Target> target;
+  std::optional<Ticket> ticket;
   GetRequest request;
   std::optional<std::string> output;
   std::optional<std::string> car;

@@ -20,7 +20,7 @@ struct Setting {
   std::string help;
   Setter set;
   std::string group;
-  // Without any of these, only `serve` has it.
+  // Without any of these, only `serve` has it, but for "listen".
   bool for_transfers = false;
   bool for_writers = false;
   bool for_searches = false;
@@ -30,7 +30,7 @@ struct Setting {
     return type.starts_with("DIR") || type.starts_with("FILE") || type.starts_with("PATH");
   }
   [[nodiscard]] bool applies_to(Command command) const {
-    return command == Command::serve ||
+    return command == Command::serve || (command == Command::send && name == "listen") ||
            (for_transfers &&
             (command == Command::get || command == Command::push || command == Command::ls)) ||
            (for_searches && (command == Command::get || command == Command::ls)) ||

@@ -32,6 +32,8 @@ struct AddRequest {
   bool share = true;
   // In place of the one in the node's Limits.
   std::optional<std::uint64_t> free_space_floor;
+  // For Node::add(). Its roots are from then on served only under a grant: see access.hpp.
+  bool is_private = false;
 };
 
 struct Root {
@@ -45,6 +47,8 @@ struct Root {
   std::optional<bool> complete;
   // Of its blocks, with a repeated subtree counted at each place. Unknown for what was fetched.
   std::optional<std::uint64_t> bytes;
+  // It is served only under a grant.
+  bool is_private = false;
 };
 
 struct Added {

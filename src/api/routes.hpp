@@ -27,6 +27,9 @@ Result<Response> get_transfer(const Call& call);
 Result<Response> start_transfer(const Call& call);
 Result<Response> change_transfer(const Call& call);
 Result<Response> prune_transfers(const Call& call);
+Result<Response> get_grants(const Call& call);
+Result<Response> add_grant(const Call& call);
+Result<Response> revoke_grant(const Call& call);
 
 Response json_response(const Json& body, int status = 200);
 // Both give {"error": {"code": ..., "message": ...}}.

@@ -195,7 +195,8 @@ Json root_as_json(const Root& root) {
   Json object{{"cid", root.cid.to_string()},
               {"origin", name_of(root.origin)},
               {"bytes", json_or_null(root.bytes)},
-              {"complete", json_or_null(root.complete)}};
+              {"complete", json_or_null(root.complete)},
+              {"private", root.is_private}};
   set_name(object, "path", root.path);
   return object;
 }

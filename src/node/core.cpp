@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "net/tcp/address.hpp"
+#include "node/access/granted_source.hpp"
 #include "node/builtin_validators.hpp"
 #include "node/fetch_plan.hpp"
 #include "node/incoming_push.hpp"
@@ -46,11 +47,13 @@ Result<Node> Core::open_node(FileSystem& file_system, const std::string& repo,
   if (const auto migrated = migrate_journal(core->repo());
       !migrated && migrated.error().code != ErrorCode::corrupt)
     return std::unexpected(migrated.error());
+  TRY(core->grants().load());
   core->served().add_to_repo(TRY(core->repo().catalog().published_shares()));
   return Node(std::move(core));
 }
 
 Core::~Core() {
+  grants_.stop_timer();
   if (!network_) return;
   network_->drain();
   // A Transfer may outlive us and hold the network, so its threads, which use the repo, stop here.
@@ -69,23 +72,77 @@ void Core::apply_limits() {
       [this](Network::Parts& parts, Instant now) { parts.stack.set_limits(limits(), now); });
 }
 
-void Core::apply_rules() {
+void Core::apply_rules(const std::vector<repo::GrantRecord>& ended) {
   const auto network = running_network();
   if (!network) return;
-  network->call([this](Network::Parts& parts, Instant now) {
+  // For what has no one root, and for a push, which may link to any block that its peer may read.
+  const auto check_grants = [&](const std::string& peer, const std::string& proof) -> Result<void> {
+    for (const repo::GrantRecord& grant : ended) {
+      if (served_.is_holder(grant, peer, proof))
+        return fail(ErrorCode::rejected, "access denied: the grant was revoked, or has expired");
+    }
+    return {};
+  };
+  const graphsync::Gate gate = [&](const std::string& peer, const std::string& proof) {
+    const Result<void> allowed = check_grants(peer, proof);
+    return allowed ? check_request(peer, proof) : allowed;
+  };
+  network->call([&](Network::Parts& parts, Instant now) {
     const std::shared_ptr<const ServeRules> rules = served_.rules();
-    const graphsync::Gate gate = std::bind_front(&Core::check_request, this);
-    parts.engine.responder().revoke(gate, now);
+    const repo::Shares private_shares = served_.private_shares();
+    parts.engine.responder().revoke(
+        [&](const RequestInfo& request, const std::string& proof) {
+          return check_root(request.peer, proof, request.root, private_shares);
+        },
+        now);
     parts.engine.attribute_server().revoke(gate);
     parts.stack.bitswap().server().revoke(gate);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
-          TRY(served_.check_channel(record.info));
-          if (record.info.is_pull || record.has_custom_voucher) return {};
-          return rules->check_pusher(record.info.peer);
+          const TransferInfo& info = record.info;
+          const std::string proof = datatransfer::proof_in(info.vouchers.front());
+          if (info.is_pull) return check_root(info.peer, proof, info.root, private_shares);
+          TRY(served_.check_channel(info));
+          TRY(check_grants(info.peer, proof));
+          return record.has_custom_voucher ? Result<void>() : rules->check_pusher(info.peer);
         },
         now);
   });
+}
+
+void Core::disconnect_holders(const repo::GrantRecord& grant) {
+  const auto network = running_network();
+  if (!network) return;
+  network->call([&](Network::Parts& parts, Instant now) {
+    std::set<std::string> holders;
+    const auto note = [&](const std::string& peer, const std::string& proof) {
+      if (served_.is_holder(grant, peer, proof)) holders.insert(peer);
+      return Result<void>();
+    };
+    parts.engine.responder().revoke(
+        [&](const RequestInfo& one, const std::string& proof) { return note(one.peer, proof); },
+        now);
+    parts.transfers.revoke(
+        [&](const transfer::Record& one) {
+          return note(one.info.peer, datatransfer::proof_in(one.info.vouchers.front()));
+        },
+        now);
+    for (const net::PeerId& peer : parts.host.peers()) {
+      if (!holders.contains(peer.to_string())) continue;
+      for (const net::Connection* connection : parts.host.connections_of(peer))
+        parts.host.disconnect(connection->id(), {ErrorCode::disconnected, "the send was stopped"});
+    }
+  });
+}
+
+Result<void> Core::check_root(const std::string& peer, const std::string& proof, const Cid& root,
+                              const repo::Shares& private_shares) const {
+  const Grant grant = TRY(served_.authorize(peer, proof));
+  const auto is_in = [&](const repo::Shares& shares) {
+    return repo_->index().is_shared(root.multihash(), shares).value_or(false);
+  };
+  if (private_shares.empty() || !is_in(private_shares) || is_in(*grant.shares)) return {};
+  return fail(ErrorCode::rejected, "access denied: {} has no grant for this root any more", peer);
 }
 
 Result<void> Core::count_if_refused(const std::string& peer, Result<void> verdict) {
@@ -119,9 +176,8 @@ graphsync::Config Core::graphsync_config() {
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
   config.make_source = [this](const std::string& peer, const std::string& proof) {
     // If the rules have changed since the gate was passed, the request is about to be revoked.
-    const Grant grant = served_.authorize(peer, proof).value_or(Grant());
-    return std::make_unique<repo::Reader>(
-        *repo_, repo::Reader::Options{.only = grant.shares, .always_verify = false});
+    return std::make_unique<GrantedSource>(*repo_, served_,
+                                           served_.authorize(peer, proof).value_or(Grant()), false);
   };
   config.gate = [this](const std::string& peer, const std::string& proof) {
     return count_if_refused(peer, check_request(peer, proof));
@@ -146,7 +202,7 @@ datatransfer::Config Core::transfer_config() {
       [this](const transfer::Record& record,
              const std::shared_ptr<BlockStore>& store) -> Result<fetch::Driver::Setup> {
     if (record.info.is_pull) return TRY(FetchPlan::decode(record.plan)).set_up(*repo_);
-    return plan_incoming_push(record, store, *repo_, served_);
+    return plan_incoming_push(record, store, *repo_, served_, grants_);
   };
   config.describe_pull = [this](const TransferInfo& pull) {
     const std::string proof = datatransfer::proof_in(pull.vouchers.front());
@@ -185,7 +241,8 @@ Result<std::shared_ptr<Network>> Core::network() {
   network_ = TRY(Network::start(TRY(identity_.use_key()), graphsync_config(), transfer_config(),
                                 options_.routing));
   served_.set_peer_id(network_->peer_id().to_string());
-  network_->post([stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
+  network_->post([this, stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
+    parts.receipts.set_handler(std::bind_front(&ServedSet::note_receipt, &served_));
     for (; !stored.empty(); stored.pop_front())
       parts.transfers.restore(std::move(stored.front()), now);
   });

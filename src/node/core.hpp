@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dagferry/node.hpp"
-#include "node/access/served_set.hpp"
+#include "node/access/grant_keeper.hpp"
 #include "node/event_hub.hpp"
 #include "node/identity.hpp"
 #include "node/network.hpp"
@@ -27,6 +27,7 @@ class Core {
   Identity& identity() { return identity_; }
   EventHub& events() { return events_; }
   ServedSet& served() { return served_; }
+  GrantKeeper& grants() { return grants_; }
   // Its network is always set.
   [[nodiscard]] const RoutingOptions& routing() const { return options_.routing; }
   // Reads all the repo's blocks, whether they are shared or not.
@@ -41,11 +42,20 @@ class Core {
 
   // Call both after the served set has changed.
   void apply_limits();
-  // Ends the requests and transfers that the rules no longer allow.
-  void apply_rules();
+  // Ends the requests and transfers that the rules no longer allow. `ended` are the grants that
+  // have just been revoked, or have expired.
+  void apply_rules(const std::vector<repo::GrantRecord>& ended = {});
+  // Closes the connections of those who are fetching under the grant, so that they try again later.
+  void disconnect_holders(const repo::GrantRecord& grant);
   [[nodiscard]] Limits limits() const { return served_.rules()->limits.value_or(options_.limits); }
   Result<void> count_if_refused(const std::string& peer, Result<void> verdict);
   [[nodiscard]] std::uint64_t requests_refused() const { return requests_refused_; }
+
+  // A copy of `listening`.
+  std::vector<net::Multiaddr> bound_addresses() {
+    const std::scoped_lock lock(listening_mutex);
+    return listening;
+  }
 
   // Held by whoever changes what the node listens on.
   std::mutex listening_mutex;
@@ -60,6 +70,8 @@ class Core {
 
  private:
   Result<void> check_request(const std::string& peer, const std::string& proof) const;
+  Result<void> check_root(const std::string& peer, const std::string& proof, const Cid& root,
+                          const repo::Shares& private_shares) const;
   Result<std::optional<graphsync::StoredAttributes>> find_attributes(
       const std::string& peer, const graphsync::AttributeRequest& request);
   graphsync::Config graphsync_config();
@@ -70,6 +82,7 @@ class Core {
   NodeOptions options_;
   EventHub events_;
   ServedSet served_;
+  GrantKeeper grants_{*repo_, served_, std::bind_front(&Core::apply_rules, this)};
   std::mutex mutex_;
   std::shared_ptr<Network> network_;
   // Set if the network runs under a throwaway key, which no peer may see.

@@ -142,6 +142,9 @@ class Doctor {
     repo::Repo& repo = core_->repo();
     repo::Shares served = TRY(repo.catalog().published_shares());
     served.merge(repo::Shares(*core_->served().shares()));
+    for (const repo::ShareRecord& share : TRY(repo.catalog().shares())) {
+      if (share.is_private && share.added) served.insert(share.id);
+    }
     std::ranges::move(TRY(repo::inspect(repo, served, watch)).faults,
                       std::back_inserter(findings_));
 

@@ -5,8 +5,8 @@
 #include "car/writer.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "net/proof.hpp"
+#include "node/access/granted_source.hpp"
 #include "node/fetch_plan.hpp"
-#include "repo/reader.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::detail {
@@ -91,7 +91,7 @@ bool Exporter::is_public(const Grant& grant) const {
 
 // Caches keep what a gateway sends, so it is hashed here too.
 std::unique_ptr<storage::BlockSource> Exporter::read_shared(const Grant& grant) const {
-  return std::make_unique<repo::Reader>(core_->repo(), repo::Reader::Options{.only = grant.shares});
+  return std::make_unique<GrantedSource>(core_->repo(), core_->served(), grant, true);
 }
 
 Result<SharedBytes> Exporter::read_block(const Grant& grant, const Cid& cid) const {

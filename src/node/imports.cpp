@@ -11,6 +11,7 @@ repo::ImportSpec import_spec(const AddRequest& request, bool add) {
                        options.preserve},
           .as_file = options.as_file,
           .add = add,
+          .is_private = request.is_private,
           .free_space_floor = request.free_space_floor};
 }
 
@@ -20,7 +21,7 @@ std::vector<Root> roots_of(const repo::ShareRecord& share) {
   const Root::Origin imported = share.added ? Root::Origin::added : Root::Origin::served;
   for (const repo::RootRecord& root : share.roots) {
     roots.push_back({root.cid, share.path, share.was_pushed() ? Root::Origin::pushed : imported,
-                     root.complete, root.bytes});
+                     root.complete, root.bytes, share.is_private});
   }
   return roots;
 }

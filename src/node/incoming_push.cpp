@@ -31,7 +31,8 @@ std::string output_name_of(const transfer::Record& record, const std::string& in
 // Makes what comes over the wire a share, and writes it through an ordinary output.
 class PushOutput final : public storage::Destination {
  public:
-  PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, ServedSet& served)
+  PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, ServedSet& served,
+             GrantKeeper& grants)
       : root_(record.info.root),
         peer_(record.info.peer),
         proof_(datatransfer::proof_in(record.info.vouchers.front())),
@@ -40,7 +41,8 @@ class PushOutput final : public storage::Destination {
         is_whole_dag_(is_whole_dag),
         name_(datatransfer::name_in(record.info.vouchers.front())),
         repo_(&repo),
-        served_(&served) {}
+        served_(&served),
+        grants_(&grants) {}
 
   Result<storage::Earlier> open() override {
     const repo::Leases::Lease until_the_output_has_one(repo_->leases(), root_);
@@ -100,6 +102,7 @@ class PushOutput final : public storage::Destination {
     share_.path = path_;
     share_.roots = {{root_, bytes, complete && is_whole_dag_}};
     TRY(repo_->catalog().save_share(share_));
+    TRY(grants_->note_share(share_));
     if (share_.is_published()) served_->add_to_repo({share_.id});
     served_->notify_received(fmt::format("received {}{} ({}) from {}{}", complete ? "" : "part of ",
                                          root_.to_string(), format_size(bytes), peer_,
@@ -157,6 +160,7 @@ class PushOutput final : public storage::Destination {
   std::string name_;
   repo::Repo* repo_;
   ServedSet* served_;
+  GrantKeeper* grants_;
   repo::ShareRecord share_;
   std::string path_;
   std::unique_ptr<storage::Destination> output_;
@@ -166,12 +170,13 @@ class PushOutput final : public storage::Destination {
 
 Result<fetch::Driver::Setup> plan_incoming_push(const transfer::Record& record,
                                                 const std::shared_ptr<BlockStore>& store,
-                                                repo::Repo& repo, ServedSet& served) {
+                                                repo::Repo& repo, ServedSet& served,
+                                                GrantKeeper& grants) {
   const TransferInfo& transfer = record.info;
   ipld::Query query = TRY(ipld::Query::from_syntax(TRY(ipld::dag_cbor::decode(transfer.selector))));
-  auto output =
-      store ? repo::make_application_output(repo, store)
-            : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo, served);
+  auto output = store ? repo::make_application_output(repo, store)
+                      : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo,
+                                                     served, grants);
   return fetch::Driver::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
                               .fetch = {.wanted = {transfer.root, std::move(query)},
                                         .destination = std::move(output),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node/access/served_set.hpp"
+#include "node/access/grant_keeper.hpp"
 #include "repo/repo.hpp"
 #include "transfer/config.hpp"
 
@@ -10,6 +10,7 @@ namespace dagferry::detail {
 // the inbox if there is one, else into the repo. It touches no file yet.
 Result<fetch::Driver::Setup> plan_incoming_push(const transfer::Record& record,
                                                 const std::shared_ptr<BlockStore>& store,
-                                                repo::Repo& repo, ServedSet& served);
+                                                repo::Repo& repo, ServedSet& served,
+                                                GrantKeeper& grants);
 
 }  // namespace dagferry::detail

@@ -27,6 +27,7 @@ Network::Parts::Parts(net::PrivateKey key, graphsync::Config config,
       loop(host, machine) {
   host.add_protocol(identify);
   host.add_protocol(ping);
+  host.add_protocol(receipts);
   stack.set_finder(router);
   router.set_resolver(loop.text_resolver());
 }

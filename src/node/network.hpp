@@ -4,6 +4,7 @@
 
 #include "net/protocols/identify.hpp"
 #include "net/protocols/ping.hpp"
+#include "node/access/receipts.hpp"
 #include "proto/routing/router.hpp"
 #include "proto/stack.hpp"
 #include "runtime/loop.hpp"
@@ -24,6 +25,7 @@ class Network final : private runtime::Loop::Machine {
     net::Host host;
     net::Identify identify;
     net::Ping ping;
+    Receipts receipts{host};
     routing::Router router;
     proto::Stack stack;
     graphsync::Engine& engine = stack.engine();

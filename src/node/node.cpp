@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "node/core.hpp"
 #include "node/imports.hpp"
+#include "node/serving.hpp"
 #include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
@@ -54,6 +55,10 @@ bool Node::accepts_token(std::string_view token) const {
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   repo::Import imported =
       TRY(repo::import(core_->repo(), detail::import_spec(request, request.share), watch));
+  std::vector<Cid> roots;
+  for (const repo::RootRecord& root : imported.share.roots) roots.push_back(root.cid);
+  if (request.is_private) TRY(core_->grants().make_private(roots, watch));
+  if (!request.is_private) TRY(detail::note_import(*core_, imported.share, request.share, watch));
   if (request.share) core_->served().add_to_repo({imported.share.id});
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
@@ -68,6 +73,10 @@ Result<std::vector<Root>> Node::roots(const Watch& watch) {
   std::map<std::tuple<std::string, std::string, Root::Origin>, std::size_t> places;
   for (const repo::ShareRecord& share : TRY(repo::current_shares(core_->repo(), watch.stop))) {
     for (Root& root : detail::roots_of(share)) {
+      // A grant on the root of a CAR or a push has made this share.
+      if (share.is_private && !share.added && share.path.empty() &&
+          std::ranges::count(roots, root.cid, &Root::cid) > 0)
+        continue;
       // Each peer that has pushed a root has a share of its own.
       const auto [place, is_new] = places.try_emplace(
           std::tuple(root.cid.to_string(), share.path, root.origin), roots.size());

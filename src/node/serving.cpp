@@ -1,3 +1,5 @@
+#include "node/serving.hpp"
+
 #include <unordered_set>
 
 #include "base/random.hpp"
@@ -81,7 +83,20 @@ Result<Addresses> listen_by_default(detail::Network& network, repo::Catalog& cat
   return bound;
 }
 
-void notify_of_gaps(const repo::Import& imported, const AddRequest& source, const Watch& watch) {
+}  // namespace
+
+Result<void> detail::note_import(Core& core, repo::ShareRecord& share, bool is_for_serving,
+                                 const Watch& watch) {
+  share.is_private = TRY(core.grants().note_share(share));
+  if (!share.is_private || !is_for_serving || !watch.on_notice) return {};
+  watch.on_notice(fmt::format(
+      "{} is private, and so is served only under a grant; 'dagferry access grant' makes one",
+      share.path.empty() ? "the root" : quote(share.path)));
+  return {};
+}
+
+void detail::notify_of_gaps(const repo::Import& imported, const AddRequest& source,
+                            const Watch& watch) {
   if (!watch.on_notice) return;
   const std::string name = quote(source.path.native());
   if (imported.unwalkable) watch.on_notice(name + ": " + imported.unwalkable->message);
@@ -96,8 +111,6 @@ void notify_of_gaps(const repo::Import& imported, const AddRequest& source, cons
                               imported.missing.links.front().cid.to_string()));
 }
 
-}  // namespace
-
 struct detail::ServingState {
   ServingState(Core& owner, std::shared_ptr<Network> running, ServedSet::Id offer)
       : core(&owner), network(std::move(running)), id(offer) {}
@@ -110,7 +123,8 @@ struct detail::ServingState {
     const std::scoped_lock lock(core->listening_mutex);
     core->served().remove(id);
     core->apply_limits();
-    if (!core->served().empty()) return;
+    if (sent) core->disconnect_holders(*sent);
+    if (!core->served().empty() || core->served().is_sending()) return;
     core->listening.clear();
     core->addresses.clear();
     network->call([](Parts& parts, Instant) {
@@ -164,6 +178,8 @@ struct detail::ServingState {
   std::vector<std::string> listening;
   Addresses dialable;
   std::unique_ptr<Announcing> announcing;
+  // Only for a `send`.
+  std::optional<repo::GrantRecord> sent;
 };
 
 const std::vector<Root>& Serving::roots() const { return state_->roots; }
@@ -171,12 +187,37 @@ const std::vector<std::string>& Serving::addresses() const { return state_->addr
 const std::vector<std::string>& Serving::listening() const { return state_->listening; }
 
 Result<void> Serving::update(const ServeOptions& options) const {
+  if (state_->sent) return fail(ErrorCode::invalid_argument, "a send has no rules to update");
   detail::Core& core = *state_->core;
   detail::ServeRules rules = TRY(detail::ServeRules::of(options, core.repo().file_system()));
   TRY(core.served().update(state_->id, std::move(rules)));
   core.apply_limits();
   core.apply_rules();
   return {};
+}
+
+Result<Serving> detail::serve_grant(Core& core, const repo::GrantRecord& grant,
+                                    repo::Import imported, const std::vector<std::string>& listen,
+                                    const Watch& watch) {
+  const Addresses wanted = TRY(parse_listen(listen));
+  auto network = TRY(core.network());
+  const ServedSet::Id id = TRY(core.served().open_send(grant.label));
+  const auto state = std::make_shared<ServingState>(core, std::move(network), id);
+  state->sent = grant;
+  state->roots = roots_of(imported.share);
+  state->holds.push_back(std::move(imported.hold));
+  TRY(state->listen(wanted, watch));
+  return Serving(state);
+}
+
+Result<Addresses> detail::own_addresses(Core& core) {
+  const std::scoped_lock lock(core.listening_mutex);
+  if (!core.listening.empty()) return runtime::dialable_addresses(core.listening);
+  repo::Catalog& catalog = core.repo().catalog();
+  const auto remembered = TRY(catalog.setting(port_setting));
+  const auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
+  if (!remembered) TRY(catalog.set_setting(port_setting, port));
+  return runtime::dialable_addresses({Multiaddr::tcp("0.0.0.0", port), Multiaddr::tcp("::", port)});
 }
 
 Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
@@ -195,7 +236,8 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   for (const AddRequest& source : options.sources) {
     repo::Import imported =
         TRY(repo::import(core_->repo(), detail::import_spec(source, false), watch));
-    notify_of_gaps(imported, source, watch);
+    detail::notify_of_gaps(imported, source, watch);
+    TRY(detail::note_import(*core_, imported.share, true, watch));
     offered.insert(imported.share.id);
     state->holds.push_back(std::move(imported.hold));
     // Shows a symlinked source under the name that the user gave.
@@ -219,6 +261,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
   }
   core_->apply_limits();
+  TRY(core_->grants().start_timer());
   TRY(state->listen(wanted, watch));
   core_->apply_rules();
   TRY(Transfers(*this).resume_stored());

@@ -4,6 +4,7 @@
 
 #include "base/result.hpp"
 #include "base/text.hpp"
+#include "dagferry/ticket.hpp"
 #include "node/addresses.hpp"
 #include "proto/routing/content_path.hpp"
 #include "transfer/addresses.hpp"
@@ -95,6 +96,9 @@ Result<Target> parse_gateway_link(const std::string& link) {
 }  // namespace
 
 Result<Target> Target::parse(std::string_view text) {
+  // The errors below would repeat its secret.
+  if (Ticket::resembles(text))
+    return fail(ErrorCode::invalid_argument, "this takes a CID, and not a ticket");
   if (transfer::is_gateway_url(trim(text))) return parse_gateway_link(std::string(trim(text)));
   for (const std::string space : {"ipfs", "ipns"}) {
     if (const std::string scheme = space + "://"; text.starts_with(scheme))

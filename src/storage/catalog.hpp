@@ -23,11 +23,15 @@ struct ShareRecord {
   std::vector<RootRecord> roots;
   // The root of the DAG of its tree's modes and dates, or empty. Those blocks need not be members.
   Cid attributes;
+  // It is served only under a grant.
+  bool is_private = false;
 
   [[nodiscard]] bool was_pushed() const { return key.kind() == ShareKey::Kind::push; }
   [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !added; }
   // A serve without paths offers it. What was pushed into an inbox has a path, and is not offered.
-  [[nodiscard]] bool is_published() const { return added && (!was_pushed() || path.empty()); }
+  [[nodiscard]] bool is_published() const {
+    return added && !is_private && (!was_pushed() || path.empty());
+  }
 };
 
 // A destination that is being written or was written, and how far that got.
@@ -74,14 +78,16 @@ class Catalog {
   virtual Result<ShareId> begin_share() = 0;
   // New shares get higher IDs than this.
   virtual Result<void> skip_share_ids(ShareId up_to) = 0;
-  // Gives the share an ID if it has none. A share that was added stays so.
+  // Gives the share an ID if it has none. A share that was added, or is private, stays so.
   virtual Result<void> save_share(ShareRecord& share) = 0;
+  virtual Result<void> make_private(ShareId id) = 0;
   virtual Result<void> remove_share(ShareId id) = 0;
 
   virtual Result<std::optional<ShareRecord>> find_share(const ShareKey& key) = 0;
   // In the order of their IDs.
   virtual Result<std::vector<ShareRecord>> shares() = 0;
   virtual Result<Shares> published_shares() = 0;
+  virtual Result<Shares> private_shares() = 0;
   virtual Result<Shares> shares_pushed_by(std::string_view peer) = 0;
   // The one saved last comes first.
   virtual Result<std::vector<AttributedTree>> attributed_shares() = 0;

@@ -59,7 +59,7 @@ def test_the_description_is_valid_and_has_exactly_the_servers_routes(admin):
     assert {(one["method"], one["path"]): one["parameters"] for one in routes} == described
 
 
-def test_every_operation_answers_as_described(admin, daemon, server):
+def test_every_operation_answers_as_described(admin, daemon, server, receiver):
     for target in ("/", "/healthz", "/metrics", "/api/v1", "/api/v1/openapi.yaml"):
         admin.call("GET", target)
     node = admin.get("node")
@@ -97,6 +97,10 @@ def test_every_operation_answers_as_described(admin, daemon, server):
     assert admin.get("audit") == {"ok": True, "findings": []}
     assert admin.post("transfers/prune?status=Completed") == {"pruned": 2}
     assert admin.get("transfers")["total"] == 1
+    root = receiver.run("add", "copy").text
+    granted = admin.post("grants", {"root": root, "label": "ada@lab", "expires_in": "1h"}, 201)
+    assert admin.get("grants")["grants"][0].items() < granted.items()
+    assert admin.post("grants/ada%40lab/revoke")["root"] == root
     assert admin.operations_seen == {one["operationId"] for _, _, one in described_operations()}
 
 

@@ -3,7 +3,10 @@
 
 #include "base/text.hpp"
 #include "base/varint.hpp"
+#include "dagferry/ticket.hpp"
 #include "fuzz/targets.hpp"
+#include "ipld/block.hpp"
+#include "ipld/multibase.hpp"
 #include "net/public_address.hpp"
 #include "proto/routing/content_path.hpp"
 #include "proto/routing/dht_message.hpp"
@@ -80,6 +83,38 @@ void run_dnslink(ByteView input) {
   ensure(routing::parse_name(target->name) == target->name, "a name has one form");
 }
 
+void check_ticket(std::string_view text) {
+  const Result<Ticket> ticket = Ticket::parse(text);
+  if (!ticket) return;
+  ensure(Ticket::resembles(text), "a ticket is recognised");
+  const Result<Ticket> again = Ticket::parse(ticket->encode().value_or(""));
+  ensure(!again || again->secret == ticket->secret, "a ticket keeps its secret");
+  const std::string name = ticket->copy_name().value_or("name");
+  ensure(!name.starts_with('.') && !name.contains('/'), "a copy stays in its folder");
+  GetRequest request;
+  std::ignore = ticket->apply_to(request);
+}
+
+// The input is also given a checksum, or its fields would never be read.
+void run_ticket(ByteView input) {
+  check_ticket(as_text(input));
+  Bytes body = to_bytes(input);
+  append(body, ByteView(ipld::sha256(input)).first(4));
+  check_ticket("dagferry" + multibase::encode_bare(multibase::base32, body));
+}
+
+std::vector<Bytes> ticket_seeds(const net::PeerId& peer) {
+  const Ticket ticket{.peer = peer.to_string(),
+                      .addresses = {"/ip4/10.0.0.1/tcp/1", "/ip6/::1/udp/1/quic-v1/p2p-circuit"},
+                      .target = {Cid::parse("bafkqaaa").value_or(Cid())},
+                      .file_name = "photos",
+                      .secret = "secret"};
+  const std::string word = ticket.encode().value_or("");
+  Bytes body = multibase::decode_bare(multibase::base32, word.substr(8)).value_or(Bytes());
+  body.resize(body.size() - 4);
+  return {seed("'" + word + "/a/b'"), body};
+}
+
 }  // namespace
 
 std::vector<Target> routing_targets() {
@@ -92,6 +127,7 @@ std::vector<Target> routing_targets() {
   const routing::DhtMessage reply{
       .key = seed("key"), .value = seed("value"), .closer = {peer}, .providers = {peer}};
   return {{"router", run_router, {seed(record + "\n"), seed(R"({"Providers":[)" + record + "]}")}},
+          {"ticket", run_ticket, ticket_seeds(id)},
           {"dht", run_dht, {without_length(reply.encode())}},
           {"ipns",
            run_ipns,

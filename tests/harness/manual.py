@@ -9,16 +9,21 @@ from harness.programs import DAGFERRY, LOOPBACK, Repo, assert_same_tree
 # Building and installing have tests of their own.
 COMMAND = re.compile(r"^(?:dagferry|curl|openssl) .*", re.MULTILINE)
 
-# `serve` runs in the background, as in another terminal, and later lines use its address.
+# `serve` or `send` runs in the background, as in another terminal, and later lines use its address.
 STAGE = f"""
     export HOME=$PWD/home
     start() {{
         exec {{ready}}< <({DAGFERRY} --repo "$@" --json)
-        ADDRESS=$(head -1 <&$ready | grep -o '/ip4/127[^"]*' | head -1)
+        read -r line <&$ready
+        ADDRESS=$(grep -o '/ip4/127[^"]*' <<<"$line" | head -1)
+        TICKET=$(sed 's/.*"ticket":"\\([^"]*\\).*/\\1/' <<<"$line")
         [ -n "$ADDRESS" ]
     }}
     dagferry() {{
-        if [ $1 = serve ]; then start server "$@"; else {DAGFERRY} --repo client "$@"; fi
+        case $1 in
+            serve | send) start server "$@" ;;
+            *) {DAGFERRY} --repo client "$@" ;;
+        esac
     }}
     # The stream of events has no end.
     curl() {{
@@ -55,10 +60,12 @@ def check_commands(in_namespace: Callable[[str], object], text: str) -> None:
     (photos / "2026/first.jpg").write_text("a picture")
     lines = "\n".join(COMMAND.findall(text.replace("\\\n", " ")))
     lines = lines.replace("https://GATEWAY", "http://127.0.0.1:5000")
-    lines = re.sub(r"\b(\w*CID|\w*ADDRESS|PEER_ID|REPO)\b", r"$\1", lines)
+    lines = re.sub(r"\b(\w*CID|\w*ADDRESS|PEER_ID|REPO|TICKET)\b", r"$\1", lines)
     lines = re.sub(r"'(\S*\$\S*)'", r'"\1"', lines).replace("[--delete]", "--delete")
+    if re.search(r"^dagferry ls \$TICKET", lines, re.MULTILINE):
+        lines = "dagferry send ~/photos\n" + lines
     in_namespace(STAGE + ("" if "dagferry serve" in lines else WITHOUT_A_SERVER) + lines)
-    if "-o photos" in lines:
+    if "-o photos" in lines or "makes ./photos" in lines:
         assert_same_tree(photos, Path("photos"))
     if "--inbox" in lines:
         assert_same_tree(photos, Path("home/inbox/photos"))

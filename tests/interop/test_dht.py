@@ -69,11 +69,14 @@ def test_kubo_finds_what_is_announced_and_nothing_else(go, kubo, cleanup, new_re
     ]
     repo = new_repo()
     first = repo.run("add", "first").text
+    Path("private").write_text("only under a grant")
+    private = repo.run("add", "--private", "private").text
     server = serve(repo, "--announce")
     server.until_logged("(?s)in the public IPFS DHT.*announced 1 root in the DHT")
     later = repo.run("add", "later").text
     server.until_logged("(?s)announced 1 root.*announced 1 root")
 
+    assert not dht.ask("providers", private)
     for name, root in (("first", first), ("later", later)):
         assert len(dht.ask("providers", root)) >= 10
         kubo.run("get", root, "-o", f"{name}.copy", "--timeout=60s")

@@ -244,10 +244,10 @@ TEST_F(Store, HasOneOwnerAndRefusesANewerFormatUntouched) {
   EXPECT_EQ(error_of(Repo::open(folder / "repo")).code, ErrorCode::repo_in_use);
   std::filesystem::create_directory(folder / "newer");
   must(Database::open(posix_file_system(), folder / "newer/repo.db",
-                      {"", "", "CREATE TABLE future (x);"}));
+                      {"", "", "", "CREATE TABLE future (x);"}));
   const std::string before = read_file(folder / "newer/repo.db");
   EXPECT_THAT(error_of(Repo::open(folder / "newer")),
-              is_error(ErrorCode::unsupported, "has format 3"));
+              is_error(ErrorCode::unsupported, "has format 4"));
   EXPECT_EQ(read_file(folder / "newer/repo.db"), before);
 }
 

@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <ranges>
 
+#include "net/proof.hpp"
 #include "proto/datatransfer/vouchers.hpp"
 
 namespace dagferry::detail {
 namespace {
 
 constexpr std::size_t notices_remembered = 1024;
+constexpr std::size_t unread_receipts_max = 1024;
+
+bool is_for(const repo::GrantRecord& grant, const std::string& peer, const std::string& proof,
+            const std::string& self) {
+  if (grant.secret.empty()) return !peer.empty() && peer == grant.peer;
+  return !proof.empty() && net::is_proof_of(proof, grant.secret, peer, self);
+}
 
 }  // namespace
 
@@ -76,6 +84,7 @@ void ServedSet::remove(Id id) {
   const std::scoped_lock no_notices(notice_mutex_);
   const std::scoped_lock lock(mutex_);
   offers_.erase(id);
+  sends_.erase(id);
   sum_up();
 }
 
@@ -83,6 +92,44 @@ void ServedSet::add_to_repo(const repo::Shares& added) {
   const std::scoped_lock lock(mutex_);
   added_.insert(added.begin(), added.end());
   sum_up();
+}
+
+void ServedSet::set_private(repo::Shares shares, std::vector<GrantRule> rules) {
+  const std::scoped_lock lock(mutex_);
+  private_ = std::move(shares);
+  grants_ = std::move(rules);
+  ++revision_;
+  sum_up();
+}
+
+Result<ServedSet::Id> ServedSet::open_send(const std::string& label) {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::count(sends_ | std::views::values, label, &Send::label) > 0)
+    return fail(ErrorCode::busy, "another 'dagferry send' is sending the same already");
+  sends_[++last_id_] = {label};
+  return last_id_;
+}
+
+bool ServedSet::note_receipt(const std::string& peer, const std::string& proof) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [id, send] : sends_) {
+    const auto is_proven = [&, &label = send.label](const GrantRule& rule) {
+      return rule.grant.label == label && is_for(rule.grant, peer, proof, self_);
+    };
+    if (std::ranges::none_of(grants_, is_proven)) continue;
+    if (send.receipts.size() < unread_receipts_max) send.receipts.insert(peer);
+    return true;
+  }
+  return false;
+}
+
+std::vector<std::string> ServedSet::take_receipts(const std::string& label) {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::string> peers;
+  for (auto& [id, send] : sends_) {
+    if (send.label == label) peers.swap(send.receipts);
+  }
+  return {peers.begin(), peers.end()};
 }
 
 Result<void> ServedSet::check_agrees(const ServeRules& rules) const {
@@ -97,6 +144,7 @@ Result<void> ServedSet::check_agrees(const ServeRules& rules) const {
 void ServedSet::add_shares(const Offer& offer, repo::Shares& to) const {
   to.insert(offer.shares.begin(), offer.shares.end());
   if (offer.includes_added) to.insert(added_.begin(), added_.end());
+  for (const repo::ShareId share : private_) to.erase(share);
 }
 
 void ServedSet::sum_up() {
@@ -118,6 +166,74 @@ void ServedSet::sum_up() {
 
 Result<Grant> ServedSet::authorize(const std::string& peer, const std::string& proof) const {
   const std::scoped_lock lock(mutex_);
+  // Read before the clock is, so that narrow() notices an expiry that comes in between.
+  const std::uint64_t revision = revision_;
+  const Result<Grant> open = authorize_open(peer, proof);
+  std::optional<repo::Shares> granted;
+  for (const GrantRule& rule : grants_) {
+    if (!is_for(rule.grant, peer, proof, self_) || !is_offered(rule)) continue;
+    if (rule.grant.has_expired(calendar_time())) {
+      if (rule.grant.secret.empty()) continue;
+      return fail(ErrorCode::rejected, "access denied: the ticket has expired");
+    }
+    if (!granted) granted = *open.value_or(Grant()).shares;
+    granted->insert(rule.shares.begin(), rule.shares.end());
+  }
+  if (granted)
+    return Grant{std::make_shared<const repo::Shares>(*std::move(granted)), peer, proof, revision};
+  return Grant{TRY(open).shares, peer, proof, revision};
+}
+
+bool ServedSet::is_offered(const GrantRule& rule) const {
+  if (rule.grant.is_of_send)
+    return std::ranges::count(sends_ | std::views::values, rule.grant.label, &Send::label) > 0;
+  return std::ranges::any_of(offers_ | std::views::values, [&rule](const Offer& offer) {
+    const auto is_served = [&offer](repo::ShareId share) { return offer.shares.contains(share); };
+    return offer.includes_added || std::ranges::any_of(rule.sources, is_served);
+  });
+}
+
+// Open shares are left alone: a serve that stops must not make its blocks look missing.
+bool ServedSet::narrow(Grant& grant) const {
+  const std::uint64_t revision = revision_;
+  if (std::exchange(grant.revision, revision) == revision) return false;
+  const auto now = authorize(grant.peer, grant.proof).value_or(Grant()).shares;
+  repo::Shares kept = *grant.shares;
+  const std::scoped_lock lock(mutex_);
+  const auto is_lost = [&](repo::ShareId id) {
+    return private_.contains(id) && !now->contains(id);
+  };
+  if (std::erase_if(kept, is_lost) == 0) return false;
+  grant.shares = std::make_shared<const repo::Shares>(std::move(kept));
+  return true;
+}
+
+bool ServedSet::is_holder(const repo::GrantRecord& grant, const std::string& peer,
+                          const std::string& proof) const {
+  const std::scoped_lock lock(mutex_);
+  return is_for(grant, peer, proof, self_);
+}
+
+bool ServedSet::offers_grant(const std::string& label) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(grants_, [&](const GrantRule& rule) {
+    return rule.grant.label == label && is_offered(rule);
+  });
+}
+
+repo::Shares ServedSet::private_shares() const {
+  const std::scoped_lock lock(mutex_);
+  return private_;
+}
+
+bool ServedSet::is_sending() const {
+  const std::scoped_lock lock(mutex_);
+  return !sends_.empty();
+}
+
+Result<Grant> ServedSet::authorize_open(const std::string& peer, const std::string& proof) const {
+  if (offers_.empty() && !sends_.empty())
+    return fail(ErrorCode::rejected, "access denied: {} presented no ticket that is valid", peer);
   std::vector<const Offer*> admitting;
   std::optional<Error> refusal;
   for (const auto& [id, offer] : offers_) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
 #include "node/access/serve_rules.hpp"
+#include "repo/db/grant_table.hpp"
 #include "repo/storage_types.hpp"
 
 namespace dagferry::detail {
@@ -11,11 +13,29 @@ namespace dagferry::detail {
 // What one caller may read.
 struct Grant {
   std::shared_ptr<const repo::Shares> shares = std::make_shared<const repo::Shares>();
+  // For ServedSet::narrow().
+  std::string peer;
+  std::string proof;
+  std::uint64_t revision = 0;
 };
 
+// A stored grant, with the shares that it stands for.
+struct GrantRule {
+  repo::GrantRecord grant;
+  // Those that have the root's blocks, and no others.
+  repo::Shares shares;
+  // All that have the root. A serve of any of these honours the grant.
+  repo::Shares sources;
+};
+
+inline Time calendar_time() {
+  return std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+}
+
 // What the node serves at this moment, and to whom: the sum of all calls of serve() that are in
-// force. Each has access rules of its own, which the others can only make stricter. Safe to use
-// from several threads.
+// force. Each has access rules of its own, which the others can only make stricter. A private
+// share is left out of them all, and is served under grants alone. Safe to use from several
+// threads.
 class ServedSet {
  public:
   using Id = std::uint64_t;
@@ -33,16 +53,34 @@ class ServedSet {
   // The offer's callbacks are not called after this returns.
   void remove(Id id);
   void add_to_repo(const repo::Shares& added);
+  void set_private(repo::Shares shares, std::vector<GrantRule> rules);
+  void note_expiry() { ++revision_; }
+
+  // Puts the grant of a `send` in force, until remove(). Fails with `busy` if it is.
+  Result<Id> open_send(const std::string& label);
+  // False unless the proof is for a `send` that is in force.
+  bool note_receipt(const std::string& peer, const std::string& proof);
+  std::vector<std::string> take_receipts(const std::string& label);
 
   // The one place that decides who may read what. Fails with `rejected`, in words for the caller,
-  // if every offer refuses it. `peer` is empty for a client of the gateway.
+  // if every offer refuses it and it has no grant. `peer` is empty for a client of the gateway.
   [[nodiscard]] Result<Grant> authorize(const std::string& peer, const std::string& proof) const;
   // The same for a channel that a peer opens, whatever its voucher.
   [[nodiscard]] Result<void> check_channel(const TransferInfo& transfer) const;
 
+  // Takes the private shares out of `grant` that its caller can no longer read. Returns false, at
+  // almost no cost, if nothing has changed.
+  bool narrow(Grant& grant) const;
+  // Whether the grant is for this caller, in force or not.
+  [[nodiscard]] bool is_holder(const repo::GrantRecord& grant, const std::string& peer,
+                               const std::string& proof) const;
+  [[nodiscard]] bool offers_grant(const std::string& label) const;
+  [[nodiscard]] repo::Shares private_shares() const;
+
   // No offer is open.
   [[nodiscard]] bool empty() const;
-  // All that is on offer to anyone.
+  [[nodiscard]] bool is_sending() const;
+  // All that is on offer to anyone without a grant.
   [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
   [[nodiscard]] bool is_open_to_all(Id id) const;
   // What one offer serves, or nothing if it asks for a token or an allowed peer.
@@ -74,6 +112,15 @@ class ServedSet {
     bool includes_added = false;
   };
 
+  struct Send {
+    std::string label;
+    // The peers that have sent one.
+    std::set<std::string> receipts;
+  };
+
+  [[nodiscard]] Result<Grant> authorize_open(const std::string& peer,
+                                             const std::string& proof) const;
+  [[nodiscard]] bool is_offered(const GrantRule& rule) const;
   [[nodiscard]] Result<void> check_agrees(const ServeRules& rules) const;
   void add_shares(const Offer& offer, repo::Shares& to) const;
   void sum_up();
@@ -87,6 +134,11 @@ class ServedSet {
   std::map<Id, Offer> offers_;
   Id last_id_ = 0;
   repo::Shares added_;
+  std::map<Id, Send> sends_;
+  repo::Shares private_;
+  std::vector<GrantRule> grants_;
+  // Counts the changes that can take a private share from a caller.
+  std::atomic<std::uint64_t> revision_ = 0;
   std::shared_ptr<const repo::Shares> shares_ = std::make_shared<const repo::Shares>();
   std::shared_ptr<const ServeRules> rules_ = std::make_shared<const ServeRules>();
 };

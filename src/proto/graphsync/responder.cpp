@@ -202,11 +202,11 @@ std::optional<RequestStatus> Responder::dismiss(RequestId id, Status status, con
   return last;
 }
 
-void Responder::revoke(const Gate& test, Instant now) {
+void Responder::revoke(const RequestTest& test, Instant now) {
   std::vector<std::pair<RequestId, Error>> revoked;
   for (const auto& [id, response] : responses_) {
     if (response.claimed) continue;
-    if (const auto allowed = test(response.info->peer, response.subrequest.proof); !allowed)
+    if (const auto allowed = test(*response.info, response.subrequest.proof); !allowed)
       revoked.emplace_back(id, allowed.error());
   }
   for (const auto& [id, error] : revoked) dismiss(id, Status::rejected, Reason::of(error), {}, now);

@@ -12,6 +12,8 @@ namespace dagferry::graphsync {
 // "owner", may claim a request, and then admits it and sets its deadlines.
 class Responder {
  public:
+  using RequestTest = std::function<Result<void>(const RequestInfo&, const std::string& proof)>;
+
   // How the owner wants a claimed request served.
   struct Terms {
     // Sent with the first response.
@@ -59,7 +61,7 @@ class Responder {
   [[nodiscard]] std::optional<RequestStatus> status(RequestId id) const;
 
   // Ends the unclaimed requests of the peers that fail the test.
-  void revoke(const Gate& test, Instant now);
+  void revoke(const RequestTest& test, Instant now);
 
   // Whether the policy has lately let the peer have this from what the node shares.
   bool was_admitted(const net::PeerId& peer, const Cid& root, const DagCbor& selector);

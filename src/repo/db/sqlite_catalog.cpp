@@ -28,6 +28,14 @@ constexpr const char* catalog_format_2 = R"(
     mode_to_restore INTEGER NOT NULL) WITHOUT ROWID;
 )";
 
+// A format of its own, so that a program which would serve private roots openly refuses the repo.
+constexpr const char* catalog_format_3 = R"(
+  ALTER TABLE shares ADD COLUMN is_private INTEGER NOT NULL DEFAULT 0;
+  CREATE TABLE grants (
+    label BLOB PRIMARY KEY, root BLOB NOT NULL, peer BLOB NOT NULL, secret BLOB NOT NULL,
+    created INTEGER NOT NULL, expires INTEGER NOT NULL, is_of_send INTEGER NOT NULL) WITHOUT ROWID;
+)";
+
 std::int64_t flag(bool value) { return value ? 1 : 0; }
 
 template <typename T>
@@ -41,8 +49,8 @@ std::optional<T> first_of(std::vector<T> all) {
 Result<std::unique_ptr<SqliteCatalog>> SqliteCatalog::open(FileSystem& file_system,
                                                            const std::string& path,
                                                            const Notify& notify) {
-  return std::make_unique<SqliteCatalog>(TRY(
-      Database::open_or_salvage(file_system, path, {catalog_format_1, catalog_format_2}, notify)));
+  return std::make_unique<SqliteCatalog>(TRY(Database::open_or_salvage(
+      file_system, path, {catalog_format_1, catalog_format_2, catalog_format_3}, notify)));
 }
 
 Result<std::optional<std::int64_t>> SqliteCatalog::setting(std::string_view name) {
@@ -99,8 +107,10 @@ Result<void> SqliteCatalog::save_share(ShareRecord& share) {
     TRY(database->execute("DELETE FROM roots WHERE share = ?", {share.id}));
     TRY(database->execute(
         "UPDATE shares SET key = ?, path = ?, added = added OR ?, attributes = ?, "
+        "is_private = is_private OR ?, "
         "saved_order = (SELECT max(saved_order) + 1 FROM shares) WHERE id = ?",
-        {share.key.encode(), share.path, flag(share.added), share.attributes.bytes(), share.id}));
+        {share.key.encode(), share.path, flag(share.added), share.attributes.bytes(),
+         flag(share.is_private), share.id}));
     std::int64_t position = 0;
     for (const RootRecord& root : share.roots) {
       TRY(database->execute(
@@ -109,6 +119,11 @@ Result<void> SqliteCatalog::save_share(ShareRecord& share) {
     }
     return {};
   });
+}
+
+Result<void> SqliteCatalog::make_private(ShareId id) {
+  const auto database = database_.lock();
+  return database->execute("UPDATE shares SET is_private = 1 WHERE id = ?", {id});
 }
 
 Result<void> SqliteCatalog::remove_share(ShareId id) {
@@ -129,7 +144,8 @@ Result<std::vector<ShareRecord>> SqliteCatalog::select_shares(const char* sql,
                       row.text(2),
                       row.integer(3) != 0,
                       {},
-                      Cid::from_bytes(row.bytes(4)).value_or(Cid())});
+                      Cid::from_bytes(row.bytes(4)).value_or(Cid()),
+                      row.integer(6) != 0});
   }));
   for (ShareRecord& share : shares) {
     const auto add_root = [&](const Row& row) {
@@ -160,11 +176,17 @@ Result<Shares> SqliteCatalog::select_ids(const char* sql, Database::Parameters p
 Result<Shares> SqliteCatalog::published_shares() {
   Shares ids;
   const auto database = database_.lock();
-  TRY(database->query("SELECT id, key, path FROM shares WHERE added", {}, [&ids](const Row& row) {
-    const ShareRecord share{row.integer(0), ShareKey::decode(row.text(1)), row.text(2), true};
-    if (share.is_published()) ids.insert(share.id);
-  }));
+  TRY(database->query("SELECT id, key, path FROM shares WHERE added AND NOT is_private", {},
+                      [&ids](const Row& row) {
+                        const ShareRecord share{row.integer(0), ShareKey::decode(row.text(1)),
+                                                row.text(2), true};
+                        if (share.is_published()) ids.insert(share.id);
+                      }));
   return ids;
+}
+
+Result<Shares> SqliteCatalog::private_shares() {
+  return select_ids("SELECT id FROM shares WHERE is_private", {});
 }
 
 Result<Shares> SqliteCatalog::shares_pushed_by(std::string_view peer) {

@@ -12,7 +12,7 @@ class SqliteCatalog final : public Catalog {
                                                      const Notify& notify = {});
   explicit SqliteCatalog(Database database) : database_(std::move(database)) {}
 
-  // It also has the Manifest's table.
+  // It also has the tables of the Manifest and the GrantTable.
   SharedDatabase& database() { return database_; }
   // After a salvage: gives the roots whose share was lost a new one, which is not on offer.
   Result<void> adopt_orphaned_roots();
@@ -22,10 +22,12 @@ class SqliteCatalog final : public Catalog {
   Result<ShareId> begin_share() override;
   Result<void> skip_share_ids(ShareId up_to) override;
   Result<void> save_share(ShareRecord& share) override;
+  Result<void> make_private(ShareId id) override;
   Result<void> remove_share(ShareId id) override;
   Result<std::optional<ShareRecord>> find_share(const ShareKey& key) override;
   Result<std::vector<ShareRecord>> shares() override;
   Result<Shares> published_shares() override;
+  Result<Shares> private_shares() override;
   Result<Shares> shares_pushed_by(std::string_view peer) override;
   Result<std::vector<AttributedTree>> attributed_shares() override;
   Result<Shares> abandoned_shares() override;

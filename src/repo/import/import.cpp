@@ -52,6 +52,7 @@ class ImportJob {
   Result<Import> save() {
     ShareRecord& share = result_.share;
     share.added = spec_->add;
+    share.is_private = share.is_private || spec_->is_private;
     TRY(repo_->catalog().save_share(share));
     if (!share.path.empty()) {
       TRY(repo_->leases().with_held_shares([&](const auto& held) -> Result<void> {

@@ -13,6 +13,8 @@ struct ImportSpec {
   bool as_file = false;
   // It joins the repo's own roots, and is not only served.
   bool add = true;
+  // Its share is served only under a grant.
+  bool is_private = false;
   // In place of the repo's.
   std::optional<std::uint64_t> free_space_floor;
 };

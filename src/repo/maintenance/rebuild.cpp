@@ -8,6 +8,7 @@
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/pack_scanner.hpp"
 #include "repo/output/repo_output.hpp"
+#include "repo/private_roots.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -17,6 +18,20 @@ bool is_of_unchanged_car(const Repo& repo, const ShareRecord& share) {
   const auto status = repo.file_system().status_of(share.path).value_or(std::nullopt);
   const bool is_copied = share.key.kind() == ShareKey::Kind::copied_car;
   return status && share.key == ShareKey::car(is_copied, fingerprint_of(*status), share.path);
+}
+
+// A CAR or a push may have been whole only with the blocks of a root that is private now.
+Result<Shares> shares_closed_to(Repo& repo, const ShareRecord& share) {
+  if (share.is_private || share.key.kind() == ShareKey::Kind::tree) return Shares();
+  return repo.catalog().private_shares();
+}
+
+// Private shares come first, because the members of others depend on theirs.
+Result<std::vector<ShareRecord>> shares_to_restore(Repo& repo) {
+  TRY(private_shares(repo));
+  std::vector<ShareRecord> shares = TRY(repo.catalog().shares());
+  std::ranges::stable_partition(shares, &ShareRecord::is_private);
+  return shares;
 }
 
 // All under a root that was whole was shared. Under any other root, there is no telling what was
@@ -31,7 +46,9 @@ Result<bool> add_members_of(Repo& repo, const ShareRecord& share, const std::sto
     found_all = found_all && cid.codec() == ipld::codec::raw;
     return Result<void>();
   });
+  const Shares closed = TRY(shares_closed_to(repo, share));
   const auto add_member = [&](const Cid& cid) -> Result<void> {
+    if (!closed.empty() && TRY(repo.index().is_shared(cid.multihash(), closed))) return {};
     if (!TRY(repo.index().is_shared(cid.multihash(), {share.id}))) batch.add_member(cid, share.id);
     return batch.commit_is_due() ? batch.commit() : Result<void>();
   };
@@ -51,7 +68,7 @@ class Rebuilder {
     if (!packs.empty()) repo_->index().skip_file_ids(*packs.rbegin());
     for (const FileId pack : packs) TRY(index_pack(pack));
     for (const OutputRecord& output : TRY(repo_->catalog().outputs())) TRY(index_output(output));
-    const std::vector<ShareRecord> shares = TRY(repo_->catalog().shares());
+    const std::vector<ShareRecord> shares = TRY(shares_to_restore(*repo_));
     for (const ShareRecord& share : shares) TRY(index_source(share));
     for (const ShareRecord& share : shares) TRY(restore_share(share));
     return {};
@@ -168,7 +185,7 @@ class Rebuilder {
 Result<void> rebuild_index(Repo& repo, const Watch& watch) { return Rebuilder(repo, watch).run(); }
 
 Result<void> restore_members(Repo& repo, const std::stop_token& stop) {
-  for (const ShareRecord& share : TRY(repo.catalog().shares()))
+  for (const ShareRecord& share : TRY(shares_to_restore(repo)))
     TRY(add_members_of(repo, share, stop));
   return {};
 }

@@ -1,0 +1,83 @@
+#include "repo/private_roots.hpp"
+
+#include "base/text.hpp"
+#include "repo/dag_stats.hpp"
+#include "repo/maintenance/maintenance.hpp"
+#include "repo/reader.hpp"
+#include "repo/write_batch.hpp"
+
+namespace dagferry::repo {
+namespace {
+
+std::string privacy_mark_of(const Repo& repo, const Cid& root) {
+  return repo.path_of("private/" + to_hex(ipld::sha256(root.multihash())));
+}
+
+}  // namespace
+
+Result<void> mark_as_private(Repo& repo, const Cid& root) {
+  FileSystem& file_system = repo.file_system();
+  TRY(file_system.make_folders(repo.path_of("private"), 0700));
+  TRY(file_system.open(privacy_mark_of(repo, root), O_WRONLY | O_CREAT, 0600));
+  TRY(file_system.sync_folder(repo.path_of("private")));
+  return file_system.sync_folder(repo.folder());
+}
+
+Result<bool> must_be_private(Repo& repo, const ShareRecord& share) {
+  if (share.is_private) return true;
+  for (const RootRecord& root : share.roots) {
+    if (TRY(repo.file_system().status_of(privacy_mark_of(repo, root.cid)))) return true;
+  }
+  return false;
+}
+
+Result<std::vector<ShareRecord>> private_shares(Repo& repo) {
+  std::vector<ShareRecord> found;
+  if (!TRY(repo.file_system().status_of(repo.path_of("private"))) &&
+      TRY(repo.catalog().private_shares()).empty())
+    return found;
+  for (ShareRecord& share : TRY(repo.catalog().shares())) {
+    if (!TRY(must_be_private(repo, share))) continue;
+    if (!std::exchange(share.is_private, true)) TRY(repo.catalog().make_private(share.id));
+    found.push_back(std::move(share));
+  }
+  return found;
+}
+
+bool has_root(const ShareRecord& share, const Cid& root) {
+  return std::ranges::any_of(
+      share.roots, [&root](const RootRecord& one) { return names_same_block(one.cid, root); });
+}
+
+Result<void> share_as_tree(Repo& repo, const Cid& root, const std::stop_token& stop) {
+  ShareRecord tree{.key = ShareKey::tree(root, ""), .is_private = true};
+  Shares visible;
+  for (const ShareRecord& share : TRY(repo.catalog().shares())) {
+    if (!has_root(share, root) || share.is_unfinished_push()) continue;
+    if (share.key.kind() == ShareKey::Kind::tree && share.roots.front().complete) return {};
+    if (share.key == tree.key) tree.id = share.id;
+    if (!share.attributes.empty()) tree.attributes = share.attributes;
+    visible.insert(share.id);
+  }
+  if (visible.empty()) {
+    return fail(ErrorCode::not_found,
+                "{} is not a root that was added to this repo; 'dagferry add --private PATH' adds "
+                "one",
+                root.to_string());
+  }
+  visible.merge(TRY(repo.catalog().published_shares()));
+  const auto only = std::make_shared<const Shares>(std::move(visible));
+  if (tree.id == 0) tree.id = TRY(repo.catalog().begin_share());
+  WriteBatch batch(repo, std::nullopt, WriteBatch::Floor::ignored);
+  Reader reader(repo, {.only = only});
+  const auto add_member = [&](const Cid& cid) -> Result<void> {
+    if (TRY(repo.index().is_shared(cid.multihash(), *only))) batch.add_member(cid, tree.id);
+    return batch.commit_is_due() ? batch.commit() : Result<void>();
+  };
+  const DagStats found = TRY(DagMeasurer(repo, stop).measure_dag(root, reader, add_member));
+  TRY(batch.commit());
+  tree.roots = {{root, found.bytes, found.complete}};
+  return repo.catalog().save_share(tree);
+}
+
+}  // namespace dagferry::repo

@@ -1,0 +1,31 @@
+#include "dagferry/access.hpp"
+
+#include <fstream>
+
+#include "support/check.hpp"
+#include "support/dag.hpp"
+
+namespace dagferry::test {
+namespace {
+
+TEST(Grants, LetTheHolderOfATicketFetchUntilTheyAreRevoked) {
+  const TempFolder folder;
+  std::ofstream(folder / "report") << "for one reader";
+  Node server = must(Node::open(folder / "server"));
+  const Cid root = must(server.add({.path = folder / "report", .is_private = true})).roots[0].cid;
+  const Serving serving = must(server.serve({.listen = {"/ip4/127.0.0.1/tcp/0"}}));
+  const Granted granted = must(Access(server).grant({.root = root, .label = "reader"}));
+
+  const Ticket ticket = must(Ticket::parse(must(granted.ticket.encode())));
+  EXPECT_EQ(must(ticket.copy_name()), "report");
+  GetRequest request;
+  must(ticket.apply_to(request));
+  EXPECT_EQ(must(Node::open(folder / "early")).get(request).status, Outcome::Status::completed);
+
+  EXPECT_EQ(must(Access(server).revoke("reader")).root, root);
+  EXPECT_TRUE(Access(server).list().empty());
+  EXPECT_EQ(must(Node::open(folder / "late")).get(request).status, Outcome::Status::failed);
+}
+
+}  // namespace
+}  // namespace dagferry::test
