@@ -44,7 +44,7 @@ def test_it_ends_only_when_a_receiver_has_all_of_it(sender, receiver, new_repo, 
     assert sending.expect("done")["status"] == "completed"
     assert sending.wait().code == 0
     assert sender.run("access", "list", "--json").lines == []
-    assert sender.transfers("--status", "Failed") == []
+    assert sender.transfers()[-1]["status"] == "Completed"
 
 
 def test_either_side_can_stop_and_the_same_ticket_continues(sender, receiver):
