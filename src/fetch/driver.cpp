@@ -115,11 +115,9 @@ void Driver::start_job(Instant now) {
                      .offline = input_.offline,
                      .abort = input_.abort};
   std::tie(input.sources, input.events) = sources_->take_input();
-  const auto report = std::make_shared<Fetch::Report>();
-  run_({[fetch = fetch_, input = std::move(input), report]() mutable {
-          *report = fetch->run(std::move(input));
-        },
-        [this, report](Instant done_at) { finish_job(std::move(*report), done_at); }});
+  run_(make_job(
+      [fetch = fetch_, input = std::move(input)]() mutable { return fetch->run(std::move(input)); },
+      std::bind_front(&Driver::finish_job, this)));
 }
 
 void Driver::finish_job(Fetch::Report report, Instant now) {

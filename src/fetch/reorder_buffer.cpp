@@ -3,7 +3,7 @@
 namespace dagferry::fetch {
 namespace {
 
-std::size_t weight_in_basket(const ipld::Block& block) {
+std::size_t weight_of(const ipld::Block& block) {
   constexpr std::size_t entry_bytes = 256;
   return entry_bytes + block.data().size();
 }
@@ -11,20 +11,20 @@ std::size_t weight_in_basket(const ipld::Block& block) {
 }  // namespace
 
 Result<void> ReorderBuffer::put(const ipld::Block& block, bool awaited) {
-  if (!awaited && bytes_ + weight_in_basket(block) > bytes_max) {
+  if (!awaited && bytes_ + weight_of(block) > bytes_max) {
     TRY(store_->keep(block));
     return {};
   }
   // A block that shares its message would keep all of that alive.
   if (blocks_.emplace(block.cid(), awaited ? block : block.copy()).second)
-    bytes_ += weight_in_basket(block);
+    bytes_ += weight_of(block);
   return {};
 }
 
 std::optional<ipld::Block> ReorderBuffer::take(const Cid& cid) {
   auto entry = blocks_.extract(cid);
   if (!entry) return std::nullopt;
-  bytes_ -= weight_in_basket(entry.mapped());
+  bytes_ -= weight_of(entry.mapped());
   return std::move(entry.mapped());
 }
 

@@ -16,7 +16,6 @@ class ReorderBuffer final : public storage::BlockSource {
   // A block that does not fit goes to the store. One that is `awaited` always fits.
   Result<void> put(const ipld::Block& block, bool awaited);
   std::optional<ipld::Block> take(const Cid& cid);
-  [[nodiscard]] bool has(const Cid& cid) const { return blocks_.contains(cid); }
   // Moves all of them to the store.
   Result<void> spill();
   [[nodiscard]] std::size_t bytes() const { return bytes_; }

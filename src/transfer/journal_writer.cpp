@@ -49,20 +49,17 @@ void JournalWriter::commit(Instant now) {
   }
 
   in_job_ = true;
-  const auto written = std::make_shared<Result<void>>();
-  config_->run_journal({[journal = config_->journal, rows = std::move(rows), trim_before,
-                         keep = config_->limits.journal_length, written] {
-                          // What cannot be dropped now will be at the next try.
-                          if (trim_before)
-                            std::ignore =
-                                journal->trim(trim_before->time_since_epoch().count(), keep);
-                          if (!rows.empty()) *written = journal->write(rows);
-                        },
-                        [this, written](Instant done_at) {
-                          in_job_ = false;
-                          for (const TransferId& id : std::exchange(committing_, {}))
-                            on_saved_(id, *written, done_at);
-                        }});
+  config_->run_journal(make_job(
+      [journal = config_->journal, rows = std::move(rows), trim_before,
+       keep = config_->limits.journal_length] {
+        // What cannot be dropped now will be at the next try.
+        if (trim_before) std::ignore = journal->trim(trim_before->time_since_epoch().count(), keep);
+        return rows.empty() ? Result<void>() : journal->write(rows);
+      },
+      [this](const Result<void>& written, Instant done_at) {
+        in_job_ = false;
+        for (const TransferId& id : std::exchange(committing_, {})) on_saved_(id, written, done_at);
+      }));
 }
 
 }  // namespace dagferry::transfer
