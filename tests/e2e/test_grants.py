@@ -127,6 +127,18 @@ def test_revoking_ends_only_the_transfer_that_needed_the_grant(sender, receiver,
     assert kept.process.poll() is None
 
 
+def test_revoking_ends_a_fetch_over_bitswap(sender, receiver):
+    root = sender.run("add", "--private", write_noise(Path("data"), 16 * MEBIBYTE)).text
+    grant(sender, root, "peer", "--peer", receiver.run("id").text)
+    server = sender.serve("--limit-rate", "2MiB")
+    words = ["--protocol", "bitswap", "--stall-interval", "1s", "--restart-backoff", "100ms"]
+    command = receiver.start("get", root, "--from", server.address, *words)
+    command.expect("progress", lambda line: line["bytes"] > MEBIBYTE)
+    sender.run("access", "revoke", "peer")
+    done = command.expect("done")
+    assert (done["status"], done["bytes"] < 12 * MEBIBYTE) == ("partial", True)
+
+
 def test_expiry_ends_live_transfers(sender, receiver):
     root = sender.run("add", "--private", write_noise(Path("data"), 6 * MEBIBYTE)).text
     server = sender.serve(*GATEWAY, "--limit-rate", "1MiB")

@@ -109,6 +109,17 @@ def test_beside_a_serve_and_with_keep(sender, receiver, new_repo, photos):
     assert server.process.poll() is None
 
 
+def test_it_goes_on_when_the_serve_that_ran_it_stops(sender, receiver, photos):
+    server = sender.serve()
+    sending = sender.start("send", photos).until_ready()
+    assert sending.address == server.address
+    server.stop()
+    while receiver.run("id", sending.address, expect=None).code != 0:
+        assert sending.process.poll() is None
+    receiver.run("get", sending.ready["ticket"])
+    assert sending.wait().code == 0
+
+
 def test_one_repo_can_be_both_sides_and_a_send_can_be_revoked(sender, photos):
     sending = send(sender, photos)
     sender.run("get", sending.ready["ticket"])
