@@ -73,7 +73,7 @@ struct Server::Batch {
   }
 };
 
-Server::Server(Wire& wire, const graphsync::Config& config, graphsync::Scheduler& scheduler)
+Server::Server(Wire& wire, const graphsync::Config& config, proto::SendScheduler& scheduler)
     : wire_(&wire), config_(&config), scheduler_(&scheduler) {
   wire.set_listener(Wire::Role::server, *this);
 }
@@ -145,7 +145,7 @@ void Server::reconcile(net::ConnectionId connection) {
   if (peer.is_loading) return;
   if (!peer.queue.empty() && !peer.has_task) {
     peer.has_task = scheduler_->add(task, peer.id, 0, 0,
-                                    [this, connection](graphsync::Scheduler::Grant grant, Instant) {
+                                    [this, connection](proto::SendScheduler::Grant grant, Instant) {
                                       start_batch(connection, std::move(grant));
                                     });
     if (!peer.has_task) clear_wants(peer);
@@ -157,7 +157,7 @@ void Server::reconcile(net::ConnectionId connection) {
   if (peer.is_disconnected) peers_.erase(connection);
 }
 
-void Server::start_batch(net::ConnectionId connection, graphsync::Scheduler::Grant grant) {
+void Server::start_batch(net::ConnectionId connection, proto::SendScheduler::Grant grant) {
   Peer& peer = peers_.at(connection);
   peer.is_loading = true;
   // A Policy decides on requests, and could be passed by with wants.

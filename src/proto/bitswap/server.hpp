@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "proto/bitswap/wire.hpp"
-#include "proto/graphsync/scheduler.hpp"
+#include "proto/send_scheduler.hpp"
 
 namespace dagferry::bitswap {
 
@@ -19,7 +19,7 @@ class Server final : private Wire::Listener {
   static constexpr std::size_t wants_assured = 64;
 
   // The references must outlive it.
-  Server(Wire& wire, const graphsync::Config& config, graphsync::Scheduler& scheduler);
+  Server(Wire& wire, const graphsync::Config& config, proto::SendScheduler& scheduler);
 
   // Drops the answers that are queued for the peers that fail the test.
   void revoke(const graphsync::Gate& test);
@@ -59,12 +59,12 @@ class Server final : private Wire::Listener {
   void clear_wants(Peer& peer);
   // Gives the connection a task while it has work, and takes that away afterwards.
   void reconcile(net::ConnectionId connection);
-  void start_batch(net::ConnectionId connection, graphsync::Scheduler::Grant grant);
+  void start_batch(net::ConnectionId connection, proto::SendScheduler::Grant grant);
   void finish_batch(net::ConnectionId connection, Batch batch, Instant now);
 
   Wire* wire_;
   const graphsync::Config* config_;
-  graphsync::Scheduler* scheduler_;
+  proto::SendScheduler* scheduler_;
   std::map<net::ConnectionId, Peer> peers_;
   std::size_t want_count_ = 0;
   std::uint64_t last_serial_ = 0;

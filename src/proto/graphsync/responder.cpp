@@ -273,7 +273,7 @@ void Responder::ask_policy_about_update(Response& response) {
                         }));
 }
 
-void Responder::start_batch(Scheduler::Grant grant, Instant now) {
+void Responder::start_batch(proto::SendScheduler::Grant grant, Instant now) {
   Response& response = responses_.at(grant.id);
   // Its group may have got a rate since it was scheduled.
   if (response.in_job || !pass_throttle(response, now)) return scheduler_.suspend(grant.id);
@@ -370,10 +370,11 @@ void Responder::reconcile(Response& response, Instant now) {
   if (!response.is_active()) return remove_if_done(response);
 
   if (response.is_paused()) leave_throttle(response);
-  const Scheduler::State state = scheduler_.state(response.id());
+  const proto::SendScheduler::State state = scheduler_.state(response.id());
   if (!response.upload || response.is_paused() || !pass_throttle(response, now)) {
     scheduler_.suspend(response.id());
-  } else if (state == Scheduler::State::suspended || state == Scheduler::State::loading) {
+  } else if (state == proto::SendScheduler::State::suspended ||
+             state == proto::SendScheduler::State::loading) {
     scheduler_.activate(response.id(), response.wanted_bytes);
   }
   if (!response.updates.empty()) ask_policy_about_update(response);
@@ -557,11 +558,11 @@ std::pair<RequestState, WaitingOn> Responder::state_of(const Response& response)
   }
   if (response.is_paused() || response.held_by_us) return {RequestState::paused, WaitingOn::pause};
   if (response.is_throttled) return {RequestState::running, WaitingOn::rate_limit};
-  const Scheduler::State state = scheduler_.state(response.id());
-  if (state == Scheduler::State::waiting) return {RequestState::queued, WaitingOn::slot};
+  const proto::SendScheduler::State state = scheduler_.state(response.id());
+  if (state == proto::SendScheduler::State::waiting) return {RequestState::queued, WaitingOn::slot};
   if (wire_->is_send_limited(response.queue.connection()))
     return {RequestState::running, WaitingOn::rate_limit};
-  if (state == Scheduler::State::ready && scheduler_.is_out_of_budget(response.id()))
+  if (state == proto::SendScheduler::State::ready && scheduler_.is_out_of_budget(response.id()))
     return {RequestState::running, out_of_credit ? WaitingOn::peer_credit : WaitingOn::budget};
   return {RequestState::running, WaitingOn::disk};
 }
@@ -634,7 +635,7 @@ void Responder::check(std::vector<std::string>& faults) const {
   std::size_t held = 0;
   for (const auto& [id, response] : responses_) {
     held += response.queue.count_held_bytes();
-    const bool scheduled = scheduler_.state(id) != Scheduler::State::suspended;
+    const bool scheduled = scheduler_.state(id) != proto::SendScheduler::State::suspended;
     if (scheduled && (response.ending || (response.is_paused() && !response.in_job))) {
       faults.push_back(fmt::format("request {} is paused or over, and still scheduled", id));
     }

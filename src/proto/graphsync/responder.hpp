@@ -74,8 +74,8 @@ class Responder {
   }
 
   [[nodiscard]] std::size_t size() const { return responses_.size(); }
-  [[nodiscard]] const Scheduler& scheduler() const { return scheduler_; }
-  Scheduler& scheduler() { return scheduler_; }
+  [[nodiscard]] const proto::SendScheduler& scheduler() const { return scheduler_; }
+  proto::SendScheduler& scheduler() { return scheduler_; }
   [[nodiscard]] std::vector<RequestStats> stats(const net::PeerId& peer, Instant now) const;
   void check(std::vector<std::string>& faults) const;
   // Appends the requests that the owner has been asked about, and that have not ended.
@@ -162,7 +162,7 @@ class Responder {
   void handle_update(Response& response, Extensions extensions, Instant now);
   void ask_policy_about_update(Response& response);
 
-  void start_batch(Scheduler::Grant grant, Instant now);
+  void start_batch(proto::SendScheduler::Grant grant, Instant now);
   void finish_batch(Response& response, Upload::Batch batch, Instant started_at, Instant now);
   // False if the walk has grown so large that it must fail.
   bool charge_walk(Response& response, std::size_t bytes);
@@ -194,7 +194,7 @@ class Responder {
   const Config* config_;
   Notices* notices_;
   std::string self_;
-  Scheduler scheduler_;
+  proto::SendScheduler scheduler_;
   std::map<RequestId, Response> responses_;
   std::map<net::PeerId, Peer> peers_;
   // Of undecided and paused requests.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "proto/graphsync/scheduler.hpp"
 #include "proto/graphsync/wire.hpp"
+#include "proto/send_scheduler.hpp"
 
 namespace dagferry::graphsync {
 
@@ -19,8 +19,8 @@ class ResponseQueue {
     ipld::Extent covered;
   };
 
-  ResponseQueue(Wire& wire, Scheduler& scheduler, EventSink& events, net::ConnectionId connection,
-                const WireId& wire_id, const RequestInfo& request)
+  ResponseQueue(Wire& wire, proto::SendScheduler& scheduler, EventSink& events,
+                net::ConnectionId connection, const WireId& wire_id, const RequestInfo& request)
       : wire_(&wire),
         scheduler_(&scheduler),
         events_(&events),
@@ -65,7 +65,7 @@ class ResponseQueue {
                const Error* error = nullptr) const;
 
   Wire* wire_;
-  Scheduler* scheduler_;
+  proto::SendScheduler* scheduler_;
   EventSink* events_;
   net::ConnectionId connection_;
   WireId wire_id_;

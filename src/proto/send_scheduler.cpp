@@ -1,9 +1,9 @@
-#include "proto/graphsync/scheduler.hpp"
+#include "proto/send_scheduler.hpp"
 
 #include "base/limits.hpp"
 #include "net/rate_limiter.hpp"
 
-namespace dagferry::graphsync {
+namespace dagferry::proto {
 namespace {
 
 // A block of the default profile with its framing.
@@ -13,12 +13,12 @@ constexpr std::size_t request_bytes_max = 4 * limits::message_bytes;
 // A peer's paused requests may hold this many times its send budget.
 constexpr std::size_t held_budgets_per_peer = 4;
 
-bool has_slot(Scheduler::State state) { return state >= Scheduler::State::ready; }
+bool has_slot(SendScheduler::State state) { return state >= SendScheduler::State::ready; }
 
 }  // namespace
 
-bool Scheduler::add(RequestId id, const net::PeerId& peer_id, std::int32_t priority,
-                    std::size_t bytes, Load load) {
+bool SendScheduler::add(RequestId id, const net::PeerId& peer_id, std::int32_t priority,
+                        std::size_t bytes, Load load) {
   auto peer = peers_.find(peer_id);
   if (peer == peers_.end()) {
     peer = peers_
@@ -40,7 +40,7 @@ bool Scheduler::add(RequestId id, const net::PeerId& peer_id, std::int32_t prior
   return true;
 }
 
-void Scheduler::remove(RequestId id) {
+void SendScheduler::remove(RequestId id) {
   Task& task = tasks_.at(id);
   move(task, State::suspended);
   task.peer->second.request_bytes -= task.bytes;
@@ -48,15 +48,15 @@ void Scheduler::remove(RequestId id) {
   tasks_.erase(id);
 }
 
-void Scheduler::activate(RequestId id, std::size_t wanted_bytes) {
+void SendScheduler::activate(RequestId id, std::size_t wanted_bytes) {
   Task& task = tasks_.at(id);
   task.wanted_bytes = wanted_bytes;
   move(task, has_slot(task.state) ? State::ready : State::waiting);
 }
 
-void Scheduler::suspend(RequestId id) { move(tasks_.at(id), State::suspended); }
+void SendScheduler::suspend(RequestId id) { move(tasks_.at(id), State::suspended); }
 
-void Scheduler::move(Task& task, State state) {
+void SendScheduler::move(Task& task, State state) {
   Peer& peer = task.peer->second;
   peer.waiting.erase(task.rank);
   peer.ready.erase(task.rank);
@@ -76,19 +76,19 @@ void Scheduler::move(Task& task, State state) {
   enqueue(task.peer);
 }
 
-void Scheduler::enqueue(Peers::iterator peer) {
+void SendScheduler::enqueue(Peers::iterator peer) {
   if (peer->second.waiting.empty() && peer->second.ready.empty()) return;
   if (!std::exchange(peer->second.is_enqueued, true)) round_robin_.push_back(peer->first);
 }
 
-void Scheduler::fill_slots(Peer& peer) {
+void SendScheduler::fill_slots(Peer& peer) {
   while (!peer.waiting.empty() && (peer.running == 0 || (peer.running < limits_->running_per_peer &&
                                                          running_ < limits_->running))) {
     move(tasks_.at(peer.waiting.begin()->id), State::ready);
   }
 }
 
-void Scheduler::dispatch(Instant now) {
+void SendScheduler::dispatch(Instant now) {
   while (batches_->used < batches_max_) {
     std::optional<Grant> grant = next_grant();
     if (!grant) return;
@@ -98,7 +98,7 @@ void Scheduler::dispatch(Instant now) {
 }
 
 // A peer that is passed over has something reserved, so the end of that reservation wakes it.
-std::optional<Scheduler::Grant> Scheduler::next_grant() {
+std::optional<SendScheduler::Grant> SendScheduler::next_grant() {
   while (!round_robin_.empty()) {
     const auto found = peers_.find(round_robin_.front());
     round_robin_.pop_front();
@@ -118,7 +118,7 @@ std::optional<Scheduler::Grant> Scheduler::next_grant() {
   return std::nullopt;
 }
 
-std::optional<std::size_t> Scheduler::allowance(const Task& task) const {
+std::optional<std::size_t> SendScheduler::allowance(const Task& task) const {
   const auto left = [](std::size_t limit, std::size_t used) {
     return limit - std::min(limit, used);
   };
@@ -145,28 +145,28 @@ std::optional<std::size_t> Scheduler::allowance(const Task& task) const {
   return bytes;
 }
 
-Reservation Scheduler::reserve(RequestId id, std::size_t bytes) const {
+Reservation SendScheduler::reserve(RequestId id, std::size_t bytes) const {
   return {tasks_.at(id).account, bytes};
 }
 
-bool Scheduler::can_hold(RequestId id, std::size_t bytes) const {
+bool SendScheduler::can_hold(RequestId id, std::size_t bytes) const {
   const std::size_t of_peer = tasks_.at(id).peer->second.held->used + bytes;
   return of_peer / held_budgets_per_peer <= limits_->send_budget_per_peer &&
          total_held_->used + bytes <= limits_->send_budget;
 }
 
-Reservation Scheduler::reserve_held(RequestId id, std::size_t bytes) const {
+Reservation SendScheduler::reserve_held(RequestId id, std::size_t bytes) const {
   return {tasks_.at(id).peer->second.held, bytes};
 }
 
-bool Scheduler::is_out_of_budget(RequestId id) const { return !allowance(tasks_.at(id)); }
+bool SendScheduler::is_out_of_budget(RequestId id) const { return !allowance(tasks_.at(id)); }
 
-std::size_t Scheduler::reserved_bytes(const net::PeerId& peer) const {
+std::size_t SendScheduler::reserved_bytes(const net::PeerId& peer) const {
   const auto found = peers_.find(peer);
   return found == peers_.end() ? 0 : found->second.account->used;
 }
 
-void Scheduler::check(std::vector<std::string>& faults) const {
+void SendScheduler::check(std::vector<std::string>& faults) const {
   std::size_t running = 0;
   std::size_t reserved = 0;
   for (const auto& [id, task] : tasks_) {
@@ -191,4 +191,4 @@ void Scheduler::check(std::vector<std::string>& faults) const {
   }
 }
 
-}  // namespace dagferry::graphsync
+}  // namespace dagferry::proto

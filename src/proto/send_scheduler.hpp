@@ -12,11 +12,12 @@
 #include "dagferry/request.hpp"
 #include "net/peer_id.hpp"
 
-namespace dagferry::graphsync {
+namespace dagferry::proto {
 
-// Decides which request loads the next batch of blocks, and how many bytes. Peers are served
-// round-robin. Within a peer the higher priority goes first, and equals alternate.
-class Scheduler {
+// Decides which request loads the next batch of blocks, and how many bytes. A request is one of
+// GraphSync, or all the Bitswap wants of a connection. Peers are served round-robin. Within a peer
+// the higher priority goes first, and equals alternate.
+class SendScheduler {
  public:
   enum class State : std::uint8_t {
     // Not to be scheduled: undecided, paused, throttled or ended.
@@ -43,7 +44,7 @@ class Scheduler {
   // Gives the bytes a second to which a peer is held, or zero.
   using RateOf = std::function<std::uint64_t(const net::PeerId&)>;
 
-  Scheduler(const Limits& limits, std::size_t batches_max, RateOf rate_of)
+  SendScheduler(const Limits& limits, std::size_t batches_max, RateOf rate_of)
       : limits_(&limits), batches_max_(batches_max), rate_of_(std::move(rate_of)) {}
 
   // False if the peer, or the node, has too many requests. `bytes` is the request's own size.
@@ -124,4 +125,4 @@ class Scheduler {
   std::uint64_t serial_ = 0;
 };
 
-}  // namespace dagferry::graphsync
+}  // namespace dagferry::proto
