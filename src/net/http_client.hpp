@@ -46,7 +46,7 @@ class HttpResponse {
   [[nodiscard]] virtual const std::optional<HttpHead>& head() const = 0;
   // Replaces `body` by what has arrived since the last call. Once no more follows, it also says
   // whether the response was whole. The codes are `unreachable`, `wrong_peer` for a certificate
-  // that is not trusted, `protocol` and `disconnected`.
+  // that is not trusted, `protocol`, `disconnected`, and `io` for our own lack of memory.
   virtual std::optional<Result<void>> read(Bytes& body) = 0;
 };
 

@@ -57,6 +57,8 @@ Error curl_error(CURLcode code, std::string_view detail) {
     case CURLE_SSL_CACERT_BADFILE:
     case CURLE_FAILED_INIT:
       return {ErrorCode::unreachable, "cannot connect: " + text};
+    case CURLE_OUT_OF_MEMORY:
+      return {ErrorCode::io, "out of memory"};
     case CURLE_PEER_FAILED_VERIFICATION:
       return {ErrorCode::wrong_peer, "its certificate is not trusted: " + text};
     case CURLE_TOO_MANY_REDIRECTS:

@@ -281,7 +281,7 @@ class Client final : public fetch::Source {
 
   void fail_source(const Error& error, Duration retry_after = {}) {
     const bool is_final = error.code == ErrorCode::protocol || error.code == ErrorCode::corrupt ||
-                          error.code == ErrorCode::rejected;
+                          error.code == ErrorCode::rejected || error.code == ErrorCode::io;
     events_.emplace_back(std::nullopt, fetch::Failed{error, !is_final, retry_after});
     is_connected_ = false;
     requests_.clear();
