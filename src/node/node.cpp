@@ -56,6 +56,7 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   repo::Import imported =
       TRY(repo::import(core_->repo(), detail::import_spec(request, request.share), watch));
   std::vector<Cid> roots;
+  roots.reserve(imported.share.roots.size());
   for (const repo::RootRecord& root : imported.share.roots) roots.push_back(root.cid);
   if (request.is_private) TRY(core_->grants().make_private(roots, watch));
   if (!request.is_private) TRY(detail::note_import(*core_, imported.share, request.share, watch));

@@ -23,6 +23,7 @@ class BitswapServer : public testing::Test {
 
   [[nodiscard]] std::vector<std::pair<Cid, bool>> presences() const {
     std::vector<std::pair<Cid, bool>> all;
+    all.reserve(asker.presences.size());
     for (const bitswap::Presence& one : asker.presences) all.emplace_back(one.cid, one.has_block);
     return all;
   }
@@ -32,7 +33,7 @@ class BitswapServer : public testing::Test {
 };
 
 TEST_F(BitswapServer, AnswersEachKindOfWantByPriority) {
-  Peer& server = add_server();
+  const Peer& server = add_server();
   Dag& dag = server.dag();
   const Cid empty = dag.add(Bytes());
   const Cid small = dag.add_leaf(1, 1024);
@@ -119,6 +120,7 @@ TEST_F(BitswapServer, BoundsAFloodOfWants) {
   server.disk_delay = 1min;
   for (std::size_t message = 0; message < 3; ++message) {
     std::vector<Want> wants;
+    wants.reserve(8000);
     for (std::size_t count = 0; count < 8000; ++count)
       wants.push_back({asker.dag.add_leaf((message * 8000) + count, 8)});
     asker.want(server, wants);

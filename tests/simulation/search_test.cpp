@@ -35,7 +35,7 @@ class ListedProviders final : public routing::ProviderFinder {
   struct Search final : routing::ProviderSearch {
     std::optional<routing::Provider> poll() override {
       if (!*found || found->value().empty()) return std::nullopt;
-      const routing::Provider first = found->value().front();
+      routing::Provider first = found->value().front();
       found->value().pop_front();
       return first;
     }
@@ -111,7 +111,7 @@ TEST_F(Search, GathersADagFromThreeKindsOfProviderAmongUselessOnes) {
   Dag on_gateway;
   on_gateway.copy_from(dag, thirds[1]);
   SimulatedGateway gateway(on_gateway);
-  Peer& over_graphsync = simulation.add<Peer>();
+  const Peer& over_graphsync = simulation.add<Peer>();
   over_graphsync.dag().copy_from(dag, thirds[2]);
   list_useless(5);
   list(root, add_provider(thirds[0]));
@@ -124,7 +124,7 @@ TEST_F(Search, GathersADagFromThreeKindsOfProviderAmongUselessOnes) {
   EXPECT_THAT(fetch.phases, testing::Contains(Phase::searching));
   ASSERT_EQ(fetch.ended().sources.size(), 3U);
   for (const SourceShare& share : fetch.ended().sources)
-    EXPECT_NEAR(share.blocks, cids.size() / 3, 1);
+    EXPECT_NEAR(share.blocks, cids.size() / 3.0, 1);
   EXPECT_EQ(fetch.ended().restarts, 0U);
   EXPECT_TRUE(comes_to_rest(simulation, client, over_graphsync));
 }
@@ -146,7 +146,7 @@ TEST_F(Search, UsesOnlyAFewOfManyGoodProviders) {
 TEST_F(Search, GoesOnForABlockThatAllLack) {
   const Cid rare = cids.back();
   for (const bool takes_channels : {false, true}) {
-    Peer& node = simulation.add<Peer>();
+    const Peer& node = simulation.add<Peer>();
     node.dag().copy_from(dag, std::span(cids).first(cids.size() - 1));
     finder.providers.clear();
     finder.sought.clear();
@@ -191,7 +191,7 @@ TEST_F(Search, FailsRatherThanCallTheRestMissingWhenItsProvidersDie) {
   EXPECT_THAT(finish(simulation, fetch, 61min), testing::StartsWith("failed"));
 
   finder.providers.clear();
-  BitswapPeer& next = add_provider(cids);
+  const BitswapPeer& next = add_provider(cids);
   list(root, next);
   EXPECT_EQ(finish(simulation, search(disk), 5s), "completed");
   EXPECT_LE(next.wants.size(), cids.size() - 50);
