@@ -81,7 +81,9 @@ void announce_access(const Context& context, const Serving& serving, const Acces
   }
   std::string who = who_may_fetch(rules);
   who.front() = static_cast<char>(std::toupper(who.front()));
-  console.print(who + " may fetch it. Ctrl-C stops.");
+  const bool has_private = std::ranges::any_of(serving.roots(), &Root::is_private);
+  console.print(fmt::format("{} may fetch {}. Ctrl-C stops.", who,
+                            has_private ? "what is not private" : "it"));
 }
 
 // Output that is not a terminal may be a log, where the token must not be.

@@ -190,7 +190,8 @@ class Node {
   Result<void> list(const Target& target, const std::function<void(const Entry&)>& on_entry);
   // The same from the request's sources or providers, which are asked only for the folder and for
   // the first block of each entry whose link does not tell enough. Nothing is stored. The request's
-  // destination, scope and selector are ignored.
+  // destination, scope and selector are ignored. Fails with `unsupported` unless the target is
+  // UnixFS.
   Result<void> list_remote(const GetRequest& request,
                            const std::function<void(const Entry&)>& on_entry,
                            const Watch& watch = {});

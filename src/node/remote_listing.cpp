@@ -88,6 +88,12 @@ class Listing final : public storage::Destination, private storage::WalkSink {
       return {};
     }
     const Entry top = describe_entry(path_.empty() ? "" : path_.back(), step.cid, block);
+    // The selector would leave out the links that lie deeper within such a block.
+    if (top.type == Entry::Type::other) {
+      return fail(ErrorCode::unsupported,
+                  "{} is not a file or a folder; to list its links, fetch it as a CAR first",
+                  step.cid.to_string());
+    }
     if (top.type == Entry::Type::file || top.type == Entry::Type::symlink) emit(top);
     return {};
   }

@@ -142,3 +142,13 @@ def test_a_search_is_interrupted_and_goes_on_in_a_later_daemon(sender, receiver,
     receiver.serve()
     receiver.until_transfer(lambda one: one["status"] == "Completed")
     assert (len(receiver.transfers()), Path("out").read_text()) == (1, "text")
+
+
+def test_ls_refuses_to_list_a_remote_block_in_part(sender, receiver):
+    dag = Dag()
+    root = dag.value({"top": dag.add(b"a"), "nested": {"link": dag.add(b"b")}})
+    server = sender.serve(dag.car(Path("dag.car"), root))
+    refused = receiver.run("ls", root, "--from", server.address, expect=1)
+    assert (refused.text, "not a file or a folder" in refused.stderr) == ("", True)
+    receiver.get(str(root), server.address, "--car", "copy.car")
+    assert len(receiver.run("ls", root, "--json").lines) == 2
