@@ -217,6 +217,13 @@ Multiaddr Multiaddr::tcp(std::string ip, std::uint16_t port) {
   return {{{family, std::move(ip)}, {Code::tcp, std::to_string(port)}}};
 }
 
+Multiaddr Multiaddr::quic(std::string ip, std::uint16_t port) {
+  Multiaddr address = tcp(std::move(ip), port);
+  address.components.back().code = Code::udp;
+  address.components.push_back({Code::quic_v1});
+  return address;
+}
+
 std::string Multiaddr::to_string() const {
   std::string text;
   for (const Component& component : components) {

@@ -57,6 +57,7 @@ struct Multiaddr {
   static Result<Multiaddr> decode(ByteView bytes);
   // `ip` must be an IPv4 or IPv6 address in its canonical form.
   static Multiaddr tcp(std::string ip, std::uint16_t port);
+  static Multiaddr quic(std::string ip, std::uint16_t port);
 
   [[nodiscard]] std::string to_string() const;
   [[nodiscard]] Bytes encode() const;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "net/address.hpp"
 #include "net/multiaddr.hpp"
-#include "net/tcp/address.hpp"
 #include "transfer/addresses.hpp"
 
 namespace dagferry {
@@ -36,7 +36,7 @@ Result<std::string> parse_peer_id(std::string_view text) {
 }
 
 Result<std::string> parse_listen_address(std::string_view text) {
-  return TRY(net::parse_tcp_address(text)).to_string();
+  return TRY(net::parse_address(text)).to_string();
 }
 
 bool is_gateway(std::string_view source) {

@@ -1,7 +1,7 @@
 #include "node/core.hpp"
 
 #include "base/text.hpp"
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 #include "node/access/granted_source.hpp"
 #include "node/builtin_validators.hpp"
 #include "node/fetch_plan.hpp"
@@ -255,7 +255,7 @@ std::shared_ptr<Network> Core::running_network() {
 }
 
 Result<net::Multiaddr> parse_source(std::string_view text) {
-  net::Multiaddr address = TRY(net::parse_tcp_address(text));
+  net::Multiaddr address = TRY(net::parse_address(text));
   if (address.peer) return address;
   return fail(ErrorCode::invalid_argument,
               "the address {} lacks its peer ID; it must end in /p2p/PEER_ID", quote(text));

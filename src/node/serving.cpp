@@ -4,7 +4,7 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 #include "node/announcing.hpp"
 #include "node/imports.hpp"
 #include "proto/routing/options.hpp"
@@ -26,7 +26,7 @@ constexpr int default_port_attempts = 16;
 Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
   Addresses addresses;
   for (const std::string& text : texts) {
-    Multiaddr& address = addresses.emplace_back(TRY(net::parse_tcp_address(text)));
+    Multiaddr& address = addresses.emplace_back(TRY(net::parse_address(text)));
     address.peer.reset();
     if (address.is_ip()) continue;
     return fail(ErrorCode::invalid_argument, "cannot listen on the name {}; give an IP address",

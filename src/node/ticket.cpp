@@ -6,7 +6,7 @@
 #include "dagferry/node.hpp"
 #include "ipld/block.hpp"
 #include "ipld/multibase.hpp"
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 
 namespace dagferry {
 namespace {
@@ -164,7 +164,7 @@ Result<void> Ticket::apply_to(GetRequest& request) const {
   if (request.sources.empty()) {
     for (const std::string& address : addresses) {
       const std::string source = fmt::format("{}/p2p/{}", address, peer);
-      if (net::parse_tcp_address(source)) request.sources.push_back(source);
+      if (net::parse_address(source)) request.sources.push_back(source);
     }
   }
   if (request.sources.empty()) {

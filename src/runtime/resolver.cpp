@@ -7,8 +7,8 @@
 
 #include <array>
 
+#include "net/address.hpp"
 #include "net/public_address.hpp"
-#include "net/tcp/address.hpp"
 
 namespace dagferry::runtime {
 namespace {
@@ -70,7 +70,7 @@ struct Resolution {
     for (const std::string& record : TRY((*lookup)(fmt::format("_dnsaddr.{}", address.host())))) {
       if (!record.starts_with(prefix) || found.size() >= addresses_max) continue;
       // The list may hold other transports and other peers, and names that no longer resolve.
-      auto listed = net::parse_tcp_address(std::string_view(record).substr(prefix.size()));
+      auto listed = net::parse_address(std::string_view(record).substr(prefix.size()));
       if (!listed || (listed->peer && listed->peer != address.peer)) continue;
       listed->peer = address.peer;
       std::ignore = add(*listed, depth + 1);
@@ -106,7 +106,7 @@ Result<Addresses> resolve(const Multiaddr& address, const TextLookup& lookup) {
   Resolution resolution{&lookup};
   TRY(resolution.add(address, 0));
   if (!resolution.found.empty()) return std::move(resolution.found);
-  return fail(ErrorCode::unreachable, "{} lists no TCP address for this peer", address.host());
+  return fail(ErrorCode::unreachable, "{} lists no usable address for this peer", address.host());
 }
 
 Addresses dialable_addresses(const Addresses& listening) {

@@ -28,7 +28,7 @@ def complaint(finished):
         (["get", CID, "--from", "127.0.0.1:4001"], "should look like /ip4/"),
         (["get", CID, "--from", "/ip4/127.0.0.1/tcp/1"], "lacks its peer ID"),
         (
-            ["get", CID, "--from", f"/ip4/127.0.0.1/udp/1/quic-v1/p2p/{PEER}"],
+            ["get", CID, "--from", f"/ip4/127.0.0.1/udp/1/quic/p2p/{PEER}"],
             "unsupported transport",
         ),
         (["get", CID, "--from", ADDRESS, "--car", "x", "--selector", "{"], "invalid selector"),

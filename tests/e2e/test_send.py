@@ -161,8 +161,8 @@ def test_a_ticket_cannot_choose_a_hidden_or_outside_path(sender, receiver, photo
 
 def test_a_ticket_may_carry_what_later_releases_add(sender, receiver, photos):
     fields = tickets.fields_of(send(sender, photos, "--keep").ready["ticket"])
-    quic = bytes.fromhex("047f000001 91020001 cd03")
-    later = [(tickets.ADDRESS, quic), (tickets.ADDRESS, b"\xff\x7f"), (99, b"new"), *fields]
+    webrtc = bytes.fromhex("047f000001 91020001 9802")
+    later = [(tickets.ADDRESS, webrtc), (tickets.ADDRESS, b"\xff\x7f"), (99, b"new"), *fields]
     assert receiver.run("ls", tickets.ticket_of(later)).text
     named = [(tickets.NAME, b"photos") if one[0] == tickets.ROOT else one for one in fields]
     assert "newer dagferry" in receiver.run("get", tickets.ticket_of(named), expect=2).stderr

@@ -8,7 +8,7 @@
 #include "ipld/codecs.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/dag_json.hpp"
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 #include "proto/gateway/server.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/tree_reader.hpp"
@@ -172,7 +172,7 @@ void run_multiaddr(ByteView input) {
     ensure(net::Multiaddr::decode(address->encode()).value() == *address,
            "an address encodes as it decodes");
     ensure(!address->to_url() || address->is_http(), "only an HTTP address has a URL");
-    std::ignore = net::check_tcp_address(*address);
+    std::ignore = net::check_address(*address);
   }
 }
 

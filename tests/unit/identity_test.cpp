@@ -91,7 +91,7 @@ TEST(Resolver, FollowsDnsaddrListsForTheWantedPeerOnly) {
       {"_dnsaddr.top", {"dnsaddr=/dnsaddr/inner" + suffix, "dnsaddr=/dnsaddr/loop", "other=text"}},
       {"_dnsaddr.loop", {"dnsaddr=/dnsaddr/loop"}},
       {"_dnsaddr.inner",
-       {"dnsaddr=/ip4/127.0.0.1/udp/1/quic-v1" + suffix, "dnsaddr=/ip4/127.0.0.2/tcp/2" + suffix,
+       {"dnsaddr=/ip4/127.0.0.1/udp/1/quic" + suffix, "dnsaddr=/ip4/127.0.0.2/tcp/2" + suffix,
         "dnsaddr=/ip4/127.0.0.3/tcp/3/p2p/QmYyQSo1c1Ym7orWxLYvCrM2EmxFTANf8wXmmE7DWjhx5N"}}};
   const auto lookup = [&](const std::string& name) { return records.at(name); };
   EXPECT_EQ(must(runtime::resolve(must(Multiaddr::parse("/dnsaddr/top" + suffix)), lookup)),

@@ -1,4 +1,4 @@
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 #include "support/check.hpp"
 
 namespace dagferry::test {
@@ -13,7 +13,7 @@ TEST(Multiaddr, ReadsWhatUsersPaste) {
   for (const std::string& text :
        {"/ip4/127.0.0.1/tcp/4001" + peer, "/ip6/::1/tcp/1" + peer,
         "/dns4/example.org/tcp/443" + peer, "/dnsaddr/example.org" + peer}) {
-    EXPECT_EQ(must(net::parse_tcp_address(text + "/\n")).to_string(), text);
+    EXPECT_EQ(must(net::parse_address(text + "/\n")).to_string(), text);
   }
   EXPECT_EQ(must(Multiaddr::parse("/ip6/0:0::A/tcp/1/ipfs" + peer.substr(4))).to_string(),
             "/ip6/::a/tcp/1" + peer);
@@ -68,17 +68,20 @@ TEST(Multiaddr, SaysWhatIsWrongWithAMistypedOne) {
       {"/ip4/127.0.0.300/tcp/1", "not a valid ip4 host"},
       {"/ip6/[::1]/tcp/1", "not a valid ip6 host"},
       {"/dns/user@host/tcp/1", "not a valid dns host"},
-      {"/ip4/127.0.0.1", "/tcp is missing"},
+      {"/ip4/127.0.0.1", "/tcp or /udp is missing"},
       {"/ip4/127.0.0.1/tcp", "the port is missing"},
       {"/ip4/127.0.0.1/tcp/70000", "a port from 0 to 65535"},
       {"/ip4/127.0.0.1/tcp/1/tcp/2", "one /tcp too many"},
-      {"/ip4/127.0.0.1/udp/1/quic-v1", "unsupported transport 'udp'"},
+      {"/ip4/127.0.0.1/udp/1", "/quic-v1 is missing"},
+      {"/ip4/127.0.0.1/tcp/1/quic-v1", "one /quic-v1 too many"},
+      {"/ip4/127.0.0.1/udp/1/quic", "unsupported transport 'quic'"},
+      {"/ip4/127.0.0.1/udp/1/quic-v1/webtransport", "unsupported transport 'webtransport'"},
       {"/dns/a/tcp/443/wss", "unsupported transport 'wss'"},
       {"/ip4/127.0.0.1/tcp/1/p2p/12D3Koo", "is not a peer ID"},
       {fmt::format("/ip4/127.0.0.1/tcp/1{}/p2p-circuit", relay_suffix),
        "unsupported transport 'p2p-circuit'"}};
   for (const auto& [text, complaint] : complaints) {
-    EXPECT_THAT(error_of(net::parse_tcp_address(text)),
+    EXPECT_THAT(error_of(net::parse_address(text)),
                 is_error(ErrorCode::invalid_argument, complaint));
   }
 }

@@ -1,6 +1,6 @@
 #include "net/tcp/tcp_transport.hpp"
 
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 
 namespace dagferry::net {
 
@@ -10,7 +10,8 @@ TcpTransport::TcpTransport(Host& host, Sockets& sockets, Credentials credentials
 }
 
 Result<void> TcpTransport::check(const Multiaddr& address) const {
-  return check_tcp_address(address);
+  if (is_tcp_address(address)) return {};
+  return fail(ErrorCode::invalid_argument, "no transport takes such an address");
 }
 
 std::unique_ptr<Session> TcpTransport::dial(ConnectionId id, const Multiaddr& address) {

@@ -3,9 +3,9 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "ipld/multibase.hpp"
+#include "net/address.hpp"
 #include "net/proof.hpp"
 #include "net/public_address.hpp"
-#include "net/tcp/address.hpp"
 #include "node/imports.hpp"
 #include "node/serving.hpp"
 #include "repo/private_roots.hpp"
@@ -148,7 +148,7 @@ Result<GrantInfo> Access::revoke(std::string_view label) const {
 
 Result<Sending> Access::send(const SendOptions& options, const Watch& watch) const {
   detail::Core& core = detail::Core::of(*node_);
-  for (const std::string& address : options.listen) TRY(net::parse_tcp_address(address));
+  for (const std::string& address : options.listen) TRY(net::parse_address(address));
   repo::ImportSpec spec = detail::import_spec(options.source, false);
   spec.as_file = spec.is_private = true;
   repo::Import imported = TRY(repo::import(core.repo(), spec, watch));

@@ -1,7 +1,7 @@
 #include "proto/routing/options.hpp"
 
 #include "base/text.hpp"
-#include "net/tcp/address.hpp"
+#include "net/address.hpp"
 #include "net/url.hpp"
 
 namespace dagferry {
@@ -28,7 +28,7 @@ Result<std::string> parse_router_url(std::string_view text) {
 }
 
 Result<std::string> parse_bootstrap_address(std::string_view text) {
-  const net::Multiaddr address = TRY(net::parse_tcp_address(text));
+  const net::Multiaddr address = TRY(net::parse_address(text));
   if (address.peer) return address.to_string();
   return fail(ErrorCode::invalid_argument,
               "the address {} lacks its peer ID; it must end in /p2p/PEER_ID", quote(text));

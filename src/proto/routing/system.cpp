@@ -1,8 +1,8 @@
 #include "proto/routing/system.hpp"
 
 #include "ipld/cid.hpp"
+#include "net/address.hpp"
 #include "net/public_address.hpp"
-#include "net/tcp/address.hpp"
 
 namespace dagferry::routing {
 namespace {
@@ -13,8 +13,7 @@ constexpr std::size_t address_bytes_max = 512;
 bool is_usable(const net::Multiaddr& address, bool public_only) {
   if (address.to_string().size() > address_bytes_max) return false;
   if (public_only && !net::may_be_public(address)) return false;
-  return address.is_http() ? address.to_url().has_value()
-                           : net::check_tcp_address(address).has_value();
+  return address.is_http() ? address.to_url().has_value() : net::check_address(address).has_value();
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	libp2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	libp2pquic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 )
 
@@ -32,7 +33,7 @@ type hostFlags struct {
 func (f *hostFlags) register(flags *flag.FlagSet) {
 	flags.StringVar(&f.security, "security", "tls", "tls or noise")
 	flags.StringVar(&f.keyType, "key", "ed25519", "ed25519, rsa, secp256k1 or ecdsa")
-	flags.StringVar(&f.listen, "listen", "/ip4/127.0.0.1/tcp/0", "a loopback address")
+	flags.StringVar(&f.listen, "listen", "/ip4/127.0.0.1/tcp/0", "a loopback address, for TCP or QUIC")
 }
 
 func (f *hostFlags) start() (host.Host, error) {
@@ -58,6 +59,7 @@ func (f *hostFlags) start() (host.Host, error) {
 		libp2p.Identity(key),
 		libp2p.ListenAddrStrings(f.listen),
 		libp2p.Transport(tcp.NewTCPTransport),
+		libp2p.Transport(libp2pquic.NewTransport),
 		libp2p.Muxer(yamux.ID, yamux.DefaultTransport),
 		securities[f.security],
 		libp2p.DisableRelay(),
