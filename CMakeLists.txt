@@ -4,6 +4,7 @@ project(dagferry VERSION 0.2.0 LANGUAGES CXX
 
 option(DAGFERRY_PROGRAM "Build the program as well as the library" ${PROJECT_IS_TOP_LEVEL})
 option(DAGFERRY_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
+option(DAGFERRY_QUIC "Speak QUIC, if ngtcp2 0.12 and GnuTLS are found" ON)
 option(DAGFERRY_DEVELOPER "Build the tests, examples and benchmarks, with warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -29,6 +30,9 @@ include(CheckIncludeFileCXX)
 check_include_file_cxx(intel-ipsec-mb.h DAGFERRY_HAS_IPSEC_MB)
 if(DAGFERRY_HAS_IPSEC_MB AND OPENSSL_VERSION VERSION_LESS 3.1)
   find_library(IPSEC_MB_LIBRARY IPSec_MB REQUIRED)
+endif()
+if(DAGFERRY_QUIC)
+  include(cmake/quic.cmake)
 endif()
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
@@ -67,7 +71,7 @@ target_compile_features(dagferry PUBLIC cxx_std_23)
 target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> Boost::url CURL::libcurl
                       fmt::fmt OpenSSL::SSL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
-                      ${IPSEC_MB_LIBRARY})
+                      ${IPSEC_MB_LIBRARY} ${dagferry_quic_libraries})
 
 if(DAGFERRY_INSTALL)
   include(cmake/install.cmake)

@@ -16,6 +16,9 @@ file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_
 if(IPSEC_MB_LIBRARY)
   set(pc_optional_libraries " -lIPSec_MB")
 endif()
+if(dagferry_quic_libraries)
+  string(APPEND pc_optional_libraries " -lngtcp2_crypto_gnutls -lngtcp2 -lgnutls")
+endif()
 configure_file(packaging/dagferry.pc.in dagferry.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/dagferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT library)
@@ -58,6 +61,10 @@ set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
     "libboost-url1.81-dev, libcurl4-openssl-dev, libfmt-dev, libmurmurhash-dev, libsodium-dev, libsqlite3-dev, libssl-dev")
 if(IPSEC_MB_LIBRARY)
   string(APPEND CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS ", libipsec-mb-dev")
+endif()
+if(dagferry_quic_libraries)
+  string(APPEND CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
+         ", libgnutls28-dev, libngtcp2-crypto-gnutls-dev, libngtcp2-dev")
 endif()
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ library, with its headers and its CMake and pkg-config files.")
 include(CPack)

@@ -32,6 +32,12 @@ function(dagferry_add_folders target)
   endforeach()
   # Beast takes long to compile, so an edit of its neighbours must not compile it again.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/runtime/http_server.cpp PROPERTIES UNITY_GROUP http)
+  # The only file that knows whether the build has QUIC. Its definition keeps it out of the unit.
+  if(dagferry_quic_libraries)
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/src/net/quic/ngtcp2.cpp PROPERTIES
+                                COMPILE_DEFINITIONS DAGFERRY_HAS_NGTCP2
+                                INCLUDE_DIRECTORIES "${NGTCP2_INCLUDE_DIRS}")
+  endif()
 endfunction()
 
 # These folders take long to optimise, and do next to nothing for each byte that is moved.

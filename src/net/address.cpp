@@ -1,6 +1,7 @@
 #include "net/address.hpp"
 
 #include "base/text.hpp"
+#include "net/quic/library.hpp"
 
 namespace dagferry::net {
 namespace {
@@ -42,6 +43,7 @@ Result<void> check_address(const Multiaddr& address) {
   if (!address.starts_with(dnsaddr) && !skip(tcp)) {
     if (!skip(udp)) return fail(ErrorCode::invalid_argument, "/tcp or /udp is missing");
     if (!skip(quic_v1)) return fail(ErrorCode::invalid_argument, "/quic-v1 is missing");
+    TRY(quic::check_built_in());
   }
   if (rest.empty()) return {};
   return fail(ErrorCode::invalid_argument, "it has one /{} too many", rest.front().name());

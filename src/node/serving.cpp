@@ -38,7 +38,8 @@ Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
 // Port 0 stands for whichever was chosen.
 bool is_bound_as(const Addresses& wanted, const Addresses& bound) {
   return std::ranges::is_permutation(wanted, bound, [](const Multiaddr& a, const Multiaddr& b) {
-    return a.host() == b.host() && (a.port() == b.port() || a.port() == 0 || b.port() == 0);
+    return a.host() == b.host() && net::is_quic_address(a) == net::is_quic_address(b) &&
+           (a.port() == b.port() || a.port() == 0 || b.port() == 0);
   });
 }
 
@@ -59,6 +60,17 @@ Result<Addresses> listen_everywhere(Parts& parts, std::uint16_t port) {
   return bound;
 }
 
+// TCP is enough to serve, so a build without QUIC, or a machine without IPv6, is no error.
+Addresses listen_for_quic(Parts& parts, std::uint16_t port) {
+  Addresses bound;
+  for (const char* everywhere : {"0.0.0.0", "::"}) {
+    Result<Multiaddr> listening = parts.host.listen(Multiaddr::quic(everywhere, port));
+    if (!listening) listening = parts.host.listen(Multiaddr::quic(everywhere, 0));
+    if (listening) bound.push_back(*listening);
+  }
+  return bound;
+}
+
 std::uint16_t random_port() {
   std::array<std::uint8_t, 4> bytes{};
   random_bytes(bytes);
@@ -67,7 +79,7 @@ std::uint16_t random_port() {
 }
 
 Result<Addresses> listen_by_default(detail::Network& network, repo::Catalog& catalog,
-                                    const Watch& watch) {
+                                    bool with_quic, const Watch& watch) {
   const auto remembered = TRY(catalog.setting(port_setting));
   auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
   const auto attempt = [&port](Parts& parts, Instant) { return listen_everywhere(parts, port); };
@@ -80,6 +92,10 @@ Result<Addresses> listen_by_default(detail::Network& network, repo::Catalog& cat
     bound = network.call(attempt);
   }
   if (bound && !remembered) TRY(catalog.set_setting(port_setting, port));
+  if (!bound || !with_quic) return bound;
+  std::ranges::move(
+      network.call([port](Parts& parts, Instant) { return listen_for_quic(parts, port); }),
+      std::back_inserter(*bound));
   return bound;
 }
 
@@ -146,12 +162,13 @@ struct detail::ServingState {
     network->call([&](Parts& parts, Instant) { parts.router.set_defaults(defaults); });
   }
 
-  Result<void> listen(const Addresses& wanted, const Watch& watch) {
+  // `with_quic` matters only if no address is wanted.
+  Result<void> listen(const Addresses& wanted, bool with_quic, const Watch& watch) {
     const std::scoped_lock lock(core->listening_mutex);
     if (core->listening.empty()) {
       core->listening =
           TRY(wanted.empty()
-                  ? listen_by_default(*network, core->repo().catalog(), watch)
+                  ? listen_by_default(*network, core->repo().catalog(), with_quic, watch)
                   : network->call([&](Parts& parts, Instant) { return listen_on(parts, wanted); }));
     } else if (!wanted.empty() && !is_bound_as(wanted, core->listening)) {
       return fail(ErrorCode::invalid_argument,
@@ -206,7 +223,7 @@ Result<Serving> detail::serve_grant(Core& core, const repo::GrantRecord& grant,
   state->sent = grant;
   state->roots = roots_of(imported.share);
   state->holds.push_back(std::move(imported.hold));
-  TRY(state->listen(wanted, watch));
+  TRY(state->listen(wanted, true, watch));
   return Serving(state);
 }
 
@@ -262,7 +279,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   }
   core_->apply_limits();
   TRY(core_->grants().start_timer());
-  TRY(state->listen(wanted, watch));
+  TRY(state->listen(wanted, options.announce, watch));
   core_->apply_rules();
   TRY(Transfers(*this).resume_stored());
   if (options.announce)

@@ -5,6 +5,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <thread>
 
+#include "runtime/quic_sockets.hpp"
 #include "runtime/resolver_pool.hpp"
 #include "runtime/tcp_sockets.hpp"
 
@@ -15,8 +16,9 @@ struct Loop::Parts {
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> keep_running{
       context.get_executor()};
   boost::asio::steady_timer timer{context};
-  // These two need the rest of the loop.
+  // These three need the rest of the loop.
   std::optional<TcpSockets> sockets;
+  std::optional<QuicSockets> quic;
   std::optional<ResolverPool> resolver;
   std::thread thread;
 };
@@ -24,6 +26,7 @@ struct Loop::Parts {
 Loop::Loop(net::Host& host, Machine& machine)
     : host_(&host), machine_(&machine), parts_(std::make_unique<Parts>()) {
   parts_->sockets.emplace(*this, host);
+  parts_->quic.emplace(*this, host);
   host.set_resolver(parts_->resolver.emplace(*this));
 }
 
@@ -46,6 +49,7 @@ void Loop::stop() {
   if (parts_->thread.joinable()) {
     post([this](Instant now) {
       parts_->sockets->say_goodbye(now);
+      parts_->quic->say_goodbye();
       context().stop();
     });
     parts_->thread.join();
@@ -68,7 +72,9 @@ void Loop::run(Task task) {
   task(now);
   machine_->settle(now);
   // The next round waits its turn behind other input.
-  if (parts_->sockets->flush(now) && !std::exchange(next_round_posted_, true))
+  const bool tcp_has_more = parts_->sockets->flush(now);
+  const bool has_more = parts_->quic->flush(now) || tcp_has_more;
+  if (has_more && !std::exchange(next_round_posted_, true))
     post([this](Instant) { next_round_posted_ = false; });
 
   const Instant due = std::min(host_->poll_timeout(), machine_->poll_timeout());

@@ -12,7 +12,7 @@ class io_context;
 namespace dagferry::runtime {
 
 // The thread that owns protocol state. It keeps time for a host and the state machines on top of
-// it, and gives the host TCP and DNS. It decides nothing.
+// it, and gives the host TCP, QUIC and DNS. It decides nothing.
 class Loop {
  public:
   using Task = std::move_only_function<void(Instant now)>;

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARIES = Path(os.environ.get("DAGFERRY_BUILD", ROOT / "build/release")) / "bin"
 DAGFERRY = BINARIES / "dagferry"
 LOOPBACK = "/ip4/127.0.0.1/tcp/0"
+LOOPBACK_QUIC = "/ip4/127.0.0.1/udp/0/quic-v1"
 ADMIN = ("--admin", "127.0.0.1:0")
 GATEWAY = ("--gateway", "127.0.0.1:0")
 WHOLE_DAG = '{"R":{":>":{"a":{">":{"@":{}}}},"l":{"none":{}}}}'

@@ -135,7 +135,7 @@ Result<std::vector<net::Multiaddr>> Announcer::addresses_for(
       const auto listener = std::ranges::find_if(config_.addresses, is_alike);
       if (++witnesses[ip.value] == witnesses_min && listener != config_.addresses.end() &&
           std::ranges::none_of(addresses, is_alike))
-        addresses.push_back(net::Multiaddr::tcp(ip.value, listener->port()));
+        addresses.emplace_back(*listener).components.front() = ip;
     }
   }
   if (addresses.empty()) return fail(ErrorCode::unreachable, "we listen on no public address");
