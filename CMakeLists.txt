@@ -25,6 +25,7 @@ find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
 find_library(SODIUM_LIBRARY sodium REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
 # Optional, and only for x86-64. From 3.1 on, OpenSSL's own AES-GCM is as fast.
 include(CheckIncludeFileCXX)
 check_include_file_cxx(intel-ipsec-mb.h DAGFERRY_HAS_IPSEC_MB)
@@ -71,7 +72,7 @@ target_compile_features(dagferry PUBLIC cxx_std_23)
 target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> Boost::url CURL::libcurl
                       fmt::fmt OpenSSL::SSL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
-                      ${IPSEC_MB_LIBRARY} ${dagferry_quic_libraries})
+                      ${IPSEC_MB_LIBRARY} ${ZSTD_LIBRARY} ${dagferry_quic_libraries})
 
 if(DAGFERRY_INSTALL)
   include(cmake/install.cmake)

@@ -197,13 +197,14 @@ class Grammar {
   }
 
   void add_import_options(CLI::App& app) {
-    add_value(app, "--profile", "unixfs-v1-2025|unixfs-v0-2015",
+    add_value(app, "--profile", "unixfs-v1-2025|unixfs-v0-2015|sync",
               "How files become blocks [unixfs-v1-2025]", [this](const std::string& name) {
-                if (name != "unixfs-v1-2025" && name != "unixfs-v0-2015") {
+                if (name != "unixfs-v1-2025" && name != "unixfs-v0-2015" && name != "sync") {
                   throw CLI::ValidationError("there is no profile " + quote(name) +
-                                             "; use unixfs-v1-2025 or unixfs-v0-2015");
+                                             "; use unixfs-v1-2025, unixfs-v0-2015 or sync");
                 }
                 if (name == "unixfs-v0-2015") parsed_.import.profile = Profile::unixfs_v0_2015;
+                if (name == "sync") parsed_.import.profile = Profile::sync;
               });
     app.add_flag("--copy", parsed_.import.copy, "Copy the data into the repo, so that PATH may go");
     app.add_flag("--preserve", parsed_.import.preserve, "Record modes and modification times");

@@ -9,8 +9,9 @@
 
 namespace dagferry {
 
-// The profiles of IPIP-499. The same input gets the same CID as in Kubo.
-enum class Profile : std::uint8_t { unixfs_v1_2025, unixfs_v0_2015 };
+// With the first two, which are IPIP-499's, the same input gets the same CID as in Kubo. `sync`
+// cuts files by their content, so that a new version shares most blocks with the last.
+enum class Profile : std::uint8_t { unixfs_v1_2025, unixfs_v0_2015, sync };
 
 struct ImportOptions {
   Profile profile = Profile::unixfs_v1_2025;

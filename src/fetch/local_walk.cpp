@@ -24,6 +24,7 @@ Result<void> LocalWalk::open() {
   const storage::Earlier earlier = TRY(destination_->open());
   opened_ = true;
   earlier_attributes_ = earlier.attributes;
+  has_old_version_ = earlier.has_old_version;
   const auto checkpoint = Checkpoint::decode(earlier.checkpoint);
   TRY(begin(checkpoint ? &*checkpoint : nullptr));
   expects_holes_ = earlier.walked_to_end;
@@ -42,7 +43,7 @@ Result<void> LocalWalk::begin(const Checkpoint* from) {
   checkpoint_.clear();
   missing_ = {};
   blocks_ = held_bytes_ = 0;
-  has_overlap_ = from != nullptr && from->has_overlap;
+  has_overlap_ = from != nullptr ? from->has_overlap : has_old_version_;
 
   std::unique_ptr<ipld::SeenSet> seen = destination_->make_set();
   sink_ = TRY(destination_->begin_walk(resumed_, *seen));

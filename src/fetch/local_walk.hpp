@@ -78,6 +78,7 @@ class LocalWalk {
   bool opened_ = false;
   bool resumed_ = false;
   bool expects_holes_ = false;
+  bool has_old_version_ = false;
   bool has_overlap_ = false;
   bool needs_check_ = false;
   bool walker_failed_ = false;

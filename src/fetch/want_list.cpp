@@ -19,6 +19,12 @@ constexpr std::uint8_t probe_depth_max = 16;
 constexpr std::uint8_t probe_cost_in_chain = 1;
 constexpr std::uint8_t probe_cost_in_tree = 6;
 
+// A part of a file, or a large entry, is probed at any depth. A round trip and a request for each
+// of its links cost little beside the bytes that may be here.
+bool is_worth_probing(const ipld::Edge& edge) {
+  return edge.claimed_bytes >= (edge.label.empty() ? 32U << 10U : 1U << 20U);
+}
+
 }  // namespace
 
 Result<void> WantList::seed(const ipld::Walker& walker, bool only_step) {
@@ -105,7 +111,8 @@ Result<void> WantList::examine(std::vector<Link> links, std::uint8_t parent_dept
   const std::uint8_t lost = lacked.size() > 1 ? probe_cost_in_tree : probe_cost_in_chain;
   const auto left = static_cast<std::uint8_t>(parent_depth - std::min(parent_depth, lost));
   for (Link& link : std::views::reverse(lacked)) {
-    link.probe_depth = holds_some || !probing_is_limited_ ? probe_depth_max : left;
+    link.probe_depth =
+        holds_some || !probing_is_limited_ || is_worth_probing(link.edge) ? probe_depth_max : left;
     add(std::move(link));
   }
   return {};

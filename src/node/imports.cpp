@@ -1,14 +1,20 @@
 #include "node/imports.hpp"
 
 namespace dagferry::detail {
+namespace {
+
+const unixfs::Profile& profile_of(Profile profile) {
+  if (profile == Profile::sync) return unixfs::profile_sync;
+  return profile == Profile::unixfs_v0_2015 ? unixfs::profile_v0 : unixfs::profile_v1;
+}
+
+}  // namespace
 
 repo::ImportSpec import_spec(const AddRequest& request, bool add) {
   const ImportOptions& options = request.options;
-  const bool legacy = options.profile == Profile::unixfs_v0_2015;
   return {.path = request.descriptor < 0 ? request.path.string() : "",
           .descriptor = request.descriptor,
-          .settings = {legacy ? unixfs::profile_v0 : unixfs::profile_v1, options.copy,
-                       options.preserve},
+          .settings = {profile_of(options.profile), options.copy, options.preserve},
           .as_file = options.as_file,
           .add = add,
           .is_private = request.is_private,

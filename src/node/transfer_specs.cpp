@@ -9,6 +9,7 @@
 #include "repo/reader.hpp"
 #include "transfer/addresses.hpp"
 #include "transfer/credentials.hpp"
+#include "unixfs/profile_finder.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -61,12 +62,15 @@ Result<void> learn_destination(const FetchPlan& plan, repo::Repo& repo, const Wa
   if (TRY(repo.index().has_files_under(plan.path)) ||
       std::ranges::find(shares, plan.path, &repo::ShareRecord::path) != shares.end())
     return {};
-  const repo::ImportSpec spec{
-      .path = plan.path,
-      .settings = {plan.root.version() == 0 ? unixfs::profile_v0 : unixfs::profile_v1},
-      .as_file = true,
-      .add = false};
-  return repo.remove_shares({TRY(repo::import(repo, spec, watch)).share.id});
+  const auto learn = [&](const unixfs::Profile& profile) -> Result<void> {
+    const repo::ImportSpec spec{
+        .path = plan.path, .settings = {profile}, .as_file = true, .add = false};
+    return repo.remove_shares({TRY(repo::import(repo, spec, watch)).share.id});
+  };
+  repo::Reader reader(repo, {});
+  if (const unixfs::Profile* known = unixfs::find_profile(reader, plan.root)) return learn(*known);
+  TRY(learn(unixfs::profile_v1));
+  return learn(unixfs::profile_sync);
 }
 
 // What gets and pushes have in common. Without addresses, the peer is left as ourselves.

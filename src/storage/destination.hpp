@@ -46,6 +46,8 @@ struct Earlier {
   bool walked_to_end = false;
   // As given to Destination::use_attributes().
   Cid attributes;
+  // Another version is in the output's place, so many of the blocks may be here.
+  bool has_old_version = false;
 };
 
 class Destination {

@@ -10,7 +10,6 @@ namespace {
 
 using ipld::dag_pb::Link;
 
-constexpr std::size_t directory_bytes_max = 256 << 10;
 constexpr unsigned shard_width = 8;
 constexpr std::size_t shard_fanout = 1U << shard_width;
 
@@ -98,6 +97,13 @@ Result<void> FileBuilder::add_chunk(SharedBytes chunk) {
   return {};
 }
 
+Result<std::size_t> FileBuilder::add_chunks(const SharedBytes& bytes, bool reach_end) {
+  ByteView rest = bytes.view();
+  while (const std::size_t size = first_chunk_size(profile_, rest, reach_end))
+    TRY(add_chunk(bytes.share(take(rest, size))));
+  return bytes.size() - rest.size();
+}
+
 Result<void> FileBuilder::add_leaf(const Leaf& leaf) { return add_part(0, TRY(place(leaf))); }
 
 Result<Built> FileBuilder::finish() && {
@@ -115,7 +121,8 @@ Result<Built> FileBuilder::finish() && {
 
 Result<FileBuilder::Part> FileBuilder::place(const Leaf& leaf) {
   const std::uint64_t offset = std::exchange(offset_, offset_ + leaf.file_bytes);
-  TRY(consume_(leaf.block, profile_.raw_leaves ? std::optional(offset) : std::nullopt));
+  if (std::exchange(last_leaf_, leaf.block.cid()) != leaf.block.cid())
+    TRY(consume_(leaf.block, profile_.raw_leaves ? std::optional(offset) : std::nullopt));
   return Part{{leaf.block.cid(), leaf.block.data().size()}, leaf.file_bytes};
 }
 
@@ -135,7 +142,8 @@ Result<FileBuilder::Part> FileBuilder::build_parent(std::size_t level,
 
 Result<void> FileBuilder::add_part(std::size_t level, Part part) {
   if (level == levels_.size()) levels_.emplace_back();
-  if (levels_[level].size() == profile_.file_links_max) {
+  if (const std::vector<Part>& open = levels_[level];
+      !open.empty() && is_node_full(profile_, open.size(), open.back().dag.cid)) {
     TRY(add_part(level + 1, TRY(build_parent(level, {}))));
   }
   levels_[level].push_back(std::move(part));
@@ -152,10 +160,11 @@ Result<Built> build_directory(const Profile& profile, std::vector<Entry> entries
     links.push_back(link_to(entry.target, entry.name));
     size += entry.name.size() + entry.target.cid.bytes().size();
   }
-  if (profile.measures_directory_block && size <= directory_bytes_max) {
+  if (profile.measures_directory_block && size <= profile.directory_bytes_max) {
     size = encode_node(links, data).size();
   }
-  if (size <= directory_bytes_max) return build_node(profile, std::move(links), data, consume);
+  if (size <= profile.directory_bytes_max)
+    return build_node(profile, std::move(links), data, consume);
 
   std::vector<HashedEntry> hashed;
   hashed.reserve(entries.size());

@@ -1,25 +1,13 @@
-// Builds UnixFS DAGs block by block, to the profiles of IPIP-499.
+// Builds UnixFS DAGs block by block.
 #pragma once
 
 #include <functional>
 
 #include "ipld/block.hpp"
 #include "unixfs/node.hpp"
+#include "unixfs/profile.hpp"
 
 namespace dagferry::unixfs {
-
-struct Profile {
-  std::string_view name;
-  std::uint64_t cid_version;
-  std::size_t chunk_bytes;
-  std::size_t file_links_max;
-  bool raw_leaves;
-  // Whether a directory's size is that of its block, or of its names and CIDs alone.
-  bool measures_directory_block;
-};
-
-inline constexpr Profile profile_v1{"unixfs-v1-2025", 1, 1 << 20, 1024, true, true};
-inline constexpr Profile profile_v0{"unixfs-v0-2015", 0, 256 << 10, 174, false, false};
 
 // A finished DAG, as its parent's link describes it.
 struct Built {
@@ -46,14 +34,17 @@ struct Leaf {
 Result<Leaf> make_leaf(const Profile& profile, const SharedBytes& chunk,
                        const Attributes& attributes = {});
 
-// The balanced layout. It holds one open node for each level.
+// The balanced layout, in which all leaves are equally deep. It holds one open node for each level.
+// Of a run of equal leaves, the consumer gets only the first.
 class FileBuilder {
  public:
   FileBuilder(const Profile& profile, Attributes attributes, BlockConsumer consume)
       : profile_(profile), attributes_(attributes), consume_(std::move(consume)) {}
 
-  // Every chunk but the last must have the profile's size.
+  // The chunks must be cut as first_chunk_size() says.
   Result<void> add_chunk(SharedBytes chunk);
+  // Adds the whole chunks that `bytes` start with, and returns their size.
+  Result<std::size_t> add_chunks(const SharedBytes& bytes, bool reach_end);
   // Instead, for all the chunks of a file that has several.
   Result<void> add_leaf(const Leaf& leaf);
   Result<Built> finish() &&;
@@ -73,6 +64,7 @@ class FileBuilder {
   BlockConsumer consume_;
   // Held back, because a file's only chunk is also its root.
   std::optional<SharedBytes> last_chunk_;
+  Cid last_leaf_;
   std::uint64_t offset_ = 0;
   std::vector<std::vector<Part>> levels_;
 };

@@ -59,17 +59,19 @@ std::vector<std::uint32_t> count_equal_links(const ipld::dag_pb::Node& node) {
   return counts;
 }
 
+template <std::size_t Size>
+bool is_chunk_of_zeros(const Cid& cid, const storage::Found& found) {
+  if (found.size != Size) return false;
+  static const auto digest = ipld::sha256(Bytes(Size));
+  return equal(cid.digest(), digest);
+}
+
 // A raw block that was not read is known by its CID, if it has the size of a usual chunk.
 bool is_block_of_zeros(const Cid& cid, const storage::Found& found) {
   if (found.data) return is_all_zeros(found.view());
-  const auto hash_zeros = [](std::size_t size) { return ipld::sha256(Bytes(size)); };
-  if (found.size == profile_v1.chunk_bytes) {
-    static const auto digest = hash_zeros(profile_v1.chunk_bytes);
-    return equal(cid.digest(), digest);
-  }
-  if (found.size != profile_v0.chunk_bytes) return false;
-  static const auto digest = hash_zeros(profile_v0.chunk_bytes);
-  return equal(cid.digest(), digest);
+  return is_chunk_of_zeros<profile_v1.chunk_bytes>(cid, found) ||
+         is_chunk_of_zeros<profile_v0.chunk_bytes>(cid, found) ||
+         is_chunk_of_zeros<profile_sync.chunk_bytes>(cid, found);
 }
 
 }  // namespace

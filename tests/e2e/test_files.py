@@ -26,7 +26,7 @@ def tree(cleanup):
     return top
 
 
-@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015"])
+@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015", "sync"])
 def test_a_folder_arrives_and_a_second_run_has_nothing_to_do(sender, receiver, tree, profile):
     server = sender.serve(tree, "--profile", profile)
     done = receiver.get(server.root, server.address, "-o", "out")
@@ -57,7 +57,7 @@ def test_paths_name_the_destination_and_fetch_only_what_they_need(sender, receiv
     assert_same_tree(tree, Path(server.root))
 
 
-@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015"])
+@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015", "sync"])
 @pytest.mark.parametrize(
     ("text", "part"),
     [
@@ -178,7 +178,7 @@ def test_overlapping_dags_arrive_at_once(sender, new_repo):
         assert_same_tree(Path(source), Path(out))
 
 
-@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015"])
+@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015", "sync"])
 def test_empty_is_not_missing(sender, new_repo, profile):
     tree = make_tree({"a": b"", "b": b"x", "c": b"", "d": None, "e": b"y", "f": b""})
     for number, source in enumerate((tree, tree / "a", tree / "d")):

@@ -37,6 +37,7 @@ def test_all_that_the_repo_held_is_there_again(new_repo, harm):
         repo.run("add", folder("in place", 1)).text,
         repo.run("add", folder("copied", 2), "--copy").text,
         repo.run("add", folder("old", 3), "--profile", "unixfs-v0-2015").text,
+        repo.run("add", folder("cut by content", 9), "--profile", "sync").text,
         repo.run("add", car).text,
         repo.run("add", "-", input=piped).text,
     ]

@@ -47,6 +47,23 @@ def test_add_gives_kubos_root(kubo, sender, profile):
     assert is_sharded(edge)
 
 
+def test_kubo_reads_the_sync_profile(kubo, sender):
+    data = write_noise(fill(Path("tree"), 500) / "large", 20 * MEBIBYTE).read_bytes()
+    root = sender.run("add", "tree", "--profile", "sync").text
+    sender.run("export", root, "--car", "tree.car")
+    kubo.run("dag", "import", "tree.car")
+    kubo.run("get", root, "-o", "copy")
+    assert_same_tree(Path("tree"), Path("copy"))
+    middle = ("--offset", str(15 * MEBIBYTE), "--length", "100000")
+    with Path("tree/large").open("r+b") as file:
+        file.seek(15 * MEBIBYTE)
+        file.write(text := data[:50_000].hex().encode())
+    root = sender.run("add", "tree/large", "--profile", "sync").text
+    sender.run("export", root, "--car", "large.car")
+    kubo.run("dag", "import", "large.car")
+    assert kubo.run("cat", *middle, root) == text.decode()
+
+
 def test_modes_and_times_give_kubos_root(kubo, sender):
     kubo.run("config", "profile", "apply", "unixfs-v0-2015")
     for name, size in {"small": 5, "large": MEBIBYTE}.items():

@@ -42,7 +42,7 @@ def test_we_fetch_from_kubo(kubo, receiver, cleanup, profile):
     assert receiver.get(absent, address, expect=1)["error"]["code"] == "not_found"
 
 
-@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015"])
+@pytest.mark.parametrize("profile", ["unixfs-v1-2025", "unixfs-v0-2015", "sync"])
 def test_kubo_fetches_from_us(kubo, sender, cleanup, profile):
     server = sender.serve(write_tree(Path("tree")), "--profile", profile, *ADMIN)
     kubo.start(cleanup)

@@ -85,7 +85,13 @@ class File {
     virtual Call<bool> is_locked_by_another(std::uint64_t offset, std::uint64_t size) = 0;
     virtual Call<void> close() = 0;
 
-    // These three only serve speed, or streams.
+    // These only serve speed, space or streams.
+    virtual std::uint64_t next_data(std::uint64_t offset) { return offset; }
+    virtual std::uint64_t next_hole(std::uint64_t /*offset*/) { return UINT64_MAX; }
+    virtual bool clone(const Handle& /*from*/, std::uint64_t /*from_offset*/,
+                       std::uint64_t /*offset*/, std::uint64_t /*size*/) {
+      return false;
+    }
     virtual void start_write_back() {}
     virtual std::unique_ptr<Handle> reopen_direct(std::size_t /*alignment*/) { return nullptr; }
     [[nodiscard]] virtual int descriptor() const { return -1; }
@@ -106,6 +112,20 @@ class File {
   // Shorter than `size` if the file ends first.
   [[nodiscard]] Result<SharedBytes> read_at(std::uint64_t offset, std::size_t size) const;
   [[nodiscard]] Result<void> write_at(std::uint64_t offset, ByteView bytes) const;
+  // The first offset from this one on that lies outside a hole, or in one. Both give UINT64_MAX if
+  // there is none. Where the file system does not tell, all is data.
+  [[nodiscard]] std::uint64_t next_data(std::uint64_t offset) const {
+    return handle_->next_data(offset);
+  }
+  [[nodiscard]] std::uint64_t next_hole(std::uint64_t offset) const {
+    return handle_->next_hole(offset);
+  }
+  // Lets a range share its disk space with one of another file. False if the file system cannot, as
+  // for offsets or a size that are no multiple of its block size.
+  [[nodiscard]] bool clone_at(std::uint64_t offset, const File& from, std::uint64_t from_offset,
+                              std::uint64_t size) const {
+    return handle_->clone(*from.handle_, from_offset, offset, size);
+  }
   [[nodiscard]] Result<void> truncate(std::uint64_t size) const;
   // Takes disk space for the first `size` bytes.
   [[nodiscard]] Result<void> allocate(std::uint64_t size) const;

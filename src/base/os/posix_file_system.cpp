@@ -1,8 +1,10 @@
 // The FileSystem that the operating system provides.
 #include <dirent.h>
 #include <fmt/format.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -112,6 +114,23 @@ class PosixHandle final : public File::Handle {
   }
 
   Call<void> close() override { return check(::close(descriptor_.release())); }
+
+  std::uint64_t next_data(std::uint64_t offset) override {
+    const off_t found = ::lseek(descriptor(), static_cast<off_t>(offset), SEEK_DATA);
+    if (found < 0) return errno == ENXIO ? UINT64_MAX : offset;
+    return std::max(offset, static_cast<std::uint64_t>(found));
+  }
+
+  std::uint64_t next_hole(std::uint64_t offset) override {
+    const off_t found = ::lseek(descriptor(), static_cast<off_t>(offset), SEEK_HOLE);
+    return std::cmp_less(found, offset) ? UINT64_MAX : static_cast<std::uint64_t>(found);
+  }
+
+  bool clone(const Handle& from, std::uint64_t from_offset, std::uint64_t offset,
+             std::uint64_t size) override {
+    const file_clone_range range{from.descriptor(), from_offset, size, offset};
+    return ::ioctl(descriptor(), FICLONERANGE, &range) == 0;
+  }
 
   void start_write_back() override { ::sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE); }
 

@@ -12,6 +12,9 @@ namespace {
 // Timestamps advance in ticks, so a write just after an earlier one can leave them unchanged.
 constexpr std::chrono::milliseconds timestamp_tick{10};
 
+// No profile has larger chunks.
+constexpr std::size_t import_piece_bytes = 1 << 20;
+
 constexpr int file_tries_max = 3;
 constexpr std::uint64_t changed_file_copy_bytes_max = 16 << 20;
 // A temporary file is rarely older.
@@ -175,13 +178,15 @@ Result<FileResult<unixfs::Built>> Importer::hash_content(const File& file, const
   }
   // Some file systems, such as /proc, give no size.
   const std::uint64_t end = size == 0 ? UINT64_MAX : size;
-  for (std::uint64_t offset = 0; offset < end; offset += settings_.profile.chunk_bytes) {
-    const auto chunk =
-        file.read_at(offset, std::min<std::uint64_t>(settings_.profile.chunk_bytes, end - offset));
-    if (!chunk) return unreadable<unixfs::Built>({chunk.error()});
-    if (chunk->size() == 0) break;
-    TRY(builder.add_chunk(*chunk));
-    TRY(advance(chunk->size()));
+  bool reach_end = false;
+  for (std::uint64_t offset = 0; !reach_end;) {
+    const auto piece =
+        file.read_at(offset, std::min<std::uint64_t>(import_piece_bytes, end - offset));
+    if (!piece) return unreadable<unixfs::Built>({piece.error()});
+    reach_end = piece->size() < import_piece_bytes || offset + piece->size() == end;
+    const std::size_t used = TRY(builder.add_chunks(*piece, reach_end));
+    offset += used;
+    if (used > 0) TRY(advance(used));
   }
   return TRY(std::move(builder).finish());
 }
@@ -189,13 +194,17 @@ Result<FileResult<unixfs::Built>> Importer::hash_content(const File& file, const
 Result<unixfs::Built> Importer::add_stream(const car::ReadFunction& read) {
   unixfs::FileBuilder builder(settings_.profile, {},
                               [this](const ipld::Block& block, auto) { return add_block(block); });
-  for (std::size_t count = settings_.profile.chunk_bytes; count == settings_.profile.chunk_bytes;) {
-    Buffer buffer(settings_.profile.chunk_bytes);
-    count = TRY(read(buffer.span()));
-    if (count == 0) break;
-    const SharedBytes chunk = std::move(buffer).freeze();
-    TRY(builder.add_chunk(chunk.share(chunk.view().first(count))));
-    TRY(advance(count));
+  SharedBytes unused;
+  for (bool reach_end = false; !reach_end;) {
+    Buffer buffer(import_piece_bytes);
+    copy_bytes(unused.view(), buffer.span());
+    const std::size_t size = unused.size() + TRY(read(buffer.span().subspan(unused.size())));
+    reach_end = size < import_piece_bytes;
+    const SharedBytes piece = std::move(buffer).freeze();
+    unused = piece.share(piece.view().first(size));
+    const std::size_t used = TRY(builder.add_chunks(unused, reach_end));
+    unused.remove_prefix(used);
+    if (used > 0) TRY(advance(used));
   }
   return std::move(builder).finish();
 }

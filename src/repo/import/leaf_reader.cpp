@@ -3,28 +3,81 @@
 namespace dagferry::repo {
 namespace {
 
-constexpr std::size_t chunks_ahead_max = 8;
-
-Result<unixfs::Leaf> read_leaf(const File& file, std::uint64_t offset, std::size_t size,
-                               const unixfs::Profile& profile) {
-  return unixfs::make_leaf(profile, TRY(file.read_at(offset, size)));
-}
+constexpr std::size_t bytes_ahead_max = 8 << 20;
+// Long enough that few chunks are read twice.
+constexpr std::size_t content_defined_stretch_bytes = 2 << 20;
+// Bounds the time between two looks at the caller's stop token.
+constexpr int short_holes_max = 4096;
 
 }  // namespace
 
 Result<unixfs::Leaf> LeafReader::next() {
-  while (ahead_.size() < chunks_ahead_max && offset_ < size_) {
-    const std::size_t size = std::min<std::uint64_t>(profile_->chunk_bytes, size_ - offset_);
-    Chunk& chunk = ahead_.emplace_back();
-    chunk.task = pool_->start([this, &chunk, offset = offset_, size] {
-      chunk.leaf = read_leaf(*file_, offset, size, *profile_);
-    });
-    offset_ += size;
-  }
-  ahead_.front().task.wait();
-  Result<unixfs::Leaf> leaf = *std::move(ahead_.front().leaf);
-  ahead_.pop_front();
+  unixfs::Leaf leaf = TRY(leaf_at_offset());
+  offset_ = leaf.file_bytes == 0 ? size_ : offset_ + leaf.file_bytes;
   return leaf;
+}
+
+Result<unixfs::Leaf> LeafReader::leaf_at_offset() {
+  if (offset_ >= data_end_) find_data();
+  if (offset_ + profile_->chunk_bytes <= data_start_) {
+    if (!zeros_)
+      zeros_ = TRY(unixfs::make_leaf(*profile_, SharedBytes(Bytes(profile_->chunk_bytes))));
+    return *zeros_;
+  }
+  for (read_ahead(); !ahead_.empty(); read_ahead()) {
+    Stretch& stretch = ahead_.front();
+    std::exchange(stretch.task, {}).wait();
+    if (!stretch.leaves) return std::unexpected(stretch.leaves.error());
+    std::deque<unixfs::Leaf>& leaves = *stretch.leaves;
+    for (; !leaves.empty() && stretch.offset < offset_; leaves.pop_front())
+      stretch.offset += leaves.front().file_bytes;
+    if (leaves.empty()) {
+      ahead_.pop_front();
+    } else if (stretch.offset == offset_) {
+      return leaves.front();
+    } else {
+      break;
+    }
+  }
+  const std::deque<unixfs::Leaf> leaves = TRY(read_leaves(offset_, profile_->chunk_bytes, 1));
+  return leaves.empty() ? unixfs::make_leaf(*profile_, {}) : leaves.front();
+}
+
+void LeafReader::find_data() {
+  data_end_ = data_start_ = std::min(file_->next_data(offset_), size_);
+  for (int holes = 0; holes < short_holes_max && data_end_ < size_; ++holes) {
+    const std::uint64_t data = file_->next_data(data_end_);
+    if (data - data_end_ >= profile_->chunk_bytes) break;
+    data_end_ = std::min(file_->next_hole(data), size_);
+  }
+}
+
+void LeafReader::read_ahead() {
+  const std::size_t stretch_bytes =
+      profile_->is_content_defined ? content_defined_stretch_bytes : profile_->chunk_bytes;
+  ahead_end_ = std::max(ahead_end_, offset_);
+  while (ahead_.size() < bytes_ahead_max / stretch_bytes && ahead_end_ < data_end_) {
+    const std::size_t size =
+        std::min<std::uint64_t>(stretch_bytes, data_end_ - ahead_end_ + profile_->chunk_bytes);
+    Stretch& stretch = ahead_.emplace_back(ahead_end_);
+    stretch.task = pool_->start(
+        [this, &stretch, size] { stretch.leaves = read_leaves(stretch.offset, size, SIZE_MAX); });
+    ahead_end_ += size;
+  }
+}
+
+Result<std::deque<unixfs::Leaf>> LeafReader::read_leaves(std::uint64_t offset, std::size_t size,
+                                                         std::size_t count_max) const {
+  const SharedBytes bytes =
+      TRY(file_->read_at(offset, std::min<std::uint64_t>(size, size_ - offset)));
+  const bool reach_end = bytes.size() < size || offset + size == size_;
+  std::deque<unixfs::Leaf> leaves;
+  for (ByteView rest = bytes.view(); leaves.size() < count_max;) {
+    const ByteView chunk = take(rest, unixfs::first_chunk_size(*profile_, rest, reach_end));
+    if (chunk.empty()) break;
+    leaves.push_back(TRY(unixfs::make_leaf(*profile_, bytes.share(chunk))));
+  }
+  return leaves;
 }
 
 }  // namespace dagferry::repo

@@ -9,6 +9,7 @@
 #include "repo/maintenance/pack_scanner.hpp"
 #include "repo/output/repo_output.hpp"
 #include "repo/private_roots.hpp"
+#include "unixfs/profile_finder.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -109,7 +110,7 @@ class Rebuilder {
     if (output.path.empty()) return {};
     for (const std::string& path : {output.path, staging_path_of(output.path, output.request)}) {
       if (TRY(repo_->file_system().status_of(path)))
-        TRY(index_path(path, is_car_of(path, output.root), 0));
+        TRY(index_path(path, output.root, is_car_of(path, output.root), 0));
     }
     return {};
   }
@@ -118,13 +119,21 @@ class Rebuilder {
     if (share.path.empty() || share.was_pushed()) return {};
     const bool is_same_car = is_of_unchanged_car(*repo_, share);
     if (!is_same_car && TRY(is_wholly_packed(share))) return {};
-    return index_path(share.path, share.key.kind() != ShareKey::Kind::tree,
-                      is_same_car ? share.id : 0);
+    return index_path(share.path, share.roots.empty() ? Cid() : share.roots.front().cid,
+                      share.key.kind() != ShareKey::Kind::tree, is_same_car ? share.id : 0);
   }
 
-  Result<void> index_path(const std::string& path, bool is_car, ShareId share) {
+  // The packs have the inner blocks, which remember how the files were cut. Without raw leaves, the
+  // packs have the data too.
+  ImportSettings settings_of(const Cid& root) {
+    Reader packs(*repo_, {.packs_only = true});
+    const unixfs::Profile* profile = root.empty() ? nullptr : unixfs::find_profile(packs, root);
+    return profile != nullptr && profile->raw_leaves ? ImportSettings{*profile} : ImportSettings();
+  }
+
+  Result<void> index_path(const std::string& path, const Cid& root, bool is_car, ShareId share) {
     WriteBatch batch(*repo_, std::nullopt, WriteBatch::Floor::ignored);
-    Importer importer(batch, {}, *watch_);
+    Importer importer(batch, is_car ? ImportSettings() : settings_of(root), *watch_);
     const Result<void> hashed = [&]() -> Result<void> {
       if (is_car) {
         TRY(importer.add_car_file(TRY(repo_->file_system().open(path, O_RDONLY)), share));

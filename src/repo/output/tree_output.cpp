@@ -37,7 +37,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     if (spec().dry_run) return storage::Earlier{.attributes = earlier().attributes};
     // Only a walk from the root shows that none of the earlier files was changed or removed.
     return storage::Earlier{earlier().checkpoint, false, earlier().walked_to_end,
-                            earlier().attributes};
+                            earlier().attributes, TRY(has_old_version())};
   }
 
   [[nodiscard]] bool wants_attributes() const override { return true; }
@@ -69,6 +69,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   Result<bool> accept_plan() override {
     if (spec().dry_run) return false;
     TRY(check_fits(saturating_add(measure_.added_bytes, measure_.largest_replaced_bytes)));
+    plan_.has_room_for_both_versions =
+        check_fits(saturating_add(measure_.added_bytes, measure_.replaced_bytes)).has_value();
     return true;
   }
 
@@ -92,6 +94,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::uint64_t added_bytes = 0;
     // A file's old version is there until its new one is whole.
     std::uint64_t largest_replaced_bytes = 0;
+    std::uint64_t replaced_bytes = 0;
   };
 
   struct CurrentFile {
@@ -103,6 +106,10 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::optional<EntryPlanner::Decision> decision;
     bool is_skipped = false;
   };
+
+  Result<bool> has_old_version() {
+    return spec().update && TRY(batch().repo().index().has_files_under(spec().path));
+  }
 
   // With a slash after the path, the place depends on whether the DAG is a folder.
   Result<void> claim_if_place_is_known() {
@@ -137,6 +144,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   Result<void> expect_bytes(std::uint64_t claimed) override {
     if (spec().dry_run || measure_.was_begun) return {};
     const Result<void> fits = check_fits(claimed);
+    plan_.has_room_for_both_versions = fits.has_value();
     if (fits || fits.error().code != ErrorCode::disk_full) return fits;
     measure_ = {
         .was_begun = true,
@@ -318,6 +326,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     const std::uint64_t freed =
         entry.existing ? std::min(needed, disk_bytes_of(entry.existing->status())) : 0;
     measure_.added_bytes = saturating_add(measure_.added_bytes, needed - freed);
+    measure_.replaced_bytes = saturating_add(measure_.replaced_bytes, freed);
     measure_.largest_replaced_bytes = std::max(measure_.largest_replaced_bytes, freed);
     return planner_->end_file(entry, TRY(planner_->begin_file(entry)));
   }

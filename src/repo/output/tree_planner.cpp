@@ -11,6 +11,8 @@ namespace {
 
 // For all the folders that a walk is in. A record takes about 700 bytes.
 constexpr std::size_t held_records_max = 1 << 14;
+// With this many last steps in memory, files are replaced without waiting for the walk's end.
+constexpr std::size_t waiting_steps_max = 1 << 15;
 
 std::string_view noun_for(Content::Kind kind) {
   if (kind == Content::Kind::file) return "a file";
@@ -286,7 +288,12 @@ Result<void> TreePlanner::end_file(const PlannedEntry& entry, EntryPlanner::Deci
     decision.record.mode_to_restore = entry.existing->mode();
   }
   add_record(entry, std::move(decision.record));
-  (replaces_folder ? plan_->last_steps : plan_->next_steps).push_back(std::move(decision.step));
+  // A later entry may need the old file's blocks, as when logs rotate.
+  const bool spares_blocks = entry.existing && !folders_.empty() &&
+                             plan_->has_room_for_both_versions &&
+                             plan_->last_steps.size() < waiting_steps_max;
+  (replaces_folder || spares_blocks ? plan_->last_steps : plan_->next_steps)
+      .push_back(std::move(decision.step));
   if (std::optional<Step> respelling = take_respelling(entry)) {
     respelling->change.reset();
     plan_->last_steps.push_back(*std::move(respelling));

@@ -62,6 +62,8 @@ struct UpdatePlan {
   // Taken once the walk has ended, because what they remove may hold blocks that it needs.
   std::deque<Step> last_steps;
   bool is_dry_run = false;
+  // So the files that are replaced can wait among the last steps too.
+  bool has_room_for_both_versions = false;
 
   Result<void> save_records(Manifest manifest);
   // Gives a folder `mode` and all of its owner's rights now, so that we can work in it. Should we
