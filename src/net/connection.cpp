@@ -136,6 +136,15 @@ void Connection::on_stream_ended(StreamId id) {
 }
 
 void Connection::on_stream_reset(StreamId id, std::uint32_t code) {
+  // Go refuses a proposal, and then chokes on the bytes behind it. On QUIC, its reset overtakes the
+  // refusal.
+  constexpr std::uint32_t code_negotiation_failed = 0x1001;
+  const Stream* stream = find(id);
+  if (code == code_negotiation_failed && stream != nullptr && stream->negotiation &&
+      stream->protocol != nullptr) {
+    return fail_stream(id, make_error(ErrorCode::unsupported, "the peer does not speak {}",
+                                      stream->protocol->name()));
+  }
   Error error = make_error(ErrorCode::disconnected, "the peer reset the stream");
   if (code != 0) error.message += fmt::format(" with code {:#x}", code);
   fail_stream(id, error);

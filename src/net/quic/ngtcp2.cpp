@@ -4,6 +4,7 @@
 #ifdef DAGFERRY_HAS_NGTCP2
 
 #include <gnutls/gnutls.h>
+#include <malloc.h>
 #include <ngtcp2/ngtcp2_crypto.h>
 #include <ngtcp2/ngtcp2_crypto_gnutls.h>
 
@@ -69,6 +70,39 @@ struct StoredPath : ngtcp2_path_storage {
   StoredPath(const StoredPath&) = delete;
   StoredPath& operator=(const StoredPath&) = delete;
 };
+
+// The system's allocator in the library's form, which counts what is in use.
+// NOLINTBEGIN(cppcoreguidelines-no-malloc,cppcoreguidelines-owning-memory)
+class CountingAllocator : public ngtcp2_mem {
+ public:
+  CountingAllocator() : ngtcp2_mem{this} {
+    malloc = [](std::size_t size, void* self) { return add(std::malloc(size), self); };
+    calloc = [](std::size_t count, std::size_t size, void* self) {
+      return add(std::calloc(count, size), self);
+    };
+    realloc = [](void* block, std::size_t size, void* self) {
+      return add(std::realloc(subtract(block, self), size), self);
+    };
+    free = [](void* block, void* self) { std::free(subtract(block, self)); };
+  }
+  CountingAllocator(const CountingAllocator&) = delete;
+  CountingAllocator& operator=(const CountingAllocator&) = delete;
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+ private:
+  static void* add(void* block, void* self) {
+    static_cast<CountingAllocator*>(self)->bytes_ += ::malloc_usable_size(block);
+    return block;
+  }
+  static void* subtract(void* block, void* self) {
+    static_cast<CountingAllocator*>(self)->bytes_ -= ::malloc_usable_size(block);
+    return block;
+  }
+
+  std::size_t bytes_ = 0;
+};
+// NOLINTEND(cppcoreguidelines-no-malloc,cppcoreguidelines-owning-memory)
 
 class Ngtcp2Library final : public Library, public std::enable_shared_from_this<Ngtcp2Library> {
  public:
@@ -142,6 +176,7 @@ class Ngtcp2Connection final : public Connection {
     ngtcp2_conn_get_conn_stat(get(), &statistics);
     return to_duration(std::min(statistics.min_rtt, statistics.smoothed_rtt));
   }
+  [[nodiscard]] std::size_t held_bytes() const override { return allocator_.bytes(); }
   void set_ping_interval(Duration interval) override {
     ngtcp2_conn_set_keep_alive_timeout(get(), to_timestamp(Instant(interval)));
   }
@@ -190,6 +225,7 @@ class Ngtcp2Connection final : public Connection {
   ngtcp2_crypto_conn_ref reference_{
       [](ngtcp2_crypto_conn_ref* reference) { return of(reference->user_data).get(); }, this};
   Owned<gnutls_session_int, gnutls_deinit> tls_;
+  CountingAllocator allocator_;
   Owned<ngtcp2_conn, ngtcp2_conn_del> connection_;
   std::set<std::string> ids_;
   StoredPath written_;
@@ -211,7 +247,7 @@ Ngtcp2Connection::Ngtcp2Connection(Ngtcp2Library& library, const Library::Setup&
   const ngtcp2_transport_params offered = parameters();
   ngtcp2_conn* made = nullptr;
   require(ngtcp2_conn_client_new(&made, &theirs, &ours, &path.path, version_1, &all, &chosen,
-                                 &offered, nullptr, this) == 0);
+                                 &offered, &allocator_, this) == 0);
   start_tls(made);
 }
 
@@ -235,7 +271,7 @@ Ngtcp2Connection::Ngtcp2Connection(Ngtcp2Library& library, const Library::Setup&
   offered.stateless_reset_token_present = 1;
   ngtcp2_conn* made = nullptr;
   require(ngtcp2_conn_server_new(&made, &initial.scid, &ours, &path.path, version_1, &all, &chosen,
-                                 &offered, nullptr, this) == 0);
+                                 &offered, &allocator_, this) == 0);
   start_tls(made);
 }
 
@@ -614,14 +650,14 @@ std::optional<Tag> Ngtcp2Library::route(ByteView datagram) const {
   return found != routes_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-// It is smaller than its cause, so two nodes cannot answer each other for ever.
+// It is smaller than its cause, so two nodes answer each other at most twice.
 Bytes Ngtcp2Library::stateless_reset(ByteView datagram) const {
   if (datagram.size() <= reset_bytes_min) return {};
   ngtcp2_cid id{};
   ngtcp2_cid_init(&id, &datagram[1], id_bytes);
   std::array<std::uint8_t, NGTCP2_STATELESS_RESET_TOKENLEN> token{};
   write_reset_token(id, token.data());
-  Bytes out(std::min(datagram.size() - 1, reset_bytes_max));
+  Bytes out(datagram.size() > reset_bytes_max ? reset_bytes_max : reset_bytes_min);
   Bytes noise(out.size() - token.size());
   random_bytes(noise);
   require(ngtcp2_pkt_write_stateless_reset(out.data(), out.size(), token.data(), noise.data(),

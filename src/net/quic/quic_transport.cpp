@@ -28,7 +28,6 @@ constexpr std::size_t punch_bytes = 64;
 constexpr Duration punch_interval = std::chrono::milliseconds(100);
 
 constexpr std::uint8_t long_header_bit = 0x80;
-constexpr std::uint8_t fixed_bit = 0x40;
 
 // For a connection that the host has no session for.
 class NoListener final : public Session::Listener {
@@ -40,7 +39,8 @@ class NoListener final : public Session::Listener {
 
 }  // namespace
 
-QuicTransport::QuicTransport(Host& host, Sockets& sockets) : host_(&host), sockets_(&sockets) {
+QuicTransport::QuicTransport(Host& host, Sockets& sockets, quic::MemoryLimits limits)
+    : host_(&host), sockets_(&sockets), memory_(limits) {
   host.add_transport(*this);
 }
 
@@ -143,8 +143,8 @@ void QuicTransport::send_punches(Instant now) {
     punch.next_at = now + punch_interval;
     std::array<std::uint8_t, punch_bytes> noise{};
     random_bytes(noise);
-    // Without these bits it is no QUIC, and gets no answer.
-    noise.front() &= static_cast<std::uint8_t>(~(long_header_bit | fixed_bit));
+    // Without this bit it cannot be taken for the start of a handshake.
+    noise.front() &= static_cast<std::uint8_t>(~long_header_bit);
     send_one(punch.socket, {punch.socket, remote}, noise);
   }
 }
@@ -170,7 +170,8 @@ void QuicTransport::handle_datagrams(const Endpoint& socket, Datagrams datagrams
       if (found != links_.end() && found->second.socket == socket) read(*tag, datagrams, now);
     } else if ((start.front() & long_header_bit) != 0) {
       admit(socket, datagrams, now);
-    } else if ((start.front() & fixed_bit) != 0) {
+    } else {
+      // Also without the fixed bit, which ngtcp2 clears on half of its connections.
       handle_stray(socket, datagrams, now);
     }
   }
@@ -185,6 +186,10 @@ void QuicTransport::read(quic::Tag tag, const Datagrams& datagrams, Instant now)
       const auto done =
           link.streams->read(datagrams.path, take(rest, datagrams.size), now, listener);
       if (!done) link.failure = done.error();
+    }
+    const std::size_t held_bytes = link.streams->connection().held_bytes();
+    if (!memory_.count_held(link.memory, held_bytes) && !link.failure) {
+      link.failure = {ErrorCode::disconnected, "the peer's packets take too much memory"};
     }
     if (link.failure) return std::unexpected(*link.failure);
     return {};
@@ -325,6 +330,8 @@ Result<bool> QuicTransport::send_burst(Link& link, Instant now) {
   quic::Connection& connection = link.streams->connection();
   const MutableBytes buffer = MutableBytes(output_).first(
       std::clamp(connection.burst_bytes(), quic::datagram_bytes_max, batch_bytes_max));
+  const std::uint64_t allowance =
+      memory_.count_unacknowledged(link.memory, link.streams->stats().unacknowledged_bytes);
   Datagrams batch;
   const auto send_batch = [&]() -> Result<void> {
     if (batch.bytes.empty()) return {};
@@ -337,7 +344,7 @@ Result<bool> QuicTransport::send_burst(Link& link, Instant now) {
   for (std::size_t count = 0;
        count < batch_datagrams_max && used + quic::datagram_bytes_max <= buffer.size(); ++count) {
     const MutableBytes room = buffer.subspan(used, quic::datagram_bytes_max);
-    size = TRY(link.streams->write_datagram(room, now));
+    size = TRY(link.streams->write_datagram(room, allowance, now));
     if (size == 0) break;
     const quic::Path path = connection.written_path();
     if (size > batch.size || path != batch.path) TRY(send_batch());
@@ -349,6 +356,7 @@ Result<bool> QuicTransport::send_burst(Link& link, Instant now) {
   }
   TRY(send_batch());
   link.streams->end_burst(now);
+  memory_.count_unacknowledged(link.memory, link.streams->stats().unacknowledged_bytes);
   return size > 0;
 }
 
@@ -364,6 +372,7 @@ void QuicTransport::end(quic::Tag tag, const Error& error, Instant now) {
   }
   timers_.set(tag, never);
   unvalidated_.erase(tag);
+  memory_.forget(link.memory);
   if (const auto found = open_sockets_.find(link.socket); found != open_sockets_.end()) {
     --found->second.link_count;
   }

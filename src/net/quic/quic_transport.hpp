@@ -2,6 +2,7 @@
 
 #include "base/timers.hpp"
 #include "net/host.hpp"
+#include "net/quic/memory.hpp"
 #include "net/quic/quic_session.hpp"
 
 namespace dagferry::net {
@@ -26,7 +27,7 @@ class QuicTransport final : public Transport, private QuicSession::Carrier {
   };
 
   // Adds itself to the host.
-  QuicTransport(Host& host, Sockets& sockets);
+  QuicTransport(Host& host, Sockets& sockets, quic::MemoryLimits limits = {});
 
   void handle_datagrams(const quic::Endpoint& socket, quic::Datagrams datagrams, Instant now);
   // ICMP says that nobody listens at `remote`, and quotes the start of what we sent there.
@@ -57,6 +58,7 @@ class QuicTransport final : public Transport, private QuicSession::Carrier {
     Instant leave_by = never;
     // Why it must end at the next flush().
     std::optional<Error> failure;
+    quic::Memory::Share memory;
   };
   struct Punch {
     quic::Endpoint socket;
@@ -95,6 +97,7 @@ class QuicTransport final : public Transport, private QuicSession::Carrier {
 
   Host* host_;
   Sockets* sockets_;
+  quic::Memory memory_;
   // Made at its first use, because most commands have none.
   std::shared_ptr<quic::Library> library_;
   std::map<quic::Endpoint, Socket> open_sockets_;

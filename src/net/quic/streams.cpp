@@ -7,8 +7,6 @@ constexpr WireId wire_id_step = 4;
 // A StreamId holds no more.
 constexpr WireId wire_id_max = WireId{1} << 32U;
 constexpr std::uint64_t code_too_many_streams = 0x1002;
-// What the kernel's buffer is to TCP. It allows 1.3 Gbit/s at a round trip of 100 ms.
-constexpr std::uint64_t unacknowledged_bytes_max = stream_window_bytes_max;
 // A stream that we reset stays until the peer has answered that.
 constexpr std::size_t unanswered_resets_max = 4096;
 // When data stops, a NAT may have dropped our mapping, and only a packet of ours makes a new one.
@@ -114,10 +112,11 @@ void Streams::on_closed(WireId id, std::uint64_t code) {
   erase_if_done(id);
 }
 
-Result<std::size_t> Streams::write_datagram(MutableBytes out, Instant now) {
+Result<std::size_t> Streams::write_datagram(MutableBytes out, std::uint64_t unacknowledged_max,
+                                            Instant now) {
   using enum Connection::Written::Outcome;
   while (true) {
-    Stream* stream = next_ready();
+    Stream* stream = stats_.unacknowledged_bytes < unacknowledged_max ? next_ready() : nullptr;
     Connection::Offer offer;
     if (stream != nullptr) {
       offer = {.id = ready_.front(), .is_last = stream->closing && stream->unsent.size() <= 1};
@@ -141,7 +140,6 @@ Result<std::size_t> Streams::write_datagram(MutableBytes out, Instant now) {
 }
 
 Streams::Stream* Streams::next_ready() {
-  if (stats_.unacknowledged_bytes >= unacknowledged_bytes_max) return nullptr;
   for (; !ready_.empty(); ready_.pop_front()) {
     Stream* stream = find_live(ready_.front());
     if (stream == nullptr) continue;

@@ -20,8 +20,10 @@ class Streams final : public Connection::Events {
 
   // An error from either ends the connection.
   Result<void> read(const Path& path, ByteView datagram, Instant now, Session::Listener& listener);
-  // Returns the datagram's size, which is zero if nothing may be sent now.
-  Result<std::size_t> write_datagram(MutableBytes out, Instant now);
+  // Returns the datagram's size, which is zero if nothing may be sent now. No stream sends while
+  // `unacknowledged_max` bytes are on their way.
+  Result<std::size_t> write_datagram(MutableBytes out, std::uint64_t unacknowledged_max,
+                                     Instant now);
   // Lets the next stream have its turn.
   void end_burst(Instant now);
   // Whether report() has something to tell of the datagrams that were written.
