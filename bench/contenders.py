@@ -13,6 +13,7 @@ from harness.kubo import Kubo
 from harness.programs import (
     BINARIES,
     DAGFERRY,
+    LOOPBACK,
     WHOLE_DAG,
     Background,
     GoPeer,
@@ -63,9 +64,15 @@ def push(bench: Bench, source: Path) -> Contender:
 
 
 def go_graphsync(
-    bench: Bench, go: GoPeer, car: Path, root: str, expected: Path, flag: str
+    bench: Bench,
+    go: GoPeer,
+    car: Path,
+    root: str,
+    expected: Path,
+    flag: str,
+    listen: str = LOOPBACK,
 ) -> Contender:
-    server = go.start("serve", car)
+    server = go.start("serve", "-listen", listen, car)
     words: list[Word] = [go.program, "fetch", "-forget", flag, bench.out, server.address, root]
     return lambda: bench.fetched(expected, server.process, *words, WHOLE_DAG)
 

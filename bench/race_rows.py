@@ -8,7 +8,7 @@ from pathlib import Path
 import contenders
 from delay_proxy import DelayProxy
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import DAGFERRY, assert_same_tree
+from harness.programs import DAGFERRY, LOOPBACK_QUIC, assert_same_tree
 from report import Result
 from rig import GIBIBYTE, PATIENCE_SECONDS, Bench, Contender, Sample
 from workloads import write_chain, write_small_files, write_tree
@@ -41,6 +41,29 @@ def one_file(bench: Bench) -> Result:
         result.compare(ours, "the limit", 0.85)
         for theirs in ("Go", "Bitswap", "rsync over ssh"):
             result.compare(ours, theirs, 2)
+    result.add("Peak memory of dagferry get, MiB", result.peak_mebibytes("dagferry get"))
+    return result
+
+
+def quic(bench: Bench) -> Result:
+    """The 1 GiB file over QUIC"""
+    source = write_noise(bench.folder / "source", GIBIBYTE)
+    sender = bench.repo()
+    server = sender.serve(source, listen=LOOPBACK_QUIC)
+    field = {
+        "dagferry get": contenders.pull(bench, server, source, "-o"),
+        "dagferry over TCP": contenders.pull(bench, bench.repo().serve(source), source, "-o"),
+    }
+    if bench.go:
+        car = bench.folder / "source.car"
+        sender.run("export", server.root, "--car", car)
+        field["Go over QUIC"] = contenders.go_graphsync(
+            bench, bench.go, car, server.root, source, "-leaves", LOOPBACK_QUIC
+        )
+        car.unlink()
+    result = Result(bench.in_turn(field))
+    result.compare("dagferry get", "Go over QUIC", 1.5)
+    result.compare("dagferry get", "dagferry over TCP", 0.5)
     result.add("Peak memory of dagferry get, MiB", result.peak_mebibytes("dagferry get"))
     return result
 

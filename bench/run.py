@@ -30,6 +30,7 @@ ROWS: dict[str, Row] = {
     "tree": race_rows.tree,
     "chain": race_rows.chain,
     "long_link": race_rows.long_link,
+    "quic": race_rows.quic,
     "kubo_file": kubo_rows.one_file,
     "kubo_files": kubo_rows.small_files,
     "kubo_file_far": kubo_rows.one_file_far,

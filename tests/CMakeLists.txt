@@ -50,6 +50,12 @@ foreach(suite IN LISTS suites)
   dagferry_test_suite(${suite} ${suite})
 endforeach()
 add_subdirectory(chaos)
+
+# Compiled here, the file does not know of ngtcp2, and the linker prefers it to the library's copy.
+add_executable(without_quic_tests without_quic/refusal_test.cpp ${PROJECT_SOURCE_DIR}/src/net/quic/ngtcp2.cpp)
+target_link_libraries(without_quic_tests PRIVATE test_support)
+dagferry_test_suite(without_quic without_quic)
+
 include(sanitized.cmake)
 
 # For scripts/soak, which runs for long enough to repay the optimiser.

@@ -17,7 +17,8 @@ void (*chosen)(dagferry::ByteView) = nullptr;
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
   using namespace dagferry;
   const char* name = ::secure_getenv("DAGFERRY_FUZZ_TARGET");
-  for (const auto& group : {fuzz::data_targets(), fuzz::routing_targets(), fuzz::wire_targets()}) {
+  for (const auto& group : {fuzz::data_targets(), fuzz::quic_targets(), fuzz::routing_targets(),
+                            fuzz::wire_targets()}) {
     for (const fuzz::Target& target : group) {
       if (name == nullptr) fmt::print("{}\n", target.name);
       if (name == nullptr || target.name != name) continue;

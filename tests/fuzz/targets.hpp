@@ -16,6 +16,7 @@ struct Target {
 };
 
 std::vector<Target> data_targets();
+std::vector<Target> quic_targets();
 std::vector<Target> routing_targets();
 std::vector<Target> wire_targets();
 

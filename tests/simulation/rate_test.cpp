@@ -1,5 +1,6 @@
 // Rate limits on the virtual clock, where they can be held to a few percent.
 #include "simulation/channels.hpp"
+#include "support/udp_network.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -8,11 +9,19 @@ using testing::DoubleNear;
 
 double seconds_of(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
-// A pull or a push, limited at its sender or at its receiver.
-class Rates : public testing::TestWithParam<std::tuple<bool, bool>> {
+// A pull or a push, limited at its sender or at its receiver, over QUIC or TCP.
+class Rates : public testing::TestWithParam<std::tuple<bool, bool, bool>> {
  protected:
   static bool is_pull() { return std::get<0>(GetParam()); }
   static bool at_sender() { return std::get<1>(GetParam()); }
+  static bool over_quic() { return std::get<2>(GetParam()); }
+
+  Peer& add(Limits limits = {}) {
+    // QUIC's credit comes in steps of 16 KiB, which take long at the lowest rate here.
+    if (over_quic()) limits.send_timeout = 1h;
+    Peer& peer = simulation.add<Peer>(limits);
+    return over_quic() ? udp.attach(peer) : peer;
+  }
 
   static Limits limited(std::uint64_t in_all, std::uint64_t per_peer) {
     if (at_sender()) return {.send_rate = in_all, .send_rate_per_peer = per_peer};
@@ -21,7 +30,7 @@ class Rates : public testing::TestWithParam<std::tuple<bool, bool>> {
 
   // Between `hub`, which has the limit, and a new peer.
   Fetch& open(Peer& hub, std::size_t leaves, std::size_t leaf_bytes) {
-    Peer& other = simulation.add<Peer>();
+    Peer& other = add();
     Peer& sender = at_sender() ? hub : other;
     Peer& receiver = at_sender() ? other : hub;
     others.push_back(&other);
@@ -37,18 +46,19 @@ class Rates : public testing::TestWithParam<std::tuple<bool, bool>> {
   }
 
   Simulation simulation;
+  UdpNetwork udp{simulation};
   Instant started = simulation.now();
   std::vector<Peer*> others;
 };
 
 TEST_P(Rates, OneTransferMovesAtTheLimit) {
-  Peer& hub = simulation.add<Peer>(limited(0, mebibyte));
+  Peer& hub = add(limited(0, mebibyte));
   EXPECT_THAT(seconds_to_finish(open(hub, 10, mebibyte)), DoubleNear(10, 0.2));
   EXPECT_TRUE(comes_to_rest(simulation, hub, *others.front()));
 }
 
 TEST_P(Rates, PeersShareTheTotalEqually) {
-  Peer& hub = simulation.add<Peer>(limited(mebibyte, mebibyte / 2));
+  Peer& hub = add(limited(mebibyte, mebibyte / 2));
   std::vector<Fetch*> fetches;
   while (fetches.size() < 5) fetches.push_back(&open(hub, 32, 64 << 10));
   for (const Fetch* fetch : fetches) EXPECT_THAT(seconds_to_finish(*fetch), DoubleNear(10, 0.4));
@@ -56,7 +66,7 @@ TEST_P(Rates, PeersShareTheTotalEqually) {
 
 TEST_P(Rates, ALimitUnderTheMonitorsMinimumIsNoStallOnEitherSide) {
   // 600 bytes in each interval, and the monitors want 1,024.
-  Peer& hub = simulation.add<Peer>(limited(20, 0));
+  Peer& hub = add(limited(20, 0));
   const Fetch& fetch = open(hub, 8, 64 << 10);
   simulation.run_for(20min);
   EXPECT_EQ(latest(hub).waiting_on, WaitingOn::rate_limit);
@@ -69,20 +79,23 @@ TEST_P(Rates, ALimitUnderTheMonitorsMinimumIsNoStallOnEitherSide) {
 }
 
 TEST_P(Rates, ADeadLinkIsStillNoticed) {
-  Peer& hub = simulation.add<Peer>(limited(mebibyte, 0));
+  Peer& hub = add(limited(mebibyte, 0));
   const Fetch& fetch = open(hub, 128, 64 << 10);
   simulation.run_for(2s);
   simulation.break_a_cable(true);
+  udp.silence_connections();
   simulation.run_for(10s);
   EXPECT_EQ(latest(hub).condition, Condition::stalled);
   EXPECT_EQ(finish(simulation, fetch, 1min), "completed");
   EXPECT_EQ(fetch.ended().restarts, 1U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Rates, testing::Combine(testing::Bool(), testing::Bool()),
+INSTANTIATE_TEST_SUITE_P(Each, Rates,
+                         testing::Combine(testing::Bool(), testing::Bool(), testing::Bool()),
                          [](const auto& one) {
                            return std::string(std::get<0>(one.param) ? "pull" : "push") +
-                                  (std::get<1>(one.param) ? "_at_sender" : "_at_receiver");
+                                  (std::get<1>(one.param) ? "_at_sender" : "_at_receiver") +
+                                  (std::get<2>(one.param) ? "_over_quic" : "");
                          });
 
 TEST(Rate, OfOneTransferHoldsOnlyWhileThatRuns) {

@@ -208,7 +208,7 @@ void Simulation::pump(Endpoint& endpoint) {
   for (bool active = true; active;) {
     endpoint.settle(now_);
     const std::set<net::ConnectionId> connections = sockets_.at(&endpoint)->transport.take_active();
-    active = !connections.empty();
+    active = (endpoint.flush && endpoint.flush()) || !connections.empty();
     for (const net::ConnectionId connection : connections) {
       const auto end = ends_.find({&endpoint, connection});
       if (end != ends_.end()) transmit(*end->second.first, end->second.second);

@@ -43,8 +43,11 @@ class Endpoint {
   Duration disk_delay{};
   // If not, dials by its address time out.
   bool reachable = true;
+  std::string location = "/ip4/127.0.0.1/tcp/1";
+  // If set, sends what a further transport has, and says whether there may be more to do.
+  std::function<bool()> flush;
 
-  [[nodiscard]] std::string address() const { return "/ip4/127.0.0.1/tcp/1/p2p/" + id.to_string(); }
+  [[nodiscard]] std::string address() const { return location + "/p2p/" + id.to_string(); }
 };
 
 // A connection between two endpoints.

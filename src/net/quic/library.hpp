@@ -80,6 +80,8 @@ class Connection {
   // Whether these are the first bytes of a datagram that we sent.
   [[nodiscard]] virtual bool has_sent(ByteView start) const = 0;
   [[nodiscard]] virtual Duration round_trip() const = 0;
+  // Whether an acknowledgement is overdue.
+  [[nodiscard]] virtual bool is_unanswered() const = 0;
   // What the library has allocated for it, mostly for bytes that wait behind a lost packet.
   [[nodiscard]] virtual std::size_t held_bytes() const = 0;
   // Pings whenever nothing was sent or received for this long. Zero stops that.

@@ -172,10 +172,10 @@ class Ngtcp2Connection final : public Connection {
     return as_text(start).contains(to_text(*ngtcp2_conn_get_dcid(get())));
   }
   [[nodiscard]] Duration round_trip() const override {
-    ngtcp2_conn_stat statistics;
-    ngtcp2_conn_get_conn_stat(get(), &statistics);
-    return to_duration(std::min(statistics.min_rtt, statistics.smoothed_rtt));
+    const ngtcp2_conn_stat all = statistics();
+    return to_duration(std::min(all.min_rtt, all.smoothed_rtt));
   }
+  [[nodiscard]] bool is_unanswered() const override { return statistics().pto_count > 0; }
   [[nodiscard]] std::size_t held_bytes() const override { return allocator_.bytes(); }
   void set_ping_interval(Duration interval) override {
     ngtcp2_conn_set_keep_alive_timeout(get(), to_timestamp(Instant(interval)));
@@ -201,6 +201,11 @@ class Ngtcp2Connection final : public Connection {
  private:
   static Ngtcp2Connection& of(void* self) { return *static_cast<Ngtcp2Connection*>(self); }
   [[nodiscard]] ngtcp2_conn* get() const { return connection_.get(); }
+  [[nodiscard]] ngtcp2_conn_stat statistics() const {
+    ngtcp2_conn_stat all;
+    ngtcp2_conn_get_conn_stat(get(), &all);
+    return all;
+  }
 
   static ngtcp2_settings settings();
   [[nodiscard]] ngtcp2_transport_params parameters() const;

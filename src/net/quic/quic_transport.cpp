@@ -330,8 +330,10 @@ Result<bool> QuicTransport::send_burst(Link& link, Instant now) {
   quic::Connection& connection = link.streams->connection();
   const MutableBytes buffer = MutableBytes(output_).first(
       std::clamp(connection.burst_bytes(), quic::datagram_bytes_max, batch_bytes_max));
-  const std::uint64_t allowance =
+  std::uint64_t allowance =
       memory_.count_unacknowledged(link.memory, link.streams->stats().unacknowledged_bytes);
+  // The probes of a dead link repeat old bytes. New ones would look like progress.
+  if (connection.is_unanswered()) allowance = 1;
   Datagrams batch;
   const auto send_batch = [&]() -> Result<void> {
     if (batch.bytes.empty()) return {};
