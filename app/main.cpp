@@ -53,7 +53,7 @@ std::map<std::string, std::string> read_environment() {
 int run_as_owner(Node node, const std::string& repo, const Arguments& arguments,
                  const Caller& caller) {
   Service service(node, repo);
-  const CommandServer server(service, arguments.command == Command::serve);
+  const CommandServer server(service, is_daemon(arguments.command));
   return run_command(service, arguments, caller);
 }
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import churn_row
 import kubo_rows
 import race_rows
+import relay_rows
 import release_rows
 import report
 import scale_rows
@@ -35,6 +36,8 @@ ROWS: dict[str, Row] = {
     "kubo_files": kubo_rows.small_files,
     "kubo_file_far": kubo_rows.one_file_far,
     "kubo_files_far": kubo_rows.small_files_far,
+    "relay": relay_rows.relay,
+    "ticket": relay_rows.ticket,
     "add_file": race_rows.add_file,
     "add_files": race_rows.add_files,
     "update_file": update_rows.update_file,

@@ -487,7 +487,7 @@ components:
     Transfer:
       type: object
       required: [id, status, direction, role, protocol, peer, root, name, blocks, bytes, total_bytes,
-                 wire_bytes, restarts, attempts, initiator_paused, responder_paused, detached,
+                 wire_bytes, route, restarts, attempts, initiator_paused, responder_paused, detached,
                  created, deadline, next_attempt, finished, phase, waiting_on, condition, cause,
                  next, error]
       properties:
@@ -504,6 +504,7 @@ components:
         bytes: {$ref: "#/components/schemas/Count"}
         total_bytes: {type: [integer, "null"]}
         wire_bytes: {$ref: "#/components/schemas/Count"}
+        route: {enum: [direct, relayed, null], description: Null until data has moved in this run}
         restarts: {$ref: "#/components/schemas/Count"}
         attempts: {$ref: "#/components/schemas/Count", description: Failures since the last progress}
         initiator_paused: {type: boolean}
@@ -536,13 +537,14 @@ components:
     Peer:
       description: Its bytes are those of the connections that are open now
       type: object
-      required: [peer, condition, cause, addresses, silent_ms, transfers, requests, bitswap,
+      required: [peer, condition, cause, addresses, route, silent_ms, transfers, requests, bitswap,
                  queued_bytes, sent_bytes, received_bytes, backlog_bytes, reserved_bytes]
       properties:
         peer: {type: string}
         condition: {anyOf: [{$ref: "#/components/schemas/Condition"}, {const: idle}]}
         cause: {$ref: "#/components/schemas/MaybeText"}
         addresses: {$ref: "#/components/schemas/Strings", description: One for each connection}
+        route: {enum: [direct, relayed, null], description: Null without a connection}
         silent_ms: {type: [integer, "null"], description: Since its last byte. Null without a connection}
         transfers: {$ref: "#/components/schemas/Counts", description: The live ones by their condition}
         requests: {$ref: "#/components/schemas/Requests"}

@@ -1,10 +1,8 @@
 #include "commands/announcement.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "commands/tokens.hpp"
+#include "commands/ports.hpp"
 #include "dagferry/text.hpp"
 
 namespace dagferry::app {
@@ -86,19 +84,6 @@ void announce_access(const Context& context, const Serving& serving, const Acces
                             has_private ? "what is not private" : "it"));
 }
 
-// Output that is not a terminal may be a log, where the token must not be.
-void announce_admin(const Context& context, const AdminServer& admin) {
-  const TokenSource& source = context.arguments.admin_token;
-  if (::isatty(context.caller.output) != 0 && source.file.empty() && !source.value) {
-    return context.console.print(
-        fmt::format("The dashboard is at {}/#token={}", admin.url(), admin.access().token));
-  }
-  const std::string file =
-      source.file.empty() ? admin_token_path(context.service.repo()) : source.file;
-  context.console.print(fmt::format("The dashboard is at {}, and its token is in {}", admin.url(),
-                                    source.value ? "DAGFERRY_ADMIN_TOKEN" : escape(file)));
-}
-
 Result<void> announce_as_json(const Context& context, const Serving& serving,
                               const AdminServer* admin,
                               const std::optional<GatewayServer>& gateway) {
@@ -112,7 +97,7 @@ Result<void> announce_as_json(const Context& context, const Serving& serving,
   const std::string peer = TRY(context.node.peer_id());
   Json line{
       {"event", "ready"}, {"peer", peer}, {"addresses", serving.addresses()}, {"roots", roots}};
-  if (admin != nullptr) line["admin"] = {{"url", admin->url()}, {"token", admin->access().token}};
+  if (admin != nullptr) line["admin"] = admin_as_json(*admin);
   if (gateway) line["gateway"] = gateway->url();
   context.console.print_json(line);
   return {};

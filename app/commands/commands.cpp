@@ -60,29 +60,22 @@ Result<Added> Context::add(const AddRequest& request) const {
 }
 
 int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
-  const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
-                                                            {Command::send, run_send},
-                                                            {Command::access, run_access},
-                                                            {Command::get, run_get},
-                                                            {Command::push, run_push},
-                                                            {Command::add, run_add},
-                                                            {Command::export_dag, run_get},
-                                                            {Command::ls, run_ls},
-                                                            {Command::rm, run_rm},
-                                                            {Command::gc, run_gc},
-                                                            {Command::verify, run_verify},
-                                                            {Command::id, run_id},
-                                                            {Command::transfers, run_transfers},
-                                                            {Command::peers, run_peers},
-                                                            {Command::doctor, run_doctor}};
+  const std::map<Command, int (*)(const Context&)> commands{
+      {Command::serve, run_serve}, {Command::send, run_send},
+      {Command::relay, run_relay}, {Command::access, run_access},
+      {Command::get, run_get},     {Command::push, run_push},
+      {Command::add, run_add},     {Command::export_dag, run_get},
+      {Command::ls, run_ls},       {Command::rm, run_rm},
+      {Command::gc, run_gc},       {Command::verify, run_verify},
+      {Command::id, run_id},       {Command::transfers, run_transfers},
+      {Command::peers, run_peers}, {Command::doctor, run_doctor}};
   Console console(caller.output, caller.error, arguments.json, caller.stop);
-  // A closed pipe stops a command, but not a serve, whose output only announces it.
+  // A closed pipe stops a command, but not a daemon, whose output only announces it.
   const std::stop_source stop;
   const auto request_stop = [&stop] { stop.request_stop(); };
   const std::stop_callback on_signal(caller.stop, request_stop);
   const std::stop_callback on_closed_pipe(
-      arguments.command == Command::serve ? std::stop_token() : console.reader_gone(),
-      request_stop);
+      is_daemon(arguments.command) ? std::stop_token() : console.reader_gone(), request_stop);
   Caller stoppable = caller;
   stoppable.stop = stop.get_token();
 

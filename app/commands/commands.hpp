@@ -73,6 +73,7 @@ struct Context {
 int run_command(Service& service, const Arguments& arguments, const Caller& caller);
 int run_serve(const Context& context);
 int run_send(const Context& context);
+int run_relay(const Context& context);
 int run_access(const Context& context);
 int run_get(const Context& context);
 int run_push(const Context& context);

@@ -139,6 +139,17 @@ void send_receipt_if_whole(const Context& context, const GetRequest& request,
     context.console.warn("the sender has not heard that all has arrived: " + sent.error().message);
 }
 
+std::string advice_on_ticket(const Ticket& ticket, ErrorCode code) {
+  if (code == ErrorCode::not_found)
+    return "; the ticket may have been revoked, or its sender stopped";
+  if (code != ErrorCode::unreachable || ticket.has_relay()) return "";
+  return fmt::format(
+      "; if the sender runs behind a NAT or a firewall, run 'dagferry relay --allow {}' on a "
+      "machine "
+      "that both can reach, and give that relay's address to the sender's --relay",
+      ticket.peer);
+}
+
 Result<void> detach_get(const Context& context, const GetRequest& request) {
   TRY(require_daemon(context));
   const Watch watch{.on_notice = [&](std::string_view notice) { context.console.warn(notice); },
@@ -176,8 +187,8 @@ int run_get(const Context& context) {
     return exit_interrupted;
   }
   send_receipt_if_whole(context, *request, outcome);
-  if (arguments.ticket && outcome.error && outcome.error->code == ErrorCode::not_found)
-    outcome.error->message += "; the ticket may have been revoked, or its sender stopped";
+  if (arguments.ticket && outcome.error)
+    outcome.error->message += advice_on_ticket(*arguments.ticket, outcome.error->code);
   print_get_done(arguments, context.console, outcome);
   return summarise(context, outcome, *name, std::chrono::steady_clock::now() - started);
 }

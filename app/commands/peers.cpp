@@ -38,13 +38,16 @@ Result<void> list_peers(const Context& context) {
     context.console.tell("No peer is connected, or has a live transfer.");
     return {};
   }
-  Table table({"PEER", "CONDITION", ">TRANSFERS", ">SENT", ">RECEIVED", ">BACKLOG", "CAUSE"});
+  Table table(
+      {"PEER", "CONDITION", ">TRANSFERS", ">SENT", ">RECEIVED", ">BACKLOG", "ROUTE", "CAUSE"});
   for (const PeerStats& peer : peers) {
     std::size_t transfers = 0;
     for (const auto& one : peer.transfers) transfers += one.second;
     table.add({peer.peer, condition_of(peer), std::to_string(transfers),
                format_size(peer.traffic.sent_bytes), format_size(peer.traffic.received_bytes),
-               format_size(peer.traffic.backlog_bytes), peer.cause.empty() ? "-" : peer.cause});
+               format_size(peer.traffic.backlog_bytes),
+               std::string(peer.route ? to_string(*peer.route) : "-"),
+               peer.cause.empty() ? "-" : peer.cause});
   }
   context.console.print(table.text());
   return {};
@@ -94,10 +97,11 @@ Result<void> show_peer(const Context& context) {
   context.console.print(trim(format_fields(
       {{"Peer", peer.peer},
        {"Condition", condition_of(peer) + (peer.cause.empty() ? "" : ": " + peer.cause)},
-       {"Connected", peer.silent_for
-                         ? fmt::format("{}; last heard {} ago", fmt::join(peer.addresses, ", "),
-                                       format_duration(*peer.silent_for))
-                         : "no"},
+       {"Connected",
+        peer.silent_for ? fmt::format("{} ({}); last heard {} ago", fmt::join(peer.addresses, ", "),
+                                      to_string(peer.route.value_or(Route::direct)),
+                                      format_duration(*peer.silent_for))
+                        : "no"},
        {"Traffic",
         fmt::format("{} queued, {} sent, {} in the backlog; {} received",
                     format_size(traffic.queued_bytes), format_size(traffic.sent_bytes),

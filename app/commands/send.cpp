@@ -21,9 +21,10 @@ Result<void> announce_ticket(const Context& context, const Sending& sending) {
                                 {"addresses", sending.serving().addresses()}});
     return {};
   }
-  context.console.tell(fmt::format("Sending {} ({}). On a machine that can reach this one, run:",
-                                   root.path.empty() ? "a stream" : escape(root.path.native()),
-                                   format_size(root.bytes.value_or(0))));
+  context.console.tell(fmt::format(
+      "Sending {} ({}). On {}, run:", root.path.empty() ? "a stream" : escape(root.path.native()),
+      format_size(root.bytes.value_or(0)),
+      ticket.has_relay() ? "the other machine" : "a machine that can reach this one"));
   context.console.print(
       fmt::format("dagferry get {}{}", word, ticket.copy_name() ? "" : " -o NAME"));
   return {};
@@ -62,8 +63,10 @@ Result<std::vector<std::string>> await_receipts(const Context& context, const Se
 Result<int> send_path(const Context& context) {
   const Arguments& arguments = context.arguments;
   const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
+  const auto warn = [&context](std::string_view notice) { context.console.warn(notice); };
   const SendOptions options{context.add_request(arguments.paths.front()),
-                            was_listening.empty() ? arguments.listen : was_listening};
+                            was_listening.empty() ? arguments.listen : was_listening,
+                            arguments.relays, arguments.routing, warn};
   const Sending sending = TRY(context.with_progress(
       false, [&](const Watch& watch) { return Access(context.node).send(options, watch); }));
   context.caller.on_listening({sending.serving().listening()});

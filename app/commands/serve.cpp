@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands/announcement.hpp"
+#include "commands/ports.hpp"
 #include "commands/tokens.hpp"
 #include "daemon/log.hpp"
 #include "dagferry/text.hpp"
@@ -56,22 +57,6 @@ void set_access(ServeOptions& options, const AccessRules& rules) {
   options.tokens = rules.tokens;
 }
 
-// `name` is "admin" or "gateway". A serve that has changed hands keeps the port that it `had`.
-Result<HttpOptions> http_options(const std::string& name, const PortArguments& port,
-                                 const Context& context, const std::string& had) {
-  constexpr std::size_t pem_bytes_max = 1 << 20;
-  const std::vector<std::string>& proxied = context.arguments.behind_proxy;
-  HttpOptions options{.address = HostPort::parse(had).value_or(port.address.value_or(HostPort())),
-                      .behind_proxy = std::ranges::find(proxied, name) != proxied.end()};
-  if (port.certificate_file.empty() != port.key_file.empty())
-    return fail(ErrorCode::invalid_argument, "--{0}-cert and --{0}-key need each other", name);
-  if (port.key_file.empty()) return options;
-  std::string chain = TRY(context.caller.read_file(port.certificate_file, pem_bytes_max));
-  std::string key = TRY(context.caller.read_file(port.key_file, pem_bytes_max));
-  options.certificate = {std::move(chain), std::move(key)};
-  return options;
-}
-
 // One `serve`, from its start to its end.
 class Daemon {
  public:
@@ -110,18 +95,10 @@ class Daemon {
   }
 
  private:
-  Result<AdminAccess> admin_access_in(const Arguments& arguments) const {
-    return AdminAccess{TRY(read_admin_token(arguments.admin_token, *context_)),
-                       {arguments.admin_hosts.begin(), arguments.admin_hosts.end()}};
-  }
-
   Result<void> open_ports() {
     const Arguments& arguments = context_->arguments;
     const Listening& had = context_->caller.was_listening;
-    if (arguments.admin.address) {
-      const HttpOptions options = TRY(http_options("admin", arguments.admin, *context_, had.admin));
-      admin_ = TRY(context_->service.open_admin(options, TRY(admin_access_in(arguments))));
-    }
+    admin_ = TRY(open_admin_port(*context_));
     if (arguments.gateway.address) {
       const HttpOptions options =
           TRY(http_options("gateway", arguments.gateway, *context_, had.gateway));
@@ -142,6 +119,7 @@ class Daemon {
     options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
     options.on_notice = [this](std::string_view notice) { log_.write(LogLevel::warn, notice); };
     options.on_received = [this](std::string_view notice) { log_.write(LogLevel::info, notice); };
+    options.relays = context.arguments.relays;
     options.announce = context.arguments.announce;
     options.routing = context.arguments.routing;
     options.on_announced = options.on_received;
@@ -196,7 +174,8 @@ class Daemon {
     // Reloading without the file would drop the access rules that it held.
     if (fresh.config.empty() && !config_.empty())
       return fail(ErrorCode::not_found, "the configuration {} is gone", quote(config_));
-    const AdminAccess admin_access = admin_ ? TRY(admin_access_in(fresh)) : AdminAccess();
+    const AdminAccess admin_access =
+        admin_ ? TRY(admin_access_in(fresh, *context_)) : AdminAccess();
     const ServeOptions options = TRY(rules_in(fresh, context_->caller));
     if (gateway_ && !options.tokens.empty()) TRY(gateway_->check_tokens_are_safe());
     if (gateway_) TRY(renew_certificate(*gateway_, "gateway", fresh.gateway));
@@ -207,12 +186,12 @@ class Daemon {
     config_ = fresh.config;
     const auto fixed = [](const Arguments& one) {
       return std::tie(one.repo, one.paths, one.car_folders, one.listen, one.admin.address,
-                      one.gateway.address, one.behind_proxy, one.announce, one.routing);
+                      one.gateway.address, one.behind_proxy, one.announce, one.routing, one.relays);
     };
     if (fixed(fresh) != fixed(first)) {
       log_.write(LogLevel::warn,
                  "a change to repo, paths, cars, listen, gateway, admin, behind-proxy, announce, "
-                 "network, router or bootstrap needs a restart");
+                 "network, router, bootstrap or relay needs a restart");
     }
     log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(access)}});
     return {};

@@ -30,6 +30,7 @@ void print_done(Console& console, const std::optional<Cid>& root, const Outcome&
                       {"bytes", outcome.progress.bytes},
                       {"total_bytes", json_or_null(outcome.progress.total_bytes)},
                       {"wire_bytes", outcome.progress.wire_bytes},
+                      {"route", api::name_or_null(outcome.progress.route)},
                       {"restarts", outcome.restarts},
                       {"missing", missing_as_json(outcome.missing)},
                       {"missing_count", outcome.missing.count},
@@ -54,6 +55,7 @@ std::string format_effort(const Outcome& outcome, std::string_view if_no_traffic
   const std::uint64_t traffic = outcome.progress.wire_bytes;
   std::string text =
       traffic == 0 ? std::string(if_no_traffic) : format_size(traffic) + " over the network";
+  if (traffic > 0) text += format_route(outcome.progress);
   if (outcome.restarts > 0) text += ", " + count_of(outcome.restarts, "restart");
   return text + ", " + format_duration(took);
 }

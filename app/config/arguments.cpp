@@ -4,6 +4,7 @@
 
 #include "api/values.hpp"
 #include "config/settings.hpp"
+#include "config/sizes.hpp"
 #include "config/synopsis.hpp"
 #include "dagferry/address.hpp"
 #include "dagferry/text.hpp"
@@ -137,6 +138,7 @@ class Grammar {
     add_push();
     add_add();
     add_access();
+    add_relay();
     add_export();
     add_ls();
     add_upkeep();
@@ -288,6 +290,32 @@ class Grammar {
         ->required();
     app.add_flag("--keep", parsed_.keep, "Go on after a receiver has all of it");
     add_settings(app, Command::send);
+    add_common(app);
+  }
+
+  void add_relay() {
+    CLI::App& app =
+        add_command(Command::relay, "relay", "Let peers reach those who are behind a NAT");
+    RelayOptions& relay = parsed_.relay;
+    app.add_option_function<std::vector<std::string>>(
+           "--allow",
+           [&relay](const std::vector<std::string>& peers) {
+             for (const std::string& peer : peers)
+               relay.allow.push_back(or_throw(parse_peer_or_any(peer)));
+           },
+           "Let this peer be reached through the relay")
+        ->type_name("PEER_ID|any")
+        ->allow_extra_args(false)
+        ->required();
+    add_value(
+        app, "--circuit-size", "SIZE", "Only introduce peers: end a circuit after so much [none]",
+        [&relay](const std::string& text) { relay.circuit_bytes = or_throw(parse_size(text)); });
+    add_value(app, "--circuit-time", "TIME",
+              "Only introduce peers: end a circuit after so long [none]",
+              [&relay](const std::string& text) {
+                relay.circuit_time = or_throw(api::parse_duration(text));
+              });
+    add_settings(app, Command::relay);
     add_common(app);
   }
 

@@ -8,6 +8,7 @@
 
 #include "dagferry/access.hpp"
 #include "dagferry/http.hpp"
+#include "dagferry/relay.hpp"
 
 namespace dagferry::app {
 
@@ -27,7 +28,13 @@ enum class Command : std::uint8_t {
   doctor,
   send,
   access,
+  relay,
 };
+
+// It runs until it is stopped.
+inline bool is_daemon(Command command) {
+  return command == Command::serve || command == Command::relay;
+}
 
 // Of the command `transfers`.
 enum class Action : std::uint8_t { list, show, pause, resume, restart, cancel, prune };
@@ -106,7 +113,13 @@ struct Arguments {
   bool log_json = false;
   bool announce = false;
 
-  // get, ls, serve
+  // relay. Its address and its rates are those of serve.
+  RelayOptions relay;
+
+  // serve, send
+  std::vector<std::string> relays;
+
+  // get, ls, serve, send
   RoutingOptions routing;
 
   // get, push, serve

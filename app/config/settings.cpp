@@ -55,10 +55,6 @@ Result<std::string> parse_path(std::string_view text) {
   return fail(ErrorCode::invalid_argument, "{} is not a path", quote(text));
 }
 
-Result<std::string> parse_pusher(std::string_view text) {
-  return boost::iequals(trim(text), "any") ? "any" : parse_peer_id(text);
-}
-
 Result<HostPort> parse_host_port(std::string_view text) { return HostPort::parse(trim(text)); }
 
 Result<std::string> parse_port_name(std::string_view text) {
@@ -109,7 +105,8 @@ std::vector<Setting> network_settings() {
            .type = "public|none",
            .help = "Whether the public IPFS routers and DHT may be asked [public]",
            .set = one(parse_network, within(&Arguments::routing, &RoutingOptions::network)),
-           .for_searches = true},
+           .for_searches = true,
+           .for_send = true},
           {.name = "router",
            .type = "URL...",
            .help = "Ask this delegated router, in place of the public ones",
@@ -120,7 +117,13 @@ std::vector<Setting> network_settings() {
            .help = "Join the DHT through this peer; a private address means the LAN DHT",
            .set = each(parse_bootstrap_address,
                        within(&Arguments::routing, &RoutingOptions::bootstrap)),
-           .for_searches = true},
+           .for_searches = true,
+           .for_send = true},
+          {.name = "relay",
+           .type = "ADDRESS...",
+           .help = "Be reachable through this relay, in place of public ones",
+           .set = each(parse_relay_address, &Arguments::relays),
+           .for_send = true},
           {"announce", "", "Make the roots known in the DHT, if anyone may fetch them",
            one(parse_switch, &Arguments::announce)}};
 }
@@ -128,9 +131,12 @@ std::vector<Setting> network_settings() {
 std::vector<Setting> serving_settings() {
   return {{"paths", "PATH...", "What to serve [all that was added to the repo]",
            each(parse_path, &Arguments::paths)},
-          {"listen", "MULTIADDR...",
-           "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
-           each(parse_listen_address, &Arguments::listen)},
+          {.name = "listen",
+           .type = "MULTIADDR...",
+           .help = "Like /ip4/0.0.0.0/tcp/4001 [every interface, on the repo's own port]",
+           .set = each(parse_listen_address, &Arguments::listen),
+           .for_send = true,
+           .for_relay = true},
           {"cars", "DIR...", "Serve every CAR in this folder",
            each(parse_path, &Arguments::car_folders)},
           {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway",
@@ -148,7 +154,7 @@ std::vector<Setting> access_settings() {
        .set = one(parse_path, within(&Arguments::token, &TokenSource::file)),
        .for_transfers = true},
       {"accept-push", "PEER_ID|any...", "Let this peer push to us [nobody]",
-       each(parse_pusher, &Arguments::accept_push)},
+       each(parse_peer_or_any, &Arguments::accept_push)},
       {"inbox", "DIR", "Write what is pushed into this folder [the repo]",
        one(parse_path, &Arguments::inbox)},
       {"push-quota", "SIZE", "Refuse a push that is larger [none]",
@@ -171,10 +177,15 @@ std::vector<Setting> rate_settings() {
            .type = "RATE",
            .help = "Bytes a second, like 10MiB; for serve, each way and in all [none]",
            .set = in_all(&Rates::both),
-           .for_transfers = true},
+           .for_transfers = true,
+           .for_relay = true},
           {"limit-send-rate", "RATE", "Of all sending", in_all(&Rates::send)},
           {"limit-receive-rate", "RATE", "Of all receiving", in_all(&Rates::receive)},
-          {"limit-peer-rate", "RATE", "Each way, with each peer [none]", per_peer(&Rates::both)},
+          {.name = "limit-peer-rate",
+           .type = "RATE",
+           .help = "Each way, with each peer [none]",
+           .set = per_peer(&Rates::both),
+           .for_relay = true},
           {"limit-peer-send-rate", "RATE", "Of sending to each peer", per_peer(&Rates::send)},
           {"limit-peer-receive-rate", "RATE", "Of receiving from each peer",
            per_peer(&Rates::receive)}};
@@ -206,32 +217,38 @@ std::vector<Setting> limit_settings() {
 }
 
 std::vector<Setting> watching_settings() {
-  return {{"admin", "HOST:PORT", "The dashboard, the API and the metrics, behind a token",
-           one(parse_host_port, within(&Arguments::admin, &PortArguments::address))},
-          {"admin-token-file", "FILE",
-           "The admin token [$DAGFERRY_ADMIN_TOKEN, or admin.token in the repo]",
-           one(parse_path, within(&Arguments::admin_token, &TokenSource::file))},
-          {"admin-host", "NAME...", "Another name by which the admin port is reached",
-           each(parse_host_name, &Arguments::admin_hosts)},
-          {"log-level", "debug|info|warn|error|off", "The least that is logged [info]",
-           one(parse_log_level, &Arguments::log_level)},
-          {"log-format", "text|json", "Of the log, on standard error [text]",
-           one(parse_is_json, &Arguments::log_json)}};
+  std::vector<Setting> all{
+      {"admin", "HOST:PORT", "The dashboard, the API and the metrics, behind a token",
+       one(parse_host_port, within(&Arguments::admin, &PortArguments::address))},
+      {"admin-token-file", "FILE",
+       "The admin token [$DAGFERRY_ADMIN_TOKEN, or admin.token in the repo]",
+       one(parse_path, within(&Arguments::admin_token, &TokenSource::file))},
+      {"admin-host", "NAME...", "Another name by which the admin port is reached",
+       each(parse_host_name, &Arguments::admin_hosts)},
+      {"log-level", "debug|info|warn|error|off", "The least that is logged [info]",
+       one(parse_log_level, &Arguments::log_level)},
+      {"log-format", "text|json", "Of the log, on standard error [text]",
+       one(parse_is_json, &Arguments::log_json)}};
+  for (Setting& setting : all) setting.for_relay = true;
+  return all;
 }
 
 std::vector<Setting> tls_settings() {
   const auto file = [](auto port, auto member) { return one(parse_path, within(port, member)); };
-  return {{"gateway-cert", "FILE", "The gateway's certificate chain, in PEM [plain HTTP]",
-           file(&Arguments::gateway, &PortArguments::certificate_file)},
-          {"gateway-key", "FILE", "Its private key, in PEM",
-           file(&Arguments::gateway, &PortArguments::key_file)},
-          {"admin-cert", "FILE", "The admin port's certificate chain, in PEM [plain HTTP]",
-           file(&Arguments::admin, &PortArguments::certificate_file)},
-          {"admin-key", "FILE", "Its private key, in PEM",
-           file(&Arguments::admin, &PortArguments::key_file)},
-          {"behind-proxy", "admin|gateway...",
-           "A proxy with TLS is in front, so this port may take tokens over plain HTTP",
-           each(parse_port_name, &Arguments::behind_proxy)}};
+  std::vector<Setting> all{
+      {"gateway-cert", "FILE", "The gateway's certificate chain, in PEM [plain HTTP]",
+       file(&Arguments::gateway, &PortArguments::certificate_file)},
+      {"gateway-key", "FILE", "Its private key, in PEM",
+       file(&Arguments::gateway, &PortArguments::key_file)},
+      {"admin-cert", "FILE", "The admin port's certificate chain, in PEM [plain HTTP]",
+       file(&Arguments::admin, &PortArguments::certificate_file)},
+      {"admin-key", "FILE", "Its private key, in PEM",
+       file(&Arguments::admin, &PortArguments::key_file)},
+      {"behind-proxy", "admin|gateway...",
+       "A proxy with TLS is in front, so this port may take tokens over plain HTTP",
+       each(parse_port_name, &Arguments::behind_proxy)}};
+  for (Setting& setting : all) setting.for_relay = !setting.name.starts_with("gateway");
+  return all;
 }
 
 std::vector<Setting> monitor_settings() {
@@ -258,6 +275,10 @@ std::vector<Setting> monitor_settings() {
 }
 
 }  // namespace
+
+Result<std::string> parse_peer_or_any(std::string_view text) {
+  return boost::iequals(trim(text), "any") ? "any" : parse_peer_id(text);
+}
 
 std::string Setting::variable() const {
   std::string upper = "DAGFERRY_";

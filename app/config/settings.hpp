@@ -20,17 +20,20 @@ struct Setting {
   std::string help;
   Setter set;
   std::string group;
-  // Without any of these, only `serve` has it, but for "listen".
+  // Without any of these, only `serve` has it.
   bool for_transfers = false;
   bool for_writers = false;
   bool for_searches = false;
+  bool for_send = false;
+  bool for_relay = false;
 
   [[nodiscard]] bool is_list() const { return type.ends_with("..."); }
   [[nodiscard]] bool is_path() const {
     return type.starts_with("DIR") || type.starts_with("FILE") || type.starts_with("PATH");
   }
   [[nodiscard]] bool applies_to(Command command) const {
-    return command == Command::serve || (command == Command::send && name == "listen") ||
+    return command == Command::serve || (for_send && command == Command::send) ||
+           (for_relay && command == Command::relay) ||
            (for_transfers &&
             (command == Command::get || command == Command::push || command == Command::ls)) ||
            (for_searches && (command == Command::get || command == Command::ls)) ||
@@ -41,6 +44,7 @@ struct Setting {
 };
 
 const std::vector<Setting>& settings();
+Result<std::string> parse_peer_or_any(std::string_view text);
 
 // Values by their setting's name.
 using Layer = std::map<std::string, std::vector<std::string>>;

@@ -40,7 +40,7 @@ sigset_t signal_set(bool with_hangup) {
 }  // namespace
 
 void listen_for_signals(Caller& caller, const Arguments& arguments) {
-  const sigset_t signals = signal_set(arguments.command == Command::serve);
+  const sigset_t signals = signal_set(is_daemon(arguments.command));
   const std::stop_source stop;
   caller.stop = stop.get_token();
   const auto listen = [signals, stop, arguments, reload = caller.reload] {

@@ -14,7 +14,7 @@ constexpr auto rate_window = 3s;
 constexpr std::size_t bar_width_min = 8;
 constexpr std::size_t bar_width_max = 30;
 // The figures keep this much room, so that the bar's length does not jump with theirs.
-constexpr std::size_t figures_width = 54;
+constexpr std::size_t figures_width = 63;
 
 auto clock_now() { return std::chrono::steady_clock::now(); }
 
@@ -30,6 +30,10 @@ std::string format_bar(double fraction, std::size_t width) {
 }
 
 }  // namespace
+
+std::string format_route(const Progress& progress) {
+  return progress.route ? fmt::format(", {}", to_string(*progress.route)) : "";
+}
 
 std::string format_progress(const Progress& progress, double bytes_per_second, std::size_t width) {
   const std::uint64_t done = done_bytes(progress);
@@ -56,6 +60,7 @@ std::string format_progress(const Progress& progress, double bytes_per_second, s
         std::clamp(static_cast<double>(total - done) / bytes_per_second, 1.0, 1e9);
     line += fmt::format(", {} left", format_duration(std::chrono::seconds(std::llround(seconds))));
   }
+  if (progress.phase == Phase::transferring) line += format_route(progress);
   if (width > 0 && line.size() >= width) line.resize(width - 1);
   return line;
 }
@@ -92,7 +97,8 @@ void ProgressBar::print_event(const Progress& progress) {
                         {"bytes", progress.bytes},
                         {"total_bytes", json_or_null(progress.total_bytes)},
                         {"phase", to_string(progress.phase)},
-                        {"checked_bytes", json_or_null(progress.checked_bytes)}});
+                        {"checked_bytes", json_or_null(progress.checked_bytes)},
+                        {"route", api::name_or_null(progress.route)}});
 }
 
 void ProgressBar::tick_until(const std::stop_token& stop) {

@@ -9,6 +9,9 @@
 
 namespace dagferry::app {
 
+// ", direct" or ", relayed", once that is known.
+std::string format_route(const Progress& progress);
+
 // "transferring [=====>    ] 52% 1.0 GiB of 2.0 GiB, 610.3 MiB/s, 2 s left", within `width`.
 // With a width of 0 there is no bar and no limit.
 std::string format_progress(const Progress& progress, double bytes_per_second, std::size_t width);

@@ -39,6 +39,12 @@ struct SendOptions {
   AddRequest source;
   // As in ServeOptions.
   std::vector<std::string> listen;
+  // As in ServeOptions, but send() fails if none of them can be used. With none, it looks for
+  // public ones through `routing` if the node has no public address.
+  std::vector<std::string> relays;
+  RoutingOptions routing;
+  // Hears, on a thread of its own, of relays that are lost or come back. Safe to print.
+  std::function<void(std::string_view)> on_notice;
 };
 
 namespace detail {
@@ -81,7 +87,7 @@ class Access {
   [[nodiscard]] Result<GrantInfo> revoke(std::string_view label) const;
 
   // Blocks while it hashes the source, which becomes private for good. It serves nothing else, and
-  // contacts nobody. Fails with `busy` if the same is being sent already.
+  // announces nothing. Fails with `busy` if the same is being sent already.
   [[nodiscard]] Result<Sending> send(const SendOptions& options, const Watch& watch = {}) const;
   // Tells the sender of a ticket that `request`, which was made from it, has fetched all of it.
   [[nodiscard]] Result<void> send_receipt(const Ticket& ticket, const GetRequest& request,

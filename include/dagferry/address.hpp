@@ -5,11 +5,13 @@
 
 namespace dagferry {
 
-// Both give the form that dagferry prints, or fail with the mistake.
+// These give the form that dagferry prints, or fail with the mistake.
 // A peer ID in base58 or as a CID.
 Result<std::string> parse_peer_id(std::string_view text);
 // A multiaddr for ServeOptions::listen.
 Result<std::string> parse_listen_address(std::string_view text);
+// One for ServeOptions::relays.
+Result<std::string> parse_relay_address(std::string_view text);
 
 // True for a URL or an HTTP multiaddr among the sources of a GetRequest, and false for a peer.
 bool is_gateway(std::string_view source);

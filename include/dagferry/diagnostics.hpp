@@ -61,6 +61,8 @@ struct PeerStats {
   std::string peer;
   // One for each open connection.
   std::vector<std::string> addresses;
+  // `relayed` if all of those are circuits. Absent if it is not connected.
+  std::optional<Route> route;
   // Since its last byte. Absent if it is not connected.
   std::optional<std::chrono::milliseconds> silent_for;
   // Its live transfers.
@@ -71,6 +73,14 @@ struct PeerStats {
   std::string cause;
   // On the connections that are open now.
   BitswapStats bitswap;
+};
+
+struct RelayStats {
+  std::size_t reservations = 0;
+  std::size_t circuits = 0;
+  // These two are counted since the node was opened.
+  std::uint64_t carried_bytes = 0;
+  std::uint64_t refused_requests = 0;
 };
 
 struct NodeStats {
@@ -97,6 +107,8 @@ struct NodeStats {
   std::uint64_t requests_refused = 0;
   std::uint64_t connections_turned_away = 0;
   BitswapStats bitswap;
+  // Set while the node is a relay.
+  std::optional<RelayStats> relay;
 };
 
 // A close look at a node, which must outlive this object. Safe to use from any thread.

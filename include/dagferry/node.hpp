@@ -113,12 +113,18 @@ struct ServeOptions {
   // If set, it hears of each push that has arrived, in place of `on_notice`.
   std::function<void(std::string_view)> on_received;
 
+  // Up to four relays through which peers can reach the node, each ending in /p2p/RELAY_ID. serve()
+  // waits for their first answers. Trouble goes to `on_notice`, and it keeps trying. With none,
+  // `announce` looks for public ones if the node has no public address.
+  std::vector<std::string> relays;
+
   // Makes the roots known in the DHT, also those that are added later, as long as anyone may fetch
   // them. Trouble goes to `on_notice`.
   bool announce = false;
   // For announcing. While it serves, they also take the place of the node's own.
   RoutingOptions routing;
-  // Hears, on a thread of its own, that announcing has begun and when it has caught up.
+  // Hears, on a thread of its own, that announcing has begun and when it has caught up, and of
+  // relays that it gains.
   std::function<void(std::string_view)> on_announced;
 };
 
@@ -139,7 +145,8 @@ class Serving {
   [[nodiscard]] const std::vector<std::string>& listening() const;
 
   // Takes on new rules and limits, and ends the transfers that they no longer allow. It ignores
-  // `sources`, `listen`, `announce`, `routing` and the callbacks. After an error the old ones hold.
+  // `sources`, `listen`, `relays`, `announce`, `routing` and the callbacks. After an error the old
+  // ones hold.
   [[nodiscard]] Result<void> update(const ServeOptions& options) const;
 
  private:

@@ -27,6 +27,10 @@ enum class Phase : std::uint8_t {
 
 std::string_view to_string(Phase phase);
 
+enum class Route : std::uint8_t { direct, relayed };
+
+std::string_view to_string(Route route);
+
 struct Progress {
   Phase phase = Phase::checking;
   // Each CID counts once, and identity CIDs not at all.
@@ -40,6 +44,8 @@ struct Progress {
   std::optional<std::uint64_t> checked_bytes;
   // Messages in this run, both ways, and the bodies of gateways' responses.
   std::uint64_t wire_bytes = 0;
+  // The way that data goes, or last went, in this run. `relayed` if that of any source does.
+  std::optional<Route> route;
 };
 
 struct MissingLink {

@@ -30,6 +30,8 @@ struct Ticket {
   // Fails with `invalid_argument` if the peer or an address is malformed.
   [[nodiscard]] Result<std::string> encode() const;
 
+  // One of its addresses leads through a relay.
+  [[nodiscard]] bool has_relay() const;
   // `file_name`, or the CID if that is empty. Fails with `invalid_argument` unless it is the name
   // of one entry of a folder, and not a hidden one.
   [[nodiscard]] Result<std::string> copy_name() const;

@@ -88,6 +88,16 @@ void add_network_metrics(Families& all, const NodeStats& stats) {
       .value(stats.reserved_bytes);
 }
 
+void add_relay_metrics(Families& all, const RelayStats& stats) {
+  all.begin("dagferry_relay_reservations", "Peers that can be reached through this relay.")
+      .value(stats.reservations);
+  all.begin("dagferry_relay_circuits", "Open circuits.").value(stats.circuits);
+  all.begin("dagferry_relay_bytes_total", "Bytes that circuits have carried, both ways.")
+      .value(stats.carried_bytes);
+  all.begin("dagferry_relay_refused_total", "Requests for a reservation or a circuit that failed.")
+      .value(stats.refused_requests);
+}
+
 void add_process_metrics(Families& all, Time started) {
   using Seconds = std::chrono::duration<double>;
   all.begin("process_start_time_seconds", "When the process started, since 1970.")
@@ -115,6 +125,7 @@ std::string format_metrics(const NodeStats& stats, const DiskUsage& usage, Time 
       .value(1, "version", version());
   add_transfer_metrics(all, stats);
   add_network_metrics(all, stats);
+  if (stats.relay) add_relay_metrics(all, *stats.relay);
   all.begin("dagferry_repo_bytes", "The size of the repo's own files.").value(usage.repo_bytes);
   all.begin("dagferry_disk_free_bytes", "Free space on the repo's disk.").value(usage.free_bytes);
   add_process_metrics(all, started);

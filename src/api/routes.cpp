@@ -9,7 +9,7 @@
 #include "api/values.hpp"
 #include "base/text.hpp"
 #include "dagferry/upkeep.hpp"
-#include "node/core.hpp"
+#include "node/listener.hpp"
 
 namespace dagferry::api {
 namespace {
@@ -105,12 +105,13 @@ Result<Response> get_node(const Call& call) {
   const DiskUsage usage = TRY(Upkeep(call.node).usage());
   const NodeStats stats = Diagnostics(call.node).totals();
   detail::Core& core = detail::Core::of(call.node);
-  const std::scoped_lock lock(core.listening_mutex);
+  const auto addresses =
+      detail::with_peer_id(detail::current_addresses(core), TRY(core.identity().peer_id()));
   return json_response({{"peer", peer},
                         {"version", version()},
                         {"started", format_time(core.opened_at)},
                         {"serving", stats.serving},
-                        {"addresses", core.addresses},
+                        {"addresses", addresses},
                         {"repo_bytes", usage.repo_bytes},
                         {"free_bytes", usage.free_bytes},
                         {"stats", stats_as_json(stats)}});

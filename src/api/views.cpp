@@ -14,11 +14,6 @@ Json time_as_json(const std::optional<Time>& time) {
   return time ? Json(format_time(*time)) : Json();
 }
 
-template <typename Enum>
-Json name_or_null(const std::optional<Enum>& value) {
-  return value ? Json(to_string(*value)) : Json();
-}
-
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 template <typename Enum, typename Count>
@@ -140,6 +135,7 @@ Json transfer_as_json(const TransferInfo& transfer, bool with_history) {
               {"bytes", transfer.progress.bytes},
               {"total_bytes", json_or_null(transfer.progress.total_bytes)},
               {"wire_bytes", transfer.progress.wire_bytes},
+              {"route", name_or_null(transfer.progress.route)},
               {"restarts", transfer.restarts},
               {"attempts", transfer.attempts},
               {"initiator_paused", transfer.initiator_paused},
@@ -177,6 +173,7 @@ Json peer_as_json(const PeerStats& peer, bool with_requests) {
       {"condition", peer.condition ? to_string(*peer.condition) : "idle"},
       {"cause", text_or_null(peer.cause)},
       {"addresses", peer.addresses},
+      {"route", name_or_null(peer.route)},
       {"silent_ms", peer.silent_for ? Json(peer.silent_for->count()) : Json()},
       {"transfers", counts_by_name(peer.transfers)},
       {"requests", {{"incoming", peer.incoming.size()}, {"outgoing", peer.outgoing.size()}}},

@@ -29,6 +29,11 @@ std::string time_until(Time time, Time now);
 std::string what_is_next(const TransferInfo& transfer, Time now);
 std::string_view name_of(Root::Origin origin);
 
+template <typename Enum>
+Json name_or_null(const std::optional<Enum>& value) {
+  return value ? Json(to_string(*value)) : Json();
+}
+
 Json error_as_json(const std::optional<Error>& error);
 Json transfer_as_json(const TransferInfo& transfer, bool with_history);
 Json peer_as_json(const PeerStats& peer, bool with_requests);

@@ -20,6 +20,7 @@ void Supervisor::handle_connected(Id id, Instant now) {
   if (entry.state == State::gone) return;
   entry.state = State::up;
   entry.was_up = true;
+  entry.is_relayed = entry.remote->activity().link.is_relayed;
   entry.detector.reset();
   watch(id, now);
 }
@@ -36,6 +37,10 @@ void Supervisor::handle_failed(Id id, Failed failure, bool is_deferred) {
                                ? !entry.was_up
                                : !entry.has_progressed && (code == ErrorCode::unreachable ||
                                                            code == ErrorCode::wrong_peer);
+  // A circuit is closed as soon as there is a direct connection, and that is no failure.
+  if (entry.state == State::up && entry.is_relayed && code == ErrorCode::disconnected &&
+      !std::exchange(entry.has_left_circuit, true))
+    failure.is_counted = false;
   if (is_mistyped && options.first_dial_is_final) failure.is_retryable = false;
   entry.state = State::failed;
   entry.failure = std::move(failure);
@@ -47,6 +52,7 @@ void Supervisor::note_progress(Id id) {
   entry.has_progressed = true;
   if (entry.state == State::gone) return;
   entry.attempts = 0;
+  if (entry.state == State::up) entry.has_left_circuit = false;
   if (entry.state != State::backing_off) entry.error.reset();
 }
 
@@ -192,6 +198,15 @@ std::optional<WaitingOn> Supervisor::waiting_on() const {
   if (options.is_passive || count_up() > 0) return std::nullopt;
   if (count(State::connecting) > 0) return WaitingOn::connection;
   return count(State::backing_off) > 0 ? std::optional(WaitingOn::backoff) : std::nullopt;
+}
+
+std::optional<Route> Supervisor::route() const {
+  std::optional<Route> route;
+  for (const Entry& entry : remotes_) {
+    if (entry.has_progressed && route != Route::relayed)
+      route = entry.is_relayed ? Route::relayed : Route::direct;
+  }
+  return route;
 }
 
 Duration Supervisor::still_for() const {

@@ -83,6 +83,8 @@ class Supervisor {
   [[nodiscard]] Instant next_attempt() const;
   // `backoff` or `connection`, while none is connected.
   [[nodiscard]] std::optional<WaitingOn> waiting_on() const;
+  // Of the remotes that have made progress. See Progress::route.
+  [[nodiscard]] std::optional<Route> route() const;
   // How long data has been due with none moving, and about when that will count as a stall.
   [[nodiscard]] Duration still_for() const;
   [[nodiscard]] Instant stalls_at() const;
@@ -100,6 +102,9 @@ class Supervisor {
     bool was_up = false;
     bool has_progressed = false;
     bool is_expendable = false;
+    bool is_relayed = false;
+    // Since its last progress, it has lost a circuit without that being counted.
+    bool has_left_circuit = false;
     std::optional<Error> error;
     Instant retry_at = never;
     Instant watch_until = Instant::min();

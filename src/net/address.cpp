@@ -20,8 +20,32 @@ bool follows_host(const Multiaddr& address, std::span<const Multiaddr::Code> cod
 bool is_tcp_address(const Multiaddr& address) { return follows_host(address, tcp_codes); }
 bool is_quic_address(const Multiaddr& address) { return follows_host(address, quic_codes); }
 
+bool is_circuit(const Multiaddr& address) {
+  return !address.components.empty() &&
+         address.components.back().code == Multiaddr::Code::p2p_circuit;
+}
+
+Multiaddr relay_of(const Multiaddr& circuit) {
+  const auto id = circuit.components.end() - 2;
+  return {{circuit.components.begin(), id}, PeerId::parse(id->value).value_or(PeerId())};
+}
+
+Multiaddr circuit_through(const Multiaddr& relay, std::optional<PeerId> peer) {
+  Multiaddr circuit{relay.components, std::move(peer)};
+  circuit.components.push_back({Multiaddr::Code::p2p, relay.peer.value_or(PeerId()).to_string()});
+  circuit.components.push_back({Multiaddr::Code::p2p_circuit, ""});
+  return circuit;
+}
+
 Result<void> check_address(const Multiaddr& address) {
   using enum Multiaddr::Code;
+  if (is_circuit(address)) {
+    if (address.components.size() < 2 || (address.components.end() - 2)->code != p2p)
+      return fail(ErrorCode::invalid_argument, "/p2p/RELAY_ID is missing before /p2p-circuit");
+    const Multiaddr relay = relay_of(address);
+    if (!is_circuit(relay)) return check_address(relay);
+    return fail(ErrorCode::invalid_argument, "a relay cannot be reached through another");
+  }
   for (const Multiaddr::Component& one : address.components) {
     if (one.code == tcp || one.code == udp || one.code == quic_v1 || one.code == p2p ||
         !Multiaddr{{one}}.host().empty()) {
@@ -55,6 +79,13 @@ Result<Multiaddr> parse_address(std::string_view text) {
     return fail(fmt::format("cannot use the address {}", quote(text)), usable.error());
   }
   return address;
+}
+
+Result<Multiaddr> parse_direct_address(std::string_view text) {
+  Multiaddr address = TRY(parse_address(text));
+  if (!is_circuit(address)) return address;
+  return fail(ErrorCode::invalid_argument,
+              "cannot use the address {} here, because it leads through a relay", quote(text));
 }
 
 }  // namespace dagferry::net

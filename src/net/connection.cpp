@@ -80,7 +80,9 @@ void Connection::reset_stream(StreamId id) {
 
 void Connection::on_stream_opened(StreamId id) {
   std::vector<std::string> names;
-  for (const Protocol* protocol : *protocols_) names.emplace_back(protocol->name());
+  for (const Protocol* protocol : *protocols_) {
+    if (protocol->is_offered(is_limited_)) names.emplace_back(protocol->name());
+  }
   Stream& stream = streams_[id];
   stream.deadline = now_ + negotiation_timeout;
   send_negotiation(id, stream,

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "net/multiaddr.hpp"
+#include "net/address.hpp"
 #include "net/multistream.hpp"
 #include "net/protocol.hpp"
 
@@ -32,6 +32,10 @@ class Connection final : private Session::Listener {
   [[nodiscard]] bool established() const { return session_->established(); }
   // It has a peer ID if we dialled.
   [[nodiscard]] const Multiaddr& remote() const { return remote_; }
+  [[nodiscard]] bool is_relayed() const { return is_circuit(remote_); }
+  // Its relay allows too little for a transfer.
+  [[nodiscard]] bool is_limited() const { return is_limited_; }
+  void mark_limited() { is_limited_ = true; }
   // Established, and with no stream.
   [[nodiscard]] bool is_idle() const { return established() && streams_.empty(); }
 
@@ -81,6 +85,7 @@ class Connection final : private Session::Listener {
   std::unique_ptr<Session> session_;
   const std::vector<Protocol*>* protocols_;
   Instant handshake_deadline_;
+  bool is_limited_ = false;
   std::map<StreamId, Stream> streams_;
   // The time of the latest input.
   Instant now_;

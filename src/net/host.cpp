@@ -41,11 +41,18 @@ Result<Transport*> Host::transport_for(const Multiaddr& address) const {
 Result<Multiaddr> Host::listen(const Multiaddr& address) {
   const auto transport = transport_for(address);
   if (!transport) return fail("cannot listen on " + address.to_string(), transport.error());
-  return (*transport)->listen(address);
+  Result<Multiaddr> bound = (*transport)->listen(address);
+  if (bound) listening_from_ = std::min(listening_from_, last_id_ + 1);
+  return bound;
 }
 
 void Host::stop_listening() {
   for (Transport* transport : transports_) transport->stop_listening();
+  listening_from_ = std::numeric_limits<ConnectionId>::max();
+}
+
+void Host::punch(const Multiaddr& address, Instant now) {
+  if (const auto transport = transport_for(address)) (*transport)->punch(address, now);
 }
 
 Result<ConnectionId> Host::connect(const Multiaddr& address, Instant now) {
@@ -74,7 +81,8 @@ void Host::sweep(Instant now) {
   for (const auto& [id, until] : std::map(background_)) {
     const bool is_in_the_way =
         background_.size() > background_connections_max && until <= now - background_overtime;
-    if (is_in_the_way || (until <= now && connections_.at(id)->is_idle())) {
+    if (!pinned_.contains(id) &&
+        (is_in_the_way || (until <= now && connections_.at(id)->is_idle()))) {
       disconnect(id, {ErrorCode::disconnected, "the connection is no longer needed"});
     } else {
       sweep_at_ = std::min(sweep_at_, std::max(until, now + background_linger));
@@ -85,8 +93,9 @@ void Host::sweep(Instant now) {
 std::optional<ConnectionId> Host::accept(const Multiaddr& remote, Instant now,
                                          const MakeSession& make) {
   const ConnectionId id = ++last_id_;
-  const InboundLimiter::Decision decision = inbound_.admit(
-      id, remote, [this](ConnectionId other) { return connections_.at(other)->is_idle(); });
+  const InboundLimiter::Decision decision = inbound_.admit(id, remote, [this](ConnectionId other) {
+    return !pinned_.contains(other) && connections_.at(other)->is_idle();
+  });
   for (const InboundLimiter::Eviction& eviction : decision.evictions) reject(eviction);
   if (!decision.admitted) {
     ++rejected_count_;
@@ -118,8 +127,14 @@ void Host::handle_input(ConnectionId id, Instant now, const Input& input) {
 void Host::handle_established(ConnectionId id, const PeerId& peer, Instant now) {
   by_peer_[peer].insert(id);
   if (const auto eviction = inbound_.establish(id, by_peer_[peer])) reject(*eviction);
+  // The transfers on a circuit then start again, on the direct connection.
+  for (const Connection* other : connections_of(peer)) {
+    if (other->is_relayed() && other->remote().peer && !connections_.at(id)->is_relayed())
+      disconnect(other->id(), {ErrorCode::disconnected, "a direct connection took its place"});
+  }
   dialer_.handle_outcome(id, {}, now);
-  for (Protocol* protocol : protocols_) protocol->on_connected(id, now);
+  dialer_.handle_established(*connections_.at(id), now);
+  for (ConnectionObserver* observer : observers_) observer->on_connected(id, now);
 }
 
 void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
@@ -128,10 +143,12 @@ void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
   forget(id, *removed.mapped());
   removed.mapped()->close(error, now);
   dialer_.handle_outcome(id, std::unexpected(error), now);
-  for (Protocol* protocol : protocols_) protocol->on_disconnected(id, error, now);
+  for (ConnectionObserver* observer : observers_) observer->on_disconnected(id, error, now);
 }
 
 void Host::handle_timeout(Instant now) {
+  // First, so that a circuit sends its goodbye before it is closed.
+  alarms_.handle_timeout(now);
   if (sweep_at_ <= now) sweep(now);
   if (wake_at_ <= now) {
     wake_at_ = never;
@@ -149,12 +166,19 @@ void Host::handle_timeout(Instant now) {
 
 std::optional<ConnectionId> Host::find_connection(const PeerId& peer) const {
   const auto known = by_peer_.find(peer);
-  return known == by_peer_.end() ? std::nullopt : std::optional(*known->second.rbegin());
+  if (known == by_peer_.end()) return std::nullopt;
+  for (const ConnectionId id : std::views::reverse(known->second)) {
+    if (!connections_.at(id)->is_limited()) return id;
+  }
+  return std::nullopt;
 }
 
 LinkStats Host::link_stats(ConnectionId id) const {
   Connection* found = established(id);
-  return found != nullptr ? found->session().stats() : LinkStats();
+  if (found == nullptr) return {};
+  LinkStats stats = found->session().stats();
+  stats.is_relayed = found->is_relayed();
+  return stats;
 }
 
 std::optional<StreamRef> Host::open_stream(ConnectionId id, Protocol& protocol) {
@@ -182,6 +206,11 @@ void Host::release_credit(StreamRef stream, std::size_t bytes, Instant now) {
   if (Connection* found = established(stream.connection)) {
     found->session().release_credit(stream.id, bytes, now);
   }
+}
+
+void Host::fix_window(StreamRef stream, std::uint32_t bytes) {
+  if (Connection* found = established(stream.connection))
+    found->session().fix_window(stream.id, bytes);
 }
 
 std::size_t Host::send_credit(StreamRef stream) const {

@@ -14,6 +14,7 @@ struct LinkStats {
   std::uint64_t credited_bytes = 0;
   // What has arrived of a record that cannot be decrypted yet.
   std::uint64_t undecrypted_bytes = 0;
+  bool is_relayed = false;
 
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;

@@ -11,13 +11,26 @@ struct StreamRef {
   auto operator<=>(const StreamRef&) const = default;
 };
 
+// Hears of a host's connections, under the same rules as a protocol.
+class ConnectionObserver {
+ public:
+  virtual ~ConnectionObserver() = default;
+
+  // A connection has been established. Its first streams may have come before.
+  virtual void on_connected(ConnectionId /*connection*/, Instant /*now*/) {}
+  // Follows Protocol::on_failed() for each of the connection's streams.
+  virtual void on_disconnected(ConnectionId /*connection*/, const Error& /*error*/,
+                               Instant /*now*/) {}
+};
+
 // One protocol's view of the streams that speak it. The host calls these while it handles input
 // or time, never from within a call that the protocol made, so they may use the host freely.
-class Protocol {
+class Protocol : public ConnectionObserver {
  public:
-  virtual ~Protocol() = default;
-
   [[nodiscard]] virtual std::string_view name() const = 0;
+  // Whether peers may open streams. A limited connection has only a few bytes to spend, and is for
+  // finding a direct one.
+  [[nodiscard]] virtual bool is_offered(bool is_limited) const { return !is_limited; }
 
   // The peer opened a stream.
   virtual void on_accepted(StreamRef stream, Instant now) = 0;
@@ -31,11 +44,6 @@ class Protocol {
   virtual void on_failed(StreamRef stream, const Error& error, Instant now) = 0;
   // This many more of the stream's bytes were written to the socket.
   virtual void on_sent(StreamRef /*stream*/, std::size_t /*bytes*/, Instant /*now*/) {}
-  // A connection has been established. Its first streams may have come before.
-  virtual void on_connected(ConnectionId /*connection*/, Instant /*now*/) {}
-  // Follows on_failed() for each of the connection's streams.
-  virtual void on_disconnected(ConnectionId /*connection*/, const Error& /*error*/,
-                               Instant /*now*/) {}
 };
 
 }  // namespace dagferry::net

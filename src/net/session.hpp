@@ -74,6 +74,9 @@ class Session {
   virtual void close_stream(StreamId id) = 0;
   virtual void reset_stream(StreamId id) = 0;
   virtual void release_credit(StreamId id, std::size_t bytes, Instant now) = 0;
+  // The stream's window no longer grows by itself, and has this size from the next release on. That
+  // release must be at least as large as the window has shrunk.
+  virtual void fix_window(StreamId /*id*/, std::uint32_t /*bytes*/) {}
   // The bytes that the peer lets us send now.
   [[nodiscard]] virtual std::size_t send_credit(StreamId id) const = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "dagferry/routing.hpp"
 #include "net/address.hpp"
 #include "net/multiaddr.hpp"
 #include "transfer/addresses.hpp"
@@ -36,7 +37,11 @@ Result<std::string> parse_peer_id(std::string_view text) {
 }
 
 Result<std::string> parse_listen_address(std::string_view text) {
-  return TRY(net::parse_address(text)).to_string();
+  return TRY(net::parse_direct_address(text)).to_string();
+}
+
+Result<std::string> parse_relay_address(std::string_view text) {
+  return parse_bootstrap_address(text);
 }
 
 bool is_gateway(std::string_view source) {

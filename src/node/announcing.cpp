@@ -54,6 +54,12 @@ Announcing::~Announcing() {
   network_->call([this](auto&, Instant) { announcers_.clear(); });
 }
 
+void Announcing::set_circuits(const std::vector<net::Multiaddr>& circuits) {
+  network_->call([&](auto&, Instant) {
+    for (const auto& announcer : announcers_) announcer->set_circuits(circuits);
+  });
+}
+
 void Announcing::run(const std::stop_token& stop) {
   // Each change to what is served, or to whom, makes a new set.
   std::shared_ptr<const repo::Shares> seen;

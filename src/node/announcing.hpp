@@ -22,6 +22,8 @@ class Announcing {
   Announcing& operator=(const Announcing&) = delete;
   ~Announcing();
 
+  void set_circuits(const std::vector<net::Multiaddr>& circuits);
+
  private:
   void run(const std::stop_token& stop);
   Result<void> update_roots();

@@ -60,10 +60,9 @@ class Core {
   // Held by whoever changes what the node listens on.
   std::mutex listening_mutex;
   std::vector<net::Multiaddr> listening;
+  std::size_t listener_count = 0;
   // Of the calls of serve() that have any. The oldest take the place of the node's own.
   std::map<ServedSet::Id, RoutingOptions> serving_routing;
-  // As Serving::addresses() gives them.
-  std::vector<std::string> addresses;
 
   const Time opened_at = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
   std::atomic<std::uint64_t> gateway_sent_bytes = 0;

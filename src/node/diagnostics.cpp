@@ -31,7 +31,11 @@ Result<std::vector<PeerStats>> Diagnostics::peers() const {
 NodeStats Diagnostics::totals() const {
   const auto network = node_->core_->running_network();
   if (!network) return {};
-  NodeStats stats = network->call([](auto& parts, Instant) { return parts.stack.totals(); });
+  NodeStats stats = network->call([](auto& parts, Instant) {
+    NodeStats all = parts.stack.totals();
+    if (parts.relay.is_running()) all.relay = parts.relay.stats();
+    return all;
+  });
   stats.requests_refused = node_->core_->requests_refused();
   const std::uint64_t gateway_bytes = node_->core_->gateway_sent_bytes;
   stats.traffic.queued_bytes += gateway_bytes;

@@ -21,6 +21,8 @@ std::string_view to_string(Phase phase) {
                          "stalled", "restarting", "pausing", "searching"});
 }
 
+std::string_view to_string(Route route) { return name_of(route, {"direct", "relayed"}); }
+
 std::string_view to_string(Outcome::Status status) {
   return name_of(status, {"completed", "partial", "failed", "interrupted", "cancelled"});
 }

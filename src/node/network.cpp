@@ -1,6 +1,7 @@
 #include "node/network.hpp"
 
 #include "base/random.hpp"
+#include "node/listener.hpp"
 #include "runtime/curl_client.hpp"
 
 namespace dagferry::detail {
@@ -8,6 +9,8 @@ namespace {
 
 // More than there are cores on a small machine, because workers also wait for the disk.
 std::size_t worker_count() { return std::clamp(std::thread::hardware_concurrency(), 4U, 8U); }
+
+std::time_t unix_time() { return std::time(nullptr); }
 
 routing::CalendarTime calendar_now() {
   return std::chrono::floor<routing::CalendarTime::duration>(std::chrono::system_clock::now());
@@ -21,6 +24,9 @@ Network::Parts::Parts(net::PrivateKey key, graphsync::Config config,
     : host(std::move(key)),
       identify(host, "dagferry/" DAGFERRY_VERSION),
       ping(host),
+      nat(host, identify,
+          {net::Credentials(host.key()), unix_time, [this] { return listen_on_any_port(host); }}),
+      relay(host, identify, unix_time),
       router(host, std::bind_front(&Parts::http_client, this), {std::move(routing), calendar_now}),
       stack(host, std::move(config), std::move(transfer_config),
             std::bind_front(&Parts::http_client, this)),

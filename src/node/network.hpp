@@ -4,6 +4,8 @@
 
 #include "net/protocols/identify.hpp"
 #include "net/protocols/ping.hpp"
+#include "net/relay/nat_traversal.hpp"
+#include "net/relay/relay_server.hpp"
 #include "node/access/receipts.hpp"
 #include "proto/routing/router.hpp"
 #include "proto/stack.hpp"
@@ -25,6 +27,8 @@ class Network final : private runtime::Loop::Machine {
     net::Host host;
     net::Identify identify;
     net::Ping ping;
+    net::NatTraversal nat;
+    net::RelayServer relay;
     Receipts receipts{host};
     routing::Router router;
     proto::Stack stack;

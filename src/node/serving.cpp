@@ -2,102 +2,18 @@
 
 #include <unordered_set>
 
-#include "base/random.hpp"
 #include "base/text.hpp"
-#include "net/address.hpp"
 #include "node/announcing.hpp"
 #include "node/imports.hpp"
+#include "node/listener.hpp"
+#include "node/relay_client.hpp"
 #include "proto/routing/options.hpp"
-#include "runtime/resolver.hpp"
 
 namespace dagferry {
 namespace {
 
-using net::Multiaddr;
-using Addresses = std::vector<Multiaddr>;
-using Parts = detail::Network::Parts;
-
-constexpr std::string_view port_setting = "port";
-// Below the range from which Linux takes the ports of outgoing connections.
-constexpr std::uint16_t default_port_first = 20000;
-constexpr std::uint16_t default_port_count = 12000;
-constexpr int default_port_attempts = 16;
-
-Result<Addresses> parse_listen(const std::vector<std::string>& texts) {
-  Addresses addresses;
-  for (const std::string& text : texts) {
-    Multiaddr& address = addresses.emplace_back(TRY(net::parse_address(text)));
-    address.peer.reset();
-    if (address.is_ip()) continue;
-    return fail(ErrorCode::invalid_argument, "cannot listen on the name {}; give an IP address",
-                quote(address.host()));
-  }
-  return addresses;
-}
-
-// Port 0 stands for whichever was chosen.
-bool is_bound_as(const Addresses& wanted, const Addresses& bound) {
-  return std::ranges::is_permutation(wanted, bound, [](const Multiaddr& a, const Multiaddr& b) {
-    return a.host() == b.host() && net::is_quic_address(a) == net::is_quic_address(b) &&
-           (a.port() == b.port() || a.port() == 0 || b.port() == 0);
-  });
-}
-
-Result<Addresses> listen_on(Parts& parts, const Addresses& wanted) {
-  Addresses bound;
-  for (const Multiaddr& address : wanted) {
-    const auto listening = parts.host.listen(address);
-    if (!listening) parts.host.stop_listening();
-    bound.push_back(TRY(listening));
-  }
-  return bound;
-}
-
-// A machine without IPv6 is served on IPv4 alone.
-Result<Addresses> listen_everywhere(Parts& parts, std::uint16_t port) {
-  Addresses bound{TRY(parts.host.listen(Multiaddr::tcp("0.0.0.0", port)))};
-  if (const auto v6 = parts.host.listen(Multiaddr::tcp("::", port))) bound.push_back(*v6);
-  return bound;
-}
-
-// TCP is enough to serve, so a build without QUIC, or a machine without IPv6, is no error.
-Addresses listen_for_quic(Parts& parts, std::uint16_t port) {
-  Addresses bound;
-  for (const char* everywhere : {"0.0.0.0", "::"}) {
-    Result<Multiaddr> listening = parts.host.listen(Multiaddr::quic(everywhere, port));
-    if (!listening) listening = parts.host.listen(Multiaddr::quic(everywhere, 0));
-    if (listening) bound.push_back(*listening);
-  }
-  return bound;
-}
-
-std::uint16_t random_port() {
-  std::array<std::uint8_t, 4> bytes{};
-  random_bytes(bytes);
-  return static_cast<std::uint16_t>(default_port_first +
-                                    read_big_endian(bytes) % default_port_count);
-}
-
-Result<Addresses> listen_by_default(detail::Network& network, repo::Catalog& catalog,
-                                    bool with_quic, const Watch& watch) {
-  const auto remembered = TRY(catalog.setting(port_setting));
-  auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
-  const auto attempt = [&port](Parts& parts, Instant) { return listen_everywhere(parts, port); };
-  Result<Addresses> bound = network.call(attempt);
-  if (!bound && remembered && watch.on_notice) {
-    watch.on_notice(bound.error().message + "; using another port this time");
-  }
-  for (int attempts = 1; !bound && attempts < default_port_attempts; ++attempts) {
-    port = random_port();
-    bound = network.call(attempt);
-  }
-  if (bound && !remembered) TRY(catalog.set_setting(port_setting, port));
-  if (!bound || !with_quic) return bound;
-  std::ranges::move(
-      network.call([port](Parts& parts, Instant) { return listen_for_quic(parts, port); }),
-      std::back_inserter(*bound));
-  return bound;
-}
+constexpr std::string_view relay_search_notice =
+    "this machine has no public address, so we look for a relay in the public IPFS DHT";
 
 }  // namespace
 
@@ -134,19 +50,12 @@ struct detail::ServingState {
   ServingState& operator=(const ServingState&) = delete;
 
   ~ServingState() {
+    relay_client = nullptr;
     announcing = nullptr;
     set_routing({});
-    const std::scoped_lock lock(core->listening_mutex);
     core->served().remove(id);
     core->apply_limits();
     if (sent) core->disconnect_holders(*sent);
-    if (!core->served().empty() || core->served().is_sending()) return;
-    core->listening.clear();
-    core->addresses.clear();
-    network->call([](Parts& parts, Instant) {
-      parts.host.stop_listening();
-      parts.identify.set_listen_addresses({});
-    });
   }
 
   void set_routing(const RoutingOptions& options) const {
@@ -159,31 +68,18 @@ struct detail::ServingState {
     }
     const RoutingOptions defaults = routing::with_defaults(
         all.empty() ? RoutingOptions() : all.begin()->second, core->routing());
-    network->call([&](Parts& parts, Instant) { parts.router.set_defaults(defaults); });
+    network->call([&](auto& parts, Instant) { parts.router.set_defaults(defaults); });
   }
 
-  // `with_quic` matters only if no address is wanted.
-  Result<void> listen(const Addresses& wanted, bool with_quic, const Watch& watch) {
-    const std::scoped_lock lock(core->listening_mutex);
-    if (core->listening.empty()) {
-      core->listening =
-          TRY(wanted.empty()
-                  ? listen_by_default(*network, core->repo().catalog(), with_quic, watch)
-                  : network->call([&](Parts& parts, Instant) { return listen_on(parts, wanted); }));
-    } else if (!wanted.empty() && !is_bound_as(wanted, core->listening)) {
-      return fail(ErrorCode::invalid_argument,
-                  "this repo is already served on {}; leave out --listen, or give the same",
-                  core->listening.front().to_string());
-    }
-    dialable = runtime::dialable_addresses(core->listening);
-    network->call([&](Parts& parts, Instant) { parts.identify.set_listen_addresses(dialable); });
-    for (const Multiaddr& address : core->listening) listening.push_back(address.to_string());
-    for (Multiaddr address : dialable) {
-      address.peer = network->peer_id();
-      addresses.push_back(address.to_string());
-    }
-    core->addresses = addresses;
+  Result<void> start_relay_client(RelayClient::Config config) {
+    config.addresses = listener->dialable();
+    relay_client = TRY(RelayClient::start(*core, std::move(config)));
     return {};
+  }
+
+  void finish_start() {
+    if (relay_client) relay_client->report_from_now();
+    addresses = with_peer_id(current_addresses(*core), network->peer_id());
   }
 
   Core* core;
@@ -192,16 +88,16 @@ struct detail::ServingState {
   std::vector<repo::Leases::Turn> holds;
   std::vector<Root> roots;
   std::vector<std::string> addresses;
-  std::vector<std::string> listening;
-  Addresses dialable;
+  std::unique_ptr<Listener> listener;
   std::unique_ptr<Announcing> announcing;
+  std::unique_ptr<RelayClient> relay_client;
   // Only for a `send`.
   std::optional<repo::GrantRecord> sent;
 };
 
 const std::vector<Root>& Serving::roots() const { return state_->roots; }
 const std::vector<std::string>& Serving::addresses() const { return state_->addresses; }
-const std::vector<std::string>& Serving::listening() const { return state_->listening; }
+const std::vector<std::string>& Serving::listening() const { return state_->listener->bound(); }
 
 Result<void> Serving::update(const ServeOptions& options) const {
   if (state_->sent) return fail(ErrorCode::invalid_argument, "a send has no rules to update");
@@ -214,31 +110,34 @@ Result<void> Serving::update(const ServeOptions& options) const {
 }
 
 Result<Serving> detail::serve_grant(Core& core, const repo::GrantRecord& grant,
-                                    repo::Import imported, const std::vector<std::string>& listen,
+                                    repo::Import imported, const SendOptions& options,
                                     const Watch& watch) {
-  const Addresses wanted = TRY(parse_listen(listen));
   auto network = TRY(core.network());
   const ServedSet::Id id = TRY(core.served().open_send(grant.label));
   const auto state = std::make_shared<ServingState>(core, std::move(network), id);
   state->sent = grant;
   state->roots = roots_of(imported.share);
   state->holds.push_back(std::move(imported.hold));
-  TRY(state->listen(wanted, true, watch));
+  state->listener = TRY(Listener::start(core, TRY(Listener::parse(options.listen)), true, watch));
+  TRY(state->start_relay_client({.relays = TRY(RelayClient::parse(options.relays)),
+                                 .routing = options.routing,
+                                 .on_notice = options.on_notice,
+                                 .on_gained = options.on_notice}));
+  if (const std::unique_ptr<RelayClient>& client = state->relay_client) {
+    if (client->is_public() && watch.on_notice) watch.on_notice(relay_search_notice);
+    // Without a public relay, the ticket still works for a receiver nearby.
+    const Result<void> reserved = client->await(watch.stop);
+    if (!client->is_public() || watch.stop.stop_requested()) TRY(reserved);
+  }
+  state->finish_start();
   return Serving(state);
 }
 
-Result<Addresses> detail::own_addresses(Core& core) {
-  const std::scoped_lock lock(core.listening_mutex);
-  if (!core.listening.empty()) return runtime::dialable_addresses(core.listening);
-  repo::Catalog& catalog = core.repo().catalog();
-  const auto remembered = TRY(catalog.setting(port_setting));
-  const auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
-  if (!remembered) TRY(catalog.set_setting(port_setting, port));
-  return runtime::dialable_addresses({Multiaddr::tcp("0.0.0.0", port), Multiaddr::tcp("::", port)});
-}
-
 Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
-  const Addresses wanted = TRY(parse_listen(options.listen));
+  const auto wanted = TRY(detail::Listener::parse(options.listen));
+  detail::RelayClient::Config relays{.relays = TRY(detail::RelayClient::parse(options.relays)),
+                                     .on_notice = options.on_notice,
+                                     .on_gained = options.on_announced};
   const detail::ServeRules rules =
       TRY(detail::ServeRules::of(options, core_->repo().file_system()));
   TRY(check_options(options.routing));
@@ -279,11 +178,25 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   }
   core_->apply_limits();
   TRY(core_->grants().start_timer());
-  TRY(state->listen(wanted, options.announce, watch));
+  state->listener = TRY(
+      detail::Listener::start(*core_, wanted, options.announce || !options.relays.empty(), watch));
   core_->apply_rules();
   TRY(Transfers(*this).resume_stored());
-  if (options.announce)
-    state->announcing = TRY(detail::Announcing::start(*core_, id, options, state->dialable));
+  if (options.announce) {
+    state->announcing =
+        TRY(detail::Announcing::start(*core_, id, options, state->listener->dialable()));
+    relays.routing = options.routing;
+    relays.on_circuits =
+        std::bind_front(&detail::Announcing::set_circuits, state->announcing.get());
+  }
+  TRY(state->start_relay_client(std::move(relays)));
+  if (const std::unique_ptr<detail::RelayClient>& client = state->relay_client) {
+    if (client->is_public() && options.on_announced) options.on_announced(relay_search_notice);
+    // A service must start although its relay is down.
+    if (!client->is_public() && !client->await(watch.stop) && watch.stop.stop_requested())
+      return fail_interrupted();
+  }
+  state->finish_start();
   return Serving(state);
 }
 

@@ -1,14 +1,13 @@
 #pragma once
 
+#include "dagferry/access.hpp"
 #include "node/core.hpp"
 
 namespace dagferry::detail {
 
 // Listens, and serves nothing but what the grant of a `send` covers.
 Result<Serving> serve_grant(Core& core, const repo::GrantRecord& grant, repo::Import imported,
-                            const std::vector<std::string>& listen, const Watch& watch);
-// Where peers can reach the node now, or else where they can once it serves on its default port.
-Result<std::vector<net::Multiaddr>> own_addresses(Core& core);
+                            const SendOptions& options, const Watch& watch);
 // Makes the share private if one of its roots is, and says so if it was meant to be served.
 Result<void> note_import(Core& core, repo::ShareRecord& share, bool is_for_serving,
                          const Watch& watch);

@@ -144,6 +144,11 @@ Result<std::string> Ticket::encode() const {
   return std::string(ticket_prefix) + multibase::encode_bare(multibase::base32, body);
 }
 
+bool Ticket::has_relay() const {
+  return std::ranges::any_of(addresses,
+                             [](const std::string& one) { return one.ends_with("/p2p-circuit"); });
+}
+
 Result<std::string> Ticket::copy_name() const {
   if (file_name.empty()) return target.root.to_string();
   const auto is_unsafe = [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7F; };

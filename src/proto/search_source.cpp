@@ -1,6 +1,7 @@
 #include "proto/search_source.hpp"
 
 #include "base/text.hpp"
+#include "net/address.hpp"
 
 namespace dagferry::proto {
 namespace {
@@ -133,6 +134,13 @@ void SearchSource::handle_dialed(const routing::Provider& provider, std::size_t 
     return;
   }
   net::Multiaddr address = connection->remote();
+  // An address that a hole punch has opened cannot be dialled again, so the circuit stands for it.
+  const auto circuit = std::ranges::find_if(provider.addresses, [](const net::Multiaddr& one) {
+    return one.is_ip() && net::is_circuit(one);
+  });
+  if (circuit != provider.addresses.end() &&
+      std::ranges::count(provider.addresses, address.without_peer()) == 0)
+    address = *circuit;
   address.peer = provider.peer;
   if (!transfer_->record().is_ending()) join_(provider, address.to_string());
 }

@@ -130,6 +130,8 @@ PeerStats Stack::peer_stats(const net::PeerId& peer, Instant now) const {
     net::Multiaddr remote = connection->remote();
     remote.peer.reset();
     stats.addresses.push_back(remote.to_string());
+    if (stats.route != Route::direct)
+      stats.route = connection->is_relayed() ? Route::relayed : Route::direct;
     const auto silence =
         std::chrono::floor<std::chrono::milliseconds>(now - connection->heard_at());
     stats.silent_for = std::min(silence, stats.silent_for.value_or(silence));

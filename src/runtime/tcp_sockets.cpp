@@ -8,6 +8,8 @@
 #include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/post.hpp>
 
+#include "net/public_address.hpp"
+
 namespace dagferry::runtime {
 namespace {
 
@@ -16,6 +18,14 @@ constexpr std::size_t socket_read_bytes = 512 << 10;
 constexpr int socket_unsent_bytes_max = 128 << 10;
 // When descriptors run out, a waiting connection would wake us without end.
 constexpr Duration peer_accept_retry_delay = std::chrono::milliseconds(100);
+// After the peer's NAT has refused a punch that came too early.
+constexpr Duration punch_retry_delay = std::chrono::milliseconds(200);
+
+void share_port(int descriptor) {
+  const int on = 1;
+  ::setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  ::setsockopt(descriptor, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+}
 
 boost::asio::ip::tcp::endpoint to_endpoint(const net::Multiaddr& address) {
   boost::system::error_code already_validated;
@@ -45,6 +55,8 @@ Result<net::Multiaddr> TcpSockets::listen(const net::Multiaddr& address) {
     if (endpoint.address().is_v6()) acceptor->set_option(boost::asio::ip::v6_only(true));
     acceptor->bind(endpoint);
     acceptor->listen();
+    // Only now, so that a second program which listens on the port still fails.
+    share_port(acceptor->native_handle());
     acceptors_.push_back(acceptor);
     accept(acceptor);
     return to_multiaddr(acceptor->local_endpoint());
@@ -63,26 +75,78 @@ void TcpSockets::accept(const std::shared_ptr<Acceptor>& acceptor) {
       [=, this](boost::system::error_code error, boost::asio::ip::tcp::socket accepted) {
         if (error)
           return loop_->after(peer_accept_retry_delay, [=, this](Instant) { accept(acceptor); });
-        const auto remote = accepted.remote_endpoint(error);
         accept(acceptor);
-        if (error) return;
-        loop_->run([&](Instant now) {
-          const auto id = transport_.handle_accepted(to_multiaddr(remote), now);
-          if (id) begin(sockets_[*id] = std::make_shared<Socket>(std::move(accepted), *id));
-        });
+        admit(std::move(accepted));
       });
+}
+
+void TcpSockets::admit(boost::asio::ip::tcp::socket accepted) {
+  boost::system::error_code error;
+  const auto remote = accepted.remote_endpoint(error);
+  if (error) return;
+  loop_->run([&](Instant now) {
+    const auto id = transport_.handle_accepted(to_multiaddr(remote), now);
+    if (id) begin(sockets_[*id] = std::make_shared<Socket>(std::move(accepted), *id));
+  });
 }
 
 void TcpSockets::connect(net::ConnectionId id, const net::Multiaddr& address) {
   const auto socket = std::make_shared<Socket>(boost::asio::ip::tcp::socket(loop_->context()), id);
   sockets_[id] = socket;
+  connect_from(socket, address, bind_to_listening_port(socket->handle, address));
+}
+
+void TcpSockets::connect_from(const SocketPtr& socket, const net::Multiaddr& address,
+                              bool shares_port) {
   socket->handle.async_connect(to_endpoint(address), [=, this](boost::system::error_code error) {
-    if (!sockets_.contains(id)) return;
+    if (!sockets_.contains(socket->id)) return;
+    // Another connection joins these two ports already.
+    if (shares_port && error == boost::system::errc::address_not_available) {
+      socket->handle = boost::asio::ip::tcp::socket(loop_->context());
+      return connect_from(socket, address, false);
+    }
     loop_->run([&](Instant now) {
-      if (error) return host_->handle_closed(id, {ErrorCode::unreachable, error.message()}, now);
+      if (error)
+        return host_->handle_closed(socket->id, {ErrorCode::unreachable, error.message()}, now);
       begin(socket);
-      flush(id, now);
+      flush(socket->id, now);
     });
+  });
+}
+
+// A NAT then gives all our connections one outer port, which a relay can tell us.
+bool TcpSockets::bind_to_listening_port(boost::asio::ip::tcp::socket& socket,
+                                        const net::Multiaddr& address) {
+  if (net::is_loopback(address)) return false;
+  for (const auto& acceptor : acceptors_) {
+    boost::system::error_code error;
+    const auto local = acceptor->local_endpoint(error);
+    if (error || local.protocol() != to_endpoint(address).protocol() ||
+        local.address().is_loopback() || socket.open(local.protocol(), error))
+      continue;
+    share_port(socket.native_handle());
+    if (!socket.bind({local.protocol(), local.port()}, error)) return true;
+    std::ignore = socket.close(error);
+  }
+  return false;
+}
+
+void TcpSockets::punch(const net::Multiaddr& address, Instant now) {
+  punch_until(address, now + net::punch_time, now);
+}
+
+// The two SYNs cross, which makes one connection. We then take the listener's part in it.
+void TcpSockets::punch_until(const net::Multiaddr& address, Instant until, Instant now) {
+  const auto socket = std::make_shared<boost::asio::ip::tcp::socket>(loop_->context());
+  if (until <= now || !bind_to_listening_port(*socket, address)) return;
+  socket->async_connect(to_endpoint(address), [=, this](boost::system::error_code error) {
+    if (!error) return admit(std::move(*socket));
+    if (error != boost::asio::error::connection_refused) return;
+    loop_->after(punch_retry_delay, [=, this](Instant at) { punch_until(address, until, at); });
+  });
+  loop_->after(until - now, [weak = std::weak_ptr(socket)](Instant) {
+    boost::system::error_code ignored;
+    if (const auto pending = weak.lock()) std::ignore = pending->close(ignored);
   });
 }
 

@@ -33,6 +33,7 @@ class TcpSockets final : private net::TcpTransport::Sockets {
   using SocketPtr = std::shared_ptr<Socket>;
 
   void connect(net::ConnectionId id, const net::Multiaddr& address) override;
+  void punch(const net::Multiaddr& address, Instant now) override;
   void close(net::ConnectionId id) override;
   Result<net::Multiaddr> listen(const net::Multiaddr& address) override;
   void stop_listening() override;
@@ -40,6 +41,10 @@ class TcpSockets final : private net::TcpTransport::Sockets {
   [[nodiscard]] std::time_t calendar_time() const override { return std::time(nullptr); }
 
   void accept(const std::shared_ptr<Acceptor>& acceptor);
+  void admit(boost::asio::ip::tcp::socket accepted);
+  void connect_from(const SocketPtr& socket, const net::Multiaddr& address, bool shares_port);
+  bool bind_to_listening_port(boost::asio::ip::tcp::socket& socket, const net::Multiaddr& address);
+  void punch_until(const net::Multiaddr& address, Instant until, Instant now);
   void begin(const SocketPtr& socket);
   void await_readable(const SocketPtr& socket);
   void read(const SocketPtr& socket);

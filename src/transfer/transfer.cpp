@@ -635,6 +635,7 @@ Progress Transfer::progress() const {
                        .value_or(driver_ ? driver_->progress().phase : Phase::transferring);
   if (progress.phase == Phase::paused && channel_status().is_pausing)
     progress.phase = Phase::pausing;
+  progress.route = supervisor_.route();
   return progress;
 }
 

@@ -1,4 +1,4 @@
-// What routers, DHT peers and DNS servers send.
+// What routers, relays, DHT peers and DNS servers send.
 #include <sodium.h>
 
 #include "base/text.hpp"
@@ -7,7 +7,9 @@
 #include "fuzz/targets.hpp"
 #include "ipld/block.hpp"
 #include "ipld/multibase.hpp"
+#include "net/address.hpp"
 #include "net/public_address.hpp"
+#include "net/relay/messages.hpp"
 #include "proto/routing/content_path.hpp"
 #include "proto/routing/dht_message.hpp"
 #include "proto/routing/ipns.hpp"
@@ -60,6 +62,30 @@ void run_dht(ByteView input) {
   const Bytes encoded = message.encode();
   ensure(routing::DhtMessage::decode(without_length(encoded)).value().encode() == encoded,
          "a DHT message reads back as it was written");
+}
+
+void run_relay(ByteView input) {
+  using net::RelayMessage;
+  for (const auto kind : {RelayMessage::Kind::hop, RelayMessage::Kind::stop}) {
+    const Result<RelayMessage> message = RelayMessage::decode(kind, input);
+    if (!message) continue;
+    std::ignore = message->check_status();
+    const Bytes encoded = message->encode(kind);
+    ensure(RelayMessage::decode(kind, encoded).value().encode(kind) == encoded,
+           "a relay's message reads back as it was written");
+  }
+}
+
+void run_punch(ByteView input) {
+  const auto type = net::PunchMessage::Type::connect;
+  const Result<net::PunchMessage> message = net::PunchMessage::decode(type, input);
+  if (!message) return;
+  for (const net::Multiaddr& address : message->addresses) {
+    if (net::is_circuit(address) && net::check_address(address))
+      ensure(!net::is_circuit(net::relay_of(address)), "a relay has a direct address");
+  }
+  ensure(net::PunchMessage::decode(type, message->encode()).value().addresses == message->addresses,
+         "a punch's addresses read back as they were written");
 }
 
 void run_ipns(ByteView input) {
@@ -126,17 +152,28 @@ std::vector<Target> routing_targets() {
   const routing::Provider peer{id, {net::Multiaddr::tcp("10.0.0.1", 1)}};
   const routing::DhtMessage reply{
       .key = seed("key"), .value = seed("value"), .closer = {peer}, .providers = {peer}};
-  return {{"router", run_router, {seed(record + "\n"), seed(R"({"Providers":[)" + record + "]}")}},
-          {"ticket", run_ticket, ticket_seeds(id)},
-          {"dht", run_dht, {without_length(reply.encode())}},
-          {"ipns",
-           run_ipns,
-           {test::sign_ipns_record(publisher(), "/ipfs/bafkqaaa"),
-            seed("2100-01-01T00:00:00.123456789+01:30")}},
-          {"dnslink",
-           run_dnslink,
-           {seed("dnslink=/ipfs/bafkqaaa/a\ndnslink=/ipns/a.example"),
-            seed("dnslink=/ipns/" + id.to_string())}}};
+  return {
+      {"router", run_router, {seed(record + "\n"), seed(R"({"Providers":[)" + record + "]}")}},
+      {"relay",
+       run_relay,
+       {net::RelayMessage{
+           .status = net::RelayMessage::Status::ok, .peer = id, .expiry = 1, .limit = {1, 2}}
+            .encode(net::RelayMessage::Kind::hop)}},
+      {"punch",
+       run_punch,
+       {net::PunchMessage{.addresses = {peer.addresses[0],
+                                        net::circuit_through({peer.addresses[0].components, id})}}
+            .encode()}},
+      {"ticket", run_ticket, ticket_seeds(id)},
+      {"dht", run_dht, {without_length(reply.encode())}},
+      {"ipns",
+       run_ipns,
+       {test::sign_ipns_record(publisher(), "/ipfs/bafkqaaa"),
+        seed("2100-01-01T00:00:00.123456789+01:30")}},
+      {"dnslink",
+       run_dnslink,
+       {seed("dnslink=/ipfs/bafkqaaa/a\ndnslink=/ipns/a.example"),
+        seed("dnslink=/ipns/" + id.to_string())}}};
 }
 
 }  // namespace dagferry::fuzz

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.programs import ROOT, run
+from harness.programs import ROOT, Finished, Word, run
 
 UNSHARE = ["unshare", "-rmnp", "--fork", "--kill-child", "--mount-proc"]
+# What runs inside has deadlines of its own.
+RUN_SECONDS = 3600
 SET_UP = """
 ip link set lo up
 ip route add local 11.0.0.0/8 dev lo
@@ -23,36 +25,38 @@ exec "$@"
 """
 
 
+def run_isolated(folder: Path, *words: Word, expect: int | None = 0) -> Finished:
+    """The command has loopback, all of 11.0.0.0/8, and no DNS."""
+    return run(
+        *(*UNSHARE, "bash", "-euc", SET_UP, folder, *words),
+        cwd=ROOT,
+        env=os.environ | {"DAGFERRY_ISOLATED": "1"},
+        expect=expect,
+        seconds=RUN_SECONDS,
+    )
+
+
 def isolated(test: Callable[..., None]) -> Callable[..., None]:
-    """Runs the test in a pytest of its own. It has loopback, all of 11.0.0.0/8, and no DNS."""
+    """Runs the test in a pytest of its own, through run_isolated()."""
     if "DAGFERRY_ISOLATED" in os.environ:
         return test
 
     def outside(request: pytest.FixtureRequest, tmp_path: Path) -> None:
-        if run(*UNSHARE, "bash", "-euc", SET_UP, tmp_path, "true", expect=None).code != 0:
+        if run_isolated(tmp_path, "true", expect=None).code != 0:
             pytest.skip("this system allows no namespaces")
         options = [
             "-q",
             "--tb=short",
+            "-s",
             "-p",
             "no:cacheprovider",
             "--basetemp",
             str(tmp_path / "inside"),
         ]
         words = [sys.executable, "-m", "pytest", *options, request.node.nodeid]
-        environment = os.environ | {"DAGFERRY_ISOLATED": "1"}
-        inside = run(
-            *UNSHARE,
-            "bash",
-            "-euc",
-            SET_UP,
-            tmp_path,
-            *words,
-            cwd=ROOT,
-            env=environment,
-            expect=None,
-        )
+        inside = run_isolated(tmp_path, *words, expect=None)
         assert inside.code == 0, inside.text + inside.stderr
+        print(inside.text)
         if "1 skipped" in inside.text:
             pytest.skip(inside.text)
 

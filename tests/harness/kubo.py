@@ -47,7 +47,7 @@ class Kubo:
     def run(self, *words: Word) -> str:
         return self.output(*words).decode().strip()
 
-    def use_dht(self, listen: str) -> None:
+    def use_dht(self, listen: str, relays: bool = False) -> None:
         """Makes it a DHT server and a delegated router. It knows no peer until it is given some."""
         assert "DAGFERRY_ISOLATED" in os.environ
         config = json.loads(self._config.read_text())
@@ -55,6 +55,7 @@ class Kubo:
         config["Gateway"]["ExposeRoutingAPI"] = True
         config["Provide"] = {"Enabled": True, "DHT": {"SweepEnabled": False}}
         config["Routing"]["Type"] = "dhtserver"
+        config["Swarm"]["Transports"]["Network"]["Relay"] = relays
         self._config.write_text(json.dumps(config))
 
     def start(self, cleanup: ExitStack) -> str:

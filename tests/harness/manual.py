@@ -22,6 +22,7 @@ STAGE = f"""
     dagferry() {{
         case $1 in
             serve | send) start server "$@" ;;
+            relay) start relay "$@" && RELAY_ADDRESS=$ADDRESS ;;
             *) {DAGFERRY} --repo client "$@" ;;
         esac
     }}
@@ -60,6 +61,7 @@ def check_commands(in_namespace: Callable[[str], object], text: str) -> None:
     (photos / "2026/first.jpg").write_text("a picture")
     lines = "\n".join(COMMAND.findall(text.replace("\\\n", " ")))
     lines = lines.replace("https://GATEWAY", "http://127.0.0.1:5000")
+    lines = lines.replace("SENDER_ID", f"$({DAGFERRY} --repo server id)")
     lines = re.sub(r"\b(\w*CID|\w*ADDRESS|PEER_ID|REPO|TICKET)\b", r"$\1", lines)
     lines = re.sub(r"'(\S*\$\S*)'", r'"\1"', lines).replace("[--delete]", "--delete")
     if re.search(r"^dagferry ls \$TICKET", lines, re.MULTILINE):

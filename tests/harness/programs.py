@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -162,6 +162,18 @@ class Background:
                 if row.startswith(f"{field}:"):
                     return int(row.split()[1])
         raise KeyError(field)
+
+    def memory(self) -> bytes:
+        """All that the process can write to."""
+        parts = []
+        with open(f"/proc/{self.process.pid}/mem", "rb", buffering=0) as memory:
+            for row in Path(f"/proc/{self.process.pid}/maps").read_text().splitlines():
+                span, permissions = row.split()[:2]
+                start, end = (int(address, 16) for address in span.split("-"))
+                with suppress(OSError):
+                    if permissions.startswith("rw"):
+                        parts.append(os.pread(memory.fileno(), end - start, start))
+        return b"".join(parts)
 
     def wait(self) -> Finished:
         code = self.process.wait(PATIENCE_SECONDS)

@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::size_t packet_bytes = 4096;
 
-// Noise's messages always have the same sizes, which keeps a seed's run the same.
-net::Credentials noise_credentials(net::PrivateKey key) {
-  net::Credentials credentials(std::move(key));
-  credentials.security = {std::string(net::noise_protocol)};
-  return credentials;
-}
-
 // Apart from the weather's, so that one more key does not change every delay.
 std::mt19937_64& secrets() {
   static std::mt19937_64 generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
@@ -35,6 +28,12 @@ constexpr randombytes_implementation seeded_randomness{
 
 }  // namespace
 
+net::Credentials noise_credentials(net::PrivateKey key) {
+  net::Credentials credentials(std::move(key));
+  credentials.security = {std::string(net::noise_protocol)};
+  return credentials;
+}
+
 // An endpoint's ends of the cables.
 class Simulation::Sockets final : net::TcpTransport::Sockets {
  public:
@@ -46,12 +45,17 @@ class Simulation::Sockets final : net::TcpTransport::Sockets {
   net::TcpTransport transport;
   // The connections that were closed before they had a cable.
   std::set<net::ConnectionId> abandoned;
+  // Until when its NAT lets each address in.
+  std::map<std::string, Instant> holes;
 
  private:
   void connect(net::ConnectionId id, const net::Multiaddr& address) override {
-    simulation_->schedule({}, *endpoint_, [this, id, peer = address.peer.value()] {
-      simulation_->lay_cable(*endpoint_, id, peer);
-    });
+    simulation_->schedule({}, *endpoint_,
+                          [this, id, address] { simulation_->lay_cable(*endpoint_, id, address); });
+  }
+
+  void punch(const net::Multiaddr& address, Instant now) override {
+    holes[address.without_peer().to_string()] = now + net::punch_time;
   }
 
   void close(net::ConnectionId id) override {
@@ -99,14 +103,22 @@ void Simulation::plug_in(std::unique_ptr<Endpoint> endpoint) {
   endpoints_.push_back(std::move(endpoint));
 }
 
-void Simulation::lay_cable(Endpoint& from, net::ConnectionId connection, const net::PeerId& to) {
+void Simulation::lay_cable(Endpoint& from, net::ConnectionId connection, const net::Multiaddr& to) {
   if (sockets_.at(&from)->abandoned.contains(connection)) return;
-  const auto found = running_.find(to);
+  const auto found = running_.find(to.peer.value_or(net::PeerId()));
   Endpoint* listener = found == running_.end() ? nullptr : found->second;
   if (listener != nullptr && !listener->reachable) return;
-  const auto accepted = listener == nullptr ? std::nullopt
-                                            : sockets_.at(listener)->transport.handle_accepted(
-                                                  net::Multiaddr::tcp("127.0.0.1", 1), now_);
+  const net::Multiaddr outer =
+      net::Multiaddr::tcp(from.ip, from.nat == Nat::symmetric ? 2 + pick(60000) : 1);
+  if (listener != nullptr && listener->nat != Nat::none &&
+      (listener->nat == Nat::symmetric || to.host() != listener->ip ||
+       sockets_.at(listener)->holes[outer.to_string()] <= now_)) {
+    // TCP sends its SYN again.
+    return schedule(1s, from, [=, this, &from] { lay_cable(from, connection, to); });
+  }
+  const auto accepted = listener == nullptr
+                            ? std::nullopt
+                            : sockets_.at(listener)->transport.handle_accepted(outer, now_);
   if (!accepted) {
     return schedule(weather_.delay, from, [this, &from, connection] {
       from.host.handle_closed(connection, {ErrorCode::unreachable, "Connection refused"}, now_);

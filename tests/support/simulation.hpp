@@ -6,6 +6,7 @@
 
 #include "base/job.hpp"
 #include "net/host.hpp"
+#include "net/tcp/upgrader.hpp"
 #include "proto/graphsync/engine.hpp"
 #include "support/dag.hpp"
 
@@ -27,6 +28,13 @@ struct Weather {
   std::size_t socket_buffer_bytes = 512 << 10;
 };
 
+// A cone NAT gives all of an endpoint's connections one outer port, and a symmetric one a new port
+// each. Both let in only the address that the endpoint has sent to.
+enum class Nat : std::uint8_t { none, cone, symmetric };
+
+// Noise's messages always have the same sizes, which keeps a seed's run the same.
+net::Credentials noise_credentials(net::PrivateKey key);
+
 // Something on the simulated network.
 class Endpoint {
  public:
@@ -44,6 +52,9 @@ class Endpoint {
   // If not, dials by its address time out.
   bool reachable = true;
   std::string location = "/ip4/127.0.0.1/tcp/1";
+  Nat nat = Nat::none;
+  // The IP address from which its connections come.
+  std::string ip = "127.0.0.1";
   // If set, sends what a further transport has, and says whether there may be more to do.
   std::function<bool()> flush;
 
@@ -129,7 +140,7 @@ class Simulation {
   class Sockets;
 
   void plug_in(std::unique_ptr<Endpoint> endpoint);
-  void lay_cable(Endpoint& from, net::ConnectionId connection, const net::PeerId& to);
+  void lay_cable(Endpoint& from, net::ConnectionId connection, const net::Multiaddr& to);
   void pump(Endpoint& endpoint);
   void transmit(Cable& cable, std::size_t side);
   void deliver(Cable& cable, std::size_t side, ByteView bytes);

@@ -78,8 +78,8 @@ TEST(Multiaddr, SaysWhatIsWrongWithAMistypedOne) {
       {"/ip4/127.0.0.1/udp/1/quic-v1/webtransport", "unsupported transport 'webtransport'"},
       {"/dns/a/tcp/443/wss", "unsupported transport 'wss'"},
       {"/ip4/127.0.0.1/tcp/1/p2p/12D3Koo", "is not a peer ID"},
-      {fmt::format("/ip4/127.0.0.1/tcp/1{}/p2p-circuit", relay_suffix),
-       "unsupported transport 'p2p-circuit'"}};
+      {fmt::format("/ip4/127.0.0.1/tcp/1{0}/p2p-circuit{0}/p2p-circuit", relay_suffix),
+       "a relay cannot be reached through another"}};
   for (const auto& [text, complaint] : complaints) {
     EXPECT_THAT(error_of(net::parse_address(text)),
                 is_error(ErrorCode::invalid_argument, complaint));

@@ -62,15 +62,27 @@ void Identify::on_connected(ConnectionId connection, Instant /*now*/) {
   ask(connection, [](const Result<PeerInfo>&) {});
 }
 
-void Identify::on_accepted(StreamRef stream, Instant /*now*/) {
+void Identify::set_circuits(std::vector<Multiaddr> circuits) {
+  if (std::exchange(circuits_, std::move(circuits)) == circuits_) return;
+  for (const PeerId& peer : host_->peers()) {
+    const auto stream = host_->open_stream(host_->find_connection(peer).value_or(0), push_);
+    if (stream) describe_self(*stream);
+  }
+}
+
+void Identify::on_accepted(StreamRef stream, Instant /*now*/) { describe_self(stream); }
+
+void Identify::describe_self(StreamRef stream) {
   protobuf::Writer fields;
   fields.add_bytes(field_public_key, host_->key().public_key().encode());
   for (const Multiaddr& address :
        std::span(listening_).first(std::min(listening_.size(), addresses_max))) {
     fields.add_bytes(field_listen_address, address.encode());
   }
+  for (const Multiaddr& address : circuits_)
+    fields.add_bytes(field_listen_address, address.encode());
   for (const Protocol* protocol : host_->protocols()) {
-    fields.add_bytes(field_protocol, as_bytes(protocol->name()));
+    if (protocol->is_offered(false)) fields.add_bytes(field_protocol, as_bytes(protocol->name()));
   }
   fields.add_bytes(field_observed_address,
                    host_->connection(stream.connection)->remote().without_peer().encode());

@@ -17,6 +17,7 @@ class Ping final : public Protocol {
   void ping(ConnectionId connection, Instant now, Callback callback);
 
   [[nodiscard]] std::string_view name() const override { return "/ipfs/ping/1.0.0"; }
+  [[nodiscard]] bool is_offered(bool /*is_limited*/) const override { return true; }
   void on_accepted(StreamRef stream, Instant now) override;
   void on_data(StreamRef stream, ByteView data, Instant now) override;
   void on_ended(StreamRef stream, Instant now) override;

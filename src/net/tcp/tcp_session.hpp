@@ -53,6 +53,7 @@ class TcpSession final : public Session {
   void release_credit(StreamId id, std::size_t bytes, Instant now) override {
     sending().release_credit(id, bytes, now);
   }
+  void fix_window(StreamId id, std::uint32_t bytes) override { yamux_->fix_window(id, bytes); }
   [[nodiscard]] std::size_t send_credit(StreamId id) const override {
     return yamux_->send_credit(id);
   }

@@ -1,7 +1,5 @@
 #include "net/tcp/tcp_transport.hpp"
 
-#include "net/address.hpp"
-
 namespace dagferry::net {
 
 TcpTransport::TcpTransport(Host& host, Sockets& sockets, Credentials credentials)
@@ -10,7 +8,7 @@ TcpTransport::TcpTransport(Host& host, Sockets& sockets, Credentials credentials
 }
 
 Result<void> TcpTransport::check(const Multiaddr& address) const {
-  if (is_tcp_address(address)) return {};
+  if (sockets_->takes(address)) return {};
   return fail(ErrorCode::invalid_argument, "no transport takes such an address");
 }
 
@@ -54,6 +52,11 @@ void TcpTransport::handle_transmitted(ConnectionId id, Instant now) {
     sessions_.at(id)->handle_transmitted(listener);
     return Result<void>();
   });
+}
+
+void TcpTransport::on_output(ConnectionId id) {
+  active_.insert(id);
+  sockets_->on_active();
 }
 
 void TcpTransport::on_close(ConnectionId id) {

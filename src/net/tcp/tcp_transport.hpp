@@ -5,16 +5,24 @@
 
 namespace dagferry::net {
 
-// libp2p over TCP. It owns no socket: a driver implements Sockets, passes on what happens to them,
-// and after every input sends what there is for each connection in take_active().
+// libp2p over TCP, or over a relay's circuits, which behave alike. It owns no socket: a driver
+// implements Sockets, passes on what happens to them, and after every input sends what there is for
+// each connection in take_active().
 class TcpTransport final : public Transport, private TcpSession::Carrier {
  public:
   // None of these may call the transport.
   class Sockets {
    public:
     virtual ~Sockets() = default;
+    [[nodiscard]] virtual bool takes(const Multiaddr& address) const {
+      return is_tcp_address(address);
+    }
     // A failure arrives as Host::handle_closed().
     virtual void connect(ConnectionId id, const Multiaddr& address) = 0;
+    // See Transport::punch().
+    virtual void punch(const Multiaddr& /*address*/, Instant /*now*/) {}
+    // take_active() has something.
+    virtual void on_active() {}
     virtual void close(ConnectionId id) = 0;
     virtual Result<Multiaddr> listen(const Multiaddr& address) = 0;
     virtual void stop_listening() = 0;
@@ -40,10 +48,11 @@ class TcpTransport final : public Transport, private TcpSession::Carrier {
  private:
   [[nodiscard]] Result<void> check(const Multiaddr& address) const override;
   std::unique_ptr<Session> dial(ConnectionId id, const Multiaddr& address) override;
+  void punch(const Multiaddr& address, Instant now) override { sockets_->punch(address, now); }
   Result<Multiaddr> listen(const Multiaddr& address) override { return sockets_->listen(address); }
   void stop_listening() override { sockets_->stop_listening(); }
 
-  void on_output(ConnectionId id) override { active_.insert(id); }
+  void on_output(ConnectionId id) override;
   void on_close(ConnectionId id) override;
   [[nodiscard]] LinkStats acknowledgements(ConnectionId id) const override {
     return sockets_->acknowledgements(id);

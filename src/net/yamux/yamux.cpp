@@ -236,10 +236,10 @@ void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {
   const auto found = streams_.find(id);
   if (found == streams_.end() || found->second.ended) return;
   Stream& stream = found->second;
-  stream.unreturned += static_cast<std::uint32_t>(bytes);
+  stream.unreturned += static_cast<std::int64_t>(bytes);
   stream.consumed += bytes;
   // A window that is half used within a few round trips is what limits the sender.
-  if (stream.consumed >= stream.window / 2) {
+  if (!stream.is_window_fixed && stream.consumed >= stream.window / 2) {
     const bool limiting = now - stream.epoch < 4 * std::max(round_trip_, round_trip_min);
     if (limiting && stream.window < stream_window_bytes_max) {
       stream.unreturned += stream.window;
@@ -250,10 +250,19 @@ void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {
   }
   const bool is_due =
       stream.unreturned >= stream.window / 8 || now - stream.credited_at >= credit_interval;
-  if (!is_due || stream.unreturned == 0) return;
+  if (!is_due || stream.unreturned <= 0) return;
   stream.credited_at = now;
-  Header{type_window, flag_none, id, stream.unreturned}.append_to(control_);
-  stream.receive_credit += std::exchange(stream.unreturned, 0);
+  const auto credit = static_cast<std::uint32_t>(std::exchange(stream.unreturned, 0));
+  Header{type_window, flag_none, id, credit}.append_to(control_);
+  stream.receive_credit += credit;
+}
+
+void Yamux::fix_window(StreamId id, std::uint32_t bytes) {
+  const auto found = streams_.find(id);
+  if (found == streams_.end()) return;
+  Stream& stream = found->second;
+  stream.is_window_fixed = true;
+  stream.unreturned += std::int64_t{bytes} - std::exchange(stream.window, bytes);
 }
 
 std::size_t Yamux::send_credit(StreamId id) const {

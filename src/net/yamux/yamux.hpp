@@ -50,6 +50,8 @@ class Yamux {
   void close(StreamId id);
   void reset(StreamId id, std::uint32_t code = 0);
   void release_credit(StreamId id, std::size_t bytes, Instant now);
+  // See Session::fix_window().
+  void fix_window(StreamId id, std::uint32_t bytes);
   // The bytes that the peer lets us send now.
   [[nodiscard]] std::size_t send_credit(StreamId id) const;
 
@@ -87,7 +89,9 @@ class Yamux {
 
     std::uint32_t window = stream_window_bytes_initial;
     std::uint64_t receive_credit = stream_window_bytes_initial;
-    std::uint32_t unreturned = 0;
+    bool is_window_fixed = false;
+    // Below zero only between fix_window() and the next release.
+    std::int64_t unreturned = 0;
     Instant credited_at;
     // Consumption since `epoch` decides whether the window grows.
     std::uint64_t consumed = 0;

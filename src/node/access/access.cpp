@@ -7,6 +7,8 @@
 #include "net/proof.hpp"
 #include "net/public_address.hpp"
 #include "node/imports.hpp"
+#include "node/listener.hpp"
+#include "node/relay_client.hpp"
 #include "node/serving.hpp"
 #include "repo/private_roots.hpp"
 
@@ -55,10 +57,12 @@ Result<Ticket> make_ticket(detail::Core& core, const repo::GrantRecord& grant) {
                 .secret = grant.secret,
                 .wants_receipt = grant.is_of_send};
   std::vector<net::Multiaddr> addresses = TRY(detail::own_addresses(core));
+  // Circuits are few, and may be all that a receiver can reach.
+  const auto direct = std::ranges::stable_partition(addresses, net::is_circuit);
   // A receiver on this machine can use the others too.
-  if (!std::ranges::all_of(addresses, net::is_loopback) &&
+  if (!std::ranges::all_of(direct, net::is_loopback) &&
       std::ranges::none_of(core.bound_addresses(), net::is_loopback))
-    std::erase_if(addresses, net::is_loopback);
+    addresses.erase(std::ranges::remove_if(direct, net::is_loopback).begin(), addresses.end());
   addresses.resize(std::min(addresses.size(), ticket_addresses_max));
   for (const net::Multiaddr& address : addresses) ticket.addresses.push_back(address.to_string());
   return ticket;
@@ -148,7 +152,9 @@ Result<GrantInfo> Access::revoke(std::string_view label) const {
 
 Result<Sending> Access::send(const SendOptions& options, const Watch& watch) const {
   detail::Core& core = detail::Core::of(*node_);
-  for (const std::string& address : options.listen) TRY(net::parse_address(address));
+  TRY(detail::Listener::parse(options.listen));
+  TRY(detail::RelayClient::parse(options.relays));
+  TRY(check_options(options.routing));
   repo::ImportSpec spec = detail::import_spec(options.source, false);
   spec.as_file = spec.is_private = true;
   repo::Import imported = TRY(repo::import(core.repo(), spec, watch));
@@ -169,8 +175,7 @@ Result<Sending> Access::send(const SendOptions& options, const Watch& watch) con
 
   const std::string name = name_of_sent(options.source, imported.share);
   Skipped skipped = imported.skipped;
-  Serving serving =
-      TRY(detail::serve_grant(core, grant, std::move(imported), options.listen, watch));
+  Serving serving = TRY(detail::serve_grant(core, grant, std::move(imported), options, watch));
   Ticket ticket = TRY(make_ticket(core, grant));
   ticket.file_name = name;
   return Sending(std::make_shared<const detail::SendingState>(detail::SendingState{

@@ -226,11 +226,6 @@ repo::Shares ServedSet::private_shares() const {
   return private_;
 }
 
-bool ServedSet::is_sending() const {
-  const std::scoped_lock lock(mutex_);
-  return !sends_.empty();
-}
-
 Result<Grant> ServedSet::authorize_open(const std::string& peer, const std::string& proof) const {
   if (offers_.empty() && !sends_.empty())
     return fail(ErrorCode::rejected, "access denied: {} presented no ticket that is valid", peer);

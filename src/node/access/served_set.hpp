@@ -79,7 +79,6 @@ class ServedSet {
 
   // No offer is open.
   [[nodiscard]] bool empty() const;
-  [[nodiscard]] bool is_sending() const;
   // All that is on offer to anyone without a grant.
   [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
   [[nodiscard]] bool is_open_to_all(Id id) const;

@@ -28,6 +28,20 @@ void Announcer::set_roots(const std::vector<Cid>& roots) {
   alarm_.ring();
 }
 
+void Announcer::set_circuits(std::vector<net::Multiaddr> circuits) {
+  circuits_ = std::move(circuits);
+  if (std::ranges::all_of(circuits_, [this](const net::Multiaddr& one) {
+        return std::ranges::count(announced_addresses_, one) > 0;
+      }))
+    return;
+  walks_.clear();
+  due_.clear();
+  for (const auto& [key, root] : roots_) due_.emplace(Instant::min(), key);
+  announced_count_ = 0;
+  paused_until_ = Instant::min();
+  alarm_.ring();
+}
+
 void Announcer::advance(Instant now) {
   for (auto next = walks_.begin(); next != walks_.end();) {
     const Result<bool> outcome = advance_walk(next->first, next->second);
@@ -138,7 +152,11 @@ Result<std::vector<net::Multiaddr>> Announcer::addresses_for(
         addresses.emplace_back(*listener).components.front() = ip;
     }
   }
-  if (addresses.empty()) return fail(ErrorCode::unreachable, "we listen on no public address");
+  for (const net::Multiaddr& circuit : circuits_) {
+    if (!dht_->is_public() || net::may_be_public(circuit)) addresses.push_back(circuit);
+  }
+  if (addresses.empty())
+    return fail(ErrorCode::unreachable, "we listen on no public address, and have no relay");
   return addresses;
 }
 

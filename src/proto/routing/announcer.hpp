@@ -37,6 +37,8 @@ class Announcer {
 
   // New roots go ahead of renewals.
   void set_roots(const std::vector<Cid>& roots);
+  // Our addresses through relays. One that the records lack makes them all due.
+  void set_circuits(std::vector<net::Multiaddr> circuits);
 
  private:
   // A root's multihash.
@@ -58,6 +60,7 @@ class Announcer {
   std::shared_ptr<Dht> dht_;
   Config config_;
   Alarm alarm_;
+  std::vector<net::Multiaddr> circuits_;
   std::map<Key, Cid> roots_;
   // Each root is in one of these two.
   std::set<std::pair<Instant, Key>> due_;

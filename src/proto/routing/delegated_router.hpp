@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/alarm.hpp"
 #include "net/http_client.hpp"
-#include "proto/routing/alarm.hpp"
 #include "proto/routing/system.hpp"
 
 namespace dagferry::routing {

@@ -31,6 +31,7 @@ class Dht final : public System, public std::enable_shared_from_this<Dht> {
   [[nodiscard]] bool is_public() const { return is_public_; }
   [[nodiscard]] std::string_view name() const { return is_public_ ? "the DHT" : "the LAN DHT"; }
 
+  [[nodiscard]] const std::vector<Provider>& bootstrap() const { return bootstrap_; }
   // The bootstrap peers, and then all that are remembered.
   [[nodiscard]] std::vector<Provider> known_peers() const;
   // A full bucket keeps its old peers, which are the likeliest to stay.

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/text.hpp"
+#include "net/address.hpp"
 #include "proto/routing/ipns.hpp"
 
 namespace dagferry::routing {
@@ -100,6 +101,8 @@ void DhtLookup::handle_reply(DhtMessage reply) {
         equal(as_bytes(peer.peer.multihash()), request_.key))
       answers_.peers.push_back(peer);
     std::erase_if(peer.addresses, std::mem_fn(&net::Multiaddr::is_http));
+    // A server that needs a relay is not worth a hole punch.
+    std::erase_if(peer.addresses, net::is_circuit);
     // Transfers need the few threads that resolve names.
     if (std::ranges::any_of(peer.addresses, &net::Multiaddr::is_ip))
       std::erase_if(peer.addresses, std::mem_fn(&net::Multiaddr::is_name));

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/alarm.hpp"
 #include "net/host.hpp"
-#include "proto/routing/alarm.hpp"
 #include "proto/routing/dht_message.hpp"
 
 namespace dagferry::routing {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/alarm.hpp"
 #include "dagferry/transfer.hpp"
 #include "net/text_resolver.hpp"
-#include "proto/routing/alarm.hpp"
 #include "proto/routing/ipns.hpp"
 #include "proto/routing/system.hpp"
 

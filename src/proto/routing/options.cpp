@@ -28,7 +28,7 @@ Result<std::string> parse_router_url(std::string_view text) {
 }
 
 Result<std::string> parse_bootstrap_address(std::string_view text) {
-  const net::Multiaddr address = TRY(net::parse_address(text));
+  const net::Multiaddr address = TRY(net::parse_direct_address(text));
   if (address.peer) return address.to_string();
   return fail(ErrorCode::invalid_argument,
               "the address {} lacks its peer ID; it must end in /p2p/PEER_ID", quote(text));

@@ -13,7 +13,7 @@ namespace dagferry::routing {
 // A peer that is said to have a block. Nothing of it is proven.
 struct Provider {
   net::PeerId peer;
-  // At least one, without /p2p. Each is for plain TCP, or for HTTP.
+  // At least one, without /p2p. Each can be dialled, or is for HTTP.
   std::vector<net::Multiaddr> addresses;
   // If none is set, nobody said, and identify decides.
   bool bitswap = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proto/routing/alarm.hpp"
+#include "base/alarm.hpp"
 #include "proto/routing/system.hpp"
 
 namespace dagferry::routing {

@@ -56,7 +56,7 @@ using Systems = std::vector<std::shared_ptr<System>>;
 std::vector<std::unique_ptr<Query>> ask_all(const Systems& systems, const Question& question,
                                             const std::function<void()>& wake, Instant now);
 
-// Leaves a few addresses for plain TCP and for HTTP, and with `public_only`, no private one.
+// Leaves a few addresses that we can dial or send HTTP to, and with `public_only`, no private one.
 void keep_usable(Provider& peer);
 
 }  // namespace dagferry::routing

@@ -3,9 +3,9 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 	"time"
@@ -16,6 +16,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	"github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
@@ -32,15 +33,12 @@ func runDHT(arguments []string) error {
 	flags := flag.NewFlagSet("dht", flag.ExitOnError)
 	count := flags.Int("count", 30, "the number of servers")
 	public := flags.Bool("public", false, "speak the public protocol on 11.N.0.1, in a namespace")
+	relays := flags.Bool("relays", false, "every third server is a stock relay")
 	if err := flags.Parse(arguments); err != nil {
 		return err
 	}
-	if interfaces, _ := net.Interfaces(); *public {
-		for _, one := range interfaces {
-			if one.Flags&net.FlagUp != 0 && one.Flags&net.FlagLoopback == 0 {
-				return fmt.Errorf("-public needs a namespace with only loopback, but %s is up", one.Name)
-			}
-		}
+	if *public && !isIsolated() {
+		return errors.New("-public needs a network namespace with no way out")
 	}
 
 	ctx := context.Background()
@@ -50,6 +48,11 @@ func runDHT(arguments []string) error {
 		server, err := startDHTServer(ctx, number, *public)
 		if err != nil {
 			return err
+		}
+		if *relays && number%3 == 0 {
+			if _, err := relay.New(server.Host()); err != nil {
+				return err
+			}
 		}
 		for _, other := range servers {
 			if err := server.Host().Connect(ctx, *host.InfoFromHost(other.Host())); err != nil {

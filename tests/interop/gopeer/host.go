@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -28,12 +29,14 @@ type hostFlags struct {
 	security string
 	keyType  string
 	listen   string
+	punch    bool
 }
 
 func (f *hostFlags) register(flags *flag.FlagSet) {
 	flags.StringVar(&f.security, "security", "tls", "tls or noise")
 	flags.StringVar(&f.keyType, "key", "ed25519", "ed25519, rsa, secp256k1 or ecdsa")
 	flags.StringVar(&f.listen, "listen", "/ip4/127.0.0.1/tcp/0", "a loopback address, for TCP or QUIC")
+	flags.BoolVar(&f.punch, "punch", false, "use circuits, and punch holes")
 }
 
 func (f *hostFlags) start() (host.Host, error) {
@@ -55,6 +58,10 @@ func (f *hostFlags) start() (host.Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	relays := libp2p.DisableRelay()
+	if f.punch {
+		relays = libp2p.EnableHolePunching()
+	}
 	return libp2p.New(
 		libp2p.Identity(key),
 		libp2p.ListenAddrStrings(f.listen),
@@ -62,13 +69,18 @@ func (f *hostFlags) start() (host.Host, error) {
 		libp2p.Transport(libp2pquic.NewTransport),
 		libp2p.Muxer(yamux.ID, yamux.DefaultTransport),
 		securities[f.security],
-		libp2p.DisableRelay(),
+		relays,
 		libp2p.DisableMetrics(),
 	)
 }
 
+// isIsolated is true in the tests' own network namespaces, which have no way out.
+func isIsolated() bool {
+	return os.Getenv("DAGFERRY_ISOLATED") != ""
+}
+
 func requireLoopback(address string) error {
-	if strings.HasPrefix(address, "/ip4/127.") || strings.HasPrefix(address, "/ip6/::1/") {
+	if isIsolated() || strings.HasPrefix(address, "/ip4/127.") || strings.HasPrefix(address, "/ip6/::1/") {
 		return nil
 	}
 	return fmt.Errorf("%s is not a loopback address", address)

@@ -1,5 +1,6 @@
 // Command gopeer is the other end of dagferry's interoperability tests and benchmarks: stock
-// go-graphsync and go-data-transfer on go-libp2p. It binds and dials loopback only.
+// go-graphsync and go-data-transfer on go-libp2p. It binds and dials loopback only, but in the
+// tests' own network namespaces.
 //
 //	gopeer serve [flags] CAR...   until standard input closes
 //	gopeer fetch [flags] ADDRESS ROOT SELECTOR
@@ -7,6 +8,7 @@
 //	gopeer channel [flags] CAR... data-transfer, with commands on standard input
 //	gopeer mock [flags] FILE [ADDRESS]  a peer that misbehaves
 //	gopeer dht [flags]            the servers of a DHT, with commands on standard input
+//	gopeer relay [flags]          a relay, until standard input closes
 //
 // Everything that it reports is one JSON object a line on standard output.
 package main
@@ -31,9 +33,9 @@ func emit(line object) {
 }
 
 func main() {
-	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel, "mock": runMock, "dht": runDHT}
+	commands := map[string]func([]string) error{"serve": serve, "fetch": fetch, "walk": walk, "channel": channel, "mock": runMock, "dht": runDHT, "relay": runRelay}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel|mock|dht ...")
+		fmt.Fprintln(os.Stderr, "usage: gopeer serve|fetch|walk|channel|mock|dht|relay ...")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {

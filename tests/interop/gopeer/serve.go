@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"flag"
-	"fmt"
 	"os"
 	"sync/atomic"
 	"time"
@@ -25,6 +24,7 @@ func serve(arguments []string) error {
 	stock := flags.Bool("default-validator", false, "accept only what a stock responder accepts")
 	plain := flags.Bool("no-identity", false, "answer identity CIDs as missing")
 	pauseAt := flags.Int64("pause-at", 0, "pause the first request at this block")
+	relay := flags.String("relay", "", "with -punch: be reachable through this relay")
 	if err := flags.Parse(arguments); err != nil {
 		return err
 	}
@@ -63,7 +63,11 @@ func serve(arguments []string) error {
 		emit(object{"event": "cancelled"})
 	})
 
-	emit(object{"event": "ready", "addresses": []string{fmt.Sprintf("%s/p2p/%s", node.Addrs()[0], node.ID())}})
+	address, err := addressOf(ctx, node, *relay)
+	if err != nil {
+		return err
+	}
+	emit(object{"event": "ready", "addresses": []string{address}})
 	for commands := bufio.NewScanner(os.Stdin); commands.Scan(); {
 		id, _ := latest.Load().(graphsync.RequestID)
 		if commands.Text() == "cancel" {

@@ -5,13 +5,13 @@
 
 #include "base/time.hpp"
 
-namespace dagferry::routing {
+namespace dagferry {
 
 // Runs the next step of a state machine at a time of its choice. An input only rings the alarm, so
 // no step runs within another. Destroying it cancels it.
 class Alarm {
  public:
-  // All the alarms of one router. It must outlive them.
+  // All the alarms of one owner. It must outlive them.
   class Queue {
    public:
     void handle_timeout(Instant now);
@@ -47,4 +47,4 @@ class Alarm {
   std::multimap<Instant, Alarm*>::iterator place_;
 };
 
-}  // namespace dagferry::routing
+}  // namespace dagferry

@@ -1,8 +1,8 @@
-#include "proto/routing/alarm.hpp"
+#include "base/alarm.hpp"
 
 #include <utility>
 
-namespace dagferry::routing {
+namespace dagferry {
 
 void Alarm::Queue::handle_timeout(Instant now) {
   while (poll_timeout() <= now) {
@@ -23,4 +23,4 @@ void Alarm::cancel() {
   if (place_ != queue_->due_.end()) queue_->due_.erase(std::exchange(place_, queue_->due_.end()));
 }
 
-}  // namespace dagferry::routing
+}  // namespace dagferry
