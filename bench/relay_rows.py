@@ -12,7 +12,7 @@ from pathlib import Path
 
 import contenders
 from harness.dags import MEBIBYTE, write_noise
-from harness.isolation import run_isolated
+from harness.namespace import run_isolated
 from harness.nat_lab import Lab
 from harness.programs import ADMIN, BINARIES, assert_same_tree, run
 from harness.relay import relay_metrics, start_relay

@@ -46,7 +46,7 @@ class Dialer {
   static constexpr Duration timeout = std::chrono::seconds(8);
   static constexpr Duration head_start = std::chrono::milliseconds(250);
   // Time for a direct address nearby, so that no relay hears of it.
-  static constexpr Duration relay_delay = std::chrono::milliseconds(100);
+  static constexpr Duration relay_delay = std::chrono::milliseconds(30);
   // After a limited connection, for the peer's three tries at a hole punch.
   static constexpr Duration direct_timeout = std::chrono::seconds(18);
 

@@ -1,7 +1,7 @@
 """Machines behind NAT routers, each in a network namespace of its own.
 
-The lab needs the namespace of `isolation`, which plays the internet: servers listen on 11.0.0.0/8
-there, and the routers get addresses in 12.0.0.0/8. No link leads to the real network.
+The lab needs the namespace of `run_isolated`, which plays the internet: servers listen on
+11.0.0.0/8 there, and the routers get addresses in 12.0.0.0/8. No link leads to the real network.
 """
 
 import fcntl
