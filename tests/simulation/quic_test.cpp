@@ -244,6 +244,28 @@ TEST_F(Quic, AConnectionWhoseGapsTakeTooMuchMemoryEnds) {
               ElementsAre(testing::Pair(1, "the peer's packets take too much memory")));
 }
 
+TEST_F(Quic, AReturnToAnAddressWhileTheNextIsBeingValidatedCostsAtMostTheConnection) {
+  const UdpNetwork::Address home = udp.address_of(client);
+  for (Duration away = 0ms; away < 30ms; away += 10ms) {
+    // On a narrow path, the search for the MTU is still going on.
+    udp.weather.datagram_bytes_max = 1200;
+    const net::ConnectionId id = connect();
+    simulation.run_for(100ms);
+    udp.move(client);
+    say(id, Bytes(1));
+    simulation.run_for(away + 5ms);
+    udp.move(client, home);
+    server.streams.clear();
+    say(id, Bytes(100));
+    const auto has_arrived = [](const auto& one) { return one.second.received.size() == 100; };
+    EXPECT_TRUE(simulation.run_until(
+        [&] {
+          return std::ranges::any_of(server.streams, has_arrived) || client.losses.contains(id);
+        },
+        31s));
+  }
+}
+
 TEST_F(Quic, TheLastBytesBeforeADisconnectArriveDespiteLoss) {
   const net::ConnectionId id = connect();
   simulation.run_for(1s);

@@ -103,8 +103,8 @@ UdpNetwork::Address UdpNetwork::address_of(const Endpoint& endpoint) const {
   return machines_.at(endpoint.id)->outside;
 }
 
-void UdpNetwork::move(const Endpoint& endpoint) {
-  machines_.at(endpoint.id)->outside = new_address();
+void UdpNetwork::move(const Endpoint& endpoint, const Address& to) {
+  machines_.at(endpoint.id)->outside = to;
 }
 
 void UdpNetwork::send(const Datagram& datagram) { send_after({}, datagram); }

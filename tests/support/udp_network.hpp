@@ -44,7 +44,8 @@ class UdpNetwork {
   net::Transport& transport_of(const Endpoint& endpoint);
   [[nodiscard]] Address address_of(const Endpoint& endpoint) const;
   // Puts it behind a NAT with a new address. What is sent to the old one is lost.
-  void move(const Endpoint& endpoint);
+  void move(const Endpoint& endpoint) { move(endpoint, new_address()); }
+  void move(const Endpoint& endpoint, const Address& to);
   // From now on nothing arrives on the connections that there are, and nobody is told.
   void silence_connections() { silenced_ids_ = seen_ids_; }
   void send(const Datagram& datagram);

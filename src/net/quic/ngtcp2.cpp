@@ -8,6 +8,7 @@
 #include <ngtcp2/ngtcp2_crypto.h>
 #include <ngtcp2/ngtcp2_crypto_gnutls.h>
 
+#include <list>
 #include <map>
 #include <set>
 
@@ -35,6 +36,8 @@ constexpr ngtcp2_duration retry_token_lifetime = 10 * NGTCP2_SECONDS;
 // These bound only what waits behind a lost packet: all else is handed on at once.
 constexpr std::uint64_t connection_window_bytes_initial = 2 << 20;
 constexpr std::uint64_t connection_window_bytes_max = 2ULL * stream_window_bytes_max;
+// A peer that moves more often has to connect again.
+constexpr std::size_t paths_max = 16;
 // From this size on, a reset looks like any other packet.
 constexpr std::size_t reset_bytes_max = 43;
 constexpr std::size_t reset_bytes_min =
@@ -215,6 +218,7 @@ class Ngtcp2Connection final : public Connection {
   void start_tls(ngtcp2_conn* made);
   Result<PeerId> verify_peer() const;
   bool finish_handshake();
+  bool may_read_on(const ngtcp2_path& path, const ngtcp2_path& current);
   bool add_id(const ngtcp2_cid& id);
   ngtcp2_cid make_id();
   Result<void> check(std::ptrdiff_t status);
@@ -233,6 +237,8 @@ class Ngtcp2Connection final : public Connection {
   CountingAllocator allocator_;
   Owned<ngtcp2_conn, ngtcp2_conn_del> connection_;
   std::set<std::string> ids_;
+  // Those that a listener has had.
+  std::list<StoredPath> paths_;
   StoredPath written_;
   std::optional<PeerId> peer_;
   bool is_established_ = false;
@@ -448,9 +454,21 @@ ngtcp2_cid Ngtcp2Connection::make_id() {
   return id;
 }
 
+// The library fails an assertion if a peer returns to a path before the next one is fully
+// validated, and does not tell when that is. So only the library itself may go back.
+bool Ngtcp2Connection::may_read_on(const ngtcp2_path& path, const ngtcp2_path& current) {
+  const auto was_used = [this](const ngtcp2_path& one) {
+    return std::ranges::any_of(
+        paths_, [&one](const StoredPath& used) { return ngtcp2_path_eq(&used.path, &one) != 0; });
+  };
+  if (!was_used(current)) ngtcp2_path_copy(&paths_.emplace_back().path, &current);
+  return ngtcp2_path_eq(&path, &current) != 0 || (!was_used(path) && paths_.size() < paths_max);
+}
+
 Result<bool> Ngtcp2Connection::read(const Path& path, ByteView datagram, Instant now) {
   // A dialer has one path, whichever of its addresses the system sends from.
   const StoredPath stored({expected_ ? setup_.path.local : path.local, path.remote});
+  if (!expected_ && !may_read_on(stored.path, *ngtcp2_conn_get_path(get()))) return false;
   has_decrypted = false;
   TRY(check(ngtcp2_conn_read_pkt(get(), &stored.path, nullptr, datagram.data(), datagram.size(),
                                  to_timestamp(now))));
