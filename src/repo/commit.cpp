@@ -19,9 +19,10 @@ TrackedFile& Commit::track(FileRecord record, File file) {
       ->second;
 }
 
-Result<void> Commit::write(TrackedFile& file, std::uint64_t offset, ByteView bytes) {
+Result<void> Commit::write(TrackedFile& file, std::uint64_t offset, ByteView bytes,
+                           const Origin& origin) {
   written_bytes_ += bytes.size();
-  return file.write(offset, bytes);
+  return file.write(offset, bytes, origin);
 }
 
 void Commit::add_location(TrackedFile& file, const Cid& cid, std::uint64_t offset,

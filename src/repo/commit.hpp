@@ -28,7 +28,8 @@ class Commit {
   TrackedFile& track(FileRecord record, File file);
   // Only right after apply().
   void untrack(FileId file) { files_.erase(file); }
-  Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes);
+  Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes,
+                     const Origin& origin = {});
   void add_location(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
   void add_member(const Cid& cid, ShareId share);
   // A fingerprint that the record already has is kept.

@@ -90,7 +90,7 @@ Result<std::optional<storage::Found>> Reader::try_location(const Cid& cid, const
   if (from == nullptr) return std::nullopt;
   if (auto found = TRY(read(cid, *from, at, read_up_to))) return found;
   return fail(ErrorCode::source_changed, "{} was {} after it was stored", quote(from->record.path),
-              from->file.is_open() ? "changed" : "moved or removed");
+              from->file->is_open() ? "changed" : "moved or removed");
 }
 
 // A file that is one block, and has not changed, is known to have it from its status alone.
@@ -155,12 +155,13 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
   if (!file && !record->was_imported() && !record->is_pack) repo_->index().forget(id);
 
   if (open_.size() == open_files_max) open_.erase(open_.begin());
-  return &open_.emplace_back(*record, std::move(file).value_or(File()));
+  return &open_.emplace_back(*record,
+                             std::make_shared<const File>(std::move(file).value_or(File())));
 }
 
 // Comes after a read, so that the status covers what was read.
 Result<bool> Reader::check_trusted(OpenFile& from) {
-  from.status = TRY(from.file.status());
+  from.status = TRY(from.file->status());
   return from.record.is_pack || from.record.fingerprint.vouches_for(fingerprint_of(from.status));
 }
 
@@ -179,7 +180,7 @@ std::optional<SharedBytes> Reader::read_through_window(OpenFile& from, const Loc
     from.window_at = at.offset / window_bytes * window_bytes;
     const std::uint64_t size =
         std::min(window_bytes + small_block_bytes_max, from.record.extent - from.window_at);
-    auto window = from.file.read_at(from.window_at, size);
+    auto window = from.file->read_at(from.window_at, size);
     if (window && check_trusted(from).value_or(false)) from.window = *std::move(window);
   }
   if (!is_inside()) return std::nullopt;
@@ -188,18 +189,18 @@ std::optional<SharedBytes> Reader::read_through_window(OpenFile& from, const Loc
 
 Result<std::optional<storage::Found>> Reader::read(const Cid& cid, OpenFile& from,
                                                    const Location& at, std::size_t read_up_to) {
-  if (!from.file.is_open()) return std::nullopt;
+  if (!from.file->is_open()) return std::nullopt;
   const bool wanted = at.size <= read_up_to;
   const auto nearby = wanted ? read_through_window(from, at) : std::nullopt;
   Result<SharedBytes> data = nearby.value_or(SharedBytes());
-  if (wanted && !nearby) data = from.file.read_at(at.offset, at.size);
+  if (wanted && !nearby) data = from.file->read_at(at.offset, at.size);
   const bool trusted = nearby || TRY(check_trusted(from));
   const FileStatus& status = from.status;
   if (!S_ISREG(status.st_mode) ||
       static_cast<std::uint64_t>(status.st_size) < at.offset + at.size) {
     return std::nullopt;
   }
-  if (!trusted && !wanted) data = from.file.read_at(at.offset, at.size);
+  if (!trusted && !wanted) data = from.file->read_at(at.offset, at.size);
   if (!data) return std::unexpected(data.error());
   if ((!trusted || (wanted && options_.always_verify)) && !ipld::Block::verify(cid, *data)) {
     return std::nullopt;
@@ -207,8 +208,12 @@ Result<std::optional<storage::Found>> Reader::read(const Cid& cid, OpenFile& fro
   from.next_section = at.offset + at.size;
   if (from.first_section < from.window_at || from.next_section < from.first_section)
     from.first_section = from.next_section;
-  last_found_ = {cid, status.st_dev, status.st_ino, at.offset};
+  last_found_ = {cid, status.st_dev, status.st_ino, at.offset, from.file};
   return storage::Found{at.size, wanted ? std::optional(*std::move(data)) : std::nullopt};
+}
+
+Origin Reader::origin_of(const Cid& cid) const {
+  return last_found_.cid == cid ? Origin{last_found_.file.lock(), last_found_.offset} : Origin();
 }
 
 bool Reader::just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const {

@@ -2,6 +2,7 @@
 
 #include "base/os/last_folder.hpp"
 #include "repo/repo.hpp"
+#include "repo/tracked_file.hpp"
 #include "storage/block_source.hpp"
 
 namespace dagferry::repo {
@@ -27,12 +28,14 @@ class Reader final : public storage::BlockSource {
   }
   // Whether the last block found was this one, at this offset in this file.
   [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
+  // Where this block lies, if it was the last one found.
+  [[nodiscard]] Origin origin_of(const Cid& cid) const;
 
  private:
   struct OpenFile {
     FileRecord record;
     // Closed if the file is gone.
-    File file;
+    std::shared_ptr<const File> file;
     // The file's status when it was last read.
     FileStatus status{};
     // A stretch around the small block that was read last, from when the file was trusted.
@@ -49,6 +52,7 @@ class Reader final : public storage::BlockSource {
     dev_t device = 0;
     ino_t inode = 0;
     std::uint64_t offset = 0;
+    std::weak_ptr<const File> file;
   };
 
   Result<std::optional<storage::Found>> find_stored(const Cid& cid,

@@ -5,21 +5,29 @@ namespace {
 
 constexpr std::size_t gathered_write_bytes_max = 32 << 10;
 constexpr std::size_t gathered_bytes_max = 256 << 10;
+constexpr std::size_t clone_alignment = 4096;
+// Shorter clones would cut the file into more extents than they are worth.
+constexpr std::size_t clone_bytes_min = 256 << 10;
+constexpr std::size_t clone_bytes_max = 4 << 20;
 constexpr std::uint64_t write_back_bytes = 4 << 20;
 // A smaller file stays in the page cache, for whoever reads it next.
 constexpr std::uint64_t run_bytes_before_direct = 16 << 20;
 
 }  // namespace
 
-Result<void> TrackedFile::write(std::uint64_t offset, ByteView bytes) {
+Result<void> TrackedFile::write(std::uint64_t offset, ByteView bytes, const Origin& origin) {
+  const bool clones = may_clone_ && origin.file && (offset - origin.offset) % clone_alignment == 0;
   // Most small files have one block, which would be copied for nothing.
-  const bool small = offset > 0 && bytes.size() <= gathered_write_bytes_max;
-  if (!small || offset != gathered_at_ + gathered_.size() ||
-      gathered_.size() >= gathered_bytes_max) {
-    TRY(flush_gathered());
+  const bool gathers = clones || (offset > 0 && bytes.size() <= gathered_write_bytes_max);
+  const bool fits = clones ? origin == gathered_from_.after(gathered_.size())
+                           : !gathered_from_.file && gathered_.size() < gathered_bytes_max;
+  if (!gathers || !fits || offset != gathered_at_ + gathered_.size()) TRY(flush_gathered());
+  if (!gathers) return write_through(offset, bytes);
+  if (gathered_.size() >= clone_bytes_max) TRY(flush_pages_of_origin());
+  if (gathered_.empty()) {
+    gathered_at_ = offset;
+    gathered_from_ = clones ? origin : Origin();
   }
-  if (!small) return write_through(offset, bytes);
-  if (gathered_.empty()) gathered_at_ = offset;
   append(gathered_, bytes);
   return {};
 }
@@ -38,8 +46,31 @@ Result<void> TrackedFile::flush_direct() {
 
 Result<void> TrackedFile::flush_gathered() {
   if (gathered_.empty()) return {};
-  TRY(write_through(gathered_at_, gathered_));
+  if (gathered_from_.file && gathered_.size() >= clone_bytes_min) TRY(flush_pages_of_origin());
+  if (!gathered_.empty()) TRY(write_through(gathered_at_, gathered_));
   gathered_ = Bytes();
+  gathered_from_ = {};
+  return {};
+}
+
+Result<void> TrackedFile::flush_pages_of_origin() {
+  const std::size_t head = (clone_alignment - (gathered_at_ % clone_alignment)) % clone_alignment;
+  const std::size_t end = head + ((gathered_.size() - head) / clone_alignment * clone_alignment);
+  const ByteView pages = ByteView(gathered_).subspan(head, end - head);
+  const Origin from = gathered_from_.after(head);
+  if (head > 0) TRY(write_through(gathered_at_, ByteView(gathered_).first(head)));
+  TRY(flush_direct());
+  unsynced_ = true;
+  may_clone_ = file_.clone_at(gathered_at_ + head, *from.file, from.offset, pages.size());
+  // The origin may have been written to since its bytes were read and verified.
+  if (may_clone_) {
+    const Result<SharedBytes> now = from.file->read_at(from.offset, pages.size());
+    may_clone_ = now && equal(now->view(), pages);
+  }
+  if (!may_clone_) TRY(write_through(gathered_at_ + head, pages));
+  gathered_.erase(gathered_.begin(), gathered_.begin() + static_cast<std::ptrdiff_t>(end));
+  gathered_at_ += end;
+  gathered_from_ = gathered_from_.after(end);
   return {};
 }
 

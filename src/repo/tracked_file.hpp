@@ -6,6 +6,16 @@
 
 namespace dagferry::repo {
 
+// Where bytes were read. A file system that can clone lets their copy share the disk space.
+struct Origin {
+  // Null if there is none.
+  std::shared_ptr<const File> file;
+  std::uint64_t offset = 0;
+
+  [[nodiscard]] Origin after(std::uint64_t bytes) const { return {file, offset + bytes}; }
+  bool operator==(const Origin&) const = default;
+};
+
 // A file in which a batch records blocks, and which it may be writing.
 class TrackedFile {
  public:
@@ -17,7 +27,7 @@ class TrackedFile {
         file_(std::move(file)) {}
 
   // Writes that follow each other may be held back until flush().
-  Result<void> write(std::uint64_t offset, ByteView bytes);
+  Result<void> write(std::uint64_t offset, ByteView bytes, const Origin& origin = {});
   Result<void> flush();
   // Whether a flush that failed has left out some of this range.
   [[nodiscard]] bool lacks(const Location& range) const;
@@ -38,6 +48,8 @@ class TrackedFile {
 
  private:
   Result<void> flush_gathered();
+  // Writes the gathered bytes up to the end of their last whole page, by cloning if it can.
+  Result<void> flush_pages_of_origin();
   Result<void> flush_direct();
   Result<void> write_through(std::uint64_t offset, ByteView bytes);
 
@@ -45,6 +57,8 @@ class TrackedFile {
   File file_;
   Bytes gathered_;
   std::uint64_t gathered_at_ = 0;
+  Origin gathered_from_;
+  bool may_clone_ = true;
   // The range of the latest consecutive writes.
   std::uint64_t run_start_ = 0;
   std::uint64_t run_end_ = 0;

@@ -47,9 +47,10 @@ Result<void> WriteBatch::append_to_pack(const ipld::Block& block) {
   return {};
 }
 
-Result<void> WriteBatch::write(TrackedFile& file, std::uint64_t offset, ByteView bytes) {
+Result<void> WriteBatch::write(TrackedFile& file, std::uint64_t offset, ByteView bytes,
+                               const Origin& origin) {
   TRY(output_space_.spend(file.file().path(), bytes.size()));
-  return commit_.write(file, offset, bytes);
+  return commit_.write(file, offset, bytes, origin);
 }
 
 void WriteBatch::record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size) {

@@ -61,7 +61,8 @@ class WriteBatch final : public storage::BlockKeeper {
   TrackedFile& track(FileRecord record, File file) {
     return commit_.track(std::move(record), std::move(file));
   }
-  Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes);
+  Result<void> write(TrackedFile& file, std::uint64_t offset, ByteView bytes,
+                     const Origin& origin = {});
   void record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
   // A fingerprint that the record already has is kept.
   Result<void> end(TrackedFile& file, Ending ending) { return commit_.end(file, ending); }

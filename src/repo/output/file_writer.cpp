@@ -8,6 +8,27 @@ namespace {
 
 constexpr std::uint64_t file_piece_bytes = 1 << 20;
 constexpr mode_t owner_read_write = S_IRUSR | S_IWUSR;
+constexpr std::size_t hole_alignment = 4096;
+// Shorter holes would cut a file that merely has pages of zeros into many extents.
+constexpr std::size_t hole_bytes_min = 16 << 10;
+// A smaller file is written sooner than it is cloned.
+constexpr std::uint64_t cloned_file_bytes_min = 1 << 20;
+
+// The first long run of pages with only zeros in `bytes`, which stand at `offset`. If there is
+// none, it is empty and lies at their end.
+ByteView find_hole(std::uint64_t offset, ByteView bytes) {
+  std::size_t start = 0;
+  for (std::size_t at = 0; at < bytes.size();) {
+    const std::size_t size =
+        std::min(bytes.size() - at, hole_alignment - ((offset + at) % hole_alignment));
+    if (!is_all_zeros(bytes.subspan(at, size))) {
+      if (at - start >= hole_bytes_min) return bytes.subspan(start, at - start);
+      start = at + size;
+    }
+    at += size;
+  }
+  return bytes.subspan(bytes.size() - start >= hole_bytes_min ? start : bytes.size());
+}
 
 }  // namespace
 
@@ -68,12 +89,13 @@ Result<FileResult<void>> FileWriter::begin_writing(Part part, Folder& folder) {
 
   if (is_comparing_) {
     // The blocks so far keep their offsets, so the record goes on as the part's.
-    const File equal_so_far = file_->exchange_file(*std::move(opened));
+    const auto equal_so_far =
+        std::make_shared<const File>(file_->exchange_file(*std::move(opened)));
     file_->record.staging = std::move(part.staging);
     is_comparing_ = false;
     is_copy_incomplete_ = true;
-    TRY(copy_equal_bytes(equal_so_far));
-    if (fingerprint_of(TRY(equal_so_far.status())) != fingerprint_of(compared))
+    TRY(copy_equal_bytes({equal_so_far}));
+    if (fingerprint_of(TRY(equal_so_far->status())) != fingerprint_of(compared))
       return fail(ErrorCode::source_changed, "{} changed while it was being updated", quote(path_));
     is_copy_incomplete_ = false;
   } else {
@@ -89,12 +111,14 @@ Result<FileResult<void>> FileWriter::begin_writing(Part part, Folder& folder) {
   return FileResult<void>();
 }
 
-Result<void> FileWriter::copy_equal_bytes(const File& from) {
+Result<void> FileWriter::copy_equal_bytes(const Origin& from) {
   const std::uint64_t end = position_;
-  for (std::uint64_t at = 0; at < end; at += file_piece_bytes) {
-    const SharedBytes piece = TRY(from.read_at(at, std::min(file_piece_bytes, end - at)));
-    TRY(is_all_zeros(piece.view()) ? put_zeros(at, piece.size(), nullptr)
-                                   : put_bytes(at, piece.view()));
+  for (std::uint64_t at = 0; at < end;) {
+    const std::uint64_t data = std::min(from.file->next_data(at), end);
+    if (data > at) TRY(put_zeros(at, data - at, nullptr));
+    at = std::min(data + file_piece_bytes, end);
+    if (at > data)
+      TRY(put_bytes(data, TRY(from.file->read_at(data, at - data)).view(), from.after(data)));
   }
   return ends_in_hole_ ? extend_to(end) : Result<void>();
 }
@@ -105,22 +129,37 @@ Result<bool> FileWriter::put_block(std::uint64_t offset, const storage::Visit& v
                            batch_->reader().just_found(cid, status_, offset);
   if (!is_in_place) {
     const storage::Found block = visit.found.data ? visit.found : TRY(batch_->load(cid));
-    if (!TRY(put_bytes(offset, block.view()))) return false;
+    const Origin origin = visit.fresh == nullptr ? batch_->reader().origin_of(cid) : Origin();
+    if (!TRY(put_bytes(offset, block.view(), origin))) return false;
+    if (ends_in_hole_) TRY(extend_to(position_));
   }
   position_ = offset + visit.found.size;
   batch_->record(*file_, cid, offset, visit.found.size);
   return true;
 }
 
-Result<bool> FileWriter::put_bytes(std::uint64_t offset, ByteView bytes) {
+Result<bool> FileWriter::put_bytes(std::uint64_t offset, ByteView bytes, const Origin& origin) {
   if (!is_comparing_) {
-    TRY(batch_->write(*file_, offset, bytes));
+    TRY(write_with_holes(offset, bytes, size_ >= cloned_file_bytes_min ? origin : Origin()));
   } else if (!equal(TRY(file_->file().read_at(offset, bytes.size())).view(), bytes)) {
     return false;
   }
   position_ = offset + bytes.size();
-  ends_in_hole_ = false;
   return true;
+}
+
+Result<void> FileWriter::write_with_holes(std::uint64_t offset, ByteView bytes,
+                                          const Origin& origin) {
+  for (std::size_t at = 0; at < bytes.size();) {
+    const ByteView rest = bytes.subspan(at);
+    const ByteView hole = find_hole(offset + at, rest);
+    const ByteView data = rest.first(static_cast<std::size_t>(hole.data() - rest.data()));
+    if (!data.empty()) TRY(batch_->write(*file_, offset + at, data, origin.after(at)));
+    ends_in_hole_ = false;
+    if (!hole.empty()) TRY(put_zeros(offset + at + data.size(), hole.size(), nullptr));
+    at += data.size() + hole.size();
+  }
+  return {};
 }
 
 Result<bool> FileWriter::put_zeros(std::uint64_t offset, std::uint64_t size,
@@ -128,6 +167,8 @@ Result<bool> FileWriter::put_zeros(std::uint64_t offset, std::uint64_t size,
   // Past the end of what was there, the run is a hole.
   const std::uint64_t end = std::min(offset + size, size_of(status_));
   for (std::uint64_t at = offset; at < end; at += file_piece_bytes) {
+    at = file_->file().next_data(at);
+    if (at >= end) break;
     const std::uint64_t piece = std::min(file_piece_bytes, end - at);
     if (TRY(has_zeros(at, piece))) continue;
     if (is_comparing_) return false;

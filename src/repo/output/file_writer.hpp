@@ -40,7 +40,7 @@ class FileWriter {
   // While it is comparing, each returns false for bytes that differ. It must then be told to begin
   // writing, and be given them again.
   Result<bool> put_block(std::uint64_t offset, const storage::Visit& visit);
-  Result<bool> put_bytes(std::uint64_t offset, ByteView bytes);
+  Result<bool> put_bytes(std::uint64_t offset, ByteView bytes, const Origin& origin = {});
   Result<bool> put_zeros(std::uint64_t offset, std::uint64_t size, const storage::Visit* block);
 
   // The record has the part's name, or else the fingerprint of the file that compared equal.
@@ -52,7 +52,8 @@ class FileWriter {
 
  private:
   Result<std::optional<FileRecord>> look_at_earlier_part(const std::string& staging);
-  Result<void> copy_equal_bytes(const File& from);
+  Result<void> copy_equal_bytes(const Origin& from);
+  Result<void> write_with_holes(std::uint64_t offset, ByteView bytes, const Origin& origin);
   [[nodiscard]] Result<bool> has_zeros(std::uint64_t offset, std::uint64_t size) const;
   Result<void> extend_to(std::uint64_t size);
 
