@@ -5,6 +5,8 @@ import os
 import shlex
 import socket
 import subprocess
+import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -132,10 +134,19 @@ def local_rsync(bench: Bench, source: Path) -> Contender:
     return contend
 
 
-def rsync_over_ssh(bench: Bench, source: Path, *flags: str) -> Contender:
-    """We listen, and give each connection to an sshd of its own, whose usage is then known."""
-    keys = bench.folder / "ssh"
-    keys.mkdir()
+def rsync_over_ssh(
+    bench: Bench,
+    source: Path,
+    *flags: str,
+    out: Path | None = None,
+    via: Callable[[int], int] = lambda port: port,
+) -> Contender:
+    """We listen, and give each connection to an sshd of its own, whose usage is then known.
+
+    `via` is given our port, and returns the one to connect to.
+    """
+    copy = out or bench.out
+    keys = Path(tempfile.mkdtemp(dir=bench.folder))
     for name in ("host", "user"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / name)
     (keys / "known").write_text("bench " + (keys / "host.pub").read_text())
@@ -149,7 +160,7 @@ def rsync_over_ssh(bench: Bench, source: Path, *flags: str) -> Contender:
         Path("/run/sshd").mkdir(exist_ok=True)
     listener = bench.cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     listener.settimeout(30)
-    ssh = ["ssh", "-F", "none", "-p", str(listener.getsockname()[1]), "-i", str(keys / "user")]
+    ssh = ["ssh", "-F", "none", "-p", str(via(listener.getsockname()[1])), "-i", str(keys / "user")]
     for option in ("BatchMode=yes", "HostKeyAlias=bench", f"UserKnownHostsFile={keys}/known"):
         ssh += ["-o", option]
     remote = f"{getpass.getuser()}@127.0.0.1:{rsync_operand(source)}"
@@ -164,9 +175,9 @@ def rsync_over_ssh(bench: Bench, source: Path, *flags: str) -> Contender:
     def contend() -> Sample:
         with ThreadPoolExecutor() as pool:
             served = pool.submit(serve)
-            sample = bench.measure("rsync", "-a", *flags, "-e", shlex.join(ssh), remote, bench.out)
+            sample = bench.measure("rsync", "-a", *flags, "-e", shlex.join(ssh), remote, copy)
         sample.sender = served.result()
-        assert_same_tree(source, bench.out)
+        assert_same_tree(source, copy)
         return sample
 
     return contend

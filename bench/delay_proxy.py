@@ -17,6 +17,9 @@ class DelayProxy:
         self._rate = bytes_per_second
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
+        # In both directions.
+        self.carried_bytes = 0
+        self._counting = threading.Lock()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -49,6 +52,8 @@ class DelayProxy:
         idle_at = 0.0
         with suppress(OSError):
             while data := source.recv(READ_BYTES):
+                with self._counting:
+                    self.carried_bytes += len(data)
                 idle_at = max(idle_at, time.monotonic()) + len(data) / self._rate
                 in_flight.put((idle_at + self._delay, data))
                 # The link's queue holds as much as is on the wire.

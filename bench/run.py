@@ -15,6 +15,7 @@ import release_rows
 import report
 import scale_rows
 import service_rows
+import sync_rows
 import update_rows
 import walk_rows
 from harness.programs import DAGFERRY, ROOT, release_program, run
@@ -42,6 +43,15 @@ ROWS: dict[str, Row] = {
     "add_files": race_rows.add_files,
     "update_file": update_rows.update_file,
     "update_files": update_rows.update_files,
+    "sync_log": sync_rows.log,
+    "sync_table": sync_rows.table,
+    "sync_pages": sync_rows.pages,
+    "sync_renames": sync_rows.renames,
+    "sync_week": sync_rows.week,
+    "add_sync": sync_rows.add_sync,
+    "zstd_headers": sync_rows.headers,
+    "zstd_noise": sync_rows.near_noise,
+    "zstd_text": sync_rows.near_text,
     "sources": scale_rows.sources,
     "crowd": scale_rows.crowd,
     "large_file_disk": scale_rows.large_file,

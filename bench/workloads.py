@@ -1,6 +1,7 @@
 """The data that is moved. It is the same in every run."""
 
 import hashlib
+import itertools
 import random
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,41 @@ def write_small_files(path: Path, count: int) -> Path:
             folder.mkdir(parents=True)
         (folder / f"file{number:06}.dat").write_bytes(noise.randbytes(noise.randint(1024, 8192)))
     return path
+
+
+def lines_of(line: Callable[[int], str], size: int) -> bytes:
+    """Whole lines, until there are at least `size` bytes."""
+    text = bytearray()
+    for number in itertools.count():
+        if len(text) >= size:
+            break
+        text += f"{line(number)}\n".encode()
+    return bytes(text)
+
+
+def log_lines(noise: random.Random, size: int) -> bytes:
+    """A web server's log."""
+
+    def line(number: int) -> str:
+        host = ".".join(map(str, noise.randbytes(3)))
+        clock = f"{number // 36000 % 24:02}:{number // 600 % 60:02}:{number // 10 % 60:02}"
+        page = f"/{noise.choice(('items', 'users', 'search', 'static'))}/{noise.randrange(50_000)}"
+        status = noise.choice((200, 200, 200, 200, 304, 404))
+        sent = noise.randrange(90_000)
+        return f'10.{host} - - [05/Oct/2026:{clock} +0000] "GET {page} HTTP/1.1" {status} {sent}'
+
+    return lines_of(line, size)
+
+
+def table_rows(noise: random.Random, size: int) -> bytes:
+    """Measurements, as CSV."""
+
+    def row(number: int) -> str:
+        day = f"2026-{noise.randint(1, 12):02}-{noise.randint(1, 28):02}"
+        values = ",".join(f"{noise.gauss(20, 8):.3f}" for _ in range(4))
+        return f"{number},{day},station-{noise.randrange(500)},{values},{noise.getrandbits(32):08x}"
+
+    return lines_of(row, size)
 
 
 def write_car(path: Path, build: Callable[[AddBlock], Cid]) -> Path:

@@ -95,6 +95,10 @@ Result<bool> parse_is_json(std::string_view text) {
   return TRY(api::parse_choice(text, "log format", {"text", "json"})) == "json";
 }
 
+Result<bool> parse_compression(std::string_view text) {
+  return TRY(api::parse_choice(text, "compression", {"auto", "off"})) == "auto";
+}
+
 Result<bool> parse_switch(std::string_view text) {
   if (text == "1" || text == "0") return text == "1";
   return TRY(api::parse_choice(text, "value", {"true", "false"})) == "true";
@@ -173,22 +177,24 @@ std::vector<Setting> rate_settings() {
   const auto per_peer = [](auto member) {
     return one(parse_rate, within(&Arguments::peer_rates, member));
   };
-  return {{.name = "limit-rate",
-           .type = "RATE",
-           .help = "Bytes a second, like 10MiB; for serve, each way and in all [none]",
-           .set = in_all(&Rates::both),
-           .for_transfers = true,
-           .for_relay = true},
-          {"limit-send-rate", "RATE", "Of all sending", in_all(&Rates::send)},
-          {"limit-receive-rate", "RATE", "Of all receiving", in_all(&Rates::receive)},
-          {.name = "limit-peer-rate",
-           .type = "RATE",
-           .help = "Each way, with each peer [none]",
-           .set = per_peer(&Rates::both),
-           .for_relay = true},
-          {"limit-peer-send-rate", "RATE", "Of sending to each peer", per_peer(&Rates::send)},
-          {"limit-peer-receive-rate", "RATE", "Of receiving from each peer",
-           per_peer(&Rates::receive)}};
+  return {
+      {.name = "limit-rate",
+       .type = "RATE",
+       .help = "Bytes a second, like 10MiB; for serve, each way and in all [none]",
+       .set = in_all(&Rates::both),
+       .for_transfers = true,
+       .for_relay = true},
+      {"limit-send-rate", "RATE", "Of all sending", in_all(&Rates::send)},
+      {"limit-receive-rate", "RATE", "Of all receiving", in_all(&Rates::receive)},
+      {.name = "limit-peer-rate",
+       .type = "RATE",
+       .help = "Each way, with each peer [none]",
+       .set = per_peer(&Rates::both),
+       .for_relay = true},
+      {"limit-peer-send-rate", "RATE", "Of sending to each peer", per_peer(&Rates::send)},
+      {"limit-peer-receive-rate", "RATE", "Of receiving from each peer", per_peer(&Rates::receive)},
+      {"compression", "auto|off", "Compress for dagferry peers where it pays [auto]",
+       of_limits(parse_compression, &Limits::compress)}};
 }
 
 std::vector<Setting> limit_settings() {

@@ -58,6 +58,9 @@ struct Limits {
   // A peer's requests are dropped when it has taken none of our data for this long.
   std::chrono::milliseconds send_timeout = std::chrono::minutes(10);
 
+  // Responses to dagferry peers are compressed where that pays.
+  bool compress = true;
+
   bool operator==(const Limits&) const = default;
 };
 

@@ -70,7 +70,8 @@ def test_traffic_is_little_more_than_the_changed_blocks(
         link = proxy(source.ready["gateway"] if route == "gateway" else source.address)
         receiver.get(root, link.address, "-o", "copy")
     assert_same_tree(Path("data"), Path("copy"))
-    assert changed < link.data_bytes + link.other_bytes <= 1.2 * changed + 65536
+    # A dagferry sender compresses the small files.
+    assert changed / 2 < link.data_bytes + link.other_bytes <= 1.2 * changed + 65536
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@
 #include "proto/datatransfer/message.hpp"
 #include "proto/datatransfer/vouchers.hpp"
 #include "proto/graphsync/attribute_message.hpp"
+#include "proto/graphsync/compression.hpp"
 #include "proto/graphsync/extensions.hpp"
 #include "proto/graphsync/message.hpp"
 #include "repo/index/block_fact.hpp"
@@ -60,6 +61,43 @@ void run_bitswap(ByteView input) {
   ensure(std::ranges::equal(again.blocks, message.blocks, {}, &ipld::Block::cid, &ipld::Block::cid),
          "blocks survive");
   ensure(again.presences.size() == message.presences.size(), "presences survive");
+}
+
+// The input is what a compressed message carries.
+void run_compression(ByteView input) {
+  graphsync::Message outer;
+  outer.responses.push_back({.wire_bytes = input.size()});
+  ipld::cbor::write_bytes(outer.responses.front().extensions[graphsync::extension::zstd], input);
+  const auto inner = graphsync::decompress_message(outer);
+  if (!inner) return;
+  std::size_t wire_bytes = 0;
+  std::size_t plain_bytes = 0;
+  for (const graphsync::Response& response : inner->responses) {
+    ensure(response.id == graphsync::WireId() && response.extensions.empty(),
+           "it holds only its request's entries and blocks");
+    wire_bytes += response.wire_bytes;
+    plain_bytes += response.plain_bytes;
+  }
+  ensure(wire_bytes == input.size(), "each byte that crossed is counted once");
+  ensure(plain_bytes <= limits::message_bytes, "what it unpacks to is bounded");
+}
+
+Bytes compression_seed() {
+  const ipld::Block block = ipld::Block::hash({}, SharedBytes(Bytes(2000, 'a'))).value();
+  std::vector<graphsync::OutgoingMessage> messages(2);
+  for (graphsync::OutgoingMessage& message : messages) {
+    graphsync::ResponseWriter writer;
+    writer.add_entry(block.cid(), graphsync::Action::present);
+    writer.add_block(block.cid(), block.data());
+    message.frame = writer.finish({}, graphsync::Status::partial_response, {});
+  }
+  const Bytes framed =
+      joined(graphsync::compress_messages(std::move(messages), {}, 0).at(0).frame.pieces);
+  ByteView rest = framed;
+  const graphsync::Message outer =
+      graphsync::decode_message(FrameReader(1 << 20).read(rest).value().value()).value();
+  ipld::cbor::Reader packed(outer.responses.at(0).extensions.at(graphsync::extension::zstd));
+  return to_bytes(packed.next().value().payload);
 }
 
 void run_graphsync(ByteView input) {
@@ -273,6 +311,7 @@ std::vector<Target> wire_targets() {
                    {.root = block.cid(), .selector = selector, .extensions = extensions})
                    .pieces),
         joined(response.finish({}, graphsync::Status::completed_full, extensions).pieces)}},
+      {"compression", run_compression, {compression_seed()}},
       {"data-transfer",
        run_data_transfer,
        {opening(proposal).encode(),

@@ -141,16 +141,19 @@ def car_cids(content: bytes, identity: bool = True) -> list[str]:
 
 
 def write_random(path: Path, size: int) -> Path:
-    """Slower than write_noise(), but it does not repeat in chunks of any size."""
+    """Slower than write_noise(), but random throughout."""
     path.write_bytes(random.Random(size).randbytes(size))
     return path
 
 
 def write_noise(path: Path, size: int, seed: int = 0) -> Path:
-    """A file in which no two mebibytes are equal."""
-    noise = random.Random(seed).randbytes(MEBIBYTE)
+    """It neither compresses nor repeats. Each mebibyte is the first in another alphabet."""
+    source = random.Random(seed)
+    noise = source.randbytes(MEBIBYTE)
+    alphabet = bytearray(range(256))
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         for offset in range(0, size, MEBIBYTE):
-            file.write((noise[:8] + offset.to_bytes(8) + noise[16:])[: size - offset])
+            file.write(noise[: size - offset].translate(alphabet))
+            source.shuffle(alphabet)
     return path

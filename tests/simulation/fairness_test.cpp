@@ -159,7 +159,7 @@ class Gigabytes final : public BlockStore {
   explicit Gigabytes(std::size_t count) {
     ipld::List links;
     for (std::size_t at = 0; at < count; ++at) {
-      const Cid cid = Dag().add_leaf(at, mebibyte);
+      const Cid cid = Dag().add(block_of(at));
       seeds_[cid] = at;
       links.emplace_back(cid);
     }
@@ -168,23 +168,27 @@ class Gigabytes final : public BlockStore {
 
   Result<std::optional<Bytes>> get(const Cid& cid) override {
     if (!seeds_.contains(cid)) return top_.get(cid);
-    Bytes block;
-    append_big_endian(block, seeds_.at(cid), 8);
-    block.resize(mebibyte, 0x5A);
-    return block;
+    return block_of(seeds_.at(cid));
   }
   Result<void> put(const Cid& /*cid*/, ByteView /*data*/) override { return {}; }
 
   Cid root;
 
  private:
+  static Bytes block_of(std::size_t seed) {
+    Bytes block;
+    append_big_endian(block, seed, 8);
+    block.resize(mebibyte, 0x5A);
+    return block;
+  }
+
   Dag top_;
   std::unordered_map<Cid, std::size_t> seeds_;
 };
 
 TEST(Budget, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) {
   Simulation simulation({.read_bytes_max = mebibyte});
-  Peer& server = simulation.add<Peer>();
+  Peer& server = simulation.add<Peer>(Limits{.compress = false});
   Peer& client = simulation.add<Peer>();
   client.disk_delay = 20ms;
   const auto source = std::make_shared<Gigabytes>(4096);

@@ -26,7 +26,8 @@ class Resume : public testing::Test {
 
   Simulation simulation;
   std::shared_ptr<Hooks> hooks = std::make_shared<Hooks>();
-  Peer& server = simulation.add<Peer>();
+  // So that the bytes on the wire are known.
+  Peer& server = simulation.add<Peer>(Limits{.compress = false});
   Peer& client = simulation.add<Peer>(Limits{}, hooks);
   FetchOptions options;
   Cable* cable = nullptr;

@@ -1,5 +1,7 @@
 #include "support/dag.hpp"
 
+#include <sodium.h>
+
 #include <fstream>
 #include <unordered_set>
 
@@ -13,10 +15,16 @@ namespace {
 
 using ipld::Value;
 
+// Noise, so that a DAG's size is also what crosses a link.
 Bytes seeded(std::uint64_t seed, std::size_t size) {
   Bytes bytes;
   append_big_endian(bytes, seed, 8);
-  bytes.resize(std::max<std::size_t>(size, 8), 0x5A);
+  bytes.resize(std::max<std::size_t>(size, 8));
+  std::array<std::uint8_t, randombytes_SEEDBYTES> key{};
+  copy_bytes(ByteView(bytes).first(8), key);
+  const MutableBytes rest = MutableBytes(bytes).subspan(8);
+  if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start");
+  if (!rest.empty()) randombytes_buf_deterministic(rest.data(), rest.size(), key.data());
   return bytes;
 }
 

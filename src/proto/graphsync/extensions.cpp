@@ -83,6 +83,10 @@ std::optional<std::uint64_t> find_rate(const Extensions& extensions) {
   return find_as<std::uint64_t>(extensions, extension::rate);
 }
 
+std::optional<std::uint64_t> find_link_rate(const Extensions& extensions) {
+  return find_as<std::uint64_t>(extensions, extension::zstd);
+}
+
 DagCbor encode_start(const ipld::Cursor& cursor) {
   ipld::MapEntry place{"path", to_value(cursor.link_indexes)};
   if (!cursor.links.empty()) place = {"links", to_value(cursor.links)};
@@ -119,6 +123,7 @@ Extensions confirmations(const Extensions& announced) {
   Extensions confirmed;
   if (announced.contains(extension::start_at)) confirmed[extension::start_at] = encode_value(true);
   if (find_rate(announced)) confirmed[extension::rate] = encode_value(true);
+  if (find_link_rate(announced)) confirmed[extension::zstd] = encode_value(true);
   for (const char* name : {extension::pause, extension::skip_repeats}) {
     if (find_flag(announced, name) == true) confirmed[name] = encode_value(true);
   }

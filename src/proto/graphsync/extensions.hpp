@@ -21,6 +21,7 @@ inline constexpr const char* rate = "dagferry/rate/1";
 inline constexpr const char* skip_repeats = "dagferry/skip-repeats/1";
 inline constexpr const char* subrequests = "dagferry/subrequests/1";
 inline constexpr const char* reason = "dagferry/reason/1";
+inline constexpr const char* zstd = "dagferry/zstd/1";
 }  // namespace extension
 
 // An extension's value: a flag, a number, or any other type that ipld::to_value() takes.
@@ -33,6 +34,8 @@ DagCbor encode_value(const T& value) {
 // zero is no limit.
 std::optional<bool> find_flag(const Extensions& extensions, std::string_view name);
 std::optional<std::uint64_t> find_rate(const Extensions& extensions);
+// What a requester that takes compressed messages says of its link. Zero if it does not know yet.
+std::optional<std::uint64_t> find_link_rate(const Extensions& extensions);
 
 DagCbor encode_start(const ipld::Cursor& cursor);
 

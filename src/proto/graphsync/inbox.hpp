@@ -6,6 +6,7 @@
 #include "base/frame_reader.hpp"
 #include "net/host.hpp"
 #include "net/rate_limiter.hpp"
+#include "proto/graphsync/link_meter.hpp"
 #include "proto/graphsync/message.hpp"
 
 namespace dagferry::graphsync {
@@ -16,14 +17,19 @@ class Inbox {
  public:
   static constexpr std::size_t held_bytes_max = 6 << 20;
 
-  // Frames for one job, which fills in the messages.
+  // Frames for one job, which makes messages of them. It stops early if they unpack to much, and
+  // the rest then waits for another job.
   struct Batch {
+    enum class State : std::uint8_t { waiting, decoding, decoded };
+
     std::vector<SharedBytes> frames;
     std::vector<Result<Message>> messages;
     std::size_t bytes = 0;
-    bool decoded = false;
+    State state = State::waiting;
+    bool had_compressed = false;
 
-    void decode();
+    // Compressed messages are dropped unless we await responses, so that no stranger has us unpack.
+    void decode(bool awaits_responses);
   };
 
   Inbox(net::Host& host, net::RateLimiter& limiter, net::ConnectionId connection)
@@ -31,15 +37,19 @@ class Inbox {
 
   // False if the peer has too many streams.
   bool open(net::StreamRef stream);
-  Result<void> handle_data(net::StreamRef stream, ByteView data, std::size_t frame_bytes_max);
+  Result<void> handle_data(net::StreamRef stream, ByteView data, std::size_t frame_bytes_max,
+                           Instant now);
   MutableBytes room_for(net::StreamRef stream);
   // True if the stream ended within a message.
   bool close(net::StreamRef stream);
 
   // The next batch to decode, if there is one and few enough are under way.
   std::shared_ptr<Batch> start_batch();
-  // The oldest batch, once it is decoded.
-  std::shared_ptr<Batch> take_decoded();
+  // The messages of the oldest batch, once it is decoded.
+  std::optional<std::vector<Result<Message>>> take_decoded();
+  // Then even a small frame can be much work.
+  [[nodiscard]] bool has_met_compression() const { return has_met_compression_; }
+  [[nodiscard]] std::uint64_t link_rate() const { return meter_.rate(); }
   [[nodiscard]] bool in_message() const {
     return std::ranges::any_of(streams_,
                                [](const auto& one) { return one.second.frames.in_frame(); });
@@ -67,9 +77,9 @@ class Inbox {
   net::RateLimiter* limiter_;
   net::ConnectionId connection_;
   std::map<net::StreamRef, Stream> streams_;
-  // The first `started_` of them have been given to jobs.
   std::deque<std::shared_ptr<Batch>> batches_;
-  std::size_t started_ = 0;
+  LinkMeter meter_;
+  bool has_met_compression_ = false;
   std::size_t batched_bytes_ = 0;
   std::shared_ptr<Account> held_ = std::make_shared<Account>();
 };

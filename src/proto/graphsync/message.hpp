@@ -58,8 +58,9 @@ struct Response {
   Status status = Status::partial_response;
   std::vector<Entry> entries;
   Extensions extensions;
-  // Its share of the message that it came in.
+  // Its share of the message that it came in, and the same once that was decompressed.
   std::size_t wire_bytes = 0;
+  std::size_t plain_bytes = 0;
 };
 
 struct Message {

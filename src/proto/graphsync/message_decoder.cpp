@@ -179,6 +179,7 @@ class Decoder {
     }
     for (Response& response : message_.responses) {
       response.wire_bytes += (frame_->size() - block_bytes) / message_.responses.size();
+      response.plain_bytes = response.wire_bytes;
     }
   }
 

@@ -22,6 +22,7 @@ struct OutgoingMessage {
 
   // The rest describes a message of a walk.
   Status status = Status::partial_response;
+  bool has_extensions = false;
   // Only kept if someone subscribes to block events.
   std::vector<BlockInfo> blocks;
   // Of the blocks that it carries.

@@ -13,6 +13,8 @@ using How = fetch::Ended::How;
 constexpr Duration credit_hold_max = std::chrono::milliseconds(100);
 constexpr Duration credit_hold_before_cancel = std::chrono::seconds(1);
 constexpr std::size_t suspend_above_bytes = 3 << 20;
+// What was on its way at a pause can unpack to any size. Past this much, it is dropped.
+constexpr std::size_t drop_above_bytes = 40 << 20;
 constexpr std::size_t resume_below_bytes = 1 << 20;
 
 fetch::Entry::Kind kind_of(Action action) {
@@ -79,6 +81,8 @@ void Requester::send(const fetch::Request& request, Extensions extensions, const
       extensions[extension::do_not_send_first] = encode_value(walk->skip_first);
   }
   if (!open.is_one_block) extensions[extension::skip_repeats] = encode_value(true);
+  open.told_link_rate = client_->wire().status(attached_to_).link_rate;
+  extensions[extension::zstd] = encode_value(open.told_link_rate);
   extensions.insert(request.info->extensions.begin(), request.info->extensions.end());
   // Go would otherwise leave out blocks that it sent for another of our requests.
   extensions.emplace(extension::dedup_by_key, encode_value(to_hex(open.wire_id)));
@@ -117,6 +121,12 @@ void Requester::steer(Open& open, Instant now) {
   const std::uint64_t rate = client_->is_sharing(member_) ? rate_ : 0;
   if (open.can_limit_rate && std::exchange(open.told_rate, rate) != rate)
     update(open, {{extension::rate, encode_value(rate)}}, now);
+  if (!open.can_compress || open.is_one_block) return;
+  const std::uint64_t link_rate = client_->wire().status(attached_to_).link_rate;
+  if (link_rate > 2 * open.told_link_rate || 2 * link_rate < open.told_link_rate) {
+    open.told_link_rate = link_rate;
+    update(open, {{extension::zstd, encode_value(link_rate)}}, now);
+  }
 }
 
 void Requester::close(RequestId request, bool cancels, Instant now) {
@@ -205,7 +215,8 @@ void Requester::make_way_for_others(Instant now) {
   if (is_suspended_ == was_suspended && !can_pause) return;
   for (auto next = open_.begin(); next != open_.end();) {
     Open& open = (next++)->second;
-    if (is_suspended_ && !open.can_pause && !open.is_one_block && !open.unsent) {
+    const bool can_wait = open.can_pause && buffer_.bytes() <= drop_above_bytes;
+    if (is_suspended_ && !can_wait && !open.is_one_block && !open.unsent) {
       emit(fetch::Ended{open.id, How::dropped});
       close(open.id, true, now);
     } else {
@@ -236,6 +247,7 @@ void Requester::handle_response(RequestId request, Response response, Reservatio
     const auto confirms = [&](const char* name) { return find_flag(extensions, name) == true; };
     open.began_at_start = open.began_at_start || confirms(extension::start_at);
     open.can_limit_rate = open.can_limit_rate || confirms(extension::rate);
+    open.can_compress = open.can_compress || confirms(extension::zstd);
     open.can_pause = open.can_pause || (open.is_stream && confirms(extension::pause));
   }
   Reservation memory = buffer_.add(std::move(held), now);

@@ -55,11 +55,13 @@ class Requester : public fetch::Source {
     bool began_at_start = false;
     bool can_pause = false;
     bool can_limit_rate = false;
+    bool can_compress = false;
     bool is_paused_by_fetch = false;
     // What the peer was last told, and whether it has yet to answer that pause.
     bool told_paused = false;
     bool awaits_pause = false;
     std::uint64_t told_rate = 0;
+    std::uint64_t told_link_rate = 0;
   };
 
   // Each may end the request. The first comes before the response's entries are passed on.
@@ -99,7 +101,7 @@ class Requester : public fetch::Source {
   void handle_end(const Open& open, const Response& response, Instant now);
   void write(const Request& request, Instant now);
   void update(const Open& open, Extensions extensions, Instant now);
-  // Tells the peer of the pause and the rate that the request should now have.
+  // Tells the peer of the pause and the rates that the request should now have.
   void steer(Open& open, Instant now);
   void close(RequestId request, bool cancels, Instant now);
   void make_way_for_others(Instant now);

@@ -91,6 +91,7 @@ void Responder::open(RequestId id, net::ConnectionId connection, const net::Peer
     return refuse(Status::failed_busy, {ErrorCode::busy, "too many requests are waiting"});
 
   Extensions own = take_own(request.extensions);
+  if (!config_->limits.compress) own.erase(extension::zstd);
   const auto info = std::make_shared<const RequestInfo>(
       id, std::move(peer_text), request.root, std::move(request.selector), request.priority,
       std::move(request.extensions));
@@ -101,6 +102,7 @@ void Responder::open(RequestId id, net::ConnectionId connection, const net::Peer
                            .first->second;
   response.claimed = claim != Claim::policy;
   response.throttle.set_peer_rate(find_rate(response.own_extensions).value_or(0));
+  response.link_rate = find_link_rate(response.own_extensions);
   peers_[peer].live[request.id] = id;
   peers_[peer].all.insert(id);
   wire_->outbox(connection)->pin();
@@ -243,6 +245,7 @@ void Responder::handle_update(Response& response, Extensions extensions, Instant
   if (const auto pause = find_flag(own, extension::pause))
     response.paused_by_peer = response.owes_pause_answer = *pause;
   if (const auto rate = find_rate(own)) response.throttle.set_peer_rate(*rate);
+  if (const auto rate = find_link_rate(own); rate && response.link_rate) response.link_rate = rate;
   if (extensions.empty() && !own.empty()) return reconcile(response, now);
 
   if (response.claimed) notices_->push({response.id(), ExtensionsReceived{extensions}});
@@ -283,7 +286,8 @@ void Responder::start_batch(proto::SendScheduler::Grant grant, Instant now) {
   response.job_bytes = grant.reservation.bytes();
   Upload::Allowance allowance{
       response.job_bytes, grant.may_exceed, config_->events->wants_blocks(),
-      response.allowance - std::min(response.allowance, response.queue.counters().payload_bytes)};
+      response.allowance - std::min(response.allowance, response.queue.counters().payload_bytes),
+      response.link_rate};
   if (const std::uint64_t rate = response.throttle.rate()) {
     allowance.payload_bytes =
         std::min(allowance.payload_bytes, (rate / throttled_batches_per_second) + 1);

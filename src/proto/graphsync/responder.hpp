@@ -100,6 +100,8 @@ class Responder {
     std::uint64_t allowance = no_allowance_limit;
     // Null until the request is accepted, and once its walk has ended.
     std::shared_ptr<Upload> upload;
+    // As the peer last told it, if it takes compressed messages.
+    std::optional<std::uint64_t> link_rate;
     bool started = false;
     bool is_throttled = false;
 

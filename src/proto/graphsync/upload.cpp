@@ -4,6 +4,7 @@
 #include "base/numbers.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "ipld/selector_syntax.hpp"
+#include "proto/graphsync/compression.hpp"
 #include "proto/graphsync/go_limits.hpp"
 #include "unixfs/views.hpp"
 
@@ -77,6 +78,9 @@ Upload::Batch Upload::run(const Allowance& allowance) {
   if (!going) end(Status::failed_unknown, Reason::of(going.error()));
   if (writer_.size() > 0) flush(Status::partial_response);
   setup_.source->close_files();
+  if (allowance.link_rate)
+    batch_.messages =
+        compress_messages(std::move(batch_.messages), setup_.id, *allowance.link_rate);
   if (changed_.count > changed_before) batch_.changed = changed_;
   if (walker_ && !is_terminal(batch_.status)) {
     batch_.loads = walker_->covered().loads;
@@ -237,6 +241,7 @@ void Upload::make_room(std::size_t bytes) {
 }
 
 void Upload::flush(Status status) {
+  message_.has_extensions = !extensions_.empty();
   message_.frame = writer_.finish(setup_.id, status, std::exchange(extensions_, {}));
   message_.status = batch_.status = status;
   if (walker_) message_.covered = walker_->covered();

@@ -32,6 +32,8 @@ class Upload {
     bool record_blocks = false;
     // The batch ends with the block that reaches this many bytes of blocks.
     std::uint64_t payload_bytes = UINT64_MAX;
+    // If set, the requester takes compressed messages, and has a link of this rate.
+    std::optional<std::uint64_t> link_rate;
   };
 
   struct Batch {

@@ -76,7 +76,8 @@ void Wire::on_data(net::StreamRef stream, ByteView data, Instant now) {
   pending_.insert(stream.connection);
   const auto handled = state.inbox.handle_data(
       stream, data,
-      listener_->expects_responses(state.peer) ? go::response_bytes_max : limits::message_bytes);
+      listener_->expects_responses(state.peer) ? go::response_bytes_max : limits::message_bytes,
+      now);
   if (receiving_->debt_of(stream.connection) > debt_bytes_max) {
     host_->disconnect(stream.connection,
                       make_error(ErrorCode::protocol, "the peer evades our rate limit"));
@@ -148,12 +149,14 @@ void Wire::dispatch(Instant now) {
     ConnectionState* state = find(connection);
     if (state == nullptr) continue;
     while (const std::shared_ptr<Inbox::Batch> batch = state->inbox.start_batch()) {
-      Job job{[batch] { batch->decode(); },
+      const bool awaits_responses = listener_->expects_responses(state->peer);
+      Job job{[batch, awaits_responses] { batch->decode(awaits_responses); },
               [this, connection, batch](Instant done_at) {
-                batch->decoded = true;
+                batch->state = Inbox::Batch::State::decoded;
                 deliver(connection, done_at);
               }};
-      if (batch->bytes <= small_batch_bytes) std::exchange(job.work, nullptr)();
+      if (batch->bytes <= small_batch_bytes && !state->inbox.has_met_compression())
+        std::exchange(job.work, nullptr)();
       config_->run(std::move(job));
     }
     if (state->outbox.awaits_credit()) state->outbox.feed(now);
@@ -165,8 +168,8 @@ void Wire::dispatch(Instant now) {
 void Wire::deliver(net::ConnectionId connection, Instant now) {
   ConnectionState& state = *find(connection);
   pending_.insert(connection);
-  while (const std::shared_ptr<Inbox::Batch> batch = state.inbox.take_decoded()) {
-    for (Result<Message>& message : batch->messages) {
+  while (auto messages = state.inbox.take_decoded()) {
+    for (Result<Message>& message : *messages) {
       if (message) {
         deliver(connection, state, *std::move(message), now);
       } else {
@@ -190,7 +193,7 @@ void Wire::deliver(net::ConnectionId connection, ConnectionState& state, Message
     if (!state.closed) listener_->on_request(connection, state.peer, std::move(request), now);
   }
   for (Response& response : message.responses) {
-    Reservation held = state.inbox.hold(sizeof(Response) + response.wire_bytes +
+    Reservation held = state.inbox.hold(sizeof(Response) + response.plain_bytes +
                                         response.entries.size() * 2 * sizeof(Entry));
     listener_->on_response(state.peer, std::move(response), std::move(held), now);
   }
@@ -234,8 +237,12 @@ Wire::ConnectionStatus Wire::status(net::ConnectionId connection) const {
   const auto found = connections_.find(connection);
   if (found == connections_.end()) return {};
   const ConnectionState& state = found->second;
-  ConnectionStatus status{state.traffic, state.inbox.is_full(), state.inbox.in_message(),
-                          !state.inbox.is_drained(), receiving_->is_waiting(connection)};
+  ConnectionStatus status{state.traffic,
+                          state.inbox.is_full(),
+                          state.inbox.in_message(),
+                          !state.inbox.is_drained(),
+                          receiving_->is_waiting(connection),
+                          state.inbox.link_rate()};
   status.traffic.backlog_bytes = state.outbox.backlog_bytes();
   return status;
 }

@@ -74,6 +74,8 @@ class Wire final : public net::Protocol {
     bool is_decoding = false;
     // A rate limit of ours is what holds up the next bytes.
     bool is_receive_limited = false;
+    // The bytes a second at which the link brings them. Zero until that is measured.
+    std::uint64_t link_rate = 0;
   };
   [[nodiscard]] ConnectionStatus status(net::ConnectionId connection) const;
   [[nodiscard]] bool is_send_limited(net::ConnectionId connection) const {
