@@ -9,6 +9,7 @@ from pathlib import Path
 
 import churn_row
 import kubo_rows
+import mirror_rows
 import race_rows
 import relay_rows
 import release_rows
@@ -52,6 +53,9 @@ ROWS: dict[str, Row] = {
     "zstd_headers": sync_rows.headers,
     "zstd_noise": sync_rows.near_noise,
     "zstd_text": sync_rows.near_text,
+    "follow": mirror_rows.follow,
+    "follow_flat": mirror_rows.follow_flat,
+    "versions": mirror_rows.versions,
     "sources": scale_rows.sources,
     "crowd": scale_rows.crowd,
     "large_file_disk": scale_rows.large_file,

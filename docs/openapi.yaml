@@ -94,6 +94,20 @@ paths:
                 required: [roots]
                 properties: {roots: {type: array, items: {$ref: "#/components/schemas/Root"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/names:
+    get:
+      operationId: listNames
+      summary: The versions that the repo's names retain
+      responses:
+        "200":
+          description: By name, and then newest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [versions]
+                properties: {versions: {type: array, items: {$ref: "#/components/schemas/Version"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/grants:
     get:
       operationId: listGrants
@@ -110,16 +124,17 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     post:
       operationId: addGrant
-      summary: Makes a root private for good, and grants access to it
+      summary: Makes a root or a name private for good, and grants access to it
       requestBody:
         required: true
         content:
           application/json:
             schema:
               type: object
-              required: [root, label]
+              required: [label]
               properties:
                 root: {type: string}
+                name: {type: string, description: In place of the root}
                 label: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$"}
                 peer: {type: string, description: "Without it, the grant is for the ticket's holders"}
                 expires_in: {type: string, description: Like `12h` or `7d`}
@@ -130,10 +145,11 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [label, root, peer, created, expires, expired, ticket, token, served, warnings]
+                required: [label, root, name, peer, created, expires, expired, ticket, token, served, warnings]
                 properties:
                   label: {type: string}
-                  root: {type: string}
+                  root: {type: [string, "null"]}
+                  name: {type: [string, "null"]}
                   peer: {type: [string, "null"]}
                   created: {type: string, format: date-time}
                   expires: {type: [string, "null"], format: date-time}
@@ -425,22 +441,39 @@ components:
         reserved_bytes: {$ref: "#/components/schemas/Count"}
     Root:
       type: object
-      required: [cid, origin, bytes, complete, private, path]
+      required: [cid, origin, bytes, complete, private, created, name, sequence, path]
       properties:
         cid: {type: string}
         origin: {enum: [added, served, fetched, pushed]}
         bytes: {type: [integer, "null"]}
         complete: {type: [boolean, "null"]}
         private: {type: boolean}
+        created: {type: [string, "null"], format: date-time}
+        name: {type: [string, "null"]}
+        sequence: {type: [integer, "null"]}
         path: {type: string}
         path_hex: {type: string}
 
+    Version:
+      type: object
+      required: [name, sequence, root, created, bytes, profile, omissions, private]
+      properties:
+        name: {type: string}
+        sequence: {type: integer}
+        root: {type: string}
+        created: {type: string, format: date-time}
+        bytes: {type: integer}
+        profile: {type: string}
+        omissions: {type: boolean, description: It leaves out entries that could not be read}
+        private: {type: boolean}
+
     Grant:
       type: object
-      required: [label, root, peer, created, expires, expired]
+      required: [label, root, name, peer, created, expires, expired]
       properties:
         label: {type: string}
-        root: {type: string}
+        root: {type: [string, "null"]}
+        name: {type: [string, "null"], description: Set if the root is not}
         peer: {type: [string, "null"]}
         created: {type: string, format: date-time}
         expires: {type: [string, "null"], format: date-time}
@@ -453,7 +486,7 @@ components:
       additionalProperties: false
       properties:
         direction: {const: pull}
-        root: {type: string, description: "CID[/PATH]"}
+        root: {type: string, description: "CID[/PATH] or @NAME[/PATH]"}
         addresses: {$ref: "#/components/schemas/Strings", minItems: 1}
         token:
           type: string

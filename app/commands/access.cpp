@@ -7,6 +7,10 @@
 namespace dagferry::app {
 namespace {
 
+std::string subject_of(const GrantInfo& grant) {
+  return grant.name.empty() ? grant.root.to_string() : "@" + grant.name;
+}
+
 void print_grant_done(Console& console, const Json& fields) {
   Json line{{"event", "done"}};
   line.update(fields);
@@ -27,8 +31,9 @@ Result<void> grant_access(const Context& context) {
     return {};
   }
   const std::string& peer = granted.grant.peer;
-  context.console.tell(fmt::format("The root is private. {} can fetch it with:",
-                                   peer.empty() ? "Whoever has this ticket" : "Only " + peer));
+  context.console.tell(fmt::format(
+      "The {} is private. {} can fetch it with:", granted.grant.name.empty() ? "root" : "name",
+      peer.empty() ? "Whoever has this ticket" : "Only " + peer));
   context.console.print("dagferry get " + TRY(granted.ticket.encode()));
   return {};
 }
@@ -40,7 +45,7 @@ Result<void> list_grants(const Context& context) {
     if (context.arguments.json) context.console.print_json(api::grant_as_json(grant));
     const std::string expiry =
         grant.expires ? api::time_until(*grant.expires, api::calendar_now()) : "never";
-    table.add({grant.label, grant.root.to_string(), grant.peer.empty() ? "its ticket" : grant.peer,
+    table.add({grant.label, subject_of(grant), grant.peer.empty() ? "its ticket" : grant.peer,
                grant.is_expired ? "expired " + expiry : expiry});
   }
   if (context.arguments.json) return {};
@@ -55,7 +60,7 @@ Result<void> revoke_access(const Context& context) {
     print_grant_done(context.console, api::grant_as_json(grant));
   } else {
     context.console.print(
-        fmt::format("Revoked {}. {} stays private.", grant.label, grant.root.to_string()));
+        fmt::format("Revoked {}. {} stays private.", grant.label, subject_of(grant)));
   }
   return {};
 }

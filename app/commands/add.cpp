@@ -13,12 +13,18 @@ int run_add(const Context& context) {
     roots.push_back(root.cid.to_string());
     if (!context.arguments.json) console.print(root.cid.to_string());
   }
+  const bool is_named = !context.arguments.name.empty();
+  if (is_named && !context.arguments.json) {
+    const Root& root = added->roots.front();
+    console.tell(fmt::format("It is version {} of @{}.", root.sequence, root.name));
+  }
   const bool partial = added->missing.count > 0 || added->skipped.count > 0;
   if (context.arguments.json) {
     console.print_json({{"event", "done"},
                         {"status", partial ? "partial" : "completed"},
                         {"root", roots.empty() ? Json() : roots.front()},
                         {"roots", roots},
+                        {"sequence", is_named ? Json(added->roots.front().sequence) : Json()},
                         {"missing", missing_as_json(added->missing)},
                         {"missing_count", added->missing.count},
                         {"skipped", skipped_as_json(added->skipped)},

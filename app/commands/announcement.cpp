@@ -35,18 +35,21 @@ void announce_roots(const Context& context, const Serving& serving, const Access
   const std::vector<std::string>& addresses = serving.addresses();
   const std::string address = address_to_paste(serving, rules);
   for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
+    const std::string subject = root.name.empty() ? root.cid.to_string() : "@" + root.name;
     if (root.is_private) {
-      console.print(fmt::format(
-          "Serving {} under its grants, since it is private. For a ticket, run:\n\n"
-          "  dagferry access grant {} --label LABEL\n",
-          root.path.empty() ? "a stream" : escape(root.path.native()), root.cid.to_string()));
+      console.print(
+          fmt::format("Serving {} under its grants, since it is private. For a ticket, run:\n\n"
+                      "  dagferry access grant {} --label LABEL\n",
+                      root.path.empty() ? "a stream" : escape(root.path.native()), subject));
       continue;
     }
-    console.print(
-        fmt::format("Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
-                    root.path.empty() ? "a stream" : escape(root.path.native()),
-                    format_size(root.bytes.value_or(0)), root.cid.to_string(), address,
-                    destination_flags(root, context.arguments.import.as_file)));
+    console.print(fmt::format(
+        "Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
+        root.path.empty() ? "a stream" : escape(root.path.native()),
+        format_size(root.bytes.value_or(0)), subject, address,
+        root.name.empty()
+            ? destination_flags(root, context.arguments.import.as_file)
+            : std::string(context.arguments.watch ? "--update --delete --follow" : "--update")));
   }
   if (roots.size() > commands_shown_max) {
     console.print(fmt::format("Also serving {} more roots; 'dagferry ls' lists them.\n",
@@ -77,7 +80,10 @@ void announce_access(const Context& context, const Serving& serving, const Acces
                               anyone ? everyone : "The peers that you named",
                               inbox.empty() ? "the repo" : quote(inbox), address));
   }
-  std::string who = who_may_fetch(rules);
+  const auto is_listed = [](const Root& root) { return !root.name.empty() && !root.is_private; };
+  std::string who = rules.is_open() && std::ranges::any_of(serving.roots(), is_listed)
+                        ? "names can be listed, so anyone who can reach this machine"
+                        : who_may_fetch(rules);
   who.front() = static_cast<char>(std::toupper(who.front()));
   const bool has_private = std::ranges::any_of(serving.roots(), &Root::is_private);
   console.print(fmt::format("{} may fetch {}. Ctrl-C stops.", who,
@@ -93,6 +99,8 @@ Result<void> announce_as_json(const Context& context, const Serving& serving,
     set_name(object, "path", root.path);
     object["cid"] = root.cid.to_string();
     object["private"] = root.is_private;
+    object["name"] = root.name.empty() ? Json() : Json(root.name);
+    object["sequence"] = root.name.empty() ? Json() : Json(root.sequence);
   }
   const std::string peer = TRY(context.node.peer_id());
   Json line{

@@ -44,7 +44,10 @@ int Context::fail_with(const Error& error) const {
 AddRequest Context::add_request(const std::string& path) const {
   AddRequest request{.options = arguments.import,
                      .free_space_floor = arguments.limits.free_space_floor,
-                     .is_private = arguments.is_private};
+                     .is_private = arguments.is_private,
+                     .name = arguments.name,
+                     .versions = arguments.versions,
+                     .allow_empty = arguments.allow_empty};
   if (caller.stand_ins.contains(path)) {
     request.descriptor = caller.stand_ins.at(path);
   } else if (path == "-") {

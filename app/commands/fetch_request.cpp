@@ -21,7 +21,8 @@ Result<GetRequest> make_fetch_request(const Context& context) {
   const Arguments& arguments = context.arguments;
   GetRequest request = arguments.request;
   request.target = arguments.target.value_or(Target());
-  request.search = request.sources.empty() && request.target.gateway.empty();
+  request.search = request.sources.empty() && request.target.gateway.empty() &&
+                   request.target.peer_name().empty();
   request.monitor = arguments.monitor;
   request.routing = arguments.routing;
   request.rate_limit = arguments.rates.both;

@@ -1,6 +1,8 @@
 // `get`, and `export`, which is a get from the repo alone.
 #include "commands/fetch_request.hpp"
 #include "commands/transfer_report.hpp"
+#include "dagferry/diagnostics.hpp"
+#include "dagferry/names.hpp"
 #include "dagferry/text.hpp"
 #include "ui/change_report.hpp"
 #include "ui/gap_report.hpp"
@@ -29,6 +31,7 @@ Result<std::string> destination_name(const Context& context, const Target& targe
   }
   if (target.path.empty() && arguments.ticket)
     return name_in_ticket(*arguments.ticket, context.caller);
+  if (target.path.empty() && !target.peer_name().empty()) return std::string(target.peer_name());
   if (target.path.empty()) return target.name.empty() ? target.root.to_string() : target.name;
   const std::string& name = target.path.back();
   if (name == "." || name == ".." || name.contains('/') || name.contains('\0')) {
@@ -50,7 +53,8 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
     request = TRY(make_fetch_request(context));
   } else if (arguments.target) {
     // An export reads only the repo, also when it is given a link.
-    request.target = {arguments.target->root, arguments.target->path};
+    request.target = *arguments.target;
+    request.target.gateway.clear();
   }
   request.detached = arguments.detach;
   const bool is_car = arguments.car || (arguments.ticket && arguments.ticket->is_car &&
@@ -108,7 +112,8 @@ int summarise(const Context& context, const Outcome& outcome, const std::string&
   if (!context.arguments.json && !outcome.error) tell_sources(context.console, outcome.sources);
   tell_changes(context, outcome);
   if (outcome.error) return report_unfinished(context, outcome);
-  const std::string place = name == "-" ? "standard output" : escape(name);
+  std::string place = name == "-" ? "standard output" : escape(name);
+  if (outcome.sequence > 0) place += fmt::format(" (version {})", outcome.sequence);
   if (destination.update && !context.arguments.json) {
     context.console.tell(
         fmt::format("{}: {}{}", place, format_counts(outcome.changes),
@@ -150,6 +155,45 @@ std::string advice_on_ticket(const Ticket& ticket, ErrorCode code) {
       ticket.peer);
 }
 
+void warn_if_not_served(const Context& context) {
+  if (!context.arguments.request.share || Diagnostics(context.node).totals().serving) return;
+  context.console.warn("the copy is offered only while 'dagferry serve' runs without paths");
+}
+
+void tell_update(const Context& context, const std::string& name, const NameVersion& version,
+                 Outcome outcome) {
+  Console& console = context.console;
+  outcome.sequence = version.sequence;
+  if (context.arguments.json) return print_done(console, version.root, outcome, "updated");
+  const std::string place = fmt::format("{} (version {})", escape(name), version.sequence);
+  tell_changes(context, outcome);
+  if (outcome.error)
+    return console.warn(fmt::format("{}: {}; trying again", place, outcome.error->message));
+  console.tell(fmt::format("{}: {} ({} over the network)", place, format_counts(outcome.changes),
+                           format_size(outcome.progress.wire_bytes)));
+  tell_gaps(console, outcome, place);
+}
+
+int follow(const Context& context, const GetRequest& request, const std::string& name) {
+  // Each update has a bar of its own.
+  std::optional<ProgressBar> bar;
+  const Watch watch{.on_progress =
+                        [&](const Progress& progress) {
+                          if (!bar) bar.emplace(context.console, context.arguments.json);
+                          bar->update(progress);
+                        },
+                    .on_notice = [&](std::string_view notice) { context.console.warn(notice); },
+                    .stop = context.caller.stop};
+  const auto on_update = [&](const NameVersion& version, const Outcome& outcome) {
+    bar.reset();
+    tell_update(context, name, version, outcome);
+  };
+  const Result<void> followed = Names(context.node).follow(request, {on_update}, watch);
+  bar.reset();
+  if (!followed) return report_failure(context.arguments, context.console, followed.error());
+  return context.caller.is_handed_back() ? exit_interrupted : exit_ok;
+}
+
 Result<void> detach_get(const Context& context, const GetRequest& request) {
   TRY(require_daemon(context));
   const Watch watch{.on_notice = [&](std::string_view notice) { context.console.warn(notice); },
@@ -175,6 +219,8 @@ int run_get(const Context& context) {
   const auto name = destination_name(context, arguments.target.value_or(Target()));
   const auto request = name ? make_request(context, *name) : std::unexpected(name.error());
   if (!request) return report_failure(arguments, context.console, request.error());
+  warn_if_not_served(context);
+  if (arguments.follow) return follow(context, *request, *name);
   if (request->detached) {
     const Result<void> left = detach_get(context, *request);
     return left ? exit_ok : report_failure(arguments, context.console, left.error());

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "commands/fetch_request.hpp"
+#include "dagferry/names.hpp"
 #include "dagferry/text.hpp"
 
 namespace dagferry::app {
@@ -16,11 +17,44 @@ void print_row(Console& console, const Cid& cid, std::string_view kind,
                             bytes ? format_size(*bytes) : "-", name));
 }
 
+// To the minute, in UTC.
+std::string format_date(std::optional<Time> time) {
+  constexpr std::size_t width = std::string_view("2026-01-31T12:00").size();
+  return time ? api::format_time(*time).substr(0, width) + "Z"
+              : fmt::format("{:<{}}", "-", width + 1);
+}
+
+std::string format_version(std::string_view name, std::uint64_t sequence) {
+  return name.empty() ? "" : fmt::format("@{} version {}", name, sequence);
+}
+
+Result<void> list_versions(const Context& context) {
+  const GetRequest request = TRY(make_fetch_request(context));
+  const std::vector<NameVersion> versions =
+      TRY(Names(context.node).list_remote(request, {.stop = context.caller.stop}));
+  for (const NameVersion& one : versions) {
+    if (context.arguments.json) {
+      context.console.print_json(api::version_as_json(one));
+      continue;
+    }
+    context.console.print(fmt::format("{}  {:>10}  {}  {}{}", one.root.to_string(),
+                                      format_size(one.bytes), format_date(one.created),
+                                      format_version(one.name, one.sequence),
+                                      one.is_private ? " (private)" : ""));
+  }
+  if (versions.empty() && !context.arguments.json)
+    context.console.tell("The source has no names, or shares none with us.");
+  return {};
+}
+
 Result<void> list_roots(const Context& context) {
   for (const Root& root : TRY(context.node.roots({.stop = context.caller.stop}))) {
     if (!context.arguments.json) {
       print_row(context.console, root.cid, api::name_of(root.origin), root.bytes,
-                escape(root.path.native()) + (root.complete == false ? " (partial)" : "") +
+                fmt::format("{}  {}{}", format_date(root.created),
+                            format_version(root.name, root.sequence),
+                            root.name.empty() || root.path.empty() ? "" : " of ") +
+                    escape(root.path.native()) + (root.complete == false ? " (partial)" : "") +
                     (root.is_private ? " (private)" : ""));
       continue;
     }
@@ -59,11 +93,15 @@ Result<void> list_entries(const Context& context) {
        .stop = context.caller.stop});
 }
 
+Result<void> list(const Context& context) {
+  if (context.arguments.target) return list_entries(context);
+  return context.arguments.request.sources.empty() ? list_roots(context) : list_versions(context);
+}
+
 }  // namespace
 
 int run_ls(const Context& context) {
-  const Result<void> listed =
-      context.arguments.target ? list_entries(context) : list_roots(context);
+  const Result<void> listed = list(context);
   return listed ? exit_ok : context.fail_with(listed.error());
 }
 

@@ -30,6 +30,19 @@ Result<std::vector<std::string>> cars_in(const Context& context, const std::stri
   return paths;
 }
 
+// A path that is watched goes by its last part, unless it was given a name.
+Result<AddRequest> source_at(const Context& context, const std::string& path) {
+  AddRequest source = context.add_request(path);
+  if (!context.arguments.watch || !source.name.empty() || source.descriptor >= 0) return source;
+  std::error_code no_folder;
+  const fs::path whole = (fs::absolute(source.path, no_folder) / "").lexically_normal();
+  const Result<std::string> name = parse_peer_name(whole.parent_path().filename().native());
+  if (!name)
+    return fail(ErrorCode::invalid_argument, "{}; give one with --name", name.error().message);
+  source.name = *name;
+  return source;
+}
+
 // The options that SIGHUP can change.
 Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) {
   ServeOptions options{.accept_push = arguments.accept_push,
@@ -127,7 +140,14 @@ class Daemon {
     std::vector<std::string> paths = context.arguments.paths;
     for (const std::string& folder : context.arguments.car_folders)
       std::ranges::move(TRY(cars_in(context, folder)), std::back_inserter(paths));
-    for (const std::string& path : paths) options.sources.push_back(context.add_request(path));
+    if (!context.arguments.name.empty() && paths.size() != 1)
+      return fail(ErrorCode::invalid_argument, "--name needs exactly one path");
+    for (const std::string& path : paths) options.sources.push_back(TRY(source_at(context, path)));
+    options.watch = context.arguments.watch;
+    options.on_version = [this](const NameVersion& one) {
+      log_.write(LogLevel::info, "published",
+                 {{"name", one.name}, {"sequence", one.sequence}, {"root", one.root.to_string()}});
+    };
 
     std::optional<ProgressBar> bar;
     if (!context.arguments.log_json) bar.emplace(context.console, false);
@@ -186,12 +206,14 @@ class Daemon {
     config_ = fresh.config;
     const auto fixed = [](const Arguments& one) {
       return std::tie(one.repo, one.paths, one.car_folders, one.listen, one.admin.address,
-                      one.gateway.address, one.behind_proxy, one.announce, one.routing, one.relays);
+                      one.gateway.address, one.behind_proxy, one.announce, one.routing, one.relays,
+                      one.name, one.watch, one.versions, one.allow_empty);
     };
     if (fixed(fresh) != fixed(first)) {
       log_.write(LogLevel::warn,
-                 "a change to repo, paths, cars, listen, gateway, admin, behind-proxy, announce, "
-                 "network, router, bootstrap or relay needs a restart");
+                 "a change to repo, paths, name, watch, versions, allow-empty, cars, listen, "
+                 "gateway, admin, behind-proxy, announce, network, router, bootstrap or relay "
+                 "needs a restart");
     }
     log_.write(LogLevel::info, "reloaded", {{"access", who_may_fetch(access)}});
     return {};

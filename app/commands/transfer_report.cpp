@@ -16,16 +16,18 @@ constexpr std::chrono::milliseconds start_poll_interval{5};
 
 }  // namespace
 
-void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome) {
+void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome,
+                std::string_view event) {
   Json sources = Json::array();
   for (const SourceShare& one : outcome.sources)
     sources.push_back({{"source", one.source},
                        {"blocks", one.blocks},
                        {"bytes", one.bytes},
                        {"error", error_as_json(one.error)}});
-  console.print_json({{"event", "done"},
+  console.print_json({{"event", event},
                       {"status", to_string(outcome.status)},
                       {"root", root ? Json(root->to_string()) : Json()},
+                      {"sequence", outcome.sequence == 0 ? Json() : Json(outcome.sequence)},
                       {"blocks", outcome.progress.blocks},
                       {"bytes", outcome.progress.bytes},
                       {"total_bytes", json_or_null(outcome.progress.total_bytes)},

@@ -6,7 +6,8 @@
 namespace dagferry::app {
 
 // The last line of --json. The root is absent if a push did not get as far as hashing.
-void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome);
+void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome,
+                std::string_view event = "done");
 
 // "5.0 MiB in 6 blocks"
 std::string format_amount(const Progress& progress);

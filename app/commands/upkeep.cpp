@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands/commands.hpp"
+#include "dagferry/names.hpp"
 #include "dagferry/text.hpp"
 #include "dagferry/upkeep.hpp"
 
@@ -36,15 +37,26 @@ Json error_for(std::uint64_t faults) {
 
 }  // namespace
 
+// As with rm(1), one that fails does not spare the others.
 int run_rm(const Context& context) {
-  const Cid root = context.arguments.target.value_or(Target()).root;
-  if (const Result<void> removed = Upkeep(context.node).remove(root); !removed)
-    return context.fail_with(removed.error());
-  print_result(
-      context, {{"root", root.to_string()}},
-      fmt::format("Forgot {}. Your files stay, and 'dagferry gc' gives the repo's space back.",
-                  root.to_string()));
-  return exit_ok;
+  std::optional<Error> failure;
+  for (const Target& target : context.arguments.targets) {
+    const std::string_view name = target.peer_name();
+    const Result<void> removed =
+        name.empty() ? Upkeep(context.node).remove(target.root)
+                     : Names(context.node).remove(name, {.stop = context.caller.stop});
+    if (!removed) {
+      if (failure) context.console.warn(failure->message);
+      failure = removed.error();
+      continue;
+    }
+    const std::string subject = name.empty() ? target.root.to_string() : target.name;
+    print_result(
+        context, name.empty() ? Json{{"root", subject}} : Json{{"name", name}},
+        fmt::format("Forgot {}. Your files stay, and 'dagferry gc' gives the repo's space back.",
+                    subject));
+  }
+  return failure ? context.fail_with(*failure) : exit_ok;
 }
 
 int run_gc(const Context& context) {
@@ -73,9 +85,12 @@ int run_gc(const Context& context) {
 
 int run_verify(const Context& context) {
   const std::optional<Target>& target = context.arguments.target;
-  const Result<Verified> verified = context.with_progress(false, [&](const Watch& watch) {
-    return Upkeep(context.node).verify(target ? std::optional(target->root) : std::nullopt, watch);
-  });
+  const Result<Verified> verified =
+      context.with_progress(false, [&](const Watch& watch) -> Result<Verified> {
+        std::optional<Cid> root;
+        if (target) root = TRY(context.node.resolve_name({.target = *target}, watch)).root;
+        return Upkeep(context.node).verify(root, watch);
+      });
   if (!verified) return context.fail_with(verified.error());
   print_findings(context, verified->faults);
   const std::uint64_t faults = verified->fault_count;

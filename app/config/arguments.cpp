@@ -171,21 +171,21 @@ class Grammar {
     return app;
   }
 
-  static Target parse_without_name(const std::string& text) {
+  static Target parse_without_ipns(const std::string& text) {
     Target target = or_throw(Target::parse(text));
-    if (target.name.empty()) return target;
+    if (target.name.empty() || !target.peer_name().empty()) return target;
     throw CLI::ValidationError("this command reads only the repo, so give a CID and not a name");
   }
 
   static Target parse_root(const std::string& text) {
-    Target target = parse_without_name(text);
+    Target target = parse_without_ipns(text);
     if (target.path.empty()) return target;
     throw CLI::ValidationError("give a root alone, without a path");
   }
 
   CLI::Option* add_target(CLI::App& app) {
     return add_value(
-        app, "target", "CID[/PATH]",
+        app, "target", "CID|@NAME[/PATH]",
         "Also as /ipfs/CID/PATH, ipfs://CID/PATH or a gateway's link, or for get and "
         "ls, a ticket or ipns://NAME",
         [this](const std::string& text) {
@@ -193,18 +193,20 @@ class Grammar {
             parsed_.target = parsed_.ticket.emplace(or_throw(Ticket::parse(text))).target;
             return;
           }
-          parsed_.target = parsed_.command == Command::export_dag ? parse_without_name(text)
+          parsed_.target = parsed_.command == Command::export_dag ? parse_without_ipns(text)
                                                                   : or_throw(Target::parse(text));
         });
   }
 
   void add_import_options(CLI::App& app) {
     add_value(app, "--profile", "unixfs-v1-2025|unixfs-v0-2015|sync",
-              "How files become blocks [unixfs-v1-2025]", [this](const std::string& name) {
+              "How files become blocks [unixfs-v1-2025; for a name, as before or sync]",
+              [this](const std::string& name) {
                 if (name != "unixfs-v1-2025" && name != "unixfs-v0-2015" && name != "sync") {
                   throw CLI::ValidationError("there is no profile " + quote(name) +
                                              "; use unixfs-v1-2025, unixfs-v0-2015 or sync");
                 }
+                parsed_.import.profile = Profile::unixfs_v1_2025;
                 if (name == "unixfs-v0-2015") parsed_.import.profile = Profile::unixfs_v0_2015;
                 if (name == "sync") parsed_.import.profile = Profile::sync;
               });
@@ -330,8 +332,9 @@ class Grammar {
                 parsed_.access_action =
                     static_cast<AccessAction>(std::ranges::find(names, name) - names.begin());
               });
-    CLI::Option* subject = app.add_option("subject", "The root to grant, or the label to revoke")
-                               ->type_name("CID|LABEL");
+    CLI::Option* subject =
+        app.add_option("subject", "The root or name to grant, or the label to revoke")
+            ->type_name("CID|@NAME|LABEL");
     CLI::Option* label = add_value(app, "--label", "LABEL", "What to call the grant",
                                    [&grant](const std::string& text) { grant.label = text; });
     CLI::Option* peer = add_value(
@@ -352,7 +355,10 @@ class Grammar {
             "write 'access grant CID --label LABEL', 'access list' or 'access revoke LABEL'");
       }
       if (action == AccessAction::revoke) grant.label = subject->results().front();
-      if (action == AccessAction::grant) grant.root = parse_root(subject->results().front()).root;
+      if (action != AccessAction::grant) return;
+      const Target target = parse_root(subject->results().front());
+      grant.root = target.root;
+      grant.name = target.peer_name();
     });
   }
 
@@ -373,7 +379,13 @@ class Grammar {
     add_target(app)->required();
     add_sources(app);
     add_output_options(app);
-    app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
+    CLI::Option* detach =
+        app.add_flag("--detach", parsed_.detach, "Leave the work with a running serve");
+    app.add_flag("--follow", parsed_.follow, "Go on updating to each new version of @NAME")
+        ->needs("--update")
+        ->excludes("--dry-run", detach);
+    app.add_flag("--share", parsed_.request.share, "Let this repo's serve offer the copy too")
+        ->excludes("--dry-run", detach);
     add_settings(app, Command::get);
     add_common(app);
   }
@@ -445,6 +457,16 @@ class Grammar {
         ->required();
     add_import_options(app);
     app.add_flag("--private", parsed_.is_private, "Serve it only under a grant, for good");
+    CLI::Option* name = add_value(
+        app, "--name", "NAME", "Publish it as the next version of @NAME",
+        [this](const std::string& text) { parsed_.name = or_throw(parse_peer_name(text)); });
+    add_value(
+        app, "--versions", "N",
+        "Retain this many versions, which copies the data [as before, or 1]",
+        [this](const std::string& text) { parsed_.versions = or_throw(api::parse_count(text)); })
+        ->needs(name);
+    app.add_flag("--allow-empty", parsed_.allow_empty, "Publish it even if it has become empty")
+        ->needs(name);
     add_settings(app, Command::add);
     add_common(app);
   }
@@ -459,26 +481,29 @@ class Grammar {
   }
 
   void add_ls() {
-    CLI::App& app = add_command(Command::ls, "ls", "List the repo's roots, or a folder's entries");
-    CLI::Option* target = add_target(app);
+    CLI::App& app = add_command(Command::ls, "ls",
+                                "List the repo's roots, a peer's names, or a folder's entries");
+    add_target(app);
     add_sources(app);
-    app.get_option("--from")->needs(target);
     add_settings(app, Command::ls);
     add_common(app);
   }
 
-  CLI::Option* add_root(CLI::App& app, const std::string& help) {
-    return add_value(app, "root", "CID", help,
-                     [this](const std::string& text) { parsed_.target = parse_root(text); });
-  }
-
   void add_upkeep() {
-    CLI::App& rm = add_command(Command::rm, "rm", "Forget a root; your files stay");
-    add_root(rm, "One that 'ls' lists")->required();
+    CLI::App& rm = add_command(Command::rm, "rm", "Forget roots or names; your files stay");
+    rm.add_option_function<std::vector<std::string>>(
+          "root",
+          [this](const std::vector<std::string>& words) {
+            for (const std::string& word : words) parsed_.targets.push_back(parse_root(word));
+          },
+          "Any that 'ls' lists")
+        ->type_name("CID|@NAME")
+        ->required();
     add_common(rm);
     add_common(add_command(Command::gc, "gc", "Delete the blocks that nothing needs"));
     CLI::App& verify = add_command(Command::verify, "verify", "Check blocks against their hashes");
-    add_root(verify, "Only those under this root [all]");
+    add_value(verify, "root", "CID|@NAME", "Only those under this root [all]",
+              [this](const std::string& text) { parsed_.target = parse_root(text); });
     add_common(verify);
   }
 

@@ -90,6 +90,10 @@ struct Arguments {
   ImportOptions import;
   bool is_private = false;
   bool keep = false;
+  // serve, add
+  std::string name;
+  std::optional<std::uint32_t> versions;
+  bool allow_empty = false;
 
   // access
   AccessAction access_action = AccessAction::list;
@@ -112,6 +116,7 @@ struct Arguments {
   LogLevel log_level = LogLevel::info;
   bool log_json = false;
   bool announce = false;
+  bool watch = false;
 
   // relay. Its address and its rates are those of serve.
   RelayOptions relay;
@@ -128,13 +133,17 @@ struct Arguments {
   TokenSource token;
   bool detach = false;
 
-  // get, export, ls, rm, verify. A push has its addresses in the request too.
+  // rm: roots and names
+  std::vector<Target> targets;
+
+  // get, export, ls, verify. A push has its addresses in the request too.
   std::optional<Target> target;
   std::optional<Ticket> ticket;
   GetRequest request;
   std::optional<std::string> output;
   std::optional<std::string> car;
   bool force = false;
+  bool follow = false;
   bool repair = false;
 
   // transfers. `peers` has its peer in the filter too.

@@ -143,6 +143,14 @@ std::vector<Setting> serving_settings() {
            .for_relay = true},
           {"cars", "DIR...", "Serve every CAR in this folder",
            each(parse_path, &Arguments::car_folders)},
+          {"name", "NAME", "Publish the path as the next version of @NAME",
+           one(parse_peer_name, &Arguments::name)},
+          {"watch", "", "Publish a new version whenever a path changes",
+           one(parse_switch, &Arguments::watch)},
+          {"versions", "N", "Retain this many versions, which copies the data [as before, or 1]",
+           one(parse_bound, &Arguments::versions)},
+          {"allow-empty", "", "Publish a source that has become empty",
+           one(parse_switch, &Arguments::allow_empty)},
           {"gateway", "HOST:PORT", "Also serve over HTTP, as a trustless gateway",
            one(parse_host_port, within(&Arguments::gateway, &PortArguments::address))}};
 }

@@ -14,6 +14,8 @@ struct GrantRequest {
   // If set, the grant is for this peer and has no secret. Otherwise it is for the ticket's holders.
   std::string peer;
   std::optional<std::chrono::milliseconds> expires_in;
+  // In place of the root: one of the repo's names, with all its versions.
+  std::string name;
 };
 
 struct GrantInfo {
@@ -24,6 +26,8 @@ struct GrantInfo {
   Time created;
   std::optional<Time> expires;
   bool is_expired = false;
+  // If set, the root is empty.
+  std::string name;
 };
 
 struct Granted {
@@ -43,7 +47,8 @@ struct SendOptions {
   // public ones through `routing` if the node has no public address.
   std::vector<std::string> relays;
   RoutingOptions routing;
-  // Hears, on a thread of its own, of relays that are lost or come back. Safe to print.
+  // Hears, on a thread of its own, of relays that are lost or come back, and that the source has
+  // changed. Safe to print.
   std::function<void(std::string_view)> on_notice;
 };
 
@@ -79,7 +84,8 @@ class Access {
  public:
   explicit Access(Node& node) : node_(&node) {}
 
-  // Fails with `not_found` if the repo has no such root, and with `exists` if the label is taken.
+  // Fails with `not_found` if the repo has no such root or name, and with `exists` if the label is
+  // taken.
   [[nodiscard]] Result<Granted> grant(const GrantRequest& request, const Watch& watch = {}) const;
   // In the order of their labels, expired ones included.
   [[nodiscard]] std::vector<GrantInfo> list() const;

@@ -3,6 +3,7 @@
 
 #include "dagferry/events.hpp"
 #include "dagferry/limits.hpp"
+#include "dagferry/name_version.hpp"
 #include "dagferry/policy.hpp"
 #include "dagferry/transfer.hpp"
 #include "dagferry/transfers.hpp"
@@ -14,7 +15,8 @@ namespace dagferry {
 enum class Profile : std::uint8_t { unixfs_v1_2025, unixfs_v0_2015, sync };
 
 struct ImportOptions {
-  Profile profile = Profile::unixfs_v1_2025;
+  // By default `unixfs_v1_2025`. For a name it is the one that the name had, or else `sync`.
+  std::optional<Profile> profile;
   // Copies the data into the repo. Otherwise the repo refers to it where it is.
   bool copy = false;
   // Records modes and mtimes, which changes the CIDs.
@@ -35,6 +37,14 @@ struct AddRequest {
   std::optional<std::uint64_t> free_space_floor;
   // For Node::add(). Its roots are from then on served only under a grant: see access.hpp.
   bool is_private = false;
+
+  // If set, it becomes the next version of this name, and a CAR is a file: see names.hpp.
+  std::string name;
+  // How many versions the name retains. By default as many as before, or else one. With more than
+  // one, the data is copied into the repo.
+  std::optional<std::uint32_t> versions;
+  // Otherwise an empty source fails with `source_changed`, unless the last version was empty too.
+  bool allow_empty = false;
 };
 
 struct Root {
@@ -50,6 +60,11 @@ struct Root {
   std::optional<std::uint64_t> bytes;
   // It is served only under a grant.
   bool is_private = false;
+  // When it came to the repo. Unknown if that was before release 0.2.0.
+  std::optional<Time> created;
+  // Both are set if it is a version of a name.
+  std::string name;
+  std::uint64_t sequence = 0;
 };
 
 struct Added {
@@ -126,6 +141,11 @@ struct ServeOptions {
   // Hears, on a thread of its own, that announcing has begun and when it has caught up, and of
   // relays that it gains.
   std::function<void(std::string_view)> on_announced;
+
+  // Publishes a new version whenever a source changes. Each needs a path and a name.
+  bool watch = false;
+  // Hears of each such version, on a thread of its own. Trouble goes to `on_notice`.
+  std::function<void(const NameVersion&)> on_version;
 };
 
 namespace detail {
@@ -145,8 +165,8 @@ class Serving {
   [[nodiscard]] const std::vector<std::string>& listening() const;
 
   // Takes on new rules and limits, and ends the transfers that they no longer allow. It ignores
-  // `sources`, `listen`, `relays`, `announce`, `routing` and the callbacks. After an error the old
-  // ones hold.
+  // `sources`, `listen`, `relays`, `announce`, `routing`, `watch` and the callbacks. After an error
+  // the old ones hold.
   [[nodiscard]] Result<void> update(const ServeOptions& options) const;
 
  private:
@@ -223,7 +243,8 @@ class Node {
   Result<Transfer> start_push(const PushRequest& request);
   // Blocks until it knows the root that the target's name stands for, and verifies IPNS records.
   // Gateways among the sources are asked too. get() and start() do this themselves, but keep the
-  // root of a fetch that they continue. A target without a name is returned as it is.
+  // root of a fetch that they continue. A target without a name is returned as it is. For a
+  // peer's name, it is as Names::resolve().
   Result<Target> resolve_name(const GetRequest& request, const Watch& watch = {});
   // Connects to a peer, asks who it is, and pings it.
   Result<PeerInfo> probe(std::string_view address, const Watch& watch = {});

@@ -142,6 +142,8 @@ struct Outcome {
   Changes changes;
   // Of a fetch that began: its root, which for a name is known only now.
   Cid root;
+  // Of a fetch by a peer's name: the sequence number of that version.
+  std::uint64_t sequence = 0;
 };
 
 std::string_view to_string(Outcome::Status status);

@@ -32,8 +32,8 @@ struct Ticket {
 
   // One of its addresses leads through a relay.
   [[nodiscard]] bool has_relay() const;
-  // `file_name`, or the CID if that is empty. Fails with `invalid_argument` unless it is the name
-  // of one entry of a folder, and not a hidden one.
+  // `file_name`, or the CID or the name if that is empty. Fails with `invalid_argument` unless it
+  // is the name of one entry of a folder, and not a hidden one.
   [[nodiscard]] Result<std::string> copy_name() const;
   // Sets the request's target and token, and its sources unless it has some.
   Result<void> apply_to(GetRequest& request) const;

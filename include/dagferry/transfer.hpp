@@ -17,13 +17,20 @@ struct Target {
   std::vector<std::string> path;
   // The URL of the gateway, if the target was read from its link. A fetch adds it to its sources.
   std::string gateway;
-  // An IPNS key or a DNSLink domain, in place of the root. Node::resolve_name() turns it into one.
+  // An IPNS key, a DNSLink domain, or '@' and a peer's name, in place of the root.
+  // Node::resolve_name() turns it into one.
   std::string name;
 
   // Reads "CID/a/b", "/ipfs/CID/a/b", "ipfs://CID/a/b", or a gateway's link in the form
   // "https://HOST/ipfs/CID/a/b" or "https://CID.ipfs.HOST/a/b". Only links are percent-decoded, and
-  // their query and fragment are ignored. With "ipns" for "ipfs", the last four have a name.
+  // their query and fragment are ignored. With "ipns" for "ipfs", the last four have a name. So
+  // has "@NAME/a/b".
   static Result<Target> parse(std::string_view text);
+
+  // Without the '@'. Empty for any other kind of target.
+  [[nodiscard]] std::string_view peer_name() const {
+    return name.starts_with('@') ? std::string_view(name).substr(1) : std::string_view();
+  }
 };
 
 // How much of what the path leads to is wanted. The blocks on the path always come too.
@@ -124,6 +131,14 @@ struct GetRequest {
   bool search = false;
   // Whom to ask for providers and names.
   RoutingOptions routing;
+
+  // Not for Node::start(). Once all of the root has arrived, the node offers it as if it had been
+  // added, under the source's name and sequence number if it has those.
+  bool share = false;
+  // Ticket::apply_to() sets these two. What is shared is served only under a grant.
+  bool is_private = false;
+  // The source is a `send`, which Node::get() asks for a newer version if its files have changed.
+  bool is_of_send = false;
 };
 
 struct PushRequest {

@@ -21,6 +21,8 @@ Result<GrantRequest> parse_grant_request(const std::string& text) {
       return fail(ErrorCode::invalid_argument, "the field {} is empty", quote(name));
     if (name == "root") {
       request.root = TRY(Cid::parse(value));
+    } else if (name == "name") {
+      request.name = value;
     } else if (name == "label") {
       request.label = value;
     } else if (name == "peer") {
@@ -29,7 +31,7 @@ Result<GrantRequest> parse_grant_request(const std::string& text) {
       request.expires_in = TRY(parse_duration(value));
     } else {
       return fail(ErrorCode::invalid_argument, "a grant has no field {}{}", quote(name),
-                  suggest(name, {"root", "label", "peer", "expires_in"}));
+                  suggest(name, {"root", "name", "label", "peer", "expires_in"}));
     }
   }
   return request;

@@ -6,7 +6,8 @@ namespace dagferry::api {
 
 Json grant_as_json(const GrantInfo& grant) {
   return {{"label", grant.label},
-          {"root", grant.root.to_string()},
+          {"root", grant.name.empty() ? Json(grant.root.to_string()) : Json()},
+          {"name", grant.name.empty() ? Json() : Json(grant.name)},
           {"peer", grant.peer.empty() ? Json() : Json(grant.peer)},
           {"created", format_time(grant.created)},
           {"expires", grant.expires ? Json(format_time(*grant.expires)) : Json()},

@@ -8,6 +8,7 @@
 #include "api/metrics.hpp"
 #include "api/values.hpp"
 #include "base/text.hpp"
+#include "dagferry/names.hpp"
 #include "dagferry/upkeep.hpp"
 #include "node/listener.hpp"
 
@@ -123,6 +124,13 @@ Result<Response> get_roots(const Call& call) {
   return json_response({{"roots", roots}});
 }
 
+Result<Response> get_names(const Call& call) {
+  Json versions = Json::array();
+  for (const NameVersion& one : TRY(Names(call.node).list()))
+    versions.push_back(version_as_json(one));
+  return json_response({{"versions", versions}});
+}
+
 Result<Response> get_peers(const Call& call) {
   std::vector<PeerStats> all = TRY(Diagnostics(call.node).peers());
   sort_by_urgency(all);
@@ -202,6 +210,7 @@ const std::vector<Route>& routes() {
       {"GET", "/api/v1/openapi.yaml", {}, get_description},
       {"GET", "/api/v1/node", {}, get_node},
       {"GET", "/api/v1/roots", {}, get_roots},
+      {"GET", "/api/v1/names", {}, get_names},
       {"GET", "/api/v1/grants", {}, get_grants},
       {"POST", "/api/v1/grants", {}, add_grant},
       {"POST", "/api/v1/grants/{label}/revoke", {}, revoke_grant},

@@ -193,9 +193,23 @@ Json root_as_json(const Root& root) {
               {"origin", name_of(root.origin)},
               {"bytes", json_or_null(root.bytes)},
               {"complete", json_or_null(root.complete)},
-              {"private", root.is_private}};
+              {"private", root.is_private},
+              {"created", root.created ? Json(format_time(*root.created)) : Json()},
+              {"name", root.name.empty() ? Json() : Json(root.name)},
+              {"sequence", root.name.empty() ? Json() : Json(root.sequence)}};
   set_name(object, "path", root.path);
   return object;
+}
+
+Json version_as_json(const NameVersion& version) {
+  return {{"name", version.name},
+          {"sequence", version.sequence},
+          {"root", version.root.to_string()},
+          {"created", format_time(version.created)},
+          {"bytes", version.bytes},
+          {"profile", version.profile},
+          {"omissions", version.has_omissions},
+          {"private", version.is_private}};
 }
 
 Json finding_as_json(const Finding& finding) {

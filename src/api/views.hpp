@@ -38,6 +38,7 @@ Json error_as_json(const std::optional<Error>& error);
 Json transfer_as_json(const TransferInfo& transfer, bool with_history);
 Json peer_as_json(const PeerStats& peer, bool with_requests);
 Json root_as_json(const Root& root);
+Json version_as_json(const NameVersion& version);
 Json finding_as_json(const Finding& finding);
 Json stats_as_json(const NodeStats& stats);
 // The event's name, and its data.

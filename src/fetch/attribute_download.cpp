@@ -29,6 +29,10 @@ Result<std::optional<storage::Found>> HeldAttributes::find(const Cid& link) {
 }
 
 Result<LinkChoice> HeldAttributes::choice_for(const Cid& link) {
+  if (trusts_) {
+    const bool is_held = store_->find(link, storage::read_never).value_or(std::nullopt).has_value();
+    return is_held ? LinkChoice::skip : LinkChoice::send;
+  }
   struct Level {
     Cid cid;
     std::vector<Cid> unchecked;
@@ -129,7 +133,8 @@ Result<void> AttributeDownload::choose(const std::vector<Cid>& links,
     links_.push_back({link, choice});
   }
   if (links_.size() > limits::attribute_links) return fail_too_many_attributes();
-  if (has_overlap_ || links_met_ < attribute_links_sampled || choices.size() == first_choice)
+  if (has_overlap_ || held_.trusts() || links_met_ < attribute_links_sampled ||
+      choices.size() == first_choice)
     return {};
   choices.resize(first_choice);
   choices.push_back(LinkChoice::send_rest);

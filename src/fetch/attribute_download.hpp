@@ -18,6 +18,9 @@ class HeldAttributes {
   // `skip` if all under the link is held, `enter` if its own block is, and otherwise `send`.
   Result<LinkChoice> choice_for(const Cid& link);
   Result<bool> is_whole(const Cid& attribute_root);
+  // From now on, all under a block that is held counts as held.
+  void trust() { trusts_ = true; }
+  [[nodiscard]] bool trusts() const { return trusts_; }
 
  private:
   // Nothing if the block is absent or damaged.
@@ -25,6 +28,7 @@ class HeldAttributes {
 
   storage::BlockSource* store_;
   std::unique_ptr<ipld::SeenSet> known_;
+  bool trusts_ = false;
 };
 
 // Takes one peer's attribute DAG into the store, and chooses the blocks that the store lacks. Runs
@@ -38,6 +42,7 @@ class AttributeDownload {
   // Takes the stream's bytes after the status, and appends the choices that are to go back. Fails
   // with `corrupt` if the peer is at fault.
   Result<void> take(ByteView input, std::vector<LinkChoice>& choices);
+  void trust_held_blocks() { held_.trust(); }
   // Set once the DAG is whole in the store.
   [[nodiscard]] std::optional<Cid> root() const {
     return links_.empty() ? std::optional(root_) : std::nullopt;

@@ -40,6 +40,7 @@ Result<std::optional<Cid>> AttributeFetch::take(const AttributeBytes& event) {
     source->request = event.request;
     download_.emplace(tree_, source->asked, destination_->store(), destination_->make_set(),
                       bytes_max_);
+    if (destination_->is_incremental()) download_->trust_held_blocks();
     were_found_ = true;
     // If this answer breaks off, it leaves blocks that need not come again.
     request_.choices = {LinkChoice::send};

@@ -192,6 +192,7 @@ Result<bool> Fetch::advance_without_block(const ipld::Step& step, bool paused) {
   if (!parts_) {
     parts_ = std::make_unique<PartVerifier>(store(), walk_.destination().make_set(), *missing_,
                                             actions_, walk_.destination().is_planning());
+    if (walk_.destination().is_incremental()) parts_->wants().trust_held_blocks();
     parts_->begin_slice(now_);
   }
   if (TRY(parts_->work_towards(walk_.walker()))) return true;

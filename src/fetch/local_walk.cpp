@@ -23,6 +23,7 @@ std::optional<std::uint64_t> claimed_size(const Cid& cid, const storage::Found& 
 Result<void> LocalWalk::open() {
   const storage::Earlier earlier = TRY(destination_->open());
   opened_ = true;
+  is_incremental_ = destination_->is_incremental();
   earlier_attributes_ = earlier.attributes;
   has_old_version_ = earlier.has_old_version;
   const auto checkpoint = Checkpoint::decode(earlier.checkpoint);
@@ -76,7 +77,9 @@ Result<const ipld::Step*> LocalWalk::step() {
   while (true) {
     const ipld::Step* step = walker_->step();
     TRY(sink_->on_leave(step != nullptr ? step->depth : 0));
-    if (step == nullptr || !step->repeat || TRY(sink_->on_repeat(*step))) return step;
+    if (step == nullptr) return step;
+    const bool is_left_out = is_incremental_ && TRY(sink_->passes_over(*step));
+    if (!is_left_out && (!step->repeat || TRY(sink_->on_repeat(*step)))) return step;
     TRY(guard(walker_->skip_repeat()));
   }
 }

@@ -76,6 +76,7 @@ class LocalWalk {
   storage::WalkSink* sink_ = nullptr;
   std::unique_ptr<ipld::Walker> walker_;
   bool opened_ = false;
+  bool is_incremental_ = false;
   bool resumed_ = false;
   bool expects_holes_ = false;
   bool has_old_version_ = false;

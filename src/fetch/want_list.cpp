@@ -103,7 +103,7 @@ Result<void> WantList::examine(std::vector<Link> links, std::uint8_t parent_dept
       holds_some = holds_some || !ipld::is_identity(edge.cid);
       held_bytes_ += ipld::is_identity(edge.cid) ? 0 : found->size;
       link.probe_depth = probe_depth_max;
-      if (has_links) unexplored_.push_back(std::move(link));
+      if (has_links && !trusts_held_blocks_) unexplored_.push_back(std::move(link));
     } else if (!TRY(missing_->contains(edge.cid))) {
       lacked.push_back(std::move(link));
     }

@@ -92,6 +92,8 @@ class WantList {
 
   // From now on, a link under which nothing is held passes a lower `probe_depth` to its children.
   void limit_probing() { probing_is_limited_ = true; }
+  // From now on, a gap under a block that we hold is left for the walk to find.
+  void trust_held_blocks() { trusts_held_blocks_ = true; }
 
  private:
   Result<void> expand(const Link& link, ByteView block);
@@ -112,6 +114,7 @@ class WantList {
   std::uint64_t last_serial_ = 0;
   std::uint64_t held_bytes_ = 0;
   bool probing_is_limited_ = false;
+  bool trusts_held_blocks_ = false;
 };
 
 }  // namespace dagferry::fetch

@@ -48,6 +48,7 @@ Result<Node> Core::open_node(FileSystem& file_system, const std::string& repo,
       !migrated && migrated.error().code != ErrorCode::corrupt)
     return std::unexpected(migrated.error());
   TRY(core->grants().load());
+  TRY(core->names().load());
   core->served().add_to_repo(TRY(core->repo().catalog().published_shares()));
   return Node(std::move(core));
 }
@@ -96,6 +97,7 @@ void Core::apply_rules(const std::vector<repo::GrantRecord>& ended) {
         },
         now);
     parts.engine.attribute_server().revoke(gate);
+    parts.name_server.reconsider(now);
     parts.stack.bitswap().server().revoke(gate);
     parts.transfers.revoke(
         [&](const transfer::Record& record) -> Result<void> {
@@ -108,6 +110,18 @@ void Core::apply_rules(const std::vector<repo::GrantRecord>& ended) {
         },
         now);
   });
+}
+
+Result<void> Core::note_name(std::string_view name) {
+  if (name.empty()) return {};
+  TRY(names_.reload(name));
+  wake_followers();
+  return {};
+}
+
+void Core::wake_followers() {
+  if (const auto network = running_network())
+    network->post([](Network::Parts& parts, Instant now) { parts.name_server.reconsider(now); });
 }
 
 void Core::disconnect_holders(const repo::GrantRecord& grant) {
@@ -243,6 +257,11 @@ Result<std::shared_ptr<Network>> Core::network() {
   served_.set_peer_id(network_->peer_id().to_string());
   network_->post([this, stored = std::move(stored)](Network::Parts& parts, Instant now) mutable {
     parts.receipts.set_handler(std::bind_front(&ServedSet::note_receipt, &served_));
+    parts.name_server.set_lookup([this](const std::string& peer, const names::Question& question) {
+      auto versions = names_.look_up(peer, question);
+      if (!versions) std::ignore = count_if_refused(peer, std::unexpected(versions.error()));
+      return versions;
+    });
     for (; !stored.empty(); stored.pop_front())
       parts.transfers.restore(std::move(stored.front()), now);
   });

@@ -5,6 +5,7 @@
 #include "node/event_hub.hpp"
 #include "node/identity.hpp"
 #include "node/network.hpp"
+#include "node/versions/name_table.hpp"
 #include "repo/import/import.hpp"
 
 namespace dagferry::detail {
@@ -28,6 +29,7 @@ class Core {
   EventHub& events() { return events_; }
   ServedSet& served() { return served_; }
   GrantKeeper& grants() { return grants_; }
+  NameTable& names() { return names_; }
   // Its network is always set.
   [[nodiscard]] const RoutingOptions& routing() const { return options_.routing; }
   // Reads all the repo's blocks, whether they are shared or not.
@@ -45,6 +47,10 @@ class Core {
   // Ends the requests and transfers that the rules no longer allow. `ended` are the grants that
   // have just been revoked, or have expired.
   void apply_rules(const std::vector<repo::GrantRecord>& ended = {});
+  // Call it after a name has changed, and is on offer as it should be. It ignores an empty one.
+  Result<void> note_name(std::string_view name);
+  // Answers the peers that wait for a version, if there is one now.
+  void wake_followers();
   // Closes the connections of those who are fetching under the grant, so that they try again later.
   void disconnect_holders(const repo::GrantRecord& grant);
   [[nodiscard]] Limits limits() const { return served_.rules()->limits.value_or(options_.limits); }
@@ -81,6 +87,7 @@ class Core {
   NodeOptions options_;
   EventHub events_;
   ServedSet served_;
+  NameTable names_{*repo_, served_};
   GrantKeeper grants_{*repo_, served_, std::bind_front(&Core::apply_rules, this)};
   std::mutex mutex_;
   std::shared_ptr<Network> network_;

@@ -52,6 +52,7 @@ void list_fields(FetchPlan& plan, auto&& field) {
   field("umask", plan.umask);
   field("free_space_floor", plan.free_space_floor);
   field("request_key", plan.request_key);
+  field("needs_attributes", plan.terms.needs_attributes);
 }
 
 // NOLINTEND(misc-use-internal-linkage)
@@ -146,7 +147,8 @@ std::string name_for_top(const Target& target) {
       !target.path.empty() && target.path.back() != "." && target.path.back() != ".." &&
       !target.path.back().empty() &&
       target.path.back().find_first_of(std::string_view("/\0", 2)) == std::string::npos;
-  return has_name ? target.path.back() : target.root.to_string();
+  if (has_name) return target.path.back();
+  return target.peer_name().empty() ? target.root.to_string() : std::string(target.peer_name());
 }
 
 Result<void> place_destination(const GetRequest& request, repo::Repo& repo, FetchPlan& plan) {
@@ -246,7 +248,10 @@ Result<fetch::Driver::Setup> FetchPlan::set_up(repo::Repo& repo, const Destinati
                         .target = {target_path.size(), TRY(subset_of(bytes)),
                                    allow_expansion ? "" : "--allow-expansion"},
                         .descriptor = given.descriptor,
-                        .stop = std::move(stop)};
+                        .stop = std::move(stop),
+                        .sharing = terms.sharing,
+                        .needs_attributes = terms.needs_attributes,
+                        .base = terms.base};
   std::unique_ptr<storage::Destination>& output = setup.fetch.destination;
   if (kind == Destination::Kind::blocks) {
     output = can_be_stored ? repo::make_block_output(repo, std::move(spec))

@@ -3,8 +3,20 @@
 #include "dagferry/transfer.hpp"
 #include "fetch/driver.hpp"
 #include "repo/repo.hpp"
+#include "repo/write_batch.hpp"
 
 namespace dagferry::detail {
+
+// What the node knows of a fetch beyond its request.
+struct FetchTerms {
+  // Of a name's version.
+  std::uint64_t sequence = 0;
+  std::string profile;
+  // These three are as in OutputSpec.
+  bool needs_attributes = false;
+  Cid base;
+  std::optional<repo::WriteBatch::Sharing> sharing;
+};
 
 // A GetRequest, checked and with its path resolved, in a form that the journal can keep.
 struct FetchPlan {
@@ -37,6 +49,8 @@ struct FetchPlan {
   std::string request_key;
   // It writes neither to a stream nor to a store.
   bool can_be_stored = true;
+  // The journal keeps only `needs_attributes`.
+  FetchTerms terms;
 
   // Of what is to be fetched. place() then adds where it goes.
   static Result<FetchPlan> make(const GetRequest& request);

@@ -8,5 +8,7 @@ namespace dagferry::detail {
 
 repo::ImportSpec import_spec(const AddRequest& request, bool add);
 std::vector<Root> roots_of(const repo::ShareRecord& share);
+// The same without a name's earlier versions.
+std::vector<Root> newest_roots_of(const repo::ShareRecord& share);
 
 }  // namespace dagferry::detail

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "node/addresses.hpp"
 #include "node/fetch_plan.hpp"
+#include "node/versions/asking.hpp"
 #include "proto/routing/content_path.hpp"
 #include "transfer/addresses.hpp"
 
@@ -85,7 +86,9 @@ Result<std::optional<Target>> find_unfinished(storage::Journal& journal, const s
 }  // namespace
 
 std::string detail::name_key_of(const GetRequest& request) {
-  if (request.target.name.empty() || request.destination.dry_run) return "";
+  if (request.target.name.empty() || !request.target.peer_name().empty() ||
+      request.destination.dry_run)
+    return "";
   std::error_code no_folder;
   const std::filesystem::path path =
       std::filesystem::weakly_canonical(
@@ -96,7 +99,7 @@ std::string detail::name_key_of(const GetRequest& request) {
 }
 
 Result<Target> detail::target_of_fetch(Core& core, const GetRequest& request, const Watch& watch) {
-  if (request.target.name.empty()) return request.target;
+  if (request.target.name.empty() || !request.target.peer_name().empty()) return request.target;
   const bool can_continue = request.destination.descriptor < 0 && !request.destination.store &&
                             !request.destination.dry_run;
   const std::optional<Target> begun =
@@ -112,6 +115,9 @@ Result<Target> detail::target_of_fetch(Core& core, const GetRequest& request, co
 
 Result<Target> Node::resolve_name(const GetRequest& request, const Watch& watch) {
   if (request.target.name.empty()) return request.target;
+  if (const std::string_view name = request.target.peer_name(); !name.empty())
+    return Target{TRY(detail::ask_for_newest(*core_, request, name, watch.stop)).root,
+                  request.target.path};
   Target target = TRY(look_up_name(*core_, TRY(detail::normalize_sources(request)), watch));
   target.gateway = request.target.gateway;
   return target;

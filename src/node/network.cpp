@@ -114,10 +114,13 @@ void Network::drain() {
 void Network::handle_timeout(Instant now) {
   parts_.router.handle_timeout(now);
   parts_.stack.handle_timeout(now);
+  parts_.name_client.handle_timeout(now);
+  parts_.name_server.handle_timeout(now);
 }
 
 Instant Network::poll_timeout() const {
-  return std::min(parts_.router.poll_timeout(), parts_.stack.poll_timeout());
+  return std::min({parts_.router.poll_timeout(), parts_.stack.poll_timeout(),
+                   parts_.name_client.poll_timeout(), parts_.name_server.poll_timeout()});
 }
 
 void Network::settle(Instant now) {

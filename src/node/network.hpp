@@ -7,6 +7,8 @@
 #include "net/relay/nat_traversal.hpp"
 #include "net/relay/relay_server.hpp"
 #include "node/access/receipts.hpp"
+#include "proto/names/client.hpp"
+#include "proto/names/server.hpp"
 #include "proto/routing/router.hpp"
 #include "proto/stack.hpp"
 #include "runtime/loop.hpp"
@@ -30,6 +32,8 @@ class Network final : private runtime::Loop::Machine {
     net::NatTraversal nat;
     net::RelayServer relay;
     Receipts receipts{host};
+    names::Client name_client{host};
+    names::Server name_server{host};
     routing::Router router;
     proto::Stack stack;
     graphsync::Engine& engine = stack.engine();

@@ -53,6 +53,9 @@ bool Node::accepts_token(std::string_view token) const {
 }
 
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
+  // A name that is on offer serves each block as it joins.
+  if (request.is_private && !request.name.empty())
+    TRY(core_->grants().make_private(TRY(parse_peer_name(request.name))));
   repo::Import imported =
       TRY(repo::import(core_->repo(), detail::import_spec(request, request.share), watch));
   std::vector<Cid> roots;
@@ -61,10 +64,11 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   if (request.is_private) TRY(core_->grants().make_private(roots, watch));
   if (!request.is_private) TRY(detail::note_import(*core_, imported.share, request.share, watch));
   if (request.share) core_->served().add_to_repo({imported.share.id});
+  TRY(core_->note_name(imported.share.name()));
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
   }
-  return Added{detail::roots_of(imported.share), std::move(imported.missing),
+  return Added{detail::newest_roots_of(imported.share), std::move(imported.missing),
                std::move(imported.skipped)};
 }
 
@@ -78,6 +82,10 @@ Result<std::vector<Root>> Node::roots(const Watch& watch) {
       if (share.is_private && !share.added && share.path.empty() &&
           std::ranges::count(roots, root.cid, &Root::cid) > 0)
         continue;
+      if (!root.name.empty()) {
+        roots.push_back(std::move(root));
+        continue;
+      }
       // Each peer that has pushed a root has a share of its own.
       const auto [place, is_new] = places.try_emplace(
           std::tuple(root.cid.to_string(), share.path, root.origin), roots.size());
@@ -87,7 +95,10 @@ Result<std::vector<Root>> Node::roots(const Watch& watch) {
   }
   for (const repo::OutputRecord& output : TRY(catalog.outputs())) {
     if (!output.walked_to_end || output.was_pushed()) continue;
-    roots.push_back({output.root, output.path, Root::Origin::fetched});
+    roots.push_back({.cid = output.root,
+                     .path = output.path,
+                     .origin = Root::Origin::fetched,
+                     .created = output.saved});
   }
   return roots;
 }

@@ -1,5 +1,6 @@
 #include "node/serving.hpp"
 
+#include <list>
 #include <unordered_set>
 
 #include "base/text.hpp"
@@ -7,6 +8,7 @@
 #include "node/imports.hpp"
 #include "node/listener.hpp"
 #include "node/relay_client.hpp"
+#include "node/versions/watching.hpp"
 #include "proto/routing/options.hpp"
 
 namespace dagferry {
@@ -50,6 +52,7 @@ struct detail::ServingState {
   ServingState& operator=(const ServingState&) = delete;
 
   ~ServingState() {
+    watchings.clear();
     relay_client = nullptr;
     announcing = nullptr;
     set_routing({});
@@ -91,6 +94,7 @@ struct detail::ServingState {
   std::unique_ptr<Listener> listener;
   std::unique_ptr<Announcing> announcing;
   std::unique_ptr<RelayClient> relay_client;
+  std::list<Watching> watchings;
   // Only for a `send`.
   std::optional<repo::GrantRecord> sent;
 };
@@ -141,6 +145,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   const detail::ServeRules rules =
       TRY(detail::ServeRules::of(options, core_->repo().file_system()));
   TRY(check_options(options.routing));
+  TRY(detail::check_names(options));
   auto network = TRY(core_->network());
   if (options.announce) TRY(detail::Announcing::check(*network, options.routing));
   // Fixes the rules before the hashing, because another serve() may start meanwhile.
@@ -151,9 +156,11 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
   std::vector<repo::ShareRecord> shares;
   for (const AddRequest& source : options.sources) {
     repo::Import imported =
-        TRY(repo::import(core_->repo(), detail::import_spec(source, false), watch));
+        TRY(options.watch ? state->watchings.emplace_back(*core_, source, options).read_first(watch)
+                          : repo::import(core_->repo(), detail::import_spec(source, false), watch));
     detail::notify_of_gaps(imported, source, watch);
     TRY(detail::note_import(*core_, imported.share, true, watch));
+    TRY(core_->note_name(imported.share.name()));
     offered.insert(imported.share.id);
     state->holds.push_back(std::move(imported.hold));
     // Shows a symlinked source under the name that the user gave.
@@ -174,7 +181,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
     if (share.was_pushed() && !share.roots.empty() &&
         !pushed.insert(share.roots.front().cid).second)
       continue;
-    std::ranges::move(detail::roots_of(share), std::back_inserter(state->roots));
+    std::ranges::move(detail::newest_roots_of(share), std::back_inserter(state->roots));
   }
   core_->apply_limits();
   TRY(core_->grants().start_timer());
@@ -182,6 +189,7 @@ Result<Serving> Node::serve(const ServeOptions& options, const Watch& watch) {
       detail::Listener::start(*core_, wanted, options.announce || !options.relays.empty(), watch));
   core_->apply_rules();
   TRY(Transfers(*this).resume_stored());
+  for (detail::Watching& watching : state->watchings) TRY(watching.start());
   if (options.announce) {
     state->announcing =
         TRY(detail::Announcing::start(*core_, id, options, state->listener->dialable()));

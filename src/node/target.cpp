@@ -4,6 +4,7 @@
 
 #include "base/result.hpp"
 #include "base/text.hpp"
+#include "dagferry/name_version.hpp"
 #include "dagferry/ticket.hpp"
 #include "node/addresses.hpp"
 #include "proto/routing/content_path.hpp"
@@ -99,6 +100,11 @@ Result<Target> Target::parse(std::string_view text) {
   // The errors below would repeat its secret.
   if (Ticket::resembles(text))
     return fail(ErrorCode::invalid_argument, "this takes a CID, and not a ticket");
+  if (trim(text).starts_with('@')) {
+    const std::string_view first = text.substr(0, text.find('/'));
+    const std::vector<std::string_view> path = split(text.substr(first.size()), "/");
+    return Target{.path = {path.begin(), path.end()}, .name = "@" + TRY(parse_peer_name(first))};
+  }
   if (transfer::is_gateway_url(trim(text))) return parse_gateway_link(std::string(trim(text)));
   for (const std::string space : {"ipfs", "ipns"}) {
     if (const std::string scheme = space + "://"; text.starts_with(scheme))

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "base/varint.hpp"
 #include "dagferry/address.hpp"
+#include "dagferry/name_version.hpp"
 #include "dagferry/node.hpp"
 #include "ipld/block.hpp"
 #include "ipld/multibase.hpp"
@@ -70,7 +71,7 @@ Result<void> read_ticket_field(std::uint64_t tag, ByteView value, Ticket& ticket
       ticket.addresses.push_back(address->without_peer().to_string());
   }
   if (is(TicketField::root)) ticket.target.root = TRY(Cid::from_bytes(value));
-  if (is(TicketField::name)) ticket.target.name = as_text(value);
+  if (is(TicketField::name)) ticket.target.name = "@" + TRY(parse_peer_name(as_text(value)));
   if (is(TicketField::file_name)) ticket.file_name = as_text(value);
   if (is(TicketField::is_car)) ticket.is_car = true;
   if (is(TicketField::wants_receipt)) ticket.wants_receipt = true;
@@ -136,7 +137,7 @@ Result<std::string> Ticket::encode() const {
   for (const std::string& address : addresses)
     add(TicketField::address, TRY(net::Multiaddr::parse(address)).encode());
   if (!target.root.empty()) add(TicketField::root, target.root.bytes());
-  if (!target.name.empty()) add(TicketField::name, as_bytes(target.name));
+  if (!target.name.empty()) add(TicketField::name, as_bytes(TRY(parse_peer_name(target.name))));
   if (!file_name.empty()) add(TicketField::file_name, as_bytes(file_name));
   if (is_car) add(TicketField::is_car, {});
   if (wants_receipt) add(TicketField::wants_receipt, {});
@@ -150,7 +151,8 @@ bool Ticket::has_relay() const {
 }
 
 Result<std::string> Ticket::copy_name() const {
-  if (file_name.empty()) return target.root.to_string();
+  if (file_name.empty())
+    return target.name.empty() ? target.root.to_string() : std::string(target.peer_name());
   const auto is_unsafe = [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7F; };
   if (!file_name.starts_with('.') && std::ranges::none_of(file_name, is_unsafe)) return file_name;
   return fail(ErrorCode::invalid_argument,
@@ -159,10 +161,6 @@ Result<std::string> Ticket::copy_name() const {
 }
 
 Result<void> Ticket::apply_to(GetRequest& request) const {
-  if (!target.name.empty()) {
-    return fail(ErrorCode::invalid_argument,
-                "the ticket has a name in place of a root, which needs a newer dagferry");
-  }
   // A gateway would get the secret itself.
   if (!secret.empty() && std::ranges::any_of(request.sources, is_gateway))
     return fail(ErrorCode::invalid_argument, "a ticket is for peers, and not for a gateway");
@@ -178,6 +176,8 @@ Result<void> Ticket::apply_to(GetRequest& request) const {
   }
   request.target = target;
   request.search = false;
+  request.is_private = true;
+  request.is_of_send = wants_receipt && target.name.empty();
   if (!secret.empty()) request.token = secret;
   return {};
 }

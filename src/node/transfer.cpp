@@ -4,6 +4,8 @@
 #include "node/names.hpp"
 #include "node/remote_listing.hpp"
 #include "node/transfer_specs.hpp"
+#include "node/versions/asking.hpp"
+#include "node/versions/fetching.hpp"
 
 namespace dagferry {
 
@@ -17,14 +19,16 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
   // With `lends_thread`, a fetch's jobs wait for work_until_done() and not for a worker. If
   // `output` is set, it takes the place of the request's destination.
   static Result<std::shared_ptr<TransferState>> start(
-      Core& core, const GetRequest& request, bool lends_thread, const Watch& watch,
-      std::unique_ptr<storage::Destination> output = nullptr) {
+      Core& core, const GetRequest& request, const FetchTerms& terms, bool lends_thread,
+      const Watch& watch, std::unique_ptr<storage::Destination> output = nullptr) {
     auto state = std::make_shared<TransferState>();
     TRY(check_options(request.routing));
     GetRequest resolved = TRY(normalize_sources(request));
     resolved.target = TRY(target_of_fetch(core, resolved, watch));
     state->root_ = resolved.target.root;
-    transfer::TransferSpec spec = TRY(plan_get(resolved, core, watch, state->stop_.get_token()));
+    state->sequence_ = terms.sequence;
+    transfer::TransferSpec spec =
+        TRY(plan_get(resolved, terms, core, watch, state->stop_.get_token()));
     if (!spec.record.plan.empty()) spec.record.name_key = name_key_of(request);
     if (output && spec.fetch) {
       spec.fetch->fetch.destination = std::move(output);
@@ -163,6 +167,7 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
     const std::scoped_lock lock(mutex_);
     outcome.progress.phase = progress_.phase;
     outcome.root = root_;
+    outcome.sequence = sequence_;
     progress_ = outcome.progress;
     outcome_ = std::move(outcome);
     changed_.notify_all();
@@ -170,6 +175,7 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
 
   TransferId id_;
   Cid root_;
+  std::uint64_t sequence_ = 0;
   RequestId request_id_ = 0;
   std::weak_ptr<Network> network_;
   // Ends a job that is waiting on a stream.
@@ -188,10 +194,7 @@ namespace {
 
 Outcome wait_for(const Result<std::shared_ptr<detail::TransferState>>& started,
                  const Watch& watch) {
-  if (started) return (*started)->work_until_done(watch);
-  const bool stopped = started.error().code == ErrorCode::interrupted;
-  return {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
-          .error = started.error()};
+  return started ? (*started)->work_until_done(watch) : detail::outcome_of(started.error());
 }
 
 }  // namespace
@@ -217,7 +220,17 @@ Result<void> Transfer::pause(std::chrono::milliseconds timeout) const {
 }
 
 Result<Transfer> Node::start(const GetRequest& request, const Watch& watch) {
-  return Transfer(TRY(detail::TransferState::start(*core_, request, false, watch)));
+  if (request.share) {
+    return fail(ErrorCode::invalid_argument,
+                "a fetch that is shared cannot be left to run in the background");
+  }
+  GetRequest pinned = request;
+  detail::FetchTerms terms;
+  if (const std::string_view name = request.target.peer_name(); !name.empty()) {
+    const NameVersion version = TRY(detail::ask_for_newest(*core_, request, name, watch.stop));
+    terms = TRY(detail::pin_version(*core_, pinned, version, watch));
+  }
+  return Transfer(TRY(detail::TransferState::start(*core_, pinned, terms, false, watch)));
 }
 
 Result<Transfer> Node::start_push(const PushRequest& request) {
@@ -228,7 +241,12 @@ Result<Transfer> Node::start_push(const PushRequest& request) {
 Outcome Node::get(const GetRequest& request, const Watch& watch) {
   GetRequest attended = request;
   attended.detached = false;
-  return wait_for(detail::TransferState::start(*core_, attended, true, watch), watch);
+  return detail::fetch_whole_version(*core_, attended, watch);
+}
+
+Outcome detail::run_fetch(Core& core, const GetRequest& request, const FetchTerms& terms,
+                          const Watch& watch) {
+  return wait_for(TransferState::start(core, request, terms, true, watch), watch);
 }
 
 Result<void> Node::list_remote(const GetRequest& request,
@@ -238,7 +256,7 @@ Result<void> Node::list_remote(const GetRequest& request,
   listing.target = TRY(resolve_name(request, watch));
   auto output = detail::make_listing(core_->repo(), listing.target, on_entry);
   const Outcome outcome = wait_for(
-      detail::TransferState::start(*core_, listing, true, watch, std::move(output)), watch);
+      detail::TransferState::start(*core_, listing, {}, true, watch, std::move(output)), watch);
   return outcome.error ? std::unexpected(*outcome.error) : Result<void>();
 }
 

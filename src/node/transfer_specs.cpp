@@ -7,6 +7,7 @@
 #include "proto/datatransfer/vouchers.hpp"
 #include "repo/dag_stats.hpp"
 #include "repo/reader.hpp"
+#include "repo/versions.hpp"
 #include "transfer/addresses.hpp"
 #include "transfer/credentials.hpp"
 #include "unixfs/profile_finder.hpp"
@@ -67,6 +68,7 @@ Result<void> learn_destination(const FetchPlan& plan, repo::Repo& repo, const Wa
         .path = plan.path, .settings = {profile}, .as_file = true, .add = false};
     return repo.remove_shares({TRY(repo::import(repo, spec, watch)).share.id});
   };
+  if (const unixfs::Profile* named = repo::profile_called(plan.terms.profile)) return learn(*named);
   repo::Reader reader(repo, {});
   if (const unixfs::Profile* known = unixfs::find_profile(reader, plan.root)) return learn(*known);
   TRY(learn(unixfs::profile_v1));
@@ -128,10 +130,11 @@ Result<MonitorOptions> checked(MonitorOptions monitor) {
   return monitor;
 }
 
-Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, const Watch& watch,
-                                        std::stop_token stop) {
+Result<transfer::TransferSpec> plan_get(const GetRequest& request, const FetchTerms& terms,
+                                        Core& core, const Watch& watch, std::stop_token stop) {
   FetchPlan plan = TRY(FetchPlan::make(request));
   TRY(plan.place(request, core.repo()));
+  plan.terms = terms;
   fetch::Driver::Setup setup = TRY(plan.set_up(core.repo(), request.destination, std::move(stop)));
   const auto network =
       TRY(request.sources.empty() && !request.search ? core.local_network() : core.network());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/core.hpp"
+#include "node/fetch_plan.hpp"
 
 namespace dagferry::detail {
 
@@ -9,8 +10,8 @@ namespace dagferry::detail {
 Result<MonitorOptions> checked(MonitorOptions monitor);
 
 // `stop` ends a wait on a stream.
-Result<transfer::TransferSpec> plan_get(const GetRequest& request, Core& core, const Watch& watch,
-                                        std::stop_token stop);
+Result<transfer::TransferSpec> plan_get(const GetRequest& request, const FetchTerms& terms,
+                                        Core& core, const Watch& watch, std::stop_token stop);
 // Blocks while it walks the DAG.
 Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
                                          const Watch& watch);

@@ -1,13 +1,13 @@
 #include "dagferry/upkeep.hpp"
 
 #include "node/core.hpp"
+#include "node/live_roots.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
-namespace {
 
-repo::FindLiveRoots live_roots_in(repo::Repo& repo) {
+repo::FindLiveRoots detail::live_roots_in(repo::Repo& repo) {
   return [&repo]() -> Result<repo::LiveRoots> {
     repo::LiveRoots live;
     TRY(repo.journal().for_each_unfinished([&live](const storage::JournalRow& row) {
@@ -22,14 +22,13 @@ repo::FindLiveRoots live_roots_in(repo::Repo& repo) {
   };
 }
 
-}  // namespace
-
 Result<void> Upkeep::repair(const Watch& watch) const {
   repo::Repo& repo = node_->core_->repo();
   TRY(node_->core_->identity().repair(watch));
   TRY(repo::forget_loss(repo, repo::Loss::catalog_rows));
   TRY(repo::forget_loss(repo, repo::Loss::journal_rows));
   TRY(repo::forget_lost_attributes(repo, watch));
+  TRY(node_->core_->names().load());
   if (!TRY(repo::has_loss(repo, repo::Loss::packed_blocks))) return {};
   // A share that still lacks blocks must go on keeping those that lie under them.
   repo::Shares all;
@@ -40,12 +39,14 @@ Result<void> Upkeep::repair(const Watch& watch) const {
 
 Result<void> Upkeep::remove(const Cid& root) const {
   repo::Repo& repo = node_->core_->repo();
-  return repo::remove_root(repo, root, live_roots_in(repo));
+  const Result<void> removed = repo::remove_root(repo, root, detail::live_roots_in(repo));
+  TRY(node_->core_->names().load());
+  return removed;
 }
 
 Result<Collected> Upkeep::collect(const Watch& watch) const {
   repo::Repo& repo = node_->core_->repo();
-  return repo::collect_garbage(repo, live_roots_in(repo), watch);
+  return repo::collect_garbage(repo, detail::live_roots_in(repo), watch);
 }
 
 Result<Verified> Upkeep::verify(const std::optional<Cid>& root, const Watch& watch) const {

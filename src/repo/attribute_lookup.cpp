@@ -16,8 +16,10 @@ bool is_same_block(const Cid& a, const Cid& b) {
   return a.codec() == b.codec() && equal(a.multihash(), b.multihash());
 }
 
-Result<std::vector<AttributedTree>> list_attributed_trees(Catalog& catalog, const Shares* only) {
+Result<std::vector<AttributedTree>> list_attributed_trees(Catalog& catalog, const Cid& root,
+                                                          const Shares* only) {
   std::vector<AttributedTree> trees = TRY(catalog.attributed_shares());
+  std::ranges::move(TRY(catalog.former_versions(root)), std::back_inserter(trees));
   if (only != nullptr) {
     std::erase_if(trees, [only](const AttributedTree& one) { return !only->contains(one.share); });
   } else {
@@ -107,7 +109,7 @@ Result<std::optional<EntryAttributes>> follow_names(Reader& reader, EntryAttribu
 Result<std::optional<EntryAttributes>> find_entry(Repo& repo, const Cid& root,
                                                   std::span<const std::string> path,
                                                   const Shares* only) {
-  const std::vector<AttributedTree> trees = TRY(list_attributed_trees(repo.catalog(), only));
+  const std::vector<AttributedTree> trees = TRY(list_attributed_trees(repo.catalog(), root, only));
   Reader reader(repo, {});
   for (const AttributedTree& tree : trees) {
     if (!is_same_block(tree.root, root)) continue;

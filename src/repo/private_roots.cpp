@@ -1,5 +1,7 @@
 #include "repo/private_roots.hpp"
 
+#include <ranges>
+
 #include "base/text.hpp"
 #include "repo/dag_stats.hpp"
 #include "repo/maintenance/maintenance.hpp"
@@ -13,18 +15,36 @@ std::string privacy_mark_of(const Repo& repo, const Cid& root) {
   return repo.path_of("private/" + to_hex(ipld::sha256(root.multihash())));
 }
 
-}  // namespace
+// Hashed, since the disk may ignore case.
+std::string privacy_mark_of(const Repo& repo, std::string_view name) {
+  return repo.path_of("private/@" + to_hex(ipld::sha256(as_bytes(name))));
+}
 
-Result<void> mark_as_private(Repo& repo, const Cid& root) {
+Result<void> make_privacy_mark(Repo& repo, const std::string& mark) {
   FileSystem& file_system = repo.file_system();
   TRY(file_system.make_folders(repo.path_of("private"), 0700));
-  TRY(file_system.open(privacy_mark_of(repo, root), O_WRONLY | O_CREAT, 0600));
+  TRY(file_system.open(mark, O_WRONLY | O_CREAT, 0600));
   TRY(file_system.sync_folder(repo.path_of("private")));
   return file_system.sync_folder(repo.folder());
 }
 
+}  // namespace
+
+Result<void> mark_as_private(Repo& repo, const Cid& root) {
+  return make_privacy_mark(repo, privacy_mark_of(repo, root));
+}
+
+Result<void> mark_as_private(Repo& repo, std::string_view name) {
+  return make_privacy_mark(repo, privacy_mark_of(repo, name));
+}
+
+Result<bool> is_marked(Repo& repo, std::string_view name) {
+  return TRY(repo.file_system().status_of(privacy_mark_of(repo, name))).has_value();
+}
+
 Result<bool> must_be_private(Repo& repo, const ShareRecord& share) {
   if (share.is_private) return true;
+  if (!share.name().empty() && TRY(is_marked(repo, share.name()))) return true;
   for (const RootRecord& root : share.roots) {
     if (TRY(repo.file_system().status_of(privacy_mark_of(repo, root.cid)))) return true;
   }
@@ -56,7 +76,10 @@ Result<void> share_as_tree(Repo& repo, const Cid& root, const std::stop_token& s
     if (!has_root(share, root) || share.is_unfinished_push()) continue;
     if (share.key.kind() == ShareKey::Kind::tree && share.roots.front().complete) return {};
     if (share.key == tree.key) tree.id = share.id;
-    if (!share.attributes.empty()) tree.attributes = share.attributes;
+    if (!share.attributes.empty() && share.name().empty()) tree.attributes = share.attributes;
+    for (const RootRecord& version : std::views::reverse(share.roots)) {
+      if (version.cid == root && !version.attributes.empty()) tree.attributes = version.attributes;
+    }
     visible.insert(share.id);
   }
   if (visible.empty()) {

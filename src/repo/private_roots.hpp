@@ -8,7 +8,10 @@ namespace dagferry::repo {
 
 // The file outlasts the root's shares, and so holds for those that it gets later.
 Result<void> mark_as_private(Repo& repo, const Cid& root);
-// The share has the flag, or a root that is marked.
+// The same for a name, and so for all its versions.
+Result<void> mark_as_private(Repo& repo, std::string_view name);
+Result<bool> is_marked(Repo& repo, std::string_view name);
+// The share has the flag, or a name or a root that is marked.
 Result<bool> must_be_private(Repo& repo, const ShareRecord& share);
 // Flags each share that has a marked root, and gives all that have the flag.
 Result<std::vector<ShareRecord>> private_shares(Repo& repo);

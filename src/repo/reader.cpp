@@ -63,12 +63,15 @@ Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
                                                             std::size_t read_up_to) {
   static const Shares no_shares;
   std::optional<Error> last_error;
+  bool is_hidden = false;
   for (FileId before = BlockIndex::any_file; before != 0;) {
     const BlockIndex::Places places = TRY(
         repo_->index().find(cid.multihash(), before, options_.only ? *options_.only : no_shares));
-    if (options_.only && !places.is_shared) return std::nullopt;
+    is_hidden = options_.only && !places.is_shared;
+    if (is_hidden && options_.also_under.empty()) return std::nullopt;
     before = places.more_before;
     for (const Location& at : places.locations) {
+      if (is_hidden && !TRY(is_also_visible(at))) continue;
       auto found = try_location(cid, at, read_up_to);
       if (found && *found) return found;
       // Another location may still do.
@@ -76,7 +79,7 @@ Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
     }
   }
   if (last_error) return std::unexpected(*last_error);
-  if (!options_.only) return std::nullopt;
+  if (!options_.only || is_hidden) return std::nullopt;
   return fail(ErrorCode::source_changed, "the file that held block {} has changed",
               cid.to_string());
 }
@@ -91,6 +94,12 @@ Result<std::optional<storage::Found>> Reader::try_location(const Cid& cid, const
   if (auto found = TRY(read(cid, *from, at, read_up_to))) return found;
   return fail(ErrorCode::source_changed, "{} was {} after it was stored", quote(from->record.path),
               from->file->is_open() ? "changed" : "moved or removed");
+}
+
+Result<bool> Reader::is_also_visible(const Location& at) {
+  const FileRecord* record = TRY(record_of(at.file));
+  const std::string& top = options_.also_under;
+  return record != nullptr && (record->path == top || record->path.starts_with(top + "/"));
 }
 
 // A file that is one block, and has not changed, is known to have it from its status alone.

@@ -17,6 +17,8 @@ class Reader final : public storage::BlockSource {
     // its requester does.
     bool always_verify = true;
     bool packs_only = false;
+    // With `only`: the blocks in files at or under this path count too.
+    std::string also_under;
   };
 
   Reader(Repo& repo, Options options) : repo_(&repo), options_(std::move(options)) {}
@@ -64,6 +66,7 @@ class Reader final : public storage::BlockSource {
   Result<std::optional<storage::Found>> try_locations(const Cid& cid, std::size_t read_up_to);
   Result<std::optional<storage::Found>> try_location(const Cid& cid, const Location& at,
                                                      std::size_t read_up_to);
+  Result<bool> is_also_visible(const Location& at);
   std::optional<storage::Found> try_without_opening(const Cid& cid, const Location& at);
   // Both give null if the file's record is gone.
   Result<const FileRecord*> record_of(FileId id);

@@ -150,6 +150,14 @@ Result<void> Repo::remove_shares(const Shares& shares) {
   return !removed && removed.error().code == ErrorCode::disk_full ? Result<void>() : removed;
 }
 
+Result<void> Repo::empty_logs() {
+  for (const Result<void>& done :
+       {catalog_database().checkpoint(), index_database().checkpoint()}) {
+    if (!done && done.error().code != ErrorCode::disk_full) return done;
+  }
+  return {};
+}
+
 Result<void> Repo::relocate(const std::function<Result<void>()>& work) {
   ++relocations_;
   Result<void> done = work();

@@ -73,6 +73,9 @@ class Repo {
   // Null if the path is already claimed.
   std::unique_ptr<Claim> claim(const std::string& path);
   Result<void> remove_shares(const Shares& shares);
+  // Follows a removal. The logs give the reserve its space back, and losing them can then not undo
+  // the removal.
+  Result<void> empty_logs();
 
   // A little space is set aside, so that on a full disk what was verified can still be recorded.
   void keep_spare_space() const { reserve_->keep(); }

@@ -13,6 +13,7 @@ using storage::FileId;
 using storage::FileRecord;
 using storage::Fingerprint;
 using storage::Location;
+using storage::Members;
 using storage::OutputRecord;
 using storage::RootRecord;
 using storage::ShareId;

@@ -10,7 +10,9 @@ Result<std::optional<storage::Found>> WriteBatch::find_stored(const Cid& cid,
   if (pending == nullptr) {
     if (lease_) lease_->note(cid);
     auto found = reader_.find(cid, read_up_to);
-    if (share_ != 0 && found && *found) add_member(cid, share_);
+    if (share_ == 0 || !found || !*found) return found;
+    if (!has_many_members_ || !TRY(repo_->index().is_shared(cid.multihash(), {share_})))
+      add_member(cid, share_);
     return found;
   }
   const Location& at = *pending;

@@ -12,13 +12,15 @@ class WriteBatch final : public storage::BlockKeeper {
  public:
   using Ending = Commit::Ending;
 
-  // For a push that we receive. A block that is not shared must not count as held, or the peer
-  // could have us serve it without having it.
+  // For a push that we receive, and a fetch that we share. A block that is not shared must not
+  // count as held, or the peer could have us serve it without having it.
   struct Sharing {
     // Each block that is found or written joins it.
     ShareId share = 0;
     // Includes `share`.
     std::shared_ptr<const Shares> visible;
+    // Only for a fetch. The files at its destination, if it has one, are visible too.
+    std::optional<std::string> destination;
   };
 
   // The collector needs a little space in order to give more back.
@@ -28,7 +30,9 @@ class WriteBatch final : public storage::BlockKeeper {
                       Floor floor = Floor::kept)
       : repo_(&repo),
         share_(sharing ? sharing->share : 0),
-        reader_(repo, {.only = sharing ? sharing->visible : nullptr}),
+        has_many_members_(sharing && sharing->destination),
+        reader_(repo, {.only = sharing ? sharing->visible : nullptr,
+                       .also_under = sharing ? sharing->destination.value_or("") : ""}),
 
         output_space_(repo.file_system(), repo.free_space_floor()),
         commit_(repo),
@@ -93,6 +97,8 @@ class WriteBatch final : public storage::BlockKeeper {
 
   Repo* repo_;
   ShareId share_;
+  // Most blocks that are found have joined the share with an earlier version.
+  bool has_many_members_;
   Reader reader_;
   std::unique_ptr<Leases::Lease> lease_;
   // The output may be on another disk than the packs.

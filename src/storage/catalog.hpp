@@ -1,6 +1,7 @@
 // What was added to a store, pushed to it and fetched through it.
 #pragma once
 
+#include "dagferry/channel.hpp"
 #include "storage/block_index.hpp"
 #include "storage/share_key.hpp"
 
@@ -11,6 +12,22 @@ struct RootRecord {
   // The size of the blocks that are present. A repeated subtree counts at each place.
   std::uint64_t bytes = 0;
   bool complete = false;
+  // The catalog sets it when it first saves the root. Unknown for a root of format 1.
+  std::optional<Time> created;
+
+  // Only for the version of a name, as in NameVersion.
+  std::uint64_t sequence = 0;
+  Cid attributes;
+  bool has_omissions = false;
+};
+
+// How a name's members stand to its roots. Stored, so the values stay.
+enum class Members : std::uint8_t {
+  exact,
+  // Those of earlier versions are left too.
+  surplus,
+  // Not all that lies under a member is sure to be one.
+  doubtful,
 };
 
 // A set of blocks that can be served: one import of a path or a stream, or one push.
@@ -26,6 +43,14 @@ struct ShareRecord {
   // It is served only under a grant.
   bool is_private = false;
 
+  // Only for a name, whose roots are the versions that it retains, newest first.
+  std::string profile;
+  std::uint32_t versions = 1;
+  // The packs have all blocks of the newest version.
+  bool is_copied = false;
+  Members members = Members::exact;
+
+  [[nodiscard]] std::string_view name() const { return key.name(); }
   [[nodiscard]] bool was_pushed() const { return key.kind() == ShareKey::Kind::push; }
   [[nodiscard]] bool is_unfinished_push() const { return was_pushed() && !added; }
   // A serve without paths offers it. What was pushed into an inbox has a path, and is not offered.
@@ -48,6 +73,8 @@ struct OutputRecord {
   bool walked_to_end = false;
   // The root of the modes and dates that came beside the DAG, if any did.
   Cid attributes;
+  // The catalog sets it at each save. Unknown for an output of format 1.
+  std::optional<Time> saved;
 
   static std::string request_of_push(std::string_view scope) {
     return std::string(scope) + " push";
@@ -86,16 +113,29 @@ class Catalog {
   virtual Result<std::optional<ShareRecord>> find_share(const ShareKey& key) = 0;
   // In the order of their IDs.
   virtual Result<std::vector<ShareRecord>> shares() = 0;
+  virtual Result<std::vector<ShareRecord>> named_shares() = 0;
   virtual Result<Shares> published_shares() = 0;
   virtual Result<Shares> private_shares() = 0;
   virtual Result<Shares> shares_pushed_by(std::string_view peer) = 0;
   // The one saved last comes first.
   virtual Result<std::vector<AttributedTree>> attributed_shares() = 0;
+  // A version that a name has dropped keeps its attributes, for the fetches that are under way,
+  // until the name's members are next set.
+  virtual Result<std::vector<AttributedTree>> former_versions(const Cid& root) = 0;
+  virtual Result<void> set_members(ShareId id, Members members) = 0;
   // Those that were begun and not saved.
   virtual Result<Shares> abandoned_shares() = 0;
-  // The shares of this path that were only served, and whose keys are not in use.
+  // The shares of this path that were only served, are no names, and whose keys are not in use.
   virtual Result<Shares> outdated_shares(std::string_view path,
                                          const std::multiset<ShareKey>& in_use) = 0;
+
+  // The highest sequence number that the copy of a name at a path has reached, or zero. An empty
+  // path stands for the repo's own name, after that was removed.
+  virtual Result<std::uint64_t> sequence(std::string_view name, std::string_view path) = 0;
+  virtual Result<void> set_sequence(std::string_view name, std::string_view path,
+                                    std::uint64_t sequence) = 0;
+  // Forgets those of all copies, and returns whether there were any.
+  virtual Result<bool> forget_copies(std::string_view name) = 0;
 
   // Other requests for the same path then count as unfinished. Their records stay until their
   // parts are gone, but a push's goes at once, since the files are no longer the push's to delete.

@@ -22,6 +22,8 @@ class WalkSink {
  public:
   virtual ~WalkSink() = default;
 
+  // Whether the output has all under this link already, so that the walk leaves it out.
+  virtual Result<bool> passes_over(const ipld::Step& /*step*/) { return false; }
   // Meets a subtree that the walk has finished before, and says whether to walk it again.
   virtual Result<bool> on_repeat(const ipld::Step& /*step*/) { return false; }
   // Whether a walk can only be taken up again with all the blocks above its position.
@@ -59,6 +61,8 @@ class Destination {
   virtual BlockKeeper& store() = 0;
   // The store may hold blocks that did not come with this transfer. Asked right after open().
   [[nodiscard]] virtual bool may_hold_others() const { return false; }
+  // The walk passes over most of the DAG, so nothing should search under the blocks that are held.
+  [[nodiscard]] virtual bool is_incremental() const { return false; }
   // It has a use for the modes and dates that travel beside the DAG. Asked after open().
   [[nodiscard]] virtual bool wants_attributes() const { return false; }
   // Their DAG is now whole in store(). Comes before the walk's first block.

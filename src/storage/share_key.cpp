@@ -16,7 +16,8 @@ constexpr std::array key_prefixes{KeyPrefix{ShareKey::Kind::tree, "tree "},
                                   KeyPrefix{ShareKey::Kind::car, "car "},
                                   KeyPrefix{ShareKey::Kind::stream, "stream "},
                                   KeyPrefix{ShareKey::Kind::remainder, "rest "},
-                                  KeyPrefix{ShareKey::Kind::push, "push "}};
+                                  KeyPrefix{ShareKey::Kind::push, "push "},
+                                  KeyPrefix{ShareKey::Kind::name, "name "}};
 
 std::string_view key_prefix_of(ShareKey::Kind kind) {
   return std::ranges::find(key_prefixes, kind, &KeyPrefix::first)->second;
@@ -50,6 +51,11 @@ ShareKey::Kind ShareKey::kind() const {
     if (text_.starts_with(prefix)) return kind;
   }
   return Kind::unknown;
+}
+
+std::string_view ShareKey::name() const {
+  if (kind() != Kind::name) return {};
+  return std::string_view(text_).substr(key_prefix_of(Kind::name).size());
 }
 
 std::optional<Cid> ShareKey::root_of_tree() const {

@@ -11,12 +11,14 @@ namespace dagferry::storage {
 // for two runs of the same push.
 class ShareKey {
  public:
-  enum class Kind : std::uint8_t { unknown, tree, car, copied_car, stream, remainder, push };
+  enum class Kind : std::uint8_t { unknown, tree, car, copied_car, stream, remainder, push, name };
 
   ShareKey() = default;
 
   // A file or a folder. The path is empty for a file that came as a stream.
   static ShareKey tree(const Cid& root, std::string_view path);
+  // The versions of a name, which is given without its '@'.
+  static ShareKey name(std::string_view name) { return {Kind::name, name}; }
   // A CAR whose blocks stay in it, or were copied into packs.
   static ShareKey car(bool is_copied, std::string_view fingerprint, std::string_view path);
   // A CAR that came as a stream.
@@ -35,7 +37,12 @@ class ShareKey {
   [[nodiscard]] bool is_car_file() const {
     return kind() == Kind::car || kind() == Kind::copied_car;
   }
-  // Nothing for the other kinds.
+  // Its members are the blocks under its roots, and no others.
+  [[nodiscard]] bool is_tree_or_name() const {
+    return kind() == Kind::tree || kind() == Kind::name;
+  }
+  // Both give nothing for the other kinds.
+  [[nodiscard]] std::string_view name() const;
   [[nodiscard]] std::optional<Cid> root_of_tree() const;
 
   auto operator<=>(const ShareKey&) const = default;

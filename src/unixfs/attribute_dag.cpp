@@ -1,5 +1,7 @@
 #include "unixfs/attribute_dag.hpp"
 
+#include <unordered_set>
+
 #include "base/text.hpp"
 #include "ipld/cbor.hpp"
 #include "unixfs/shard.hpp"
@@ -87,12 +89,6 @@ Result<EntryAttributes> read_named_attributes(cbor::Reader& reader) {
   return read_entry_fields(reader);
 }
 
-struct EncodedEntry {
-  std::string_view name;
-  std::uint64_t hash;
-  Bytes bytes;
-};
-
 Bytes begin_attribute_node(std::string_view key, std::size_t count) {
   Bytes out;
   cbor::begin_map(out, 1);
@@ -101,37 +97,52 @@ Bytes begin_attribute_node(std::string_view key, std::size_t count) {
   return out;
 }
 
-// `entries` agree in the first `used_bits` of their hashes.
-Result<Cid> build_attribute_node(std::span<EncodedEntry> entries, unsigned used_bits,
-                                 const BlockConsumer& consume) {
-  if (entries.empty()) return Cid();
+// Nothing if it would be larger than `bytes_max`.
+std::optional<Bytes> encode_attribute_list(std::span<const HashedAttributes> entries,
+                                           std::size_t bytes_max) {
+  std::vector<std::pair<std::string_view, Bytes>> encoded;
   std::size_t size = list_overhead_bytes_max;
-  for (const EncodedEntry& entry : entries) size += entry.bytes.size();
-  Bytes out;
-  if (size <= (used_bits == 0 ? attribute_block_bytes_max : inner_block_bytes_max)) {
-    std::ranges::sort(entries, {}, &EncodedEntry::name);
-    out = begin_attribute_node(list_key, entries.size());
-    for (const EncodedEntry& entry : entries) append(out, entry.bytes);
-  } else {
-    const auto slot_of = [used_bits](const EncodedEntry& entry) {
+  for (const HashedAttributes& one : entries) {
+    Bytes& bytes = encoded.emplace_back(*one.name, Bytes()).second;
+    write_named_attributes(bytes, *one.name, *one.entry);
+    size += bytes.size();
+    if (size > bytes_max) return std::nullopt;
+  }
+  std::ranges::sort(encoded, {}, [](const auto& one) { return one.first; });
+  Bytes out = begin_attribute_node(list_key, entries.size());
+  for (const auto& [name, bytes] : encoded) append(out, bytes);
+  return out;
+}
+
+// `entries` agree in the first `used_bits` of their hashes.
+Result<Cid> build_attribute_node(std::span<const HashedAttributes> entries, unsigned used_bits,
+                                 std::size_t list_bytes_max, const BlockConsumer& consume,
+                                 ShardMemo<Cid>& memo) {
+  if (entries.empty()) return Cid();
+  const std::uint64_t hash = entries.front().hash;
+  if (const Cid* known = used_bits > 0 ? memo.find(hash, used_bits) : nullptr) return *known;
+
+  std::optional<Bytes> out = encode_attribute_list(entries, list_bytes_max);
+  if (!out) {
+    const auto slot_of = [used_bits](const HashedAttributes& entry) {
       return hash_slot(entry.hash, used_bits, attribute_slot_bits);
     };
     if (!slot_of(entries.front())) {
       return fail(ErrorCode::limit, "{} has the same hash as many other names in its folder",
-                  quote(entries.front().name));
+                  quote(*entries.front().name));
     }
-    std::ranges::sort(entries, {}, &EncodedEntry::hash);
     out = begin_attribute_node(shard_key, attribute_slots);
     for (std::size_t slot = 0; slot < attribute_slots; ++slot) {
-      const std::span<EncodedEntry> together(
+      const std::span<const HashedAttributes> together(
           entries.begin(), std::ranges::upper_bound(entries, std::optional(slot), {}, slot_of));
       entries = entries.subspan(together.size());
-      write_optional_link(
-          out, TRY(build_attribute_node(together, used_bits + attribute_slot_bits, consume)));
+      write_optional_link(*out, TRY(build_attribute_node(together, used_bits + attribute_slot_bits,
+                                                         inner_block_bytes_max, consume, memo)));
     }
   }
-  const ipld::Block block = TRY(ipld::Block::hash(attribute_prefix, SharedBytes(std::move(out))));
+  const ipld::Block block = TRY(ipld::Block::hash(attribute_prefix, SharedBytes(*std::move(out))));
   TRY(consume(block, std::nullopt));
+  if (used_bits > 0) memo.add(hash, used_bits, block.cid());
   return block.cid();
 }
 
@@ -166,13 +177,20 @@ Result<std::vector<Cid>> attribute_links(ByteView block) {
 
 Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
                                     const BlockConsumer& consume) {
-  std::vector<EncodedEntry> encoded;
-  encoded.reserve(entries.size());
-  for (const auto& [name, entry] : entries) {
-    encoded.push_back({name, hash_name(name)});
-    write_named_attributes(encoded.back().bytes, name, entry);
-  }
-  return build_attribute_node(encoded, 0, consume);
+  std::vector<HashedAttributes> hashed;
+  hashed.reserve(entries.size());
+  for (const auto& [name, entry] : entries) hashed.push_back({hash_name(name), &name, &entry});
+  std::ranges::sort(hashed, {}, &HashedAttributes::hash);
+  ShardMemo<Cid> memo;
+  return build_folder_attributes(hashed, profile_v1, consume, memo);
+}
+
+Result<Cid> build_folder_attributes(std::span<const HashedAttributes> entries,
+                                    const Profile& profile, const BlockConsumer& consume,
+                                    ShardMemo<Cid>& memo) {
+  const std::size_t list_bytes_max =
+      std::min(attribute_block_bytes_max, profile.directory_bytes_max / 2);
+  return build_attribute_node(entries, 0, list_bytes_max, consume, memo);
 }
 
 Result<EntryAttributes> read_top_attributes(storage::BlockSource& store,
@@ -239,6 +257,35 @@ Result<EntryAttributes> FolderAttributes::find(std::string_view name) {
   if (found == list.names.end() || *found != name) return {};
   cbor::Reader reader(list.entries[static_cast<std::size_t>(found - list.names.begin())]);
   return read_named_attributes(reader);
+}
+
+// Level by level, so that a block which both have is met on both sides at once.
+Result<FolderAttributes::Names> FolderAttributes::differing(storage::BlockSource& store,
+                                                            const Cid& a, const Cid& b) {
+  // An entry that both have is added once and taken out once.
+  std::set<std::pair<std::string, std::string>> unmatched;
+  std::array<std::unordered_set<Cid>, 2> level{{{a}, {b}}};
+  while (!level[0].empty() || !level[1].empty()) {
+    std::array<std::unordered_set<Cid>, 2> next;
+    for (std::size_t side = 0; side < level.size(); ++side) {
+      for (const Cid& cid : level.at(side)) {
+        if (cid.empty() || level.at(1 - side).contains(cid)) continue;
+        const Node node = TRY(Node::decode(TRY(store.load(cid)).data.value_or(SharedBytes())));
+        next.at(side).insert(node.slots.begin(), node.slots.end());
+        for (std::size_t at = 0; at < node.names.size(); ++at) {
+          const ByteView rest = node.entries[at];
+          const std::size_t after = at + 1 < node.names.size() ? node.entries[at + 1].size() : 0;
+          const auto [place, is_new] =
+              unmatched.emplace(node.names[at], as_text(rest.first(rest.size() - after)));
+          if (!is_new) unmatched.erase(place);
+        }
+      }
+    }
+    level = std::move(next);
+  }
+  Names names;
+  for (const auto& [name, encoded] : unmatched) names.insert(name);
+  return names;
 }
 
 }  // namespace dagferry::unixfs

@@ -2,6 +2,8 @@
 // CID alone. docs/reference/extensions.md specifies the blocks.
 #pragma once
 
+#include <set>
+
 #include "storage/block_source.hpp"
 #include "unixfs/builder.hpp"
 
@@ -38,6 +40,18 @@ Result<std::vector<Cid>> attribute_links(ByteView block);
 Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
                                     const BlockConsumer& consume);
 
+struct HashedAttributes {
+  std::uint64_t hash;
+  const std::string* name;
+  const EntryAttributes* entry;
+};
+
+// The same for entries that are sorted by hash. A profile with small directories gets small lists.
+// An inner block that `memo` has is not built again.
+Result<Cid> build_folder_attributes(std::span<const HashedAttributes> entries,
+                                    const Profile& profile, const BlockConsumer& consume,
+                                    ShardMemo<Cid>& memo);
+
 // Of the top entry of what is fetched.
 Result<EntryAttributes> read_top_attributes(storage::BlockSource& store, const Cid& attribute_root);
 
@@ -53,6 +67,11 @@ class FolderAttributes {
 
   // Empty for an unknown name.
   Result<EntryAttributes> find(std::string_view name);
+
+  using Names = std::set<std::string, std::less<>>;
+  // The names that only one of two folders has, or that differ in anything under them. It reads no
+  // block that both have.
+  static Result<Names> differing(storage::BlockSource& store, const Cid& a, const Cid& b);
 
  private:
   struct Node {

@@ -36,15 +36,11 @@ Link link_to(const Built& target, std::string_view name) {
   return {target.cid, name, target.total_size};
 }
 
-struct HashedEntry {
-  std::uint64_t hash;
-  const Entry* entry;
-};
+}  // namespace
 
-// `entries` are sorted by hash, and agree in its first `used_bits`.
 Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> entries,
                           unsigned used_bits, const Attributes& attributes,
-                          const BlockConsumer& consume) {
+                          const BlockConsumer& consume, ShardMemo<Built>* memo) {
   const auto slot_of = [&](const HashedEntry& one) {
     return hash_slot(one.hash, used_bits, shard_width);
   };
@@ -64,10 +60,15 @@ Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> e
     occupied.at(occupied.size() - 1 - *slot / 8) |= static_cast<std::uint8_t>(1U << (*slot % 8));
     std::string& name = names.emplace_back(fmt::format("{:02X}", *slot));
     Built target = together.front().entry->target;
+    const std::uint64_t hash = together.front().hash;
+    const unsigned inner_bits = used_bits + shard_width;
     if (together.size() == 1) {
       name += together.front().entry->name;
+    } else if (const Built* known = memo != nullptr ? memo->find(hash, inner_bits) : nullptr) {
+      target = *known;
     } else {
-      target = TRY(build_shard(profile, together, used_bits + shard_width, {}, consume));
+      target = TRY(build_shard(profile, together, inner_bits, {}, consume, memo));
+      if (memo != nullptr) memo->add(hash, inner_bits, target);
     }
     links.push_back(link_to(target, name));
   }
@@ -80,8 +81,6 @@ Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> e
                   .attributes = attributes};
   return build_node(profile, std::move(links), data, consume);
 }
-
-}  // namespace
 
 Result<Leaf> make_leaf(const Profile& profile, const SharedBytes& chunk,
                        const Attributes& attributes) {

@@ -6,6 +6,7 @@
 #include "ipld/block.hpp"
 #include "unixfs/node.hpp"
 #include "unixfs/profile.hpp"
+#include "unixfs/shard_memo.hpp"
 
 namespace dagferry::unixfs {
 
@@ -72,6 +73,17 @@ class FileBuilder {
 // Shards the directory if it is larger than the profile allows.
 Result<Built> build_directory(const Profile& profile, std::vector<Entry> entries,
                               const Attributes& attributes, const BlockConsumer& consume);
+
+struct HashedEntry {
+  std::uint64_t hash;
+  const Entry* entry;
+};
+
+// `entries` are sorted by hash, and agree in its first `used_bits`. An inner shard that `memo` has
+// is not built again.
+Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> entries,
+                          unsigned used_bits, const Attributes& attributes,
+                          const BlockConsumer& consume, ShardMemo<Built>* memo = nullptr);
 
 Result<Built> build_symlink(const Profile& profile, std::string_view target,
                             const Attributes& attributes, const BlockConsumer& consume);

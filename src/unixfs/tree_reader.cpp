@@ -113,6 +113,11 @@ struct TreeReader::Parsed {
   }
 };
 
+Result<bool> TreeReader::passes_over(const ipld::Step& step) {
+  if (open_.empty() || open_.back().is_file || step.replayed) return false;
+  return handler_->passes_over(open_.back().names.at(step.link_index), step.cid);
+}
+
 Result<bool> TreeReader::on_repeat(const ipld::Step& step) {
   if (open_.empty() || !open_.back().is_file || target_.bytes) return true;
   const auto zeros = zero_subtrees_.find(step.cid);

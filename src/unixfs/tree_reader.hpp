@@ -16,6 +16,9 @@ class TreeHandler {
 
   // Comes before the top entry, if the walk starts there. The DAG claims to have this many bytes.
   virtual Result<void> expect_bytes(std::uint64_t /*claimed*/) { return {}; }
+  // The current directory links to this entry, or for an empty name to this inner shard. Returns
+  // whether the walk is to leave it out.
+  virtual Result<bool> passes_over(std::string_view /*name*/, const Cid& /*cid*/) { return false; }
   virtual Result<void> begin_directory(std::string_view name, const Attributes& attributes) = 0;
   // `whole` is false if a block under it was missing.
   virtual Result<void> end_directory(bool whole) = 0;
@@ -55,6 +58,7 @@ class TreeReader final : public storage::WalkSink {
         seen_(&seen),
         guard_(target.expansion_flag) {}
 
+  Result<bool> passes_over(const ipld::Step& step) override;
   Result<bool> on_repeat(const ipld::Step& step) override;
   [[nodiscard]] bool needs_ancestors() const override { return true; }
   Result<void> on_block(const storage::Visit& visit) override;

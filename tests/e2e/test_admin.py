@@ -101,6 +101,11 @@ def test_every_operation_answers_as_described(admin, daemon, server, receiver):
     granted = admin.post("grants", {"root": root, "label": "ada@lab", "expires_in": "1h"}, 201)
     assert admin.get("grants")["grants"][0].items() < granted.items()
     assert admin.post("grants/ada%40lab/revoke")["root"] == root
+    receiver.run("add", "copy", "--name", "set")
+    assert admin.post("grants", {"name": "set", "label": "by-name"}, 201)["name"] == "set"
+    assert [(one["name"], one["private"]) for one in admin.get("names")["versions"]] == [
+        ("set", True)
+    ]
     assert admin.operations_seen == {one["operationId"] for _, _, one in described_operations()}
 
 

@@ -24,7 +24,6 @@ def complaint(finished):
     ("words", "message"),
     [
         (["get", CID[:-9], "--from", ADDRESS], "is not a CID"),
-        (["ls", "--from", ADDRESS], "requires"),
         (["get", CID, "--from", "127.0.0.1:4001"], "should look like /ip4/"),
         (["get", CID, "--from", "/ip4/127.0.0.1/tcp/1"], "lacks its peer ID"),
         (

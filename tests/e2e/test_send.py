@@ -165,4 +165,4 @@ def test_a_ticket_may_carry_what_later_releases_add(sender, receiver, photos):
     later = [(tickets.ADDRESS, webrtc), (tickets.ADDRESS, b"\xff\x7f"), (99, b"new"), *fields]
     assert receiver.run("ls", tickets.ticket_of(later)).text
     named = [(tickets.NAME, b"photos") if one[0] == tickets.ROOT else one for one in fields]
-    assert "newer dagferry" in receiver.run("get", tickets.ticket_of(named), expect=2).stderr
+    assert "has no @photos" in receiver.run("get", tickets.ticket_of(named), expect=1).stderr

@@ -89,3 +89,23 @@ def test_both_ends_of_a_push_name_the_file_that_changed(sender, receiver, proxy)
     assert push.wait().code == 3
     assert_record_names(sender, "data/notes' was changed")
     assert_record_names(receiver, "'notes' (the source file changed")
+
+
+def test_a_mirror_keeps_what_its_source_can_no_longer_read(sender, receiver):
+    for name in ("closed/inner", "dropped", "kept"):
+        write_noise(Path("data", name), 10)
+    words = sender.words("--json", "serve", "data", "--watch", "--listen", LOOPBACK)
+    with Background([*PLAIN_USER, *words]).until_ready() as server:
+        flags = ("-o", "mirror", "--update", "--delete", "--follow")
+        follower = receiver.start("get", "@data", "--from", server.address, *flags)
+        follower.expect("updated")
+        Path("data/closed").chmod(0)
+        Path("data/dropped").unlink()
+        write_noise(Path("data/new"), 10)
+        while not Path("mirror/new").exists():
+            follower.expect("updated")
+        follower.until_logged("so nothing is deleted")
+        assert Path("mirror/closed/inner").exists()
+        Path("data/closed").chmod(0o755)
+        follower.expect("updated", lambda line: line["removed"] == 1)
+        assert_same_tree(Path("data"), Path("mirror"))

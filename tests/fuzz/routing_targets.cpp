@@ -10,6 +10,7 @@
 #include "net/address.hpp"
 #include "net/public_address.hpp"
 #include "net/relay/messages.hpp"
+#include "proto/names/message.hpp"
 #include "proto/routing/content_path.hpp"
 #include "proto/routing/dht_message.hpp"
 #include "proto/routing/ipns.hpp"
@@ -141,6 +142,30 @@ std::vector<Bytes> ticket_seeds(const net::PeerId& peer) {
   return {seed("'" + word + "/a/b'"), body};
 }
 
+template <typename Message>
+void check_names_message(ByteView input) {
+  const Result<Message> message = Message::decode(input);
+  if (!message) return;
+  const Result<Message> again = Message::decode(without_length(message->encode()));
+  ensure(again && *again == *message, "a message about names is read as it was written");
+}
+
+void run_names(ByteView input) {
+  check_names_message<names::Question>(input);
+  check_names_message<names::Answer>(input);
+  for (const NameVersion& one : names::Answer::decode(input).value_or(names::Answer()).versions) {
+    ensure(!one.name.starts_with('.') && !one.name.contains('/') && escape(one.name) == one.name,
+           "a name can be printed, and can name a copy");
+  }
+}
+
+std::vector<Bytes> names_seeds() {
+  const NameVersion version{"photos", 7, Cid::parse("bafkqaaa").value_or(Cid()), {}, 5, "sync"};
+  return {without_length(names::Question{"photos", "proof", 6}.encode()),
+          without_length(names::Answer{{version}}.encode()),
+          without_length(names::Answer{.refusal = "no"}.encode())};
+}
+
 }  // namespace
 
 std::vector<Target> routing_targets() {
@@ -165,6 +190,7 @@ std::vector<Target> routing_targets() {
                                         net::circuit_through({peer.addresses[0].components, id})}}
             .encode()}},
       {"ticket", run_ticket, ticket_seeds(id)},
+      {"names", run_names, names_seeds()},
       {"dht", run_dht, {without_length(reply.encode())}},
       {"ipns",
        run_ipns,

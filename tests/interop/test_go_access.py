@@ -74,3 +74,11 @@ def test_go_pulls_and_pushes_under_our_rate_limit(go, sender, receiver, data):
     taker.ready["roots"] = server.ready["roots"]
     assert open_channel(go, taker, "push", {}, "data.car")[0] == "Completed"
     assert [one["restarts"] for repo in (sender, receiver) for one in repo.transfers()] == [0, 0]
+
+
+def test_go_fetches_a_named_version_by_its_cid_and_has_no_names(go, sender, receiver, data):
+    server = sender.serve(data, "--name", "set")
+    assert go.fetch(server.address, server.root)["blocks"] > 10
+    sender.run("export", "@set", "--car", "set.car")
+    source = go.start("serve", "-default-validator", "set.car")
+    assert "has no names" in receiver.get("@set", source.address, expect=1)["error"]["message"]

@@ -10,6 +10,7 @@
 #include "node/listener.hpp"
 #include "node/relay_client.hpp"
 #include "node/serving.hpp"
+#include "node/versions/resending.hpp"
 #include "repo/private_roots.hpp"
 
 namespace dagferry {
@@ -48,12 +49,13 @@ std::string make_secret() {
 
 GrantInfo info_of(const repo::GrantRecord& grant) {
   return {grant.label,   grant.root,    grant.peer,
-          grant.created, grant.expires, grant.has_expired(detail::calendar_time())};
+          grant.created, grant.expires, grant.has_expired(detail::calendar_time()),
+          grant.name};
 }
 
 Result<Ticket> make_ticket(detail::Core& core, const repo::GrantRecord& grant) {
   Ticket ticket{.peer = TRY(core.identity().peer_id()).to_string(),
-                .target = {grant.root},
+                .target = {.root = grant.root, .name = grant.name.empty() ? "" : "@" + grant.name},
                 .secret = grant.secret,
                 .wants_receipt = grant.is_of_send};
   std::vector<net::Multiaddr> addresses = TRY(detail::own_addresses(core));
@@ -68,15 +70,16 @@ Result<Ticket> make_ticket(detail::Core& core, const repo::GrantRecord& grant) {
   return ticket;
 }
 
-// The newest of the root's shares that has a path names the copy.
+// The newest of the root's shares that has a path names the copy. That of a name is called so.
 Result<void> name_copy(repo::Repo& repo, Ticket& ticket) {
   const Cid& root = ticket.target.root;
+  if (root.empty()) return {};
   ticket.is_car = root.codec() != ipld::codec::dag_pb && root.codec() != ipld::codec::raw;
   for (const repo::ShareRecord& share : TRY(repo.catalog().shares())) {
     if (share.path.empty() || !repo::has_root(share, root)) continue;
     ticket.file_name = std::filesystem::path(share.path).filename();
-    ticket.is_car = share.key.is_car_file() || (share.key.kind() != repo::ShareKey::Kind::tree &&
-                                                share.path.ends_with(".car"));
+    ticket.is_car =
+        share.key.is_car_file() || (!share.key.is_tree_or_name() && share.path.ends_with(".car"));
   }
   return {};
 }
@@ -97,6 +100,8 @@ struct detail::SendingState {
   Serving serving;
   Ticket ticket;
   Skipped skipped;
+  // Null for a stream.
+  std::unique_ptr<Resending> resending;
 };
 
 const Ticket& Sending::ticket() const { return state_->ticket; }
@@ -117,10 +122,12 @@ Result<void> Sending::finish() const {
 
 Result<Granted> Access::grant(const GrantRequest& request, const Watch& watch) const {
   detail::Core& core = detail::Core::of(*node_);
-  if (request.root.empty()) return fail(ErrorCode::invalid_argument, "the request has no root");
+  if (request.root.empty() == request.name.empty())
+    return fail(ErrorCode::invalid_argument, "a grant needs either a root or a name");
   TRY(check_label(request.label));
   repo::GrantRecord grant{
       .label = request.label, .root = request.root, .created = detail::calendar_time()};
+  if (!request.name.empty()) grant.name = TRY(parse_peer_name(request.name));
   if (request.peer.empty()) {
     grant.secret = make_secret();
   } else {
@@ -156,6 +163,8 @@ Result<Sending> Access::send(const SendOptions& options, const Watch& watch) con
   TRY(detail::RelayClient::parse(options.relays));
   TRY(check_options(options.routing));
   repo::ImportSpec spec = detail::import_spec(options.source, false);
+  if (!options.source.name.empty())
+    return fail(ErrorCode::invalid_argument, "what is sent has no name; grant the name instead");
   spec.as_file = spec.is_private = true;
   repo::Import imported = TRY(repo::import(core.repo(), spec, watch));
   detail::notify_of_gaps(imported, options.source, watch);
@@ -175,11 +184,17 @@ Result<Sending> Access::send(const SendOptions& options, const Watch& watch) con
 
   const std::string name = name_of_sent(options.source, imported.share);
   Skipped skipped = imported.skipped;
+  const NameVersion first = detail::Resending::version_of(imported);
+  spec.path = imported.share.path;
   Serving serving = TRY(detail::serve_grant(core, grant, std::move(imported), options, watch));
   Ticket ticket = TRY(make_ticket(core, grant));
   ticket.file_name = name;
-  return Sending(std::make_shared<const detail::SendingState>(detail::SendingState{
-      &core, label, std::move(serving), std::move(ticket), std::move(skipped)}));
+  auto resending = spec.path.empty()
+                       ? nullptr
+                       : TRY(detail::Resending::start(core, spec, grant, first, options.on_notice));
+  return Sending(std::make_shared<const detail::SendingState>(
+      detail::SendingState{&core, label, std::move(serving), std::move(ticket), std::move(skipped),
+                           std::move(resending)}));
 }
 
 Result<void> Access::send_receipt(const Ticket& ticket, const GetRequest& request,

@@ -21,8 +21,10 @@ Result<void> GrantKeeper::load() {
 Result<void> GrantKeeper::reload() {
   repo::Shares all;
   std::unordered_map<std::string, GrantRule> by_root;
+  std::unordered_map<std::string, GrantRule> by_name;
   for (const repo::ShareRecord& share : TRY(repo::private_shares(*repo_))) {
     all.insert(share.id);
+    if (!share.name().empty()) by_name[std::string(share.name())] = {{}, {share.id}, {share.id}};
     for (const repo::RootRecord& root : share.roots) {
       GrantRule& rule = by_root[std::string(as_text(root.cid.multihash()))];
       rule.sources.insert(share.id);
@@ -31,8 +33,12 @@ Result<void> GrantKeeper::reload() {
   }
   grants_ = TRY(repo_->grants().all());
   std::vector<GrantRule> rules;
-  for (const repo::GrantRecord& grant : grants_)
-    rules.emplace_back(by_root[std::string(as_text(grant.root.multihash()))]).grant = grant;
+  for (const repo::GrantRecord& grant : grants_) {
+    const GrantRule& rule = grant.name.empty()
+                                ? by_root[std::string(as_text(grant.root.multihash()))]
+                                : by_name[grant.name];
+    rules.emplace_back(rule).grant = grant;
+  }
   served_->set_private(std::move(all), std::move(rules));
   has_changed_ = true;
   changed_.notify_all();
@@ -53,6 +59,33 @@ Result<void> GrantKeeper::make_private(const std::vector<Cid>& roots, const Watc
   lock.unlock();
   enforce_({});
   return {};
+}
+
+Result<void> GrantKeeper::make_private(std::string_view name) {
+  std::unique_lock lock(mutex_);
+  const auto share = TRY(repo_->catalog().find_share(repo::ShareKey::name(name)));
+  if (share && served_->private_shares().contains(share->id) && TRY(repo::is_marked(*repo_, name)))
+    return {};
+  TRY(repo::mark_as_private(*repo_, name));
+  TRY(reload());
+  lock.unlock();
+  enforce_({});
+  return {};
+}
+
+Result<void> GrantKeeper::protect_subject(const repo::GrantRecord& grant, const Watch& watch) {
+  if (grant.name.empty()) {
+    TRY(repo::share_as_tree(*repo_, grant.root, watch.stop));
+    return protect({grant.root}, watch);
+  }
+  const auto share = TRY(repo_->catalog().find_share(repo::ShareKey::name(grant.name)));
+  if (!share || share->roots.empty()) {
+    return fail(ErrorCode::not_found,
+                "@{0} is not a name of this repo; 'dagferry add --private --name {0} PATH' adds it",
+                grant.name);
+  }
+  TRY(repo::mark_as_private(*repo_, grant.name));
+  return protect({share->roots.front().cid}, watch);
 }
 
 Result<void> GrantKeeper::protect(const std::vector<Cid>& roots, const Watch& watch) {
@@ -83,8 +116,7 @@ Result<void> GrantKeeper::add(const repo::GrantRecord& grant, const Watch& watch
   }
   if (grants_.size() >= grants_max)
     return fail(ErrorCode::limit, "a repo may have {} grants; revoke some", grants_max);
-  TRY(repo::share_as_tree(*repo_, grant.root, watch.stop));
-  TRY(protect({grant.root}, watch));
+  TRY(protect_subject(grant, watch));
   TRY(repo_->grants().add(grant));
   TRY(reload());
   lock.unlock();

@@ -25,7 +25,9 @@ class GrantKeeper {
   // Warns if a root can still be fetched as a part of an open one.
   Result<void> make_private(const std::vector<Cid>& roots, const Watch& watch);
 
-  // Makes its root private. Fails with `exists` if the label is taken.
+  // The name need not exist yet.
+  Result<void> make_private(std::string_view name);
+  // Makes its root or its name private. Fails with `exists` if the label is taken.
   Result<void> add(const repo::GrantRecord& grant, const Watch& watch);
   Result<repo::GrantRecord> revoke(std::string_view label);
   [[nodiscard]] std::vector<repo::GrantRecord> grants() const;
@@ -37,6 +39,7 @@ class GrantKeeper {
 
  private:
   Result<void> protect(const std::vector<Cid>& roots, const Watch& watch);
+  Result<void> protect_subject(const repo::GrantRecord& grant, const Watch& watch);
   Result<void> reload();
   Result<void> flush_log();
   void expire_until(const std::stop_token& stop);

@@ -94,6 +94,15 @@ void ServedSet::add_to_repo(const repo::Shares& added) {
   sum_up();
 }
 
+void ServedSet::replace_share(repo::ShareId old, repo::ShareId share) {
+  if (old == share) return;
+  const std::scoped_lock lock(mutex_);
+  for (auto& [id, offer] : offers_) {
+    if (offer.shares.erase(old) > 0) offer.shares.insert(share);
+  }
+  sum_up();
+}
+
 void ServedSet::set_private(repo::Shares shares, std::vector<GrantRule> rules) {
   const std::scoped_lock lock(mutex_);
   private_ = std::move(shares);
@@ -108,6 +117,13 @@ Result<ServedSet::Id> ServedSet::open_send(const std::string& label) {
     return fail(ErrorCode::busy, "another 'dagferry send' is sending the same already");
   sends_[++last_id_] = {label};
   return last_id_;
+}
+
+void ServedSet::extend_send(const std::string& label, const repo::Shares& shares) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [id, send] : sends_) {
+    if (send.label == label) send.later_versions = shares;
+  }
 }
 
 bool ServedSet::note_receipt(const std::string& peer, const std::string& proof) {
@@ -178,6 +194,9 @@ Result<Grant> ServedSet::authorize(const std::string& peer, const std::string& p
     }
     if (!granted) granted = *open.value_or(Grant()).shares;
     granted->insert(rule.shares.begin(), rule.shares.end());
+    for (const auto& [id, send] : sends_) {
+      if (send.label == rule.grant.label) granted->merge(repo::Shares(send.later_versions));
+    }
   }
   if (granted)
     return Grant{std::make_shared<const repo::Shares>(*std::move(granted)), peer, proof, revision};

@@ -22,7 +22,7 @@ struct Grant {
 // A stored grant, with the shares that it stands for.
 struct GrantRule {
   repo::GrantRecord grant;
-  // Those that have the root's blocks, and no others.
+  // Those that have the root's blocks and no others, or else the name's.
   repo::Shares shares;
   // All that have the root. A serve of any of these honours the grant.
   repo::Shares sources;
@@ -53,11 +53,15 @@ class ServedSet {
   // The offer's callbacks are not called after this returns.
   void remove(Id id);
   void add_to_repo(const repo::Shares& added);
+  // In each offer that has the old one.
+  void replace_share(repo::ShareId old, repo::ShareId share);
   void set_private(repo::Shares shares, std::vector<GrantRule> rules);
   void note_expiry() { ++revision_; }
 
   // Puts the grant of a `send` in force, until remove(). Fails with `busy` if it is.
   Result<Id> open_send(const std::string& label);
+  // The grant of that `send` covers these shares too, in place of any that were given before.
+  void extend_send(const std::string& label, const repo::Shares& shares);
   // False unless the proof is for a `send` that is in force.
   bool note_receipt(const std::string& peer, const std::string& proof);
   std::vector<std::string> take_receipts(const std::string& label);
@@ -115,6 +119,7 @@ class ServedSet {
     std::string label;
     // The peers that have sent one.
     std::set<std::string> receipts;
+    repo::Shares later_versions;
   };
 
   [[nodiscard]] Result<Grant> authorize_open(const std::string& peer,

@@ -5,7 +5,7 @@
 
 namespace dagferry::repo {
 
-// Lets one peer, or whoever knows a secret, read the blocks under one root.
+// Lets one peer, or whoever knows a secret, read the blocks under one root or of one name.
 struct GrantRecord {
   std::string label;
   Cid root;
@@ -16,6 +16,8 @@ struct GrantRecord {
   std::optional<Time> expires;
   // It holds only while the `send` that made it runs.
   bool is_of_send = false;
+  // In place of the root.
+  std::string name;
 
   [[nodiscard]] bool has_expired(Time now) const { return expires && *expires <= now; }
 };

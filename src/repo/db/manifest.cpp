@@ -98,8 +98,9 @@ Result<void> Manifest::save(std::span<const Written> entries) {
 Result<void> Manifest::confirm(const std::string& path) {
   const auto database = database_->lock();
   return database->execute(
-      "UPDATE written SET previous_content = x'', previous_mode = -1, mode_to_restore = -1 "
-      "WHERE (path = ? OR (path >= ? AND path < ?)) AND "
+      "UPDATE written INDEXED BY unconfirmed "
+      "SET previous_content = x'', previous_mode = -1, mode_to_restore = -1 "
+      "WHERE path >= ?1 AND path < ?3 AND (path = ?1 OR path >= ?2) AND "
       "(length(previous_content) > 0 OR previous_mode != -1 OR mode_to_restore != -1)",
       {path, path + "/", path + "0"});
 }

@@ -33,10 +33,59 @@ constexpr const char* catalog_format_3 = R"(
   ALTER TABLE shares ADD COLUMN is_private INTEGER NOT NULL DEFAULT 0;
   CREATE TABLE grants (
     label BLOB PRIMARY KEY, root BLOB NOT NULL, peer BLOB NOT NULL, secret BLOB NOT NULL,
-    created INTEGER NOT NULL, expires INTEGER NOT NULL, is_of_send INTEGER NOT NULL) WITHOUT ROWID;
+    created INTEGER NOT NULL, expires INTEGER NOT NULL, is_of_send INTEGER NOT NULL,
+    name BLOB NOT NULL) WITHOUT ROWID;
+  ALTER TABLE shares ADD COLUMN profile BLOB NOT NULL DEFAULT x'';
+  ALTER TABLE shares ADD COLUMN versions INTEGER NOT NULL DEFAULT 1;
+  ALTER TABLE shares ADD COLUMN is_copied INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE shares ADD COLUMN members INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE roots ADD COLUMN created INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE roots ADD COLUMN sequence INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE roots ADD COLUMN version_attributes BLOB NOT NULL DEFAULT x'';
+  ALTER TABLE roots ADD COLUMN has_omissions INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE outputs ADD COLUMN saved INTEGER NOT NULL DEFAULT 0;
+  CREATE TABLE former_versions (
+    cid BLOB, share INTEGER, attributes BLOB NOT NULL, PRIMARY KEY (cid, share)) WITHOUT ROWID;
+  CREATE TABLE sequences (
+    name BLOB, path BLOB, sequence INTEGER NOT NULL, PRIMARY KEY (name, path)) WITHOUT ROWID;
+  CREATE INDEX unconfirmed ON written (path)
+    WHERE length(previous_content) > 0 OR previous_mode != -1 OR mode_to_restore != -1;
 )";
 
 std::int64_t flag(bool value) { return value ? 1 : 0; }
+
+Cid cid_in(const Row& row, int column) {
+  return Cid::from_bytes(row.bytes(column)).value_or(Cid());
+}
+
+std::optional<Time> time_in(const Row& row, int column) {
+  if (row.integer(column) == 0) return std::nullopt;
+  return Time(Time::duration(row.integer(column)));
+}
+
+Time time_of_saving() {
+  return std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+}
+
+Result<void> save_roots(Database& database, ShareRecord& share) {
+  if (!share.name().empty() && !share.roots.empty()) {
+    TRY(database.execute(
+        "INSERT OR REPLACE INTO former_versions SELECT cid, share, version_attributes FROM roots "
+        "WHERE share = ? AND sequence < ? AND length(version_attributes) > 0 ORDER BY sequence",
+        {share.id, share.roots.back().sequence}));
+  }
+  TRY(database.execute("DELETE FROM roots WHERE share = ?", {share.id}));
+  std::int64_t position = 0;
+  for (RootRecord& root : share.roots) {
+    const Time created = root.created.value_or(time_of_saving());
+    root.created = created;
+    TRY(database.execute("INSERT INTO roots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                         {share.id, position++, root.cid.bytes(), root.bytes, flag(root.complete),
+                          created.time_since_epoch().count(), root.sequence,
+                          root.attributes.bytes(), flag(root.has_omissions)}));
+  }
+  return {};
+}
 
 template <typename T>
 std::optional<T> first_of(std::vector<T> all) {
@@ -104,20 +153,23 @@ Result<void> SqliteCatalog::save_share(ShareRecord& share) {
       TRY(database->execute("INSERT INTO shares (added) VALUES (0)"));
       share.id = database->last_row_id();
     }
-    TRY(database->execute("DELETE FROM roots WHERE share = ?", {share.id}));
     TRY(database->execute(
         "UPDATE shares SET key = ?, path = ?, added = added OR ?, attributes = ?, "
-        "is_private = is_private OR ?, "
+        "is_private = is_private OR ?, profile = ?, versions = ?, is_copied = ?, members = ?, "
         "saved_order = (SELECT max(saved_order) + 1 FROM shares) WHERE id = ?",
         {share.key.encode(), share.path, flag(share.added), share.attributes.bytes(),
-         flag(share.is_private), share.id}));
-    std::int64_t position = 0;
-    for (const RootRecord& root : share.roots) {
-      TRY(database->execute(
-          "INSERT INTO roots VALUES (?, ?, ?, ?, ?)",
-          {share.id, position++, root.cid.bytes(), root.bytes, flag(root.complete)}));
-    }
-    return {};
+         flag(share.is_private), share.profile, std::int64_t{share.versions}, flag(share.is_copied),
+         std::int64_t{std::to_underlying(share.members)}, share.id}));
+    return save_roots(*database, share);
+  });
+}
+
+Result<void> SqliteCatalog::set_members(ShareId id, Members members) {
+  const auto database = database_.lock();
+  return database->transaction([&]() -> Result<void> {
+    TRY(database->execute("DELETE FROM former_versions WHERE share = ?", {id}));
+    return database->execute("UPDATE shares SET members = ? WHERE id = ?",
+                             {std::int64_t{std::to_underlying(members)}, id});
   });
 }
 
@@ -130,6 +182,7 @@ Result<void> SqliteCatalog::remove_share(ShareId id) {
   const auto database = database_.lock();
   return database->transaction([&]() -> Result<void> {
     TRY(database->execute("DELETE FROM roots WHERE share = ?", {id}));
+    TRY(database->execute("DELETE FROM former_versions WHERE share = ?", {id}));
     return database->execute("DELETE FROM shares WHERE id = ?", {id});
   });
 }
@@ -144,16 +197,20 @@ Result<std::vector<ShareRecord>> SqliteCatalog::select_shares(const char* sql,
                       row.text(2),
                       row.integer(3) != 0,
                       {},
-                      Cid::from_bytes(row.bytes(4)).value_or(Cid()),
-                      row.integer(6) != 0});
+                      cid_in(row, 4),
+                      row.integer(6) != 0,
+                      row.text(7),
+                      static_cast<std::uint32_t>(row.count(8)),
+                      row.integer(9) != 0,
+                      static_cast<Members>(row.integer(10))});
   }));
   for (ShareRecord& share : shares) {
     const auto add_root = [&](const Row& row) {
-      share.roots.push_back(
-          {Cid::from_bytes(row.bytes(0)).value_or(Cid()), row.count(1), row.integer(2) != 0});
+      share.roots.push_back({cid_in(row, 2), row.count(3), row.integer(4) != 0, time_in(row, 5),
+                             row.count(6), cid_in(row, 7), row.integer(8) != 0});
     };
-    TRY(database->query("SELECT cid, bytes, complete FROM roots WHERE share = ? ORDER BY position",
-                        {share.id}, add_root));
+    TRY(database->query("SELECT * FROM roots WHERE share = ? ORDER BY position", {share.id},
+                        add_root));
   }
   return shares;
 }
@@ -164,6 +221,12 @@ Result<std::optional<ShareRecord>> SqliteCatalog::find_share(const ShareKey& key
 
 Result<std::vector<ShareRecord>> SqliteCatalog::shares() {
   return select_shares("SELECT * FROM shares WHERE key IS NOT NULL ORDER BY id", {});
+}
+
+Result<std::vector<ShareRecord>> SqliteCatalog::named_shares() {
+  const std::string prefix = ShareKey::name("").encode();
+  return select_shares("SELECT * FROM shares WHERE key > ? AND key < ? ORDER BY id",
+                       {prefix, prefix + '\xff'});
 }
 
 Result<Shares> SqliteCatalog::select_ids(const char* sql, Database::Parameters parameters) {
@@ -198,14 +261,45 @@ Result<std::vector<AttributedTree>> SqliteCatalog::attributed_shares() {
   std::vector<AttributedTree> trees;
   const auto database = database_.lock();
   TRY(database->query(
-      "SELECT cid, attributes, id, key FROM shares JOIN roots ON share = id "
-      "WHERE length(attributes) > 0 ORDER BY saved_order DESC",
+      "SELECT cid, iif(sequence > 0, version_attributes, attributes) AS own, id, key "
+      "FROM shares JOIN roots ON share = id WHERE length(own) > 0 "
+      "ORDER BY saved_order DESC, position",
       {}, [&trees](const Row& row) {
-        trees.push_back({Cid::from_bytes(row.bytes(0)).value_or(Cid()),
-                         Cid::from_bytes(row.bytes(1)).value_or(Cid()), row.integer(2),
+        trees.push_back({cid_in(row, 0), cid_in(row, 1), row.integer(2),
                          ShareKey::decode(row.text(3)).kind() == ShareKey::Kind::push});
       }));
   return trees;
+}
+
+Result<std::vector<AttributedTree>> SqliteCatalog::former_versions(const Cid& root) {
+  std::vector<AttributedTree> trees;
+  TRY(database_.lock()->query(
+      "SELECT attributes, share FROM former_versions WHERE cid = ?", {root.bytes()},
+      [&](const Row& row) { trees.push_back({root, cid_in(row, 0), row.integer(1)}); }));
+  return trees;
+}
+
+Result<std::uint64_t> SqliteCatalog::sequence(std::string_view name, std::string_view path) {
+  std::uint64_t found = 0;
+  TRY(database_.lock()->query("SELECT sequence FROM sequences WHERE name = ? AND path = ?",
+                              {name, path}, [&found](const Row& row) { found = row.count(0); }));
+  return found;
+}
+
+Result<void> SqliteCatalog::set_sequence(std::string_view name, std::string_view path,
+                                         std::uint64_t sequence) {
+  return database_.lock()->execute("INSERT OR REPLACE INTO sequences VALUES (?, ?, ?)",
+                                   {name, path, sequence});
+}
+
+Result<bool> SqliteCatalog::forget_copies(std::string_view name) {
+  bool found = false;
+  const auto database = database_.lock();
+  TRY(database->query("SELECT 1 FROM sequences WHERE name = ? AND length(path) > 0", {name},
+                      [&found](const Row&) { found = true; }));
+  if (found)
+    TRY(database->execute("DELETE FROM sequences WHERE name = ? AND length(path) > 0", {name}));
+  return found;
 }
 
 Result<Shares> SqliteCatalog::abandoned_shares() {
@@ -217,7 +311,7 @@ Result<Shares> SqliteCatalog::outdated_shares(std::string_view path,
   Shares ids;
   for (const ShareRecord& share :
        TRY(select_shares("SELECT * FROM shares WHERE path = ? AND NOT added", {path}))) {
-    if (!in_use.contains(share.key)) ids.insert(share.id);
+    if (share.name().empty() && !in_use.contains(share.key)) ids.insert(share.id);
   }
   return ids;
 }
@@ -227,9 +321,9 @@ Result<std::vector<OutputRecord>> SqliteCatalog::select_outputs(const char* sql,
   std::vector<OutputRecord> outputs;
   const auto database = database_.lock();
   TRY(database->query(sql, parameters, [&](const Row& row) {
-    outputs.push_back({row.text(0), row.text(1), Cid::from_bytes(row.bytes(2)).value_or(Cid()),
-                       to_bytes(row.bytes(3)), row.count(4), row.text(5), row.integer(6) != 0,
-                       Cid::from_bytes(row.bytes(7)).value_or(Cid())});
+    outputs.push_back({row.text(0), row.text(1), cid_in(row, 2), to_bytes(row.bytes(3)),
+                       row.count(4), row.text(5), row.integer(6) != 0, cid_in(row, 7),
+                       time_in(row, 8)});
   }));
   return outputs;
 }
@@ -274,10 +368,11 @@ Result<void> SqliteCatalog::save_output(const OutputRecord& output) {
           "UPDATE outputs SET walked_to_end = 0, checkpoint = x'' WHERE path = ? AND request != ?",
           {output.path, output.request}));
     }
-    return database->execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                             {output.path, output.request, output.root.bytes(),
-                              ByteView(output.checkpoint), output.position, output.fingerprint,
-                              flag(output.walked_to_end), output.attributes.bytes()});
+    return database->execute(
+        "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        {output.path, output.request, output.root.bytes(), ByteView(output.checkpoint),
+         output.position, output.fingerprint, flag(output.walked_to_end), output.attributes.bytes(),
+         time_of_saving().time_since_epoch().count()});
   });
 }
 

@@ -26,13 +26,21 @@ class SqliteCatalog final : public Catalog {
   Result<void> remove_share(ShareId id) override;
   Result<std::optional<ShareRecord>> find_share(const ShareKey& key) override;
   Result<std::vector<ShareRecord>> shares() override;
+  Result<std::vector<ShareRecord>> named_shares() override;
   Result<Shares> published_shares() override;
   Result<Shares> private_shares() override;
   Result<Shares> shares_pushed_by(std::string_view peer) override;
   Result<std::vector<AttributedTree>> attributed_shares() override;
+  Result<std::vector<AttributedTree>> former_versions(const Cid& root) override;
+  Result<void> set_members(ShareId id, Members members) override;
   Result<Shares> abandoned_shares() override;
   Result<Shares> outdated_shares(std::string_view path,
                                  const std::multiset<ShareKey>& in_use) override;
+  Result<std::uint64_t> sequence(std::string_view name, std::string_view path) override;
+  Result<void> set_sequence(std::string_view name, std::string_view path,
+                            std::uint64_t sequence) override;
+  Result<bool> forget_copies(std::string_view name) override;
+
   Result<void> save_output(const OutputRecord& output) override;
   Result<void> remove_output(const OutputRecord& output) override;
   Result<std::optional<OutputRecord>> output(std::string_view path,

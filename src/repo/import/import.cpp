@@ -13,8 +13,10 @@ constexpr int import_rounds_max = 4;
 
 class ImportJob {
  public:
-  ImportJob(Repo& repo, const ImportSpec& spec, const Watch& watch, Importer::Remedy remedy)
+  ImportJob(Repo& repo, const ImportSpec& spec, const Watch& watch, Importer::Remedy remedy,
+            NextVersion* version)
       : repo_(&repo),
+        version_(version),
         spec_(&spec),
         watch_(&watch),
         batch_(repo),
@@ -32,19 +34,26 @@ class ImportJob {
     TRY(hashed);
     TRY(committed);
 
-    TRY(measure_roots());
-    result_.missing = std::move(measurer_.missing());
+    if (version_ != nullptr) {
+      result_.missing = TRY(version_->propose(tree_, batch_, lease_, doubts_packs_));
+    } else {
+      TRY(measure_roots());
+      result_.missing = std::move(measurer_.missing());
+    }
     return batch_.commit();
   }
 
   // Empty unless it read a tree, and some of its blocks were gone by the end.
   [[nodiscard]] Cid incomplete_tree() const {
-    return is_tree_ && result_.missing.count > 0 ? result_.share.roots.front().cid : Cid();
+    return is_tree_ && result_.missing.count > 0 ? tree_.cid : Cid();
   }
 
   // Either follows read().
   Result<void> discard() {
-    if (watch_->on_notice && !result_.missing.links.front().reason.empty())
+    if (spec_->cache != nullptr) {
+      for (const MissingLink& link : result_.missing.links)
+        spec_->cache->note_change(link.path, true);
+    } else if (watch_->on_notice && !result_.missing.links.front().reason.empty())
       watch_->on_notice(result_.missing.links.front().reason + "; reading what has changed again");
     return began_share_ ? repo_->remove_shares({result_.share.id}) : Result<void>();
   }
@@ -53,7 +62,11 @@ class ImportJob {
     ShareRecord& share = result_.share;
     share.added = spec_->add;
     share.is_private = share.is_private || spec_->is_private;
-    TRY(repo_->catalog().save_share(share));
+    if (version_ != nullptr) {
+      share = TRY(version_->finish(share));
+    } else {
+      TRY(repo_->catalog().save_share(share));
+    }
     if (!share.path.empty()) {
       TRY(repo_->leases().with_held_shares([&](const auto& held) -> Result<void> {
         return repo_->remove_shares(TRY(repo_->catalog().outdated_shares(share.path, held)));
@@ -77,17 +90,18 @@ class ImportJob {
       if (!read) return fail(escape(spec_->path), read.error());
       return read;
     }
-    HashedTree tree = TRY(import_tree(importer_, path));
-    TRY(use_root(tree.cid));
+    tree_ = TRY(import_tree(importer_, path, spec_->cache));
+    TRY(use_root(tree_.cid));
     is_tree_ = true;
     has_new_attributes_ =
-        std::exchange(result_.share.attributes, tree.attributes) != tree.attributes;
-    result_.skipped = std::move(tree.skipped);
+        std::exchange(result_.share.attributes, tree_.attributes) != tree_.attributes;
+    result_.skipped = tree_.skipped;
     return {};
   }
 
   [[nodiscard]] bool is_car(ByteView start) const {
-    return !spec_->as_file && (spec_->path.ends_with(".car") || car::looks_like_car(start));
+    return !spec_->as_file && version_ == nullptr &&
+           (spec_->path.ends_with(".car") || car::looks_like_car(start));
   }
 
   Result<void> read_car_file(const std::string& path, const FileStatus& status) {
@@ -116,7 +130,11 @@ class ImportJob {
       if (start.size() < car::sniff_bytes) return part.size();
       return part.size() + TRY(pipe.read(out.subspan(part.size())));
     };
-    if (!is_car(start)) return use_root(TRY(importer_.add_stream(read)).cid);
+    if (!is_car(start)) {
+      const unixfs::Built file = TRY(importer_.add_stream(read));
+      tree_ = {.cid = file.cid, .bytes = file.total_size};
+      return use_root(file.cid);
+    }
     TRY(begin_share());
     result_.share.key = ShareKey::stream(result_.share.id);
     use_roots(TRY(importer_.add_car_stream(read, result_.share.id)));
@@ -137,6 +155,7 @@ class ImportJob {
   }
 
   Result<void> use_root(const Cid& root) {
+    if (version_ != nullptr) return {};
     const ShareKey key = ShareKey::tree(root, result_.share.path);
     lists_members_ = true;
     if (TRY(find_share(key))) return {};
@@ -192,6 +211,8 @@ class ImportJob {
   }
 
   Repo* repo_;
+  // Null if the import has no name.
+  NextVersion* version_;
   const ImportSpec* spec_;
   const Watch* watch_;
   Leases::Lease lease_{repo_->leases(), Cid()};
@@ -201,15 +222,22 @@ class ImportJob {
   bool lists_members_ = false;
   // What was imported before may have lost blocks.
   bool doubts_packs_ = false;
+  HashedTree tree_;
   bool is_tree_ = false;
   bool has_new_attributes_ = false;
   bool began_share_ = false;
   Import result_;
 };
 
-}  // namespace
+Result<Import> import_in_rounds(Repo& repo, ImportSpec spec, const Watch& watch) {
+  if (spec.name.name.empty() && spec.name.versions)
+    return fail(ErrorCode::invalid_argument, "only a name has versions");
+  std::optional<NextVersion> version;
+  if (!spec.name.name.empty())
+    version = TRY(NextVersion::begin(repo, spec.name, spec.settings, watch.stop));
+  // Another command may have changed the name's settings.
+  if (spec.cache != nullptr) spec.cache->use_for(spec.settings.profile.name, spec.settings.copy);
 
-Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
   Watch watch_once = watch;
   std::set<std::string, std::less<>> noticed;
   watch_once.on_notice = [&](std::string_view notice) {
@@ -218,17 +246,26 @@ Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
   // A file can change or vanish after it was read, and the collector may have taken the blocks of
   // one that counts as read. In the second case, another round gives the same root.
   using enum Importer::Remedy;
-  Importer::Remedy remedy = none;
+  Importer::Remedy remedy = spec.copies_changed_files ? copy_changed_files : none;
   Cid last_root;
   for (int round = 1;; ++round) {
-    ImportJob job(repo, spec, watch_once, remedy);
+    ImportJob job(repo, spec, watch_once, remedy, version ? &*version : nullptr);
     TRY(job.read());
     const Cid root = job.incomplete_tree();
     if (root.empty() || round == import_rounds_max) return job.save();
     TRY(job.discard());
     remedy = round == 1 ? copy_changed_files : copy_recent_files;
     if (std::exchange(last_root, root) == root) remedy = read_every_file;
+    if (remedy == read_every_file && spec.cache != nullptr) spec.cache->clear();
   }
+}
+
+}  // namespace
+
+Result<Import> import(Repo& repo, const ImportSpec& spec, const Watch& watch) {
+  Result<Import> imported = import_in_rounds(repo, spec, watch);
+  if (!imported && spec.cache != nullptr) spec.cache->clear();
+  return imported;
 }
 
 }  // namespace dagferry::repo

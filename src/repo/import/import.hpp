@@ -1,6 +1,6 @@
 #pragma once
 
-#include "repo/import/importer.hpp"
+#include "repo/import/next_version.hpp"
 
 namespace dagferry::repo {
 
@@ -17,6 +17,12 @@ struct ImportSpec {
   bool is_private = false;
   // In place of the repo's.
   std::optional<std::uint64_t> free_space_floor;
+  // With a name, the import is its next version, and a CAR is a file.
+  NameSpec name;
+  // Of the last import of the same path and name. After an error it is empty.
+  TreeCache* cache = nullptr;
+  // The source is known to change, so small files that have to be read are copied.
+  bool copies_changed_files = false;
 };
 
 struct Import {

@@ -17,6 +17,7 @@ constexpr std::size_t import_piece_bytes = 1 << 20;
 
 constexpr int file_tries_max = 3;
 constexpr std::uint64_t changed_file_copy_bytes_max = 16 << 20;
+constexpr std::uint64_t busy_file_copy_bytes_max = 1 << 20;
 // A temporary file is rarely older.
 constexpr std::chrono::minutes recent_file_age_max{5};
 
@@ -62,14 +63,16 @@ car::ReadFunction read_in_sequence(const File& file) {
 }
 
 Result<FileResult<HashedFile>> Importer::add_file(const std::string& path,
-                                                  const FileStatus& scanned) {
+                                                  const FileStatus& scanned,
+                                                  const std::function<bool()>& is_busy) {
   if (const auto known = TRY(find_known(path, scanned))) {
     // Nothing was hashed, so it does not count as work.
     if (progress_.total_bytes) *progress_.total_bytes -= size_of(scanned);
     return HashedFile{*known, scanned};
   }
+  const bool will_change = is_busy();
   for (int tries = 0; tries < file_tries_max; ++tries) {
-    const auto hashed = TRY(try_file(path));
+    const auto hashed = TRY(try_file(path, will_change));
     if (!hashed) return unreadable<HashedFile>(hashed.error());
     if (*hashed) return **hashed;
   }
@@ -106,18 +109,21 @@ FileResult<std::pair<File, FileStatus>> Importer::open_regular_file(const std::s
 
 // The record has the fingerprint from before the reading. If the file changes meanwhile, that never
 // matches again, and so its blocks are hashed whenever they are used.
-Result<FileResult<std::optional<HashedFile>>> Importer::try_file(const std::string& path) {
+Result<FileResult<std::optional<HashedFile>>> Importer::try_file(const std::string& path,
+                                                                 bool is_busy) {
   using Tried = std::optional<HashedFile>;
   auto opened = open_regular_file(path);
   if (!opened) return unreadable<Tried>(opened.error());
   const FileStatus status = opened->second;
   wait_for_next_tick(status);
-  const bool copy = settings_.copy || copies_as_remedy(status);
+  const bool copy = settings_.copy || copies_as_remedy(status) ||
+                    (is_busy && size_of(status) <= busy_file_copy_bytes_max);
   TrackedFile& file = batch_->track({.path = path, .import_method = file_import_method(copy)},
                                     std::move(opened->first));
   const auto built = TRY(hash_content(
       file.file(), status, [&](const ipld::Block& block, std::optional<std::uint64_t> offset) {
-        return place(block, copy ? nullptr : &file, offset);
+        const bool is_last = offset && *offset + block.data().size() == size_of(status);
+        return place(block, copy || (is_busy && is_last) ? nullptr : &file, offset);
       }));
 
   FileResult<bool> is_intact = false;

@@ -59,7 +59,10 @@ class Importer {
   void expect_bytes(std::uint64_t bytes) { progress_.total_bytes = bytes; }
   // The inner error is the file's own: it cannot be read, or keeps changing. One that only grows is
   // taken at the length that it had.
-  Result<FileResult<HashedFile>> add_file(const std::string& path, const FileStatus& scanned);
+  // `is_busy` is asked if the file has to be read. It says that the file is likely to change again
+  // before a peer has it, so a small one is copied, and of a large one the last chunk.
+  Result<FileResult<HashedFile>> add_file(const std::string& path, const FileStatus& scanned,
+                                          const std::function<bool()>& is_busy);
   // For a block that is no part of a file.
   Result<void> add_block(const ipld::Block& block) { return place(block, nullptr, std::nullopt); }
   // The attributes that go into the DAG itself.
@@ -77,7 +80,7 @@ class Importer {
                                                   const FileStatus& status);
   [[nodiscard]] bool copies_as_remedy(const FileStatus& status) const;
   // Nothing if the file changed meanwhile.
-  Result<FileResult<std::optional<HashedFile>>> try_file(const std::string& path);
+  Result<FileResult<std::optional<HashedFile>>> try_file(const std::string& path, bool is_busy);
   Result<FileResult<bool>> still_starts_with(const std::string& path, const HashedFile& hashed);
   FileResult<std::pair<File, FileStatus>> open_regular_file(const std::string& path);
   // Takes the size and the attributes from `status`.

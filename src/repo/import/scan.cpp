@@ -19,32 +19,62 @@ struct Scanner {
   FileStatus repo;
   Omissions* omissions;
   const Watch* watch;
+  TreeCache* cache;
   std::uint64_t file_bytes = 0;
 
   [[nodiscard]] bool is_repo(const FileStatus& status) const { return is_same_inode(status, repo); }
 
+  // The one place that decides what belongs to a tree. A folder that does not is never watched.
+  [[nodiscard]] bool is_listed(const std::string& path, const FileStatus& status) const {
+    const mode_t mode = status.st_mode;
+    if (!is_repo(status) && (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))) return true;
+    if (watch->on_notice) {
+      watch->on_notice(fmt::format("left out {}: it is {}", quote(path),
+                                   is_repo(status) ? "the repo" : kind_of(mode)));
+    }
+    return false;
+  }
+
   // False if the entry is left out. The longest path that the system accepts bounds the depth.
-  Result<bool> descend(const std::string& path, ScannedEntry& entry) {
+  Result<bool> descend(const std::string& path, ScannedEntry& entry, const CachedFolder* cached) {
     if (S_ISREG(entry.status.st_mode)) file_bytes += size_of(entry.status);
     if (!S_ISDIR(entry.status.st_mode)) return true;
     if (watch->stop.stop_requested()) return fail_interrupted();
+    entry.is_partial = cached != nullptr && cached->is_for(entry.status);
+    if (entry.is_partial) {
+      TRY(add_changed(path, entry, *cached));
+      return true;
+    }
+    if (cache != nullptr && cache->on_folder) cache->on_folder(path);
     auto listing = file_system->list(path);
     if (!listing) {
       TRY(omissions->leave_out(path, listing.error()));
       return false;
     }
-    for (FolderEntry& listed : *listing) {
-      ScannedEntry child{std::move(listed.name), listed.status};
-      const std::string child_path = path + "/" + child.name;
-      const mode_t mode = child.status.st_mode;
-      if (!is_repo(child.status) && (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))) {
-        if (TRY(descend(child_path, child))) entry.children.push_back(std::move(child));
-      } else if (watch->on_notice) {
-        watch->on_notice(fmt::format("left out {}: it is {}", quote(child_path),
-                                     is_repo(child.status) ? "the repo" : kind_of(mode)));
-      }
-    }
+    for (FolderEntry& listed : *listing)
+      TRY(add_child(path, entry, {std::move(listed.name), listed.status}, nullptr));
     return true;
+  }
+
+  Result<void> add_changed(const std::string& path, ScannedEntry& folder,
+                           const CachedFolder& cached) {
+    for (const auto& [name, is_replaced] : cached.changed) {
+      const auto status = file_system->status_of(path + "/" + name);
+      if (!status) TRY(omissions->leave_out(path + "/" + name, status.error()));
+      if (!status || !*status) continue;
+      const auto inner = is_replaced ? cached.folders.end() : cached.folders.find(name);
+      TRY(add_child(path, folder, {name, **status},
+                    inner == cached.folders.end() ? nullptr : &inner->second));
+    }
+    return {};
+  }
+
+  Result<void> add_child(const std::string& folder_path, ScannedEntry& folder, ScannedEntry child,
+                         const CachedFolder* cached) {
+    const std::string path = folder_path + "/" + child.name;
+    if (is_listed(path, child.status) && TRY(descend(path, child, cached)))
+      folder.children.push_back(std::move(child));
+    return {};
   }
 };
 
@@ -56,26 +86,29 @@ Result<void> Omissions::leave_out(const std::string& path, const FileError& caus
   if (cause.number == ENOENT) {
     if (watch_->on_notice)
       watch_->on_notice(fmt::format("left out {}: it vanished before it was read", quote(path)));
-  } else if (++skipped_.count <= limits::missing_links_listed) {
+    return {};
+  }
+  paths_.push_back(path.substr(top_.size() + 1));
+  if (++skipped_.count <= limits::missing_links_listed) {
     skipped_.entries.push_back(
-        {path.substr(top_.size() + 1),
+        {paths_.back(),
          cause.number == 0 ? cause.message : std::generic_category().message(cause.number)});
   }
   return {};
 }
 
 Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
-                  Omissions& omissions, const Watch& watch) {
+                  Omissions& omissions, const Watch& watch, TreeCache* cache) {
   const auto repo = TRY(file_system.status_of(repo_folder));
   const auto top = TRY(file_system.status_of(path));
   if (!repo || !top) return fail_on_path("look at", repo ? path : repo_folder, ENOENT);
-  Scanner scanner{&file_system, *repo, &omissions, &watch};
+  Scanner scanner{&file_system, *repo, &omissions, &watch, cache};
   Scan result{.top = {.status = *top}};
   if (scanner.is_repo(result.top.status)) {
     return fail(ErrorCode::invalid_argument, "{} is the repo itself, which holds its private key",
                 quote(path));
   }
-  TRY(scanner.descend(path, result.top));
+  TRY(scanner.descend(path, result.top, cache != nullptr ? &cache->top() : nullptr));
   result.file_bytes = scanner.file_bytes;
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include "base/os/file_system.hpp"
 #include "dagferry/progress.hpp"
+#include "repo/import/tree_cache.hpp"
 
 namespace dagferry::repo {
 
@@ -10,6 +11,8 @@ struct ScannedEntry {
   std::string name;
   FileStatus status;
   std::vector<ScannedEntry> children;
+  // The children are only those of the entries that the cache has as changed.
+  bool is_partial = false;
 };
 
 struct Scan {
@@ -27,16 +30,20 @@ class Omissions {
   // or if the cause is a shortage, which would strike the other entries too.
   Result<void> leave_out(const std::string& path, const FileError& cause);
   Skipped& skipped() { return skipped_; }
+  // Of all that were skipped, relative to the top.
+  [[nodiscard]] const std::vector<std::string>& paths() const { return paths_; }
 
  private:
   std::string top_;
   const Watch* watch_;
   Skipped skipped_;
+  std::vector<std::string> paths_;
 };
 
 // Does not follow symlinks. Leaves out, with a notice, the folder `repo_folder`, which holds a
-// private key, and whatever is not a file, a folder or a symlink.
+// private key, and whatever is not a file, a folder or a symlink. With a cache, it looks only at
+// what that has as changed.
 Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
-                  Omissions& omissions, const Watch& watch);
+                  Omissions& omissions, const Watch& watch, TreeCache* cache = nullptr);
 
 }  // namespace dagferry::repo

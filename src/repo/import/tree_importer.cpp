@@ -16,38 +16,50 @@ class TreeImporter {
     unixfs::EntryAttributes attributes;
   };
 
-  TreeImporter(FileSystem& file_system, Importer& importer, Omissions& omissions)
+  TreeImporter(FileSystem& file_system, Importer& importer, Omissions& omissions, TreeCache* cache)
       : file_system_(&file_system),
         importer_(&importer),
         omissions_(&omissions),
+        cache_(cache),
         to_pack_(
             [&importer](const ipld::Block& block, auto) { return importer.add_block(block); }) {}
 
-  // Nothing if it is left out.
-  Result<std::optional<Hashed>> add(const std::string& path, const ScannedEntry& entry) {
-    if (S_ISDIR(entry.status.st_mode)) return TRY(add_folder(path, entry));
+  // Nothing if it is left out. `built` is for a folder. With `has_changed`, the entry was named to
+  // the cache, and not only found by a scan.
+  Result<std::optional<Hashed>> add(const std::string& path, const ScannedEntry& entry,
+                                    CachedFolder& built, bool has_changed) {
+    if (S_ISDIR(entry.status.st_mode)) return TRY(add_folder(path, entry, built));
     if (S_ISLNK(entry.status.st_mode)) return add_symlink(path, entry.status);
-    const FileResult<HashedFile> file = TRY(importer_->add_file(path, entry.status));
+    const auto is_busy = [&] {
+      return has_changed && cache_->is_busy(path, std::chrono::steady_clock::now());
+    };
+    const FileResult<HashedFile> file =
+        TRY(importer_->add_file(path, entry.status, std::cref(is_busy)));
     if (!file) return leave_out(path, file.error());
     return Hashed{file->dag, {attributes_of_status(file->status)}};
   }
 
  private:
-  Result<Hashed> add_folder(const std::string& path, const ScannedEntry& folder) {
-    std::vector<unixfs::Entry> entries;
-    std::vector<unixfs::NamedAttributes> attributes;
-    entries.reserve(folder.children.size());
-    attributes.reserve(folder.children.size());
-    for (const ScannedEntry& child : folder.children) {
-      const auto hashed = TRY(add(path + "/" + child.name, child));
-      if (!hashed) continue;
-      entries.push_back({child.name, hashed->dag});
-      attributes.push_back({child.name, hashed->attributes});
+  Result<Hashed> add_folder(const std::string& path, const ScannedEntry& folder,
+                            CachedFolder& built) {
+    if (!folder.is_partial) built = {.inode = folder.status.st_ino, .mode = folder.status.st_mode};
+    // The changed entries that are still there are put back below.
+    decltype(built.folders) former;
+    for (const auto& [name, is_replaced] : std::exchange(built.changed, {})) {
+      built.entries.erase(name);
+      former.insert(built.folders.extract(name));
     }
-    unixfs::Built dag =
-        TRY(unixfs::build_directory(importer_->profile(), std::move(entries),
-                                    importer_->preserved_attributes(folder.status), to_pack_));
-    Cid link = TRY(unixfs::build_folder_attributes(attributes, to_pack_));
+    for (const ScannedEntry& child : folder.children) {
+      CachedFolder inner;
+      if (child.is_partial) inner = std::move(former.at(child.name));
+      auto hashed = TRY(add(path + "/" + child.name, child, inner, folder.is_partial));
+      if (!hashed) continue;
+      built.entries.set(child.name, std::move(hashed->dag), std::move(hashed->attributes));
+      if (cache_ != nullptr && S_ISDIR(child.status.st_mode))
+        built.folders.emplace(child.name, std::move(inner));
+    }
+    auto [dag, link] = TRY(built.entries.build(
+        importer_->profile(), importer_->preserved_attributes(folder.status), to_pack_));
     return Hashed{std::move(dag), {attributes_of_status(folder.status), std::move(link)}};
   }
 
@@ -71,24 +83,33 @@ class TreeImporter {
   FileSystem* file_system_;
   Importer* importer_;
   Omissions* omissions_;
+  TreeCache* cache_;
   unixfs::BlockConsumer to_pack_;
 };
 
 }  // namespace
 
-Result<HashedTree> import_tree(Importer& importer, const std::string& path) {
+Result<HashedTree> import_tree(Importer& importer, const std::string& path, TreeCache* cache) {
   const Repo& repo = importer.repo();
   FileSystem& file_system = repo.file_system();
   Omissions omissions(path, importer.watch());
-  const Scan scanned = TRY(scan(file_system, path, repo.folder(), omissions, importer.watch()));
+  const Scan scanned =
+      TRY(scan(file_system, path, repo.folder(), omissions, importer.watch(), cache));
   importer.expect_bytes(scanned.file_bytes);
+  CachedFolder uncached;
+  CachedFolder& top = cache != nullptr ? cache->top() : uncached;
+  if (!scanned.top.is_partial) top = {};
   // The top is never left out.
-  const auto [dag, entry] =
-      TRY(TreeImporter(file_system, importer, omissions).add(path, scanned.top))
-          .value_or(TreeImporter::Hashed());
+  const auto [dag, entry] = TRY(TreeImporter(file_system, importer, omissions, cache)
+                                    .add(path, scanned.top, top, cache != nullptr))
+                                .value_or(TreeImporter::Hashed());
   const ipld::Block attributes = TRY(unixfs::AttributeRoot{dag.cid, {}, entry}.to_block());
   TRY(importer.add_block(attributes));
-  return HashedTree{dag.cid, attributes.cid(), std::move(omissions.skipped())};
+  // No event tells when they can be read again.
+  for (const std::string& skipped : omissions.paths()) {
+    if (cache != nullptr) cache->note_change(skipped, true);
+  }
+  return HashedTree{dag.cid, attributes.cid(), std::move(omissions.skipped()), dag.total_size};
 }
 
 }  // namespace dagferry::repo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "repo/import/importer.hpp"
+#include "repo/import/tree_cache.hpp"
 
 namespace dagferry::repo {
 
@@ -9,10 +10,13 @@ struct HashedTree {
   // The root of the DAG of its modes and dates.
   Cid attributes;
   Skipped skipped;
+  // Of its blocks, with a repeated subtree counted at each place.
+  std::uint64_t bytes = 0;
 };
 
 // Builds a tree and its attribute DAG side by side, from a file or a folder. Entries that vanish or
-// cannot be read are left out.
-Result<HashedTree> import_tree(Importer& importer, const std::string& path);
+// cannot be read are left out. After an error, the cache must be cleared.
+Result<HashedTree> import_tree(Importer& importer, const std::string& path,
+                               TreeCache* cache = nullptr);
 
 }  // namespace dagferry::repo

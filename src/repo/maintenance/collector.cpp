@@ -13,6 +13,7 @@
 #include "repo/maintenance/pack_compactor.hpp"
 #include "repo/maintenance/rebuild.hpp"
 #include "repo/spilling_set.hpp"
+#include "repo/versions.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -33,9 +34,10 @@ class Collector {
   Collector& operator=(const Collector&) = delete;
   ~Collector() { repo_->retire_packs(0); }
 
-  Result<Collected> run(const FindLiveRoots& find_live) {
+  Result<Collected> run(const FindLiveRoots& find_live, Abandoned abandoned) {
     TRY(check_catalog_is_whole());
-    TRY(find_roots(find_live));
+    TRY(prune_names(*repo_, watch_->stop));
+    TRY(find_roots(find_live, abandoned));
     TRY(claim_packs());
     TRY(mark_roots());
     TRY(find_unlisted_files());
@@ -62,13 +64,13 @@ class Collector {
                 "what 'dagferry ls' lacks, and then run 'dagferry doctor --repair'");
   }
 
-  Result<void> find_roots(const FindLiveRoots& find_live) {
+  Result<void> find_roots(const FindLiveRoots& find_live, Abandoned abandoned) {
     Catalog& catalog = repo_->catalog();
     TRY(repo_->leases().with_roots([&](std::vector<Cid> leased) -> Result<void> {
       const LiveRoots live = TRY(find_live());
       roots_ = std::move(leased);
       std::ranges::copy(live.receiving, std::back_inserter(roots_));
-      result_ = TRY(discard_abandoned(*repo_, roots_));
+      if (abandoned == Abandoned::discarded) result_ = TRY(discard_abandoned(*repo_, roots_));
       std::ranges::copy(live.pushing, std::back_inserter(roots_));
       is_beside_import_ = repo_->leases().has_import();
       if (is_beside_import_) return {};
@@ -84,6 +86,7 @@ class Collector {
       if (!share.attributes.empty()) attributes_.push_back(share.attributes);
       // A rebuilt index has no members for a partial root, or under a block that is lost.
       for (const RootRecord& root : share.roots) {
+        if (!root.attributes.empty()) attributes_.push_back(root.attributes);
         if (root.complete ? has_lost_blocks_ : !share.was_pushed()) roots_.push_back(root.cid);
       }
     }
@@ -283,10 +286,11 @@ class Collector {
 
 }  // namespace
 
-Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch) {
+Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch,
+                                  Abandoned abandoned) {
   const Leases::Turn turn = TRY(repo.leases().begin_collecting(watch));
   const Reserve::Loan loan = repo.reserve().borrow();
-  return Collector(repo, watch).run(find_live);
+  return Collector(repo, watch).run(find_live, abandoned);
 }
 
 }  // namespace dagferry::repo

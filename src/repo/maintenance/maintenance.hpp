@@ -17,7 +17,11 @@ using FindLiveRoots = std::function<Result<LiveRoots>()>;
 
 Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_live);
 
-Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch);
+// What becomes of unfinished pushes, and of the records of downloads that are gone from the disk.
+enum class Abandoned : std::uint8_t { discarded, kept };
+
+Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch,
+                                  Abandoned abandoned = Abandoned::discarded);
 
 Result<Verified> verify(Repo& repo, const std::optional<Cid>& root, const Watch& watch);
 // A quick look, at the roots of these shares. Of file data, it hashes only what seems to have

@@ -23,7 +23,7 @@ bool is_of_unchanged_car(const Repo& repo, const ShareRecord& share) {
 
 // A CAR or a push may have been whole only with the blocks of a root that is private now.
 Result<Shares> shares_closed_to(Repo& repo, const ShareRecord& share) {
-  if (share.is_private || share.key.kind() == ShareKey::Kind::tree) return Shares();
+  if (share.is_private || share.key.is_tree_or_name()) return Shares();
   return repo.catalog().private_shares();
 }
 
@@ -39,6 +39,7 @@ Result<std::vector<ShareRecord>> shares_to_restore(Repo& repo) {
 // shared from what was only fetched. Returns false if a block with links of its own is missing.
 Result<bool> add_members_of(Repo& repo, const ShareRecord& share, const std::stop_token& stop) {
   if (is_of_unchanged_car(repo, share)) return true;
+  if (!share.name().empty()) TRY(repo.catalog().set_members(share.id, Members::doubtful));
   WriteBatch batch(repo, std::nullopt, WriteBatch::Floor::ignored);
   Reader reader(repo, {});
   DagMeasurer measurer(repo, stop);
@@ -120,7 +121,7 @@ class Rebuilder {
     const bool is_same_car = is_of_unchanged_car(*repo_, share);
     if (!is_same_car && TRY(is_wholly_packed(share))) return {};
     return index_path(share.path, share.roots.empty() ? Cid() : share.roots.front().cid,
-                      share.key.kind() != ShareKey::Kind::tree, is_same_car ? share.id : 0);
+                      !share.key.is_tree_or_name(), is_same_car ? share.id : 0);
   }
 
   // The packs have the inner blocks, which remember how the files were cut. Without raw leaves, the

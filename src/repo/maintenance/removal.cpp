@@ -6,6 +6,7 @@
 #include "repo/maintenance/abandoned.hpp"
 #include "repo/maintenance/maintenance.hpp"
 #include "repo/output/repo_output.hpp"
+#include "repo/versions.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -54,6 +55,7 @@ Result<bool> remove_outputs(Repo& repo, const Cid& root) {
 Result<std::vector<ShareRecord>> shares_known_by(Repo& repo, const Cid& root) {
   std::vector<ShareRecord> named;
   for (ShareRecord& share : TRY(repo.catalog().shares())) {
+    if (!share.name().empty()) continue;
     const bool is_root = std::ranges::any_of(
         share.roots, [&](const RootRecord& one) { return names_same_block(one.cid, root); });
     if (is_root ||
@@ -67,6 +69,7 @@ Result<std::vector<ShareRecord>> shares_known_by(Repo& repo, const Cid& root) {
 
 Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_live) {
   const Reserve::Loan loan = repo.reserve().borrow();
+  const bool was_version = TRY(remove_versions(repo, root));
   TRY(repo.leases().with_roots([&](std::vector<Cid> in_use) -> Result<void> {
     std::ranges::move(TRY(find_live()).receiving, std::back_inserter(in_use));
     if (std::ranges::any_of(in_use, [&](const Cid& one) { return names_same_block(one, root); })) {
@@ -78,16 +81,11 @@ Result<void> remove_root(Repo& repo, const Cid& root, const FindLiveRoots& find_
     const bool had_outputs = TRY(remove_outputs(repo, root));
     const std::vector<ShareRecord> shares = TRY(shares_known_by(repo, root));
     for (const ShareRecord& share : shares) TRY(remove_from_share(repo, share, root));
-    if (had_outputs || !shares.empty()) return {};
+    if (was_version || had_outputs || !shares.empty()) return {};
     return fail(ErrorCode::not_found, "{} is not a root of this repo; 'dagferry ls' lists them",
                 root.to_string());
   }));
-  // The logs give the reserve its space back, and losing them can then not bring the root back.
-  for (const Result<void>& done :
-       {repo.catalog_database().checkpoint(), repo.index_database().checkpoint()}) {
-    if (!done && done.error().code != ErrorCode::disk_full) return done;
-  }
-  return {};
+  return repo.empty_logs();
 }
 
 }  // namespace dagferry::repo

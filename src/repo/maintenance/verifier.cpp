@@ -76,6 +76,9 @@ class Verifier {
       if (!is_on_offer && !(may_lack_blocks && share.was_pushed())) continue;
       if (share.roots.size() == 1 && TRY(is_in_unchanged_car(*repo_, share, share.roots.front())))
         continue;
+      // A name's earlier versions lie in packs.
+      if (!share.name().empty() && !may_lack_blocks && share.roots.size() > 1)
+        share.roots.resize(1);
       keep(share);
     }
     if (may_lack_blocks) TRY(keep_outputs());
@@ -90,8 +93,7 @@ class Verifier {
 
   void keep(const ShareRecord& share) {
     if (share.is_unfinished_push()) return;
-    KeptRoot kept{
-        .path = share.path, .share = share.id, .is_car = share.key.kind() != ShareKey::Kind::tree};
+    KeptRoot kept{.path = share.path, .share = share.id, .is_car = !share.key.is_tree_or_name()};
     if (share.was_pushed()) {
       kept.kind = share.path.empty() ? Kind::pushed : Kind::in_inbox;
       kept.is_car = false;
@@ -101,6 +103,7 @@ class Verifier {
     if (share.roots.empty()) roots_.push_back(kept);
     for (const RootRecord& root : share.roots) {
       kept.cid = root.cid;
+      if (root.sequence > 0) kept.attributes = root.attributes;
       kept.was_whole = root.complete && kept.kind != Kind::in_inbox;
       roots_.push_back(kept);
     }
@@ -306,9 +309,16 @@ Result<Verified> inspect(Repo& repo, const Shares& shares, const Watch& watch) {
 
 Result<void> forget_lost_attributes(Repo& repo, const Watch& watch) {
   for (ShareRecord& share : TRY(repo.catalog().shares())) {
-    if (share.is_unfinished_push() || TRY(has_attributes(repo, share.attributes, watch.stop)))
-      continue;
-    share.attributes = Cid();
+    if (share.is_unfinished_push()) continue;
+    std::vector<Cid*> links{&share.attributes};
+    for (RootRecord& root : share.roots) links.push_back(&root.attributes);
+    bool has_lost = false;
+    for (Cid* link : links) {
+      if (TRY(has_attributes(repo, *link, watch.stop))) continue;
+      *link = Cid();
+      has_lost = true;
+    }
+    if (!has_lost) continue;
     TRY(repo.catalog().save_share(share));
     if (!watch.on_notice || share.roots.empty()) continue;
     watch.on_notice(fmt::format("{} is now served without its modes and dates",
@@ -319,12 +329,15 @@ Result<void> forget_lost_attributes(Repo& repo, const Watch& watch) {
 
 Result<std::vector<ShareRecord>> current_shares(Repo& repo, const std::stop_token& stop) {
   const Shares published = TRY(repo.catalog().published_shares());
+  const bool may_lack_blocks = TRY(may_lack_packed_blocks(repo));
   std::vector<ShareRecord> shares = TRY(repo.catalog().shares());
   for (ShareRecord& share : shares) {
     if (share.is_unfinished_push()) continue;
     Reader reader = reader_for(repo, share.id, published);
     for (RootRecord& root : share.roots) {
-      if (TRY(is_in_unchanged_car(repo, share, root))) continue;
+      const bool is_earlier_version = root.sequence < share.roots.front().sequence;
+      if ((is_earlier_version && !may_lack_blocks) || TRY(is_in_unchanged_car(repo, share, root)))
+        continue;
       DagMeasurer measurer(repo, stop);
       measurer.stop_at_first_gap();
       const std::optional<DagStats> found = TRY(measurer.measure_if_walkable(root.cid, reader));

@@ -32,10 +32,18 @@ struct OutputSpec {
   int descriptor = -1;
   std::stop_token stop;
 
-  // Of a push.
+  // Of a push, and of a fetch that is shared.
   std::optional<WriteBatch::Sharing> sharing;
   // Files, folders and symlinks take room on a disk even if they are empty.
   std::uint64_t entries_max = UINT64_MAX;
+  // The source has modes and dates, so the output must not do without them.
+  bool needs_attributes = false;
+  // The root that the last update wrote in full, if the entries that both have just the same are to
+  // be left out unseen. The update fails wherever that is not enough, and the caller then does
+  // without.
+  Cid base;
+
+  [[nodiscard]] bool is_push() const { return sharing && !sharing->destination; }
 };
 
 // That of the calling thread, which may have one of its own.

@@ -114,7 +114,7 @@ Result<void> RepoOutput::retire_other_requests(bool complete) {
 }
 
 bool RepoOutput::may_hold_others() const {
-  if (spec_.sharing) return spec_.sharing->visible->size() > 1;
+  if (spec_.is_push()) return spec_.sharing->visible->size() > 1;
   return repo_->index().last_file_id() > 0;
 }
 

@@ -41,12 +41,16 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   [[nodiscard]] bool wants_attributes() const override { return true; }
+  [[nodiscard]] bool is_incremental() const override { return !spec().base.empty(); }
 
   Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/, ipld::SeenSet& seen) override {
     TRY(suspend_file());
     TRY(commit_batch());
     TRY(take_next_steps());
     TRY(restore_folders());
+    // An earlier walk may have left parts, which only a listing finds.
+    may_use_base_ = is_incremental() && (!reader_ || plan_.is_dry_run);
+    deltas_.clear();
     plan_.is_dry_run = spec().dry_run;
     // This walk meets the same entries again.
     log_.skipped = {};
@@ -155,6 +159,10 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> begin_tree(Content::Kind kind) {
+    if (spec().needs_attributes && attribute_root().empty()) {
+      return fail(ErrorCode::source_changed,
+                  "no source has the modes and dates of this version any more");
+    }
     if (!has_place_) TRY(claim_place(kind != Content::Kind::folder));
     std::vector<std::string> earlier_requests;
     for (const OutputRecord& other : others()) earlier_requests.push_back(other.request);
@@ -199,14 +207,44 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     return batch().repo().manifest().remove({&top.path, 1});
   }
 
+  // Null unless the base has the folder, and the disk too.
+  Result<std::unique_ptr<unixfs::FolderDelta>> find_delta(std::string_view name,
+                                                          const PlannedEntry& folder,
+                                                          const Cid& inner) {
+    if (!may_use_base_ || !folder.existing || folder.existing->kind() != Content::Kind::folder)
+      return nullptr;
+    std::optional<unixfs::FolderDelta::OldEntry> old;
+    if (deltas_.empty()) old = TRY(find_base());
+    if (!deltas_.empty() && deltas_.back()) old = TRY(deltas_.back()->find(name));
+    if (!old || old->attributes.entries.empty()) return nullptr;
+    return std::make_unique<unixfs::FolderDelta>(
+        TRY(unixfs::FolderDelta::load(batch(), *old, inner)));
+  }
+
+  // Nothing if another fetch has written to the path since.
+  Result<std::optional<unixfs::FolderDelta::OldEntry>> find_base() {
+    const OutputRecord& last = others().empty() ? earlier() : others().front();
+    if (others().size() > 1 || last.root != spec().base || !last.walked_to_end ||
+        last.attributes.empty() || attribute_root().empty())
+      return std::nullopt;
+    return TRY(unixfs::FolderDelta::find_top(batch(), last.attributes));
+  }
+
+  Result<bool> passes_over(std::string_view name, const Cid& cid) override {
+    if (skipped_folders_ > 0 || !deltas_.back()) return false;
+    return deltas_.back()->is_unchanged(name, cid);
+  }
+
   Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
     folder_ = {LastFolder(file_system())};
     Cid inner;
     const auto entry = TRY(enter(name, {Content::Kind::folder}, own, &inner));
-    if (!entry || !TRY(planner_->enter_folder(*entry))) {
+    auto delta = entry ? TRY(find_delta(name, *entry, inner)) : nullptr;
+    if (!entry || !TRY(planner_->enter_folder(*entry, delta.get()))) {
       ++skipped_folders_;
       return {};
     }
+    deltas_.push_back(std::move(delta));
     attributes_.push_back(TRY(unixfs::FolderAttributes::load(batch(), inner)));
     return {};
   }
@@ -218,7 +256,9 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
       return {};
     }
     attributes_.pop_back();
-    return planner_->leave_folder(whole);
+    const Result<void> left = planner_->leave_folder(whole);
+    deltas_.pop_back();
+    return left;
   }
 
   Result<void> symlink(std::string_view name, std::string_view target,
@@ -415,6 +455,9 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   std::optional<TreePlanner> planner_;
   // One for each folder that the walk is in.
   std::vector<unixfs::FolderAttributes> attributes_;
+  // The same, but null for a folder whose entries are all looked at.
+  std::vector<std::unique_ptr<unixfs::FolderDelta>> deltas_;
+  bool may_use_base_ = false;
   // The depth of the walk within a folder that is skipped.
   std::uint64_t skipped_folders_ = 0;
   std::uint64_t entries_ = 0;

@@ -50,6 +50,10 @@ Result<bool> TreePlanner::locate(std::string_view name, PlannedEntry& entry) {
   entry.path.assign(folder.path).append("/").append(name);
   entry.name.reserve(folder.prefix.size() + name.size());
   entry.name.assign(folder.prefix).append(name);
+  if (folder.delta != nullptr) {
+    TRY(locate_in_delta(name, entry));
+    return check_replaceable(entry);
+  }
   if (!folder.listing) return true;
   return TRY(locate_in_listing(name, entry)) && TRY(check_replaceable(entry));
 }
@@ -97,6 +101,17 @@ Result<bool> TreePlanner::locate_in_listing(std::string_view name, PlannedEntry&
   return true;
 }
 
+// Only a listing tells what is in a new entry's place: it may be spelled in another way.
+Result<void> TreePlanner::locate_in_delta(std::string_view name, PlannedEntry& entry) {
+  const auto status = TRY(file_system_->status_of(entry.path));
+  if (!status) return {};
+  if (!TRY(folders_.back().delta->find(name)))
+    return fail(ErrorCode::exists, "{} is in the way, so the whole copy is checked",
+                quote(entry.path));
+  entry.existing = TRY(ExistingEntry::look_up(batch_->repo(), *batch_, entry.path, *status));
+  return {};
+}
+
 // Only a folder can be beyond replacing.
 Result<bool> TreePlanner::check_replaceable(const PlannedEntry& entry) {
   if (!entry.existing || entry.existing->kind() != Content::Kind::folder) return true;
@@ -117,9 +132,10 @@ Result<bool> TreePlanner::check_replaceable(const PlannedEntry& entry) {
   return skip(entry, "a folder that has files is in its place; --update --delete removes them");
 }
 
-Result<bool> TreePlanner::enter_folder(const PlannedEntry& entry) {
+Result<bool> TreePlanner::enter_folder(const PlannedEntry& entry, unixfs::FolderDelta* delta) {
   Folder folder{.path = entry.path,
                 .prefix = folders_.empty() ? "" : entry.name + "/",
+                .delta = delta,
                 .first_last_step = plan_->last_steps.size()};
   PlannedEntry staged{entry.path, entry.name, entry.content, entry.mode, entry.mtime};
   const PlannedEntry* own = &entry;
@@ -156,15 +172,17 @@ Result<bool> TreePlanner::open_existing(const PlannedEntry& entry, Folder& folde
   const mode_t to_list = S_IRUSR | S_IXUSR;
   if ((lost_rights & ~mode_t{S_IRWXU}) != 0 || (folder.status.st_mode & to_list) != to_list)
     TRY(unlock(folder));
-  auto entries = file_system_->list_names(folder.path);
-  if (!entries) {
-    TRY(skip(entry, entries.error()));
-    return false;
+  if (folder.delta == nullptr) {
+    auto entries = file_system_->list_names(folder.path);
+    if (!entries) {
+      TRY(skip(entry, entries.error()));
+      return false;
+    }
+    folder.listing = FolderListing(*std::move(entries));
+    if (const std::size_t room = held_records_max - std::min(held_records_, held_records_max);
+        folder.listing->size() <= room)
+      folder.records = TRY(FolderRecords::load(batch_->repo(), folder.path, room));
   }
-  folder.listing = FolderListing(*std::move(entries));
-  if (const std::size_t room = held_records_max - std::min(held_records_, held_records_max);
-      folder.listing->size() <= room)
-    folder.records = TRY(FolderRecords::load(batch_->repo(), folder.path, room));
   if (spec_->dry_run) return true;
   TRY(check_no_writer_in(*file_system_, folder.path));
   batch_->note_changed(folder.path);
@@ -184,7 +202,7 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
   TRY(unlock_current());
   // After a crash, the record of a folder that the user has deleted would be taken for this one's.
   // Under a folder that this walk has made, no such record is left.
-  if (folders_.empty() || folders_.back().listing)
+  if (folders_.empty() || !folders_.back().is_new())
     TRY(batch_->repo().manifest().remove({&entry.path, 1}));
   TRY(batch_->output_space().spend(entry.path, SpaceGuard::entry_bytes));
   const FileResult<void> made =
@@ -210,16 +228,17 @@ Result<void> TreePlanner::leave_folder(bool whole) {
   folders_.pop_back();
   if (folder.records) held_records_ -= folder.records->size();
   const Result<void> planned = [&]() -> Result<void> {
-    if (!folder.listing) return {};
+    if (folder.is_new()) return {};
     const bool may_delete = whole && spec_->delete_extra && !folder.has_collision;
-    for (const std::string& name : folder.listing->unused_names()) {
+    for (const std::string& name :
+         folder.listing ? folder.listing->unused_names() : TRY(folder.delta->removed_names())) {
       if (TRY(extraneous_.plan_entry(folder.path + "/" + name, folder.prefix + name, may_delete)))
         TRY(unlock(folder));
     }
     return {};
   }();
   Step& finish = folder.decision.step;
-  if (!folder.listing && !folder.has_entries && whole && folder.naming.empty())
+  if (folder.is_new() && !folder.has_entries && whole && folder.naming.empty())
     finish.change = Change::Kind::added;
   if (!folder.naming.empty()) finish.change.reset();
   const bool waits = plan_->last_steps.size() > folder.first_last_step;
@@ -246,7 +265,7 @@ Result<void> TreePlanner::plan_symlink(const PlannedEntry& entry) {
     if (entry.mtime) batch_->note_changed(staging);
   }
   // If a push fails, what it made is known by its records, and deleted.
-  if (spec_->sharing) {
+  if (spec_->is_push()) {
     decision.step.record = std::make_unique<FileRecord>(FileRecord{
         .id = batch_->repo().index().new_file_id(), .path = entry.path, .staging = staging});
   }

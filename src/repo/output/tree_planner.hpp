@@ -2,6 +2,7 @@
 
 #include "repo/output/entry_planner.hpp"
 #include "repo/output/folder_listing.hpp"
+#include "unixfs/folder_delta.hpp"
 
 namespace dagferry::repo {
 
@@ -22,7 +23,8 @@ class TreePlanner {
   Result<bool> locate(std::string_view name, PlannedEntry& entry);
   // One of the next four follows, for an entry that was located.
   // Returns false if the folder is skipped. Otherwise it is the current one until leave_folder().
-  Result<bool> enter_folder(const PlannedEntry& entry);
+  // With a `delta`, which must last that long, a folder that is there is not listed.
+  Result<bool> enter_folder(const PlannedEntry& entry, unixfs::FolderDelta* delta);
   Result<void> plan_symlink(const PlannedEntry& entry);
   // `record` is for the index, and has the file's present fingerprint.
   Result<void> keep_file(const PlannedEntry& entry, FileRecord record);
@@ -46,8 +48,9 @@ class TreePlanner {
     std::string path;
     // As the summary names its entries: empty, or ending in a slash.
     std::string prefix;
-    // Absent if the walk has made the folder, so that nothing can be in the way.
+    // Both are absent if the walk has made the folder, so that nothing can be in the way.
     std::optional<FolderListing> listing;
+    unixfs::FolderDelta* delta = nullptr;
     // Absent if there are too many to hold. Each entry is then looked up alone.
     std::optional<FolderRecords> records;
     FileStatus status{};
@@ -61,10 +64,13 @@ class TreePlanner {
     bool is_unlocked = false;
     // Two of the DAG's names lead to one entry, so an entry that looks extraneous may not be.
     bool has_collision = false;
+
+    [[nodiscard]] bool is_new() const { return !listing && delta == nullptr; }
   };
 
   Result<bool> locate_top(PlannedEntry& entry);
   Result<bool> locate_in_listing(std::string_view name, PlannedEntry& entry);
+  Result<void> locate_in_delta(std::string_view name, PlannedEntry& entry);
   Result<bool> check_replaceable(const PlannedEntry& entry);
   Result<bool> open_existing(const PlannedEntry& entry, Folder& folder);
   Result<bool> make_folder(const PlannedEntry& entry, Folder& folder);
