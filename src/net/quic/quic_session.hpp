@@ -40,7 +40,7 @@ class QuicSession final : public Session {
   void release_credit(StreamId id, std::size_t bytes, Instant now) override {
     sending().release_credit(id, bytes, now);
   }
-  void fix_window(StreamId id, std::uint32_t bytes) { streams_->fix_window(id, bytes); }
+  void fix_window(StreamId id, std::uint32_t bytes) override { streams_->fix_window(id, bytes); }
   [[nodiscard]] std::size_t send_credit(StreamId id) const override {
     return streams_->send_credit(id);
   }

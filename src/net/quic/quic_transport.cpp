@@ -337,7 +337,7 @@ Result<bool> QuicTransport::send_burst(Link& link, Instant now) {
   Datagrams batch;
   const auto send_batch = [&]() -> Result<void> {
     if (batch.bytes.empty()) return {};
-    Result<void> sent = sockets_->send(link.socket, std::exchange(batch, {}));
+    const Result<void> sent = sockets_->send(link.socket, std::exchange(batch, {}));
     // Later, a route that is gone may come back, and until then the datagrams count as lost.
     return connection.peer() == nullptr ? sent : Result<void>();
   };

@@ -13,13 +13,8 @@ constexpr std::size_t payload_bytes_max = 240 << 10;
 // Answers pile up only if the peer provokes them and does not read them.
 constexpr std::size_t control_bytes_max = 1 << 20;
 constexpr std::uint32_t code_resource_limit = 0x1002;
-// On a fast link, the wait for a processor matters more than the wire's delay.
-constexpr Duration round_trip_min = std::chrono::microseconds(500);
 // The first answer also waits for the peer to finish its handshake, so we ask a few times.
 constexpr std::uint32_t round_trip_samples = 3;
-
-// On a slow link the sender's pings wait behind its own data, and credit is all that it hears.
-constexpr Duration credit_interval = std::chrono::milliseconds(100);
 
 std::unexpected<Error> violation(std::string_view what) {
   return fail(ErrorCode::protocol, "the peer broke the yamux protocol: {}", what);
@@ -106,7 +101,7 @@ Result<void> Yamux::accept_stream(Instant now, Listener& listener) {
     Header{type_window, flag_rst, frame_.id, code_resource_limit}.append_to(control_);
     return {};
   }
-  streams_[frame_.id].epoch = now;
+  streams_[frame_.id].window = ReceiveWindow(now);
   Header{type_window, flag_ack, frame_.id, 0}.append_to(control_);
   listener.on_stream_opened(frame_.id);
   return {};
@@ -213,7 +208,7 @@ std::size_t Yamux::transmit_frame(StreamId id, Stream& stream, Output& out) {
 
 StreamId Yamux::open() {
   const StreamId id = std::exchange(next_id_, next_id_ + 2);
-  streams_[id].epoch = heard_at_;
+  streams_[id].window = ReceiveWindow(heard_at_);
   Header{type_window, flag_syn, id, 0}.append_to(control_);
   return id;
 }
@@ -236,33 +231,15 @@ void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {
   const auto found = streams_.find(id);
   if (found == streams_.end() || found->second.ended) return;
   Stream& stream = found->second;
-  stream.unreturned += static_cast<std::int64_t>(bytes);
-  stream.consumed += bytes;
-  // A window that is half used within a few round trips is what limits the sender.
-  if (!stream.is_window_fixed && stream.consumed >= stream.window / 2) {
-    const bool limiting = now - stream.epoch < 4 * std::max(round_trip_, round_trip_min);
-    if (limiting && stream.window < stream_window_bytes_max) {
-      stream.unreturned += stream.window;
-      stream.window *= 2;
-    }
-    stream.consumed = 0;
-    stream.epoch = now;
-  }
-  const bool is_due =
-      stream.unreturned >= stream.window / 8 || now - stream.credited_at >= credit_interval;
-  if (!is_due || stream.unreturned <= 0) return;
-  stream.credited_at = now;
-  const auto credit = static_cast<std::uint32_t>(std::exchange(stream.unreturned, 0));
+  const std::uint32_t credit = stream.window.release(bytes, round_trip_, now);
+  if (credit == 0) return;
   Header{type_window, flag_none, id, credit}.append_to(control_);
   stream.receive_credit += credit;
 }
 
 void Yamux::fix_window(StreamId id, std::uint32_t bytes) {
-  const auto found = streams_.find(id);
-  if (found == streams_.end()) return;
-  Stream& stream = found->second;
-  stream.is_window_fixed = true;
-  stream.unreturned += std::int64_t{bytes} - std::exchange(stream.window, bytes);
+  if (const auto found = streams_.find(id); found != streams_.end())
+    found->second.window.fix(bytes);
 }
 
 std::size_t Yamux::send_credit(StreamId id) const {

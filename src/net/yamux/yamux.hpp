@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "net/session.hpp"
+#include "net/receive_window.hpp"
 
 namespace dagferry::net {
 
@@ -87,15 +87,8 @@ class Yamux {
     bool closing = false;
     bool closed = false;
 
-    std::uint32_t window = stream_window_bytes_initial;
+    ReceiveWindow window;
     std::uint64_t receive_credit = stream_window_bytes_initial;
-    bool is_window_fixed = false;
-    // Below zero only between fix_window() and the next release.
-    std::int64_t unreturned = 0;
-    Instant credited_at;
-    // Consumption since `epoch` decides whether the window grows.
-    std::uint64_t consumed = 0;
-    Instant epoch;
     bool ended = false;
   };
   using Streams = std::map<StreamId, Stream>;
