@@ -22,6 +22,8 @@ def test_a_stored_repo_opens_whole_and_its_transfer_goes_on(in_namespace, number
         receiver export $(<copied.cid) -o copied.out && diff -r original copied.out
         receiver export $(<finished.cid) -o finished.again && diff -r finished finished.again
 
+        # So that the bytes on the wire tell how much was fetched again.
+        export DAGFERRY_COMPRESSION=off
         exec 3< <(/proc/self/fd/5 --repo sender --json serve --listen /ip4/127.0.0.1/tcp/4010)
         read -r _ <&3
         address=/ip4/127.0.0.1/tcp/4010/p2p/$(/proc/self/fd/5 --repo sender id)
