@@ -48,6 +48,7 @@ AddRequest Context::add_request(const std::string& path) const {
                      .name = arguments.name,
                      .versions = arguments.versions,
                      .allow_empty = arguments.allow_empty};
+  request.only_hash = arguments.only_hash;
   if (caller.stand_ins.contains(path)) {
     request.descriptor = caller.stand_ins.at(path);
   } else if (path == "-") {
@@ -63,15 +64,23 @@ Result<Added> Context::add(const AddRequest& request) const {
 }
 
 int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
-  const std::map<Command, int (*)(const Context&)> commands{
-      {Command::serve, run_serve}, {Command::send, run_send},
-      {Command::relay, run_relay}, {Command::access, run_access},
-      {Command::get, run_get},     {Command::push, run_push},
-      {Command::add, run_add},     {Command::export_dag, run_get},
-      {Command::ls, run_ls},       {Command::rm, run_rm},
-      {Command::gc, run_gc},       {Command::verify, run_verify},
-      {Command::id, run_id},       {Command::transfers, run_transfers},
-      {Command::peers, run_peers}, {Command::doctor, run_doctor}};
+  const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
+                                                            {Command::send, run_send},
+                                                            {Command::relay, run_relay},
+                                                            {Command::access, run_access},
+                                                            {Command::get, run_get},
+                                                            {Command::push, run_push},
+                                                            {Command::add, run_add},
+                                                            {Command::export_dag, run_get},
+                                                            {Command::ls, run_ls},
+                                                            {Command::diff, run_diff},
+                                                            {Command::rm, run_rm},
+                                                            {Command::gc, run_gc},
+                                                            {Command::verify, run_verify},
+                                                            {Command::id, run_id},
+                                                            {Command::transfers, run_transfers},
+                                                            {Command::peers, run_peers},
+                                                            {Command::doctor, run_doctor}};
   Console console(caller.output, caller.error, arguments.json, caller.stop);
   // A closed pipe stops a command, but not a daemon, whose output only announces it.
   const std::stop_source stop;

@@ -80,6 +80,7 @@ int run_push(const Context& context);
 int run_transfers(const Context& context);
 int run_add(const Context& context);
 int run_ls(const Context& context);
+int run_diff(const Context& context);
 int run_id(const Context& context);
 int run_peers(const Context& context);
 int run_doctor(const Context& context);

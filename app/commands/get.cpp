@@ -133,7 +133,8 @@ void send_receipt_if_whole(const Context& context, const GetRequest& request,
                            const Outcome& outcome) {
   const std::optional<Ticket>& ticket = context.arguments.ticket;
   const bool wants_all = request.target.path.empty() && request.scope == Scope::all &&
-                         !request.bytes && request.selector.empty() && !request.destination.dry_run;
+                         !request.bytes && request.selector.empty() &&
+                         !request.destination.dry_run && request.destination.exclude.empty();
   if (!ticket || !ticket->wants_receipt || !wants_all ||
       outcome.status != Outcome::Status::completed)
     return;

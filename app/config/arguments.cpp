@@ -83,7 +83,8 @@ class Grammar {
     // CLI11 would read a path like "[a,b]" as the two paths "a" and "b".
     for (std::size_t at = 1; at < words.size(); ++at) {
       const bool looks_like_a_list = words[at].starts_with('[') && words[at].ends_with(']');
-      if (looks_like_a_list && words[at - 1] != "--selector") words[at].insert(0, "./");
+      if (looks_like_a_list && words[at - 1] != "--selector" && words[at - 1] != "--exclude")
+        words[at].insert(0, "./");
     }
     std::ranges::reverse(words);
     try {
@@ -141,6 +142,7 @@ class Grammar {
     add_relay();
     add_export();
     add_ls();
+    add_diff();
     add_upkeep();
     add_transfers();
     add_peers();
@@ -198,7 +200,15 @@ class Grammar {
         });
   }
 
+  void add_exclude_options(CLI::App& app) {
+    add_repeated(app, "--exclude", "PATTERN", "Leave out what matches, as in .dagferryignore",
+                 parsed_.import.exclude.patterns);
+    app.add_flag("--gitignore", parsed_.import.exclude.obeys_gitignore,
+                 "Also leave out what .gitignore files name");
+  }
+
   void add_import_options(CLI::App& app) {
+    add_exclude_options(app);
     add_value(app, "--profile", "unixfs-v1-2025|unixfs-v0-2015|sync",
               "How files become blocks [unixfs-v1-2025; for a name, as before or sync]",
               [this](const std::string& name) {
@@ -244,6 +254,8 @@ class Grammar {
         ->needs(update);
     app.add_flag("--dry-run", request.destination.dry_run, "Only list what the update would do")
         ->needs(update);
+    add_repeated(app, "--exclude", "PATTERN", "Neither write nor delete what matches",
+                 request.destination.exclude);
     app.add_flag("--allow-expansion", request.destination.allow_expansion,
                  "Write a DAG that unpacks to over 100 times its own size");
   }
@@ -291,6 +303,7 @@ class Grammar {
               [this](const std::string& path) { parsed_.paths = {path}; })
         ->required();
     app.add_flag("--keep", parsed_.keep, "Go on after a receiver has all of it");
+    add_exclude_options(app);
     add_settings(app, Command::send);
     add_common(app);
   }
@@ -467,6 +480,8 @@ class Grammar {
         ->needs(name);
     app.add_flag("--allow-empty", parsed_.allow_empty, "Publish it even if it has become empty")
         ->needs(name);
+    app.add_flag("--only-hash", parsed_.only_hash, "Only print the CID, and store nothing")
+        ->excludes(name, "--private", "--copy");
     add_settings(app, Command::add);
     add_common(app);
   }
@@ -486,6 +501,30 @@ class Grammar {
     add_target(app);
     add_sources(app);
     add_settings(app, Command::ls);
+    add_common(app);
+  }
+
+  static Operand parse_operand(const std::string& text) {
+    if (may_have_secret(text)) {
+      Ticket ticket = or_throw(Ticket::parse(text));
+      return {.target = ticket.target, .ticket = ticket};
+    }
+    if (const Result<Target> target = Target::parse(text)) return {.target = *target};
+    return {text};
+  }
+
+  void add_diff() {
+    CLI::App& app =
+        add_command(Command::diff, "diff", "List the entries in which two trees differ");
+    for (const char* side : {"before", "after"}) {
+      add_value(
+          app, side, "PATH|CID|@NAME", "A file or folder, or anything that get takes",
+          [this](const std::string& text) { parsed_.operands.push_back(parse_operand(text)); })
+          ->required();
+    }
+    add_sources(app);
+    add_exclude_options(app);
+    add_settings(app, Command::diff);
     add_common(app);
   }
 

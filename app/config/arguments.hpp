@@ -29,6 +29,7 @@ enum class Command : std::uint8_t {
   send,
   access,
   relay,
+  diff,
 };
 
 // It runs until it is stopped.
@@ -77,6 +78,13 @@ struct PortArguments {
   std::string key_file;
 };
 
+// One side of a diff: a path on disk, unless it has a target.
+struct Operand {
+  std::string path;
+  std::optional<Target> target;
+  std::optional<Ticket> ticket;
+};
+
 // A command line that parses, with what the environment and the configuration add to it. Paths are
 // as the user typed them, except that the configuration's are absolute.
 struct Arguments {
@@ -90,6 +98,10 @@ struct Arguments {
   ImportOptions import;
   bool is_private = false;
   bool keep = false;
+  bool only_hash = false;
+
+  // diff
+  std::vector<Operand> operands;
   // serve, add
   std::string name;
   std::optional<std::uint32_t> versions;

@@ -32,6 +32,7 @@ struct Setting {
     return type.starts_with("DIR") || type.starts_with("FILE") || type.starts_with("PATH");
   }
   [[nodiscard]] bool applies_to(Command command) const {
+    if (command == Command::diff) command = Command::ls;
     return command == Command::serve || (for_send && command == Command::send) ||
            (for_relay && command == Command::relay) ||
            (for_transfers &&

@@ -14,6 +14,13 @@ namespace dagferry {
 // cuts files by their content, so that a new version shares most blocks with the last.
 enum class Profile : std::uint8_t { unixfs_v1_2025, unixfs_v0_2015, sync };
 
+// What a folder leaves out, beside what its .dagferryignore files name.
+struct ExcludeOptions {
+  // In gitignore's syntax. They decide before any file does.
+  std::vector<std::string> patterns;
+  bool obeys_gitignore = false;
+};
+
 struct ImportOptions {
   // By default `unixfs_v1_2025`. For a name it is the one that the name had, or else `sync`.
   std::optional<Profile> profile;
@@ -23,6 +30,7 @@ struct ImportOptions {
   bool preserve = false;
   // Treats a CAR as a plain file, and not as the DAG inside it.
   bool as_file = false;
+  ExcludeOptions exclude;
 };
 
 struct AddRequest {
@@ -45,6 +53,8 @@ struct AddRequest {
   std::optional<std::uint32_t> versions;
   // Otherwise an empty source fails with `source_changed`, unless the last version was empty too.
   bool allow_empty = false;
+  // For Node::add(), without a name. It only gives the roots, and stores nothing.
+  bool only_hash = false;
 };
 
 struct Root {

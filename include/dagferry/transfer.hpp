@@ -85,6 +85,9 @@ struct Destination {
   bool allow_expansion = false;
   // In place of the one in the node's Limits.
   std::optional<std::uint64_t> free_space_floor;
+  // For files: what is neither fetched nor deleted, in gitignore's syntax. So is what a
+  // .dagferryignore at the top of `path` names, if the user has written that.
+  std::vector<std::string> exclude;
 };
 
 struct GetRequest {

@@ -1,5 +1,9 @@
 #include "base/text.hpp"
 
+#include <iconv.h>
+
+#include <memory>
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -76,6 +80,19 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
     text.remove_prefix(std::min(piece.size() + 1, text.size()));
   }
   return pieces;
+}
+
+std::string to_utf8(std::string_view file) {
+  if (file.starts_with("\xEF\xBB\xBF")) return std::string(file.substr(3));
+  if (!file.starts_with("\xFF\xFE") && !file.starts_with("\xFE\xFF")) return std::string(file);
+  std::string input(file);
+  std::string text(2 * file.size(), '\0');
+  std::array<char*, 2> places{input.data(), text.data()};
+  std::array<std::size_t, 2> left{input.size(), text.size()};
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(::iconv_open("UTF-8", "UTF-16"),
+                                                          ::iconv_close);
+  ::iconv(converter.get(), &places[0], &left[0], &places[1], &left[1]);
+  return left[0] == 0 ? text.substr(0, text.size() - left[1]) : input;
 }
 
 std::string lower_case(std::string_view text) {

@@ -14,6 +14,9 @@ std::string_view trim(std::string_view text);
 
 // The pieces between any of the separators, without empty ones.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+// A text file as UTF-8, without its byte order mark, which may also say that it is UTF-16.
+std::string to_utf8(std::string_view file);
+
 // Of ASCII letters.
 std::string lower_case(std::string_view text);
 // A percent sign that starts no escape stands for itself.

@@ -50,7 +50,7 @@ Result<void> LocalWalk::begin(const Checkpoint* from) {
   sink_ = TRY(destination_->begin_walk(resumed_, *seen));
   seen_ = std::move(seen);
   walker_ = std::make_unique<ipld::Walker>(wanted_.root, wanted_.query.selector, unixfs::views(),
-                                           ipld::WalkOptions{seen_.get(), true});
+                                           ipld::WalkOptions{seen_.get(), true, wanted_.filter});
   if (from != nullptr) {
     walker_->start_at(from->cursor);
     blocks_ = from->blocks;
@@ -78,7 +78,8 @@ Result<const ipld::Step*> LocalWalk::step() {
     const ipld::Step* step = walker_->step();
     TRY(sink_->on_leave(step != nullptr ? step->depth : 0));
     if (step == nullptr) return step;
-    const bool is_left_out = is_incremental_ && TRY(sink_->passes_over(*step));
+    const bool is_left_out =
+        step->is_excluded || (is_incremental_ && TRY(sink_->passes_over(*step)));
     if (!is_left_out && (!step->repeat || TRY(sink_->on_repeat(*step)))) return step;
     TRY(guard(walker_->skip_repeat()));
   }
@@ -86,6 +87,10 @@ Result<const ipld::Step*> LocalWalk::step() {
 
 Result<void> LocalWalk::supply(const storage::Found& found, const ipld::Block* fresh) {
   const ipld::Step& step = *walker_->step();
+  if (step.filter && step.filter->excludes(found.view())) {
+    if (fresh != nullptr) TRY(destination_->store().keep(*fresh));
+    return guard(walker_->skip_repeat());
+  }
   const bool first = TRY(is_first(step));
   const bool was_planning = destination_->is_planning();
   TRY(sink_->on_block({&step, found, fresh, first}));
@@ -111,7 +116,7 @@ Result<bool> LocalWalk::is_first(const ipld::Step& step) {
 void LocalWalk::note_total(const ipld::Step& step, const storage::Found& found) {
   if (target_reached_ || step.task || step.path_segments < wanted_.path.size()) return;
   target_reached_ = true;
-  if (step.replayed || !step.selector->is_whole_dag()) return;
+  if (step.replayed || step.filter || !step.selector->is_whole_dag()) return;
   if (const auto size = claimed_size(step.cid, found)) {
     total_bytes_ = saturating_add(walker_->covered().bytes, *size);
   }

@@ -15,6 +15,8 @@ struct Wanted {
   std::vector<std::string> path;
   // Leads to the starting point, if the walk is not to start at the root.
   ipld::Guide start;
+  // Leaves out parts of what the query selects.
+  std::shared_ptr<const ipld::LinkFilter> filter;
 };
 
 // The size that a block claims for itself and all under it.

@@ -81,7 +81,8 @@ bool Scheduler::has_outgrown_stream(SourceId streaming) const {
 
 // Once in a walk, at the first block that it lacks.
 void Scheduler::guess_overlap() {
-  if (walk_->has_overlap() || walk_->expects_holes() || walk_->destination().is_planning()) {
+  if (walk_->has_overlap() || walk_->expects_holes() || walk_->destination().is_planning() ||
+      walk_->wanted().filter) {
     overlap_ = Overlap::some;
     return;
   }
@@ -98,6 +99,7 @@ bool Scheduler::chooses_stream() {
   if (!source) return false;
   const Capabilities& capabilities = actions_->sources()[*source].capabilities;
   if (!capabilities.blocks || needs_stream_) return true;
+  if (walk_->wanted().filter) return false;
   const bool fills_holes = walk_->expects_holes() && parts_requested_ < serial_parts_max;
   const bool is_quicker = capabilities.in_flight_max == 1 ? !fills_holes : prefers_stream_;
   return is_quicker && (can_stream_rest(capabilities) || can_stream_links(capabilities));
@@ -342,7 +344,7 @@ bool Scheduler::takes_subtree(const WantList::Link& link, SourceId source) const
   if (!actions_->sources()[source].capabilities.subtrees || !parts_->load(source).is_ordered)
     return false;
   if (!ipld::needs_block(edge) || !edge.selector || !edge.selector->is_whole_dag()) return false;
-  if (walk_->destination().is_planning()) return false;
+  if (walk_->destination().is_planning() || edge.filter) return false;
   const std::optional<SourceId> only = streaming_source();
   if (only && actions_->sources()[*only].capabilities.in_flight_max == 1) return true;
   if (overlap_ != Overlap::none && link.probe_depth > 0) return false;

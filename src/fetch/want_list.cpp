@@ -90,7 +90,7 @@ Result<void> WantList::examine(std::vector<Link> links, std::uint8_t parent_dept
   bool holds_some = false;
   for (Link& link : std::views::reverse(links)) {
     const ipld::Edge& edge = link.edge;
-    if (skips_leaves_ && is_sized_leaf(edge)) continue;
+    if (edge.is_excluded || (skips_leaves_ && is_sized_leaf(edge))) continue;
     const bool has_links = ipld::needs_block(edge);
     if (has_links && edge.selector &&
         !TRY(seen_->add(ipld::SeenKey::of(edge.selector->fingerprint(), edge.cid.bytes())))) {

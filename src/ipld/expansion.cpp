@@ -132,6 +132,18 @@ Result<Expansion> expand_dag_pb(ByteView block, const SelectorPtr& selector, con
   return expansion;
 }
 
+Result<Expansion> expand_unfiltered(const Edge& edge, ByteView block, const Views& views) {
+  if (edge.task) return edge.task->expand(edge.cid, block);
+
+  const std::uint64_t code = edge.cid.codec();
+  if (code == codec::dag_pb) return expand_dag_pb(block, edge.selector, views);
+  if (code == codec::dag_cbor && edge.selector->is_whole_dag()) {
+    if (auto scanned = TRY(LinkScanner(block, edge.selector).scan())) return *std::move(scanned);
+  }
+  const Value root = TRY(decode(code, block));
+  return EdgeCollector(views, SIZE_MAX).collect(root, edge.selector, false);
+}
+
 }  // namespace
 
 // Each link may have a copy of the clauses in force.
@@ -148,15 +160,13 @@ bool needs_block(const Edge& edge) {
 
 Result<Expansion> expand(const Edge& edge, ByteView block, const Views& views) {
   if (!needs_block(edge)) return Expansion{};
-  if (edge.task) return edge.task->expand(edge.cid, block);
-
-  const std::uint64_t code = edge.cid.codec();
-  if (code == codec::dag_pb) return expand_dag_pb(block, edge.selector, views);
-  if (code == codec::dag_cbor && edge.selector->is_whole_dag()) {
-    if (auto scanned = TRY(LinkScanner(block, edge.selector).scan())) return *std::move(scanned);
+  Expansion expansion = TRY(expand_unfiltered(edge, block, views));
+  if (edge.filter && edge.selector && edge.selector->is_whole_dag()) {
+    edge.filter->pass_on(edge.cid, block, expansion.edges);
+  } else if (edge.filter) {
+    for (Edge& link : expansion.edges) link.filter = edge.filter;
   }
-  const Value root = TRY(decode(code, block));
-  return EdgeCollector(views, SIZE_MAX).collect(root, edge.selector, false);
+  return expansion;
 }
 
 Result<Expansion> expand_named_links(const dag_pb::Node& node, const SelectorPtr& selector,

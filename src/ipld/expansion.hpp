@@ -6,6 +6,7 @@
 
 namespace dagferry::ipld {
 
+class LinkFilter;
 class ViewTask;
 
 // What Go does when a link's block is missing.
@@ -17,6 +18,7 @@ struct Edge {
   // Exactly one of these is set.
   SelectorPtr selector;
   std::shared_ptr<const ViewTask> task;
+  std::shared_ptr<const LinkFilter> filter;
   // For people: the entry's name, or the path within the parent block. Empty within a file.
   std::string label;
   // What its parent says of the whole subtree's size, or zero. Good only for planning.
@@ -28,6 +30,8 @@ struct Edge {
   OnGap on_gap = OnGap::skip_link;
   // Go has this block in a view's cache, so it is not reported again unless it is missing.
   bool cached = false;
+  // By its parent's filter. It keeps its place, so that positions are those of a peer's walk.
+  bool is_excluded = false;
 };
 
 struct Expansion {
@@ -43,6 +47,17 @@ class ViewTask {
  public:
   virtual ~ViewTask() = default;
   [[nodiscard]] virtual Result<Expansion> expand(const Cid& cid, ByteView block) const = 0;
+};
+
+// Leaves links out of our own walk in ways that no selector can say, and so no peer knows of. It
+// begins at the first block whose whole DAG is wanted.
+class LinkFilter {
+ public:
+  virtual ~LinkFilter() = default;
+  // Whether the block itself is left out, which its link could not tell.
+  [[nodiscard]] virtual bool excludes(ByteView /*block*/) const { return false; }
+  // Excludes some of the block's links, and gives others a filter.
+  virtual void pass_on(const Cid& cid, ByteView block, std::span<Edge> links) const = 0;
 };
 
 // The views that interpret-as clauses may name. Views apply to DAG-PB blocks only.

@@ -33,8 +33,9 @@ Extent operator+(const Extent& a, const Extent& b) {
 }  // namespace
 
 Walker::Walker(Cid root, SelectorPtr selector, const Views& views, WalkOptions options)
-    : views_(&views), options_(options) {
-  prepare_step({.cid = std::move(root), .selector = std::move(selector)});
+    : views_(&views), options_(std::move(options)) {
+  prepare_step(
+      {.cid = std::move(root), .selector = std::move(selector), .filter = options_.filter});
 }
 
 void Walker::start_at(Guide guide) {

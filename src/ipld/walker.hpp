@@ -32,6 +32,8 @@ struct WalkOptions {
   // Go gives up on a file or a sharded directory at its first missing block. A walk that no peer
   // has to mirror can go on instead.
   bool past_gaps = false;
+  // The caller passes over the steps that it excludes.
+  std::shared_ptr<const LinkFilter> filter;
 };
 
 // Leads a walk to its starting point. Given a block on the way and the links that the walk takes

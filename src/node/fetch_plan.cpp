@@ -5,8 +5,10 @@
 #include "ipld/fields.hpp"
 #include "proto/graphsync/extensions.hpp"
 #include "repo/attribute_lookup.hpp"
+#include "repo/exclusions.hpp"
 #include "repo/output/existing_entry.hpp"
 #include "repo/output/output.hpp"
+#include "unixfs/path_filter.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/selectors.hpp"
 
@@ -49,6 +51,7 @@ void list_fields(FetchPlan& plan, auto&& field) {
   field("delete_extra", plan.delete_extra);
   field("name_in_folder", plan.name_in_folder);
   field("allow_expansion", plan.allow_expansion);
+  field("exclude", plan.exclude);
   field("umask", plan.umask);
   field("free_space_floor", plan.free_space_floor);
   field("request_key", plan.request_key);
@@ -172,6 +175,32 @@ Result<void> place_destination(const GetRequest& request, repo::Repo& repo, Fetc
   return {};
 }
 
+// The source has applied an ignore file that came from it, and may since have changed it.
+Result<std::vector<std::string>> own_ignore_patterns(const std::string& folder, repo::Repo& repo) {
+  const std::string path = fmt::format("{}/{}", folder, repo::ignore_file_name);
+  const auto status = repo.file_system().status_of(path).value_or(std::nullopt);
+  if (!status) return {};
+  repo::Reader blocks(repo, {});
+  const auto file = TRY(repo::ExistingEntry::look_up(repo, blocks, path, *status));
+  if (TRY(file.our_content())) return {};
+  return repo::read_ignore_file(repo.file_system(), path);
+}
+
+Result<void> place_exclusions(const Destination& wanted, repo::Repo& repo, FetchPlan& plan) {
+  if (plan.kind == Destination::Kind::files && plan.can_be_stored) {
+    plan.exclude = TRY(own_ignore_patterns(plan.path, repo));
+  } else if (!wanted.exclude.empty()) {
+    return invalid("only files that are written to a path can be excluded");
+  }
+  std::ranges::copy(wanted.exclude, std::back_inserter(plan.exclude));
+  TRY(IgnoreRules::of(plan.exclude));
+  if (plan.exclude.empty()) return {};
+  const Bytes both = ipld::dag_cbor::encode(
+      ipld::Value(ipld::List{ipld::Value(plan.request_key), ipld::to_value(plan.exclude)}));
+  plan.request_key = to_hex(ipld::sha256(both));
+  return {};
+}
+
 }  // namespace
 
 Result<FetchPlan> FetchPlan::make(const GetRequest& request) {
@@ -204,6 +233,7 @@ Result<FetchPlan> FetchPlan::make(const GetRequest& request) {
 
 Result<void> FetchPlan::place(const GetRequest& request, repo::Repo& repo) {
   TRY(place_destination(request, repo, *this));
+  TRY(place_exclusions(request.destination, repo, *this));
   if (kind == Destination::Kind::files) umask = repo::current_umask();
   if (delete_extra && !update) return invalid("only an update can delete extra files");
   if (dry_run && (!update || request.detached))
@@ -233,6 +263,8 @@ Result<fetch::Driver::Setup> FetchPlan::set_up(repo::Repo& repo, const Destinati
   setup.fetch.find_attributes = [&repo](const Cid& tree, const std::vector<std::string>& under) {
     return repo::find_attributes(repo, tree, under, nullptr);
   };
+  const IgnoreRules excluded = TRY(IgnoreRules::of(exclude));
+  wanted.filter = excluded.empty() ? terms.filter : unixfs::make_path_filter(excluded);
   if (start) wanted.start = unixfs::guide_to(normal_path(start->path), start->offset);
 
   repo::OutputSpec spec{.root = root,
@@ -243,6 +275,7 @@ Result<fetch::Driver::Setup> FetchPlan::set_up(repo::Repo& repo, const Destinati
                         .update = update,
                         .delete_extra = delete_extra,
                         .dry_run = dry_run,
+                        .excluded = excluded,
                         .umask = umask,
                         .free_space_floor = free_space_floor,
                         .target = {target_path.size(), TRY(subset_of(bytes)),

@@ -16,6 +16,8 @@ struct FetchTerms {
   bool needs_attributes = false;
   Cid base;
   std::optional<repo::WriteBatch::Sharing> sharing;
+  // For a fetch that is not stored.
+  std::shared_ptr<const ipld::LinkFilter> filter;
 };
 
 // A GetRequest, checked and with its path resolved, in a form that the journal can keep.
@@ -43,6 +45,7 @@ struct FetchPlan {
   std::string name_in_folder;
   bool dry_run = false;
   bool allow_expansion = false;
+  std::vector<std::string> exclude;
   std::optional<std::uint32_t> umask;
   std::optional<std::uint64_t> free_space_floor;
   // Equal for two requests with the same output.

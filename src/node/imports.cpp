@@ -17,7 +17,8 @@ repo::ImportSpec import_spec(const AddRequest& request, bool add) {
       options.profile.value_or(has_name ? Profile::sync : Profile::unixfs_v1_2025);
   return {.path = request.descriptor < 0 ? request.path.string() : "",
           .descriptor = request.descriptor,
-          .settings = {profile_of(profile), options.copy, options.preserve},
+          .settings = {profile_of(profile), options.copy, options.preserve,
+                       options.exclude.patterns, options.exclude.obeys_gitignore},
           .as_file = options.as_file,
           .add = add,
           .is_private = request.is_private,

@@ -53,6 +53,14 @@ bool Node::accepts_token(std::string_view token) const {
 }
 
 Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
+  if (request.only_hash) {
+    if (!request.name.empty())
+      return fail(ErrorCode::invalid_argument, "a name needs its data stored");
+    repo::ImportSpec spec = detail::import_spec(request, false);
+    spec.settings.only_hash = true;
+    repo::Import hashed = TRY(repo::import(core_->repo(), spec, watch));
+    return Added{.roots = detail::roots_of(hashed.share), .skipped = std::move(hashed.skipped)};
+  }
   // A name that is on offer serves each block as it joins.
   if (request.is_private && !request.name.empty())
     TRY(core_->grants().make_private(TRY(parse_peer_name(request.name))));

@@ -245,8 +245,9 @@ Outcome Node::get(const GetRequest& request, const Watch& watch) {
 }
 
 Outcome detail::run_fetch(Core& core, const GetRequest& request, const FetchTerms& terms,
-                          const Watch& watch) {
-  return wait_for(TransferState::start(core, request, terms, true, watch), watch);
+                          const Watch& watch, std::unique_ptr<storage::Destination> output) {
+  return wait_for(TransferState::start(core, request, terms, true, watch, std::move(output)),
+                  watch);
 }
 
 Result<void> Node::list_remote(const GetRequest& request,
@@ -255,8 +256,7 @@ Result<void> Node::list_remote(const GetRequest& request,
   GetRequest listing = detail::listing_request(request);
   listing.target = TRY(resolve_name(request, watch));
   auto output = detail::make_listing(core_->repo(), listing.target, on_entry);
-  const Outcome outcome = wait_for(
-      detail::TransferState::start(*core_, listing, {}, true, watch, std::move(output)), watch);
+  const Outcome outcome = detail::run_fetch(*core_, listing, {}, watch, std::move(output));
   return outcome.error ? std::unexpected(*outcome.error) : Result<void>();
 }
 

@@ -64,8 +64,10 @@ Result<void> learn_destination(const FetchPlan& plan, repo::Repo& repo, const Wa
       std::ranges::find(shares, plan.path, &repo::ShareRecord::path) != shares.end())
     return {};
   const auto learn = [&](const unixfs::Profile& profile) -> Result<void> {
-    const repo::ImportSpec spec{
-        .path = plan.path, .settings = {profile}, .as_file = true, .add = false};
+    const repo::ImportSpec spec{.path = plan.path,
+                                .settings = {.profile = profile, .exclude = plan.exclude},
+                                .as_file = true,
+                                .add = false};
     return repo.remove_shares({TRY(repo::import(repo, spec, watch)).share.id});
   };
   if (const unixfs::Profile* named = repo::profile_called(plan.terms.profile)) return learn(*named);

@@ -42,7 +42,8 @@ struct Place {
 
 Result<void> check_can_share(const GetRequest& request, const Place& place) {
   const bool is_whole = request.target.path.empty() && request.scope == Scope::all &&
-                        !request.bytes && request.selector.empty() && !request.start;
+                        !request.bytes && request.selector.empty() && !request.start &&
+                        place.plan.exclude.empty();
   if (!is_whole || !place.plan.can_be_stored || place.plan.dry_run) {
     return fail(ErrorCode::invalid_argument,
                 "only a whole root that is written to a path or to the repo can be shared");

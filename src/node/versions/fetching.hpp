@@ -6,8 +6,9 @@
 namespace dagferry::detail {
 
 // One transfer, on the caller's thread. A peer's name in the target must have its root beside it.
+// `output` takes the place of the request's destination.
 Outcome run_fetch(Core& core, const GetRequest& request, const FetchTerms& terms,
-                  const Watch& watch);
+                  const Watch& watch, std::unique_ptr<storage::Destination> output = nullptr);
 // For a transfer that could not start.
 Outcome outcome_of(const Error& error);
 

@@ -43,6 +43,13 @@ class ImportJob {
     return batch_.commit();
   }
 
+  // In place of read() and save(). The batch is never committed.
+  Result<Import> hash() {
+    TRY(read_source());
+    if (!tree_.cid.empty()) result_.share.roots = {{tree_.cid, tree_.bytes}};
+    return std::move(result_);
+  }
+
   // Empty unless it read a tree, and some of its blocks were gone by the end.
   [[nodiscard]] Cid incomplete_tree() const {
     return is_tree_ && result_.missing.count > 0 ? tree_.cid : Cid();
@@ -149,13 +156,13 @@ class ImportJob {
   }
 
   Result<void> begin_share() {
-    began_share_ = result_.share.id == 0;
+    began_share_ = result_.share.id == 0 && !spec_->settings.only_hash;
     if (began_share_) result_.share.id = TRY(repo_->catalog().begin_share());
     return {};
   }
 
   Result<void> use_root(const Cid& root) {
-    if (version_ != nullptr) return {};
+    if (version_ != nullptr || spec_->settings.only_hash) return {};
     const ShareKey key = ShareKey::tree(root, result_.share.path);
     lists_members_ = true;
     if (TRY(find_share(key))) return {};
@@ -232,6 +239,8 @@ class ImportJob {
 Result<Import> import_in_rounds(Repo& repo, ImportSpec spec, const Watch& watch) {
   if (spec.name.name.empty() && spec.name.versions)
     return fail(ErrorCode::invalid_argument, "only a name has versions");
+  if (spec.settings.only_hash)
+    return ImportJob(repo, spec, watch, Importer::Remedy::none, nullptr).hash();
   std::optional<NextVersion> version;
   if (!spec.name.name.empty())
     version = TRY(NextVersion::begin(repo, spec.name, spec.settings, watch.stop));

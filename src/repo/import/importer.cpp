@@ -132,13 +132,13 @@ Result<FileResult<std::optional<HashedFile>>> Importer::try_file(const std::stri
     is_intact = after && fingerprint_of(*after) == fingerprint_of(status);
     if (!*is_intact) is_intact = TRY(still_starts_with(path, {*built, status}));
   }
-  if (is_intact.value_or(false)) {
+  const bool is_stored = is_intact.value_or(false) && !settings_.only_hash;
+  if (is_stored) {
     file.record.content = built->cid;
     file.record.content_total_size = built->total_size;
   }
   file.record.fingerprint = {fingerprint_of(status)};
-  TRY(batch_->end(file, is_intact.value_or(false) ? WriteBatch::Ending::whole
-                                                  : WriteBatch::Ending::unfinished));
+  TRY(batch_->end(file, is_stored ? WriteBatch::Ending::whole : WriteBatch::Ending::unfinished));
   if (!built || !is_intact) return unreadable<Tried>(built ? is_intact.error() : built.error());
   return *is_intact ? Tried({*built, status}) : std::nullopt;
 }
@@ -252,6 +252,7 @@ Result<std::vector<Cid>> Importer::add_sections(car::ReadFunction read, TrackedF
 Result<void> Importer::place(const ipld::Block& block, TrackedFile* file,
                              std::optional<std::uint64_t> offset) {
   ++progress_.blocks;
+  if (settings_.only_hash) return {};
   if (file != nullptr && offset && !settings_.copy) {
     batch_->record(*file, block.cid(), *offset, block.data().size());
   } else {

@@ -12,6 +12,11 @@ struct ImportSettings {
   bool copy = false;
   // Puts modes and mtimes into the DAG itself.
   bool preserve = false;
+  // Patterns, which come before those of the ignore files in the tree.
+  std::vector<std::string> exclude;
+  bool obeys_gitignore = false;
+  // No block is stored or recorded.
+  bool only_hash = false;
 };
 
 // The FileRecord::import_method of a CAR.
@@ -49,7 +54,7 @@ class Importer {
   // The references must outlive the importer.
   Importer(WriteBatch& batch, ImportSettings settings, const Watch& watch,
            Remedy remedy = Remedy::none)
-      : batch_(&batch), settings_(settings), watch_(&watch), remedy_(remedy) {}
+      : batch_(&batch), settings_(std::move(settings)), watch_(&watch), remedy_(remedy) {}
 
   // From now on, the collector leaves alone the blocks in packs that were read. The lease must
   // outlive the importer.
@@ -68,6 +73,7 @@ class Importer {
   // The attributes that go into the DAG itself.
   [[nodiscard]] unixfs::Attributes preserved_attributes(const FileStatus& status) const;
   [[nodiscard]] const unixfs::Profile& profile() const { return settings_.profile; }
+  [[nodiscard]] const ImportSettings& settings() const { return settings_; }
   [[nodiscard]] const Repo& repo() const { return batch_->repo(); }
   [[nodiscard]] const Watch& watch() const { return *watch_; }
   Result<unixfs::Built> add_stream(const car::ReadFunction& read);

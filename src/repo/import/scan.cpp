@@ -17,6 +17,8 @@ std::string_view kind_of(mode_t mode) {
 struct Scanner {
   FileSystem* file_system;
   FileStatus repo;
+  Exclusions* exclusions;
+  std::size_t top_size;
   Omissions* omissions;
   const Watch* watch;
   TreeCache* cache;
@@ -25,8 +27,10 @@ struct Scanner {
   [[nodiscard]] bool is_repo(const FileStatus& status) const { return is_same_inode(status, repo); }
 
   // The one place that decides what belongs to a tree. A folder that does not is never watched.
-  [[nodiscard]] bool is_listed(const std::string& path, const FileStatus& status) const {
+  [[nodiscard]] Result<bool> is_listed(const std::string& path, const FileStatus& status) const {
     const mode_t mode = status.st_mode;
+    if (TRY(exclusions->excludes(std::string_view(path).substr(top_size + 1), S_ISDIR(mode))))
+      return false;
     if (!is_repo(status) && (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))) return true;
     if (watch->on_notice) {
       watch->on_notice(fmt::format("left out {}: it is {}", quote(path),
@@ -72,7 +76,7 @@ struct Scanner {
   Result<void> add_child(const std::string& folder_path, ScannedEntry& folder, ScannedEntry child,
                          const CachedFolder* cached) {
     const std::string path = folder_path + "/" + child.name;
-    if (is_listed(path, child.status) && TRY(descend(path, child, cached)))
+    if (TRY(is_listed(path, child.status)) && TRY(descend(path, child, cached)))
       folder.children.push_back(std::move(child));
     return {};
   }
@@ -98,11 +102,12 @@ Result<void> Omissions::leave_out(const std::string& path, const FileError& caus
 }
 
 Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
-                  Omissions& omissions, const Watch& watch, TreeCache* cache) {
+                  Exclusions& exclusions, Omissions& omissions, const Watch& watch,
+                  TreeCache* cache) {
   const auto repo = TRY(file_system.status_of(repo_folder));
   const auto top = TRY(file_system.status_of(path));
   if (!repo || !top) return fail_on_path("look at", repo ? path : repo_folder, ENOENT);
-  Scanner scanner{&file_system, *repo, &omissions, &watch, cache};
+  Scanner scanner{&file_system, *repo, &exclusions, path.size(), &omissions, &watch, cache};
   Scan result{.top = {.status = *top}};
   if (scanner.is_repo(result.top.status)) {
     return fail(ErrorCode::invalid_argument, "{} is the repo itself, which holds its private key",

@@ -2,6 +2,7 @@
 
 #include "base/os/file_system.hpp"
 #include "dagferry/progress.hpp"
+#include "repo/exclusions.hpp"
 #include "repo/import/tree_cache.hpp"
 
 namespace dagferry::repo {
@@ -44,6 +45,7 @@ class Omissions {
 // private key, and whatever is not a file, a folder or a symlink. With a cache, it looks only at
 // what that has as changed.
 Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
-                  Omissions& omissions, const Watch& watch, TreeCache* cache = nullptr);
+                  Exclusions& exclusions, Omissions& omissions, const Watch& watch,
+                  TreeCache* cache = nullptr);
 
 }  // namespace dagferry::repo

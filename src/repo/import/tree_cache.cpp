@@ -1,6 +1,7 @@
 #include "repo/import/tree_cache.hpp"
 
 #include "base/text.hpp"
+#include "repo/exclusions.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -10,7 +11,14 @@ constexpr std::chrono::seconds busy_file_interval{5};
 }  // namespace
 
 void TreeCache::note_change(std::string_view path, bool is_replaced) {
-  const std::vector<std::string_view> names = split(path, "/");
+  std::vector<std::string_view> names = split(path, "/");
+  // New rules can hide or reveal anything in their folder.
+  if (!names.empty() &&
+      (names.back() == ignore_file_name || names.back() == git_ignore_file_name)) {
+    names.pop_back();
+    is_replaced = true;
+    if (names.empty()) clear();
+  }
   CachedFolder* folder = &top_;
   for (std::size_t at = 0; at < names.size() && folder != nullptr; ++at) {
     bool& is_new = folder->changed[std::string(names[at])];

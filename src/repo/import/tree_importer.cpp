@@ -93,8 +93,11 @@ Result<HashedTree> import_tree(Importer& importer, const std::string& path, Tree
   const Repo& repo = importer.repo();
   FileSystem& file_system = repo.file_system();
   Omissions omissions(path, importer.watch());
+  const ImportSettings& settings = importer.settings();
+  Exclusions exclusions(file_system, path, TRY(IgnoreRules::of(settings.exclude)),
+                        settings.obeys_gitignore);
   const Scan scanned =
-      TRY(scan(file_system, path, repo.folder(), omissions, importer.watch(), cache));
+      TRY(scan(file_system, path, repo.folder(), exclusions, omissions, importer.watch(), cache));
   importer.expect_bytes(scanned.file_bytes);
   CachedFolder uncached;
   CachedFolder& top = cache != nullptr ? cache->top() : uncached;

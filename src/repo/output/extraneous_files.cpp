@@ -50,6 +50,9 @@ Result<bool> ExtraneousFiles::plan_any(const std::string& path, const std::strin
                                        const FileStatus& status, Policy policy) {
   Repo& repo = batch_->repo();
   if (TRY(is_repo(path, status))) return false;
+  if (policy != Policy::keep && policy != Policy::remove_part &&
+      TRY(exclusions_.excludes(name, S_ISDIR(status.st_mode))))
+    policy = Policy::keep;
   if (is_stale_part(path)) policy = Policy::remove_part;
   // Only a fetch that was left unfinished leaves parts in folders that the DAG lacks.
   if (policy == Policy::keep && (!S_ISDIR(status.st_mode) || earlier_requests_.empty()))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "repo/exclusions.hpp"
 #include "repo/output/output.hpp"
 #include "repo/output/update_plan.hpp"
 
@@ -7,7 +8,7 @@ namespace dagferry::repo {
 
 // Plans what becomes of the entries that a destination has and its DAG does not. Parts that no
 // transfer can use always go. With --delete, so does all that we wrote and the user has left alone.
-// It follows no symlink, and never enters the repo.
+// What is excluded stays. It follows no symlink, and never enters the repo.
 class ExtraneousFiles {
  public:
   // `earlier_requests` are those of other fetches to the same destination. The references must
@@ -17,7 +18,8 @@ class ExtraneousFiles {
       : batch_(&batch),
         spec_(&spec),
         plan_(&plan),
-        earlier_requests_(std::move(earlier_requests)) {}
+        earlier_requests_(std::move(earlier_requests)),
+        exclusions_(batch.repo().file_system(), spec.path, spec.excluded, false) {}
 
   // `name` is the entry as the summary names it. Unless `may_delete`, only parts go. Returns
   // whether the plan changes the folder that the entry is in.
@@ -54,6 +56,7 @@ class ExtraneousFiles {
   const OutputSpec* spec_;
   UpdatePlan* plan_;
   std::vector<std::string> earlier_requests_;
+  Exclusions exclusions_;
   std::optional<FileStatus> repo_status_;
   // Nothing replaces the current entry, so it is removed only if the DAG has no gaps.
   bool needs_whole_dag_ = true;

@@ -3,6 +3,7 @@
 
 #include <stop_token>
 
+#include "base/ignore_rules.hpp"
 #include "repo/write_batch.hpp"
 #include "storage/destination.hpp"
 #include "unixfs/tree_reader.hpp"
@@ -22,6 +23,8 @@ struct OutputSpec {
   bool update = false;
   bool delete_extra = false;
   bool dry_run = false;
+  // What the walk leaves out, and so must not be deleted.
+  IgnoreRules excluded;
   // The caller's. By default, that of the thread that makes the output.
   std::optional<mode_t> umask;
   // In place of the repo's.
