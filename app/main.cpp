@@ -42,8 +42,8 @@ std::map<std::string, std::string> read_environment() {
     const std::string_view entry = *next;
     const std::string_view name = entry.substr(0, entry.find('='));
     if (name != entry &&
-        (name.starts_with("DAGFERRY_") || name == "HOME" || name == "XDG_DATA_HOME" ||
-         name == "SSL_CERT_FILE" || name == "CURL_CA_BUNDLE"))
+        (name.starts_with("DAGFERRY_") || name == "HOME" || name == "PATH" ||
+         name == "XDG_DATA_HOME" || name == "SSL_CERT_FILE" || name == "CURL_CA_BUNDLE"))
       variables.emplace(name, entry.substr(name.size() + 1));
   }
   return variables;

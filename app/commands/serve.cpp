@@ -4,6 +4,7 @@
 
 #include "commands/announcement.hpp"
 #include "commands/ports.hpp"
+#include "commands/receive_command.hpp"
 #include "commands/tokens.hpp"
 #include "daemon/log.hpp"
 #include "dagferry/text.hpp"
@@ -50,6 +51,8 @@ Result<ServeOptions> rules_in(const Arguments& arguments, const Caller& caller) 
                        .monitor = arguments.monitor,
                        .allow = arguments.allow,
                        .push_quota = arguments.push_quota};
+  options.inbox_per_sender = arguments.inbox_per_sender;
+  options.record_deliveries = !arguments.on_receive.empty();
   options.tokens = TRY(read_tokens(arguments.token, caller));
   if (arguments.gateway.address && options.allow && options.tokens.empty()) {
     return fail(ErrorCode::invalid_argument,
@@ -97,6 +100,8 @@ class Daemon {
                {{"version", version()},
                 {"roots", serving.roots().size()},
                 {"access", who_may_fetch(access)}});
+    on_receive_.set(context_->arguments.on_receive);
+    const std::jthread receiving = on_receive_.start(serving);
     while (caller.reload->wait(caller.stop)) {
       const Result<void> reloaded = reload(serving);
       if (!reloaded)
@@ -131,11 +136,14 @@ class Daemon {
     const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
     options.listen = was_listening.empty() ? context.arguments.listen : was_listening;
     options.on_notice = [this](std::string_view notice) { log_.write(LogLevel::warn, notice); };
-    options.on_received = [this](std::string_view notice) { log_.write(LogLevel::info, notice); };
+    options.on_received = [this](std::string_view notice) {
+      log_.write(LogLevel::info, notice);
+      on_receive_.wake();
+    };
     options.relays = context.arguments.relays;
     options.announce = context.arguments.announce;
     options.routing = context.arguments.routing;
-    options.on_announced = options.on_received;
+    options.on_announced = [this](std::string_view notice) { log_.write(LogLevel::info, notice); };
     options.on_restricted = [this](const AccessRules& rules) { set_restriction(rules); };
     std::vector<std::string> paths = context.arguments.paths;
     for (const std::string& folder : context.arguments.car_folders)
@@ -203,6 +211,7 @@ class Daemon {
     const AccessRules access = TRY(update(serving, options));
     if (admin_) admin_->set_access(admin_access);
     log_.configure(fresh);
+    on_receive_.set(fresh.on_receive);
     config_ = fresh.config;
     const auto fixed = [](const Arguments& one) {
       return std::tie(one.repo, one.paths, one.car_folders, one.listen, one.admin.address,
@@ -222,6 +231,7 @@ class Daemon {
   const Context* context_;
   std::string config_ = context_->arguments.config;
   Log log_;
+  ReceiveCommand on_receive_{*context_, log_};
   std::mutex mutex_;
   // The rules that another serve of the repo has put in the place of our own.
   std::optional<AccessRules> restriction_ = context_->caller.was_restricted;

@@ -117,6 +117,8 @@ struct Arguments {
   std::optional<std::vector<std::string>> allow;
   std::vector<std::string> accept_push;
   std::string inbox;
+  bool inbox_per_sender = false;
+  std::string on_receive;
   std::optional<std::uint64_t> push_quota;
   Limits limits;
   Rates peer_rates;

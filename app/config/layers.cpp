@@ -97,6 +97,10 @@ Result<void> apply_settings(const Layer& flags, const Invocation& invocation,
   take_token(flags, invocation, "admin-token-file", "DAGFERRY_ADMIN_TOKEN", arguments.admin_token);
   if (flags.contains("inbox") && arguments.accept_push.empty())
     return fail(ErrorCode::invalid_argument, "--inbox requires --accept-push");
+  if (flags.contains("on-receive") && arguments.accept_push.empty())
+    return fail(ErrorCode::invalid_argument, "--on-receive requires --accept-push");
+  if (flags.contains("inbox-per-sender") && arguments.inbox.empty())
+    return fail(ErrorCode::invalid_argument, "--inbox-per-sender requires --inbox");
   return {};
 }
 

@@ -95,6 +95,11 @@ Result<bool> parse_is_json(std::string_view text) {
   return TRY(api::parse_choice(text, "log format", {"text", "json"})) == "json";
 }
 
+Result<std::string> parse_command(std::string_view text) {
+  if (!text.empty() && !text.contains('\0')) return std::string(text);
+  return fail(ErrorCode::invalid_argument, "{} is not a command", quote(text));
+}
+
 Result<bool> parse_compression(std::string_view text) {
   return TRY(api::parse_choice(text, "compression", {"auto", "off"})) == "auto";
 }
@@ -169,6 +174,10 @@ std::vector<Setting> access_settings() {
        each(parse_peer_or_any, &Arguments::accept_push)},
       {"inbox", "DIR", "Write what is pushed into this folder [the repo]",
        one(parse_path, &Arguments::inbox)},
+      {"inbox-per-sender", "", "Give each sender a folder in the inbox, named by its peer ID",
+       one(parse_switch, &Arguments::inbox_per_sender)},
+      {"on-receive", "COMMAND", "Run this in a shell once for each push that has arrived whole",
+       one(parse_command, &Arguments::on_receive)},
       {"push-quota", "SIZE", "Refuse a push that is larger [none]",
        one(parse_quota, &Arguments::push_quota)},
       {.name = "min-free",

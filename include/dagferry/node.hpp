@@ -137,6 +137,10 @@ struct ServeOptions {
   std::function<void(const AccessRules&)> on_restricted;
   // If set, it hears of each push that has arrived, in place of `on_notice`.
   std::function<void(std::string_view)> on_received;
+  // Each sender's pushes go into a folder in the inbox that is named by its peer ID.
+  bool inbox_per_sender = false;
+  // Each push that arrives whole is remembered for Serving::next_delivery().
+  bool record_deliveries = false;
 
   // Up to four relays through which peers can reach the node, each ending in /p2p/RELAY_ID. serve()
   // waits for their first answers. Trouble goes to `on_notice`, and it keeps trying. With none,
@@ -163,6 +167,16 @@ class Core;
 struct ServingState;
 }  // namespace detail
 
+// A push that has arrived whole.
+struct Delivery {
+  TransferId transfer;
+  Cid root;
+  // A peer ID.
+  std::string sender;
+  // Empty without an inbox.
+  std::filesystem::path path;
+};
+
 // What one call of Node::serve() offers, until this is destroyed. It must not outlive its Node.
 class Serving {
  public:
@@ -178,6 +192,11 @@ class Serving {
   // `sources`, `listen`, `relays`, `announce`, `routing`, `watch` and the callbacks. After an error
   // the old ones hold.
   [[nodiscard]] Result<void> update(const ServeOptions& options) const;
+
+  // The oldest that has not been acknowledged, also from before a crash. `on_received` is called
+  // after each new one is recorded.
+  [[nodiscard]] Result<std::optional<Delivery>> next_delivery() const;
+  [[nodiscard]] Result<void> acknowledge(const Delivery& delivery) const;
 
  private:
   std::shared_ptr<const detail::ServingState> state_;

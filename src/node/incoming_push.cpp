@@ -3,7 +3,8 @@
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
 #include "proto/datatransfer/vouchers.hpp"
-#include "repo/output/output.hpp"
+#include "repo/output/move_output.hpp"
+#include "repo/output/repo_output.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // Leaves room for a tag and a suffix within the usual 255 bytes.
 constexpr std::size_t pushed_name_bytes_max = 200;
 constexpr std::size_t name_tag_size = 8;
+constexpr std::size_t hidden_tag_size = 16;
 constexpr std::size_t names_max = 100;
 
 // A hidden name could put a start-up file in a home folder.
@@ -18,6 +20,10 @@ bool is_fit_name(const std::string& name) {
   return !name.empty() && name.size() <= pushed_name_bytes_max && !name.starts_with('.') &&
          std::ranges::none_of(name,
                               [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7F; });
+}
+
+std::string folder_for(const std::string& peer, const ServeRules& rules) {
+  return rules.inbox_per_sender && !rules.inbox.empty() ? rules.inbox + "/" + peer : rules.inbox;
 }
 
 // Each peer has an output and a share of its own, so that none continues what another began.
@@ -33,11 +39,13 @@ class PushOutput final : public storage::Destination {
  public:
   PushOutput(const transfer::Record& record, bool is_whole_dag, repo::Repo& repo, ServedSet& served,
              GrantKeeper& grants)
-      : root_(record.info.root),
+      : transfer_(record.info.id),
+        root_(record.info.root),
         peer_(record.info.peer),
         proof_(datatransfer::proof_in(record.info.vouchers.front())),
         rules_(served.rules()),
-        scope_(output_name_of(record, rules_->inbox)),
+        folder_(folder_for(peer_, *rules_)),
+        scope_(output_name_of(record, folder_)),
         is_whole_dag_(is_whole_dag),
         name_(datatransfer::name_in(record.info.vouchers.front())),
         repo_(&repo),
@@ -53,23 +61,22 @@ class PushOutput final : public storage::Destination {
     visible.merge(repo::Shares(*served_->authorize(peer_, proof_).value_or(Grant()).shares));
     repo::OutputSpec spec{
         .root = root_,
-        .request = repo::OutputRecord::request_of_push(scope_),
+        .request = request(),
         .sharing = {{share_.id, std::make_shared<const repo::Shares>(std::move(visible))}}};
     if (const auto quota = rules_->push_quota)
       spec.entries_max = *quota / repo::SpaceGuard::entry_bytes;
     if (!rules_->push_quota) spec.target.expansion_flag = "--push-quota";
-    const std::string& inbox = rules_->inbox;
-    if (inbox.empty()) return use(repo::make_block_output(*repo_, std::move(spec)));
+    if (folder_.empty()) return use(repo::make_block_output(*repo_, std::move(spec)));
 
-    // Nothing in the inbox is ever replaced.
-    const bool as_files = is_tree();
-    Result<storage::Earlier> opened;
-    for (const std::string& name : names_to_try()) {
-      spec.path = path_ = fmt::format("{}/{}{}", inbox, name, as_files ? "" : ".car");
-      opened = use((as_files ? repo::make_tree_output : repo::make_car_output)(*repo_, spec));
-      if (opened || opened.error().code != ErrorCode::exists) break;
+    FileSystem& file_system = repo_->file_system();
+    if (rules_->inbox_per_sender && !TRY(file_system.status_of(folder_))) {
+      TRY(file_system.make_folders(folder_, ACCESSPERMS));
+      TRY(file_system.sync_folder(rules_->inbox));
     }
-    return opened;
+    const storage::Earlier earlier = TRY(is_tree() ? open_tree(spec) : open_car(spec));
+    if (path_ == hidden_path() || !TRY(file_system.status_of(path_)))
+      TRY(repo_->deliveries().forget_share(share_.id));
+    return earlier;
   }
 
   storage::BlockKeeper& store() override { return output_->store(); }
@@ -98,6 +105,9 @@ class PushOutput final : public storage::Destination {
   }
 
   Result<void> conclude(std::uint64_t bytes, bool complete) override {
+    if (complete && path_ == hidden_path()) TRY(give_tree_its_name());
+    if (complete && rules_->record_deliveries)
+      TRY(repo_->deliveries().add({transfer_, root_, peer_, path_}, share_.id));
     share_.added = true;
     share_.path = path_;
     share_.roots = {{root_, bytes, complete && is_whole_dag_}};
@@ -114,6 +124,55 @@ class PushOutput final : public storage::Destination {
   [[nodiscard]] bool is_tree() const {
     return is_whole_dag_ &&
            (root_.codec() == ipld::codec::dag_pb || root_.codec() == ipld::codec::raw);
+  }
+
+  [[nodiscard]] std::string request() const { return repo::OutputRecord::request_of_push(scope_); }
+  // Where a tree is until it is whole. No sender can choose a hidden name.
+  [[nodiscard]] std::string hidden_path() const {
+    return fmt::format("{}/.incoming-{}", folder_, scope_.substr(0, hidden_tag_size));
+  }
+
+  // Nothing in the inbox is ever replaced.
+  Result<storage::Earlier> open_car(repo::OutputSpec spec) {
+    Result<storage::Earlier> opened;
+    for (const std::string& name : names_to_try()) {
+      spec.path = path_ = fmt::format("{}/{}.car", folder_, name);
+      opened = use(repo::make_car_output(*repo_, spec));
+      if (opened || opened.error().code != ErrorCode::exists) break;
+    }
+    return opened;
+  }
+
+  Result<storage::Earlier> open_tree(repo::OutputSpec spec) {
+    spec.path = path_ = TRY(find_earlier_tree()).value_or(hidden_path());
+    return use(repo::make_tree_output(*repo_, std::move(spec)));
+  }
+
+  // Where this push has left its tree under a name, if that is still there.
+  Result<std::optional<std::string>> find_earlier_tree() {
+    FileSystem& file_system = repo_->file_system();
+    const auto hidden = TRY(repo_->catalog().output(hidden_path(), request()));
+    if (hidden && !repo::is_gone_from_disk(file_system, *hidden)) return std::nullopt;
+    for (const std::string& name : names_to_try()) {
+      const auto named = TRY(repo_->catalog().output(folder_ + "/" + name, request()));
+      if (!named || repo::is_gone_from_disk(file_system, *named)) continue;
+      if (hidden) TRY(repo::finish_moving_output(*repo_, *hidden, named->path));
+      return named->path;
+    }
+    return std::nullopt;
+  }
+
+  Result<void> give_tree_its_name() {
+    const auto hidden = TRY(repo_->catalog().output(path_, request()));
+    if (!hidden) return fail(ErrorCode::interrupted, "the push was removed from the repo");
+    Result<void> moved;
+    for (const std::string& name : names_to_try()) {
+      const std::string path = folder_ + "/" + name;
+      moved = repo::move_output(*repo_, *hidden, path);
+      if (moved) path_ = path;
+      if (moved || moved.error().code != ErrorCode::exists) break;
+    }
+    return moved;
   }
 
   Result<void> open_share() {
@@ -150,10 +209,13 @@ class PushOutput final : public storage::Destination {
     return earlier;
   }
 
+  TransferId transfer_;
   Cid root_;
   std::string peer_;
   std::string proof_;
   std::shared_ptr<const ServeRules> rules_;
+  // The inbox or the sender's folder in it, or empty.
+  std::string folder_;
   // Names the output and the share.
   std::string scope_;
   bool is_whole_dag_;

@@ -103,6 +103,14 @@ const std::vector<Root>& Serving::roots() const { return state_->roots; }
 const std::vector<std::string>& Serving::addresses() const { return state_->addresses; }
 const std::vector<std::string>& Serving::listening() const { return state_->listener->bound(); }
 
+Result<std::optional<Delivery>> Serving::next_delivery() const {
+  return state_->core->repo().deliveries().oldest_pending();
+}
+
+Result<void> Serving::acknowledge(const Delivery& delivery) const {
+  return state_->core->repo().deliveries().acknowledge(delivery.transfer);
+}
+
 Result<void> Serving::update(const ServeOptions& options) const {
   if (state_->sent) return fail(ErrorCode::invalid_argument, "a send has no rules to update");
   detail::Core& core = *state_->core;

@@ -2,6 +2,7 @@
 
 #include "base/os/file_system.hpp"
 #include "dagferry/progress.hpp"
+#include "repo/db/delivery_table.hpp"
 #include "repo/db/grant_table.hpp"
 #include "repo/db/manifest.hpp"
 #include "repo/db/sqlite_catalog.hpp"
@@ -43,6 +44,7 @@ class Repo {
   Catalog& catalog() { return *catalog_; }
   SqliteJournal& journal() { return *journal_; }
   Manifest manifest() { return Manifest(catalog_->database()); }
+  DeliveryTable deliveries() { return DeliveryTable(catalog_->database()); }
   GrantTable grants() { return GrantTable(catalog_->database()); }
   Leases& leases() { return leases_; }
   DiskPool& disk_pool() { return disk_pool_; }

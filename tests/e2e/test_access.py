@@ -203,7 +203,7 @@ def test_gc_spares_what_a_user_did_in_a_failed_pushs_folder(sender, receiver):
     server = receiver.serve("--accept-push", "any", "--push-quota", "8MiB", "--inbox", "inbox")
     sender.push(lying_tree(), server.address, expect=1)
     receiver.until_transfer(lambda one: one["finished"])
-    inner = Path("inbox/tree/inner")
+    (inner,) = Path("inbox").glob(".incoming-*/inner")
     (inner / "mine").write_text("new")
     (inner / "my-link").symlink_to("mine")
     (inner / "01").write_text("edited")

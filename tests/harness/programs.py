@@ -110,6 +110,10 @@ class Background:
                 self._stderr += line
                 self._stderr_grew.notify_all()
 
+    @property
+    def logged(self) -> str:
+        return self._stderr.decode()
+
     def until_logged(self, pattern: str) -> None:
         with self._stderr_grew:
             found = self._stderr_grew.wait_for(

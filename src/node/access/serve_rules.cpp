@@ -25,7 +25,9 @@ Limits with_bounded_times(Limits limits) {
 }
 
 Result<ServeRules> ServeRules::of(const ServeOptions& options, FileSystem& file_system) {
-  ServeRules rules{.push_quota = options.push_quota};
+  ServeRules rules{.push_quota = options.push_quota,
+                   .inbox_per_sender = options.inbox_per_sender,
+                   .record_deliveries = options.record_deliveries};
   rules.monitor = TRY(checked(options.monitor));
   if (options.limits) rules.limits = with_bounded_times(*options.limits);
   for (const std::string& pusher : options.accept_push) {

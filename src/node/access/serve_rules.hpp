@@ -18,6 +18,8 @@ struct ServeRules {
   std::optional<std::uint64_t> push_quota;
   // Absolute, or empty.
   std::string inbox;
+  bool inbox_per_sender = false;
+  bool record_deliveries = false;
   MonitorOptions monitor;
   std::optional<Limits> limits;
 

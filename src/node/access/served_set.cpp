@@ -309,7 +309,8 @@ void ServedSet::notify_received(const std::string& notice) { notify(&Offer::on_r
 void ServedSet::notify(Listener Offer::* listener, const std::string& notice) {
   const std::scoped_lock one_at_a_time(notice_mutex_);
   if (noticed_.size() >= notices_remembered) noticed_.clear();
-  if (!noticed_.insert(notice).second) return;
+  // The same push can arrive again, and someone may be waiting for that.
+  if (listener == &Offer::on_notice && !noticed_.insert(notice).second) return;
   std::unique_lock lock(mutex_);
   const std::map<Id, Offer> offers = offers_;
   lock.unlock();

@@ -92,7 +92,7 @@ class ServedSet {
   [[nodiscard]] std::shared_ptr<const ServeRules> rules() const;
   // Calls each offer's `on_notice`, unless the same notice was given lately.
   void notify(const std::string& notice);
-  // The same for a push that has arrived, which goes to `on_received` where that is set.
+  // For each push that has arrived. It goes to `on_received` where that is set.
   void notify_received(const std::string& notice);
 
  private:

@@ -31,6 +31,9 @@ constexpr const char* catalog_format_2 = R"(
 // A format of its own, so that a program which would serve private roots openly refuses the repo.
 constexpr const char* catalog_format_3 = R"(
   ALTER TABLE shares ADD COLUMN is_private INTEGER NOT NULL DEFAULT 0;
+  CREATE TABLE deliveries (
+    transfer BLOB UNIQUE, share INTEGER UNIQUE, root BLOB NOT NULL, sender BLOB NOT NULL,
+    path BLOB NOT NULL, is_pending INTEGER NOT NULL);
   CREATE TABLE grants (
     label BLOB PRIMARY KEY, root BLOB NOT NULL, peer BLOB NOT NULL, secret BLOB NOT NULL,
     created INTEGER NOT NULL, expires INTEGER NOT NULL, is_of_send INTEGER NOT NULL,

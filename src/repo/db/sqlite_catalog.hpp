@@ -12,7 +12,7 @@ class SqliteCatalog final : public Catalog {
                                                      const Notify& notify = {});
   explicit SqliteCatalog(Database database) : database_(std::move(database)) {}
 
-  // It also has the tables of the Manifest and the GrantTable.
+  // It also has the tables of the Manifest, the GrantTable and the DeliveryTable.
   SharedDatabase& database() { return database_; }
   // After a salvage: gives the roots whose share was lost a new one, which is not on offer.
   Result<void> adopt_orphaned_roots();
