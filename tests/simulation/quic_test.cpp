@@ -264,6 +264,8 @@ TEST_F(Quic, AReturnToAnAddressWhileTheNextIsBeingValidatedCostsAtMostTheConnect
         },
         31s));
   }
+  EXPECT_THAT(server.losses, testing::Contains(testing::Pair(testing::_, HasSubstr("gave up"))))
+      << "ngtcp2 no longer fails an assertion here, so this needs another way to make it";
 }
 
 TEST_F(Quic, TheLastBytesBeforeADisconnectArriveDespiteLoss) {

@@ -8,13 +8,13 @@
 #include <ngtcp2/ngtcp2_crypto.h>
 #include <ngtcp2/ngtcp2_crypto_gnutls.h>
 
-#include <list>
 #include <map>
 #include <set>
 
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "ipld/block.hpp"
+#include "net/quic/assertions.hpp"
 #include "net/security/tls_certificate.hpp"
 #include "net/session.hpp"
 
@@ -36,8 +36,6 @@ constexpr ngtcp2_duration retry_token_lifetime = 10 * NGTCP2_SECONDS;
 // These bound only what waits behind a lost packet: all else is handed on at once.
 constexpr std::uint64_t connection_window_bytes_initial = 2 << 20;
 constexpr std::uint64_t connection_window_bytes_max = 2ULL * stream_window_bytes_max;
-// A peer that moves more often has to connect again.
-constexpr std::size_t paths_max = 16;
 // From this size on, a reset looks like any other packet.
 constexpr std::size_t reset_bytes_max = 43;
 constexpr std::size_t reset_bytes_min =
@@ -144,12 +142,16 @@ class Ngtcp2Connection final : public Connection {
   Ngtcp2Connection& operator=(const Ngtcp2Connection&) = delete;
   ~Ngtcp2Connection() override {
     for (const std::string& id : ids_) library_->remove_route(id);
+    std::ignore = catch_assertion([this] {
+      connection_.reset();
+      return 0;
+    });
   }
 
   Result<bool> read(const Path& path, ByteView datagram, Instant now) override;
   Result<Written> write(const Offer& offer, MutableBytes out, Instant now) override;
   Result<void> handle_timeout(Instant now) override {
-    return check(ngtcp2_conn_handle_expiry(get(), to_timestamp(now)));
+    return check(call(ngtcp2_conn_handle_expiry, to_timestamp(now)));
   }
   [[nodiscard]] Instant poll_timeout() const override {
     const ngtcp2_tstamp expiry = ngtcp2_conn_get_expiry(get());
@@ -186,13 +188,13 @@ class Ngtcp2Connection final : public Connection {
 
   bool open_stream() override {
     WireId id = 0;
-    return ngtcp2_conn_open_bidi_stream(get(), &id, nullptr) == 0;
+    return call(ngtcp2_conn_open_bidi_stream, &id, nullptr) == 0;
   }
   void reset_stream(WireId id, std::uint64_t code) override {
-    require(ngtcp2_conn_shutdown_stream(get(), id, code) != NGTCP2_ERR_NOMEM);
+    require(call(ngtcp2_conn_shutdown_stream, id, code) != NGTCP2_ERR_NOMEM);
   }
   void grant_credit(WireId id, std::size_t bytes) override {
-    require(ngtcp2_conn_extend_max_stream_offset(get(), id, bytes) != NGTCP2_ERR_NOMEM);
+    require(call(ngtcp2_conn_extend_max_stream_offset, id, bytes) != NGTCP2_ERR_NOMEM);
   }
   void grant_streams(std::size_t count) override {
     ngtcp2_conn_extend_max_streams_bidi(get(), count);
@@ -204,6 +206,17 @@ class Ngtcp2Connection final : public Connection {
  private:
   static Ngtcp2Connection& of(void* self) { return *static_cast<Ngtcp2Connection*>(self); }
   [[nodiscard]] ngtcp2_conn* get() const { return connection_.get(); }
+  // For each function of the library that changes the connection. After a failed assertion, they
+  // all give an error, which the next read or write reports.
+  template <typename Function, typename... Arguments>
+  std::ptrdiff_t call(Function function, Arguments... arguments) {
+    if (is_broken_) return NGTCP2_ERR_DROP_CONN;
+    const auto status = catch_assertion([&] { return function(get(), arguments...); });
+    if (status) return *status;
+    is_broken_ = true;
+    cause_ = status.error();
+    return NGTCP2_ERR_DROP_CONN;
+  }
   [[nodiscard]] ngtcp2_conn_stat statistics() const {
     ngtcp2_conn_stat all;
     ngtcp2_conn_get_conn_stat(get(), &all);
@@ -218,7 +231,6 @@ class Ngtcp2Connection final : public Connection {
   void start_tls(ngtcp2_conn* made);
   Result<PeerId> verify_peer() const;
   bool finish_handshake();
-  bool may_read_on(const ngtcp2_path& path, const ngtcp2_path& current);
   bool add_id(const ngtcp2_cid& id);
   ngtcp2_cid make_id();
   Result<void> check(std::ptrdiff_t status);
@@ -237,11 +249,10 @@ class Ngtcp2Connection final : public Connection {
   CountingAllocator allocator_;
   Owned<ngtcp2_conn, ngtcp2_conn_del> connection_;
   std::set<std::string> ids_;
-  // Those that a listener has had.
-  std::list<StoredPath> paths_;
   StoredPath written_;
   std::optional<PeerId> peer_;
   bool is_established_ = false;
+  bool is_broken_ = false;
   // The library's error that ended the connection, and our own reason behind it.
   int status_ = 0;
   std::optional<Error> cause_;
@@ -454,24 +465,12 @@ ngtcp2_cid Ngtcp2Connection::make_id() {
   return id;
 }
 
-// The library fails an assertion if a peer returns to a path before the next one is fully
-// validated, and does not tell when that is. So only the library itself may go back.
-bool Ngtcp2Connection::may_read_on(const ngtcp2_path& path, const ngtcp2_path& current) {
-  const auto was_used = [this](const ngtcp2_path& one) {
-    return std::ranges::any_of(
-        paths_, [&one](const StoredPath& used) { return ngtcp2_path_eq(&used.path, &one) != 0; });
-  };
-  if (!was_used(current)) ngtcp2_path_copy(&paths_.emplace_back().path, &current);
-  return ngtcp2_path_eq(&path, &current) != 0 || (!was_used(path) && paths_.size() < paths_max);
-}
-
 Result<bool> Ngtcp2Connection::read(const Path& path, ByteView datagram, Instant now) {
   // A dialer has one path, whichever of its addresses the system sends from.
   const StoredPath stored({expected_ ? setup_.path.local : path.local, path.remote});
-  if (!expected_ && !may_read_on(stored.path, *ngtcp2_conn_get_path(get()))) return false;
   has_decrypted = false;
-  TRY(check(ngtcp2_conn_read_pkt(get(), &stored.path, nullptr, datagram.data(), datagram.size(),
-                                 to_timestamp(now))));
+  TRY(check(call(ngtcp2_conn_read_pkt_versioned, &stored.path, NGTCP2_PKT_INFO_VERSION, nullptr,
+                 datagram.data(), datagram.size(), to_timestamp(now))));
   return has_decrypted;
 }
 
@@ -482,9 +481,9 @@ Result<Connection::Written> Ngtcp2Connection::write(const Offer& offer, MutableB
   const std::uint32_t flags =
       NGTCP2_WRITE_STREAM_FLAG_MORE | (offer.is_last ? NGTCP2_WRITE_STREAM_FLAG_FIN : 0);
   ngtcp2_ssize taken = -1;
-  const ngtcp2_ssize size =
-      ngtcp2_conn_writev_stream(get(), &written_.path, nullptr, out.data(), out.size(), &taken,
-                                flags, offer.id, &data, data.len > 0 ? 1 : 0, to_timestamp(now));
+  const ngtcp2_ssize size = call(ngtcp2_conn_writev_stream_versioned, &written_.path,
+                                 NGTCP2_PKT_INFO_VERSION, nullptr, out.data(), out.size(), &taken,
+                                 flags, offer.id, &data, data.len > 0 ? 1U : 0U, to_timestamp(now));
   if (size == NGTCP2_ERR_STREAM_DATA_BLOCKED) return Written{lacks_credit};
   if (size == NGTCP2_ERR_STREAM_SHUT_WR || size == NGTCP2_ERR_STREAM_NOT_FOUND) {
     return Written{stopped};
@@ -518,8 +517,9 @@ std::size_t Ngtcp2Connection::write_close(bool is_refusal, MutableBytes out, Ins
     default:
       why.error_code = ngtcp2_err_infer_quic_transport_error_code(status_);
   }
-  const ngtcp2_ssize size = ngtcp2_conn_write_connection_close(
-      get(), &written_.path, nullptr, out.data(), out.size(), &why, to_timestamp(now));
+  const ngtcp2_ssize size =
+      call(ngtcp2_conn_write_connection_close_versioned, &written_.path, NGTCP2_PKT_INFO_VERSION,
+           nullptr, out.data(), out.size(), &why, to_timestamp(now));
   return static_cast<std::size_t>(std::max<ngtcp2_ssize>(size, 0));
 }
 
