@@ -352,11 +352,15 @@ Result<void> SqliteCatalog::remove_output(const OutputRecord& output) {
                           {output.path, output.request}));
     if (output.path.empty()) return {};
     // The manifest's entries stay while an output at, above or under this path may need them.
-    return database->execute(
-        "DELETE FROM written WHERE (path = ?1 OR (path >= ?2 AND path < ?3)) AND NOT EXISTS ("
-        "SELECT 1 FROM outputs WHERE (path >= ?2 AND path < ?3) OR (length(path) > 0 AND "
-        "substr(?2, 1, length(path)) = path AND substr(?2, length(path) + 1, 1) = x'2f'))",
-        {output.path, output.path + "/", output.path + "0"});
+    // That is asked first, or SQLite would visit every entry.
+    bool is_needed = false;
+    TRY(database->query(
+        "SELECT 1 FROM outputs WHERE (path >= ?1 AND path < ?2) OR (length(path) > 0 AND "
+        "substr(?1, 1, length(path)) = path AND substr(?1, length(path) + 1, 1) = x'2f') LIMIT 1",
+        {output.path + "/", output.path + "0"}, [&is_needed](const Row&) { is_needed = true; }));
+    if (is_needed) return {};
+    return database->execute("DELETE FROM written WHERE path = ? OR (path >= ? AND path < ?)",
+                             {output.path, output.path + "/", output.path + "0"});
   });
 }
 
