@@ -57,7 +57,7 @@ TEST(Versions, AreCollectedOnceThePacksHaveGrown) {
             .roots.at(0)
             .cid);
     collector.collect_if_due({});
-    EXPECT_EQ(node.get({.target = {roots.front()}}).error.has_value(), letter == 'c');
+    EXPECT_EQ(node.list({roots.front()}, [](const Entry&) {}).has_value(), letter != 'c');
   }
   EXPECT_EQ(node.get({.target = {roots.back()}}).status, Outcome::Status::completed);
 }
