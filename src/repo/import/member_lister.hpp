@@ -24,8 +24,9 @@ class MemberLister {
   MemberLister(WriteBatch& batch, Leases::Lease& lease, Options options, std::stop_token stop)
       : batch_(&batch), lease_(&lease), options_(options), stop_(std::move(stop)) {}
 
-  // Holds back each missing block, and all that lie above it.
-  Result<void> add_dag(const Cid& root);
+  // Holds back each missing block, and all that lie above it. `former` may be the root of the last
+  // version, whose entries then need no look-up.
+  Result<void> add_dag(const Cid& root, const Cid& former = {});
   // For a version that is saved although it has gaps.
   Result<void> add_held_back();
 
@@ -38,6 +39,8 @@ class MemberLister {
     Cid cid;
     bool is_member = false;
     bool is_whole = true;
+    // For each link, what the last version had under its name. It may be empty.
+    std::vector<Cid> former_links;
   };
 
   Result<void> leave(std::size_t depth);

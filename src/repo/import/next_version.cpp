@@ -64,7 +64,8 @@ Result<Missing> NextVersion::propose(const HashedTree& tree, WriteBatch& batch,
                             .is_new = is_new,
                             .needs_copies = share_.is_copied},
       stop_);
-  TRY(members_->add_dag(tree.cid));
+  const RootRecord* newest = newest_version(share_);
+  TRY(members_->add_dag(tree.cid, newest != nullptr ? newest->cid : Cid()));
   if (!tree.attributes.empty()) TRY(members_->add_dag(tree.attributes));
   proposed_ = {.cid = tree.cid,
                .bytes = tree.bytes,
