@@ -1,5 +1,6 @@
 // What peers send, and what the repo stores.
 #include "base/frame_reader.hpp"
+#include "base/limits.hpp"
 #include "base/protobuf.hpp"
 #include "base/varint.hpp"
 #include "fetch/checkpoint.hpp"
