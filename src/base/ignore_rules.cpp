@@ -46,22 +46,23 @@ std::optional<ByteSet> take_brackets(std::string_view& text) {
   const bool is_negated = text.starts_with('!') || text.starts_with('^');
   if (is_negated) text.remove_prefix(1);
   ByteSet set;
-  std::optional<unsigned char> previous;
+  // The byte with which a range may start, or zero.
+  unsigned previous = 0;
   for (bool is_first = true; is_first || !text.starts_with(']'); is_first = false) {
     const std::size_t end = text.find(']');
     if (text.starts_with("[:") && end != std::string_view::npos && end > 2 &&
         text[end - 1] == ':') {
       if (!add_class(set, text.substr(2, end - 3))) return std::nullopt;
       text.remove_prefix(end + 1);
-      previous.reset();
+      previous = 0;
       continue;
     }
-    const bool is_range = previous && text.starts_with('-') && !text.starts_with("-]");
+    const bool is_range = previous != 0 && text.starts_with('-') && !text.starts_with("-]");
     if (is_range) text.remove_prefix(1);
     const std::optional<unsigned char> byte = take_literal(text);
     if (!byte) return std::nullopt;
-    add_range(set, is_range ? *previous : *byte, *byte);
-    previous = is_range ? std::nullopt : byte;
+    add_range(set, is_range ? previous : *byte, *byte);
+    previous = is_range ? 0U : *byte;
   }
   text.remove_prefix(1);
   return is_negated ? ~set : set;
