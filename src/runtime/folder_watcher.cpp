@@ -19,6 +19,7 @@ constexpr std::uint32_t watched_events = name_events | IN_MODIFY | IN_CLOSE_WRIT
                                          IN_DELETE_SELF | IN_MOVE_SELF | IN_DONT_FOLLOW |
                                          IN_EXCL_UNLINK;
 constexpr const char* mount_table_path = "/proc/self/mounts";
+constexpr std::size_t event_buffer_bytes = 64UZ << 10U;
 
 bool is_at_or_under(const std::string& path, const std::string& folder) {
   return path == folder || folder == "/" || path.starts_with(folder + "/");
@@ -75,7 +76,7 @@ Result<FolderWatcher::Changes> FolderWatcher::wait(Instant deadline, const std::
 }
 
 void FolderWatcher::read_events(Changes& changes) {
-  std::vector<char> buffer(64 << 10);
+  std::vector<char> buffer(event_buffer_bytes);
   const ssize_t size = ::read(inotify_.get(), buffer.data(), buffer.size());
   for (std::size_t at = 0; std::cmp_less(at, size);) {
     inotify_event event{};

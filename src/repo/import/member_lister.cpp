@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "base/limits.hpp"
 #include "ipld/dag_pb.hpp"
 #include "ipld/selector_syntax.hpp"
 #include "ipld/walker.hpp"
