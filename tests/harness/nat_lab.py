@@ -12,7 +12,7 @@ import struct
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -62,7 +62,9 @@ def add_delay_line(near: str, far: str, seconds: float) -> None:
                 other = ends[1 - ends.index(end)]
                 packets.append((time.monotonic() + seconds, other, os.read(end, 65536)))
             while packets and packets[0][0] <= time.monotonic():
-                os.write(*packets.popleft()[1:])
+                # The other end may not be up yet.
+                with suppress(OSError):
+                    os.write(*packets.popleft()[1:])
 
     threading.Thread(target=carry, daemon=True).start()
 
