@@ -137,6 +137,7 @@ Result<Serving> detail::serve_grant(Core& core, const repo::GrantRecord& grant,
                                  .on_gained = options.on_notice}));
   if (const std::unique_ptr<RelayClient>& client = state->relay_client) {
     if (client->is_public() && watch.on_notice) watch.on_notice(relay_search_notice);
+    if (watch.on_progress) watch.on_progress({.phase = Phase::connecting});
     // Without a public relay, the ticket still works for a receiver nearby.
     const Result<void> reserved = client->await(watch.stop);
     if (!client->is_public() || watch.stop.stop_requested()) TRY(reserved);
