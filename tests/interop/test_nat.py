@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -36,15 +37,17 @@ def send(machine, relay, size, seed=0):
     return machine.repo().start("send", source, "--relay", over("tcp", relay)).until_ready()
 
 
-def routes_of_sends(near, far, relay):
-    """Each send is between two new repos."""
+def routes_of_sends(near, far, start_relay):
+    """Each send has new repos, and a new relay: Go takes few connections a minute from one NAT."""
     routes = []
     for seed in range(ROUNDS):
+        relay = start_relay()
         sending = send(far, relay, 8 * MEBIBYTE, seed)
         done = near.repo().run("get", sending.ready["ticket"], "--json").done
         assert_same_tree(Path(f"far/data{seed}"), Path(f"data{seed}"))
         assert (done["restarts"], sending.wait().code) == (0, 0)
         routes.append(done["route"])
+        relay.stop()
         run("rm", f"far/data{seed}", f"data{seed}")
     print(f"{routes.count('direct')} of {ROUNDS} sends went direct")
     return routes
@@ -57,24 +60,26 @@ def assert_direct(routes):
 # The relay's rate keeps it from carrying all before a punch can end.
 @isolated
 def test_cone_nats_go_direct(lab, own_relay):
-    assert_direct(routes_of_sends(lab.machine(), lab.machine(), own_relay("--limit-rate", "1MiB")))
+    assert_direct(
+        routes_of_sends(lab.machine(), lab.machine(), partial(own_relay, "--limit-rate", "1MiB"))
+    )
 
 
 @isolated
 def test_cone_nats_go_direct_without_udp(lab, own_relay):
     near, far = lab.machine(udp=False), lab.machine(udp=False)
-    assert_direct(routes_of_sends(near, far, own_relay("--limit-rate", "1MiB")))
+    assert_direct(routes_of_sends(near, far, partial(own_relay, "--limit-rate", "1MiB")))
 
 
 @isolated
 def test_symmetric_nats_go_through_our_relay(lab, own_relay):
     near, far = lab.machine("symmetric"), lab.machine("symmetric")
-    assert set(routes_of_sends(near, far, own_relay())) == {"relayed"}
+    assert set(routes_of_sends(near, far, own_relay)) == {"relayed"}
 
 
 @isolated
 def test_a_stock_go_relay_introduces_cone_nats(lab, go):
-    relay = go.start("relay", "-listen", PUBLIC)
+    relay = partial(go.start, "relay", "-listen", PUBLIC)
     assert_direct(routes_of_sends(lab.machine(), lab.machine(), relay))
 
 

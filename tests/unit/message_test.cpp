@@ -97,7 +97,7 @@ TEST(Message, ThatIsDamagedNeverYieldsABlockThatDoesNotMatch) {
       const auto message = decode_message(SharedBytes(damaged));
       refused += message ? 0 : 1;
       if (!message || message->responses.empty()) continue;
-      for (const Entry& entry : message->responses[0].entries) {
+      for (const graphsync::Entry& entry : message->responses[0].entries) {
         EXPECT_TRUE(!entry.block || ipld::Block::verify(entry.cid, entry.block->data()));
       }
     }
