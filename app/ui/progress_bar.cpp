@@ -14,7 +14,7 @@ constexpr auto rate_window = 3s;
 constexpr std::size_t bar_width_min = 8;
 constexpr std::size_t bar_width_max = 30;
 // The figures keep this much room, so that the bar's length does not jump with theirs.
-constexpr std::size_t figures_width = 63;
+constexpr std::size_t figures_width = 54;
 
 auto clock_now() { return std::chrono::steady_clock::now(); }
 
@@ -40,9 +40,12 @@ std::string format_progress(const Progress& progress, double bytes_per_second, s
   const std::uint64_t total =
       progress.checked_bytes ? progress.bytes : progress.total_bytes.value_or(0);
   std::string line = fmt::format("{} ", to_string(progress.phase));
+  const std::string route = progress.phase == Phase::transferring ? format_route(progress) : "";
+  // On a narrow terminal, the bar gives way to "relayed", and "direct" to the bar.
+  const std::size_t route_width = progress.route == Route::relayed ? route.size() : 0;
   if (total > 0) {
     const double fraction = static_cast<double>(done) / static_cast<double>(total);
-    const std::size_t used = line.size() + figures_width + 4;
+    const std::size_t used = line.size() + figures_width + route_width + 4;
     if (width >= used + bar_width_min)
       line += format_bar(fraction, std::min(width - used, bar_width_max));
     line += fmt::format("{}% {} of {}", static_cast<int>(fraction * 100), format_size(done),
@@ -60,7 +63,7 @@ std::string format_progress(const Progress& progress, double bytes_per_second, s
         std::clamp(static_cast<double>(total - done) / bytes_per_second, 1.0, 1e9);
     line += fmt::format(", {} left", format_duration(std::chrono::seconds(std::llround(seconds))));
   }
-  if (progress.phase == Phase::transferring) line += format_route(progress);
+  if (width == 0 || line.size() + route.size() < width) line += route;
   if (width > 0 && line.size() >= width) line.resize(width - 1);
   return line;
 }
