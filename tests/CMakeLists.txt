@@ -51,8 +51,7 @@ foreach(suite IN LISTS suites)
 endforeach()
 add_subdirectory(chaos)
 
-# Compiled here, the file does not know of ngtcp2, and the linker prefers it to the library's copy.
-add_executable(without_quic_tests without_quic/refusal_test.cpp ${PROJECT_SOURCE_DIR}/src/net/quic/ngtcp2.cpp)
+add_executable(without_quic_tests without_quic/refusal_test.cpp)
 target_link_libraries(without_quic_tests PRIVATE test_support)
 dagferry_test_suite(without_quic without_quic)
 

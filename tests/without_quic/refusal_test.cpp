@@ -1,7 +1,9 @@
-// Linked with the form that net/quic/ngtcp2.cpp takes when the library is missing.
+// Compiled here, net/quic/ngtcp2.cpp takes the form that it has when ngtcp2 is missing, and the
+// linker prefers that to the library's copy.
 #include <gmock/gmock.h>
 
 #include "dagferry/address.hpp"
+#include "net/quic/ngtcp2.cpp"  // NOLINT(bugprone-suspicious-include)
 
 namespace dagferry {
 namespace {
