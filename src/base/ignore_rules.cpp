@@ -68,6 +68,22 @@ std::optional<ByteSet> take_brackets(std::string_view& text) {
   return is_negated ? ~set : set;
 }
 
+// Up to the next slash. A star is an empty token. False if it is malformed.
+bool take_segment(std::string_view& text, std::vector<std::optional<ByteSet>>& tokens) {
+  while (!text.empty() && !text.starts_with('/') && !text.starts_with("\\/")) {
+    if (!std::string_view("*?[").contains(text.front())) {
+      const std::optional<unsigned char> byte = take_literal(text);
+      if (!byte) return false;
+      tokens.emplace_back(ByteSet().set(*byte));
+    } else if (const unsigned char wildcard = take_byte(text); wildcard != '[') {
+      tokens.push_back(wildcard == '*' ? std::nullopt : std::optional(~ByteSet()));
+    } else if (!tokens.emplace_back(take_brackets(text))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 std::string_view without_trailing_spaces(std::string_view line) {
   std::size_t end = 0;
   for (std::size_t at = 0; at < line.size(); ++at) {
@@ -139,18 +155,9 @@ bool IgnoreRules::parse(std::string_view line) {
 
   for (bool is_last = false; !is_last;) {
     std::vector<Token> tokens;
-    for (is_last = true; is_last && !line.empty();) {
-      if (!std::string_view("*?[").contains(line.front())) {
-        const std::optional<unsigned char> byte = take_literal(line);
-        if (!byte) return false;
-        is_last = *byte != '/';
-        if (is_last) tokens.emplace_back(ByteSet().set(*byte));
-      } else if (const unsigned char wildcard = take_byte(line); wildcard != '[') {
-        tokens.push_back(wildcard == '*' ? Token() : ~ByteSet());
-      } else if (!tokens.emplace_back(take_brackets(line))) {
-        return false;
-      }
-    }
+    if (!take_segment(line, tokens)) return false;
+    is_last = line.empty();
+    if (!is_last) take_literal(line);
     const bool spans_folders = tokens.size() > 1 && std::ranges::none_of(tokens, &Token::has_value);
     if (spans_folders) pattern.segments.emplace_back();
     // At the end, two stars need at least one name.

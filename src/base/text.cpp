@@ -87,12 +87,14 @@ std::string to_utf8(std::string_view file) {
   if (!file.starts_with("\xFF\xFE") && !file.starts_with("\xFE\xFF")) return std::string(file);
   std::string input(file);
   std::string text(2 * file.size(), '\0');
-  std::array<char*, 2> places{input.data(), text.data()};
-  std::array<std::size_t, 2> left{input.size(), text.size()};
+  char* from = input.data();
+  char* to = text.data();
+  std::size_t unread = input.size();
+  std::size_t room = text.size();
   const std::unique_ptr<void, int (*)(iconv_t)> converter(::iconv_open("UTF-8", "UTF-16"),
                                                           ::iconv_close);
-  ::iconv(converter.get(), &places[0], &left[0], &places[1], &left[1]);
-  return left[0] == 0 ? text.substr(0, text.size() - left[1]) : input;
+  ::iconv(converter.get(), &from, &unread, &to, &room);
+  return unread == 0 ? text.substr(0, text.size() - room) : input;
 }
 
 std::string lower_case(std::string_view text) {

@@ -74,40 +74,53 @@ Result<bool> TreeDiff::compare(const std::string& path, const Entries& entries) 
   if (!needs_kind && cids[1].empty()) return report(Change::Kind::removed, path);
   if (!needs_kind && are_comparable(cids[0], cids[1])) return report(Change::Kind::changed, path);
 
-  Both<std::optional<storage::Found>> found;
-  Both<std::optional<DiffBlock>> blocks;
-  Both<std::uint64_t> sizes = entries.sizes;
-  bool has_all = true;
+  Both<std::optional<Entry>> found;
   for (const std::size_t side : {0U, 1U}) {
-    const Cid& cid = cids.at(side);
-    if (cid.empty()) continue;
-    if (cid.codec() == ipld::codec::raw && sizes.at(side) != 0) {
-      blocks.at(side).emplace();
-    } else if ((found.at(side) = TRY(find(side, cid)))) {
-      const DiffBlock block = TRY(DiffBlock::from(cid, found.at(side)->view()));
-      sizes.at(side) = block.file_bytes();
-      blocks.at(side) = block;
-    }
-    has_all = has_all && blocks.at(side);
+    if (!cids.at(side).empty())
+      found.at(side) = TRY(read_entry(side, cids.at(side), entries.sizes.at(side)));
   }
-  if (!has_all) return false;
-  for (std::optional<DiffBlock>& block : blocks) {
-    if (block && is_excluded(path, block->data.is_directory())) block.reset();
+  if ((!cids[0].empty() && !found[0]) || (!cids[1].empty() && !found[1])) return false;
+  for (std::optional<Entry>& entry : found) {
+    if (entry && is_excluded(path, entry->kind == Type::directory)) entry.reset();
   }
-  const auto& [before, after] = blocks;
+  const auto& [before, after] = found;
   if (!before && !after) return true;
   if (!before || !after) return report(before ? Change::Kind::removed : Change::Kind::added, path);
 
-  if (before->data.is_directory() && after->data.is_directory()) {
+  if (*before != *after) return report(Change::Kind::changed, path);
+  if (before->kind == Type::directory)
     tasks_.push_back({path, Folders{.unread_shards = {{{cids[0]}, {cids[1]}}}}});
-  } else if (before->data.is_file() && after->data.is_file() && sizes[0] == sizes[1]) {
-    const auto rest = [&](std::size_t side) { return Rest{{}, {{cids.at(side), sizes[0]}}}; };
-    tasks_.push_back({path, Files{{rest(0), rest(1)}}});
-  } else if (before->data.type != Type::symlink || after->data.type != Type::symlink ||
-             !equal(before->content(), after->content())) {
-    report(Change::Kind::changed, path);
+  if (before->kind == Type::file) {
+    tasks_.push_back(
+        {path, Files{{Rest{{}, {{cids[0], before->size}}}, Rest{{}, {{cids[1], before->size}}}}}});
   }
   return true;
+}
+
+Result<std::optional<TreeDiff::Entry>> TreeDiff::read_entry(std::size_t side, const Cid& cid,
+                                                            std::uint64_t claimed_size) {
+  if (cid.codec() == ipld::codec::raw && claimed_size != 0) return Entry{Type::file, claimed_size};
+  const std::optional<storage::Found> found = TRY(find(side, cid));
+  if (!found) return std::nullopt;
+  const DiffBlock block = TRY(DiffBlock::from(cid, found->view()));
+  if (block.data.is_file()) return Entry{Type::file, block.file_bytes()};
+  if (block.data.is_directory()) return Entry{Type::directory};
+  return Entry{block.data.type, 0, to_bytes(block.content())};
+}
+
+Result<void> TreeDiff::Folders::add_shard(std::size_t side, ByteView block) {
+  const ipld::dag_pb::Node node = TRY(ipld::dag_pb::decode(block));
+  const std::vector<std::string_view> names = TRY(link_names(node));
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    if (names[at].empty()) {
+      unread_shards.at(side).insert(node.links[at].cid);
+      continue;
+    }
+    Entries& named = entries[std::string(names[at])];
+    named.cids.at(side) = node.links[at].cid;
+    named.sizes.at(side) = node.links[at].total_size.value_or(0);
+  }
+  return {};
 }
 
 // Both sides go down level by level, so that an inner shard which they share is never read.
@@ -124,19 +137,7 @@ Result<bool> TreeDiff::compare(const std::string& path, Folders& folders) {
     if (level[0].size() < unread[0].size() || level[1].size() < unread[1].size()) return false;
     unread = {};
     for (const std::size_t side : {0U, 1U}) {
-      for (const storage::Found& block : level.at(side)) {
-        const ipld::dag_pb::Node node = TRY(ipld::dag_pb::decode(block.view()));
-        const std::vector<std::string_view> names = TRY(link_names(node));
-        for (std::size_t at = 0; at < names.size(); ++at) {
-          if (names[at].empty()) {
-            unread.at(side).insert(node.links[at].cid);
-            continue;
-          }
-          Entries& entries = folders.entries[std::string(names[at])];
-          entries.cids.at(side) = node.links[at].cid;
-          entries.sizes.at(side) = node.links[at].total_size.value_or(0);
-        }
-      }
+      for (const storage::Found& block : level.at(side)) TRY(folders.add_shard(side, block.view()));
     }
     std::erase_if(folders.entries,
                   [](const auto& one) { return one.second.cids[0] == one.second.cids[1]; });

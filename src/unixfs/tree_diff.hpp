@@ -8,6 +8,7 @@
 #include "base/ignore_rules.hpp"
 #include "dagferry/progress.hpp"
 #include "storage/block_source.hpp"
+#include "unixfs/node.hpp"
 
 namespace dagferry::unixfs {
 
@@ -40,9 +41,19 @@ class TreeDiff {
     // As the links claim. Zero if unknown.
     Both<std::uint64_t> sizes{};
   };
+  // What an entry's first block says of it.
+  struct Entry {
+    Type kind = Type::file;
+    std::uint64_t size = 0;
+    Bytes target;
+
+    bool operator==(const Entry&) const = default;
+  };
   struct Folders {
     Both<std::unordered_set<Cid>> unread_shards;
     std::map<std::string, Entries> entries;
+
+    Result<void> add_shard(std::size_t side, ByteView block);
   };
   struct Piece {
     Cid cid;
@@ -69,7 +80,9 @@ class TreeDiff {
   Result<bool> read_piece(std::size_t side, Rest& rest);
   void want_ahead(const Files& files);
 
-  // Nothing if it is not here, and is now wanted.
+  // Both give nothing if the block is not here, and is now wanted.
+  Result<std::optional<Entry>> read_entry(std::size_t side, const Cid& cid,
+                                          std::uint64_t claimed_size);
   Result<std::optional<storage::Found>> find(std::size_t side, const Cid& cid);
   [[nodiscard]] bool is_excluded(const std::string& path, bool is_folder) const;
   bool report(Change::Kind kind, const std::string& path);

@@ -63,8 +63,9 @@ struct Scanner {
   Result<void> add_changed(const std::string& path, ScannedEntry& folder,
                            const CachedFolder& cached) {
     for (const auto& [name, is_replaced] : cached.changed) {
-      const auto status = file_system->status_of(path + "/" + name);
-      if (!status) TRY(omissions->leave_out(path + "/" + name, status.error()));
+      const std::string entry_path = fmt::format("{}/{}", path, name);
+      const auto status = file_system->status_of(entry_path);
+      if (!status) TRY(omissions->leave_out(entry_path, status.error()));
       if (!status || !*status) continue;
       const auto inner = is_replaced ? cached.folders.end() : cached.folders.find(name);
       TRY(add_child(path, folder, {name, **status},
