@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import churn_row
+import dashboard_row
 import kubo_rows
 import mirror_rows
 import race_rows
@@ -65,6 +66,7 @@ ROWS: dict[str, Row] = {
     "resume": walk_rows.resume,
     "stats": service_rows.stats,
     "journal": service_rows.journal,
+    "dashboard": dashboard_row.dashboard,
     "rate": service_rows.rate,
     "churn": churn_row.churn,
 }

@@ -6,22 +6,12 @@ import socket
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection
-from urllib.parse import urlsplit
+from contextlib import ExitStack
 
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import ADMIN, BINARIES, Background, Line, Repo, assert_same_tree, run
+from harness.programs import ADMIN, BINARIES, Line, Repo, assert_same_tree, run
 from report import Result
 from rig import Bench
-
-# What the dashboard asks for, each second.
-DASHBOARD_ROUTES = (
-    "node",
-    "transfers?order=newest&limit=50",
-    "transfers?condition=stalled",
-    "peers",
-)
 
 
 def stats(bench: Bench) -> Result:
@@ -36,25 +26,9 @@ def stats(bench: Bench) -> Result:
     return result
 
 
-def ask(daemon: Background, route: str) -> bytes:
-    admin = daemon.ready["admin"]
-    with closing(HTTPConnection(urlsplit(admin["url"]).netloc)) as connection:
-        headers = {"Authorization": f"Bearer {admin['token']}"}
-        connection.request("GET", f"/api/v1/{route}", headers=headers)
-        response = connection.getresponse()
-        assert response.status == 200
-        return response.read()
-
-
-def answer_seconds(daemon: Background, route: str) -> float:
-    start = time.perf_counter()
-    ask(daemon, route)
-    return time.perf_counter() - start
-
-
 def journal(bench: Bench) -> Result:
     """A daemon's start with 12,500 stuck transfers in its journal"""
-    starts, answers, peaks, routes = [], [], [], []
+    starts, answers, peaks = [], [], []
     # A port of our own that refuses every connection.
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
@@ -75,14 +49,11 @@ def journal(bench: Bench) -> Result:
                 while summary["waiting_on"] != {"backoff": count}:
                     summary = repo.run("transfers", "--summary", "--json").done
                     assert not summary["faults"]
-                routes.append({one: answer_seconds(daemon, one) for one in DASHBOARD_ROUTES})
                 peaks.append(daemon.status("VmHWM") / 1024)
     result = Result(runs=bench.runs)
     result.add("Seconds until it is ready", statistics.median(starts))
     result.add("Seconds until it has answered a command", statistics.median(answers))
     result.add("Peak memory once each has been tried and listed, MiB", round(max(peaks)))
-    slowest = max(statistics.median(one[route] for one in routes) for route in DASHBOARD_ROUTES)
-    result.add("Seconds for the dashboard's slowest request", slowest)
     return result
 
 

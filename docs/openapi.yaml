@@ -10,8 +10,9 @@ info:
 
     Later releases may add routes, fields, events, and values of `code`, `waiting_on`,
     `condition` and `phase`.
-    A parameter or a field that a request does not have is an error. A string that holds a name has
-    a twin, `name_hex` or `path_hex`, if the name is not UTF-8.
+    A parameter or a field that a request does not have is an error. Beside a `name` or a `path`
+    stands `name_hex` or `path_hex` if it is not UTF-8, and `name_escaped` or `path_escaped` if it is
+    not safe to show as it is.
 security: [{token: []}]
 
 paths:
@@ -108,6 +109,120 @@ paths:
                 required: [versions]
                 properties: {versions: {type: array, items: {$ref: "#/components/schemas/Version"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/shares:
+    get:
+      operationId: listShares
+      summary: A page of the names and the other roots, newest first, with who may fetch each now
+      description: It looks at no file, so it is quick. The audit finds files that have changed.
+      parameters:
+        - {name: search, in: query, description: "A part of a name, a path or a CID, in any case", schema: {type: string}}
+        - {name: root, in: query, explode: false, schema: {$ref: "#/components/schemas/Strings"}}
+        - $ref: "#/components/parameters/Offset"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: The page, and how many the filters choose in all
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [total, shares]
+                properties:
+                  total: {$ref: "#/components/schemas/Count"}
+                  shares: {type: array, items: {$ref: "#/components/schemas/Share"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/shares/{subject}:
+    parameters: [{$ref: "#/components/parameters/Subject"}]
+    get:
+      operationId: getShare
+      summary: One root or name, with a ticket
+      responses:
+        "200":
+          description: The share
+          content: {application/json: {schema: {$ref: "#/components/schemas/Share", required: [ticket]}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/shares/{subject}/entries:
+    parameters: [{$ref: "#/components/parameters/Subject"}]
+    get:
+      operationId: listEntries
+      summary: A page of a folder's entries, a file itself, or another block's links
+      parameters:
+        - {name: path, in: query, description: "Under the root, as in `2026/june`", schema: {type: string}}
+        - $ref: "#/components/parameters/Offset"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: In the order of the DAG
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [total, entries, path]
+                properties:
+                  total: {$ref: "#/components/schemas/Count"}
+                  entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+                  path: {type: string}
+                  path_hex: {type: string}
+                  path_escaped: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/shares/{subject}/remove:
+    parameters: [{$ref: "#/components/parameters/Subject"}]
+    post:
+      operationId: removeShare
+      summary: Forgets it, as `dagferry rm` does. The files stay
+      responses:
+        "200":
+          description: Its subject
+          content:
+            application/json:
+              schema: {type: object, required: [removed], properties: {removed: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/imports:
+    get:
+      operationId: listImports
+      summary: The last ten imports that were started on this port or socket, newest first
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [imports]
+                properties: {imports: {type: array, items: {$ref: "#/components/schemas/Import"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: startImport
+      summary: Adds a path in the background, as `dagferry add` does
+      description: Up to four run at once, with the daemon's rights. They stop when the daemon does.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties:
+                path: {type: string, description: "The absolute path of a file, a folder or a CAR"}
+                name: {type: string}
+                private: {type: boolean}
+                copy: {type: boolean}
+                exclude: {$ref: "#/components/schemas/Strings"}
+      responses:
+        "202":
+          description: It has begun
+          content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/imports/{number}/cancel:
+    parameters: [{name: number, in: path, required: true, schema: {type: integer}}]
+    post:
+      operationId: cancelImport
+      summary: Stops it soon after, with the error `interrupted`, unless it has finished
+      responses:
+        "200":
+          description: The import
+          content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/grants:
     get:
       operationId: listGrants
@@ -184,8 +299,8 @@ paths:
         - $ref: "#/components/parameters/PeerFilter"
         - $ref: "#/components/parameters/AgeFilter"
         - {name: order, in: query, schema: {enum: [oldest, newest], default: oldest}}
-        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+        - $ref: "#/components/parameters/Offset"
+        - $ref: "#/components/parameters/Limit"
       responses:
         "200":
           description: The page, and how many transfers the filters choose in all
@@ -276,6 +391,8 @@ paths:
     get:
       operationId: listPeers
       summary: The peers that are connected or have live transfers, the stalled ones first
+      parameters:
+        - {name: past, in: query, description: Also the last 1000 that have left, schema: {type: boolean}}
       responses:
         "200":
           description: All of them
@@ -342,6 +459,9 @@ components:
   parameters:
     Id:
       {name: id, in: path, required: true, description: An ID or its unique start, schema: {type: string}}
+    Subject: {name: subject, in: path, required: true, description: A CID or `@NAME`, schema: {type: string}}
+    Offset: {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
     IdFilter: {name: id, in: query, description: The start of an ID, schema: {type: string}}
     StatusFilter:
       name: status
@@ -408,13 +528,20 @@ components:
 
     Node:
       type: object
-      required: [peer, version, started, serving, addresses, repo_bytes, free_bytes, stats]
+      required: [peer, version, started, serving, addresses, reach, access, accepts_pushes,
+                 repo_bytes, free_bytes, stats]
       properties:
         peer: {type: string}
         version: {type: string}
         started: {$ref: "#/components/schemas/Time"}
         serving: {type: boolean}
         addresses: {$ref: "#/components/schemas/Strings"}
+        reach:
+          description: From where each address can be reached
+          type: object
+          additionalProperties: {enum: [public, relay, private, loopback]}
+        access: {$ref: "#/components/schemas/Access"}
+        accepts_pushes: {type: boolean}
         repo_bytes: {$ref: "#/components/schemas/Count"}
         free_bytes: {$ref: "#/components/schemas/Count"}
         stats: {$ref: "#/components/schemas/Stats"}
@@ -453,6 +580,57 @@ components:
         sequence: {type: [integer, "null"]}
         path: {type: string}
         path_hex: {type: string}
+        path_escaped: {type: string}
+
+    Access:
+      description: Who may fetch without a grant
+      type: object
+      required: [open, peers, tokens]
+      properties:
+        open: {type: boolean, description: Anyone may}
+        peers: {$ref: "#/components/schemas/Strings", description: The allow list}
+        tokens: {$ref: "#/components/schemas/Count", description: How many are accepted}
+    Share:
+      type: object
+      required: [subject, roots, access, grants, command]
+      properties:
+        subject: {type: string, description: A CID or `@NAME`}
+        roots:
+          description: A name's versions, newest first, or else the root at each of its paths
+          type: array
+          items: {$ref: "#/components/schemas/Root"}
+        access:
+          description: Null unless it is on offer without a grant
+          anyOf: [{$ref: "#/components/schemas/Access"}, {type: "null"}]
+        grants: {type: array, items: {$ref: "#/components/schemas/Grant", required: [served]}}
+        command:
+          $ref: "#/components/schemas/MaybeText"
+          description: The command that fetches it. Null if it is not on offer, or needs a grant's secret
+        ticket: {$ref: "#/components/schemas/MaybeText", description: It has no secret. Null as `command` is}
+    Entry:
+      type: object
+      required: [cid, type, size, name, claimed_bytes]
+      properties:
+        cid: {type: string}
+        type: {enum: [file, folder, symlink, other, missing]}
+        size: {type: [integer, "null"], description: Of a file}
+        claimed_bytes: {type: [integer, "null"], description: What its link says of all the blocks under it}
+        name: {type: string}
+        name_hex: {type: string}
+        name_escaped: {type: string}
+    Import:
+      type: object
+      required: [number, path, bytes, total_bytes, finished, subjects, warnings, error]
+      properties:
+        number: {$ref: "#/components/schemas/Count"}
+        path: {type: string}
+        path_escaped: {type: string}
+        bytes: {$ref: "#/components/schemas/Count"}
+        total_bytes: {type: [integer, "null"]}
+        finished: {type: boolean}
+        subjects: {$ref: "#/components/schemas/Strings", description: Of the shares that it has made}
+        warnings: {$ref: "#/components/schemas/Strings", description: Such as what it has left out}
+        error: {$ref: "#/components/schemas/MaybeError"}
 
     Version:
       type: object
@@ -478,16 +656,18 @@ components:
         created: {type: string, format: date-time}
         expires: {type: [string, "null"], format: date-time}
         expired: {type: boolean}
+        served: {type: boolean, description: "Only in a Share: its holders can fetch now"}
 
     Pull:
       description: With neither `output` nor `car`, the blocks go into the repo
       type: object
-      required: [direction, root, addresses]
+      required: [direction, root]
       additionalProperties: false
       properties:
         direction: {const: pull}
-        root: {type: string, description: "CID[/PATH] or @NAME[/PATH]"}
-        addresses: {$ref: "#/components/schemas/Strings", minItems: 1}
+        root: {type: string, description: "A CID, a link, a ticket or @NAME, each with an optional path"}
+        addresses: {$ref: "#/components/schemas/Strings", description: "A ticket or a gateway's link needs none"}
+        search: {type: boolean, description: "Without addresses, look for providers"}
         token:
           type: string
           description: Peers get a proof of it. A gateway gets it only if that is the one address
@@ -533,6 +713,7 @@ components:
         root: {type: string}
         name: {type: string, description: "Where a get writes, or what a push is called, or empty"}
         name_hex: {type: string}
+        name_escaped: {type: string}
         blocks: {$ref: "#/components/schemas/Count"}
         bytes: {$ref: "#/components/schemas/Count"}
         total_bytes: {type: [integer, "null"]}
@@ -568,10 +749,10 @@ components:
               message: {type: string}
 
     Peer:
-      description: Its bytes are those of the connections that are open now
+      description: Its totals count from the node's start, also across connections
       type: object
-      required: [peer, condition, cause, addresses, route, silent_ms, transfers, requests, bitswap,
-                 queued_bytes, sent_bytes, received_bytes, backlog_bytes, reserved_bytes]
+      required: [peer, condition, cause, addresses, route, silent_ms, last_heard, transfers, requests,
+                 bitswap, queued_bytes, sent_bytes, received_bytes, backlog_bytes, reserved_bytes]
       properties:
         peer: {type: string}
         condition: {anyOf: [{$ref: "#/components/schemas/Condition"}, {const: idle}]}
@@ -579,6 +760,7 @@ components:
         addresses: {$ref: "#/components/schemas/Strings", description: One for each connection}
         route: {enum: [direct, relayed, null], description: Null without a connection}
         silent_ms: {type: [integer, "null"], description: Since its last byte. Null without a connection}
+        last_heard: {$ref: "#/components/schemas/MaybeTime", description: Also of a peer that has left}
         transfers: {$ref: "#/components/schemas/Counts", description: The live ones by their condition}
         requests: {$ref: "#/components/schemas/Requests"}
         bitswap:
@@ -612,6 +794,7 @@ components:
         loads: {$ref: "#/components/schemas/Count"}
         path: {type: string, description: Of its next load}
         path_hex: {type: string}
+        path_escaped: {type: string}
         queued_bytes: {$ref: "#/components/schemas/Count"}
         sent_bytes: {$ref: "#/components/schemas/Count"}
         received_bytes: {$ref: "#/components/schemas/Count"}

@@ -136,3 +136,13 @@ find_promtool() {
     dpkg-deb -x ./*.deb . && rm ./*.deb) ||
     unset DAGFERRY_PROMTOOL
 }
+
+# Sets DAGFERRY_AXE, if there is an npm to download axe-core with.
+find_axe() {
+  local folder=$root/build/axe-core-4.14.1
+  export DAGFERRY_AXE=$folder/package/axe.min.js
+  [ ! -f "$DAGFERRY_AXE" ] || return 0
+  mkdir -p "$folder"
+  (cd "$folder" && npm pack --silent "axe-core@${folder##*-}" >/dev/null && tar xf ./*.tgz) ||
+    unset DAGFERRY_AXE
+}

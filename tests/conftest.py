@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.browser import DESKTOP_WIDTH, PHONE_WIDTH, open_browser
 from harness.gateway import MockGateway
 from harness.kubo import Kubo
 from harness.programs import ROOT, GoPeer, Repo, run
@@ -94,9 +95,40 @@ def kubo(tmp_path, cleanup):
     return Kubo(Path(os.environ["DAGFERRY_KUBO"]), tmp_path / "kubo")
 
 
+@pytest.fixture(params=[DESKTOP_WIDTH, PHONE_WIDTH], ids=["desktop", "phone"])
+def page(request, cleanup):
+    """Fails the test if the page throws, breaks its own policy or asks another site."""
+    chromium = shutil.which("chromium") or pytest.skip("there is no Chromium")
+    opened = cleanup.enter_context(open_browser(chromium, request.param))
+    troubles = []
+    opened.on("pageerror", lambda error: troubles.append(error))
+    opened.on("dialog", lambda dialog: troubles.append(dialog.message))
+    opened.on("console", lambda line: "Policy" in line.text and troubles.append(line.text))
+    opened.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
+    yield opened
+    assert troubles == []
+
+
 @pytest.fixture
-def chromium():
-    return shutil.which("chromium") or pytest.skip("there is no Chromium")
+def inspect(page):
+    """Checks the page with axe-core in both themes, and leaves screenshots if asked to."""
+    axe = Path(os.environ.get("DAGFERRY_AXE") or pytest.skip("there is no axe-core")).read_text()
+
+    def check(name):
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(axe)
+        for theme in ("dark", "light"):
+            page.emulate_media(color_scheme=theme)
+            page.wait_for_selector(f"html[data-theme={theme}]")
+            if folder := os.environ.get("DAGFERRY_SCREENSHOTS"):
+                file = f"{name}-{page.viewport_size['width']}-{theme}.png"
+                page.screenshot(path=Path(folder) / file, full_page=True)
+            found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+            serious = [one for one in found if one["impact"] in ("serious", "critical")]
+            assert [(one["id"], one["nodes"][0]["html"]) for one in serious] == []
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    return check
 
 
 @pytest.fixture

@@ -1,39 +1,49 @@
 /** @typedef {'queued_bytes'|'sent_bytes'|'received_bytes'} Counter */
 
 const chartSeconds = 60;
+// A slow transfer moves in whole blocks, so one second says little.
+const secondsPerRate = 3;
+const sampleGapMax = 2500;
 
 // Rates, from running totals that come about once a second.
 class RateHistory {
   constructor() {
-    /** @type {{at: number, totals: Traffic}[]} */
-    this.samples = [];
+    /**
+     * Nothing is known of the time between two runs.
+     * @type {{at: number, totals: Traffic}[][]}
+     */
+    this.runs = [];
+  }
+
+  /** @param {Traffic} totals */
+  add(totals) {
+    const at = daemon.now();
+    const last = this.runs.at(-1)?.at(-1);
+    if (last?.at === at) return;
+    const hasRestarted = last &&
+      (totals.sent_bytes < last.totals.sent_bytes ||
+       totals.received_bytes < last.totals.received_bytes);
+    if (!last || hasRestarted || at < last.at || at - last.at > sampleGapMax) this.runs.push([]);
+    this.runs.at(-1)?.push({at, totals});
+    const oldest = at - (chartSeconds + secondsPerRate) * 1000;
+    this.runs = this.runs.map(
+                           run => run.filter(one => one.at >= oldest && one.at <= at)
+    ).filter(run => run.length > 0);
   }
 
   /**
-   * @param {Traffic} totals
-   * @param {number} at In milliseconds.
-   */
-  add(totals, at) {
-    const last = this.samples.at(-1);
-    if (last && at - last.at < 800) return;
-    this.samples =
-      [...this.samples, {at, totals}].filter(one => at - one.at <= (chartSeconds + 3) * 1000);
-  }
-
-  /**
-   * Each is over three seconds, because a slow transfer moves in whole blocks.
    * @param {Counter} counter
-   * @return {{age: number, rate: number}[]}
+   * @return {{age: number, rate: number}[][]}
    */
   rates(counter) {
-    const now = this.samples.at(-1)?.at ?? 0;
-    return this.samples.slice(1)
-      .map(({at, totals}, index) => {
-        const before = this.samples[Math.max(0, index - 2)];
+    return this.runs.map(run => {
+      const points = run.slice(1).map(({at, totals}, index) => {
+        const before = run[Math.max(0, index + 1 - secondsPerRate)];
         const gain = Math.max(0, totals[counter] - before.totals[counter]);
-        return {age: (now - at) / 1000, rate: 1000 * gain / (at - before.at)};
-      })
-      .filter(({age}) => age <= chartSeconds);
+        return {age: (daemon.now() - at) / 1000, rate: 1000 * gain / (at - before.at)};
+      });
+      return points.filter(({age}) => age <= chartSeconds);
+    });
   }
 }
 
@@ -48,6 +58,22 @@ function shape(tag, attributes) {
 }
 
 /**
+ * @param {{age: number, rate: number}[]} points
+ * @param {number} top
+ * @param {string} tone
+ */
+function curve(points, top, tone) {
+  if (points.length === 0) return [];
+  const xs = points.map(({age}) => (chartSeconds - age).toFixed(2));
+  const ys = points.map(({rate}) => (100 - 100 * rate / top).toFixed(1));
+  const d = `M${xs.map((x, at) => `${x} ${ys[at]}`).join('L')}`;
+  return [
+    shape('path', {class: `area ${tone}`, d: `${d}V100H${xs[0]}Z`}),
+    shape('path', {class: `line ${tone}`, d})
+  ];
+}
+
+/**
  * The latest rates as figures, over a chart of the last minute.
  * @param {RateHistory} history
  * @param {[string, Counter][]} series
@@ -56,12 +82,10 @@ function shape(tag, attributes) {
 function rateChart(history, series) {
   const lines = series.map(
     ([label, counter], at) =>
-      ({label, tone: at === 0 ? 'first' : 'second', points: history.rates(counter)})
+      ({label, tone: at === 0 ? 'first' : 'second', runs: history.rates(counter)})
   );
-  const top = 2 **
-    Math.ceil(
-      Math.log2(1.05 * Math.max(900, ...lines.flatMap(({points}) => points.map(({rate}) => rate))))
-    );
+  const highest = Math.max(900, ...lines.flatMap(({runs}) => runs.flat()).map(({rate}) => rate));
+  const top = 2 ** Math.ceil(Math.log2(1.05 * highest));
   const svg = shape('svg', {
     class: 'chart',
     viewBox: `0 0 ${chartSeconds} 100`,
@@ -69,27 +93,19 @@ function rateChart(history, series) {
     'aria-hidden': 'true'
   });
   svg.append(
-    shape('path', {class: 'grid', d: [0, 50, 100].map(y => `M0 ${y}H${chartSeconds}`).join('')})
+    shape('path', {class: 'grid', d: [0, 50, 100].map(y => `M0 ${y}H${chartSeconds}`).join('')}),
+    ...lines.flatMap(({tone, runs}) => runs.flatMap(points => curve(points, top, tone)))
   );
-  for (const {tone, points} of lines.filter(line => line.points.length > 0)) {
-    const d = 'M' +
-      points
-        .map(({age, rate
-             }) => `${(chartSeconds - age).toFixed(2)} ${(100 - 100 * rate / top).toFixed(1)}`)
-        .join('L');
-    svg.append(
-      shape('path', {class: `area ${tone}`, d: `${d}V100H${chartSeconds - points[0].age}Z`}),
-      shape('path', {class: `line ${tone}`, d})
-    );
-  }
-  const figures =
-    lines.map(({label, tone, points}) => figure(label, formatRate(points.at(-1)?.rate ?? 0), tone));
+  const figures = lines.map(({label, tone, runs}) => {
+    const latest = runs.at(-1)?.at(-1);
+    return figure(label, latest ? formatRate(latest.rate) : '–', tone);
+  });
+  const times = [
+    chartSeconds, chartSeconds / 2, 0
+  ].map(age => element('span', {}, formatClock(daemon.now() - 1000 * age)));
   return [
-    element('div', {class: 'figures'}, ...figures), svg,
-    element(
-      'div', {class: 'axis'}, element('span', {}, 'Last minute'),
-      element('span', {}, `Top line ${formatRate(top)}`)
-    )
+    element('div', {class: 'figures'}, ...figures),
+    element('div', {class: 'axis'}, formatRate(top)), svg, element('div', {class: 'axis'}, ...times)
   ];
 }
 

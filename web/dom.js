@@ -4,7 +4,6 @@
 // nothing that a peer or a file name says can become markup.
 
 /** @typedef {Node|string} Child */
-/** @typedef {{nodes: Child[], refresh: () => Promise<void>}} Page */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -39,16 +38,7 @@ function patch(target, children) {
       target.appendChild(wanted);
     } else if (present instanceof Element && wanted instanceof Element &&
                present.tagName === wanted.tagName) {
-      for (const {name} of [...present.attributes]) {
-        if (!wanted.hasAttribute(name)) present.removeAttribute(name);
-      }
-      for (const {name, value} of [...wanted.attributes]) {
-        if (name === 'style' && present instanceof HTMLElement) {
-          present.style.cssText = value;
-        } else if (present.getAttribute(name) !== value) {
-          present.setAttribute(name, value);
-        }
-      }
+      copyAttributes(wanted, present);
       patch(present, [...wanted.childNodes]);
     } else if (!present.isEqualNode(wanted)) {
       target.replaceChild(wanted, present);
@@ -58,18 +48,83 @@ function patch(target, children) {
 }
 
 /**
+ * @param {Element} from
+ * @param {Element} to
+ */
+function copyAttributes(from, to) {
+  for (const {name} of [...to.attributes]) {
+    if (!from.hasAttribute(name)) to.removeAttribute(name);
+  }
+  for (const {name, value} of [...from.attributes]) {
+    // The page's policy allows no style attribute to be set as such.
+    if (name === 'style' && to instanceof HTMLElement) {
+      to.style.cssText = value;
+    } else if (to.getAttribute(name) !== value) {
+      to.setAttribute(name, value);
+    }
+  }
+  if (from instanceof HTMLElement && to instanceof HTMLElement) to.onclick = from.onclick;
+}
+
+/**
+ * When what has the focus leaves the page, the nearest thing that stays gets it.
+ * @param {HTMLElement} main
+ */
+function keepFocusWithin(main) {
+  /** @type {EventTarget[]} */
+  let trail = [];
+  const restore = () => {
+    const around = trail.filter(one => one instanceof HTMLElement && one.isConnected);
+    if (document.activeElement !== document.body || around[0] === trail[0]) return;
+    const places = /** @type {HTMLElement[]} */ (around);
+    const link = places.map(one => one.querySelector('a, h1, h2')).find(one => one !== null);
+    if (link instanceof HTMLElement) link.focus({preventScroll: true});
+  };
+  main.addEventListener('focusin', event => trail = event.composedPath());
+  new MutationObserver(restore).observe(main, {childList: true, subtree: true});
+  document.addEventListener('close', restore, true);
+}
+
+/**
  * @param {string} title
  * @param {Child[]} beside
  * @param {Child[]} content
  */
 function card(title, beside, ...content) {
-  const head = element('div', {class: 'head'}, element('h2', {}, title), ...beside);
+  const head = element('div', {class: 'head'}, element('h2', {tabindex: '-1'}, title), ...beside);
   return element('section', {class: 'card', 'aria-label': title}, head, ...content);
 }
 
-/** @param {string} state */
-function badge(state) {
-  return element('span', {class: `badge ${state}`}, state.toLowerCase());
+/** @param {Child[]} content */
+function heading(...content) {
+  return element('h1', {tabindex: '-1'}, ...content);
+}
+
+/**
+ * @param {string} tone
+ * @param {string} text
+ */
+function badge(tone, text = tone.toLowerCase()) {
+  return element('span', {class: `badge ${tone}`}, text);
+}
+
+/** @param {Child[]} content */
+function under(...content) {
+  return element('span', {class: 'under'}, ...content);
+}
+
+/** @param {string} text */
+function mono(text) {
+  return element('span', {class: 'mono'}, text);
+}
+
+/**
+ * Each part is isolated, so that a name in Hebrew or Arabic cannot reorder its neighbours.
+ * @param {string} path As the daemon has escaped it.
+ */
+function pathText(path) {
+  const parts = path.split('/').flatMap(name => ['/', element('bdi', {}, name)]);
+  return element('span', {class: 'path'}, ...parts.slice(1));
 }
 
 /**
@@ -92,114 +147,8 @@ function bar(fraction, tone = '') {
  * @param {[string, Child|null][]} pairs
  */
 function details(pairs) {
-  return element(
-    'dl', {},
-    ...pairs.flatMap(([name,
-                       value]) => value ? [element('dt', {}, name), element('dd', {}, value)] : [])
+  const rows = pairs.flatMap(
+    ([name, value]) => value ? [element('dt', {}, name), element('dd', {}, value)] : []
   );
-}
-
-/**
- * A table whose rows follow their keys, so that a button never slips under the pointer or the
- * focus to another row.
- * @template Item
- */
-class LiveTable {
-  /**
-   * @param {{title: string, cell: (item: Item) => Child[], style?: string}[]} columns
-   * @param {(item: Item, at: number) => string} keyOf
-   * @param {string} ifEmpty
-   */
-  constructor(columns, keyOf, ifEmpty) {
-    this.columns = columns;
-    this.keyOf = keyOf;
-    /** @type {Map<string, HTMLElement>} */
-    this.rows = new Map();
-    this.body = element('tbody');
-    const titles =
-      columns.map(({title, style = ''}) => element('th', {scope: 'col', class: style}, title));
-    this.table =
-      element('table', {hidden: ''}, element('thead', {}, element('tr', {}, ...titles)), this.body);
-    this.empty = element('p', {class: 'empty', hidden: ''}, ifEmpty);
-    this.node = element('div', {class: 'scroll'}, this.table, this.empty);
-  }
-
-  /** @param {Item[]} items */
-  show(items) {
-    const rows = new Map(items.map((item, at) => {
-      const key = this.keyOf(item, at);
-      const row = this.rows.get(key) ?? element('tr', {'data-key': key});
-      patch(
-        row, this.columns.map(({cell, style = ''}) => element('td', {class: style}, ...cell(item)))
-      );
-      return [key, row];
-    }));
-    const focused = document.activeElement;
-    for (const [key, row] of this.rows) {
-      if (!rows.has(key)) row.remove();
-    }
-    [...rows.values()].forEach((row, at) => {
-      if (this.body.children[at] !== row)
-        this.body.insertBefore(row, this.body.children[at] ?? null);
-    });
-    if (focused instanceof HTMLElement && focused !== document.activeElement)
-      focused.focus({preventScroll: true});
-    this.rows = rows;
-    this.table.hidden = items.length === 0;
-    this.empty.hidden = items.length > 0;
-  }
-}
-
-// Buttons for a list that is shown a page at a time.
-class Pager {
-  /**
-   * @param {number} size
-   * @param {() => void} onTurn
-   */
-  constructor(size, onTurn) {
-    this.size = size;
-    this.offset = 0;
-    this.total = 0;
-    this.position = element('span', {class: 'quiet'});
-    /** @type {[string, () => number][]} */
-    const turns = [
-      ['First', () => 0], ['Previous', () => this.offset - size],
-      ['Next', () => this.offset + size], ['Last', () => this.total]
-    ];
-    this.buttons = turns.map(([label, wanted]) => {
-      const button = element('button', {type: 'button'}, label);
-      button.onclick = () => {
-        this.offset = wanted();
-        this.setTotal(this.total);
-        onTurn();
-      };
-      return button;
-    });
-    this.node = element('div', {class: 'pager', hidden: ''}, this.position, ...this.buttons);
-  }
-
-  /** @param {number} total */
-  setTotal(total) {
-    const last = Math.max(0, Math.ceil(total / this.size) - 1) * this.size;
-    this.total = total;
-    this.offset = Math.max(0, Math.min(this.offset, last));
-    this.node.hidden = last === 0;
-    const end = Math.min(this.offset + this.size, total);
-    this.position.textContent =
-      `${formatCount(this.offset + 1)}–${formatCount(end)} of ${formatCount(total)}`;
-    // Not `disabled`, which would take the focus away.
-    this.buttons.forEach(
-      (button, at) =>
-        button.setAttribute('aria-disabled', String(this.offset === (at < 2 ? 0 : last)))
-    );
-  }
-
-  /**
-   * @template Item
-   * @param {Item[]} items
-   */
-  pageOf(items) {
-    this.setTotal(items.length);
-    return items.slice(this.offset, this.offset + this.size);
-  }
+  return element('dl', {}, ...rows);
 }

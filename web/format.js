@@ -3,6 +3,19 @@ function formatCount(count) {
   return count.toLocaleString('en');
 }
 
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+function countOf(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** @param {Counts} counts */
+function sumOf(counts) {
+  return Object.values(counts).reduce((sum, count) => sum + count, 0);
+}
+
 /** @param {number} bytes */
 function formatSize(bytes) {
   const power = Math.floor(Math.log2(Math.max(bytes, 1)) / 10);
@@ -17,15 +30,29 @@ function formatRate(bytesPerSecond) {
 
 /** @param {number} milliseconds */
 function formatDuration(milliseconds) {
-  const seconds = Math.floor(milliseconds / 1000);
-  if (seconds < 60) return `${seconds} s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
-  return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const [minutes, hours, days] = [60, 3600, 86400].map(unit => Math.floor(seconds / unit));
+  if (minutes === 0) return `${seconds} s`;
+  if (hours === 0) return `${minutes} min ${seconds % 60} s`;
+  return days < 2 ? `${hours} h ${minutes % 60} min` : `${days} days`;
 }
 
 /** @param {string} time */
 function formatTime(time) {
   return new Date(time).toLocaleString(undefined, {dateStyle: 'medium', timeStyle: 'medium'});
+}
+
+/** @param {number} time */
+function formatClock(time) {
+  return new Date(time).toLocaleTimeString();
+}
+
+/**
+ * By the daemon's clock, which the browser's need not agree with.
+ * @param {string} time
+ */
+function formatAge(time) {
+  return `${formatDuration(daemon.now() - Date.parse(time))} ago`;
 }
 
 /**
@@ -37,12 +64,24 @@ function tailOf(id) {
 }
 
 /**
- * Shows the characters that would hide or reorder the rest of a name.
- * @param {string} name
+ * The daemon's messages are written to follow a colon.
+ * @param {string} message
  */
-function visible(name) {
-  return name.replace(
-    /[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
-    character => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
-  );
+function asSentence(message) {
+  return `${message.charAt(0).toUpperCase()}${message.slice(1)}.`;
+}
+
+/** @param {Named} one */
+function nameIn(one) {
+  return one.name_escaped ?? one.name;
+}
+
+/** @param {Placed} one */
+function pathIn(one) {
+  return one.path_escaped ?? one.path;
+}
+
+/** @param {string} path */
+function lastPartOf(path) {
+  return path.split('/').filter(Boolean).at(-1) ?? '';
 }

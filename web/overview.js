@@ -1,57 +1,43 @@
-/** @param {Counts} counts */
-function sumOf(counts) {
-  return Object.values(counts).reduce((sum, count) => sum + count, 0);
-}
+const nodeHistory = new RateHistory();
 
 /**
- * Many channels beside few requests is the sign of transfers that are stuck.
+ * Many transfers beside few requests is the sign of transfers that are stuck.
  * @param {Stats} stats
  */
-function channelCounts({statuses, conditions, requests, connections}) {
-  const rows = [
-    ...Object.entries(statuses).map(([label, count]) => ({label, count, tone: 'first'})),
-    {label: 'Requests in', count: requests.incoming, tone: 'second'},
-    {label: 'Requests out', count: requests.outgoing, tone: 'second'},
-  ];
-  const most = Math.max(1, ...rows.map(({count}) => count));
+function liveCounts({conditions, requests, connections}) {
+  const {moving = 0, waiting = 0, paused = 0, pausing = 0, stalled = 0} = conditions;
+  const rows =
+    Object.entries({Moving: moving, Waiting: waiting, Paused: paused + pausing, Stalled: stalled});
+  const most = Math.max(1, ...rows.map(([, count]) => count));
+  const cells = rows.flatMap(
+    ([label, count]) =>
+      [element('span', {}, label), bar(count / most, label.toLowerCase()),
+       element('span', {}, formatCount(count))]
+  );
   return [
     element(
-      'div', {class: 'figures'}, figure('Channels', formatCount(sumOf(statuses)), 'first'),
-      figure('Live requests', formatCount(sumOf(requests)), 'second'),
-      figure('Stalled', formatCount(conditions.stalled ?? 0)),
+      'div', {class: 'figures'}, figure('Transfers', formatCount(sumOf(conditions))),
+      figure('Requests', formatCount(sumOf(requests))),
       figure('Connections', formatCount(connections))
     ),
-    element(
-      'div', {class: 'counts'},
-      ...rows.flatMap(
-        ({label, count, tone}) =>
-          [element('span', {}, label), bar(count / most, tone),
-           element('span', {}, formatCount(count))]
-      )
-    ),
+    element('div', {class: 'counts'}, ...cells),
   ];
 }
 
 /** @return {Page} */
 function overviewPage() {
   const traffic = new TrafficCards(nodeHistory);
-  const channels = element('div');
-  const transfers = new TransferList();
-  const refresh = () => {
-    if (latestStats) {
-      traffic.show(latestStats);
-      patch(channels, channelCounts(latestStats));
+  const counts = element('div');
+  const transfers = new TransferList(
+    '', [actionButton('Fetch', '', startFetch), actionButton('Prune', '', pruneTransfers)]
+  );
+  const refresh = async () => {
+    if (daemon.stats) {
+      traffic.show(daemon.stats);
+      patch(counts, liveCounts(daemon.stats));
     }
-    return transfers.refresh();
+    await transfers.refresh();
   };
-  return {
-    nodes: [
-      element(
-        'div', {class: 'row'}, ...traffic.nodes,
-        card('Channels by status, and requests', [], channels)
-      ),
-      transfers.node
-    ],
-    refresh
-  };
+  const cards = element('div', {class: 'row'}, card('Unfinished', [], counts), ...traffic.nodes);
+  return {nodes: [element('h1', {class: 'unseen'}, 'Overview'), cards, transfers.node], refresh};
 }

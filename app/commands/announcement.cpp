@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/fetch_command.hpp"
 #include "commands/ports.hpp"
 #include "dagferry/text.hpp"
 
@@ -9,24 +10,10 @@ namespace dagferry::app {
 namespace {
 
 constexpr std::size_t commands_shown_max = 20;
-// From the multicodec table.
-constexpr std::uint64_t dag_pb_codec = 0x70;
-constexpr std::uint64_t raw_codec = 0x55;
 
 std::string address_to_paste(const Serving& serving, const AccessRules& rules) {
   const std::vector<std::string>& addresses = serving.addresses();
-  const bool needs_token = !rules.tokens.empty() && !rules.allow;
-  return (addresses.empty() ? "ADDRESS" : addresses.front()) +
-         (needs_token ? " --token-file FILE" : "");
-}
-
-std::string destination_flags(const Root& root, bool as_file) {
-  std::string name =
-      root.path.has_filename() ? root.path.filename().string() : root.cid.to_string();
-  if (name.starts_with('-')) name.insert(0, "./");
-  const bool is_files = root.cid.codec() == dag_pb_codec || root.cid.codec() == raw_codec;
-  if (name.ends_with(".car") && !as_file) return "--car " + shell_word(name);
-  return is_files ? "-o " + shell_word(name) : "--car " + shell_word(name + ".car");
+  return api::source_words(addresses.empty() ? "ADDRESS" : addresses.front(), rules);
 }
 
 void announce_roots(const Context& context, const Serving& serving, const AccessRules& rules) {
@@ -44,12 +31,11 @@ void announce_roots(const Context& context, const Serving& serving, const Access
       continue;
     }
     console.print(fmt::format(
-        "Serving {} ({}). To fetch it, run:\n\n  dagferry get {} --from {} {}\n",
+        "Serving {} ({}). To fetch it, run:\n\n  {}\n",
         root.path.empty() ? "a stream" : escape(root.path.native()),
-        format_size(root.bytes.value_or(0)), subject, address,
-        root.name.empty()
-            ? destination_flags(root, context.arguments.import.as_file)
-            : std::string(context.arguments.watch ? "--update --delete --follow" : "--update")));
+        format_size(root.bytes.value_or(0)),
+        api::fetch_command(root, address,
+                           {context.arguments.import.as_file, context.arguments.watch})));
   }
   if (roots.size() > commands_shown_max) {
     console.print(fmt::format("Also serving {} more roots; 'dagferry ls' lists them.\n",

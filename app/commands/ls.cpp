@@ -1,15 +1,9 @@
-#include <array>
-
 #include "commands/fetch_request.hpp"
 #include "dagferry/names.hpp"
 #include "dagferry/text.hpp"
 
 namespace dagferry::app {
 namespace {
-
-std::string_view type_name(Entry::Type type) {
-  return std::array{"file", "folder", "symlink", "other", "missing"}.at(std::to_underlying(type));
-}
 
 void print_row(Console& console, const Cid& cid, std::string_view kind,
                std::optional<std::uint64_t> bytes, std::string_view name) {
@@ -65,14 +59,10 @@ Result<void> list_roots(const Context& context) {
 
 void print_entry(const Context& context, const Entry& entry) {
   if (!context.arguments.json) {
-    return print_row(context.console, entry.cid, type_name(entry.type), entry.size,
+    return print_row(context.console, entry.cid, api::name_of(entry.type), entry.size,
                      escape(entry.name));
   }
-  Json object{{"cid", entry.cid.to_string()},
-              {"type", type_name(entry.type)},
-              {"size", json_or_null(entry.size)}};
-  set_name(object, "name", entry.name);
-  context.console.print_json(object);
+  context.console.print_json(api::entry_as_json(entry));
 }
 
 Result<void> list_entries(const Context& context) {

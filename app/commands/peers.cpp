@@ -98,10 +98,10 @@ Result<void> show_peer(const Context& context) {
       {{"Peer", peer.peer},
        {"Condition", condition_of(peer) + (peer.cause.empty() ? "" : ": " + peer.cause)},
        {"Connected",
-        peer.silent_for ? fmt::format("{} ({}); last heard {} ago", fmt::join(peer.addresses, ", "),
-                                      to_string(peer.route.value_or(Route::direct)),
-                                      format_duration(*peer.silent_for))
-                        : "no"},
+        (peer.route
+             ? fmt::format("{} ({})", fmt::join(peer.addresses, ", "), to_string(*peer.route))
+             : "no") +
+            (peer.last_heard ? "; last heard " + format_duration(*peer.last_heard) + " ago" : "")},
        {"Traffic",
         fmt::format("{} queued, {} sent, {} in the backlog; {} received",
                     format_size(traffic.queued_bytes), format_size(traffic.sent_bytes),

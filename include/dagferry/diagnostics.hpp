@@ -51,7 +51,7 @@ struct BitswapStats {
 struct PeerStats {
   std::vector<RequestStats> incoming;
   std::vector<RequestStats> outgoing;
-  // On the connections that are open now.
+  // Since the node was opened. Of peers that have left, the last 1,000 are remembered.
   Traffic traffic;
   // The peer's part of the send budget.
   std::uint64_t reserved_bytes = 0;
@@ -71,8 +71,10 @@ struct PeerStats {
   // if there is nothing to do. The cause is safe to print.
   std::optional<Condition> condition;
   std::string cause;
-  // On the connections that are open now.
+  // Counted as `traffic` is.
   BitswapStats bitswap;
+  // As `silent_for`, but also for a peer that has left.
+  std::optional<std::chrono::milliseconds> last_heard;
 };
 
 struct RelayStats {
@@ -119,8 +121,8 @@ class Diagnostics {
   // Costs in proportion to this peer's requests alone. A start or an end of the ID will do, if only
   // one known peer has it. Fails with `invalid_argument` otherwise.
   [[nodiscard]] Result<PeerStats> peer(std::string_view peer_id) const;
-  // Those that are connected or have live transfers.
-  [[nodiscard]] Result<std::vector<PeerStats>> peers() const;
+  // Those that are connected or have live transfers, and `with_past` those that have left.
+  [[nodiscard]] Result<std::vector<PeerStats>> peers(bool with_past = false) const;
   [[nodiscard]] NodeStats totals() const;
   // The audit. Compares transfers with requests and deadlines, and requests with queues and
   // reservations. Each line is a fault in dagferry.

@@ -8,8 +8,9 @@
 
 namespace dagferry {
 
-// Makes a name or a peer's text safe for a terminal: backslashes, control characters and bytes
-// that are not UTF-8 become C escapes, which `printf %b` turns back.
+// Makes a name or a peer's text safe for a terminal: backslashes, control characters, invisible
+// marks, tall stacks of accents and bytes that are not UTF-8 become C escapes, which `printf %b`
+// turns back.
 std::string escape(std::string_view text);
 // The same, in single quotes.
 std::string quote(std::string_view text);

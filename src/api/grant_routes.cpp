@@ -1,5 +1,6 @@
 // The routes under /grants.
 
+#include "api/body.hpp"
 #include "api/grant_views.hpp"
 #include "api/routes.hpp"
 #include "api/values.hpp"
@@ -9,31 +10,21 @@ namespace dagferry::api {
 namespace {
 
 Result<GrantRequest> parse_grant_request(const std::string& text) {
-  const Json body = Json::parse(text, nullptr, false);
-  if (!body.is_object()) return fail(ErrorCode::invalid_argument, "the body must be a JSON object");
-  GrantRequest request;
-  for (const auto& field : body.items()) {
-    const std::string& name = field.key();
-    if (!field.value().is_string())
-      return fail(ErrorCode::invalid_argument, "the field {} must be a string", quote(name));
-    const auto& value = field.value().get_ref<const std::string&>();
-    if (value.empty())
+  const Body body = TRY(Body::parse(text));
+  const std::vector<std::string_view> fields{"root", "name", "label", "peer", "expires_in"};
+  TRY(body.check_names(fields));
+  // A peer that was left empty by mistake must not give a ticket for anyone.
+  for (const std::string_view field : fields) {
+    const std::string name(field);
+    if (body.has(name.c_str()) && TRY(body.text(name.c_str())).empty())
       return fail(ErrorCode::invalid_argument, "the field {} is empty", quote(name));
-    if (name == "root") {
-      request.root = TRY(Cid::parse(value));
-    } else if (name == "name") {
-      request.name = value;
-    } else if (name == "label") {
-      request.label = value;
-    } else if (name == "peer") {
-      request.peer = value;
-    } else if (name == "expires_in") {
-      request.expires_in = TRY(parse_duration(value));
-    } else {
-      return fail(ErrorCode::invalid_argument, "a grant has no field {}{}", quote(name),
-                  suggest(name, {"root", "name", "label", "peer", "expires_in"}));
-    }
   }
+  GrantRequest request{.label = TRY(body.text("label"))};
+  request.peer = TRY(body.text("peer"));
+  request.name = TRY(body.text("name"));
+  if (body.has("root")) request.root = TRY(Cid::parse(TRY(body.text("root"))));
+  if (body.has("expires_in"))
+    request.expires_in = TRY(parse_duration(TRY(body.text("expires_in"))));
   return request;
 }
 
@@ -48,7 +39,8 @@ Result<Response> get_grants(const Call& call) {
 Result<Response> add_grant(const Call& call) {
   const GrantRequest request = TRY(parse_grant_request(call.request.body));
   Json warnings = Json::array();
-  const Watch watch{.on_notice = [&warnings](std::string_view text) { warnings.push_back(text); }};
+  const Watch watch{.on_notice = [&warnings](std::string_view text) { warnings.push_back(text); },
+                    .stop = call.request.stop};
   Json answer = TRY(granted_as_json(TRY(Access(call.node).grant(request, watch))));
   answer["warnings"] = std::move(warnings);
   return json_response(answer, 201);

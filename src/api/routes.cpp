@@ -1,4 +1,4 @@
-// The table of routes, and the answers of all but those under /transfers.
+// The table of routes, and the answers of those that describe the node as a whole.
 
 #include "api/routes.hpp"
 
@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "dagferry/names.hpp"
 #include "dagferry/upkeep.hpp"
+#include "net/public_address.hpp"
 #include "node/listener.hpp"
 
 namespace dagferry::api {
@@ -19,6 +20,8 @@ constexpr Duration stats_interval = std::chrono::seconds(1);
 constexpr Duration event_poll_interval = std::chrono::milliseconds(50);
 constexpr std::size_t event_slice_bytes = 64 << 10;
 constexpr std::size_t event_streams_max = 128;
+constexpr std::uint32_t page_size_default = 100;
+constexpr std::uint32_t page_size_max = 1000;
 
 struct Route {
   std::string_view method;
@@ -101,18 +104,30 @@ Result<Response> get_metrics(const Call& call) {
                                          detail::Core::of(call.node).opened_at)};
 }
 
+std::string_view reach_of(const net::Multiaddr& address) {
+  if (net::is_circuit(address)) return "relay";
+  if (net::is_loopback(address)) return "loopback";
+  return net::may_be_public(address) ? "public" : "private";
+}
+
 Result<Response> get_node(const Call& call) {
   const std::string peer = TRY(call.node.peer_id());
   const DiskUsage usage = TRY(Upkeep(call.node).usage());
   const NodeStats stats = Diagnostics(call.node).totals();
   detail::Core& core = detail::Core::of(call.node);
-  const auto addresses =
-      detail::with_peer_id(detail::current_addresses(core), TRY(core.identity().peer_id()));
+  const std::vector<net::Multiaddr> bound = detail::current_addresses(core);
+  const auto addresses = detail::with_peer_id(bound, TRY(core.identity().peer_id()));
+  Json reach = Json::object();
+  for (std::size_t at = 0; at < bound.size(); ++at) reach[addresses[at]] = reach_of(bound[at]);
+  const std::shared_ptr<const detail::ServeRules> rules = core.served().rules();
   return json_response({{"peer", peer},
                         {"version", version()},
                         {"started", format_time(core.opened_at)},
                         {"serving", stats.serving},
                         {"addresses", addresses},
+                        {"reach", reach},
+                        {"access", access_as_json(rules->access)},
+                        {"accepts_pushes", rules->anyone_may_push || !rules->pushers.empty()},
                         {"repo_bytes", usage.repo_bytes},
                         {"free_bytes", usage.free_bytes},
                         {"stats", stats_as_json(stats)}});
@@ -120,7 +135,8 @@ Result<Response> get_node(const Call& call) {
 
 Result<Response> get_roots(const Call& call) {
   Json roots = Json::array();
-  for (const Root& root : TRY(call.node.roots())) roots.push_back(root_as_json(root));
+  for (const Root& root : TRY(call.node.roots({.stop = call.request.stop})))
+    roots.push_back(root_as_json(root));
   return json_response({{"roots", roots}});
 }
 
@@ -132,7 +148,10 @@ Result<Response> get_names(const Call& call) {
 }
 
 Result<Response> get_peers(const Call& call) {
-  std::vector<PeerStats> all = TRY(Diagnostics(call.node).peers());
+  const bool with_past =
+      call.request.query.contains("past") &&
+      TRY(parse_choice(call.request.parameter("past"), "value", {"true", "false"})) == "true";
+  std::vector<PeerStats> all = TRY(Diagnostics(call.node).peers(with_past));
   sort_by_urgency(all);
   Json peers = Json::array();
   for (const PeerStats& peer : all) peers.push_back(peer_as_json(peer, false));
@@ -146,7 +165,7 @@ Result<Response> get_peer(const Call& call) {
 Result<Response> get_audit(const Call& call) {
   Json findings = Json::array();
   bool is_sound = true;
-  for (const Finding& finding : TRY(Diagnostics(call.node).examine())) {
+  for (const Finding& finding : TRY(Diagnostics(call.node).examine({.stop = call.request.stop}))) {
     findings.push_back(finding_as_json(finding));
     is_sound = is_sound && finding.severity != Finding::Severity::fault;
   }
@@ -211,6 +230,13 @@ const std::vector<Route>& routes() {
       {"GET", "/api/v1/node", {}, get_node},
       {"GET", "/api/v1/roots", {}, get_roots},
       {"GET", "/api/v1/names", {}, get_names},
+      {"GET", "/api/v1/shares", {"search", "root", "offset", "limit"}, get_shares},
+      {"GET", "/api/v1/shares/{subject}", {}, get_share},
+      {"GET", "/api/v1/shares/{subject}/entries", {"path", "offset", "limit"}, get_entries},
+      {"POST", "/api/v1/shares/{subject}/remove", {}, remove_share},
+      {"GET", "/api/v1/imports", {}, get_imports},
+      {"POST", "/api/v1/imports", {}, start_import},
+      {"POST", "/api/v1/imports/{number}/cancel", {}, cancel_import},
       {"GET", "/api/v1/grants", {}, get_grants},
       {"POST", "/api/v1/grants", {}, add_grant},
       {"POST", "/api/v1/grants/{label}/revoke", {}, revoke_grant},
@@ -225,14 +251,14 @@ const std::vector<Route>& routes() {
       {"POST", "/api/v1/transfers/{id}/resume", {}, change_transfer},
       {"POST", "/api/v1/transfers/{id}/restart", {}, change_transfer},
       {"POST", "/api/v1/transfers/{id}/cancel", {}, change_transfer},
-      {"GET", "/api/v1/peers", {}, get_peers},
+      {"GET", "/api/v1/peers", {"past"}, get_peers},
       {"GET", "/api/v1/peers/{peer}", {}, get_peer},
       {"GET", "/api/v1/audit", {}, get_audit},
       {"GET", "/api/v1/events", {"peer", "transfer"}, get_events}};
   return all;
 }
 
-Response dispatch(Node& node, Permits& event_streams, const Request& request) {
+Response dispatch(Node& node, Permits& event_streams, Imports& imports, const Request& request) {
   const std::string_view method =
       request.method == "HEAD" ? "GET" : std::string_view(request.method);
   std::string allowed;
@@ -244,8 +270,8 @@ Response dispatch(Node& node, Permits& event_streams, const Request& request) {
       continue;
     }
     const Result<void> known = check_parameters(request, route.parameters);
-    Result<Response> response =
-        known ? route.answer({node, event_streams, request, *id}) : std::unexpected(known.error());
+    Result<Response> response = known ? route.answer({node, event_streams, imports, request, *id})
+                                      : std::unexpected(known.error());
     if (response) return *std::move(response);
     return failure_response(status_of(response.error().code), response.error());
   }
@@ -261,9 +287,18 @@ Response dispatch(Node& node, Permits& event_streams, const Request& request) {
 }  // namespace
 
 Handler admin_routes(Node& node) {
-  return [&node, event_streams = std::make_shared<Permits>()](const Request& request) {
-    return dispatch(node, *event_streams, request);
+  return [&node, event_streams = std::make_shared<Permits>(),
+          imports = std::make_shared<Imports>(node)](const Request& request) {
+    return dispatch(node, *event_streams, *imports, request);
   };
+}
+
+Result<Page> page_of(const Request& request) {
+  Page page{.limit = page_size_default};
+  if (request.query.contains("offset")) page.offset = TRY(parse_count(request.parameter("offset")));
+  if (request.query.contains("limit")) page.limit = TRY(parse_count(request.parameter("limit")));
+  if (page.limit <= page_size_max) return page;
+  return fail(ErrorCode::invalid_argument, "the limit may be up to {}", page_size_max);
 }
 
 Response json_response(const Json& body, int status) {

@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "api/api.hpp"
+#include "api/body.hpp"
 #include "api/routes.hpp"
 #include "api/values.hpp"
 #include "base/text.hpp"
+#include "dagferry/ticket.hpp"
 #include "node/core.hpp"
 
 namespace dagferry::api {
 namespace {
-
-constexpr std::uint32_t page_size_default = 100;
-constexpr std::uint32_t page_size_max = 1000;
 
 // A parameter may be repeated, or have its values joined by commas.
 template <typename T>
@@ -34,92 +33,53 @@ Result<TransferFilter> filter_of(const Request& request) {
   return filter;
 }
 
-Result<TransferPage> page_of(const Request& request) {
-  TransferPage page{.limit = page_size_default};
-  if (request.query.contains("offset")) page.offset = TRY(parse_count(request.parameter("offset")));
-  if (request.query.contains("limit")) page.limit = TRY(parse_count(request.parameter("limit")));
-  if (page.limit > page_size_max)
-    return fail(ErrorCode::invalid_argument, "the limit may be up to {}", page_size_max);
+Result<TransferPage> ordered_page_of(const Request& request) {
+  const Page part = TRY(page_of(request));
+  TransferPage page{part.offset, part.limit};
   if (request.query.contains("order"))
     page.newest_first =
         TRY(parse_choice(request.parameter("order"), "order", {"oldest", "newest"})) == "newest";
   return page;
 }
 
-// A request's JSON object, whose fields all have to be known.
-class Body {
- public:
-  static Result<Body> parse(const std::string& text) {
-    // Deeper values are of no use here, and would take the stack to copy.
-    constexpr int depth_max = 8;
-    bool is_too_deep = false;
-    const auto keep = [&is_too_deep](int depth, auto, auto&) {
-      is_too_deep = is_too_deep || depth > depth_max;
-      return !is_too_deep;
-    };
-    Body body{Json::parse(text, keep, false)};
-    if (body.object.is_object() && !is_too_deep) return body;
-    return fail(ErrorCode::invalid_argument, "the body must be a JSON object");
-  }
+// The fields that pulls and pushes share. Returns the root, as it was given.
+template <typename Transfer>
+Result<std::string> read_common(const Body& body, Transfer& request,
+                                std::vector<std::string>& addresses) {
+  TRY(body.read("addresses", addresses, "a list of strings"));
+  TRY(body.read("rate_limit", request.rate_limit, "a whole number of bytes a second"));
+  request.token = TRY(body.text("token"));
+  request.detached = true;
+  if (!body.has("root")) return fail(ErrorCode::invalid_argument, "a transfer needs 'root'");
+  return body.text("root");
+}
 
-  [[nodiscard]] Result<void> check_names(const std::vector<std::string_view>& known) const {
-    for (const auto& field : object.items()) {
-      if (std::ranges::find(known, field.key()) != known.end()) continue;
-      return fail(ErrorCode::invalid_argument, "this kind of transfer has no field {}{}",
-                  quote(field.key()), suggest(field.key(), known));
-    }
+Result<void> read_target(const Body& body, GetRequest& request) {
+  const std::string root = TRY(read_common(body, request, request.sources));
+  TRY(body.read("search", request.search, "true or false"));
+  if (Ticket::resembles(root)) return TRY(Ticket::parse(root)).apply_to(request);
+  request.target = TRY(Target::parse(root));
+  if (!request.sources.empty() || !request.target.gateway.empty()) {
+    request.search = false;
     return {};
   }
+  if (!request.target.peer_name().empty())
+    return fail(ErrorCode::invalid_argument, "a name needs the address of a peer that has it");
+  if (request.search) return {};
+  return fail(ErrorCode::invalid_argument, "a CID needs the address of a source, or a search");
+}
 
-  // Leaves `value` alone if the field is absent.
-  template <typename T>
-  Result<void> read(const char* name, T& value, std::string_view type) const {
-    if (!object.contains(name)) return {};
-    try {
-      if (!std::same_as<T, std::uint64_t> || object.at(name).is_number_unsigned()) {
-        value = object.at(name).get<T>();
-        return {};
-      }
-    } catch (const Json::type_error&) {  // NOLINT(bugprone-empty-catch): it is reported below.
-    }
-    return fail(ErrorCode::invalid_argument, "the field '{}' must be {}", name, type);
-  }
-
-  [[nodiscard]] Result<std::string> text(const char* name) const {
-    std::string value;
-    TRY(read(name, value, "a string"));
-    if (value.contains('\0'))
-      return fail(ErrorCode::invalid_argument, "the field '{}' has a NUL", name);
-    return value;
-  }
-
-  // The fields that pulls and pushes share.
-  template <typename Transfer>
-  Result<Target> read_common(Transfer& request, std::vector<std::string>& addresses) const {
-    TRY(read("addresses", addresses, "a list of strings"));
-    if (addresses.empty() || !object.contains("root"))
-      return fail(ErrorCode::invalid_argument, "a transfer needs 'root' and 'addresses'");
-    TRY(read("rate_limit", request.rate_limit, "a whole number of bytes a second"));
-    request.token = TRY(text("token"));
-    request.detached = true;
-    return Target::parse(TRY(text("root")));
-  }
-
-  Json object;
-};
-
-Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& monitor) {
+Result<Transfer> start_pull(const Call& call, const Body& body, const MonitorOptions& monitor) {
   TRY(body.check_names({"direction", "root", "addresses", "token", "rate_limit", "output", "car",
                         "force", "update", "delete", "allow_expansion", "scope", "bytes",
-                        "selector", "protocol", "gateway_tokens"}));
+                        "selector", "protocol", "gateway_tokens", "search"}));
   GetRequest request{.monitor = monitor};
   TRY(body.read("gateway_tokens", request.gateway_tokens, "an object with a string for each URL"));
-  request.target = TRY(body.read_common(request, request.sources));
+  TRY(read_target(body, request));
   request.selector = TRY(body.text("selector"));
-  if (body.object.contains("scope")) request.scope = TRY(parse_scope(TRY(body.text("scope"))));
-  if (body.object.contains("bytes")) request.bytes = TRY(parse_byte_range(TRY(body.text("bytes"))));
-  if (body.object.contains("protocol"))
-    request.protocol = TRY(parse_protocol(TRY(body.text("protocol"))));
+  if (body.has("scope")) request.scope = TRY(parse_scope(TRY(body.text("scope"))));
+  if (body.has("bytes")) request.bytes = TRY(parse_byte_range(TRY(body.text("bytes"))));
+  if (body.has("protocol")) request.protocol = TRY(parse_protocol(TRY(body.text("protocol"))));
 
   Destination& destination = request.destination;
   TRY(body.read("force", destination.overwrite, "true or false"));
@@ -128,26 +88,26 @@ Result<Transfer> start_pull(Node& node, const Body& body, const MonitorOptions& 
   TRY(body.read("delete", destination.delete_extra, "true or false"));
   for (const auto& [name, kind] :
        {std::pair("output", Destination::Kind::files), std::pair("car", Destination::Kind::car)}) {
-    if (!body.object.contains(name)) continue;
+    if (!body.has(name)) continue;
     if (!destination.path.empty())
       return fail(ErrorCode::invalid_argument, "give 'output' or 'car', not both");
     destination.kind = kind;
-    destination.path = TRY(body.text(name));
-    if (!destination.path.is_absolute())
-      return fail(ErrorCode::invalid_argument, "'{}' must be an absolute path", name);
+    destination.path = TRY(body.absolute_path(name));
   }
-  return node.start(request);
+  return call.node.start(request, {.stop = call.request.stop});
 }
 
-Result<Transfer> start_push(Node& node, const Body& body, const MonitorOptions& monitor) {
+Result<Transfer> start_push(const Call& call, const Body& body, const MonitorOptions& monitor) {
   TRY(body.check_names({"direction", "root", "addresses", "token", "rate_limit", "name"}));
   PushRequest request{.monitor = monitor};
-  const Target target = TRY(body.read_common(request, request.addresses));
+  const Target target = TRY(Target::parse(TRY(read_common(body, request, request.addresses))));
+  if (request.addresses.empty())
+    return fail(ErrorCode::invalid_argument, "a push needs 'addresses'");
   if (!target.path.empty())
     return fail(ErrorCode::invalid_argument, "a push takes a CID, without a path");
   request.root = target.root;
   request.name = TRY(body.text("name"));
-  return node.start_push(request);
+  return call.node.start_push(request);
 }
 
 }  // namespace
@@ -169,7 +129,7 @@ Result<Response> get_transfers(const Call& call) {
   Json page = Json::array();
   TRY(transfers.list(
       filter, [&page](const TransferInfo& one) { page.push_back(transfer_as_json(one, false)); },
-      TRY(page_of(call.request))));
+      TRY(ordered_page_of(call.request))));
   const std::size_t total = TRY(transfers.count(filter));
   return json_response({{"total", total}, {"transfers", page}});
 }
@@ -186,7 +146,7 @@ Result<Response> start_transfer(const Call& call) {
     return fail(ErrorCode::busy,
                 "no 'dagferry serve' is running on this repo, to run the transfer");
   const Transfer transfer = TRY((is_pull ? start_pull : start_push)(
-      call.node, body, detail::Core::of(call.node).served().rules()->monitor));
+      call, body, detail::Core::of(call.node).served().rules()->monitor));
   Response response =
       json_response(transfer_as_json(TRY(Transfers(call.node).find(transfer.id())), true), 201);
   response.headers.emplace_back("Location", "/api/v1/transfers/" + transfer.id());

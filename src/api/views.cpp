@@ -80,6 +80,8 @@ std::string dump(const Json& value) {
 void set_name(Json& object, const std::string& key, const std::string& bytes) {
   object[key] = bytes;
   if (!is_utf8(bytes)) object[key + "_hex"] = to_hex(as_bytes(bytes));
+  if (const std::string escaped = escape(bytes); escaped != bytes)
+    object[key + "_escaped"] = escaped;
 }
 
 Time calendar_now() { return std::chrono::floor<Time::duration>(std::chrono::system_clock::now()); }
@@ -116,6 +118,10 @@ std::string what_is_next(const TransferInfo& transfer, Time now) {
 
 std::string_view name_of(Root::Origin origin) {
   return std::array{"added", "served", "fetched", "pushed"}.at(std::to_underlying(origin));
+}
+
+std::string_view name_of(Entry::Type type) {
+  return std::array{"file", "folder", "symlink", "other", "missing"}.at(std::to_underlying(type));
 }
 
 Json error_as_json(const std::optional<Error>& error) {
@@ -175,6 +181,8 @@ Json peer_as_json(const PeerStats& peer, bool with_requests) {
       {"addresses", peer.addresses},
       {"route", name_or_null(peer.route)},
       {"silent_ms", peer.silent_for ? Json(peer.silent_for->count()) : Json()},
+      {"last_heard",
+       peer.last_heard ? Json(format_time(calendar_now() - *peer.last_heard)) : Json()},
       {"transfers", counts_by_name(peer.transfers)},
       {"requests", {{"incoming", peer.incoming.size()}, {"outgoing", peer.outgoing.size()}}},
       {"bitswap",
@@ -199,6 +207,20 @@ Json root_as_json(const Root& root) {
               {"sequence", root.name.empty() ? Json() : Json(root.sequence)}};
   set_name(object, "path", root.path);
   return object;
+}
+
+Json entry_as_json(const Entry& entry) {
+  Json object{{"cid", entry.cid.to_string()},
+              {"type", name_of(entry.type)},
+              {"size", json_or_null(entry.size)}};
+  set_name(object, "name", entry.name);
+  return object;
+}
+
+Json access_as_json(const AccessRules& rules) {
+  return {{"open", rules.is_open()},
+          {"peers", rules.allow.value_or(std::vector<std::string>())},
+          {"tokens", rules.tokens.size()}};
 }
 
 Json version_as_json(const NameVersion& version) {

@@ -17,7 +17,8 @@ template <typename T>
 Json json_or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
-// Sets `key`, and beside it `<key>_hex` if the bytes are not UTF-8 and so cannot be told exactly.
+// Sets `key`. Beside it go `<key>_hex` if the bytes are not UTF-8 and so cannot be told exactly,
+// and `<key>_escaped` if they are not safe to show.
 void set_name(Json& object, const std::string& key, const std::string& bytes);
 
 Time calendar_now();
@@ -28,6 +29,7 @@ std::string time_until(Time time, Time now);
 // For a live transfer: what happens next, and when.
 std::string what_is_next(const TransferInfo& transfer, Time now);
 std::string_view name_of(Root::Origin origin);
+std::string_view name_of(Entry::Type type);
 
 template <typename Enum>
 Json name_or_null(const std::optional<Enum>& value) {
@@ -38,6 +40,9 @@ Json error_as_json(const std::optional<Error>& error);
 Json transfer_as_json(const TransferInfo& transfer, bool with_history);
 Json peer_as_json(const PeerStats& peer, bool with_requests);
 Json root_as_json(const Root& root);
+Json entry_as_json(const Entry& entry);
+// It has no token.
+Json access_as_json(const AccessRules& rules);
 Json version_as_json(const NameVersion& version);
 Json finding_as_json(const Finding& finding);
 Json stats_as_json(const NodeStats& stats);

@@ -1,14 +1,14 @@
 #include "base/text.hpp"
 
-#include <iconv.h>
-
-#include <memory>
-
 #include <fmt/core.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <clocale>
+#include <cwctype>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -38,24 +38,73 @@ std::optional<CodePoint> first_code_point(ByteView text) {
   return CodePoint{value, length};
 }
 
-bool is_control(std::uint32_t value) {
-  const bool reorders_text =
-      (value >= 0x202A && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069);
-  return value < 0x20 || (value >= 0x7F && value < 0xA0) || reorders_text;
+// Control characters, and those that draw nothing or reorder their neighbours.
+bool is_invisible(std::uint32_t value) {
+  constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 17> ranges{{{0, 0x1F},
+                                                                            {0x7F, 0x9F},
+                                                                            {0xAD, 0xAD},
+                                                                            {0x34F, 0x34F},
+                                                                            {0x61C, 0x61C},
+                                                                            {0x115F, 0x1160},
+                                                                            {0x17B4, 0x17B5},
+                                                                            {0x180B, 0x180F},
+                                                                            {0x200B, 0x200F},
+                                                                            {0x2028, 0x202E},
+                                                                            {0x2060, 0x206F},
+                                                                            {0x3164, 0x3164},
+                                                                            {0xFE00, 0xFE0F},
+                                                                            {0xFEFF, 0xFEFF},
+                                                                            {0xFFA0, 0xFFA0},
+                                                                            {0xFFF0, 0xFFFB},
+                                                                            {0xE0000, 0xE0FFF}}};
+  return std::ranges::any_of(
+      ranges, [value](const auto& range) { return value >= range.first && value <= range.second; });
 }
+
+// Persian, the Indic scripts and emoji need the joiners and the variation selectors.
+bool shapes_previous(std::uint32_t value) {
+  return value == 0x200C || value == 0x200D || (value >= 0xFE00 && value <= 0xFE0F);
+}
+
+bool is_combining(std::uint32_t value) {
+  static auto* const unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  return unicode != nullptr && ::iswctype_l(value, ::wctype_l("combining", unicode), unicode) != 0;
+}
+
+// Decides for each character of a text in turn whether it can be shown as it is.
+class Legibility {
+ public:
+  bool admits(std::uint32_t value) {
+    // No script stacks more, and a taller stack covers the lines around it.
+    constexpr int marks_max = 4;
+    const bool is_ascii = value < 0x80;
+    const bool is_mark = !is_ascii && (shapes_previous(value) || is_combining(value));
+    marks_ = is_mark ? std::min(marks_, marks_max) + 1 : 0;
+    const bool is_legible =
+        marks_ <= marks_max && (shapes_previous(value) ? can_be_shaped_ : !is_invisible(value));
+    can_be_shaped_ = is_legible && !is_ascii;
+    return is_legible;
+  }
+
+ private:
+  int marks_ = 0;
+  bool can_be_shaped_ = false;
+};
 
 }  // namespace
 
 std::string escape(std::string_view text) {
   std::string out;
+  Legibility legibility;
   for (ByteView rest = as_bytes(text); !rest.empty();) {
     const auto point = first_code_point(rest);
     const ByteView bytes = take(rest, point ? point->length : 1);
+    const bool is_legible = legibility.admits(point ? point->value : 0);
     if (bytes[0] == '\\') {
       out += "\\\\";
     } else if (bytes[0] == '\n') {
       out += "\\n";
-    } else if (point && !is_control(point->value)) {
+    } else if (is_legible) {
       out += as_text(bytes);
     } else {
       for (const std::uint8_t byte : bytes) out += fmt::format("\\x{:02x}", byte);

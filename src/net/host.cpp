@@ -141,6 +141,9 @@ void Host::handle_closed(ConnectionId id, const Error& error, Instant now) {
   const auto removed = connections_.extract(id);
   if (removed.empty()) return;
   forget(id, *removed.mapped());
+  if (removed.mapped()->established()) {
+    for (ConnectionObserver* observer : observers_) observer->on_closing(*removed.mapped());
+  }
   removed.mapped()->close(error, now);
   dialer_.handle_outcome(id, std::unexpected(error), now);
   for (ConnectionObserver* observer : observers_) observer->on_disconnected(id, error, now);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <stop_token>
 
 #include "base/result.hpp"
 #include "base/text.hpp"
@@ -22,6 +23,8 @@ struct Request {
   std::string local_host;
   // Whom limits count it against: an IPv4 address, or an IPv6 /64.
   std::string client;
+  // Set when the server closes, which waits for its routes.
+  std::stop_token stop;
 
   // All three are empty if there is none. Of a repeated parameter, the last value counts.
   [[nodiscard]] std::string header(const std::string& name) const {

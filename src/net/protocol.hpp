@@ -4,6 +4,8 @@
 
 namespace dagferry::net {
 
+class Connection;
+
 struct StreamRef {
   ConnectionId connection = 0;
   StreamId id = 0;
@@ -18,6 +20,8 @@ class ConnectionObserver {
 
   // A connection has been established. Its first streams may have come before.
   virtual void on_connected(ConnectionId /*connection*/, Instant /*now*/) {}
+  // An established connection is ending, and no protocol has heard of that yet.
+  virtual void on_closing(const Connection& /*connection*/) {}
   // Follows Protocol::on_failed() for each of the connection's streams.
   virtual void on_disconnected(ConnectionId /*connection*/, const Error& /*error*/,
                                Instant /*now*/) {}

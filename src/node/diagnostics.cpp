@@ -13,11 +13,11 @@ Result<PeerStats> Diagnostics::peer(std::string_view peer_id) const {
 }
 
 // Asks the loop for a few peers at a time, so that transfers go on meanwhile.
-Result<std::vector<PeerStats>> Diagnostics::peers() const {
+Result<std::vector<PeerStats>> Diagnostics::peers(bool with_past) const {
   constexpr std::size_t peers_per_call = 32;
   const auto network = TRY(node_->core_->network());
   std::set<net::PeerId> left =
-      network->call([](auto& parts, Instant) { return parts.stack.peers(); });
+      network->call([with_past](auto& parts, Instant) { return parts.stack.peers(with_past); });
   std::vector<PeerStats> all;
   while (!left.empty()) {
     network->call([&](auto& parts, Instant now) {

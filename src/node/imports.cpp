@@ -47,4 +47,8 @@ std::vector<Root> newest_roots_of(const repo::ShareRecord& share) {
   return roots;
 }
 
+bool is_from_car(const repo::ShareRecord& share) {
+  return share.key.is_car_file() || (!share.key.is_tree_or_name() && share.path.ends_with(".car"));
+}
+
 }  // namespace dagferry::detail

@@ -1,5 +1,6 @@
+#include "node/listing.hpp"
+
 #include "base/text.hpp"
-#include "node/core.hpp"
 #include "node/entries.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/views.hpp"
@@ -30,25 +31,35 @@ Result<Entry> describe(const ipld::Step& step, std::string name, repo::Reader& r
 
 }  // namespace
 
-Result<void> Node::list(const Target& target, const std::function<void(const Entry&)>& on_entry) {
-  repo::Reader reader(core_->repo(), {});
+Result<std::size_t> detail::list_entries(repo::Repo& repo, const Target& target, std::size_t offset,
+                                         std::size_t limit, const OnEntry& on_entry) {
+  repo::Reader reader(repo, {});
   ipld::Walker walker(TRY(resolve(target, reader)), ipld::Query::whole_dag().selector,
                       unixfs::views());
   const std::string name = target.path.empty() ? "" : target.path.back();
   const Entry top = TRY(describe(*walker.step(), name, reader));
   if (top.type == Entry::Type::file || top.type == Entry::Type::symlink) {
-    on_entry(top);
-    return {};
+    if (offset == 0 && limit > 0) on_entry(top, 0);
+    return 1;
   }
+  std::size_t count = 0;
   while (const ipld::Step* step = walker.step()) {
     // In a folder, a link without a name leads to more of its entries.
     if (step->depth == 0 || (top.type == Entry::Type::folder && step->label.empty())) {
       TRY(walker.supply(TRY(reader.load(step->cid)).view()));
-    } else {
-      on_entry(TRY(describe(*step, step->label, reader)));
-      TRY(walker.skip_repeat());
+      continue;
     }
+    if (count >= offset && count - offset < limit)
+      on_entry(TRY(describe(*step, step->label, reader)), step->claimed_bytes);
+    ++count;
+    TRY(walker.skip_repeat());
   }
+  return count;
+}
+
+Result<void> Node::list(const Target& target, const std::function<void(const Entry&)>& on_entry) {
+  TRY(detail::list_entries(core_->repo(), target, 0, SIZE_MAX,
+                           [&on_entry](const Entry& entry, std::uint64_t) { on_entry(entry); }));
   return {};
 }
 

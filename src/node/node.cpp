@@ -4,6 +4,7 @@
 #include "node/core.hpp"
 #include "node/imports.hpp"
 #include "node/serving.hpp"
+#include "node/shared_roots.hpp"
 #include "repo/maintenance/maintenance.hpp"
 
 namespace dagferry {
@@ -81,34 +82,7 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
 }
 
 Result<std::vector<Root>> Node::roots(const Watch& watch) {
-  repo::Catalog& catalog = core_->repo().catalog();
-  std::vector<Root> roots;
-  std::map<std::tuple<std::string, std::string, Root::Origin>, std::size_t> places;
-  for (const repo::ShareRecord& share : TRY(repo::current_shares(core_->repo(), watch.stop))) {
-    for (Root& root : detail::roots_of(share)) {
-      // A grant on the root of a CAR or a push has made this share.
-      if (share.is_private && !share.added && share.path.empty() &&
-          std::ranges::count(roots, root.cid, &Root::cid) > 0)
-        continue;
-      if (!root.name.empty()) {
-        roots.push_back(std::move(root));
-        continue;
-      }
-      // Each peer that has pushed a root has a share of its own.
-      const auto [place, is_new] = places.try_emplace(
-          std::tuple(root.cid.to_string(), share.path, root.origin), roots.size());
-      if (is_new) roots.emplace_back();
-      if (roots[place->second].complete != true) roots[place->second] = std::move(root);
-    }
-  }
-  for (const repo::OutputRecord& output : TRY(catalog.outputs())) {
-    if (!output.walked_to_end || output.was_pushed()) continue;
-    roots.push_back({.cid = output.root,
-                     .path = output.path,
-                     .origin = Root::Origin::fetched,
-                     .created = output.saved});
-  }
-  return roots;
+  return detail::list_roots(core_->repo(), TRY(repo::current_shares(core_->repo(), watch.stop)));
 }
 
 Result<PeerInfo> Node::probe(std::string_view address, const Watch& watch) {

@@ -12,11 +12,12 @@ Result<net::PeerId> find_peer(Core& core, std::string_view text) {
   std::set<std::string> known = TRY(core.repo().journal().peers());
   if (const auto running = core.running_network()) {
     for (const net::PeerId& peer :
-         running->call([](auto& parts, Instant) { return parts.host.peers(); }))
+         running->call([](auto& parts, Instant) { return parts.stack.peers(true); }))
       known.insert(peer.to_string());
   }
-  std::erase_if(known, [part](const std::string& id) {
-    return !id.starts_with(part) && !id.ends_with(part);
+  std::erase_if(known, [wanted = lower_case(part)](const std::string& id) {
+    const std::string lower = lower_case(id);
+    return !lower.starts_with(wanted) && !lower.ends_with(wanted);
   });
   if (known.size() == 1) return net::PeerId::parse(*known.begin());
   if (known.empty())

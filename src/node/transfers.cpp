@@ -15,7 +15,7 @@ constexpr std::size_t transfers_per_call = 512;
 
 // Oldest first.
 Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter& filter) {
-  storage::JournalFilter stored{.id_prefix = filter.id_prefix};
+  storage::JournalFilter stored{.id_prefix = lower_case(filter.id_prefix)};
   if (!filter.peer.empty()) stored.peer = TRY(detail::find_peer(core, filter.peer)).to_string();
   for (const TransferStatus status : filter.statuses)
     stored.statuses |= 1ULL << (std::to_underlying(status) % 64U);

@@ -50,13 +50,6 @@ void consider_plain(PeerStats& stats, const RequestStats& request) {
   }
 }
 
-void add_traffic(Traffic& sum, const Traffic& more) {
-  sum.queued_bytes += more.queued_bytes;
-  sum.sent_bytes += more.sent_bytes;
-  sum.received_bytes += more.received_bytes;
-  sum.backlog_bytes += more.backlog_bytes;
-}
-
 }  // namespace
 
 Stack::Stack(net::Host& host, graphsync::Config graphsync, datatransfer::Config config,
@@ -69,6 +62,7 @@ Stack::Stack(net::Host& host, graphsync::Config graphsync, datatransfer::Config 
       sources_(host, channels_, bitswap_.client(), std::move(http), config_.run),
       transfers_(config_, std::bind_front(&SourceFactory::add_remotes, &sources_)) {
   host.set_limits(config_.limits);
+  host.add_observer(*this);
 }
 
 graphsync::Config Stack::with_claims(graphsync::Config config) {
@@ -123,20 +117,37 @@ Instant Stack::poll_timeout() const {
                    transfers_.poll_timeout(), farewell_until_});
 }
 
+void Stack::on_closing(const net::Connection& connection) {
+  history_.add(connection.peer(), carried_by(connection));
+}
+
+Carried Stack::carried_by(const net::Connection& connection) const {
+  const net::ConnectionId id = connection.id();
+  Carried carried{bitswap_.wire().traffic(id), bitswap_.server().stats(id), connection.heard_at()};
+  carried.bitswap.received_blocks = bitswap_.client().received_blocks(id);
+  carried.add({engine_.wire().status(id).traffic});
+  return carried;
+}
+
 PeerStats Stack::peer_stats(const net::PeerId& peer, Instant now) const {
   PeerStats stats = engine_.peer_stats(peer, now);
   stats.peer = peer.to_string();
+  Carried carried = history_.of(peer);
   for (const net::Connection* connection : host_->connections_of(peer)) {
     net::Multiaddr remote = connection->remote();
     remote.peer.reset();
     stats.addresses.push_back(remote.to_string());
     if (stats.route != Route::direct)
       stats.route = connection->is_relayed() ? Route::relayed : Route::direct;
-    const auto silence =
-        std::chrono::floor<std::chrono::milliseconds>(now - connection->heard_at());
-    stats.silent_for = std::min(silence, stats.silent_for.value_or(silence));
-    add_bitswap_stats(stats, connection->id(), now);
+    carried.add(carried_by(*connection));
   }
+  stats.traffic = carried.traffic;
+  stats.bitswap = carried.bitswap;
+  if (carried.heard_at != Instant::min())
+    stats.last_heard = std::chrono::floor<std::chrono::milliseconds>(now - carried.heard_at);
+  if (stats.route) stats.silent_for = stats.last_heard;
+  for (const net::Connection* connection : host_->connections_of(peer))
+    consider_bitswap(stats, connection->id(), now);
   for (const transfer::Transfer* transfer : channels_.transfers_with(peer))
     consider(stats, *transfer, now);
   for (RequestStats& request : stats.incoming) {
@@ -150,12 +161,7 @@ PeerStats Stack::peer_stats(const net::PeerId& peer, Instant now) const {
   return stats;
 }
 
-void Stack::add_bitswap_stats(PeerStats& stats, net::ConnectionId connection, Instant now) const {
-  const BitswapStats served = bitswap_.server().stats(connection);
-  stats.bitswap.wants += served.wants;
-  stats.bitswap.sent_blocks += served.sent_blocks;
-  stats.bitswap.received_blocks += bitswap_.client().received_blocks(connection);
-  add_traffic(stats.traffic, bitswap_.wire().traffic(connection));
+void Stack::consider_bitswap(PeerStats& stats, net::ConnectionId connection, Instant now) const {
   stats.blocked_for = std::max(
       stats.blocked_for,
       std::chrono::floor<std::chrono::milliseconds>(bitswap_.wire().blocked_for(connection, now)));
@@ -166,9 +172,11 @@ void Stack::add_bitswap_stats(PeerStats& stats, net::ConnectionId connection, In
   }
 }
 
-std::set<net::PeerId> Stack::peers() const {
+std::set<net::PeerId> Stack::peers(bool with_past) const {
   std::set<net::PeerId> peers = host_->peers();
   channels_.add_peers(peers);
+  if (!with_past) return peers;
+  for (const auto& past : history_.all()) peers.insert(past.first);
   return peers;
 }
 
@@ -181,7 +189,9 @@ NodeStats Stack::totals() const {
   for (const net::PeerId& peer : bitswap_peers) stats.peers += engine_.knows(peer) ? 0U : 1U;
   stats.bitswap = bitswap_.server().totals();
   stats.bitswap.received_blocks = bitswap_.client().received_blocks();
-  add_traffic(stats.traffic, bitswap_.wire().total_traffic());
+  Carried carried{stats.traffic};
+  carried.add({bitswap_.wire().total_traffic()});
+  stats.traffic = carried.traffic;
   transfers_.add_totals(stats);
   return stats;
 }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "proto/bitswap/engine.hpp"
+#include "proto/peer_history.hpp"
 #include "proto/source_factory.hpp"
 
 namespace dagferry::proto {
 
 // A node's transfers, and the protocols that carry them. It owns no socket, thread, file or clock:
 // after any input to it or to the host, and after any job's `done`, call settle().
-class Stack {
+class Stack final : private net::ConnectionObserver {
  public:
   // `http` is called when a gateway is first needed, and its client must outlive all input.
   Stack(net::Host& host, graphsync::Config graphsync, datatransfer::Config config,
@@ -34,15 +35,17 @@ class Stack {
   [[nodiscard]] Instant poll_timeout() const;
 
   [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
-  // Those that are connected or have live transfers.
-  [[nodiscard]] std::set<net::PeerId> peers() const;
+  // As in Diagnostics::peers().
+  [[nodiscard]] std::set<net::PeerId> peers(bool with_past) const;
   [[nodiscard]] NodeStats totals() const;
   // Each line is a fault in dagferry.
   [[nodiscard]] std::vector<std::string> audit() const;
 
  private:
   graphsync::Config with_claims(graphsync::Config config);
-  void add_bitswap_stats(PeerStats& stats, net::ConnectionId connection, Instant now) const;
+  void on_closing(const net::Connection& connection) override;
+  [[nodiscard]] Carried carried_by(const net::Connection& connection) const;
+  void consider_bitswap(PeerStats& stats, net::ConnectionId connection, Instant now) const;
 
   net::Host* host_;
   datatransfer::Config config_;
@@ -51,6 +54,7 @@ class Stack {
   datatransfer::Service channels_;
   SourceFactory sources_;
   transfer::Manager transfers_;
+  PeerHistory history_;
   // Until when the last messages may take.
   Instant farewell_until_ = never;
 };

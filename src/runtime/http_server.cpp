@@ -341,6 +341,7 @@ class HttpLoop {
   explicit HttpLoop(runtime::HttpRoutes routes) : context_{std::move(routes)} {}
   // Waits for the routes that are running. The members then drop every connection.
   ~HttpLoop() {
+    stop_.request_stop();
     context_.io.stop();
     context_.pool.stop();
   }
@@ -437,10 +438,12 @@ class HttpLoop {
       if (idle == context_.connections.end()) return;
       (*idle)->close();
     }
+    origin.stop = stop_.get_token();
     std::make_shared<HttpConnection>(context_, std::move(socket), std::move(origin))->start(tls_);
   }
 
   HttpContext context_;
+  std::stop_source stop_;
   std::size_t connections_max_ = connection_limit();
   HostPort address_;
   std::string url_;

@@ -106,7 +106,53 @@ def test_every_operation_answers_as_described(admin, daemon, server, receiver):
     assert [(one["name"], one["private"]) for one in admin.get("names")["versions"]] == [
         ("set", True)
     ]
+    started = admin.post("imports", {"path": str(Path("data").resolve()), "name": "more"}, 202)
+    listed = admin.until("imports", lambda answer: answer["imports"][0]["finished"])["imports"]
+    assert listed[0]["subjects"] == ["@more"]
+    assert admin.post(f"imports/{started['number']}/cancel") == listed[0]
+    assert admin.get("shares?search=MORE")["shares"][0].items() < admin.get("shares/@more").items()
+    assert admin.get("shares/@more/entries")["entries"][0]["size"] == 64 * MEBIBYTE
+    assert admin.post("shares/@more/remove") == {"removed": "@more"}
     assert admin.operations_seen == {one["operationId"] for _, _, one in described_operations()}
+
+
+def test_shares_say_who_can_fetch_each_root_now(receiver):
+    for name in ("outer/inner", "elsewhere", "secret"):
+        Path(name).mkdir(parents=True)
+        Path(name, "file").write_text(name)
+    Path("token").write_text("a-long-enough-token")
+    inner, secret = (
+        receiver.run("add", one, "--private").text for one in ("outer/inner", "secret")
+    )
+    elsewhere = receiver.run("add", "elsewhere").text
+    daemon = receiver.serve("outer", "secret", "--token-file", "token", *ADMIN)
+    admin = Admin(daemon)
+    admin.post("grants", {"root": secret, "label": "ada"}, 201)
+
+    shares = {one["subject"]: one for one in admin.get("shares")["shares"]}
+    by_token = {"open": False, "peers": [], "tokens": 1}
+    access = {subject: one["access"] for subject, one in shares.items()}
+    assert access == {daemon.root: by_token, inner: by_token, elsewhere: None, secret: None}
+    assert shares[daemon.root]["command"].endswith("--token-file FILE -o outer")
+    assert [(one["label"], one["served"]) for one in shares[secret]["grants"]] == [("ada", True)]
+    assert (shares[secret]["command"], admin.get(f"shares/{secret}")["ticket"]) == (None, None)
+    assert admin.get(f"shares?root={inner},{secret}&offset=1")["total"] == 2
+
+
+def test_a_long_import_can_be_cancelled_and_does_not_hold_up_a_stop(admin, daemon, receiver):
+    # Holes are hashed once, so every block gets a byte of its own.
+    with open("long", "wb") as file:
+        for number in range(32 << 10):
+            os.pwrite(file.fileno(), number.to_bytes(2), number * MEBIBYTE)
+    body = {"path": str(Path("long").resolve())}
+    number = admin.post("imports", body, 202)["number"]
+    admin.until("imports", lambda answer: answer["imports"][0]["bytes"] > 0)
+    admin.post(f"imports/{number}/cancel")
+    (ended,) = admin.until("imports", lambda answer: answer["imports"][0]["finished"])["imports"]
+    assert ended["error"]["code"] == "interrupted"
+    admin.post("imports", body, 202)
+    assert daemon.stop().code == 0
+    assert receiver.run("ls").text == ""
 
 
 def test_transfers_are_filtered_and_paged(admin, server):
@@ -148,6 +194,14 @@ def test_mistakes_are_named_and_change_nothing(admin, server):
         ("POST", "transfers", pull_from(server, rate_limit=-1), 400, "whole number"),
         ("POST", "transfers", pull_from(server, addresses="x"), 400, "list of strings"),
         ("POST", "transfers", pull_from(server, root="x"), 400, "CID"),
+        ("POST", "transfers", pull_from(server, addresses=[]), 400, "address of a source"),
+        ("POST", "transfers", {"direction": "pull", "root": "@a"}, 400, "address of a peer"),
+        ("POST", "imports", {"path": "data"}, 400, "absolute"),
+        ("POST", "imports", {"path": "/absent"}, 404, "No such file"),
+        ("POST", "imports", {"path": "/dev/zero"}, 400, "not a file or a folder"),
+        ("POST", "imports", {"path": "/absent", "privat": True}, 400, "did you mean 'private'"),
+        ("POST", "imports/1/cancel", None, 404, "no import 1"),
+        ("POST", f"shares/{server.root}/remove", None, 404, "not a root or a name"),
     ]:
         assert (
             message in admin.call(method, f"/api/v1/{route}", body, status).json["error"]["message"]

@@ -102,6 +102,11 @@ TEST(Target, ReadsThePastedForms) {
 }
 
 TEST(Text, EscapesWhatATerminalWouldActOn) {
+  EXPECT_EQ(escape("a\u200f\u200e\u061c\u200b\u200d"),
+            R"(a\xe2\x80\x8f\xe2\x80\x8e\xd8\x9c\xe2\x80\x8b\xe2\x80\x8d)");
+  EXPECT_EQ(escape("a\u0301\u0301\u0301\u0301\u0301b"), "a\u0301\u0301\u0301\u0301\\xcc\\x81b");
+  for (const char* name : {"e\u0301", "\u0645\u06cc\u200c\u0631", "\u2764\ufe0f\u200d\U0001f525"})
+    EXPECT_EQ(escape(name), name);
   EXPECT_EQ(escape("a\nb\\c\x1b\xff\xc2\x9b水"), "a\\nb\\\\c\\x1b\\xff\\xc2\\x9b水");
   EXPECT_FALSE(is_utf8("\xc0\xaf"));
   EXPECT_FALSE(is_utf8("\xed\xa0\x80"));

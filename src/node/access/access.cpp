@@ -3,15 +3,13 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "ipld/multibase.hpp"
-#include "net/address.hpp"
 #include "net/proof.hpp"
-#include "net/public_address.hpp"
+#include "node/access/tickets.hpp"
 #include "node/imports.hpp"
 #include "node/listener.hpp"
 #include "node/relay_client.hpp"
 #include "node/serving.hpp"
 #include "node/versions/resending.hpp"
-#include "repo/private_roots.hpp"
 
 namespace dagferry {
 namespace {
@@ -19,7 +17,6 @@ namespace {
 constexpr std::size_t label_bytes_max = 64;
 constexpr std::size_t secret_bytes = 16;
 constexpr std::size_t send_tag_bytes = 6;
-constexpr std::size_t ticket_addresses_max = 8;
 constexpr std::chrono::milliseconds expiry_max = std::chrono::years(100);
 constexpr std::chrono::seconds receipt_timeout{10};
 constexpr std::chrono::milliseconds receipt_stop_check_interval{50};
@@ -51,37 +48,6 @@ GrantInfo info_of(const repo::GrantRecord& grant) {
   return {grant.label,   grant.root,    grant.peer,
           grant.created, grant.expires, grant.has_expired(detail::calendar_time()),
           grant.name};
-}
-
-Result<Ticket> make_ticket(detail::Core& core, const repo::GrantRecord& grant) {
-  Ticket ticket{.peer = TRY(core.identity().peer_id()).to_string(),
-                .target = {.root = grant.root, .name = grant.name.empty() ? "" : "@" + grant.name},
-                .secret = grant.secret,
-                .wants_receipt = grant.is_of_send};
-  std::vector<net::Multiaddr> addresses = TRY(detail::own_addresses(core));
-  // Circuits are few, and may be all that a receiver can reach.
-  const auto direct = std::ranges::stable_partition(addresses, net::is_circuit);
-  // A receiver on this machine can use the others too.
-  if (!std::ranges::all_of(direct, net::is_loopback) &&
-      std::ranges::none_of(core.bound_addresses(), net::is_loopback))
-    addresses.erase(std::ranges::remove_if(direct, net::is_loopback).begin(), addresses.end());
-  addresses.resize(std::min(addresses.size(), ticket_addresses_max));
-  for (const net::Multiaddr& address : addresses) ticket.addresses.push_back(address.to_string());
-  return ticket;
-}
-
-// The newest of the root's shares that has a path names the copy. That of a name is called so.
-Result<void> name_copy(repo::Repo& repo, Ticket& ticket) {
-  const Cid& root = ticket.target.root;
-  if (root.empty()) return {};
-  ticket.is_car = root.codec() != ipld::codec::dag_pb && root.codec() != ipld::codec::raw;
-  for (const repo::ShareRecord& share : TRY(repo.catalog().shares())) {
-    if (share.path.empty() || !repo::has_root(share, root)) continue;
-    ticket.file_name = std::filesystem::path(share.path).filename();
-    ticket.is_car =
-        share.key.is_car_file() || (!share.key.is_tree_or_name() && share.path.ends_with(".car"));
-  }
-  return {};
 }
 
 // A symlink goes by the name that the user gave, and "." by that of its folder.
@@ -139,8 +105,8 @@ Result<Granted> Access::grant(const GrantRequest& request, const Watch& watch) c
     grant.expires = grant.created + std::min(*request.expires_in, expiry_max);
   }
   // First, so that no grant is stored whose ticket nobody gets.
-  Ticket ticket = TRY(make_ticket(core, grant));
-  TRY(name_copy(core.repo(), ticket));
+  Ticket ticket = TRY(detail::make_ticket(core, grant));
+  TRY(detail::name_copy(core.repo(), ticket));
   TRY(core.grants().add(grant, watch));
   if (!core.served().empty()) TRY(core.grants().start_timer());
   return Granted{info_of(grant), std::move(ticket), core.served().offers_grant(grant.label)};
@@ -187,7 +153,7 @@ Result<Sending> Access::send(const SendOptions& options, const Watch& watch) con
   const NameVersion first = detail::Resending::version_of(imported);
   spec.path = imported.share.path;
   Serving serving = TRY(detail::serve_grant(core, grant, std::move(imported), options, watch));
-  Ticket ticket = TRY(make_ticket(core, grant));
+  Ticket ticket = TRY(detail::make_ticket(core, grant));
   ticket.file_name = name;
   auto resending = spec.path.empty()
                        ? nullptr

@@ -284,6 +284,14 @@ std::shared_ptr<const repo::Shares> ServedSet::shares() const {
   return shares_;
 }
 
+std::vector<std::pair<AccessRules, repo::Shares>> ServedSet::offers() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::pair<AccessRules, repo::Shares>> all;
+  for (const auto& [id, offer] : offers_)
+    add_shares(offer, all.emplace_back(offer.access, repo::Shares()).second);
+  return all;
+}
+
 bool ServedSet::is_open_to_all(Id id) const {
   const std::scoped_lock lock(mutex_);
   return offers_.at(id).access.is_open();

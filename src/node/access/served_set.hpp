@@ -85,6 +85,8 @@ class ServedSet {
   [[nodiscard]] bool empty() const;
   // All that is on offer to anyone without a grant.
   [[nodiscard]] std::shared_ptr<const repo::Shares> shares() const;
+  // The same for each offer, with its access rules.
+  [[nodiscard]] std::vector<std::pair<AccessRules, repo::Shares>> offers() const;
   [[nodiscard]] bool is_open_to_all(Id id) const;
   // What one offer serves, or nothing if it asks for a token or an allowed peer.
   [[nodiscard]] std::optional<repo::Shares> open_shares(Id id) const;

@@ -44,7 +44,7 @@ Instant Engine::poll_timeout() const {
 PeerStats Engine::peer_stats(const net::PeerId& peer, Instant now) const {
   return {responder_.stats(peer, now),
           {},
-          wire_.traffic(peer),
+          {},
           responder_.scheduler().reserved_bytes(peer),
           std::chrono::floor<std::chrono::milliseconds>(wire_.blocked_for(peer, now))};
 }

@@ -22,6 +22,7 @@ class Engine final : private Wire::Listener {
   Responder& responder() { return responder_; }
   AttributeServer& attribute_server() { return attribute_server_; }
   Wire& wire() { return wire_; }
+  [[nodiscard]] const Wire& wire() const { return wire_; }
   net::RateLimiter& send_limiter() { return send_limiter_; }
   net::RateLimiter& receive_limiter() { return receive_limiter_; }
   void set_limits(const Limits& limits, Instant now);
@@ -32,6 +33,7 @@ class Engine final : private Wire::Listener {
   void handle_timeout(Instant now);
   [[nodiscard]] Instant poll_timeout() const;
 
+  // Only the incoming requests, their budget and how long they have been blocked.
   [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
   [[nodiscard]] NodeStats totals() const;
   // It is connected, and has used GraphSync.
