@@ -18,9 +18,11 @@ include(GNUInstallDirs)
 
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url)
 find_package(CURL 7.87 REQUIRED)
+find_package(EXPAT REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
+find_package(PostgreSQL REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
@@ -62,7 +64,7 @@ endif()
 
 add_library(dagferry STATIC)
 add_library(dagferry::dagferry ALIAS dagferry)
-set(dagferry_library_folders base ipld storage unixfs car net fetch transfer proto repo runtime node api)
+set(dagferry_library_folders base ipld storage unixfs car net fetch transfer proto s3 postgres repo runtime node api)
 dagferry_add_folders(dagferry ${dagferry_library_folders})
 include(cmake/assets.cmake)
 dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
@@ -70,7 +72,7 @@ target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)
 target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> Boost::url CURL::libcurl
-                      fmt::fmt OpenSSL::SSL
+                      EXPAT::EXPAT fmt::fmt OpenSSL::SSL PostgreSQL::PostgreSQL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv
                       ${IPSEC_MB_LIBRARY} ${ZSTD_LIBRARY} ${dagferry_quic_libraries})
 

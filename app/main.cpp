@@ -52,7 +52,7 @@ std::map<std::string, std::string> read_environment() {
 // The repo is free again when this returns.
 int run_as_owner(Node node, const std::string& repo, const Arguments& arguments,
                  const Caller& caller) {
-  Service service(node, repo);
+  Service service(node, repo, arguments.storage.catalog);
   const CommandServer server(service, is_daemon(arguments.command));
   return run_command(service, arguments, caller);
 }
@@ -68,7 +68,8 @@ Result<int> run_in_repo(const Arguments& arguments, Caller& caller) {
   Streams streams(arguments, caller);
   TRY(streams.open_output());
   for (std::chrono::milliseconds waited{};; waited += retry_interval) {
-    Result<Node> node = Node::open(arguments.repo, {.opening = opening});
+    Result<Node> node =
+        Node::open(arguments.repo, {.opening = opening, .storage = arguments.storage});
     if (node) {
       const auto run = [&] { return run_as_owner(*std::move(node), repo, arguments, caller); };
       return TRY(streams.with_run(run)).value_or(exit_failed);

@@ -58,7 +58,7 @@ file(GLOB CPACK_DEBIAN_PROGRAM_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packa
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libdagferry-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
-    "libboost-url1.81-dev, libcurl4-openssl-dev, libfmt-dev, libmurmurhash-dev, libsodium-dev, libsqlite3-dev, libssl-dev, libzstd-dev")
+    "libboost-url1.81-dev, libcurl4-openssl-dev, libexpat1-dev, libfmt-dev, libmurmurhash-dev, libpq-dev, libsodium-dev, libsqlite3-dev, libssl-dev, libzstd-dev")
 if(IPSEC_MB_LIBRARY)
   string(APPEND CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS ", libipsec-mb-dev")
 endif()

@@ -3,7 +3,7 @@
 # by one.
 
 set(DAGFERRY_JOINED_FOLDERS "" CACHE STRING "Folders that share a unit, like a_b;c_d")
-set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders node, api and app")
+set(DAGFERRY_COLD_FLAGS "" CACHE STRING "Further flags for the folders s3, postgres, node, api and app")
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -42,7 +42,7 @@ endfunction()
 
 # These folders take long to optimise, and do next to nothing for each byte that is moved.
 function(dagferry_set_cold_flags target)
-  foreach(folder node api app http)
+  foreach(folder s3 postgres node api app http)
     dagferry_find_unit(unit ${folder})
     set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${unit}_cxx.cxx
                  PROPERTY COMPILE_OPTIONS ${ARGN})

@@ -1,8 +1,10 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Boost 1.81 CONFIG COMPONENTS url)
 find_dependency(CURL 7.87)
+find_dependency(EXPAT)
 find_dependency(fmt)
 find_dependency(OpenSSL 3.0)
+find_dependency(PostgreSQL)
 find_dependency(SQLite3)
 find_dependency(Threads)
 

@@ -48,7 +48,8 @@ need_build_packages() {
   need_packages g++ cmake ninja-build ccache mold pkgconf libboost1.81-dev libboost-url1.81-dev \
     libcli11-dev libcurl4-openssl-dev libfmt-dev libgmock-dev libgtest-dev libmurmurhash-dev \
     libprotozero-dev libsodium-dev libsqlite3-dev libssl-dev libtomlplusplus-dev nlohmann-json3-dev
-  need_packages libgnutls28-dev libngtcp2-dev libngtcp2-crypto-gnutls-dev libzstd-dev
+  need_packages libexpat1-dev libgnutls28-dev libngtcp2-dev libngtcp2-crypto-gnutls-dev libpq-dev \
+    libzstd-dev
   [ "$(uname -m)" != x86_64 ] || need_packages libipsec-mb-dev
 }
 

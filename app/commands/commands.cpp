@@ -1,5 +1,6 @@
 #include "commands/commands.hpp"
 
+#include "dagferry/address.hpp"
 #include "dagferry/text.hpp"
 #include "support/strings.hpp"
 
@@ -53,6 +54,8 @@ AddRequest Context::add_request(const std::string& path) const {
     request.descriptor = caller.stand_ins.at(path);
   } else if (path == "-") {
     request.descriptor = caller.input;
+  } else if (is_object_url(path)) {
+    request.path = path;
   } else {
     request.path = caller.resolve(path);
   }
@@ -92,7 +95,10 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
   stoppable.stop = stop.get_token();
 
   const Context context{service, service.node(), arguments, stoppable, console};
-  const Result<int> code = catching([&] { return commands.at(arguments.command)(context); });
+  const Result<int> code = catching([&]() -> Result<int> {
+    TRY(service.check_storage(arguments.storage));
+    return commands.at(arguments.command)(context);
+  });
   if (!code) return console.finish(report_failure(arguments, console, code.error()));
   const std::optional<Error>& lost = console.output_error();
   if (*code != exit_ok || !lost) return console.finish(*code);

@@ -1,6 +1,7 @@
 // `get`, and `export`, which is a get from the repo alone.
 #include "commands/fetch_request.hpp"
 #include "commands/transfer_report.hpp"
+#include "dagferry/address.hpp"
 #include "dagferry/diagnostics.hpp"
 #include "dagferry/names.hpp"
 #include "dagferry/text.hpp"
@@ -56,6 +57,9 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
     request.target = *arguments.target;
     request.target.gateway.clear();
   }
+  if (is_object_url(name))
+    return fail(ErrorCode::invalid_argument,
+                "a copy cannot be written to a bucket; push it to a node that has a --store");
   request.detached = arguments.detach;
   const bool is_car = arguments.car || (arguments.ticket && arguments.ticket->is_car &&
                                         !arguments.output && request.target.path.empty());

@@ -1,5 +1,6 @@
 #include "commands/tokens.hpp"
 #include "commands/transfer_report.hpp"
+#include "dagferry/address.hpp"
 #include "dagferry/text.hpp"
 #include "ui/gap_report.hpp"
 
@@ -12,7 +13,7 @@ std::string name_to_push(const std::filesystem::path& path, bool as_file) {
   std::filesystem::path whole = std::filesystem::absolute(path, error).lexically_normal();
   if (!whole.has_filename()) whole = whole.parent_path();
   const bool is_car =
-      !as_file && whole.extension() == ".car" && std::filesystem::is_regular_file(whole, error);
+      !as_file && whole.extension() == ".car" && !std::filesystem::is_directory(whole, error);
   return is_car ? whole.stem() : whole.filename();
 }
 
@@ -20,7 +21,7 @@ Result<void> find_source(const Context& context, PushRequest& request, Skipped& 
   const std::string& word = context.arguments.paths.front();
   AddRequest source = context.add_request(word);
   std::error_code absent;
-  if (source.descriptor < 0 &&
+  if (source.descriptor < 0 && !is_object_url(word) &&
       !std::filesystem::exists(std::filesystem::symlink_status(source.path, absent))) {
     const auto target = Target::parse(word);
     if (!target || !target->path.empty() || !target->name.empty()) {

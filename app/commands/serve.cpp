@@ -216,11 +216,13 @@ class Daemon {
     const auto fixed = [](const Arguments& one) {
       return std::tie(one.repo, one.paths, one.car_folders, one.listen, one.admin.address,
                       one.gateway.address, one.behind_proxy, one.announce, one.routing, one.relays,
-                      one.name, one.watch, one.versions, one.allow_empty);
+                      one.name, one.watch, one.versions, one.allow_empty, one.storage.store,
+                      one.storage.catalog);
     };
     if (fixed(fresh) != fixed(first)) {
       log_.write(LogLevel::warn,
-                 "a change to repo, paths, name, watch, versions, allow-empty, cars, listen, "
+                 "a change to repo, store, catalog, paths, name, watch, versions, allow-empty, "
+                 "cars, listen, "
                  "gateway, admin, behind-proxy, announce, network, router, bootstrap or relay "
                  "needs a restart");
     }

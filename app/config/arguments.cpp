@@ -164,6 +164,9 @@ class Grammar {
               });
     app.add_flag_callback(
         "--json", [this] { parsed_.json = true; }, "Print one JSON object a line");
+    for (const Setting& setting : settings()) {
+      if (setting.for_all) add_setting(app, setting);
+    }
   }
 
   CLI::App& add_command(Command command, const std::string& name, const std::string& help) {
@@ -262,31 +265,31 @@ class Grammar {
 
   // Flags for settings are only gathered here, since the environment and the configuration may give
   // them too.
-  void add_settings(CLI::App& app, Command command) {
-    for (const Setting& setting : settings()) {
-      if (!setting.applies_to(command)) continue;
-      const std::string name = setting.name == "paths" ? "path" : "--" + setting.name;
-      const std::string type = setting.type.substr(0, setting.type.find("..."));
-      CLI::Option* option = nullptr;
-      if (setting.is_list()) {
-        option = app.add_option_function<std::vector<std::string>>(
-            name, [this, &setting](const auto& values) { flags_[setting.name] = values; },
-            setting.help);
-        option->type_name(type)->allow_extra_args(option->get_positional());
-      } else if (type.empty()) {
-        option = app.add_flag_function(
-            name,
-            [this, &setting](std::int64_t count) {
-              flags_[setting.name] = {count > 0 ? "1" : "0"};
-            },
-            setting.help);
-      } else {
-        option = add_value(
-            app, name, type, setting.help,
-            [this, &setting](const std::string& value) { flags_[setting.name] = {value}; });
-      }
-      option->group(setting.group);
+  void add_setting(CLI::App& app, const Setting& setting) {
+    const std::string name = setting.name == "paths" ? "path" : "--" + setting.name;
+    const std::string type = setting.type.substr(0, setting.type.find("..."));
+    CLI::Option* option = nullptr;
+    if (setting.is_list()) {
+      option = app.add_option_function<std::vector<std::string>>(
+          name, [this, &setting](const auto& values) { flags_[setting.name] = values; },
+          setting.help);
+      option->type_name(type)->allow_extra_args(option->get_positional());
+    } else if (type.empty()) {
+      option = app.add_flag_function(
+          name,
+          [this, &setting](std::int64_t count) { flags_[setting.name] = {count > 0 ? "1" : "0"}; },
+          setting.help);
+    } else {
+      option = add_value(app, name, type, setting.help, [this, &setting](const std::string& value) {
+        flags_[setting.name] = {value};
+      });
     }
+    option->group(setting.group);
+  }
+
+  void add_settings(CLI::App& app, Command command) {
+    for (const Setting& setting : settings())
+      if (setting.applies_to(command) && !setting.for_all) add_setting(app, setting);
   }
 
   void add_serve() {

@@ -91,6 +91,7 @@ struct Arguments {
   Command command = Command::id;
   std::string repo;
   std::string config;
+  StorageOptions storage;
   bool json = false;
 
   // serve, add, push, send

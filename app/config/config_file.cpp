@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "api/values.hpp"
+#include "dagferry/address.hpp"
 #include "dagferry/text.hpp"
 #include "support/stream.hpp"
 #include "support/strings.hpp"
@@ -145,6 +146,7 @@ class ConfigReader {
   }
 
   [[nodiscard]] std::string resolve(const std::string& path) const {
+    if (is_object_url(path)) return path;
     if (path.starts_with("~/") && !home_.empty()) return home_ + path.substr(1);
     std::error_code error;
     return fs::absolute(path_, error).parent_path() / path;

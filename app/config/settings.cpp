@@ -109,6 +109,27 @@ Result<bool> parse_switch(std::string_view text) {
   return TRY(api::parse_choice(text, "value", {"true", "false"})) == "true";
 }
 
+// It may have a password, so no error repeats it.
+Result<std::string> parse_catalog(std::string_view text) {
+  const std::string url(trim(text));
+  if (url.starts_with("postgresql://") || url.starts_with("postgres://")) return url;
+  return fail(ErrorCode::invalid_argument,
+              "a catalog is written like postgresql://USER@HOST/DATABASE");
+}
+
+std::vector<Setting> storage_settings() {
+  return {{.name = "store",
+           .type = "s3://BUCKET/PREFIX",
+           .help = "Keep the packs of blocks in this bucket [as before, or the repo]",
+           .set = one(parse_object_url, within(&Arguments::storage, &StorageOptions::store)),
+           .for_all = true},
+          {.name = "catalog",
+           .type = "postgresql://...",
+           .help = "Be a node of the fleet whose roots and transfers are in this database",
+           .set = one(parse_catalog, within(&Arguments::storage, &StorageOptions::catalog)),
+           .for_all = true}};
+}
+
 std::vector<Setting> network_settings() {
   return {{.name = "network",
            .type = "public|none",
@@ -321,6 +342,7 @@ const std::vector<Setting>& settings() {
     add("Options", serving_settings());
     add("Access", access_settings());
     add("IPFS network", network_settings());
+    add("Fleet", storage_settings());
     add("Rates", rate_settings());
     add("Limits", limit_settings());
     add("Admin port and log", watching_settings());

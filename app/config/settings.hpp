@@ -26,6 +26,7 @@ struct Setting {
   bool for_searches = false;
   bool for_send = false;
   bool for_relay = false;
+  bool for_all = false;
 
   [[nodiscard]] bool is_list() const { return type.ends_with("..."); }
   [[nodiscard]] bool is_path() const {
@@ -33,7 +34,7 @@ struct Setting {
   }
   [[nodiscard]] bool applies_to(Command command) const {
     if (command == Command::diff) command = Command::ls;
-    return command == Command::serve || (for_send && command == Command::send) ||
+    return for_all || command == Command::serve || (for_send && command == Command::send) ||
            (for_relay && command == Command::relay) ||
            (for_transfers &&
             (command == Command::get || command == Command::push || command == Command::ls)) ||

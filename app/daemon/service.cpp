@@ -1,8 +1,18 @@
 #include "daemon/service.hpp"
 
+#include "dagferry/upkeep.hpp"
 #include "support/result.hpp"
 
 namespace dagferry::app {
+
+Result<void> Service::check_storage(const StorageOptions& wanted) const {
+  if ((wanted.store.empty() || wanted.store == Upkeep(*node_).store()) &&
+      (wanted.catalog.empty() || wanted.catalog == catalog_))
+    return {};
+  return fail(ErrorCode::invalid_argument,
+              "this repo is in use with another --store or --catalog; leave them out, or use "
+              "another --repo");
+}
 
 Result<std::shared_ptr<AdminServer>> Service::open_admin(const HttpOptions& options,
                                                          const AdminAccess& access) {

@@ -44,6 +44,7 @@ std::string transfer_in_full(const TransferInfo& transfer, Time now) {
        {"What", fmt::format("{} {}, over {}", kind_of(transfer),
                             transfer.peer.empty() ? "providers" : transfer.peer,
                             to_string(transfer.protocol))},
+       {"Node", transfer.node},
        {"Root", transfer.root.to_string()},
        {"Name", escape(transfer.name)},
        {"Progress",

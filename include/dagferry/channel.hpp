@@ -176,6 +176,9 @@ struct TransferInfo {
   std::optional<Error> error;
   // The first few events and the latest ones.
   std::vector<TimelineEntry> timeline;
+  // Set while it is unfinished, if another node of the fleet runs it: that node's host. Safe to
+  // print.
+  std::string node;
 };
 
 // A responder's terms. Each answer replaces all of the earlier one.

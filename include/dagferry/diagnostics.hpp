@@ -113,6 +113,20 @@ struct NodeStats {
   std::optional<RelayStats> relay;
 };
 
+// A node that shares our catalog. The strings are safe to print.
+struct FleetNode {
+  std::string host;
+  // Empty until it has started its network.
+  std::string peer;
+  std::string version;
+  Time last_heard;
+  // It was heard within the last 10 s.
+  bool is_live = false;
+  bool is_this = false;
+  // Its unfinished transfers.
+  std::map<Condition, std::size_t> transfers;
+};
+
 // A close look at a node, which must outlive this object. Safe to use from any thread.
 class Diagnostics {
  public:
@@ -124,6 +138,9 @@ class Diagnostics {
   // Those that are connected or have live transfers, and `with_past` those that have left.
   [[nodiscard]] Result<std::vector<PeerStats>> peers(bool with_past = false) const;
   [[nodiscard]] NodeStats totals() const;
+  // This node, those that serve its catalog, and those that fell silent in the last day while they
+  // did. Empty outside a fleet.
+  [[nodiscard]] Result<std::vector<FleetNode>> fleet() const;
   // The audit. Compares transfers with requests and deadlines, and requests with queues and
   // reservations. Each line is a fault in dagferry.
   [[nodiscard]] std::vector<std::string> check() const;

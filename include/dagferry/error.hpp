@@ -44,6 +44,7 @@ enum class ErrorCode : std::uint8_t {
   interrupted,       // Stopped by the caller.
   cancelled,         // Either side ended the transfer for good.
   broken_pipe,       // The reader of a stream has closed it.
+  unavailable,       // The object store or the database refuses, or does not answer.
 };
 
 // The enumerator's name, as it appears in JSON output.

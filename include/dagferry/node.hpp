@@ -5,6 +5,7 @@
 #include "dagferry/limits.hpp"
 #include "dagferry/name_version.hpp"
 #include "dagferry/policy.hpp"
+#include "dagferry/storage.hpp"
 #include "dagferry/transfer.hpp"
 #include "dagferry/transfers.hpp"
 
@@ -34,7 +35,7 @@ struct ImportOptions {
 };
 
 struct AddRequest {
-  // A file, a folder or a CAR.
+  // A file, a folder or a CAR, or the s3:// URL of one.
   std::filesystem::path path;
   // If not negative, this is read to its end instead. It is not closed.
   int descriptor = -1;
@@ -219,6 +220,7 @@ struct NodeOptions {
   Watch opening;
   // Opening a node contacts nobody. Only a search for providers, a name, or announcing does.
   RoutingOptions routing;
+  StorageOptions storage;
 };
 
 // One repo, its identity and its connections. Every function is safe to call from several threads

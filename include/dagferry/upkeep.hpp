@@ -64,6 +64,8 @@ class Upkeep {
   [[nodiscard]] Result<void> repair(const Watch& watch = {}) const;
 
   [[nodiscard]] Result<DiskUsage> usage() const;
+  // As in StorageOptions, also where it was only remembered.
+  [[nodiscard]] const std::string& store() const;
 
  private:
   const Node* node_;

@@ -3,9 +3,21 @@
 #include "api/body.hpp"
 #include "api/routes.hpp"
 #include "api/values.hpp"
+#include "dagferry/address.hpp"
 
 namespace dagferry::api {
 namespace {
+
+Result<std::filesystem::path> source_in(const Body& body) {
+  if (const std::string url = TRY(body.text("path")); is_object_url(url)) return url;
+  std::filesystem::path path = TRY(body.absolute_path("path"));
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(path, error);
+  if (error) return fail_system("cannot read " + quote(path.native()), error.value());
+  // A pipe or a device could hold the thread for ever.
+  if (is_directory(status) || is_regular_file(status)) return path;
+  return fail(ErrorCode::invalid_argument, "{} is not a file or a folder", quote(path.native()));
+}
 
 void add_result(Json& object, const Added& added) {
   for (const Root& root : added.roots)
@@ -52,18 +64,11 @@ Result<Response> start_import(const Call& call) {
   const Body body = TRY(Body::parse(call.request.body));
   TRY(body.check_names({"path", "name", "private", "copy", "exclude"}));
   AddRequest request;
-  request.path = TRY(body.absolute_path("path"));
+  request.path = TRY(source_in(body));
   if (body.has("name")) request.name = TRY(parse_peer_name(TRY(body.text("name"))));
   TRY(body.read("private", request.is_private, "true or false"));
   TRY(body.read("copy", request.options.copy, "true or false"));
   TRY(body.read("exclude", request.options.exclude.patterns, "a list of strings"));
-  std::error_code error;
-  const std::filesystem::file_status status = std::filesystem::status(request.path, error);
-  if (error) return fail_system("cannot read " + quote(request.path.native()), error.value());
-  // A pipe or a device could hold the thread for ever.
-  if (!is_directory(status) && !is_regular_file(status))
-    return fail(ErrorCode::invalid_argument, "{} is not a file or a folder",
-                quote(request.path.native()));
   return json_response(import_as_json(TRY(call.imports.start(std::move(request)))), 202);
 }
 

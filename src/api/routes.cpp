@@ -60,6 +60,8 @@ int status_of(ErrorCode code) {
     case ErrorCode::disconnected:
     case ErrorCode::source_changed:
       return 409;
+    case ErrorCode::unavailable:
+      return 503;
     default:
       return 500;
   }
@@ -131,6 +133,13 @@ Result<Response> get_node(const Call& call) {
                         {"repo_bytes", usage.repo_bytes},
                         {"free_bytes", usage.free_bytes},
                         {"stats", stats_as_json(stats)}});
+}
+
+Result<Response> get_fleet(const Call& call) {
+  Json nodes = Json::array();
+  for (const FleetNode& node : TRY(Diagnostics(call.node).fleet()))
+    nodes.push_back(fleet_node_as_json(node));
+  return json_response({{"nodes", nodes}});
 }
 
 Result<Response> get_roots(const Call& call) {
@@ -228,6 +237,7 @@ const std::vector<Route>& routes() {
       {"GET", "/api/v1", {}, get_index},
       {"GET", "/api/v1/openapi.yaml", {}, get_description},
       {"GET", "/api/v1/node", {}, get_node},
+      {"GET", "/api/v1/fleet", {}, get_fleet},
       {"GET", "/api/v1/roots", {}, get_roots},
       {"GET", "/api/v1/names", {}, get_names},
       {"GET", "/api/v1/shares", {"search", "root", "offset", "limit"}, get_shares},

@@ -136,6 +136,7 @@ Json transfer_as_json(const TransferInfo& transfer, bool with_history) {
               {"role", transfer.is_initiator ? "initiator" : "responder"},
               {"protocol", to_string(transfer.protocol)},
               {"peer", transfer.peer},
+              {"node", text_or_null(transfer.node)},
               {"root", transfer.root.to_string()},
               {"blocks", transfer.progress.blocks},
               {"bytes", transfer.progress.bytes},
@@ -194,6 +195,16 @@ Json peer_as_json(const PeerStats& peer, bool with_requests) {
   object["incoming"] = requests_as_json(peer.incoming);
   object["outgoing"] = requests_as_json(peer.outgoing);
   return object;
+}
+
+Json fleet_node_as_json(const FleetNode& node) {
+  return {{"host", node.host},
+          {"peer", text_or_null(node.peer)},
+          {"version", node.version},
+          {"last_heard", format_time(node.last_heard)},
+          {"live", node.is_live},
+          {"this", node.is_this},
+          {"transfers", counts_by_name(node.transfers)}};
 }
 
 Json root_as_json(const Root& root) {

@@ -39,6 +39,7 @@ Json name_or_null(const std::optional<Enum>& value) {
 Json error_as_json(const std::optional<Error>& error);
 Json transfer_as_json(const TransferInfo& transfer, bool with_history);
 Json peer_as_json(const PeerStats& peer, bool with_requests);
+Json fleet_node_as_json(const FleetNode& node);
 Json root_as_json(const Root& root);
 Json entry_as_json(const Entry& entry);
 // It has no token.

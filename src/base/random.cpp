@@ -16,4 +16,10 @@ void random_bytes(MutableBytes out) {
   randombytes_buf(out.data(), out.size());
 }
 
+std::int64_t random_number() {
+  std::array<std::uint8_t, 8> bytes{};
+  random_bytes(bytes);
+  return static_cast<std::int64_t>(read_big_endian_word(bytes) >> 1U | 1U);
+}
+
 }  // namespace dagferry

@@ -9,5 +9,7 @@ void start_sodium();
 
 // Fills `out` from the system's secure generator.
 void random_bytes(MutableBytes out);
+// From the same generator, and from 1 to INT64_MAX.
+std::int64_t random_number();
 
 }  // namespace dagferry

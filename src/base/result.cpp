@@ -53,6 +53,8 @@ std::string_view to_string(ErrorCode code) {
       return "cancelled";
     case ErrorCode::broken_pipe:
       return "broken_pipe";
+    case ErrorCode::unavailable:
+      return "unavailable";
   }
   return "unknown";
 }

@@ -154,6 +154,16 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string percent_encode(std::string_view text, std::string_view kept) {
+  std::string encoded;
+  for (const char c : text) {
+    const auto byte = static_cast<std::uint8_t>(c);
+    const bool is_kept = (byte < 0x80 && std::isalnum(byte) != 0) || kept.contains(c);
+    encoded += is_kept ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
+}
+
 std::string percent_decode(std::string_view text) {
   std::string decoded;
   while (!text.empty()) {

@@ -19,6 +19,8 @@ std::string to_utf8(std::string_view file);
 
 // Of ASCII letters.
 std::string lower_case(std::string_view text);
+// Escapes every byte but letters, digits and `kept`.
+std::string percent_encode(std::string_view text, std::string_view kept);
 // A percent sign that starts no escape stands for itself.
 std::string percent_decode(std::string_view text);
 std::string to_hex(ByteView bytes);

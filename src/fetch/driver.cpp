@@ -22,7 +22,7 @@ Driver::Driver(Setup setup, SourceSet& sources, EventSink& events, std::function
       events_(&events),
       wake_(std::move(wake)),
       created_(now),
-      save_interval_(save_interval_min) {
+      save_interval_min_(std::max(save_interval_min, setup.save_interval_min)) {
   sources.attach(setup.has_reader);
 }
 
@@ -145,7 +145,7 @@ void Driver::finish_job(Fetch::Report report, Instant now) {
   if (report_.progressed || report_.runnable) ++advances_;
   if (!report_.unsaved) {
     save_at_ = never;
-    save_interval_ = std::max(save_interval_min, took * save_interval_per_save_time);
+    save_interval_ = std::max(save_interval_min_, took * save_interval_per_save_time);
   } else if (save_at_ == never) {
     save_at_ = now + save_interval_;
   }

@@ -17,6 +17,8 @@ class Driver {
     JobQueue run;
     // It writes to a stream, so a job may wait for as long as the stream's reader likes.
     bool has_reader = false;
+    // In place of the usual quarter of a second, if it is longer.
+    Duration save_interval_min{};
   };
 
   // Runs inside a state change, so it must only pass its news on.
@@ -81,7 +83,8 @@ class Driver {
   Fetch::Input input_;
   bool is_runnable_ = true;
   Instant save_at_ = never;
-  Duration save_interval_;
+  Duration save_interval_min_;
+  Duration save_interval_ = save_interval_min_;
 
   Instant busy_since_ = never;
   Fetch::Report report_;

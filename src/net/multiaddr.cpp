@@ -70,15 +70,6 @@ bool is_alphanumeric_or(char c, std::string_view others) {
          others.contains(c);
 }
 
-std::string percent_encode(std::string_view text, std::string_view kept) {
-  std::string encoded;
-  for (const char c : text) {
-    encoded += is_alphanumeric_or(c, kept) ? std::string(1, c)
-                                           : fmt::format("%{:02X}", static_cast<std::uint8_t>(c));
-  }
-  return encoded;
-}
-
 std::unexpected<Error> invalid_value(const AddressProtocol& protocol, std::string_view text) {
   const bool is_host = protocol.value <= ValueKind::name;
   return fail(ErrorCode::invalid_argument, "{} is not a valid {} {}", quote(text), protocol.name,

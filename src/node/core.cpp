@@ -17,7 +17,7 @@ namespace {
 // Old journals stored tokens. Replacing them with proofs takes our peer ID, which repo/ lacks.
 Result<void> migrate_journal(repo::Repo& repo) {
   std::optional<std::string> self;
-  return repo.journal().migrate_bodies([&](const storage::JournalRow& row) {
+  return repo.local_journal().migrate_bodies([&](const storage::JournalRow& row) {
     // Without the key, the stored proofs are of no use, so any ID will do.
     if (!self) {
       const auto key = net::PrivateKey::decode(repo.read_identity().value_or(Bytes()));
@@ -41,19 +41,32 @@ Result<Node> Core::open_node(FileSystem& file_system, const std::string& repo,
   options.limits = with_bounded_times(options.limits);
   TRY(check_options(options.routing));
   if (!options.routing.network) options.routing.network = TRY(network_in_environment());
-  auto opened = TRY(repo::Repo::open(repo, std::exchange(options.opening, {}), file_system));
+  auto opened = TRY(repo::Repo::open(repo, std::exchange(options.opening, {}), file_system,
+                                     std::exchange(options.storage, {})));
   auto core = std::make_unique<Core>(std::move(opened), std::move(options));
   // A damaged journal must not keep the stored data from being read.
   if (const auto migrated = migrate_journal(core->repo());
       !migrated && migrated.error().code != ErrorCode::corrupt)
     return std::unexpected(migrated.error());
-  TRY(core->grants().load());
-  TRY(core->names().load());
-  core->served().add_to_repo(TRY(core->repo().catalog().published_shares()));
+  const postgres::Fleet* fleet = core->repo().fleet();
+  const std::int64_t revision = fleet != nullptr ? fleet->revision() : 0;
+  TRY(core->load_shares());
+  if (fleet != nullptr) core->fleet_agent_ = TRY(FleetAgent::start(*core, revision));
   return Node(std::move(core));
 }
 
+// In this order, a share of a private root is known to be private before it is on offer.
+Result<void> Core::load_shares() {
+  const repo::Shares published = TRY(repo_->catalog().published_shares());
+  TRY(grants_.follow_catalog());
+  TRY(names_.load());
+  served_.add_to_repo(published);
+  wake_followers();
+  return served_.empty() ? Result<void>() : grants_.start_timer();
+}
+
 Core::~Core() {
+  fleet_agent_ = nullptr;
   grants_.stop_timer();
   if (!network_) return;
   network_->drain();

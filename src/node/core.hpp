@@ -3,6 +3,7 @@
 #include "dagferry/node.hpp"
 #include "node/access/grant_keeper.hpp"
 #include "node/event_hub.hpp"
+#include "node/fleet/fleet_agent.hpp"
 #include "node/identity.hpp"
 #include "node/network.hpp"
 #include "node/versions/name_table.hpp"
@@ -42,6 +43,8 @@ class Core {
   // Null if it has not been started.
   std::shared_ptr<Network> running_network();
 
+  // Reads the roots, the names and the grants from the catalog, and puts them in force.
+  Result<void> load_shares();
   // Call both after the served set has changed.
   void apply_limits();
   // Ends the requests and transfers that the rules no longer allow. `ended` are the grants that
@@ -94,6 +97,7 @@ class Core {
   // Set if the network runs under a throwaway key, which no peer may see.
   std::optional<Error> key_damage_;
   std::atomic<std::uint64_t> requests_refused_ = 0;
+  std::unique_ptr<FleetAgent> fleet_agent_;
 };
 
 // Fails with `invalid_argument` unless it can be dialled.

@@ -2,6 +2,7 @@
 
 #include "node/doctor.hpp"
 #include "node/peer_search.hpp"
+#include "postgres/roster.hpp"
 
 namespace dagferry {
 
@@ -42,6 +43,11 @@ NodeStats Diagnostics::totals() const {
   stats.traffic.sent_bytes += gateway_bytes;
   stats.serving = !node_->core_->served().empty();
   return stats;
+}
+
+Result<std::vector<FleetNode>> Diagnostics::fleet() const {
+  postgres::Fleet* fleet = node_->core_->repo().fleet();
+  return fleet == nullptr ? std::vector<FleetNode>() : postgres::Roster(*fleet).nodes();
 }
 
 std::vector<std::string> Diagnostics::check() const {

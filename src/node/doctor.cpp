@@ -7,6 +7,7 @@
 #include "dagferry/diagnostics.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/maintenance.hpp"
+#include "repo/store.hpp"
 
 namespace dagferry {
 namespace {
@@ -25,6 +26,7 @@ class Doctor {
     // What follows would only fail on the same damage.
     if (!TRY(examine_databases(watch))) return std::move(findings_);
     TRY(examine_losses());
+    TRY(examine_fleet());
     // Asking about peers starts the network, which needs the key.
     if (TRY(examine_identity())) TRY(examine_peers());
     for (std::string& fault : Diagnostics(*node_).check()) {
@@ -58,6 +60,9 @@ class Doctor {
       add(Severity::fault, code, checked.error().message,
           "check the disk, stop any serve of this repo, and run 'dagferry doctor --repair'");
     }
+    if (findings_.empty() && !repo.store().empty() && !TRY(repo::is_store_indexed(repo)))
+      add(Severity::fault, "damaged_index", "the index has lost its records of the store",
+          "run 'dagferry doctor --repair', which reads every pack");
     return findings_.empty();
   }
 
@@ -65,7 +70,7 @@ class Doctor {
     const repo::Repo& repo = core_->repo();
     if (TRY(repo::has_loss(repo, repo::Loss::catalog_rows))) {
       add(Severity::fault, "damaged_catalog",
-          "repo.db was damaged, and has lost records of roots or downloads; their blocks are kept",
+          "the catalog has lost records of roots or downloads; their blocks are kept",
           "check the disk, and add or get again any root that is no longer listed; after "
           "'dagferry doctor --repair', gc deletes the blocks of the others");
     }
@@ -80,6 +85,25 @@ class Doctor {
           "packs have lost blocks, which a download or a partial root may have had",
           "check the disk, get those roots again if you need them, and run 'dagferry doctor "
           "--repair'");
+    }
+    return {};
+  }
+
+  Result<void> examine_fleet() {
+    for (FleetNode& node : TRY(Diagnostics(*node_).fleet())) {
+      if (!node.is_live) {
+        add(Severity::warning, "lost_node",
+            fmt::format("the node {} on {} has been silent for {}", node.peer, node.host,
+                        format_duration(detail::calendar_time() - node.last_heard)),
+            "start it again, or replace it. Its transfers fail at their deadlines, and this "
+            "warning ends after a day");
+      } else if (const std::size_t stalled = node.transfers[Condition::stalled];
+                 stalled > 0 && !node.is_this) {
+        add(Severity::warning, "stalled_peer",
+            fmt::format("nothing moves in {} of the node on {}", count_of(stalled, "transfer"),
+                        node.host),
+            "'dagferry transfers --condition stalled' lists them");
+      }
     }
     return {};
   }

@@ -8,6 +8,7 @@
 #include "repo/exclusions.hpp"
 #include "repo/output/existing_entry.hpp"
 #include "repo/output/output.hpp"
+#include "repo/store.hpp"
 #include "unixfs/path_filter.hpp"
 #include "unixfs/path_guide.hpp"
 #include "unixfs/selectors.hpp"
@@ -285,6 +286,7 @@ Result<fetch::Driver::Setup> FetchPlan::set_up(repo::Repo& repo, const Destinati
                         .sharing = terms.sharing,
                         .needs_attributes = terms.needs_attributes,
                         .base = terms.base};
+  if (!repo.store().empty()) setup.save_interval_min = repo::store_save_interval;
   std::unique_ptr<storage::Destination>& output = setup.fetch.destination;
   if (kind == Destination::Kind::blocks) {
     output = can_be_stored ? repo::make_block_output(repo, std::move(spec))

@@ -5,6 +5,7 @@
 #include "proto/datatransfer/vouchers.hpp"
 #include "repo/output/move_output.hpp"
 #include "repo/output/repo_output.hpp"
+#include "repo/store.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -126,7 +127,11 @@ class PushOutput final : public storage::Destination {
            (root_.codec() == ipld::codec::dag_pb || root_.codec() == ipld::codec::raw);
   }
 
-  [[nodiscard]] std::string request() const { return repo::OutputRecord::request_of_push(scope_); }
+  // A checkpoint counts on the share's members, and another node may remove the share at any time.
+  [[nodiscard]] std::string request() const {
+    return repo::OutputRecord::request_of_push(
+        repo_->fleet() == nullptr ? scope_ : fmt::format("{} {}", scope_, share_.id));
+  }
   // Where a tree is until it is whole. No sender can choose a hidden name.
   [[nodiscard]] std::string hidden_path() const {
     return fmt::format("{}/.incoming-{}", folder_, scope_.substr(0, hidden_tag_size));
@@ -239,11 +244,13 @@ Result<fetch::Driver::Setup> plan_incoming_push(const transfer::Record& record,
   auto output = store ? repo::make_application_output(repo, store)
                       : std::make_unique<PushOutput>(record, query.selector->is_whole_dag(), repo,
                                                      served, grants);
-  return fetch::Driver::Setup{.info = {.root = transfer.root, .selector = transfer.selector},
-                              .fetch = {.wanted = {transfer.root, std::move(query)},
-                                        .destination = std::move(output),
-                                        .quota = served.rules()->push_quota,
-                                        .refreshes_attributes = true}};
+  return fetch::Driver::Setup{
+      .info = {.root = transfer.root, .selector = transfer.selector},
+      .fetch = {.wanted = {transfer.root, std::move(query)},
+                .destination = std::move(output),
+                .quota = served.rules()->push_quota,
+                .refreshes_attributes = true},
+      .save_interval_min = repo.store().empty() ? Duration() : repo::store_save_interval};
 }
 
 }  // namespace dagferry::detail

@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "node/addresses.hpp"
 #include "node/fetch_plan.hpp"
 #include "proto/datatransfer/vouchers.hpp"
 #include "repo/dag_stats.hpp"
@@ -195,8 +196,8 @@ Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
   if (request.root.empty()) return fail(ErrorCode::invalid_argument, "the request has no root");
   if (request.detached && request.store)
     return fail(ErrorCode::invalid_argument, "a detached push cannot read from a store");
-  transfer::TransferSpec spec =
-      TRY(begin_spec(request, request.addresses, TRY(core.network())->peer_id()));
+  transfer::TransferSpec spec = TRY(begin_spec(request, TRY(expand_fleet_names(request.addresses)),
+                                               TRY(core.network())->peer_id()));
   transfer::Record& record = spec.record;
   if (record.addresses.empty()) {
     return fail(ErrorCode::invalid_argument,
@@ -227,7 +228,11 @@ Result<transfer::TransferSpec> plan_push(const PushRequest& request, Core& core,
   record.total_blocks = stats.blocks;
   spec.store = request.store;
   if (!request.store) {
-    record.key = fmt::format("push {} {}", request.root.to_string(), spec.peer.to_string());
+    // The same push continues in whatever order its peers are given.
+    std::set<std::string> peers;
+    for (const std::string& address : record.addresses)
+      peers.insert(transfer::name_of_source(address));
+    record.key = fmt::format("push {} {}", request.root.to_string(), *peers.begin());
     // The repo is all that it needs.
     record.plan = ipld::dag_cbor::encode(ipld::Value(ipld::Map()));
   }

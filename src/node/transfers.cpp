@@ -1,7 +1,9 @@
 #include "dagferry/transfers.hpp"
 
 #include "base/text.hpp"
+#include "node/fleet/foreign_transfers.hpp"
 #include "node/peer_search.hpp"
+#include "node/steering.hpp"
 #include "proto/datatransfer/inbound_channel.hpp"
 #include "proto/datatransfer/outbound_channel.hpp"
 
@@ -9,7 +11,6 @@ namespace dagferry {
 namespace {
 
 using OnTransfer = std::function<void(const TransferInfo&)>;
-using Command = std::function<void(transfer::Transfer&, const transfer::Reply&, Instant now)>;
 
 constexpr std::size_t transfers_per_call = 512;
 
@@ -25,10 +26,15 @@ Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter&
   }
   std::vector<TransferId> ids = TRY(core.repo().journal().select(stored));
   if (filter.conditions.empty()) return ids;
-  const std::set<TransferId> live =
+  std::set<TransferId> live =
       TRY(core.network())->call([&filter](detail::Network::Parts& parts, Instant) {
         return parts.transfers.in_condition(filter.conditions);
       });
+  if (postgres::Fleet* fleet = core.repo().fleet()) {
+    const std::vector<TransferId> foreign =
+        TRY(postgres::Roster(*fleet).foreign_in_condition(filter.conditions));
+    live.insert(foreign.begin(), foreign.end());
+  }
   std::erase_if(ids, [&live](const TransferId& id) { return !live.contains(id); });
   return ids;
 }
@@ -49,6 +55,7 @@ Result<void> bring_up_to_date(std::vector<TransferInfo>& page, detail::Core& cor
       }
     }
   });
+  TRY(detail::describe_foreign(core.repo(), page));
   for (TransferInfo& info : page) {
     if (is_finished(info.status) || info.waiting_on) continue;
     // It finished in between.
@@ -86,29 +93,6 @@ Result<void> scan(detail::Core& core, const TransferFilter& filter, const Transf
   return {};
 }
 
-Result<void> run_on_live(const Transfers& transfers, detail::Core& core, const TransferId& id,
-                         const Command& command) {
-  const auto promise = std::make_shared<std::promise<Result<void>>>();
-  std::future<Result<void>> answer = promise->get_future();
-  const bool is_live = TRY(core.network())->call([&](detail::Network::Parts& parts, Instant now) {
-    transfer::Transfer* live = parts.transfers.find(id);
-    if (live == nullptr || !live->is_journaled()) return false;
-    command(*live, [promise](Result<void> result) { promise->set_value(std::move(result)); }, now);
-    return true;
-  });
-  if (is_live) return answer.get();
-  const TransferInfo info = TRY(transfers.find(id));
-  if (info.id != id) return fail(ErrorCode::not_found, "there is no transfer {}", quote(id));
-  return fail(ErrorCode::not_found, "transfer {} has finished: it is {}", id,
-              to_string(info.status));
-}
-
-std::unexpected<Error> fail_unattended(const TransferId& id) {
-  return fail(
-      ErrorCode::not_found,
-      "nothing is there to run transfer {}; run its command again, or start 'dagferry serve'", id);
-}
-
 }  // namespace
 
 Result<void> Transfers::list(const TransferFilter& filter, const OnTransfer& on_transfer,
@@ -140,56 +124,41 @@ Result<TransferInfo> Transfers::find(std::string_view id_prefix) const {
 }
 
 Result<void> Transfers::pause(const TransferId& id) const {
-  return run_on_live(*this, *node_->core_, id,
-                     [](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
-                       live.pause(std::nullopt, reply, now);
-                     });
+  return detail::steer(*node_->core_, id, "pause");
 }
 
 Result<void> Transfers::resume(const TransferId& id) const {
-  return run_on_live(*this, *node_->core_, id,
-                     [&id](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
-                       if (!live.is_awake() && !live.record().info.detached)
-                         return reply(fail_unattended(id));
-                       live.resume(reply, now);
-                     });
+  return detail::steer(*node_->core_, id, "resume");
 }
 
 Result<void> Transfers::restart(const TransferId& id) const {
-  return run_on_live(*this, *node_->core_, id,
-                     [&id](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
-                       if (!live.is_awake()) return reply(fail_unattended(id));
-                       live.restart(reply, now);
-                     });
+  return detail::steer(*node_->core_, id, "restart");
 }
 
 Result<void> Transfers::cancel(const TransferId& id) const {
-  return run_on_live(*this, *node_->core_, id,
-                     [](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
-                       live.cancel(reply, now);
-                     });
+  return detail::steer(*node_->core_, id, "cancel");
 }
 
 Result<void> Transfers::send_voucher(const TransferId& id, Voucher voucher) const {
-  return run_on_live(*this, *node_->core_, id,
-                     [&](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
-                       auto* ours = dynamic_cast<datatransfer::OutboundChannel*>(live.channel());
-                       if (ours == nullptr)
-                         return reply(fail(ErrorCode::invalid_argument,
-                                           "only the initiator of transfer {} sends vouchers", id));
-                       ours->send_voucher(std::move(voucher), reply, now);
-                     });
+  return detail::run_on_live(
+      *node_->core_, id, [&](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+        auto* ours = dynamic_cast<datatransfer::OutboundChannel*>(live.channel());
+        if (ours == nullptr)
+          return reply(fail(ErrorCode::invalid_argument,
+                            "only the initiator of transfer {} sends vouchers", id));
+        ours->send_voucher(std::move(voucher), reply, now);
+      });
 }
 
 Result<void> Transfers::revalidate(const TransferId& id, Validation validation) const {
-  return run_on_live(*this, *node_->core_, id,
-                     [&](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
-                       auto* theirs = dynamic_cast<datatransfer::InboundChannel*>(live.channel());
-                       if (theirs == nullptr)
-                         return reply(fail(ErrorCode::invalid_argument,
-                                           "only the responder of transfer {} sets terms", id));
-                       theirs->revalidate(std::move(validation), reply, now);
-                     });
+  return detail::run_on_live(
+      *node_->core_, id, [&](transfer::Transfer& live, const transfer::Reply& reply, Instant now) {
+        auto* theirs = dynamic_cast<datatransfer::InboundChannel*>(live.channel());
+        if (theirs == nullptr)
+          return reply(fail(ErrorCode::invalid_argument,
+                            "only the responder of transfer {} sets terms", id));
+        theirs->revalidate(std::move(validation), reply, now);
+      });
 }
 
 Result<std::uint64_t> Transfers::prune(const TransferFilter& filter) const {

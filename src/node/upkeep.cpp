@@ -4,20 +4,26 @@
 #include "node/live_roots.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/maintenance.hpp"
+#include "repo/store.hpp"
 
 namespace dagferry {
 
 repo::FindLiveRoots detail::live_roots_in(repo::Repo& repo) {
   return [&repo]() -> Result<repo::LiveRoots> {
     repo::LiveRoots live;
-    TRY(repo.journal().for_each_unfinished([&live](const storage::JournalRow& row) {
+    const auto add = [&live](const storage::JournalRow& row, bool is_node_live) {
       const auto record = transfer::Record::from_row(row);
       if (record && record->is_receiver()) {
-        live.receiving.push_back(record->info.root);
+        (is_node_live ? live.receiving : live.suspended).push_back(record->info.root);
       } else if (record && record->info.is_initiator) {
         live.pushing.push_back(record->info.root);
       }
-    }));
+    };
+    TRY(repo.journal().for_each_unfinished(
+        [&add](const storage::JournalRow& row) { add(row, true); }));
+    if (repo.fleet() == nullptr) return live;
+    for (const auto& foreign : TRY(postgres::Roster(*repo.fleet()).foreign_transfers()))
+      add(foreign.row, foreign.is_node_live);
     return live;
   };
 }
@@ -25,6 +31,7 @@ repo::FindLiveRoots detail::live_roots_in(repo::Repo& repo) {
 Result<void> Upkeep::repair(const Watch& watch) const {
   repo::Repo& repo = node_->core_->repo();
   TRY(node_->core_->identity().repair(watch));
+  if (!repo.store().empty()) TRY(repo::index_store(repo, watch));
   TRY(repo::forget_loss(repo, repo::Loss::catalog_rows));
   TRY(repo::forget_loss(repo, repo::Loss::journal_rows));
   TRY(repo::forget_lost_attributes(repo, watch));
@@ -52,6 +59,8 @@ Result<Collected> Upkeep::collect(const Watch& watch) const {
 Result<Verified> Upkeep::verify(const std::optional<Cid>& root, const Watch& watch) const {
   return repo::verify(node_->core_->repo(), root, watch);
 }
+
+const std::string& Upkeep::store() const { return node_->core_->repo().store(); }
 
 Result<DiskUsage> Upkeep::usage() const {
   const repo::Repo& repo = node_->core_->repo();

@@ -119,13 +119,14 @@ Result<void> Commit::apply() {
 Result<void> Commit::record_blocks() {
   const std::size_t ended_files = changes_.files.size();
   for (const auto& [id, file] : files_) changes_.files.push_back(file.record);
-  if (changes_.files.empty() && changes_.members.empty()) return {};
+  if (changes_.files.empty() && changes_.members.empty() && changes_.relied_on.empty()) return {};
   const Result<void> applied = repo_->index().apply(changes_);
   changes_.files.resize(applied ? 0 : ended_files);
   TRY(applied);
   for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
   changes_.locations.clear();
   changes_.members.clear();
+  changes_.relied_on.clear();
   pending_.clear();
   return {};
 }

@@ -32,6 +32,7 @@ class Commit {
                      const Origin& origin = {});
   void add_location(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
   void add_member(const Cid& cid, ShareId share);
+  void rely_on(FileId file) { changes_.relied_on.insert(file); }
   // A fingerprint that the record already has is kept.
   Result<void> end(TrackedFile& file, Ending ending);
   void note_changed(const std::string& path) { unsynced_.add(path); }

@@ -1,6 +1,7 @@
 #include "repo/pack_writer.hpp"
 
 #include "car/writer.hpp"
+#include "repo/store.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -9,13 +10,28 @@ constexpr std::uint64_t pack_bytes_target = 1 << 30;
 
 }  // namespace
 
+// The claim tells collectors that the object is not left over, until its record does.
+Result<void> PackWriter::open_in_store() {
+  const std::string url = new_store_pack(*repo_);
+  std::unique_ptr<Repo::Claim> claim = TRY(repo_->claim_everywhere(url));
+  File file = TRY(repo_->file_system().open(url, O_RDWR | O_CREAT));
+  const Bytes header = car::encode_header({});
+  TRY(file.write_at(0, header));
+  end_ = header.size();
+  claim_ = std::move(claim);
+  pack_ = &commit_->track({.path = url, .is_pack = true}, std::move(file));
+  pack_->note_unsynced();
+  return {};
+}
+
 Result<void> PackWriter::open() {
+  if (!repo_->store().empty()) return open_in_store();
   BlockIndex& index = repo_->index();
   FileSystem& file_system = repo_->file_system();
   FileRecord record;
   std::unique_ptr<Repo::Claim> claim;
   for (const FileRecord& candidate : TRY(index.packs_smaller_than(pack_bytes_target))) {
-    if (repo_->is_retired(candidate.id)) continue;
+    if (repo_->is_retired(candidate.id) || is_object_url(candidate.path)) continue;
     const auto status = TRY(file_system.status_of(repo_->path_of(candidate.path)));
     claim = repo_->claim(candidate.path);
     // Read again, since its last writer may have committed between the list and the claim.

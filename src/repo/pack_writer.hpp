@@ -6,7 +6,7 @@
 namespace dagferry::repo {
 
 // Appends blocks to a pack, which is a CARv1 without roots. A pack has one writer at a time, from
-// that writer's first block until its next commit.
+// that writer's first block until its next commit. One in a store has no writer after that.
 class PackWriter {
  public:
   // The references must outlive the writer.
@@ -21,6 +21,7 @@ class PackWriter {
  private:
   // Chooses a pack that has room and no other writer, or makes one.
   Result<void> open();
+  Result<void> open_in_store();
 
   Repo* repo_;
   Commit* commit_;

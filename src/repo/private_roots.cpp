@@ -11,53 +11,52 @@
 namespace dagferry::repo {
 namespace {
 
-std::string privacy_mark_of(const Repo& repo, const Cid& root) {
-  return repo.path_of("private/" + to_hex(ipld::sha256(root.multihash())));
+std::string privacy_mark_of(const Cid& root) {
+  return "private/" + to_hex(ipld::sha256(root.multihash()));
 }
 
 // Hashed, since the disk may ignore case.
-std::string privacy_mark_of(const Repo& repo, std::string_view name) {
-  return repo.path_of("private/@" + to_hex(ipld::sha256(as_bytes(name))));
+std::string privacy_mark_of(std::string_view name) {
+  return "private/@" + to_hex(ipld::sha256(as_bytes(name)));
 }
 
-Result<void> make_privacy_mark(Repo& repo, const std::string& mark) {
-  FileSystem& file_system = repo.file_system();
-  TRY(file_system.make_folders(repo.path_of("private"), 0700));
-  TRY(file_system.open(mark, O_WRONLY | O_CREAT, 0600));
-  TRY(file_system.sync_folder(repo.path_of("private")));
-  return file_system.sync_folder(repo.folder());
+// Any of them makes the share private.
+std::vector<std::string> privacy_marks_of(const ShareRecord& share) {
+  std::vector<std::string> marks;
+  if (!share.name().empty()) marks.push_back(privacy_mark_of(share.name()));
+  for (const RootRecord& root : share.roots) marks.push_back(privacy_mark_of(root.cid));
+  return marks;
 }
 
 }  // namespace
 
 Result<void> mark_as_private(Repo& repo, const Cid& root) {
-  return make_privacy_mark(repo, privacy_mark_of(repo, root));
+  return repo.set_mark(privacy_mark_of(root));
 }
 
 Result<void> mark_as_private(Repo& repo, std::string_view name) {
-  return make_privacy_mark(repo, privacy_mark_of(repo, name));
+  return repo.set_mark(privacy_mark_of(name));
 }
 
 Result<bool> is_marked(Repo& repo, std::string_view name) {
-  return TRY(repo.file_system().status_of(privacy_mark_of(repo, name))).has_value();
+  return repo.has_mark(privacy_mark_of(name));
 }
 
 Result<bool> must_be_private(Repo& repo, const ShareRecord& share) {
   if (share.is_private) return true;
-  if (!share.name().empty() && TRY(is_marked(repo, share.name()))) return true;
-  for (const RootRecord& root : share.roots) {
-    if (TRY(repo.file_system().status_of(privacy_mark_of(repo, root.cid)))) return true;
+  for (const std::string& mark : privacy_marks_of(share)) {
+    if (TRY(repo.has_mark(mark))) return true;
   }
   return false;
 }
 
 Result<std::vector<ShareRecord>> private_shares(Repo& repo) {
   std::vector<ShareRecord> found;
-  if (!TRY(repo.file_system().status_of(repo.path_of("private"))) &&
-      TRY(repo.catalog().private_shares()).empty())
-    return found;
+  const std::set<std::string> marks = TRY(repo.marks_in("private"));
+  if (marks.empty() && TRY(repo.catalog().private_shares()).empty()) return found;
+  const auto is_set = [&marks](const std::string& mark) { return marks.contains(mark); };
   for (ShareRecord& share : TRY(repo.catalog().shares())) {
-    if (!TRY(must_be_private(repo, share))) continue;
+    if (!share.is_private && std::ranges::none_of(privacy_marks_of(share), is_set)) continue;
     if (!std::exchange(share.is_private, true)) TRY(repo.catalog().make_private(share.id));
     found.push_back(std::move(share));
   }

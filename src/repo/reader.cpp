@@ -15,6 +15,8 @@ constexpr std::size_t open_files_max = 4;
 constexpr std::uint64_t window_bytes = 16 << 10;
 constexpr std::uint64_t small_block_bytes_max = 2 << 10;
 constexpr std::size_t records_ahead_max = 32;
+constexpr FileId objects_ahead_max = 16;
+constexpr std::uint64_t object_bytes_ahead_max = 32 << 20;
 
 }  // namespace
 
@@ -26,7 +28,11 @@ Result<std::optional<storage::Found>> Reader::find_stored(const Cid& cid, std::s
     if (std::exchange(relocations_seen_, relocations) != relocations) close_files();
     if (auto near = try_window(cid, read_up_to)) return near;
     auto found = try_locations(cid, read_up_to);
-    if (repo_->relocations() == relocations) return found;
+    // Another node's collector may have been at work since we last heard.
+    if (!found && found.error().code == ErrorCode::source_changed && repo_->fleet() != nullptr)
+      TRY(repo_->fleet()->read_revision());
+    if (repo_->relocations() == relocations || (repo_->fleet() != nullptr && found && *found))
+      return found;
   }
 }
 
@@ -62,6 +68,10 @@ std::optional<Location> Reader::search_window(const OpenFile& from, const Cid& c
 Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
                                                             std::size_t read_up_to) {
   static const Shares no_shares;
+  if (const auto nearby = repo_->index().find_nearby(cid.multihash(), options_.only.get())) {
+    auto found = try_location(cid, *nearby, read_up_to);
+    if (found ? found->has_value() : found.error().code == ErrorCode::unavailable) return found;
+  }
   std::optional<Error> last_error;
   bool is_hidden = false;
   for (FileId before = BlockIndex::any_file; before != 0;) {
@@ -74,8 +84,9 @@ Result<std::optional<storage::Found>> Reader::try_locations(const Cid& cid,
       if (is_hidden && !TRY(is_also_visible(at))) continue;
       auto found = try_location(cid, at, read_up_to);
       if (found && *found) return found;
-      // Another location may still do.
-      if (!found) last_error = found.error();
+      // Another location may still do. If none does, the block is not lost while a store is away.
+      if (!found && (!last_error || last_error->code != ErrorCode::unavailable))
+        last_error = found.error();
     }
   }
   if (last_error) return std::unexpected(*last_error);
@@ -113,6 +124,7 @@ std::optional<storage::Found> Reader::try_without_opening(const Cid& cid, const 
       size_of(*status) < at.size || !record->fingerprint.vouches_for(fingerprint_of(*status)))
     return std::nullopt;
   last_found_ = {cid, status->st_dev, status->st_ino, 0};
+  last_file_ = at.file;
   return storage::Found{at.size};
 }
 
@@ -125,6 +137,17 @@ Result<const FileRecord*> Reader::record_of(FileId id) {
   if (const FileRecord* record = find_read()) return record;
   records_ahead_ = TRY(repo_->index().files_from(id, is_next ? records_ahead_max : 1));
   return find_read();
+}
+
+// Each request to a store takes tens of milliseconds, so those for the next files start early.
+void Reader::expect_objects_after(FileId id) {
+  std::uint64_t bytes = 0;
+  for (const FileRecord& next : records_ahead_) {
+    if (next.id <= id || next.id > id + objects_ahead_max || bytes >= object_bytes_ahead_max)
+      continue;
+    repo_->file_system().expect_read(next.path);
+    bytes += next.extent;
+  }
 }
 
 // In this order, a file that gets its final name meanwhile is still found.
@@ -145,6 +168,8 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
   const FileRecord* record = TRY(record_of(id));
   if (record == nullptr || (options_.packs_only && !record->is_pack)) return nullptr;
   FileResult<File> file = open_file(*record);
+  if (!file && file.error().code == ErrorCode::unavailable)
+    return std::unexpected<Error>(file.error());
   if (!file) {
     // The file may have been moved since its record was read ahead.
     records_ahead_.clear();
@@ -154,6 +179,7 @@ Result<Reader::OpenFile*> Reader::open(FileId id) {
     file = open_file(*record);
   }
   if (!file && file.error().code != ErrorCode::not_found) {
+    if (file.error().code == ErrorCode::unavailable) return std::unexpected<Error>(file.error());
     // A lack of descriptors or memory is temporary, so the block must not count as gone.
     const int cause = file.error().number;
     const bool is_shortage = cause == EMFILE || cause == ENFILE || cause == ENOMEM;
@@ -202,6 +228,8 @@ Result<std::optional<storage::Found>> Reader::read(const Cid& cid, OpenFile& fro
   const bool wanted = at.size <= read_up_to;
   const auto nearby = wanted ? read_through_window(from, at) : std::nullopt;
   Result<SharedBytes> data = nearby.value_or(SharedBytes());
+  if (wanted && std::exchange(from.is_unread, false) && is_object_url(from.record.path))
+    expect_objects_after(at.file);
   if (wanted && !nearby) data = from.file->read_at(at.offset, at.size);
   const bool trusted = nearby || TRY(check_trusted(from));
   const FileStatus& status = from.status;
@@ -218,6 +246,7 @@ Result<std::optional<storage::Found>> Reader::read(const Cid& cid, OpenFile& fro
   if (from.first_section < from.window_at || from.next_section < from.first_section)
     from.first_section = from.next_section;
   last_found_ = {cid, status.st_dev, status.st_ino, at.offset, from.file};
+  last_file_ = at.file;
   return storage::Found{at.size, wanted ? std::optional(*std::move(data)) : std::nullopt};
 }
 

@@ -30,6 +30,8 @@ class Reader final : public storage::BlockSource {
   }
   // Whether the last block found was this one, at this offset in this file.
   [[nodiscard]] bool just_found(const Cid& cid, const FileStatus& file, std::uint64_t offset) const;
+  // The file of the last block found.
+  [[nodiscard]] FileId last_file() const { return last_file_; }
   // Where this block lies, if it was the last one found.
   [[nodiscard]] Origin origin_of(const Cid& cid) const;
 
@@ -47,6 +49,7 @@ class Reader final : public storage::BlockSource {
     std::uint64_t next_section = 0;
     // The earliest such place that is known in the window.
     std::uint64_t first_section = UINT64_MAX;
+    bool is_unread = true;
   };
 
   struct Place {
@@ -71,6 +74,7 @@ class Reader final : public storage::BlockSource {
   // Both give null if the file's record is gone.
   Result<const FileRecord*> record_of(FileId id);
   Result<OpenFile*> open(FileId id);
+  void expect_objects_after(FileId id);
   FileResult<File> open_file(const FileRecord& record);
   Result<std::optional<storage::Found>> read(const Cid& cid, OpenFile& from, const Location& at,
                                              std::size_t read_up_to);
@@ -87,6 +91,7 @@ class Reader final : public storage::BlockSource {
   std::vector<FileRecord> records_ahead_;
   FileId last_wanted_file_ = 0;
   Place last_found_;
+  FileId last_file_ = 0;
   std::uint64_t relocations_seen_ = 0;
 };
 

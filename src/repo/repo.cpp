@@ -2,11 +2,17 @@
 
 #include <cerrno>
 
+#include "base/backoff.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "ipld/block.hpp"
+#include "postgres/catalog.hpp"
+#include "postgres/index.hpp"
+#include "postgres/journal.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/rebuild.hpp"
+#include "repo/store.hpp"
+#include "s3/object_file_system.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -15,6 +21,17 @@ constexpr std::size_t identity_bytes_max = 16 << 10;
 constexpr std::string_view identity_setting = "identity";
 // With less free space than this, scratch data stays in memory.
 constexpr std::uint64_t scratch_room_bytes = 16 << 20;
+
+constexpr std::size_t store_url_bytes_max = 2048;
+constexpr Duration fleet_turn_interval = std::chrono::milliseconds(100);
+
+// A random number that tells this repo from others.
+Result<std::int64_t> own_id(Catalog& catalog) {
+  if (const auto known = TRY(catalog.setting("id"))) return *known;
+  const std::int64_t id = random_number();
+  TRY(catalog.set_setting("id", id));
+  return id;
+}
 
 std::int64_t digest_of_key(ByteView key) {
   return key.empty() ? 0 : static_cast<std::int64_t>(read_big_endian_word(ipld::sha256(key)));
@@ -55,12 +72,14 @@ Repo::Claim::~Claim() {
 }
 
 Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch& watch,
-                                         FileSystem& file_system) {
+                                         FileSystem& file_system, const StorageOptions& storage) {
+  const std::string store = storage.store.empty() ? "" : TRY(parse_object_url(storage.store));
   auto repo = std::make_unique<Repo>();
-  repo->file_system_ = &file_system;
   Result<std::string> made = make_repo_folder(file_system, folder);
   if (!made) return fail("cannot use the repo " + quote(folder), made.error());
   repo->folder_ = *std::move(made);
+  repo->objects_ = std::make_shared<s3::ObjectFileSystem>(file_system, repo->folder_);
+  repo->file_system_ = repo->objects_.get();
   repo->lock_ = TRY(file_system.open(repo->path_of("lock"), O_RDWR | O_CREAT, 0600));
   if (!TRY(repo->lock_.try_lock())) {
     return fail(ErrorCode::repo_in_use, "the repo {} is in use by another program",
@@ -73,7 +92,36 @@ Result<std::unique_ptr<Repo>> Repo::open(const std::string& folder, const Watch&
     opened = repo->open_databases(watch);
   }
   TRY(opened);
+  TRY(storage.catalog.empty() ? repo->use_store(store, watch)
+                              : repo->join_fleet({store, storage.catalog}, watch));
   return repo;
+}
+
+Result<void> Repo::use_store(const std::string& given, const Watch& watch) {
+  const std::string path = path_of("store");
+  const auto file =
+      TRY(file_system_->status_of(path)) ? TRY(file_system_->open(path, O_RDONLY)) : File();
+  if (file.is_open())
+    store_ = TRY(parse_object_url(as_text(TRY(file.read_at(0, store_url_bytes_max)).view())));
+  if (!given.empty() && !store_.empty() && given != store_)
+    return fail(ErrorCode::invalid_argument, "this repo has the store {}; give that, or none",
+                quote(store_));
+  if (store_.empty()) store_ = given;
+  if (store_.empty()) return {};
+  TRY(open_store(*this, TRY(own_id(*catalog_)), watch));
+  return file.is_open() ? Result<void>() : file_system_->write_whole_file(path, as_bytes(store_));
+}
+
+Result<void> Repo::join_fleet(const StorageOptions& storage, const Watch& watch) {
+  shared_.own_catalog =
+      TRY(SqliteCatalog::open(*file_system_, path_of("fleet.db"), watch.on_notice));
+  shared_.fleet =
+      TRY(postgres::Fleet::join(storage.catalog, TRY(own_id(*catalog_)), storage.store));
+  shared_.catalog = std::make_unique<postgres::Catalog>(*fleet(), *shared_.own_catalog);
+  shared_.index = TRY(postgres::Index::open(*fleet()));
+  shared_.journal = std::make_unique<postgres::Journal>(*fleet());
+  store_ = storage.store.empty() ? fleet()->store() : storage.store;
+  return open_store(*this, fleet()->id(), watch);
 }
 
 Result<void> Repo::open_databases(const Watch& watch) {
@@ -133,8 +181,43 @@ Result<void> Repo::open_index(const Watch& watch) {
 }
 
 std::string Repo::path_of(std::string_view name) const {
-  return fmt::format("{}/{}", folder_, name);
+  return is_object_url(name) ? std::string(name) : fmt::format("{}/{}", folder_, name);
 }
+
+Result<bool> Repo::has_mark(const std::string& name) const {
+  if (fleet() != nullptr) return fleet()->has_mark(name);
+  return TRY(file_system_->status_of(path_of(name))).has_value();
+}
+
+Result<std::set<std::string>> Repo::marks_in(const std::string& folder) const {
+  std::set<std::string> marks;
+  if (fleet() != nullptr) {
+    for (std::string& name : TRY(fleet()->marks())) {
+      if (name.starts_with(folder + "/")) marks.insert(std::move(name));
+    }
+  } else if (TRY(file_system_->status_of(path_of(folder)))) {
+    for (const std::string& name : TRY(file_system_->list_names(path_of(folder))))
+      marks.insert(fmt::format("{}/{}", folder, name));
+  }
+  return marks;
+}
+
+Result<void> Repo::set_mark(const std::string& name) const {
+  if (fleet() != nullptr) return fleet()->set_mark(name, true);
+  const std::string parent = parent_of(path_of(name));
+  if (parent != folder_) TRY(file_system_->make_folders(parent, 0700));
+  TRY(file_system_->open(path_of(name), O_WRONLY | O_CREAT, 0600));
+  if (parent != folder_) TRY(file_system_->sync_folder(parent));
+  return file_system_->sync_folder(folder_);
+}
+
+Result<void> Repo::clear_mark(const std::string& name) const {
+  if (fleet() != nullptr) return fleet()->set_mark(name, false);
+  TRY(file_system_->remove_if_present(path_of(name)));
+  return {};
+}
+
+void Repo::forget_object_statuses() const { objects_->forget_statuses(); }
 
 std::unique_ptr<Repo::Claim> Repo::claim(const std::string& path) {
   const std::scoped_lock lock(mutex_);
@@ -142,11 +225,35 @@ std::unique_ptr<Repo::Claim> Repo::claim(const std::string& path) {
   return std::make_unique<Claim>(*this, path);
 }
 
+Result<std::unique_ptr<Repo::Claim>> Repo::claim_everywhere(const std::string& name) {
+  std::unique_ptr<Claim> claimed = claim(name);
+  if (!claimed || fleet() == nullptr) return claimed;
+  claimed->in_fleet_ = TRY(fleet()->try_lock(name, false));
+  return claimed->in_fleet_ ? std::move(claimed) : nullptr;
+}
+
+Result<Leases::Turn> Repo::take_fleet_turn(bool is_collector, const Watch& watch) const {
+  if (fleet() == nullptr) return nullptr;
+  for (bool is_first = true;; is_first = false) {
+    if (Leases::Turn turn = TRY(fleet()->try_lock("collecting", !is_collector))) {
+      // The last holder may have removed what the caches still have.
+      TRY(fleet()->read_revision());
+      return turn;
+    }
+    if (is_first && watch.on_notice) {
+      watch.on_notice(is_collector
+                          ? "waiting for an add, a gc, a verify or a doctor in the fleet to end"
+                          : "waiting for a gc in the fleet to end");
+    }
+    if (!sleep_unless_stopped(fleet_turn_interval, watch.stop)) return fail_interrupted();
+  }
+}
+
 Result<void> Repo::remove_shares(const Shares& shares) {
   // In this order, a crash leaves members that belong to nothing, and not a share without them.
-  for (const ShareId share : shares) TRY(catalog_->remove_share(share));
+  for (const ShareId share : shares) TRY(catalog().remove_share(share));
   // The collector clears away the members for whose removal there is no room now.
-  const Result<void> removed = index_->remove_shares(shares);
+  const Result<void> removed = index().remove_shares(shares);
   return !removed && removed.error().code == ErrorCode::disk_full ? Result<void>() : removed;
 }
 
@@ -165,8 +272,11 @@ Result<void> Repo::relocate(const std::function<Result<void>()>& work) {
   return done;
 }
 
-Result<void> Repo::forget_files(const std::vector<FileId>& files) {
-  return relocate([&] { return index_->remove_files(files); });
+Result<bool> Repo::forget_files(const std::vector<FileId>& files) {
+  ++relocations_;
+  Result<bool> removed = index().remove_unused_files(files);
+  ++relocations_;
+  return removed;
 }
 
 std::uint64_t Repo::disk_bytes() const { return file_bytes_under(*file_system_, folder_); }

@@ -1,6 +1,7 @@
 // The names of storage/ that repo/ uses throughout.
 #pragma once
 
+#include "dagferry/address.hpp"
 #include "storage/catalog.hpp"
 
 namespace dagferry::repo {
@@ -12,6 +13,7 @@ using storage::Catalog;
 using storage::FileId;
 using storage::FileRecord;
 using storage::Fingerprint;
+using storage::GrantRecord;
 using storage::Location;
 using storage::Members;
 using storage::OutputRecord;

@@ -18,8 +18,8 @@ namespace {
 constexpr std::chrono::milliseconds name_claim_interval{10};
 
 // No path starts with '@'.
-std::unique_ptr<Repo::Claim> try_claim_name(Repo& repo, std::string_view name) {
-  return repo.claim(fmt::format("@{}", name));
+Result<std::unique_ptr<Repo::Claim>> try_claim_name(Repo& repo, std::string_view name) {
+  return repo.claim_everywhere(fmt::format("@{}", name));
 }
 
 // Copies the members under a root to the share `kept`. Gives nothing if a block with links is lost.
@@ -53,7 +53,7 @@ Result<std::optional<Members>> keep_members(WriteBatch& batch, const Cid& root, 
 Result<std::unique_ptr<Repo::Claim>> claim_name(Repo& repo, std::string_view name,
                                                 const std::stop_token& stop) {
   while (true) {
-    if (auto claim = try_claim_name(repo, name)) return claim;
+    if (auto claim = TRY(try_claim_name(repo, name))) return claim;
     if (stop.stop_requested()) return fail_interrupted();
     std::this_thread::sleep_for(name_claim_interval);
   }
@@ -131,7 +131,7 @@ Result<void> prune_share(Repo& repo, const ShareRecord& share, const std::stop_t
 Result<void> prune_names(Repo& repo, const std::stop_token& stop) {
   for (const ShareRecord& listed : TRY(repo.catalog().named_shares())) {
     const auto claim =
-        listed.members == Members::exact ? nullptr : try_claim_name(repo, listed.name());
+        listed.members == Members::exact ? nullptr : TRY(try_claim_name(repo, listed.name()));
     // It may have got a new version before the claim.
     const auto share = claim ? TRY(repo.catalog().find_share(listed.key)) : std::nullopt;
     const Result<void> pruned = share ? prune_share(repo, *share, stop) : Result<void>();
@@ -146,7 +146,7 @@ Result<bool> remove_versions(Repo& repo, const Cid& root) {
   const auto is_it = [&root](const RootRecord& one) { return names_same_block(one.cid, root); };
   for (const ShareRecord& listed : TRY(repo.catalog().named_shares())) {
     if (!has_root(listed, root)) continue;
-    const auto claim = try_claim_name(repo, listed.name());
+    const auto claim = TRY(try_claim_name(repo, listed.name()));
     if (!claim)
       return fail(ErrorCode::busy, "@{} is getting a new version; try again", listed.name());
     ShareRecord share = TRY(share_of_name(repo, listed.name()));

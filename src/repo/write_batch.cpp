@@ -3,6 +3,12 @@
 #include "base/text.hpp"
 
 namespace dagferry::repo {
+namespace {
+
+// For a smaller block, a query costs more than storing it twice does.
+constexpr std::size_t fleet_look_up_bytes_min = 64 << 10;
+
+}  // namespace
 
 Result<std::optional<storage::Found>> WriteBatch::find_stored(const Cid& cid,
                                                               std::size_t read_up_to) {
@@ -10,7 +16,9 @@ Result<std::optional<storage::Found>> WriteBatch::find_stored(const Cid& cid,
   if (pending == nullptr) {
     if (lease_) lease_->note(cid);
     auto found = reader_.find(cid, read_up_to);
-    if (share_ == 0 || !found || !*found) return found;
+    if (!found || !*found) return found;
+    if (relies_on_found_) commit_.rely_on(reader_.last_file());
+    if (share_ == 0) return found;
     if (!has_many_members_ || !TRY(repo_->index().is_shared(cid.multihash(), {share_})))
       add_member(cid, share_);
     return found;
@@ -24,7 +32,11 @@ Result<std::optional<storage::Found>> WriteBatch::find_stored(const Cid& cid,
 }
 
 Result<bool> WriteBatch::keep(const ipld::Block& block) {
-  const bool held = find(block.cid(), storage::read_never).value_or(std::nullopt).has_value();
+  const bool is_worth_asking =
+      repo_->fleet() == nullptr || block.data().size() >= fleet_look_up_bytes_min ||
+      ipld::is_identity(block.cid()) || commit_.find(block.cid()) != nullptr;
+  const bool held =
+      is_worth_asking && find(block.cid(), storage::read_never).value_or(std::nullopt);
   if (!held) TRY(append_to_pack(block));
   return !held;
 }

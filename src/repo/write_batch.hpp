@@ -51,6 +51,9 @@ class WriteBatch final : public storage::BlockKeeper {
   void take_lease(const Cid& root) {
     lease_ = std::make_unique<Leases::Lease>(repo_->leases(), root);
   }
+  // Leases do not reach other nodes. So in a fleet, each commit names the files in which blocks
+  // were found, and fails if a collector has been quicker.
+  void rely_on_found_blocks() { relies_on_found_ = repo_->fleet() != nullptr; }
   void end_lease() { lease_ = nullptr; }
 
   // Puts the block into a pack, unless it is held.
@@ -99,6 +102,7 @@ class WriteBatch final : public storage::BlockKeeper {
   ShareId share_;
   // Most blocks that are found have joined the share with an earlier version.
   bool has_many_members_;
+  bool relies_on_found_ = false;
   Reader reader_;
   std::unique_ptr<Leases::Lease> lease_;
   // The output may be on another disk than the packs.

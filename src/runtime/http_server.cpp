@@ -87,7 +87,7 @@ std::string name_of(const asio::ip::address& address, bool as_network) {
 
 Result<Request> to_request(http::request<http::string_body> message, Request request) {
   // Browsers and curl leave some bytes unescaped that RFC 3986 forbids, such as brackets.
-  const std::string target = net::http::percent_encode(message.target(), "%/?&=+");
+  const std::string target = percent_encode(message.target(), "%/?&=+");
   const auto url = boost::urls::parse_origin_form(target);
   if (!url)
     return fail(ErrorCode::invalid_argument, "{} is not a valid path", quote(message.target()));

@@ -71,8 +71,8 @@ struct Resolution {
       if (!record.starts_with(prefix) || found.size() >= addresses_max) continue;
       // The list may hold other transports and other peers, and names that no longer resolve.
       auto listed = net::parse_address(std::string_view(record).substr(prefix.size()));
-      if (!listed || (listed->peer && listed->peer != address.peer)) continue;
-      listed->peer = address.peer;
+      if (!listed || (address.peer && listed->peer && listed->peer != address.peer)) continue;
+      if (address.peer) listed->peer = address.peer;
       std::ignore = add(*listed, depth + 1);
     }
     return {};

@@ -12,7 +12,8 @@ using TextLookup = std::function<Result<std::vector<std::string>>(const std::str
 // A name's TXT records, which are none if it does not exist.
 Result<std::vector<std::string>> look_up_text(const std::string& name);
 
-// The IP addresses that an address stands for, at least one, each with its peer ID.
+// The IP addresses that an address stands for, at least one, each with its peer ID. Without a
+// peer ID, a /dnsaddr name stands for all the peers that it lists.
 Result<std::vector<net::Multiaddr>> resolve(const net::Multiaddr& address,
                                             const TextLookup& lookup = look_up_text);
 

@@ -37,4 +37,9 @@ Result<void> BlockIndex::for_each_file(
   }
 }
 
+Result<bool> BlockIndex::remove_unused_files(const std::vector<FileId>& files) {
+  TRY(remove_files(files));
+  return true;
+}
+
 }  // namespace dagferry::storage

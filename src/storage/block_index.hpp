@@ -42,7 +42,7 @@ struct Fingerprint {
 // that knows all of the record's locations to be right may set it.
 struct FileRecord {
   FileId id = 0;
-  // Absolute, but relative to the repo for a pack.
+  // Absolute or an s3:// URL, but relative to the repo for a pack that lies there.
   std::string path;
   // The file's temporary path until it is whole, or empty.
   std::string staging;
@@ -83,6 +83,9 @@ class BlockIndex {
     // Only a CID's multihash counts.
     std::vector<std::pair<Cid, Location>> locations;
     std::vector<std::pair<Cid, ShareId>> members;
+    // Files whose blocks the writer has counted as held. An index that several nodes share keeps
+    // these from a collection that is under way, or fails if one is gone.
+    std::set<FileId> relied_on;
   };
 
   struct Places {
@@ -108,7 +111,12 @@ class BlockIndex {
   // A block can be in any number of files, so this gives a few locations at a time, in files with
   // IDs below `before`.
   virtual Result<Places> find(ByteView multihash, FileId before, const Shares& shares) = 0;
-  Result<bool> is_shared(ByteView multihash, const Shares& shares);
+  // A location that is known without a query, if the block is known to belong to one of the shares
+  // or these are null. It may be out of date, so find() has the last word.
+  virtual std::optional<Location> find_nearby(ByteView /*multihash*/, const Shares* /*shares*/) {
+    return std::nullopt;
+  }
+  virtual Result<bool> is_shared(ByteView multihash, const Shares& shares);
   // `visit` gets a page at a time, and may use the index.
   virtual Result<void> for_each_location(
       const std::function<Result<void>(std::vector<Placed>)>& visit) = 0;
@@ -117,8 +125,6 @@ class BlockIndex {
   virtual Result<void> drop_dangling_locations(const std::map<FileId, std::uint64_t>& ends,
                                                const std::stop_token& stop) = 0;
 
-  // The highest ID of a share that has ever had a member.
-  virtual ShareId last_share() = 0;
   virtual Result<Shares> shares_with_members() = 0;
   // `visit` gets each multihash, and may use the index.
   virtual Result<void> for_each_member(ShareId share,
@@ -141,6 +147,9 @@ class BlockIndex {
   virtual Result<std::vector<FileRecord>> packs_smaller_than(std::uint64_t bytes) = 0;
   virtual Result<void> set_fingerprint(FileId file, const Fingerprint& fingerprint) = 0;
   virtual Result<void> remove_files(const std::vector<FileId>& files) = 0;
+  virtual Result<void> begin_collecting() { return {}; }
+  // Spares the files that a commit has relied on since begin_collecting(). False if it spared any.
+  virtual Result<bool> remove_unused_files(const std::vector<FileId>& files);
   // A hint that the file is gone. Its record may be dropped with the next apply().
   virtual void forget(FileId file) = 0;
 

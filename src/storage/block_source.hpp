@@ -50,6 +50,14 @@ class BlockSource {
   virtual Result<std::optional<Found>> find_stored(const Cid& cid, std::size_t read_up_to) = 0;
 };
 
+// For a caller that takes any other error for damage, and would then drop what is only out of
+// reach.
+template <typename T, typename E>
+Result<void> unless_unavailable(const std::expected<T, E>& result) {
+  if (result || result.error().code != ErrorCode::unavailable) return {};
+  return std::unexpected<Error>(result.error());
+}
+
 // Like find(), with a source file that has changed counting as absent.
 Result<std::optional<Found>> find_if_intact(BlockSource& store, const ipld::Step& step,
                                             std::string* why_absent = nullptr);

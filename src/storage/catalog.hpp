@@ -91,6 +91,23 @@ struct AttributedTree {
   bool was_pushed = false;
 };
 
+// Lets one peer, or whoever knows a secret, read the blocks under one root or of one name.
+struct GrantRecord {
+  std::string label;
+  Cid root;
+  // One of the two is empty.
+  std::string peer;
+  std::string secret;
+  Time created;
+  std::optional<Time> expires;
+  // It holds only while the `send` that made it runs.
+  bool is_of_send = false;
+  // In place of the root.
+  std::string name;
+
+  [[nodiscard]] bool has_expired(Time now) const { return expires && *expires <= now; }
+};
+
 // Unlike a BlockIndex, it cannot be rebuilt. Safe to use from several threads. Calls may block, and
 // changes are atomic and durable on return.
 class Catalog {
@@ -109,6 +126,8 @@ class Catalog {
   virtual Result<void> save_share(ShareRecord& share) = 0;
   virtual Result<void> make_private(ShareId id) = 0;
   virtual Result<void> remove_share(ShareId id) = 0;
+  // Returns whether it is gone. Another node may have finished the push meanwhile.
+  virtual Result<bool> remove_unless_added(ShareId id) = 0;
 
   virtual Result<std::optional<ShareRecord>> find_share(const ShareKey& key) = 0;
   // In the order of their IDs.
@@ -136,6 +155,11 @@ class Catalog {
                                     std::uint64_t sequence) = 0;
   // Forgets those of all copies, and returns whether there were any.
   virtual Result<bool> forget_copies(std::string_view name) = 0;
+
+  // In the order of their labels.
+  virtual Result<std::vector<GrantRecord>> grants() = 0;
+  virtual Result<void> add_grant(const GrantRecord& grant) = 0;
+  virtual Result<void> remove_grant(std::string_view label) = 0;
 
   // Other requests for the same path then count as unfinished. Their records stay until their
   // parts are gone, but a push's goes at once, since the files are no longer the push's to delete.

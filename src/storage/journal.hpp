@@ -20,10 +20,11 @@ struct JournalRow {
   std::optional<std::int64_t> finished;
   Bytes body;
 
-  // Copies of fields in the body, for JournalFilter. They are not read back.
+  // Copies of fields in the body, to choose rows by. They are not read back.
   std::string peer;
   std::int64_t status = 0;
   std::int64_t created = 0;
+  std::optional<std::int64_t> deadline;
 };
 
 // A field that is left empty matches every row.

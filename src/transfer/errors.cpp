@@ -9,6 +9,9 @@ Error outline_of(const Error& error) {
   switch (error.code) {
     case ErrorCode::disk_full:
       return {error.code, "its disk is full"};
+    // Every release tries again after `busy`.
+    case ErrorCode::unavailable:
+      return {ErrorCode::busy, "its storage is unavailable"};
     case ErrorCode::exists:
       return {error.code, "something is in the way of its output"};
     case ErrorCode::io:

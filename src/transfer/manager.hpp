@@ -44,6 +44,9 @@ class Manager {
   // Null if it has finished.
   [[nodiscard]] Transfer* find(const TransferId& id) const;
   [[nodiscard]] std::size_t size() const { return transfers_.size(); }
+  void for_each(const std::function<void(const Transfer&)>& visit) const {
+    for (const auto& [id, transfer] : transfers_) visit(*transfer);
+  }
   [[nodiscard]] std::set<TransferId> in_condition(const std::vector<Condition>& conditions) const;
   void add_totals(NodeStats& stats) const;
   // Each line is a fault in dagferry.

@@ -173,7 +173,8 @@ storage::JournalRow Record::to_row() const {
           ipld::dag_cbor::encode(ipld::to_value(*this)),
           info.peer,
           std::to_underlying(info.status),
-          info.created.time_since_epoch().count()};
+          info.created.time_since_epoch().count(),
+          info.deadline ? std::optional(info.deadline->time_since_epoch().count()) : std::nullopt};
 }
 
 Result<Record> Record::from_row(const storage::JournalRow& row) {

@@ -116,6 +116,8 @@ class Transfer {
   [[nodiscard]] TransferInfo describe() const;
   [[nodiscard]] Condition condition() const;
   [[nodiscard]] std::string cause() const;
+  [[nodiscard]] WaitingOn waiting_on() const;
+  [[nodiscard]] Progress progress() const;
   // Of its fetch, if it has one.
   [[nodiscard]] std::optional<RequestStats> request_stats(Instant now) const;
   // Null unless it has exactly one remote, and that has a channel.
@@ -161,8 +163,6 @@ class Transfer {
   void set_timer(Instant now);
 
   [[nodiscard]] Channel::Status channel_status() const;
-  [[nodiscard]] WaitingOn waiting_on() const;
-  [[nodiscard]] Progress progress() const;
   [[nodiscard]] bool is_still() const;
   [[nodiscard]] Time time_of(Instant now) const { return context_->config.calendar.time_of(now); }
   [[nodiscard]] Instant deadline() const;

@@ -26,10 +26,10 @@ std::size_t for_each_include(const fs::path& top, const auto& check) {
 }
 
 TEST(Layers, EachFolderIncludesOnlyThoseBelowIt) {
-  const std::map<std::string, int> rows{{"base", 0},  {"ipld", 1}, {"storage", 2}, {"unixfs", 3},
-                                        {"car", 3},   {"net", 4},  {"fetch", 5},   {"transfer", 6},
-                                        {"proto", 7}, {"repo", 8}, {"runtime", 9}, {"node", 10},
-                                        {"api", 11}};
+  const std::map<std::string, int> rows{
+      {"base", 0},     {"ipld", 1},  {"storage", 2},  {"unixfs", 3}, {"car", 3},
+      {"net", 4},      {"fetch", 5}, {"transfer", 6}, {"proto", 7},  {"s3", 8},
+      {"postgres", 8}, {"repo", 9},  {"runtime", 10}, {"node", 11},  {"api", 12}};
   const std::regex system(
       R"(boost/(?!unordered/).*|thread|fstream|filesystem|unistd\.h|sys/(socket|stat)\.h|sqlite3\.h)");
   const auto check = [&](const std::string& folder, const std::string& included) {

@@ -181,7 +181,6 @@ TEST_P(StorageContract, ABlockIsSharedOnlyThroughItsOwnShares) {
   EXPECT_FALSE(must(index().is_shared(b.multihash(), {1, 2, 3})));
   EXPECT_EQ(must(index().file(1)).value().whole_share, 0);
   EXPECT_THAT(must(index().shares_with_members()), ElementsAre(1, 2));
-  EXPECT_EQ(index().last_share(), 3);
   std::vector<Bytes> members;
   must(index().for_each_member(1, [&](ByteView multihash) {
     members.push_back(to_bytes(multihash));

@@ -27,6 +27,8 @@ std::string fingerprint_of(const FileStatus& status) {
     text.append(std::string_view(digits.data(), digits.size()));
   };
   add(' ', status.st_size);
+  // An object that is written again with the same content keeps its ETag.
+  if (status.st_dev == object_device) return fmt::to_string(text);
   for (const timespec& time : {status.st_mtim, status.st_ctim}) {
     add(' ', time.tv_sec);
     add('.', time.tv_nsec);
@@ -46,6 +48,8 @@ Descriptor::~Descriptor() {
 
 template <typename T>
 FileResult<T> File::checked(std::string_view verb, Handle::Call<T> result) const {
+  if (!result && result.error() == EREMOTE)
+    return std::unexpected(FileError{handle_->remote_error()});
   if (!result) return fail_on_path(verb, path_, result.error());
   if constexpr (std::is_void_v<T>) {
     return {};

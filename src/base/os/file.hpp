@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <cerrno>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,9 @@ using FileResult = std::expected<T, FileError>;
 // "cannot <verb> '<path>': <the system's text>"
 [[gnu::cold]] std::unexpected<FileError> fail_on_path(std::string_view verb, std::string_view path,
                                                       int error_number);
+
+// The device of objects in a bucket. Their inode stands for their ETag.
+inline constexpr dev_t object_device = ~dev_t{0};
 
 // Changes whenever a file is written or replaced, even if its mtime is then set back.
 std::string fingerprint_of(const FileStatus& status);
@@ -84,6 +88,9 @@ class File {
     virtual Call<void> lock_shared(std::uint64_t offset) = 0;
     virtual Call<bool> is_locked_by_another(std::uint64_t offset, std::uint64_t size) = 0;
     virtual Call<void> close() = 0;
+
+    // What lies behind the latest EREMOTE.
+    [[nodiscard]] virtual Error remote_error() const { return fail_system("", EREMOTE).error(); }
 
     // These only serve speed, space or streams.
     virtual std::uint64_t next_data(std::uint64_t offset) { return offset; }

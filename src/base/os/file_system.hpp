@@ -49,6 +49,9 @@ class FileSystem {
   virtual FileResult<void> set_mode(const std::string& path, mode_t mode) = 0;
   virtual FileResult<void> set_mtime(const std::string& path, timespec time) = 0;
 
+  // A hint that the file will soon be read from its start.
+  virtual void expect_read(const std::string& /*path*/) {}
+
   // These four only serve speed, through LastFolder. `folder` is the paths' own, or is not open.
   virtual Descriptor open_folder(const std::string& /*path*/) { return {}; }
   virtual FileResult<File> open_in(const Descriptor& /*folder*/, std::string path, int flags,

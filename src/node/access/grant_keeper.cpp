@@ -18,6 +18,17 @@ Result<void> GrantKeeper::load() {
   return reload();
 }
 
+Result<void> GrantKeeper::follow_catalog() {
+  std::unique_lock lock(mutex_);
+  TRY(reload());
+  const std::vector<repo::GrantRecord> revoked = std::exchange(revoked_, {});
+  const repo::Shares private_shares = served_->private_shares();
+  const bool has_changed = std::exchange(enforced_private_, private_shares) != private_shares;
+  lock.unlock();
+  if (has_changed || !revoked.empty()) enforce_(revoked);
+  return {};
+}
+
 Result<void> GrantKeeper::reload() {
   repo::Shares all;
   std::unordered_map<std::string, GrantRule> by_root;
@@ -31,7 +42,13 @@ Result<void> GrantKeeper::reload() {
       if (share.key.kind() == repo::ShareKey::Kind::tree) rule.shares.insert(share.id);
     }
   }
-  grants_ = TRY(repo_->grants().all());
+  for (repo::GrantRecord& old : std::exchange(grants_, TRY(repo_->catalog().grants()))) {
+    const auto is_it = [&old](const repo::GrantRecord& one) {
+      return one.label == old.label && one.created == old.created;
+    };
+    if (repo_->fleet() != nullptr && std::ranges::none_of(grants_, is_it))
+      revoked_.push_back(std::move(old));
+  }
   std::vector<GrantRule> rules;
   for (const repo::GrantRecord& grant : grants_) {
     const GrantRule& rule = grant.name.empty()
@@ -110,6 +127,7 @@ Result<void> GrantKeeper::protect(const std::vector<Cid>& roots, const Watch& wa
 
 Result<void> GrantKeeper::add(const repo::GrantRecord& grant, const Watch& watch) {
   std::unique_lock lock(mutex_);
+  if (repo_->fleet() != nullptr) TRY(reload());
   if (std::ranges::count(grants_, grant.label, &repo::GrantRecord::label) > 0) {
     return fail(ErrorCode::exists, "there is a grant {} already; revoke it, or use another label",
                 quote(grant.label));
@@ -117,7 +135,7 @@ Result<void> GrantKeeper::add(const repo::GrantRecord& grant, const Watch& watch
   if (grants_.size() >= grants_max)
     return fail(ErrorCode::limit, "a repo may have {} grants; revoke some", grants_max);
   TRY(protect_subject(grant, watch));
-  TRY(repo_->grants().add(grant));
+  TRY(repo_->catalog().add_grant(grant));
   TRY(reload());
   lock.unlock();
   enforce_({});
@@ -126,6 +144,7 @@ Result<void> GrantKeeper::add(const repo::GrantRecord& grant, const Watch& watch
 
 Result<repo::GrantRecord> GrantKeeper::revoke(std::string_view label) {
   std::unique_lock lock(mutex_);
+  if (repo_->fleet() != nullptr) TRY(reload());
   const auto found = std::ranges::find(grants_, label, &repo::GrantRecord::label);
   if (found == grants_.end()) {
     return fail(ErrorCode::not_found, "there is no grant {}; 'dagferry access list' shows them",
@@ -135,7 +154,7 @@ Result<repo::GrantRecord> GrantKeeper::revoke(std::string_view label) {
   {
     // A full disk must not keep a grant alive.
     const repo::Reserve::Loan loan = repo_->reserve().borrow();
-    TRY(repo_->grants().remove(label));
+    TRY(repo_->catalog().remove_grant(label));
     TRY(reload());
     TRY(flush_log());
   }

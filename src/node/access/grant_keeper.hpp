@@ -18,8 +18,10 @@ class GrantKeeper {
   GrantKeeper(repo::Repo& repo, ServedSet& served, Enforce enforce)
       : repo_(&repo), served_(&served), enforce_(std::move(enforce)) {}
 
-  // Call it before anything is served.
   Result<void> load();
+  // The same, and ends the transfers that other nodes' changes no longer allow. Call it before
+  // anything is served.
+  Result<void> follow_catalog();
   // Call it for a share that was saved, before it is put on offer. Returns whether it is private.
   Result<bool> note_share(const repo::ShareRecord& share);
   // Warns if a root can still be fetched as a part of an open one.
@@ -50,6 +52,9 @@ class GrantKeeper {
   // Held throughout a change.
   mutable std::mutex mutex_;
   std::vector<repo::GrantRecord> grants_;
+  // Both are for follow_catalog(): what has gone since its last call, and what was private then.
+  std::vector<repo::GrantRecord> revoked_;
+  repo::Shares enforced_private_;
   std::condition_variable_any changed_;
   bool has_changed_ = false;
   std::jthread timer_;

@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "node/access/serve_rules.hpp"
-#include "repo/db/grant_table.hpp"
 #include "repo/storage_types.hpp"
 
 namespace dagferry::detail {

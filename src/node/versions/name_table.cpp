@@ -22,8 +22,13 @@ std::vector<NameVersion> versions_of(const repo::ShareRecord& share) {
 }
 
 Result<void> NameTable::load() {
-  for (const repo::ShareRecord& share : TRY(repo_->catalog().named_shares()))
-    TRY(reload(share.name()));
+  const std::scoped_lock in_order(loading_mutex_);
+  decltype(names_) loaded;
+  for (const repo::ShareRecord& share : TRY(repo_->catalog().named_shares())) {
+    if (!share.roots.empty()) loaded.emplace(share.name(), Name{share.id, versions_of(share)});
+  }
+  const std::scoped_lock lock(mutex_);
+  names_ = std::move(loaded);
   return {};
 }
 

@@ -9,6 +9,9 @@ Result<SharedCopy> SharedCopy::begin(Core& core, const GetRequest& request, cons
                                      const std::optional<NameVersion>& version,
                                      const std::stop_token& stop) {
   repo::Repo& repo = core.repo();
+  if (repo.fleet() != nullptr)
+    return fail(ErrorCode::invalid_argument,
+                "a fleet cannot share a copy on one node's disk; get it, and then add it");
   const Cid& root = request.target.root;
   // Only files are read again from a share's path, if the index is lost.
   const std::string files = request.destination.kind == Destination::Kind::files ? path : "";

@@ -36,6 +36,9 @@ Result<void> check_names(const ServeOptions& options) {
   for (const AddRequest& source : options.sources) {
     if (options.watch && source.descriptor >= 0)
       return fail(ErrorCode::invalid_argument, "a stream cannot be watched");
+    if (options.watch && is_object_url(source.path.native()))
+      return fail(ErrorCode::invalid_argument,
+                  "a bucket cannot be watched; add it again from time to time");
     if (options.watch && source.name.empty())
       return fail(ErrorCode::invalid_argument, "a path that is watched needs a name");
     if (!source.name.empty() && !names.insert(TRY(parse_peer_name(source.name))).second)

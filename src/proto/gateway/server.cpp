@@ -7,7 +7,6 @@
 namespace dagferry::gateway {
 namespace {
 
-using net::http::percent_encode;
 using net::http::Response;
 using Format = Query::Format;
 

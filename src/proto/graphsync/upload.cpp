@@ -192,6 +192,8 @@ Result<std::optional<storage::Found>> Upload::find(const Cid& cid, std::size_t r
     last_change_ = found.error().message;
     return std::nullopt;
   }
+  if (found.error().code == ErrorCode::unavailable)
+    return fail(ErrorCode::busy, "its storage is unavailable");
   batch_.reason = Reason::of(found.error());
   return fail(ErrorCode::io, "block {} could not be read at the source", cid.to_string());
 }

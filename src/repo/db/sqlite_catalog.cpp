@@ -55,6 +55,8 @@ constexpr const char* catalog_format_3 = R"(
     WHERE length(previous_content) > 0 OR previous_mode != -1 OR mode_to_restore != -1;
 )";
 
+constexpr std::int64_t never_expires = INT64_MAX;
+
 std::int64_t flag(bool value) { return value ? 1 : 0; }
 
 Cid cid_in(const Row& row, int column) {
@@ -190,6 +192,12 @@ Result<void> SqliteCatalog::remove_share(ShareId id) {
   });
 }
 
+Result<bool> SqliteCatalog::remove_unless_added(ShareId id) {
+  if (!TRY(select_ids("SELECT id FROM shares WHERE id = ? AND added", {id})).empty()) return false;
+  TRY(remove_share(id));
+  return true;
+}
+
 Result<std::vector<ShareRecord>> SqliteCatalog::select_shares(const char* sql,
                                                               Database::Parameters parameters) {
   std::vector<ShareRecord> shares;
@@ -317,6 +325,34 @@ Result<Shares> SqliteCatalog::outdated_shares(std::string_view path,
     if (share.name().empty() && !in_use.contains(share.key)) ids.insert(share.id);
   }
   return ids;
+}
+
+Result<std::vector<GrantRecord>> SqliteCatalog::grants() {
+  std::vector<GrantRecord> grants;
+  const auto database = database_.lock();
+  TRY(database->query("SELECT * FROM grants ORDER BY label", {}, [&grants](const Row& row) {
+    const auto time_at = [&row](int column) { return Time(Time::duration(row.integer(column))); };
+    grants.push_back({row.text(0), Cid::from_bytes(row.bytes(1)).value_or(Cid()), row.text(2),
+                      row.text(3), time_at(4),
+                      row.integer(5) == never_expires ? std::nullopt : std::optional(time_at(5)),
+                      row.integer(6) != 0, row.text(7)});
+  }));
+  return grants;
+}
+
+Result<void> SqliteCatalog::add_grant(const GrantRecord& grant) {
+  const auto database = database_.lock();
+  return database->execute(
+      "INSERT INTO grants VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      {grant.label, grant.root.bytes(), grant.peer, grant.secret,
+       grant.created.time_since_epoch().count(),
+       grant.expires ? grant.expires->time_since_epoch().count() : never_expires,
+       std::int64_t{grant.is_of_send ? 1 : 0}, grant.name});
+}
+
+Result<void> SqliteCatalog::remove_grant(std::string_view label) {
+  const auto database = database_.lock();
+  return database->execute("DELETE FROM grants WHERE label = ?", {label});
 }
 
 Result<std::vector<OutputRecord>> SqliteCatalog::select_outputs(const char* sql,

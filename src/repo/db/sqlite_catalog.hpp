@@ -12,7 +12,7 @@ class SqliteCatalog final : public Catalog {
                                                      const Notify& notify = {});
   explicit SqliteCatalog(Database database) : database_(std::move(database)) {}
 
-  // It also has the tables of the Manifest, the GrantTable and the DeliveryTable.
+  // It also has the tables of the Manifest and the DeliveryTable.
   SharedDatabase& database() { return database_; }
   // After a salvage: gives the roots whose share was lost a new one, which is not on offer.
   Result<void> adopt_orphaned_roots();
@@ -24,6 +24,7 @@ class SqliteCatalog final : public Catalog {
   Result<void> save_share(ShareRecord& share) override;
   Result<void> make_private(ShareId id) override;
   Result<void> remove_share(ShareId id) override;
+  Result<bool> remove_unless_added(ShareId id) override;
   Result<std::optional<ShareRecord>> find_share(const ShareKey& key) override;
   Result<std::vector<ShareRecord>> shares() override;
   Result<std::vector<ShareRecord>> named_shares() override;
@@ -40,6 +41,10 @@ class SqliteCatalog final : public Catalog {
   Result<void> set_sequence(std::string_view name, std::string_view path,
                             std::uint64_t sequence) override;
   Result<bool> forget_copies(std::string_view name) override;
+
+  Result<std::vector<GrantRecord>> grants() override;
+  Result<void> add_grant(const GrantRecord& grant) override;
+  Result<void> remove_grant(std::string_view label) override;
 
   Result<void> save_output(const OutputRecord& output) override;
   Result<void> remove_output(const OutputRecord& output) override;

@@ -85,7 +85,10 @@ class ImportJob {
  private:
   Result<void> read_source() {
     if (spec_->path.empty()) return read_stream(spec_->descriptor, "the input");
-    const File source = TRY(repo_->file_system().open(spec_->path, O_RDONLY));
+    // Resolving a URL gets the object's present status.
+    const bool is_object = is_object_url(spec_->path);
+    const File source = TRY(repo_->file_system().open(
+        is_object ? TRY(repo_->file_system().resolve(spec_->path)) : spec_->path, O_RDONLY));
     const FileStatus status = TRY(source.status());
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
       return read_stream(source.descriptor(), quote(spec_->path));
@@ -241,6 +244,10 @@ Result<Import> import_in_rounds(Repo& repo, ImportSpec spec, const Watch& watch)
     return fail(ErrorCode::invalid_argument, "only a name has versions");
   if (spec.settings.only_hash)
     return ImportJob(repo, spec, watch, Importer::Remedy::none, nullptr).hash();
+  // The other nodes of a fleet cannot read this one's disk.
+  if (repo.fleet() != nullptr && (spec.add || !spec.name.name.empty()) && !is_object_url(spec.path))
+    spec.settings.copy = true;
+  const Leases::Turn turn = TRY(repo.take_fleet_turn(false, watch));
   std::optional<NextVersion> version;
   if (!spec.name.name.empty())
     version = TRY(NextVersion::begin(repo, spec.name, spec.settings, watch.stop));

@@ -50,6 +50,7 @@ FileError change_of_kind(const std::string& path) {
 unixfs::Attributes attributes_of_status(const FileStatus& status) {
   unixfs::Attributes attributes{
       .mtime = {{status.st_mtim.tv_sec, static_cast<std::uint32_t>(status.st_mtim.tv_nsec)}}};
+  if (status.st_dev == object_device && S_ISDIR(status.st_mode)) attributes.mtime.reset();
   if (!S_ISLNK(status.st_mode)) attributes.mode = status.st_mode & 07777U;
   return attributes;
 }

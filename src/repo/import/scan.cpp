@@ -86,7 +86,8 @@ struct Scanner {
 }  // namespace
 
 Result<void> Omissions::leave_out(const std::string& path, const FileError& cause) {
-  if (path == top_ || cause.number == EMFILE || cause.number == ENFILE || cause.number == ENOMEM)
+  if (path == top_ || cause.code == ErrorCode::unavailable || cause.number == EMFILE ||
+      cause.number == ENFILE || cause.number == ENOMEM)
     return std::unexpected<Error>(cause);
   if (cause.number == ENOENT) {
     if (watch_->on_notice)

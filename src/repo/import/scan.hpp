@@ -28,7 +28,7 @@ class Omissions {
   Omissions(std::string top, const Watch& watch) : top_(std::move(top)), watch_(&watch) {}
 
   // An entry that is gone gets a notice, and any other is skipped. Fails if it is the top itself,
-  // or if the cause is a shortage, which would strike the other entries too.
+  // or if the cause is a shortage or an outage, which would strike the other entries too.
   Result<void> leave_out(const std::string& path, const FileError& cause);
   Skipped& skipped() { return skipped_; }
   // Of all that were skipped, relative to the top.

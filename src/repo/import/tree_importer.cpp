@@ -31,6 +31,7 @@ class TreeImporter {
     if (S_ISDIR(entry.status.st_mode)) return TRY(add_folder(path, entry, built));
     if (S_ISLNK(entry.status.st_mode)) return add_symlink(path, entry.status);
     const auto is_busy = [&] {
+      has_read_file_ = true;
       return has_changed && cache_->is_busy(path, std::chrono::steady_clock::now());
     };
     const FileResult<HashedFile> file =
@@ -50,6 +51,10 @@ class TreeImporter {
       former.insert(built.folders.extract(name));
     }
     for (const ScannedEntry& child : folder.children) {
+      if (child.status.st_dev == object_device && std::exchange(has_read_file_, false))
+        expect_objects(path,
+                       std::span(folder.children)
+                           .subspan(static_cast<std::size_t>(&child - folder.children.data())));
       CachedFolder inner;
       if (child.is_partial) inner = std::move(former.at(child.name));
       auto hashed = TRY(add(path + "/" + child.name, child, inner, folder.is_partial));
@@ -61,6 +66,14 @@ class TreeImporter {
     auto [dag, link] = TRY(built.entries.build(
         importer_->profile(), importer_->preserved_attributes(folder.status), to_pack_));
     return Hashed{std::move(dag), {attributes_of_status(folder.status), std::move(link)}};
+  }
+
+  // Each request to a store takes tens of milliseconds, so those for the next objects start early.
+  void expect_objects(const std::string& folder, std::span<const ScannedEntry> next) {
+    constexpr std::size_t objects_max = 16;
+    for (const ScannedEntry& entry : next.first(std::min(next.size(), objects_max))) {
+      if (S_ISREG(entry.status.st_mode)) file_system_->expect_read(folder + "/" + entry.name);
+    }
   }
 
   Result<std::optional<Hashed>> add_symlink(const std::string& path, const FileStatus& status) {
@@ -85,6 +98,8 @@ class TreeImporter {
   Omissions* omissions_;
   TreeCache* cache_;
   unixfs::BlockConsumer to_pack_;
+  // The last file was new or had changed, and so the next ones likely have too.
+  bool has_read_file_ = false;
 };
 
 }  // namespace

@@ -27,7 +27,8 @@ class SqliteIndex final : public BlockIndex {
   Result<void> remove_location(ByteView multihash, FileId file) override;
   Result<void> drop_dangling_locations(const std::map<FileId, std::uint64_t>& ends,
                                        const std::stop_token& stop) override;
-  ShareId last_share() override;
+  // The highest ID of a share that has ever had a member.
+  ShareId last_share();
   Result<Shares> shares_with_members() override;
   Result<void> for_each_member(ShareId share,
                                const std::function<Result<void>(ByteView)>& visit) override;

@@ -87,8 +87,11 @@ Result<Collected> discard_abandoned(Repo& repo, const std::vector<Cid>& in_use) 
   for (const ShareRecord& share : TRY(repo.catalog().shares())) {
     if (!share.was_pushed() || used.contains(share.roots.at(0).cid)) continue;
     const auto status = repo.file_system().status_of(share.path);
-    const bool has_left_inbox = !share.path.empty() && status && !*status;
+    // In a fleet, the inbox may be another node's.
+    const bool has_left_inbox =
+        !share.path.empty() && status && !*status && repo.fleet() == nullptr;
     if (share.added && !has_left_inbox) continue;
+    if (!share.added && !TRY(repo.catalog().remove_unless_added(share.id))) continue;
     if (!share.added) ++discarded.pushes;
     TRY(repo.remove_shares({share.id}));
   }

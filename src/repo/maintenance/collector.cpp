@@ -12,7 +12,9 @@
 #include "repo/maintenance/marker.hpp"
 #include "repo/maintenance/pack_compactor.hpp"
 #include "repo/maintenance/rebuild.hpp"
+#include "repo/maintenance/store_compactor.hpp"
 #include "repo/spilling_set.hpp"
+#include "repo/store.hpp"
 #include "repo/versions.hpp"
 
 namespace dagferry::repo {
@@ -36,18 +38,22 @@ class Collector {
 
   Result<Collected> run(const FindLiveRoots& find_live, Abandoned abandoned) {
     TRY(check_catalog_is_whole());
+    TRY(repo_->index().begin_collecting());
     TRY(prune_names(*repo_, watch_->stop));
     TRY(find_roots(find_live, abandoned));
     TRY(claim_packs());
     TRY(mark_roots());
     TRY(find_unlisted_files());
     const auto is_candidate = [this](const BlocksByFile::Entry& entry) {
-      return claims_.contains(entry.at.file) || unlisted_.contains(entry.at.file);
+      return claims_.contains(entry.at.file) || store_packs_.contains(entry.at.file) ||
+             unlisted_.contains(entry.at.file);
     };
     BlocksByFile by_file = TRY(BlocksByFile::take(*repo_, is_candidate, watch_->stop));
     TRY(repo_->leases().with_notes([this](const auto& noted) { return mark(noted); }));
-    TRY(delete_unrecorded_packs());
+    // The packs in the folder are not a fleet's.
+    if (repo_->fleet() == nullptr) TRY(delete_unrecorded_packs());
     TRY(compact_packs(by_file));
+    TRY(compact_store(by_file));
     // All the space that can be won has been won, and the next collection can do the rest.
     const Result<void> tidied = tidy_databases(by_file);
     if (!tidied && tidied.error().code != ErrorCode::disk_full) TRY(tidied);
@@ -58,6 +64,10 @@ class Collector {
   using Notes = PackCompactor::Notes;
 
   Result<void> check_catalog_is_whole() {
+    if (!repo_->store().empty() && !TRY(is_store_indexed(*repo_)))
+      return fail(ErrorCode::corrupt,
+                  "the index has lost the store's packs, so nothing is deleted; 'dagferry doctor "
+                  "--repair' rebuilds it");
     if (!TRY(has_loss(*repo_, Loss::catalog_rows))) return {};
     return fail(ErrorCode::corrupt,
                 "the repo has lost records of its roots, so nothing is deleted; add or get again "
@@ -70,6 +80,7 @@ class Collector {
       const LiveRoots live = TRY(find_live());
       roots_ = std::move(leased);
       std::ranges::copy(live.receiving, std::back_inserter(roots_));
+      std::ranges::copy(live.suspended, std::back_inserter(roots_));
       if (abandoned == Abandoned::discarded) result_ = TRY(discard_abandoned(*repo_, roots_));
       std::ranges::copy(live.pushing, std::back_inserter(roots_));
       is_beside_import_ = repo_->leases().has_import();
@@ -96,6 +107,10 @@ class Collector {
   Result<void> claim_packs() {
     std::vector<FileRecord> wanted = TRY(repo_->index().packs_smaller_than(INT64_MAX));
     const auto is_settled = [this](const FileRecord& pack) {
+      if (is_object_url(pack.path)) {
+        if (repo_->fleet() != nullptr || pack.id <= newest_) store_packs_.emplace(pack.id, pack);
+        return true;
+      }
       auto claim = pack.id <= newest_ ? repo_->claim(pack.path) : nullptr;
       if (claim) claims_[pack.id] = std::move(claim);
       return pack.id > newest_ || claims_.contains(pack.id);
@@ -118,6 +133,7 @@ class Collector {
       if (!output.attributes.empty()) attributes_.push_back(output.attributes);
       listed_paths_.insert(output.path);
     }
+    listed_paths_.insert(owner_object_of(*repo_));
     TRY(mark_dags(*repo_, roots_, marks_, watch_->stop,
                   std::bind_front(&Collector::check_gap, this)));
     TRY(mark_dags(*repo_, attributes_, marks_, watch_->stop));
@@ -158,7 +174,9 @@ class Collector {
   Result<void> find_unlisted_files() {
     if (is_beside_import_) return {};
     return repo_->index().for_each_file([this](const FileRecord& file) -> Result<void> {
-      if (!file.is_pack && file.id <= newest_ &&
+      const bool is_old =
+          file.id <= newest_ || (repo_->fleet() != nullptr && is_object_url(file.path));
+      if (!file.is_pack && is_old &&
           find_covering(listed_paths_, file.path) == listed_paths_.end()) {
         unlisted_.insert(file.id);
       }
@@ -195,7 +213,8 @@ class Collector {
           const FileId file = unlisted_.extract(unlisted_.begin()).value();
           if (!TRY(has_live_block(by_file, file))) unneeded.push_back(file);
         }
-        return repo_->forget_files(unneeded);
+        TRY(repo_->forget_files(unneeded));
+        return {};
       }));
     }
     return {};
@@ -215,6 +234,19 @@ class Collector {
     result_.blocks += tally.dead_blocks;
     result_.bytes += tally.cut_bytes - std::min(tally.cut_bytes, tally.copied_bytes);
     result_.skipped_packs += tally.stuck_packs;
+    return {};
+  }
+
+  Result<void> compact_store(BlocksByFile& by_file) {
+    std::vector<FileRecord> packs;
+    for (auto& [id, pack] : std::exchange(store_packs_, {})) packs.push_back(std::move(pack));
+    const Collected tally =
+        TRY(StoreCompactor(*repo_, by_file, std::bind_front(&Collector::is_live, this),
+                           std::bind_front(&Collector::mark, this), *watch_)
+                .compact(packs));
+    result_.blocks += tally.blocks;
+    result_.bytes += tally.bytes;
+    result_.skipped_packs += tally.skipped_packs;
     return {};
   }
 
@@ -279,6 +311,7 @@ class Collector {
   bool is_beside_import_ = false;
   bool has_lost_blocks_ = false;
   std::map<FileId, std::unique_ptr<Repo::Claim>> claims_;
+  std::map<FileId, FileRecord> store_packs_;
   std::map<FileId, std::uint64_t> ends_;
   std::set<FileId> unlisted_;
   Collected result_;
@@ -289,6 +322,8 @@ class Collector {
 Result<Collected> collect_garbage(Repo& repo, const FindLiveRoots& find_live, const Watch& watch,
                                   Abandoned abandoned) {
   const Leases::Turn turn = TRY(repo.leases().begin_collecting(watch));
+  const Leases::Turn fleet_turn = TRY(repo.take_fleet_turn(true, watch));
+  repo.forget_object_statuses();
   const Reserve::Loan loan = repo.reserve().borrow();
   return Collector(repo, watch).run(find_live, abandoned);
 }

@@ -2,28 +2,28 @@
 
 namespace dagferry::repo {
 
-std::string path_of_loss(const Repo& repo, Loss loss) {
+namespace {
+
+std::string mark_of(Loss loss) {
   constexpr std::array names{"repo.db", "journal.db", "packs"};
-  return damaged_path_of(repo.path_of(names.at(std::to_underlying(loss))));
+  return damaged_path_of(names.at(std::to_underlying(loss)));
 }
 
-Result<bool> has_loss(const Repo& repo, Loss loss) {
-  return TRY(repo.file_system().status_of(path_of_loss(repo, loss))).has_value();
-}
+}  // namespace
+
+Result<bool> has_loss(const Repo& repo, Loss loss) { return repo.has_mark(mark_of(loss)); }
 
 Result<void> record_loss(const Repo& repo, Loss loss) {
-  if (TRY(has_loss(repo, loss))) return {};
-  TRY(repo.file_system().open(path_of_loss(repo, loss), O_WRONLY | O_CREAT, 0600));
-  return repo.file_system().sync_folder(repo.folder());
+  return TRY(has_loss(repo, loss)) ? Result<void>() : repo.set_mark(mark_of(loss));
 }
 
-Result<void> forget_loss(const Repo& repo, Loss loss) {
-  TRY(repo.file_system().remove_if_present(path_of_loss(repo, loss)));
-  return {};
-}
+Result<void> forget_loss(const Repo& repo, Loss loss) { return repo.clear_mark(mark_of(loss)); }
 
+// Asking for each pack in a store would cost too much. A walk finds one that is missing.
 Result<bool> may_lack_packed_blocks(Repo& repo) {
+  if (repo.fleet() != nullptr) return has_loss(repo, Loss::packed_blocks);
   for (const FileRecord& pack : TRY(repo.index().packs_smaller_than(INT64_MAX))) {
+    if (is_object_url(pack.path)) continue;
     const auto status = TRY(repo.file_system().status_of(repo.path_of(pack.path)));
     if (!status || size_of(*status) < pack.extent) return true;
   }

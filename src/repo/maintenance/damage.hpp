@@ -8,8 +8,6 @@ namespace dagferry::repo {
 
 enum class Loss : std::uint8_t { catalog_rows, journal_rows, packed_blocks };
 
-// The file whose existence records the loss.
-std::string path_of_loss(const Repo& repo, Loss loss);
 Result<bool> has_loss(const Repo& repo, Loss loss);
 Result<void> record_loss(const Repo& repo, Loss loss);
 Result<void> forget_loss(const Repo& repo, Loss loss);

@@ -12,6 +12,8 @@ namespace dagferry::repo {
 struct LiveRoots {
   std::vector<Cid> receiving;
   std::vector<Cid> pushing;
+  // What nodes of the fleet were receiving when they fell silent.
+  std::vector<Cid> suspended;
 };
 using FindLiveRoots = std::function<Result<LiveRoots>()>;
 

@@ -9,6 +9,7 @@
 #include "repo/maintenance/pack_scanner.hpp"
 #include "repo/output/repo_output.hpp"
 #include "repo/private_roots.hpp"
+#include "repo/store.hpp"
 #include "unixfs/profile_finder.hpp"
 
 namespace dagferry::repo {
@@ -16,6 +17,7 @@ namespace {
 
 // The other blocks of a CAR that has changed were never shared.
 bool is_of_unchanged_car(const Repo& repo, const ShareRecord& share) {
+  if (!share.key.is_car_file()) return false;
   const auto status = repo.file_system().status_of(share.path).value_or(std::nullopt);
   const bool is_copied = share.key.kind() == ShareKey::Kind::copied_car;
   return status && share.key == ShareKey::car(is_copied, fingerprint_of(*status), share.path);
@@ -66,9 +68,7 @@ class Rebuilder {
   Rebuilder(Repo& repo, const Watch& watch) : repo_(&repo), watch_(&watch) {}
 
   Result<void> run() {
-    const std::set<FileId> packs = TRY(list_packs());
-    if (!packs.empty()) repo_->index().skip_file_ids(*packs.rbegin());
-    for (const FileId pack : packs) TRY(index_pack(pack));
+    TRY(repo_->store().empty() ? index_local_packs() : index_store_packs());
     for (const OutputRecord& output : TRY(repo_->catalog().outputs())) TRY(index_output(output));
     const std::vector<ShareRecord> shares = TRY(shares_to_restore(*repo_));
     for (const ShareRecord& share : shares) TRY(index_source(share));
@@ -87,11 +87,28 @@ class Rebuilder {
     return packs;
   }
 
-  Result<void> index_pack(FileId id) {
+  Result<void> index_local_packs() {
+    const std::set<FileId> packs = TRY(list_packs());
+    if (!packs.empty()) repo_->index().skip_file_ids(*packs.rbegin());
+    for (const FileId pack : packs) TRY(index_pack(pack, Repo::pack_name(pack)));
+    return {};
+  }
+
+  Result<void> index_store_packs() {
+    for (const auto& [url, size] : TRY(list_store_packs(*repo_))) {
+      // Its writer is about to record it.
+      const auto claim = TRY(repo_->claim_everywhere(url));
+      if (!claim) continue;
+      const std::vector<FileRecord> known = TRY(repo_->index().files_at(url));
+      TRY(index_pack(known.empty() ? 0 : known.front().id, url));
+    }
+    return {};
+  }
+
+  Result<void> index_pack(FileId id, const std::string& name) {
     WriteBatch batch(*repo_);
-    TrackedFile& pack =
-        batch.track({.id = id, .path = Repo::pack_name(id), .is_pack = true},
-                    TRY(repo_->file_system().open(repo_->path_of(Repo::pack_name(id)), O_RDONLY)));
+    TrackedFile& pack = batch.track({.id = id, .path = name, .is_pack = true},
+                                    TRY(repo_->file_system().open(repo_->path_of(name), O_RDONLY)));
     // Damage at the end cannot be told from a torn tail, so nothing here is ever cut off.
     pack.record.extent = size_of(TRY(pack.file().status()));
     const auto record = [&](const car::Section& section) -> Result<void> {
@@ -146,7 +163,9 @@ class Rebuilder {
     TRY(batch.commit());
     if (hashed) return {};
     const ErrorCode code = hashed.error().code;
-    if (code == ErrorCode::interrupted || code == ErrorCode::disk_full) return hashed;
+    if (code == ErrorCode::interrupted || code == ErrorCode::disk_full ||
+        code == ErrorCode::unavailable)
+      return hashed;
     notify(fmt::format("not all of {} was indexed: {}", quote(path), hashed.error().message));
     return {};
   }

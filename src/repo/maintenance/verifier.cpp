@@ -48,7 +48,9 @@ Result<bool> has_attributes(Repo& repo, const Cid& attributes, const std::stop_t
 
 class Verifier {
  public:
-  Verifier(Repo& repo, const Watch& watch) : repo_(&repo), watch_(&watch), dropped_(repo) {}
+  Verifier(Repo& repo, const Watch& watch) : repo_(&repo), watch_(&watch), dropped_(repo) {
+    repo.forget_object_statuses();
+  }
 
   Result<Verified> verify(const std::optional<Cid>& root) && {
     for (const ShareRecord& share : TRY(repo_->catalog().shares())) keep(share);
@@ -147,10 +149,12 @@ class Verifier {
   // Leaves no bad block trusted, so that the walk of a root that needs one misses it.
   Result<void> check_file(const FileRecord& record, BlocksByFile& by_file) {
     const Result<File> file = repo_->file_system().open(path_of(record), O_RDONLY);
+    TRY(storage::unless_unavailable(file));
     if (!file) return {};
     std::uint64_t bad = 0;
     TRY(by_file.for_each_in(record.id, [&](const BlocksByFile::Entry& entry) -> Result<void> {
       const auto data = file->read_at(entry.at.offset, entry.at.size);
+      TRY(storage::unless_unavailable(data));
       advance(entry.at.size);
       if (data && ipld::Block::verify(TRY(entry.as_raw_cid()), *data)) return {};
       ++bad;
@@ -252,6 +256,7 @@ class Verifier {
   Result<std::optional<Cause>> cause_in(const FileRecord& file, ByteView multihash,
                                         const KeptRoot& root) {
     const auto opened = repo_->file_system().open(path_of(file), O_RDONLY);
+    TRY(storage::unless_unavailable(opened));
     if (file.is_pack) return cause_in_pack(file, opened.has_value(), multihash);
     const bool is_its_own = file.path == root.path || file.path.starts_with(root.path + "/");
     const bool is_concerned = root.path.empty() ? root.share != 0 : is_its_own;
@@ -269,8 +274,9 @@ class Verifier {
                                              ByteView multihash) {
     // A block can also be missed because it is not shared, or was written just after the look.
     const Cid cid = TRY(BlocksByFile::Entry{std::string(as_text(multihash))}.as_raw_cid());
-    if (Reader(*repo_, {}).find(cid, storage::read_always).value_or(std::nullopt))
-      return std::nullopt;
+    const auto found = Reader(*repo_, {}).find(cid, storage::read_always);
+    TRY(storage::unless_unavailable(found));
+    if (found && *found) return std::nullopt;
     TRY(record_loss(*repo_, Loss::packed_blocks));
     // A missing pack may come back, so its locations are kept.
     if (is_there) TRY(drop_from_pack(multihash, pack.id));
@@ -299,11 +305,13 @@ class Verifier {
 
 Result<Verified> verify(Repo& repo, const std::optional<Cid>& root, const Watch& watch) {
   const Leases::Turn turn = TRY(repo.leases().keep_collector_out(watch));
+  const Leases::Turn fleet_turn = TRY(repo.take_fleet_turn(false, watch));
   return Verifier(repo, watch).verify(root);
 }
 
 Result<Verified> inspect(Repo& repo, const Shares& shares, const Watch& watch) {
   const Leases::Turn turn = TRY(repo.leases().keep_collector_out(watch));
+  const Leases::Turn fleet_turn = TRY(repo.take_fleet_turn(false, watch));
   return Verifier(repo, watch).inspect(shares);
 }
 
@@ -328,6 +336,7 @@ Result<void> forget_lost_attributes(Repo& repo, const Watch& watch) {
 }
 
 Result<std::vector<ShareRecord>> current_shares(Repo& repo, const std::stop_token& stop) {
+  repo.forget_object_statuses();
   const Shares published = TRY(repo.catalog().published_shares());
   const bool may_lack_blocks = TRY(may_lack_packed_blocks(repo));
   std::vector<ShareRecord> shares = TRY(repo.catalog().shares());

@@ -47,6 +47,7 @@ mode_t current_umask() {
 RepoOutput::RepoOutput(Repo& repo, OutputSpec spec)
     : spec_(std::move(spec)), batch_(repo, spec_.sharing), repo_(&repo) {
   batch_.set_floor(spec_.free_space_floor);
+  if (spec_.path.empty()) batch_.rely_on_found_blocks();
 }
 
 // A folder that the user has made in the repo, such as an inbox, may be written to.
@@ -115,7 +116,7 @@ Result<void> RepoOutput::retire_other_requests(bool complete) {
 
 bool RepoOutput::may_hold_others() const {
   if (spec_.is_push()) return spec_.sharing->visible->size() > 1;
-  return repo_->index().last_file_id() > 0;
+  return repo_->fleet() != nullptr || repo_->index().last_file_id() > 0;
 }
 
 Result<void> RepoOutput::use_attributes(const Cid& attribute_root) {
