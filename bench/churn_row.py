@@ -1,6 +1,5 @@
 """Whether a daemon gives back all that its peers made it take."""
 
-import json
 import os
 import random
 import shutil
@@ -12,11 +11,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.admin import Admin
 from harness.dags import MEBIBYTE, write_noise
 from harness.programs import ADMIN, Background, Repo, assert_same_tree
 from report import Result
 from rig import Bench
-from service_rows import ask
 from workloads import write_small_files
 
 WARM_UP_SECONDS = 60
@@ -84,7 +83,7 @@ def churn(bench: Bench) -> Result:
             daemon.status("VmRSS") // 1024,
             len(opened),
             daemon.status("Threads"),
-            json.loads(ask(daemon, "node"))["stats"]["reserved_bytes"],
+            Admin(daemon).get("node")["stats"]["reserved_bytes"],
         )
         repo.run("doctor")
         assert all(one["finished"] for one in repo.transfers())

@@ -4,6 +4,7 @@
 //   library_bench stats FOLDER
 //   library_bench journal FOLDER PORT   leaves a repo of stuck transfers there, with that port
 //   library_bench crowd FOLDER ADDRESS ROOT PEERS   leaves a copy for each peer there
+//   library_bench look-up CATALOG   of the CIDs on standard input
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -21,6 +22,7 @@
 #include "dagferry/transfers.hpp"
 #include "net/keys.hpp"
 #include "node/fetch_plan.hpp"
+#include "postgres/index.hpp"
 #include "proto/datatransfer/vouchers.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
@@ -226,12 +228,29 @@ Result<Json> measure_crowd(const fs::path& folder, const std::string& address, c
   return Json{{"seconds", seconds}};
 }
 
+// Each is of a node that has cached nothing.
+Result<Json> measure_look_ups(const std::string& catalog) {
+  const auto fleet = TRY(postgres::Fleet::join(catalog, 1, ""));
+  std::vector<double> times;
+  for (std::string line; std::getline(std::cin, line);) {
+    const Cid cid = TRY(Cid::parse(line));
+    postgres::Index index(*fleet);
+    const Clock::time_point start = Clock::now();
+    if (TRY(index.find(cid.multihash(), postgres::Index::any_file, {})).locations.empty())
+      return fail(ErrorCode::not_found, "the index lacks {}", line);
+    times.push_back(Seconds(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return Json{{"seconds", times.at(times.size() / 2)}};
+}
+
 Result<Json> measure(std::span<char*> words) {
   const std::string_view row = words[1];
   if (row == "crowd" && words.size() == 6) {
     return measure_crowd(words[2], words[3], TRY(Cid::parse(words[4])),
                          parse_number<std::size_t>(words[5]).value_or(1));
   }
+  if (row == "look-up") return measure_look_ups(words[2]);
   if (row == "journal") return write_journal(words[2], words.back());
   return row == "resume" ? measure_resume(words[2]) : measure_stats(words[2]);
 }

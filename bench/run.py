@@ -9,6 +9,7 @@ from pathlib import Path
 
 import churn_row
 import dashboard_row
+import fleet_rows
 import kubo_rows
 import mirror_rows
 import race_rows
@@ -62,6 +63,11 @@ ROWS: dict[str, Row] = {
     "large_file_disk": scale_rows.large_file,
     "many_files_disk": scale_rows.many_files,
     "large_tree_disk": scale_rows.large_tree,
+    "fleet_file": fleet_rows.isolated(fleet_rows.large_file),
+    "fleet_blocks": fleet_rows.isolated(fleet_rows.small_blocks),
+    "fleet_index_disk": fleet_rows.isolated(fleet_rows.index),
+    "fleet_nodes": fleet_rows.isolated(fleet_rows.nodes),
+    "fleet_changes": fleet_rows.isolated(fleet_rows.changes),
     "repeats": walk_rows.repeats,
     "resume": walk_rows.resume,
     "stats": service_rows.stats,

@@ -88,10 +88,12 @@ def write_car(path: Path, build: Callable[[AddBlock], Cid]) -> Path:
     return path
 
 
-def write_tree(path: Path, blocks: int) -> Path:
+def write_tree(path: Path, blocks: int, first: int = 0) -> Path:
+    """Its blocks are numbered from `first`, so that trees can have none in common."""
+
     def subtree(add: AddBlock, number: int) -> Cid:
         children = range(number * FANOUT + 1, min((number + 1) * FANOUT + 1, blocks))
-        return add(number, [subtree(add, child) for child in children])
+        return add(first + number, [subtree(add, child) for child in children])
 
     return write_car(path, lambda add: subtree(add, 0))
 

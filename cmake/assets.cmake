@@ -14,7 +14,8 @@ dagferry_read_assets(page web/index.html)
 dagferry_read_assets(styles web/style.css)
 dagferry_read_assets(scripts web/dom.js web/format.js web/words.js web/api.js web/daemon.js web/view.js
                      web/actions.js web/table.js web/chart.js web/transfer.js web/transfers.js
-                     web/overview.js web/peers.js web/share.js web/shares.js web/node.js web/main.js)
+                     web/fleet.js web/overview.js web/peers.js web/share.js web/shares.js web/node.js
+                     web/main.js)
 dagferry_read_assets(openapi docs/openapi.yaml)
 configure_file(cmake/assets.cpp.in assets.cpp @ONLY)
 target_sources(dagferry PRIVATE ${PROJECT_BINARY_DIR}/assets.cpp)

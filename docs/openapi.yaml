@@ -81,6 +81,20 @@ paths:
           description: The node
           content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/fleet:
+    get:
+      operationId: listFleet
+      summary: The nodes that serve this node's catalog, with those that fell silent in the last day
+      responses:
+        "200":
+          description: By host. It is empty outside a fleet
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [nodes]
+                properties: {nodes: {type: array, items: {$ref: "#/components/schemas/FleetNode"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/roots:
     get:
       operationId: listRoots
@@ -203,7 +217,7 @@ paths:
               type: object
               required: [path]
               properties:
-                path: {type: string, description: "The absolute path of a file, a folder or a CAR"}
+                path: {type: string, description: "The absolute path or s3:// URL of a file, a folder or a CAR"}
                 name: {type: string}
                 private: {type: boolean}
                 copy: {type: boolean}
@@ -491,7 +505,8 @@ components:
       description: |
         400 for a wrong request, 401 without the token, 403 for a foreign Host or Origin, 404 for
         what is not there, 405 for a wrong method, 409 if the state of the transfer or the node is in
-        the way, 413 for a body over 64 KiB, and 500 for a failure of the node
+        the way, 413 for a body over 64 KiB, 500 for a failure of the node, and 503 for one of its
+        object store or database
       content:
         application/json:
           schema:
@@ -697,14 +712,26 @@ components:
         token: {type: string, description: The peer gets a proof of it}
         rate_limit: {$ref: "#/components/schemas/Count", description: Bytes a second}
         name: {type: string, description: For the receiver's inbox}
+    FleetNode:
+      type: object
+      required: [host, peer, version, last_heard, live, this, transfers]
+      properties:
+        host: {type: string}
+        peer: {$ref: "#/components/schemas/MaybeText"}
+        version: {type: string}
+        last_heard: {$ref: "#/components/schemas/Time"}
+        live: {type: boolean, description: It was heard within the last 10 s}
+        this: {type: boolean, description: It is the node that answers}
+        transfers: {$ref: "#/components/schemas/Counts", description: Unfinished ones by condition}
     Transfer:
       type: object
       required: [id, status, direction, role, protocol, peer, root, name, blocks, bytes, total_bytes,
                  wire_bytes, route, restarts, attempts, initiator_paused, responder_paused, detached,
                  created, deadline, next_attempt, finished, phase, waiting_on, condition, cause,
-                 next, error]
+                 next, error, node]
       properties:
         id: {type: string}
+        node: {$ref: "#/components/schemas/MaybeText", description: The host of another node that runs it}
         status: {$ref: "#/components/schemas/Status"}
         direction: {enum: [pull, push]}
         role: {enum: [initiator, responder]}

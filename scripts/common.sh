@@ -125,6 +125,27 @@ find_kubo() {
   if need_conda_package kubo 0.40; then export DAGFERRY_KUBO=$root/build/kubo/bin/ipfs; fi
 }
 
+# Sets DAGFERRY_POSTGRES to the folder of its programs, and DAGFERRY_MINIO. Debian's PostgreSQL is
+# used if it is there, but not installed, because that would start a server.
+find_fleet_services() {
+  local programs=(/usr/lib/postgresql/*/bin/initdb)
+  if [ -x "${programs[-1]}" ]; then
+    export DAGFERRY_POSTGRES=${programs[-1]%/*}
+  elif need_conda_package postgresql 16; then
+    export DAGFERRY_POSTGRES=$root/build/postgresql/bin
+  fi
+  if need_conda_package minio-server 2025.01.20; then
+    export DAGFERRY_MINIO=$root/build/minio-server/bin/minio
+  fi
+}
+
+need_fleet_services() {
+  find_fleet_services
+  [[ -n ${DAGFERRY_POSTGRES:-} && -n ${DAGFERRY_MINIO:-} ]] && return
+  echo "PostgreSQL and MinIO come from conda-forge; install micromamba first" >&2
+  exit 1
+}
+
 # Sets DAGFERRY_PROMTOOL. Its Debian package is only unpacked, because installing that would start
 # a Prometheus server.
 find_promtool() {

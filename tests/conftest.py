@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.browser import DESKTOP_WIDTH, PHONE_WIDTH, open_browser
+from harness.fleet import Bucket, Fleet
 from harness.gateway import MockGateway
 from harness.kubo import Kubo
 from harness.programs import ROOT, GoPeer, Repo, run
@@ -93,6 +94,23 @@ def kubo(tmp_path, cleanup):
     if "DAGFERRY_KUBO" not in os.environ:
         pytest.skip("there is no Kubo")
     return Kubo(Path(os.environ["DAGFERRY_KUBO"]), tmp_path / "kubo")
+
+
+def need_fleet_services():
+    if not {"DAGFERRY_MINIO", "DAGFERRY_POSTGRES"} <= set(os.environ):
+        pytest.skip("there is no MinIO or no PostgreSQL")
+
+
+@pytest.fixture
+def bucket(tmp_path, cleanup):
+    need_fleet_services()
+    return Bucket(tmp_path, cleanup)
+
+
+@pytest.fixture
+def fleet(tmp_path, cleanup):
+    need_fleet_services()
+    return Fleet(tmp_path, cleanup)
 
 
 @pytest.fixture(params=[DESKTOP_WIDTH, PHONE_WIDTH], ids=["desktop", "phone"])

@@ -18,6 +18,7 @@ function tell(text, isFailure = false) {
     byId('main').focus({preventScroll: true});
   };
   const messages = byId('messages');
+  [...messages.children].find(one => one.firstChild?.textContent === text)?.remove();
   messages.append(message);
   if (messages.children.length > messagesMax) messages.firstChild?.remove();
   if (!isFailure) setTimeout(() => message.remove(), messageTime);

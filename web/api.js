@@ -17,7 +17,9 @@
  *     peer: string, root: string, bytes: number, total_bytes: ?number, route: ?string,
  *     wire_bytes: number, restarts: number, created: string, finished: ?string,
  *     deadline: ?string, waiting_on: ?string, condition: ?string, cause: ?string, next: ?string,
- *     error: ?Failure}} Transfer
+ *     error: ?Failure, node: ?string}} Transfer
+ * @typedef {{host: string, peer: ?string, version: string, last_heard: string, live: boolean,
+ *     this: boolean, transfers: Counts}} FleetNode
  * @typedef {{time: string, event: string, message: string}} TimelineEntry
  * @typedef {Placed & {id: number, root: string, waiting_on: string, transfer: ?string,
  *     age_ms: number, sent_bytes: number, received_bytes: number}} PeerRequest

@@ -64,11 +64,11 @@ function tailOf(id) {
 }
 
 /**
- * The daemon's messages are written to follow a colon.
+ * The daemon's messages are written to follow a colon. A CID at the start keeps its case.
  * @param {string} message
  */
 function asSentence(message) {
-  return `${message.charAt(0).toUpperCase()}${message.slice(1)}.`;
+  return `${message.replace(/^[a-z](?=[a-z]{0,20}\b)/, first => first.toUpperCase())}.`;
 }
 
 /** @param {Named} one */

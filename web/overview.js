@@ -31,13 +31,15 @@ function overviewPage() {
   const transfers = new TransferList(
     '', [actionButton('Fetch', '', startFetch), actionButton('Prune', '', pruneTransfers)]
   );
+  const fleet = new FleetCard();
   const refresh = async () => {
     if (daemon.stats) {
       traffic.show(daemon.stats);
       patch(counts, liveCounts(daemon.stats));
     }
-    await transfers.refresh();
+    await Promise.all([fleet.refresh(), transfers.refresh()]);
   };
   const cards = element('div', {class: 'row'}, card('Unfinished', [], counts), ...traffic.nodes);
-  return {nodes: [element('h1', {class: 'unseen'}, 'Overview'), cards, transfers.node], refresh};
+  const title = element('h1', {class: 'unseen'}, 'Overview');
+  return {nodes: [title, cards, fleet.node, transfers.node], refresh};
 }

@@ -119,6 +119,7 @@ function transferSummary(one) {
     [one.finished ? 'Cause' : 'Last trouble', one.error?.message ?? null],
     ['Progress', element('div', {}, ...progressOf(one))],
     ['What', element('span', {}, `${kindOf(one)} `, sourceText(one.peer, one.peer), how)],
+    ['Node', one.node],
     ['Name', nameOf(one) && pathText(nameOf(one))],
     ['Root', root],
     ['Over the network', formatSize(one.wire_bytes)],

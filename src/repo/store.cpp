@@ -2,6 +2,7 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "dagferry/address.hpp"
 #include "repo/maintenance/damage.hpp"
 #include "repo/maintenance/rebuild.hpp"
 
@@ -31,6 +32,16 @@ Result<std::optional<std::string>> read_owner(const Repo& repo) {
   if (!file && file.error().code == ErrorCode::not_found) return std::nullopt;
   if (!file) return std::unexpected<Error>(file.error());
   return std::string(trim(as_text(TRY(file->read_at(0, owner_bytes_max)).view())));
+}
+
+// An import passes over an object whose record is current, though its locations may be gone.
+Result<void> forget_objects_of(Repo& repo, const ShareRecord& share) {
+  if (!is_object_url(share.path)) return {};
+  std::vector<FileId> objects;
+  for (const FileRecord& record : TRY(repo.index().files_under(share.path))) {
+    if (!record.is_pack) objects.push_back(record.id);
+  }
+  return repo.index().remove_files(objects);
 }
 
 // Returns whether the store was empty.
@@ -86,6 +97,7 @@ Result<void> index_store(Repo& repo, const Watch& watch) {
     if (share.is_unfinished_push() && TRY(repo.catalog().remove_unless_added(share.id)))
       TRY(repo.index().remove_shares({share.id}));
   }
+  for (const ShareRecord& share : shares) TRY(forget_objects_of(repo, share));
   TRY(rebuild_index(repo, watch));
   return record_witness(repo);
 }
@@ -96,8 +108,7 @@ Result<void> open_store(Repo& repo, std::int64_t owner, const Watch& watch) {
   if (TRY(read_owner(repo)) != ours) {
     return fail(ErrorCode::exists,
                 "the store {} belongs to another repo or catalog; use another prefix, or if that "
-                "one is gone for good, "
-                "delete the object {}",
+                "one is gone for good, delete the object {}",
                 quote(repo.store()), quote(owner_object_of(repo)));
   }
   if (repo.fleet() != nullptr) TRY(repo.fleet()->set_store(repo.store()));

@@ -69,6 +69,7 @@ def test_add_browse_copy_grant_revoke_and_remove(page, inspect, sender):
 
     dialog = submit(page, "Grant access", "Grant", Label="bob")
     granted = copy(page, button(dialog, "Copy the ticket"))
+    expect(dialog).to_contain_text(re.compile(r"bafy\w+ was being served openly"))
     inspect("ticket")
     button(dialog, "Done").click()
     expect(page.get_by_label("Summary")).to_contain_text("the holders of bob")
@@ -118,5 +119,5 @@ def test_names_a_search_a_fetch_and_the_nodes_health(page, inspect, sender, rece
     expect(page.get_by_label("Doctor")).to_contain_text("All was well")
     Path("other").write_text("changed")
     button(page, "Check again").click()
-    expect(page.get_by_label("Doctor")).to_contain_text(re.compile("1 finding.*other.*To do"))
+    expect(page.get_by_label("Doctor")).to_contain_text(re.compile("2 findings.*other.*To do"))
     inspect("node")

@@ -5,7 +5,7 @@ import socket
 import struct
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,7 +54,7 @@ def packet_count() -> int:
 class NameServer:
     """The namespace's DNS. A record is an IPv4 address, or else the text of a TXT record."""
 
-    def __init__(self, records: dict[str, str]) -> None:
+    def __init__(self, records: Mapping[str, str | list[str]]) -> None:
         assert "DAGFERRY_ISOLATED" in os.environ
         self.records = records
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
@@ -71,12 +71,14 @@ class NameServer:
         while size := query[at]:
             labels.append(query[at + 1 : at + 1 + size].decode())
             at += 1 + size
-        value = self.records.get(".".join(labels))
-        if value and value[0].isdigit():
-            kind, data = 1, socket.inet_aton(value)
-        else:
-            kind, data = 16, bytes([len(value or "")]) + (value or "").encode()
-        found = value is not None and query[at + 2] == kind
-        head = struct.pack(">5H", 0x8180 if value else 0x8183, 1, found, 0, 0)
-        record = struct.pack(">HHHIH", 0xC00C, kind, 1, 0, len(data)) + data
-        return query[:2] + head + query[12 : at + 5] + (record if found else b"")
+        known = self.records.get(".".join(labels), [])
+        records = []
+        for value in [known] if isinstance(known, str) else known:
+            if value[0].isdigit():
+                kind, data = 1, socket.inet_aton(value)
+            else:
+                kind, data = 16, bytes([len(value)]) + value.encode()
+            if query[at + 2] == kind:
+                records.append(struct.pack(">HHHIH", 0xC00C, kind, 1, 0, len(data)) + data)
+        head = struct.pack(">5H", 0x8180 if known else 0x8183, 1, len(records), 0, 0)
+        return query[:2] + head + query[12 : at + 5] + b"".join(records)

@@ -1,6 +1,9 @@
 // What every implementation of the interfaces in storage/ must do. To test another, add its
 // StorageBackend to the list at the end.
 #include "ipld/block.hpp"
+#include "postgres/catalog.hpp"
+#include "postgres/index.hpp"
+#include "postgres/journal.hpp"
 #include "repo/db/sqlite_catalog.hpp"
 #include "repo/db/sqlite_journal.hpp"
 #include "repo/index/sqlite_index.hpp"
@@ -26,6 +29,8 @@ struct OpenStorage {
   std::unique_ptr<BlockIndex> index;
   std::unique_ptr<storage::Catalog> catalog;
   std::unique_ptr<storage::Journal> journal;
+  // What the three refer to.
+  std::vector<std::shared_ptr<void>> shared;
 };
 
 struct StorageBackend {
@@ -171,6 +176,7 @@ TEST_P(StorageContract, LocationsComeFromTheNewestFileOnAndCanBeDropped) {
 }
 
 TEST_P(StorageContract, ABlockIsSharedOnlyThroughItsOwnShares) {
+  for (const ShareId share : {1, 2, 3}) EXPECT_EQ(must(catalog().begin_share()), share);
   must(index().apply({.files = {{.id = 1, .path = "/car", .whole_share = 1}},
                       .members = {{a, 1}, {b, 1}, {a, 2}, {b, 3}}}));
   EXPECT_TRUE(must(index().is_shared(b.multihash(), {1, 2})));
@@ -246,6 +252,16 @@ TEST_P(StorageContract, ANewOutputMakesTheOthersAtItsPathUnfinished) {
   EXPECT_THAT(column(must(catalog().outputs()), &OutputRecord::path), ElementsAre("/other", "/p"));
 }
 
+TEST_P(StorageContract, GrantsAreKeptByTheirLabels) {
+  must(catalog().add_grant({.label = "one", .root = a, .peer = "peer"}));
+  must(catalog().add_grant({.label = "two", .root = b}));
+  reopen();
+  must(catalog().remove_grant("two"));
+  const std::vector<storage::GrantRecord> grants = must(catalog().grants());
+  EXPECT_THAT(column(grants, &storage::GrantRecord::root), ElementsAre(a));
+  EXPECT_THAT(column(grants, &storage::GrantRecord::peer), ElementsAre("peer"));
+}
+
 TEST_P(StorageContract, ASettingKeepsItsLastValue) {
   EXPECT_FALSE(must(catalog().setting("port")));
   must(catalog().set_setting("port", 1));
@@ -285,8 +301,30 @@ OpenStorage open_sqlite(const TempFolder& folder) {
           must(repo::SqliteJournal::open(posix_file_system(), folder / "journal.db"))};
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, StorageContract,
-                         testing::Values(StorageBackend{"SQLite", open_sqlite}),
+// test_fleet.py starts the server, and names it here.
+const char* postgres_url() { return ::secure_getenv("DAGFERRY_TEST_CATALOG"); }
+
+OpenStorage open_postgres(const TempFolder& folder) {
+  if (!std::filesystem::exists(folder / "repo.db")) {
+    must(must(postgres::Connection::open(postgres_url(), "test"))
+             .run_script("DROP SCHEMA IF EXISTS dagferry CASCADE"));
+  }
+  const std::shared_ptr fleet = must(postgres::Fleet::join(postgres_url(), 1, "s3://packs"));
+  const std::shared_ptr local =
+      must(repo::SqliteCatalog::open(posix_file_system(), folder / "repo.db"));
+  return {must(postgres::Index::open(*fleet)),
+          std::make_unique<postgres::Catalog>(*fleet, *local),
+          std::make_unique<postgres::Journal>(*fleet),
+          {fleet, local}};
+}
+
+std::vector<StorageBackend> backends() {
+  std::vector<StorageBackend> all{{"SQLite", open_sqlite}};
+  if (postgres_url() != nullptr) all.push_back({"PostgreSQL", open_postgres});
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, StorageContract, testing::ValuesIn(backends()),
                          [](const auto& one) { return one.param.name; });
 
 TEST(StoredForms, OfShareKeysAndFingerprintsAreThoseOfEarlierRepos) {

@@ -5,7 +5,7 @@
 namespace dagferry::repo {
 namespace {
 
-// An empty block can share its offset with the next.
+// An empty block can share its offset with the next. A fleet's index can give a location twice.
 constexpr const char* blocks_by_file_schema = R"(
   CREATE TABLE entries (
     file INTEGER, offset INTEGER, multihash BLOB, size INTEGER,
@@ -30,7 +30,7 @@ Result<BlocksByFile> BlocksByFile::take(Repo& repo, const Choose& choose,
           for (const auto& [multihash, at] : page) {
             if (!TRY(choose({multihash, at}))) continue;
             by_file.bytes_ += at.size;
-            TRY(by_file.scratch_.execute("INSERT INTO entries VALUES (?, ?, ?, ?)",
+            TRY(by_file.scratch_.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?)",
                                          {at.file, at.offset, multihash, at.size}));
           }
           return {};

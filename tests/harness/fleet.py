@@ -1,0 +1,41 @@
+"""A fleet's services, and nodes that share them."""
+
+import itertools
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.programs import Repo, Word
+from harness.s3_proxy import S3Proxy
+from harness.services import Postgres, S3Server, use_s3_at
+
+STORE = "s3://packs/fleet"
+
+
+@dataclass
+class FleetRepo(Repo):
+    def words(self, *words: Word) -> list[Word]:
+        return super().words("--store", STORE, "--catalog", Postgres.url, *words)
+
+
+class Bucket:
+    """The S3 server, which children reach through the proxy."""
+
+    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+        self.s3 = S3Server(folder / "s3", cleanup)
+        self.proxy = S3Proxy()
+        use_s3_at(self.proxy.port)
+
+    def packs(self) -> dict[str, int]:
+        return self.s3.sizes_in("packs", "fleet/packs/")
+
+
+class Fleet(Bucket):
+    def __init__(self, folder: Path, cleanup: ExitStack, *settings: str) -> None:
+        super().__init__(folder, cleanup)
+        self.postgres = Postgres(folder / "postgres", cleanup, *settings)
+        self._paths = (folder / f"node{number}" for number in itertools.count())
+        self._cleanup = cleanup
+
+    def new_node(self) -> FleetRepo:
+        return FleetRepo(next(self._paths), self._cleanup)
