@@ -1,5 +1,6 @@
 #include "base/bytes.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <deque>
@@ -50,6 +51,12 @@ class Pool {
   }
 
  private:
+  // A forked child would wait for ever for a lock that another thread held.
+  Pool() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    ::pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
   struct Idle {
     void* memory;
     std::size_t capacity;

@@ -66,7 +66,11 @@ Result<net::Multiaddr> TcpSockets::listen(const net::Multiaddr& address) {
 }
 
 void TcpSockets::stop_listening() {
-  for (const auto& acceptor : std::exchange(acceptors_, {})) acceptor->close();
+  for (const auto& acceptor : std::exchange(acceptors_, {})) {
+    // A forked child shares the socket, and would keep the port open.
+    ::shutdown(acceptor->native_handle(), SHUT_RD);
+    acceptor->close();
+  }
 }
 
 void TcpSockets::accept(const std::shared_ptr<Acceptor>& acceptor) {

@@ -59,6 +59,9 @@ struct PathAt {
 class PosixHandle final : public File::Handle {
  public:
   explicit PosixHandle(int number) : descriptor_(number) {}
+  PosixHandle(const PosixHandle&) = delete;
+  PosixHandle& operator=(const PosixHandle&) = delete;
+  ~PosixHandle() override { unlock(); }
 
   Call<FileStatus> status() override {
     FileStatus status{};
@@ -97,12 +100,14 @@ class PosixHandle final : public File::Handle {
   }
 
   Call<bool> try_lock() override {
+    locker_ = ::getpid();
     if (::flock(descriptor(), LOCK_EX | LOCK_NB) == 0) return true;
     if (errno == EWOULDBLOCK) return false;
     return std::unexpected(errno);
   }
 
   Call<void> lock_shared(std::uint64_t offset) override {
+    locker_ = ::getpid();
     struct flock range = range_of(F_RDLCK, offset, 1);
     return check(::fcntl(descriptor(), F_OFD_SETLK, &range));
   }
@@ -113,7 +118,10 @@ class PosixHandle final : public File::Handle {
     return range.l_type != F_UNLCK;
   }
 
-  Call<void> close() override { return check(::close(descriptor_.release())); }
+  Call<void> close() override {
+    unlock();
+    return check(::close(descriptor_.release()));
+  }
 
   std::uint64_t next_data(std::uint64_t offset) override {
     const off_t found = ::lseek(descriptor(), static_cast<off_t>(offset), SEEK_DATA);
@@ -158,6 +166,14 @@ class PosixHandle final : public File::Handle {
     }
   }
 
+  // Closing is not enough, because a forked child shares the open file and its locks.
+  void unlock() {
+    if (locker_ == 0 || std::exchange(locker_, 0) != ::getpid()) return;
+    struct flock all = range_of(F_UNLCK, 0, 0);
+    ::fcntl(descriptor(), F_OFD_SETLK, &all);
+    ::flock(descriptor(), LOCK_UN);
+  }
+
   static struct flock range_of(short type, std::uint64_t offset, std::uint64_t size) {
     return {.l_type = type,
             .l_whence = SEEK_SET,
@@ -178,6 +194,7 @@ class PosixHandle final : public File::Handle {
   }
 
   Descriptor descriptor_;
+  pid_t locker_ = 0;
 };
 
 class PosixFileSystem final : public FileSystem {
