@@ -148,6 +148,8 @@ struct Outcome {
 
 std::string_view to_string(Outcome::Status status);
 
+class Transfer;
+
 // Lets the caller of a blocking function watch and stop it. Callbacks run on the caller's thread,
 // and must not throw.
 struct Watch {
@@ -155,6 +157,9 @@ struct Watch {
   // Something that a user should know, such as a file that was left out. Safe to print.
   std::function<void(std::string_view)> on_notice;
   std::stop_token stop;
+  // Hears of each transfer that the call starts, so that another thread can pause, resume or cancel
+  // it. Only the call itself may wait for it.
+  std::function<void(const Transfer&)> on_start;
 };
 
 }  // namespace dagferry

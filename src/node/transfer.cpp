@@ -194,7 +194,9 @@ namespace {
 
 Outcome wait_for(const Result<std::shared_ptr<detail::TransferState>>& started,
                  const Watch& watch) {
-  return started ? (*started)->work_until_done(watch) : detail::outcome_of(started.error());
+  if (!started) return detail::outcome_of(started.error());
+  if (watch.on_start) watch.on_start(Transfer(*started));
+  return (*started)->work_until_done(watch);
 }
 
 }  // namespace
