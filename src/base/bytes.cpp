@@ -1,10 +1,11 @@
 #include "base/bytes.hpp"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <deque>
 #include <mutex>
+
+#include "base/os/fork_guard.hpp"
 
 namespace dagferry {
 namespace {
@@ -22,6 +23,7 @@ class Pool {
 
   void* acquire(std::size_t capacity) {
     {
+      const ForkGuard guard;
       const std::scoped_lock lock(mutex_);
       // The buffer released last is the likeliest to be in the processor's cache.
       const auto found = std::ranges::find(idle_, capacity, &Idle::capacity);
@@ -40,6 +42,7 @@ class Pool {
   }
 
   void release(void* memory, std::size_t capacity) {
+    const ForkGuard guard;
     const std::scoped_lock lock(mutex_);
     idle_.push_front({memory, capacity});
     idle_bytes_ += capacity;
@@ -51,12 +54,6 @@ class Pool {
   }
 
  private:
-  // A forked child would wait for ever for a lock that another thread held.
-  Pool() {
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    ::pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-  }
-
   struct Idle {
     void* memory;
     std::size_t capacity;

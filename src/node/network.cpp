@@ -1,5 +1,6 @@
 #include "node/network.hpp"
 
+#include "base/os/fork_guard.hpp"
 #include "base/random.hpp"
 #include "node/listener.hpp"
 #include "runtime/curl_client.hpp"
@@ -53,8 +54,14 @@ Network::Network(net::PrivateKey key, graphsync::Config config,
 Result<std::shared_ptr<Network>> Network::start(net::PrivateKey key, graphsync::Config config,
                                                 datatransfer::Config transfer_config,
                                                 RoutingOptions routing) {
-  auto network = std::make_shared<Network>(std::move(key), std::move(config),
-                                           std::move(transfer_config), std::move(routing));
+  const ForkGuard guard;
+  const auto destroy = [](const Network* stopped) {
+    const ForkGuard while_destroying;
+    delete stopped;
+  };
+  std::shared_ptr<Network> network(new Network(std::move(key), std::move(config),
+                                               std::move(transfer_config), std::move(routing)),
+                                   destroy);
   TRY(network->workers_->start());
   TRY(network->journal_worker_->start());
   TRY(network->parts_.loop.start());

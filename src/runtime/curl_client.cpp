@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/numbers.hpp"
+#include "base/os/fork_guard.hpp"
 #include "base/text.hpp"
 #include "net/public_address.hpp"
 #include "net/url.hpp"
@@ -362,6 +363,7 @@ void CurlClient::await(const std::shared_ptr<Watch>& watch) {
 }
 
 void CurlClient::act(curl_socket_t socket, int events) {
+  const ForkGuard guard;
   int count = 0;
   const CURLMcode code = curl_multi_socket_action(multi_, socket, events, &count);
   while (const CURLMsg* ended = curl_multi_info_read(multi_, &count)) {

@@ -5,6 +5,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <thread>
 
+#include "base/os/fork_guard.hpp"
 #include "runtime/quic_sockets.hpp"
 #include "runtime/resolver_pool.hpp"
 #include "runtime/tcp_sockets.hpp"
@@ -68,6 +69,7 @@ void Loop::after(Duration delay, Task task) {
 
 // Every input goes through here, so that its consequences are always carried out.
 void Loop::run(Task task) {
+  const ForkGuard guard;
   const Instant now = std::chrono::steady_clock::now();
   task(now);
   machine_->settle(now);
