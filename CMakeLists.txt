@@ -71,6 +71,9 @@ dagferry_set_cold_flags(dagferry ${DAGFERRY_COLD_FLAGS})
 target_include_directories(dagferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(dagferry PUBLIC cxx_std_23)
+# So that it can be part of a shared library, such as the Python module, and lose no inlining by it.
+set_target_properties(dagferry PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(dagferry PRIVATE -fno-semantic-interposition)
 target_link_libraries(dagferry PRIVATE $<BUILD_INTERFACE:dagferry_internals> Boost::url CURL::libcurl
                       EXPAT::EXPAT fmt::fmt OpenSSL::SSL PostgreSQL::PostgreSQL
                       SQLite::SQLite3 Threads::Threads ${MURMURHASH_LIBRARY} ${SODIUM_LIBRARY} resolv

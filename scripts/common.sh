@@ -64,7 +64,7 @@ install_python_tools() {
   local folder=$root/build/python-tools
   cmp -s "$root/tests/requirements.txt" "$folder/installed.txt" && return
   /usr/bin/python3 -m venv "$folder"
-  "$python_tools/pip" install -q -r "$root/tests/requirements.txt"
+  "$python_tools/pip" install -q --no-compile -r "$root/tests/requirements.txt"
   cp "$root/tests/requirements.txt" "$folder/installed.txt"
 }
 
@@ -73,6 +73,26 @@ build() {
   need_build_packages
   [ -f "$DAGFERRY_BUILD/build.ninja" ] || cmake -S "$root" --preset "$preset" >/dev/null
   cmake --build "$DAGFERRY_BUILD" --parallel "$(nproc)" --target "$@"
+}
+
+# Builds the wheel around the library and the program that `build` has made, and sets wheel to it.
+build_wheel() {
+  need_packages python3-dev
+  need_python_tools
+  local folder=$DAGFERRY_BUILD/wheel
+  cmake --install "$DAGFERRY_BUILD" --prefix "$folder/prefix" >/dev/null
+  rm -f "$DAGFERRY_BUILD"/packages/*.whl
+  "$python_tools/pip" wheel -q --no-deps --no-build-isolation -w "$DAGFERRY_BUILD/packages" "$root" \
+    --config-settings build-dir="$folder/module" \
+    --config-settings cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    --config-settings cmake.define.DAGFERRY_PREFIX="$folder/prefix"
+  wheel=$(echo "$DAGFERRY_BUILD"/packages/*.whl)
+}
+
+# Installs that wheel among the Python tools.
+install_wheel() {
+  build_wheel
+  one_at_a_time pip "$python_tools/pip" install -q --no-deps --force-reinstall "$wheel"
 }
 
 # Installs a conda-forge package in build/NAME, if there is a micromamba to do it with.

@@ -13,8 +13,8 @@ from harness.kubo import Kubo
 from harness.programs import ROOT, GoPeer, Repo, run
 from harness.proxy import Proxy
 
-# These need a build of the last release, so only scripts/compare-release runs them.
-collect_ignore = ["release"]
+# Each needs a whole build, so only scripts/compare-release and scripts/check-wheel run them.
+collect_ignore = ["release", "wheel"]
 
 
 def pytest_collection_modifyitems(items):
