@@ -12,6 +12,7 @@ import dashboard_row
 import fleet_rows
 import kubo_rows
 import mirror_rows
+import python_rows
 import race_rows
 import relay_rows
 import release_rows
@@ -42,6 +43,7 @@ ROWS: dict[str, Row] = {
     "kubo_files_far": kubo_rows.small_files_far,
     "relay": relay_rows.relay,
     "ticket": relay_rows.ticket,
+    "python": python_rows.one_file,
     "add_file": race_rows.add_file,
     "add_files": race_rows.add_files,
     "update_file": update_rows.update_file,
