@@ -216,3 +216,14 @@ def test_asyncio_goes_on_meanwhile_and_its_cancellation_stops_the_transfer(serve
     assert "Completed" in asyncio.run(main())
     assert_same_tree(data, Path("copy"))
     assert_same_tree(data, Path("second"))
+
+
+def test_it_takes_pushes_into_an_inbox_and_publishes_a_name(node, receiver, data):
+    assert "inbox" in str(failure(node.serve, accept_push="any"))
+    rules = {"accept_push": "any", "inbox": "inbox", "listen": LOOPBACK}
+    with node.serve(data, name="set", **rules) as serving:
+        with dagferry.start_push(data, serving.addresses) as transfer:
+            pass
+        assert transfer.wait().root == node.add(data, only_hash=True)
+        assert receiver.get("@set", serving.addresses[0], "-o", "copy")["root"] == serving.root
+    assert_same_tree(data, Path("inbox/data"))
