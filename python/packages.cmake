@@ -2,8 +2,8 @@
 # Elsewhere, CMake names the first library that it misses.
 
 set(needed g++ pkgconf libboost1.81-dev libboost-url1.81-dev libcli11-dev libcurl4-openssl-dev
-    libfmt-dev libmurmurhash-dev libprotozero-dev libsodium-dev libsqlite3-dev libssl-dev
-    libtomlplusplus-dev libzstd-dev nlohmann-json3-dev)
+    libexpat1-dev libfmt-dev libmurmurhash-dev libpq-dev libprotozero-dev libsodium-dev
+    libsqlite3-dev libssl-dev libtomlplusplus-dev libzstd-dev nlohmann-json3-dev)
 # Without these, the build would lack QUIC or be slower.
 set(wanted libgnutls28-dev libngtcp2-dev libngtcp2-crypto-gnutls-dev)
 cmake_host_system_information(RESULT processor QUERY OS_PLATFORM)

@@ -111,7 +111,7 @@ Result<bool> parse_switch(std::string_view text) {
 
 // It may have a password, so no error repeats it.
 Result<std::string> parse_catalog(std::string_view text) {
-  const std::string url(trim(text));
+  std::string url(trim(text));
   if (url.starts_with("postgresql://") || url.starts_with("postgres://")) return url;
   return fail(ErrorCode::invalid_argument,
               "a catalog is written like postgresql://USER@HOST/DATABASE");

@@ -9,7 +9,7 @@ namespace dagferry::api {
 namespace {
 
 Result<std::filesystem::path> source_in(const Body& body) {
-  if (const std::string url = TRY(body.text("path")); is_object_url(url)) return url;
+  if (std::string url = TRY(body.text("path")); is_object_url(url)) return url;
   std::filesystem::path path = TRY(body.absolute_path("path"));
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);

@@ -74,7 +74,7 @@ class PushOutput final : public storage::Destination {
       TRY(file_system.make_folders(folder_, ACCESSPERMS));
       TRY(file_system.sync_folder(rules_->inbox));
     }
-    const storage::Earlier earlier = TRY(is_tree() ? open_tree(spec) : open_car(spec));
+    storage::Earlier earlier = TRY(is_tree() ? open_tree(spec) : open_car(spec));
     if (path_ == hidden_path() || !TRY(file_system.status_of(path_)))
       TRY(repo_->deliveries().forget_share(share_.id));
     return earlier;

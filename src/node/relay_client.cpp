@@ -33,6 +33,7 @@ Result<std::vector<net::Multiaddr>> RelayClient::parse(const std::vector<std::st
   if (texts.size() > relays_max)
     return fail(ErrorCode::invalid_argument, "there may be {} relays", relays_max);
   std::vector<net::Multiaddr> relays;
+  relays.reserve(texts.size());
   for (const std::string& text : texts)
     relays.push_back(TRY(net::Multiaddr::parse(TRY(parse_relay_address(text)))));
   return relays;
@@ -151,7 +152,7 @@ void RelayClient::report(const States& before, const States& now) const {
 
 // The file only saves a search, so one that cannot be read or written is no error.
 std::vector<net::Multiaddr> RelayClient::recall() const {
-  repo::Repo& repo = core_->repo();
+  const repo::Repo& repo = core_->repo();
   const auto file = repo.file_system().open(repo.path_of(relays_file), O_RDONLY);
   if (!file) return {};
   const auto content = file->read_at(0, relays_file_bytes_max);
@@ -167,7 +168,7 @@ std::vector<net::Multiaddr> RelayClient::recall() const {
 void RelayClient::remember(const std::vector<net::Multiaddr>& relays) const {
   std::string text = dht_key_ + "\n";
   for (const net::Multiaddr& relay : relays) text += relay.to_string() + "\n";
-  repo::Repo& repo = core_->repo();
+  const repo::Repo& repo = core_->repo();
   std::ignore = repo.file_system().write_whole_file(repo.path_of(relays_file), as_bytes(text));
 }
 

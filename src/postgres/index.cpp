@@ -117,9 +117,10 @@ Result<void> Index::apply(const Changes& changes) {
     const std::int64_t collection =
         TRY(connection.number("SELECT last_value + is_called::int FROM collections"));
     TRY(check_still_there(connection, changes, collection));
+    TRY(segments_.insert(connection, segments));
+    // Last, because a file's row stays locked, and other commits may have blocks of that file.
     TRY(write_files(connection, changes.files, collection, false));
-    TRY(write_files(connection, changes.settled_files, collection, true));
-    return segments_.insert(connection, segments);
+    return write_files(connection, changes.settled_files, collection, true);
   });
 }
 

@@ -60,6 +60,7 @@ Result<void> SegmentTable::rewrite(const Segment& segment, const Keep& keep) {
   }
   if (keeps_all) return {};
   std::vector<Segment> rest;
+  rest.reserve(parts.size());
   for (auto& part : parts) rest.push_back(std::move(part.second));
   return fleet_->write(Fleet::News::yes, [&](Connection& connection) -> Result<void> {
     if (TRY(connection.run("SELECT FROM segments WHERE id = $1 FOR UPDATE", {segment.id})) == 0)

@@ -8,6 +8,8 @@ namespace {
 // These bound what a crash can cost, and what a commit holds in memory.
 constexpr std::size_t commit_records = 1 << 15;
 constexpr std::size_t commit_files = 4096;
+// PostgreSQL takes twice as long for a small block's row as we take to read and hash the block.
+constexpr std::size_t background_commits_max = 2;
 
 }  // namespace
 
@@ -95,7 +97,7 @@ Result<void> Commit::flush() {
 }
 
 Result<void> Commit::sync() {
-  if (sync_failure_) return std::unexpected(*sync_failure_);
+  TRY(await_background(0));
   for (auto& [id, file] : files_) {
     if (file.take_unsynced()) TRY(remember_failure(file.file().sync()));
   }
@@ -112,6 +114,30 @@ Result<void> Commit::remember_failure(Result<void> synced) {
 Result<void> Commit::apply() {
   TRY(record_blocks());
   return record_fingerprints();
+}
+
+bool Commit::only_has_locations() const {
+  return written_bytes_ == 0 && files_.size() == 1 && changes_.files.empty() &&
+         changes_.relied_on.empty();
+}
+
+Result<void> Commit::apply_in_background() {
+  TRY(await_background(background_commits_max - 1));
+  changes_.files.push_back(files_.begin()->second.record);
+  pending_.clear();
+  background_.push_back(
+      std::async([index = &repo_->index(), changes = std::exchange(changes_, {})] {
+        return index->apply(changes);
+      }));
+  return {};
+}
+
+// After a failure, the file must never be recorded as whole.
+Result<void> Commit::await_background(std::size_t may_remain) {
+  for (; background_.size() > may_remain; background_.pop_front())
+    std::ignore = remember_failure(background_.front().get());
+  if (sync_failure_) return std::unexpected(*sync_failure_);
+  return {};
 }
 
 // A part is recorded under both its names before it is renamed, so that a crash in between loses

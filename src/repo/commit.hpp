@@ -1,6 +1,8 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
+#include <future>
 
 #include "repo/repo.hpp"
 #include "repo/sync_set.hpp"
@@ -52,6 +54,11 @@ class Commit {
     if (!sync_failure_) sync_failure_ = other.sync_failure_;
   }
   Result<void> apply();
+  // All that is pending lies in one file, and nothing was written.
+  [[nodiscard]] bool only_has_locations() const;
+  // If only_has_locations(). The index takes them on another thread, so they cannot be found until
+  // the next sync(), which waits for it.
+  Result<void> apply_in_background();
   [[nodiscard]] bool has_dropped_blocks() const { return has_dropped_blocks_; }
 
  private:
@@ -65,6 +72,7 @@ class Commit {
   };
 
   Result<void> remember_failure(Result<void> synced);
+  Result<void> await_background(std::size_t may_remain);
   Result<void> record_blocks();
   Result<void> record_fingerprints();
 
@@ -75,6 +83,7 @@ class Commit {
   boost::unordered_flat_map<ipld::SeenKey, Location, KeyHash> pending_;
   std::uint64_t written_bytes_ = 0;
   std::vector<Ended> ended_;
+  std::deque<std::future<Result<void>>> background_;
   SyncSet unsynced_;
   // Linux reports a failed write-back once, and a later sync succeeds although pages are lost.
   std::optional<Error> sync_failure_;

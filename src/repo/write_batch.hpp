@@ -81,6 +81,12 @@ class WriteBatch final : public storage::BlockKeeper {
   // Records as much as it can, also when it fails. Once a sync has failed, nothing more is
   // recorded.
   Result<void> commit();
+  // For a caller who looks up no block before its next commit(). In a fleet, it may return before
+  // the index has the blocks.
+  Result<void> begin_commit() {
+    return repo_->fleet() != nullptr && commit_.only_has_locations() ? commit_.apply_in_background()
+                                                                     : commit();
+  }
   // Makes all that was written durable, and records nothing.
   Result<void> sync() { return commit_.sync(); }
   // For a batch that has synced the same disk meanwhile, and so may have taken our error.

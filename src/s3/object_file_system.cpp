@@ -131,7 +131,7 @@ FileResult<std::vector<std::string>> ObjectFileSystem::list_names(const std::str
 
 FileResult<std::string> ObjectFileSystem::resolve(const std::string& path) {
   if (!is_object_url(path)) return local_->resolve(path);
-  const std::string url = TRY(as_file_result(Url::parse(path))).to_string();
+  std::string url = TRY(as_file_result(Url::parse(path))).to_string();
   const std::optional<FileStatus> status = TRY(status_of(url));
   if (!status) return fail_on_path("open", path, ENOENT);
   if (S_ISDIR(status->st_mode) || !path.ends_with('/')) return url;

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from harness import manual
 from harness.admin import Admin
 from harness.browser import button, open_browser, sign_in
-from harness.dags import MEBIBYTE, write_noise
+from harness.dags import MEBIBYTE, Dag, write_noise
 from harness.fleet import STORE
 from harness.isolation import NameServer, isolated
 from harness.programs import ADMIN, BINARIES, GATEWAY, ROOT, assert_same_tree, run
@@ -173,6 +173,20 @@ def test_the_manuals_examples(fleet, new_repo):
             new_repo().push("set", new_repo().serve(*words).address)
         else:
             assert new_repo().run(command, *words).text.startswith("bafy")
+
+
+@isolated
+def test_a_car_whose_commit_failed_is_indexed_whole_the_next_time(fleet, receiver):
+    dag = Dag()
+    lists = [[dag.add(b"%d %d" % (one, other)) for other in range(1000)] for one in range(50)]
+    car = dag.car(Path("many.car"), dag.value([dag.value(links) for links in lists]))
+    node, url = fleet.new_node(), fleet.s3.upload(car, "many.car")
+    node.run("ls")
+    # Only the first commit has the segment 2.
+    fleet.postgres.query("ALTER TABLE segments ADD CONSTRAINT fault CHECK (id <> 2)")
+    assert '"fault"' in node.run("add", url, expect=1).stderr
+    root = node.run("add", url).text
+    assert receiver.get(root, node.serve().address, "--car", os.devnull)["blocks"] == 50_051
 
 
 @isolated

@@ -1,5 +1,6 @@
 """Stands before the S3 server, to count its requests, delay them, or make them fail."""
 
+import fcntl
 import os
 import re
 import socket
@@ -26,6 +27,7 @@ class Fault(Enum):
 def splice_all(source: socket.socket, sink: socket.socket) -> None:
     """In the kernel, so that the proxy does not set a benchmark's pace."""
     reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, PIECE_BYTES)
     with suppress(OSError), open(reading), open(writing, "w"):
         while count := os.splice(source.fileno(), writing, PIECE_BYTES):
             while count:

@@ -256,6 +256,8 @@ Result<void> Importer::place(const ipld::Block& block, TrackedFile* file,
   if (settings_.only_hash) return {};
   if (file != nullptr && offset && !settings_.copy) {
     batch_->record(*file, block.cid(), *offset, block.data().size());
+    // The import of a CAR looks up none of its blocks.
+    if (adds_members_ && batch_->commit_is_due()) return batch_->begin_commit();
   } else {
     if (lease_ != nullptr) lease_->note(block.cid());
     TRY(batch_->pack(block));
