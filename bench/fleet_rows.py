@@ -42,10 +42,15 @@ def large_file(bench: Bench, fleet: Fleet) -> Result:
         assert_same_tree(source, bench.out)
         return sample
 
-    pull = contenders.pull(bench, server, source, "-o")
-    result = Result(bench.in_turn({"pull": pull, "rclone copy": rclone}))
-    result.compare("pull", "rclone copy", 0.7)
-    result.add("Peak memory, MiB", result.peak_mebibytes("pull"), at_most=NODE_MEBIBYTES)
+    ours, local = "dagferry get", "dagferry get, with no bucket"
+    pulls = {
+        name: contenders.pull(bench, one, source, "-o")
+        for name, one in ((ours, server), (local, bench.repo().serve(source)))
+    }
+    result = Result(bench.in_turn(pulls | {"rclone copy": rclone}))
+    result.compare(ours, "rclone copy", 0.7)
+    result.compare(local, "rclone copy")
+    result.add("Peak memory, MiB", result.peak_mebibytes(ours), at_most=NODE_MEBIBYTES)
     return result
 
 

@@ -13,8 +13,8 @@ from harness.kubo import Kubo
 from harness.programs import ROOT, GoPeer, Repo, run
 from harness.proxy import Proxy
 
-# Each needs a whole build, so only scripts/compare-release and scripts/check-wheel run them.
-collect_ignore = ["release", "wheel"]
+# Each needs a whole build, so only scripts/compare-release and scripts/check-installs run them.
+collect_ignore = ["release", "installs"]
 
 
 def pytest_collection_modifyitems(items):

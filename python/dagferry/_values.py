@@ -34,6 +34,7 @@ ErrorCode = Literal[
     "interrupted",
     "cancelled",
     "broken_pipe",
+    "unavailable",
 ]
 
 

@@ -13,7 +13,7 @@ void start_sodium() {
 
 void random_bytes(MutableBytes out) {
   start_sodium();
-  randombytes_buf(out.data(), out.size());
+  if (!out.empty()) randombytes_buf(out.data(), out.size());
 }
 
 std::int64_t random_number() {

@@ -95,6 +95,7 @@ def test_every_operation_answers_as_described(admin, daemon, server, receiver):
     assert_same_tree(Path("data"), Path("copy"))
     assert [one["origin"] for one in admin.get("roots")["roots"]] == ["fetched"]
     assert admin.get("audit") == {"ok": True, "findings": []}
+    assert admin.get("fleet") == {"nodes": []}
     assert admin.post("transfers/prune?status=Completed") == {"pruned": 2}
     assert admin.get("transfers")["total"] == 1
     root = receiver.run("add", "copy").text

@@ -56,12 +56,9 @@ class Scene:
     def collect(self, roots, node):
         """Through a node that may be killed, so each command may have to be given again."""
         for root in roots:
-            while root in node.run("ls", "--json", expect=None).text or self.is_listed(root):
+            while (listed := node.run("ls", "--json", expect=None)).code or root in listed.text:
                 node.run("rm", root, expect=None)
         self.counts[f"gc ended with {node.run('gc', expect=None).code}"] += 1
-
-    def is_listed(self, root):
-        return root in self.fleet.new_node().run("ls", "--json").text
 
     def kill_node(self, dice):
         number = dice.randrange(NODES)

@@ -1,5 +1,6 @@
 """Real PostgreSQL and S3 servers, in a namespace with no way out: their defaults call home."""
 
+import io
 import json
 import os
 import signal
@@ -59,8 +60,8 @@ class Postgres:
         cleanup.callback(self.crash)
 
     def start(self) -> None:
-        words = (*AS_USER, self._programs / "postgres", "-D", self._folder, *self._settings)
-        self._server = start_service(self._folder.with_suffix(".log"), *words)
+        log, program = self._folder.with_suffix(".log"), self._programs / "postgres"
+        self._server = start_service(log, *AS_USER, program, "-D", self._folder, *self._settings)
         until(lambda: run(self._programs / "pg_isready", "-h", "127.0.0.1", expect=None).code == 0)
 
     def crash(self) -> None:
@@ -83,12 +84,11 @@ class S3Server:
         cleanup.callback(server.wait)
         cleanup.callback(server.kill)
         # A server that is still starting asks for a retry in a minute.
-        http = PoolManager(retries=False)
+        http = PoolManager(retries=False, maxsize=4)
         self.client = Minio(
             f"127.0.0.1:{S3_PORT}", KEY_ID, SECRET_KEY, secure=False, http_client=http
         )
-        until(lambda: is_listening(S3_PORT) and self._make_bucket("packs"))
-        self.client.make_bucket("datasets")
+        until(lambda: is_listening(S3_PORT) and all(map(self._prepare, ("packs", "datasets"))))
 
     @staticmethod
     def _start_minio(folder: Path) -> subprocess.Popen[bytes]:
@@ -115,9 +115,13 @@ class S3Server:
             *("-s3", f"-s3.port={S3_PORT}", f"-s3.config={config}"),
         )
 
-    def _make_bucket(self, name: str) -> bool:
+    def _prepare(self, bucket: str) -> bool:
+        """SeaweedFS makes buckets before it can store objects."""
         with suppress(S3Error, ServerError):
-            self.client.make_bucket(name)
+            if not self.client.bucket_exists(bucket):
+                self.client.make_bucket(bucket)
+            self.client.put_object(bucket, "probe", io.BytesIO(bytes(4096)), 4096)
+            self.client.remove_object(bucket, "probe")
             return True
         return False
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.consumer import build_consumer, run_example, run_main_job
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import BINARIES, DAGFERRY, LOOPBACK, ROOT, Background, assert_same_tree, run
+from harness.programs import BINARIES, DAGFERRY, ROOT, run
 
 BUILD = BINARIES.parent
-# A whole build takes longer than anything else that we wait for.
-BUILD_SECONDS = 1800
 
 
 @pytest.fixture
@@ -37,26 +36,6 @@ def dpkg(cleanup):
     (root / "var/lib/dpkg/status").touch()
     forces = "--force-not-root,script-chrootless,depends,bad-path"
     return lambda *words: run("dpkg", f"--root={root}", "--log=dpkg.log", forces, *words)
-
-
-def run_main_job(program, photos, cleanup):
-    words = [program, "serve", photos, "--listen", LOOPBACK, "--repo", "one", "--json"]
-    server = cleanup.enter_context(Background(words)).until_ready()
-    run(program, "get", server.root, "--from", server.address, "-o", "copy", "--repo", "two")
-    assert_same_tree(photos, Path("copy"))
-
-
-def run_example(program, photos):
-    assert run(program, photos, "example-copy", "repos").text.endswith("completed")
-    assert_same_tree(photos, Path("example-copy"))
-
-
-def build_consumer(*definitions):
-    shutil.copytree(ROOT / "tests/packaging/consumer", "consumer")
-    shutil.copy(ROOT / "examples/copy.cpp", "consumer")
-    run("cmake", "-S", "consumer", "-B", "built", "-G", "Ninja", *definitions)
-    run("cmake", "--build", "built", "--parallel", os.cpu_count(), seconds=BUILD_SECONDS)
-    return Path("built/copy").resolve()
 
 
 @pytest.mark.xdist_group("packages")
@@ -141,19 +120,3 @@ def test_pkg_config_builds_against_the_librarys_deb(packages, dpkg, photos):
     flags = run("pkg-config", "--cflags", "--libs", "dagferry", env=environment).text.split()
     run("g++", "-std=c++23", ROOT / "examples/copy.cpp", "-o", "example", *flags)
     run_example(Path("example").resolve(), photos)
-
-
-@pytest.mark.timeout(BUILD_SECONDS)
-def test_fetch_content_builds_the_example_and_the_program_from_a_git_url(photos, cleanup):
-    tracked = run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard")
-    for name in (name for name in tracked.text.splitlines() if (ROOT / name).exists()):
-        Path("origin", name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, Path("origin", name))
-    git = ["git", "-C", "origin", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "All"]):
-        run(*git, *words)
-
-    url = Path("origin").resolve().as_uri()
-    example = build_consumer(f"-DDAGFERRY_URL={url}", "-DDAGFERRY_PROGRAM=ON")
-    run_example(example, photos)
-    run_main_job(Path("built/_deps/dagferry-build/bin/dagferry").resolve(), photos, cleanup)

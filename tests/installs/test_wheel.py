@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.consumer import BUILD_SECONDS
 from harness.programs import BINARIES, ROOT, run
 from harness.python import check_readme_example
 
 GIT_URL = f"git+file://{ROOT}"
-BUILD_SECONDS = 3600
 
 
 @pytest.fixture
