@@ -120,7 +120,7 @@ void FolderWatcher::read_mounts() {
                                                             ::endmntent);
   if (!table) return;
   std::set<std::string> found;
-  std::vector<char> line(4 * PATH_MAX);
+  std::vector<char> line(std::size_t{4} * PATH_MAX);
   for (mntent mount{};
        ::getmntent_r(table.get(), &mount, line.data(), static_cast<int>(line.size())) != nullptr;) {
     if (is_at_or_under(top_, mount.mnt_dir) || is_at_or_under(mount.mnt_dir, top_))

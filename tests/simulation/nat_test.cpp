@@ -47,7 +47,7 @@ struct NatScene {
     simulation.run_until([&] { return home.reservation->state().has_value(); });
   }
 
-  Fetch& fetch(std::size_t mebibytes, std::uint32_t max_restarts = 0) {
+  Fetch& fetch(std::size_t mebibytes, std::uint32_t max_restarts = 0) const {
     const Cid root = sender.peer->dag().add_tree(mebibytes * 16, 64 << 10);
     return receiver.peer->fetch(
         *sender.peer, root,

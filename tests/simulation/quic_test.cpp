@@ -231,7 +231,7 @@ TEST_F(Quic, AllConnectionsShareTheMemoryForWhatIsUnacknowledged) {
 
 TEST_F(Quic, AConnectionWhoseGapsTakeTooMuchMemoryEnds) {
   udp.memory = {.held = {.each = 400'000, .in_all = 400'000, .always = 0}};
-  Talker& receiver = udp.attach(simulation.add<Talker>());
+  const Talker& receiver = udp.attach(simulation.add<Talker>());
   const net::ConnectionId id = dial(client, receiver.address());
   simulation.run_for(1s);
   const net::StreamRef stream = say(id, Bytes(16 * mebibyte));
