@@ -92,6 +92,7 @@ def test_one_name_stands_for_all_nodes(fleet, new_repo, proxy):
         link.release()
     root = pushing.expect("done", lambda done: done["status"] == "completed")["root"]
 
+    fleet.until_offered(root, *servers)
     links = [proxy(servers[0].address, MEBIBYTE), proxy(servers[1].address, MEBIBYTE)]
     dns.records = {"_dnsaddr.fleet.example": [f"dnsaddr={one.address}" for one in links]}
     getting = new_repo().start("get", root, "--from", "/dnsaddr/fleet.example", "-o", "copy")

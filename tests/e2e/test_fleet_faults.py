@@ -108,6 +108,8 @@ class Scene:
                 shutil.rmtree(self.nodes[killed].path)
                 self.counts["disks deleted"] += 1
             self.servers[killed] = self.serve(killed)
+        self.fleet.proxy.choose_fault = lambda _: None
+        self.fleet.until_offered(pushing.result(), *self.servers)
 
 
 @pytest.mark.timeout(600 + 30 * ROUNDS)
@@ -117,7 +119,6 @@ def test_nothing_is_lost_stuck_or_left_over(fleet, new_repo):
     for seed in range(FIRST_SEED, FIRST_SEED + ROUNDS):
         print(f"seed {seed}", end="\r")
         scene.play(seed)
-    fleet.proxy.choose_fault = lambda _: None
     print(f"{ROUNDS} rounds: {dict(scene.counts)}, {fleet.proxy.faults} faults of S3")
 
     node = scene.nodes[0]

@@ -1,13 +1,14 @@
 """A fleet's services, and nodes that share them."""
 
 import itertools
+import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.programs import Repo, Word
+from harness.programs import Background, Repo, Word
 from harness.s3_proxy import S3Proxy
-from harness.services import Postgres, S3Server, use_s3_at
+from harness.services import Postgres, S3Server, until, use_s3_at
 
 STORE = "s3://packs/fleet"
 
@@ -39,3 +40,13 @@ class Fleet(Bucket):
 
     def new_node(self) -> FleetRepo:
         return FleetRepo(next(self._paths), self._cleanup)
+
+    def until_offered(self, root: str, *servers: Background) -> None:
+        """A root that came through one node takes up to a second to reach the others."""
+
+        def is_offered(server: Background) -> bool:
+            with tempfile.TemporaryDirectory() as folder:
+                words = ("ls", root, "--from", server.address)
+                return Repo(Path(folder), self._cleanup).run(*words, expect=None).code == 0
+
+        until(lambda: all(map(is_offered, servers)))

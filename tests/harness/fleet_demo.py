@@ -40,7 +40,8 @@ def demonstrate(folder: Path, cleanup: ExitStack) -> None:
     print(f"The push has {done['status']}: {done['root']}")
     print(f"The bucket has {len(fleet.packs())} packs.")
 
-    show(nodes[2], "transfers")
+    fleet.until_offered(done["root"], servers[2])
+    show(nodes[2], "ls")
     copy = folder / "copy"
     show(
         Repo(folder / "receiver", cleanup),
