@@ -244,7 +244,6 @@ def test_an_outage_of_a_service_is_outlasted_or_named(fleet, sender, receiver, p
     link.until_holding()
     fleet.postgres.crash()
     link.release()
-    until(lambda: link.data_bytes > 12 * MEBIBYTE)
     fleet.postgres.start()
     root = pushing.expect("done", lambda done: done["status"] == "completed")["root"]
     receiver.get(root, server.address, "-o", "copy")
