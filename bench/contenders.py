@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -24,14 +25,14 @@ from harness.programs import (
     assert_same_tree,
     run,
 )
-from rig import STOPWATCH, Bench, Contender, Sample, Usage, watching
+from rig import STOPWATCH, Bench, Contender, Sample, Usage, usage_so_far, watching
 
 
 def limit_probe(bench: Bench, source: Path) -> Contender:
     def contend() -> Sample:
-        sample = bench.measure(BINARIES / "limit_probe", source, bench.out)
+        probe = bench.measure(BINARIES / "limit_probe", source, bench.out)
         assert_same_tree(source, bench.out)
-        return sample
+        return Sample(float(probe.output.split()[-1]) / len(os.sched_getaffinity(0)))
 
     return contend
 
@@ -48,16 +49,36 @@ def pull(
     return lambda: bench.fetched(expected, server.process, *bench.new_repo(program).words(*words))
 
 
-def push(bench: Bench, source: Path) -> Contender:
-    sender = bench.repo()
-    root = sender.run("add", source).text
+def serve_and_get(bench: Bench, source: Path) -> Contender:
+    """The whole job: the clock starts before `serve`, whose repo is new too."""
 
     def contend() -> Sample:
         with ExitStack() as cleanup:
-            repo = Repo(bench.scratch / "repo", cleanup)
-            server = repo.serve("--accept-push", "any", "--inbox", bench.out)
+            bench.prepare()
+            start = time.perf_counter()
+            server = Repo(bench.scratch / "sender", cleanup).serve(source)
+            seconds_to_serve = time.perf_counter() - start
+            words = ("get", server.root, "--from", server.address, "-o", bench.out)
+            sample = bench.time(*bench.new_repo().words(*words))
+            sample.seconds += seconds_to_serve
+            sample.sender = usage_so_far(server.process)
+        assert_same_tree(source, bench.out)
+        return sample
+
+    return contend
+
+
+def push(bench: Bench, source: Path) -> Contender:
+    """The whole job, from a new repo to a daemon that is waiting."""
+
+    def contend() -> Sample:
+        with ExitStack() as cleanup:
+            server = Repo(bench.scratch / "receiver", cleanup).serve(
+                "--accept-push", "any", "--inbox", bench.out
+            )
+            words = bench.new_repo().words("push", source, "--to", server.address)
             with watching(server.process) as receiver:
-                pushed = bench.measure(*sender.words("push", root, "--to", server.address))
+                pushed = bench.measure(*words)
         (copy,) = bench.out.iterdir()
         assert_same_tree(source, copy)
         return Sample(pushed.seconds, receiver, pushed.receiver)
@@ -76,7 +97,14 @@ def go_graphsync(
 ) -> Contender:
     server = go.start("serve", "-listen", listen, car)
     words: list[Word] = [go.program, "fetch", "-forget", flag, bench.out, server.address, root]
-    return lambda: bench.fetched(expected, server.process, *words, WHOLE_DAG)
+
+    def contend() -> Sample:
+        sample = bench.fetched(expected, server.process, *words, WHOLE_DAG)
+        # Our harness keeps all blocks in the sender's memory, which go-graphsync does not need.
+        sample.sender = sample.sender and Usage(sample.sender.cpu_seconds)
+        return sample
+
+    return contend
 
 
 def new_kubo(program: Path, repo: Path) -> Kubo:
@@ -161,6 +189,8 @@ def rsync_over_ssh(
     listener = bench.cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     listener.settimeout(30)
     ssh = ["ssh", "-F", "none", "-p", str(via(listener.getsockname()[1])), "-i", str(keys / "user")]
+    # OpenSSH's default, ChaCha20, is much slower on a processor that has AES instructions.
+    ssh += ["-c", "aes128-gcm@openssh.com"]
     for option in ("BatchMode=yes", "HostKeyAlias=bench", f"UserKnownHostsFile={keys}/known"):
         ssh += ["-o", option]
     remote = f"{getpass.getuser()}@127.0.0.1:{rsync_operand(source)}"

@@ -122,7 +122,8 @@ def usage_cells(usages: Sequence[Usage | None]) -> list[str]:
     if not known:
         return ["", ""]
     cpu = statistics.median(usage.cpu_seconds for usage in known)
-    return [f"{cpu:.2f}", f"{statistics.median(usage.peak_mebibytes for usage in known):.0f}"]
+    peak = statistics.median(usage.peak_mebibytes for usage in known)
+    return [f"{cpu:.2f}", f"{peak:.0f}" if peak else ""]
 
 
 def samples_table(samples: Samples) -> str:

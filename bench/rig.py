@@ -23,6 +23,7 @@ PATIENCE_SECONDS = 1800
 @dataclass
 class Usage:
     cpu_seconds: float = 0
+    # Zero if it is not known.
     peak_mebibytes: float = 0
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -49,21 +50,23 @@ Contender = Callable[[], Sample]
 Samples = dict[str, list[Sample]]
 
 
+def usage_so_far(process: subprocess.Popen[bytes]) -> Usage:
+    folder = Path(f"/proc/{process.pid}")
+    fields = (folder / "stat").read_text().rpartition(")")[2].split()
+    kibibytes = int((folder / "status").read_text().split("VmHWM:")[1].split()[0])
+    return Usage((int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), kibibytes / 1024)
+
+
 @contextmanager
 def watching(process: subprocess.Popen[bytes]) -> Iterator[Usage]:
     """Fills in what a daemon used in the meantime."""
-    folder = Path(f"/proc/{process.pid}")
-
-    def cpu_seconds() -> float:
-        fields = (folder / "stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
     # The peak starts again from what is resident now.
-    (folder / "clear_refs").write_text("5")
-    usage, before = Usage(), cpu_seconds()
+    Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    usage, before = Usage(), usage_so_far(process)
     yield usage
-    usage.cpu_seconds = cpu_seconds() - before
-    usage.peak_mebibytes = int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    after = usage_so_far(process)
+    usage.cpu_seconds = after.cpu_seconds - before.cpu_seconds
+    usage.peak_mebibytes = after.peak_mebibytes
 
 
 @dataclass
@@ -107,11 +110,18 @@ class Bench:
         """For one run."""
         return Repo(self.scratch / "repo", self.cleanup, program)
 
-    def measure(self, *words: Word, **options: Any) -> Sample:
-        """On a disk, the time runs until all that was written is on it."""
+    def prepare(self) -> None:
+        """Comes just before the clock starts."""
         self._sync()
         if self.fresh_bytes:
             mmap.mmap(-1, self.fresh_bytes, mmap.MAP_SHARED | mmap.MAP_POPULATE).close()
+
+    def measure(self, *words: Word, **options: Any) -> Sample:
+        self.prepare()
+        return self.time(*words, **options)
+
+    def time(self, *words: Word, **options: Any) -> Sample:
+        """On a disk, the time runs until all that was written is on it."""
         finished = run(STOPWATCH, *words, seconds=PATIENCE_SECONDS, **options)
         seconds = float(finished.stderr.split()[-3]) + self._sync()
         return Sample(seconds, Usage.from_stopwatch(finished.stderr), output=finished.stdout)
@@ -125,17 +135,20 @@ class Bench:
         assert_same_tree(expected, self.out)
         return sample
 
-    def in_turn(self, contenders: Mapping[str, Contender], warm_up: bool = False) -> Samples:
+    def in_turn(
+        self,
+        contenders: Mapping[str, Contender],
+        warm_up: bool = False,
+        before_round: Callable[[], None] = lambda: None,
+    ) -> Samples:
         """Alternates, so that a slow spell hits all alike."""
-
-        def take(contender: Contender) -> Sample:
-            sample = contender()
-            self.empty_scratch()
-            return sample
-
-        count = self.runs + warm_up
-        rounds = [{name: take(one) for name, one in contenders.items()} for _ in range(count)]
-        return {name: [one[name] for one in rounds[warm_up:]] for name in contenders}
+        samples: Samples = {name: [] for name in contenders}
+        for _ in range(self.runs + warm_up):
+            before_round()
+            for name, contender in contenders.items():
+                samples[name].append(contender())
+                self.empty_scratch()
+        return {name: runs[warm_up:] for name, runs in samples.items()}
 
     def empty_scratch(self) -> None:
         run("rm", "-r", self.scratch, seconds=PATIENCE_SECONDS)

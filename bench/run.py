@@ -30,8 +30,10 @@ Row = Callable[[Bench], Result | None]
 
 ROWS: dict[str, Row] = {
     "one_file": race_rows.one_file,
+    "one_file_no_sha": race_rows.without_sha_instructions(race_rows.one_file),
     "one_file_disk": race_rows.one_file,
     "small_files": race_rows.small_files,
+    "small_files_no_sha": race_rows.without_sha_instructions(race_rows.small_files),
     "small_files_disk": race_rows.small_files,
     "tree": race_rows.tree,
     "chain": race_rows.chain,

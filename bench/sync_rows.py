@@ -170,10 +170,16 @@ def headers(bench: Bench) -> Result:
     server = bench.repo().serve(HEADERS)
     link, address = slow_link_to(bench, server)
     field = {"dagferry get": (link, contenders.pull(bench, server, HEADERS, "-o", address))}
+    added = bench.in_turn({"add": lambda: bench.measure(*bench.new_repo().words("add", HEADERS))})
     if not bench.setting.alone:
         field[RSYNC_Z] = slow_rsync(bench, HEADERS, bench.out, "-z")
     result = Result(bench.in_turn({name: one for name, (_, one) in field.items()}))
-    result.compare("dagferry get", RSYNC_Z, 1)
+    result.samples["dagferry add and get"] = [
+        Sample(add.seconds + get.seconds)
+        for add, get in zip(added["add"], result.samples["dagferry get"], strict=True)
+    ]
+    for ours in ("dagferry add and get", "dagferry get"):
+        result.compare(ours, RSYNC_Z, 1)
     for name, (one, _) in field.items():
         result.add(f"Traffic of {name}, bytes", one.carried_bytes // bench.runs)
     return result
