@@ -1,5 +1,8 @@
 add_executable(limit_probe limit_probe.cpp)
-target_link_libraries(limit_probe PRIVATE OpenSSL::Crypto Threads::Threads)
+target_link_libraries(limit_probe PRIVATE dagferry dagferry_internals)
+if(IPSEC_MB_LIBRARY)
+  target_compile_definitions(limit_probe PRIVATE DAGFERRY_HAS_IPSEC_MB)
+endif()
 
 add_executable(stopwatch stopwatch.cpp)
 

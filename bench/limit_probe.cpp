@@ -1,33 +1,39 @@
-// The least work that a verified, encrypted copy takes: read, AES-GCM in TLS-sized records,
-// loopback TCP, decrypt, SHA-256, write. There is no handshake, framing, index or sync.
+// Prints the least CPU seconds that a verified, encrypted copy takes on this processor: read,
+// AES-GCM in TLS-sized records, loopback TCP, decrypt, write, and SHA-256. Each step has the
+// fastest code that we know of, and finds its data in the cache. There is no second thread,
+// handshake, framing, index or sync.
 //
 //   limit_probe IN OUT
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/evp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
+#include <ctime>
 #include <filesystem>
-#include <memory>
-#include <semaphore>
-#include <span>
-#include <thread>
-#include <vector>
+#include <functional>
+
+#include "ipld/sha256.hpp"
+#include "net/security/aead.hpp"
+
+#ifdef DAGFERRY_HAS_IPSEC_MB
+#define NO_COMPAT_IMB_API_053
+#include <intel-ipsec-mb.h>
+#endif
 
 namespace {
 
-using Bytes = std::span<unsigned char>;
+using dagferry::Bytes;
+using dagferry::ByteView;
+using dagferry::MutableBytes;
+using dagferry::net::Aead;
 
 constexpr std::size_t record_bytes = 16 << 10;
-constexpr std::size_t tag_bytes = 16;
 constexpr std::size_t chunk_bytes = 256 << 10;
-constexpr std::size_t chunks_in_flight = 8;
 
 void require(bool holds, const char* what) {
   if (holds) return;
@@ -35,101 +41,10 @@ void require(bool holds, const char* what) {
   std::_Exit(1);
 }
 
-std::size_t sealed_size(std::size_t plain_size) {
-  return plain_size + ((plain_size + record_bytes - 1) / record_bytes * tag_bytes);
-}
-
-void transfer_all(auto move_some, int descriptor, Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = move_some(descriptor, bytes.data(), bytes.size());
-    require(count > 0, "read or write");
-    bytes = bytes.subspan(static_cast<std::size_t>(count));
-  }
-}
-
-class Records {
- public:
-  explicit Records(bool sealing) : sealing_(sealing) {
-    const std::array<unsigned char, 16> key{};
-    require(EVP_CipherInit_ex(context_.get(), EVP_aes_128_gcm(), nullptr, key.data(), nullptr,
-                              sealing ? 1 : 0) == 1,
-            "AES-GCM");
-  }
-
-  // Fills one from the other.
-  void convert(Bytes plain, Bytes sealed) {
-    while (!plain.empty()) {
-      const std::size_t size = std::min(plain.size(), record_bytes);
-      convert_one(plain.first(size), sealed.first(size), sealed.subspan(size).data());
-      plain = plain.subspan(size);
-      sealed = sealed.subspan(size + tag_bytes);
-    }
-  }
-
- private:
-  void convert_one(Bytes plain, Bytes sealed, unsigned char* tag) {
-    EVP_CIPHER_CTX* context = context_.get();
-    std::array<unsigned char, 12> nonce{};
-    std::memcpy(nonce.data(), &++count_, sizeof count_);
-    int size = 0;
-    require(
-        EVP_CipherInit_ex(context, nullptr, nullptr, nullptr, nonce.data(), -1) == 1 &&
-            EVP_CipherUpdate(context, (sealing_ ? sealed : plain).data(), &size,
-                             (sealing_ ? plain : sealed).data(),
-                             static_cast<int>(plain.size())) == 1 &&
-            (sealing_ ||
-             EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, tag_bytes, tag) == 1) &&
-            EVP_CipherFinal_ex(context, tag, &size) == 1 &&
-            (!sealing_ || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, tag_bytes, tag) == 1),
-        "AES-GCM");
-  }
-
-  bool sealing_;
-  std::uint64_t count_ = 0;
-  std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> context_{EVP_CIPHER_CTX_new(),
-                                                                      EVP_CIPHER_CTX_free};
-};
-
-void send_file(int file, int socket, std::size_t size) {
-  Records records(true);
-  std::vector<unsigned char> plain(chunk_bytes);
-  std::vector<unsigned char> sealed(sealed_size(chunk_bytes));
-  for (std::size_t at = 0; at < size; at += chunk_bytes) {
-    const Bytes chunk = Bytes(plain).first(std::min(chunk_bytes, size - at));
-    transfer_all(::read, file, chunk);
-    records.convert(chunk, sealed);
-    transfer_all(::write, socket, Bytes(sealed).first(sealed_size(chunk.size())));
-  }
-}
-
-// One thread decrypts, and another hashes and writes.
-void receive_file(int socket, int file, std::size_t size) {
-  std::vector<unsigned char> ring(chunks_in_flight * chunk_bytes);
-  const auto chunk_at = [&](std::size_t at) {
-    return Bytes(ring).subspan(at % ring.size(), std::min(chunk_bytes, size - at));
-  };
-  std::counting_semaphore<> filled(0);
-  std::counting_semaphore<> vacant(chunks_in_flight);
-  const std::jthread writer([&] {
-    std::array<unsigned char, 32> digest{};
-    for (std::size_t at = 0; at < size; at += chunk_bytes) {
-      filled.acquire();
-      const Bytes chunk = chunk_at(at);
-      require(EVP_Digest(chunk.data(), chunk.size(), digest.data(), nullptr, EVP_sha256(),
-                         nullptr) == 1,
-              "SHA-256");
-      transfer_all(::write, file, chunk);
-      vacant.release();
-    }
-  });
-  Records records(false);
-  std::vector<unsigned char> sealed(sealed_size(chunk_bytes));
-  for (std::size_t at = 0; at < size; at += chunk_bytes) {
-    transfer_all(::read, socket, Bytes(sealed).first(sealed_size(chunk_at(at).size())));
-    vacant.acquire();
-    records.convert(chunk_at(at), sealed);
-    filled.release();
-  }
+double cpu_seconds_of(const std::function<void()>& work) {
+  const std::clock_t start = std::clock();
+  work();
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
 std::pair<int, int> connect_over_loopback() {
@@ -147,6 +62,87 @@ std::pair<int, int> connect_over_loopback() {
   return {sender, ::accept(listener, nullptr, nullptr)};
 }
 
+void pass_through(int sender, int receiver, MutableBytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t sent = ::send(sender, bytes.data(), bytes.size(), MSG_DONTWAIT);
+    const auto size = static_cast<std::size_t>(sent);
+    require(sent > 0 && ::recv(receiver, bytes.data(), size, MSG_WAITALL) == sent, "loopback");
+    bytes = bytes.subspan(size);
+  }
+}
+
+// In place, and a record at a time. The tags do not travel, since they add only a thousandth.
+void crypt(Aead& cipher, MutableBytes bytes, const std::function<void(std::size_t)>& finish) {
+  for (std::size_t at = 0; at < bytes.size(); at += record_bytes) {
+    cipher.begin({}, {});
+    cipher.crypt(bytes.subspan(at, std::min(record_bytes, bytes.size() - at)), &bytes[at]);
+    finish(at / record_bytes);
+  }
+}
+
+void copy(int in, int out) {
+  const auto [sender, receiver] = connect_over_loopback();
+  const Bytes key(16);
+  const auto sealing = dagferry::net::make_aead(EVP_aes_128_gcm(), key, Aead::Use::sealing);
+  const auto opening = dagferry::net::make_aead(EVP_aes_128_gcm(), key, Aead::Use::opening);
+  std::array<Aead::Tag, chunk_bytes / record_bytes> tags{};
+  Bytes buffer(chunk_bytes);
+  while (const ssize_t size = ::read(in, buffer.data(), buffer.size())) {
+    require(size > 0, "read");
+    const MutableBytes chunk = MutableBytes(buffer).first(static_cast<std::size_t>(size));
+    crypt(*sealing, chunk, [&](std::size_t at) { tags.at(at) = sealing->finish_sealing(); });
+    pass_through(sender, receiver, chunk);
+    crypt(*opening, chunk,
+          [&](std::size_t at) { require(opening->finish_opening(tags.at(at)), "AES-GCM"); });
+    require(::write(out, chunk.data(), chunk.size()) == size, "write");
+  }
+}
+
+using Hasher = std::function<void(std::span<const ByteView>)>;
+
+std::vector<Hasher> hashers() {
+  std::vector<Hasher> all{[](std::span<const ByteView> messages) {
+                            for (const ByteView one : messages) dagferry::ipld::sha256(one);
+                          },
+                          [](auto messages) { dagferry::ipld::sha256_each(messages); }};
+#ifdef DAGFERRY_HAS_IPSEC_MB
+  const bool has_sha = dagferry::ipld::Sha256Instructions::available().sha;
+  const std::shared_ptr<IMB_MGR> manager(alloc_mb_mgr(has_sha ? 0 : IMB_FLAG_SHANI_OFF),
+                                         free_mb_mgr);
+  init_mb_mgr_auto(manager.get(), nullptr);
+  all.emplace_back([manager](std::span<const ByteView> messages) {
+    dagferry::ipld::Sha256 digest{};
+    for (const ByteView one : messages) {
+      IMB_JOB& job = *IMB_GET_NEXT_JOB(manager.get()) = {};
+      job.cipher_mode = IMB_CIPHER_NULL;
+      job.chain_order = IMB_ORDER_HASH_CIPHER;
+      job.hash_alg = IMB_AUTH_SHA_256;
+      job.src = one.data();
+      job.msg_len_to_hash_in_bytes = one.size();
+      job.auth_tag_output = digest.data();
+      job.auth_tag_output_len_in_bytes = digest.size();
+      IMB_SUBMIT_JOB(manager.get());
+    }
+    while (IMB_FLUSH_JOB(manager.get()) != nullptr) {
+    }
+    require(digest == dagferry::ipld::sha256(messages.front()), "libipsec-mb's SHA-256");
+  });
+#endif
+  return all;
+}
+
+// The best of several tries of each hasher, on as many messages as it can take at once.
+double seconds_to_hash(std::size_t size) {
+  const Bytes message(32 << 10, 1);
+  const std::vector<ByteView> messages(1024, message);
+  double least = HUGE_VAL;
+  for (const Hasher& hash : hashers()) {
+    for (int tries = 0; tries < 5; ++tries)
+      least = std::min(least, cpu_seconds_of([&] { hash(messages); }));
+  }
+  return least * static_cast<double>(size) / static_cast<double>(message.size() * messages.size());
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -155,8 +151,7 @@ int main(int count, char** words) {
   const int in = ::open(arguments[1], O_RDONLY);
   const int out = ::open(arguments[2], O_WRONLY | O_CREAT | O_TRUNC, 0666);
   require(in >= 0 && out >= 0, "open");
-  const std::size_t size = std::filesystem::file_size(arguments[1]);
-  const auto [sender, receiver] = connect_over_loopback();
-  const std::jthread sending(send_file, in, sender, size);
-  receive_file(receiver, out, size);
+  const double copying = cpu_seconds_of([&] { copy(in, out); });
+  const double hashing = seconds_to_hash(std::filesystem::file_size(arguments[1]));
+  std::printf("%f to copy + %f to hash = %f\n", copying, hashing, copying + hashing);
 }

@@ -32,6 +32,8 @@ function(dagferry_add_folders target)
   endforeach()
   # Beast takes long to compile, so an edit of its neighbours must not compile it again.
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/runtime/http_server.cpp PROPERTIES UNITY_GROUP http)
+  # Unoptimised, the kernels would make every test slow.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/ipld/sha256_kernels.cpp PROPERTIES COMPILE_OPTIONS -O2)
   # The only file that knows whether the build has QUIC. Its definition keeps it out of the unit.
   if(dagferry_quic_libraries)
     set_source_files_properties(${PROJECT_SOURCE_DIR}/src/net/quic/ngtcp2.cpp PROPERTIES

@@ -254,7 +254,7 @@ std::vector<Setting> limit_settings() {
            of_limits(parse_bound, &Limits::transfers_per_peer)},
           {"send-budget", "SIZE", "Memory for blocks that wait to be sent [256MiB]",
            of_limits(parse_size, &Limits::send_budget)},
-          {"peer-send-budget", "SIZE", "One peer's part of the send budget [16MiB]",
+          {"peer-send-budget", "SIZE", "One peer's part of the send budget [8MiB]",
            of_limits(parse_size, &Limits::send_budget_per_peer)},
           {"journal-age", "TIME", "Forget finished transfers after this long [7d]",
            of_limits(api::parse_duration, &Limits::journal_age)}};

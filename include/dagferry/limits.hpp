@@ -30,7 +30,7 @@ struct Limits {
   std::optional<std::uint64_t> free_space_floor;
 
   // Bytes loaded ahead and not yet sent. Peers that are sending share the total equally.
-  std::size_t send_budget_per_peer = std::size_t{16} << 20U;
+  std::size_t send_budget_per_peer = std::size_t{8} << 20U;
   std::size_t send_budget = std::size_t{256} << 20U;
 
   // Further requests wait.

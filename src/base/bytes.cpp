@@ -12,6 +12,9 @@ namespace {
 
 constexpr std::size_t pool_granule_bytes = 32 << 10;
 constexpr std::size_t pool_bytes_max = 16 << 20;
+// Idle buffers of the wrong sizes make way for a new one, or each phase of a job would add its
+// peak.
+constexpr std::size_t pool_bytes_at_miss = 4 << 20;
 
 class Pool {
  public:
@@ -33,6 +36,7 @@ class Pool {
         idle_bytes_ -= capacity;
         return memory;
       }
+      trim_to(pool_bytes_at_miss);
     }
     // Outside the heap, where the holes that small objects leave could not be used for these.
     void* memory =
@@ -46,14 +50,17 @@ class Pool {
     const std::scoped_lock lock(mutex_);
     idle_.push_front({memory, capacity});
     idle_bytes_ += capacity;
-    while (idle_bytes_ > pool_bytes_max) {
-      ::munmap(idle_.back().memory, idle_.back().capacity);
-      idle_bytes_ -= idle_.back().capacity;
-      idle_.pop_back();
-    }
+    trim_to(pool_bytes_max);
   }
 
  private:
+  void trim_to(std::size_t bytes) {
+    for (; idle_bytes_ > bytes; idle_.pop_back()) {
+      ::munmap(idle_.back().memory, idle_.back().capacity);
+      idle_bytes_ -= idle_.back().capacity;
+    }
+  }
+
   struct Idle {
     void* memory;
     std::size_t capacity;

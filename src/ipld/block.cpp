@@ -1,7 +1,5 @@
 #include "ipld/block.hpp"
 
-// Its successor, EVP, takes milliseconds to set up, and more for each call than a small block does.
-#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 #include <sodium.h>
 
@@ -16,10 +14,7 @@ using Digest = std::array<std::uint8_t, 64>;
 Digest compute(std::uint64_t hash_code, ByteView data) {
   Digest digest{};
   if (hash_code == hash::sha2_256) {
-    SHA256_CTX state;
-    SHA256_Init(&state);
-    SHA256_Update(&state, data.data(), data.size());
-    SHA256_Final(digest.data(), &state);
+    copy_bytes(sha256(data), digest);
   } else if (hash_code == hash::sha2_512) {
     SHA512(data.data(), data.size(), digest.data());
   } else {
@@ -52,27 +47,40 @@ Result<void> check_supported(const Prefix& prefix) {
 
 }  // namespace
 
-std::array<std::uint8_t, 32> sha256(ByteView data) {
-  std::array<std::uint8_t, 32> out{};
-  std::copy_n(compute(hash::sha2_256, data).begin(), out.size(), out.begin());
-  return out;
-}
-
 Result<void> check_hash_supported(const Cid& cid) {
   auto supported = check_supported(Prefix::of(cid));
   if (!supported) return fail("cannot verify block " + cid.to_string(), supported.error());
   return {};
 }
 
+Result<Block> Block::with_digest(Prefix prefix, ByteView digest, SharedBytes data) {
+  if (prefix.hash == hash::identity) prefix.digest_size = digest.size();
+  TRY(check_supported(prefix));
+  return Block(TRY(prefix.with_digest(digest.first(prefix.digest_size))), std::move(data));
+}
+
 Result<Block> Block::hash(const Prefix& prefix, SharedBytes data) {
-  Prefix actual = prefix;
-  if (prefix.hash == hash::identity) actual.digest_size = data.size();
-  TRY(check_supported(actual));
-  Cid cid = TRY(prefix.hash == hash::identity
-                    ? actual.with_digest(data.view())
-                    : actual.with_digest(
-                          ByteView(compute(prefix.hash, data.view())).first(prefix.digest_size)));
-  return Block(std::move(cid), std::move(data));
+  const ByteView bytes = data.view();
+  if (prefix.hash == hash::identity) return with_digest(prefix, bytes, std::move(data));
+  TRY(check_supported(prefix));
+  return with_digest(prefix, compute(prefix.hash, bytes), std::move(data));
+}
+
+std::vector<Result<Block>> Block::hash_each(std::vector<Unhashed> blocks) {
+  std::vector<ByteView> messages;
+  messages.reserve(blocks.size());
+  for (const Unhashed& one : blocks) {
+    if (one.prefix.hash == hash::sha2_256) messages.push_back(one.data.view());
+  }
+  const std::vector<Sha256> digests = sha256_each(messages);
+  auto digest = digests.begin();
+  std::vector<Result<Block>> hashed;
+  hashed.reserve(blocks.size());
+  for (auto& [prefix, data] : blocks) {
+    hashed.push_back(prefix.hash == hash::sha2_256 ? with_digest(prefix, *digest++, std::move(data))
+                                                   : hash(prefix, std::move(data)));
+  }
+  return hashed;
 }
 
 Result<Block> Block::verify(const Cid& cid, SharedBytes data) {

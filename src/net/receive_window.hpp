@@ -16,6 +16,8 @@ class ReceiveWindow {
   void fix(std::uint32_t bytes);
 
  private:
+  void grow(Duration round_trip, Instant now);
+
   std::uint32_t size_ = stream_window_bytes_initial;
   bool is_fixed_ = false;
   // Below zero only between fix() and the next release.

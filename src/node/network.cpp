@@ -77,6 +77,7 @@ void Network::stop() {
 graphsync::Config Network::with_runtime(graphsync::Config config) {
   config.run = [this](Job job) { submit(*workers_, std::move(job)); };
   config.uploads_at_once = worker_count();
+  config.large_blocks_per_hashing = ipld::large_blocks_per_hashing();
   return config;
 }
 

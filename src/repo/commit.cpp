@@ -1,6 +1,7 @@
 #include "repo/commit.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace dagferry::repo {
 namespace {
@@ -42,11 +43,14 @@ void Commit::add_member(const Cid& cid, ShareId share) {
 
 Result<void> Commit::end(TrackedFile& file, Ending ending) {
   TRY(file.flush());
-  if (ending != Ending::handed_over) ended_.push_back({file.record, ending});
-  file.record.fingerprint = {};
+  const bool lacks_fingerprint = file.record.fingerprint.empty();
+  if (ending != Ending::handed_over && lacks_fingerprint) ended_.push_back({file.record, ending});
+  if (ending == Ending::handed_over) file.record.fingerprint = {};
   File closing = file.exchange_file({});
   if (file.take_unsynced()) TRY(remember_failure(unsynced_.add(std::move(closing), file.device)));
-  files_.erase(changes_.files.emplace_back(std::move(file.record)).id);
+  auto& records =
+      ending == Ending::whole && !lacks_fingerprint ? changes_.settled_files : changes_.files;
+  files_.erase(records.emplace_back(std::move(file.record)).id);
   return {};
 }
 
@@ -57,8 +61,10 @@ const Location* Commit::find(const Cid& cid) const {
 
 const FileRecord& Commit::record_of(const Location& at) const {
   if (const auto open = files_.find(at.file); open != files_.end()) return open->second.record;
-  return *std::ranges::find(changes_.files.rbegin(), changes_.files.rend(), at.file,
-                            &FileRecord::id);
+  const auto ended = std::views::reverse(changes_.files);
+  if (const auto found = std::ranges::find(ended, at.file, &FileRecord::id); found != ended.end())
+    return *found;
+  return *std::ranges::find(std::views::reverse(changes_.settled_files), at.file, &FileRecord::id);
 }
 
 Result<SharedBytes> Commit::read(const Location& at) {
@@ -72,7 +78,7 @@ Result<SharedBytes> Commit::read(const Location& at) {
 
 bool Commit::is_due() const {
   return written_bytes_ >= repo_->file_system().commit_bytes() ||
-         changes_.files.size() >= commit_files ||
+         changes_.files.size() + changes_.settled_files.size() >= commit_files ||
          changes_.locations.size() + changes_.members.size() >= commit_records;
 }
 
@@ -118,7 +124,7 @@ Result<void> Commit::apply() {
 
 bool Commit::only_has_locations() const {
   return written_bytes_ == 0 && files_.size() == 1 && changes_.files.empty() &&
-         changes_.relied_on.empty();
+         changes_.settled_files.empty() && changes_.relied_on.empty();
 }
 
 Result<void> Commit::apply_in_background() {
@@ -145,11 +151,14 @@ Result<void> Commit::await_background(std::size_t may_remain) {
 Result<void> Commit::record_blocks() {
   const std::size_t ended_files = changes_.files.size();
   for (const auto& [id, file] : files_) changes_.files.push_back(file.record);
-  if (changes_.files.empty() && changes_.members.empty() && changes_.relied_on.empty()) return {};
+  if (changes_.files.empty() && changes_.settled_files.empty() && changes_.members.empty() &&
+      changes_.relied_on.empty())
+    return {};
   const Result<void> applied = repo_->index().apply(changes_);
   changes_.files.resize(applied ? 0 : ended_files);
   TRY(applied);
   for (auto& [id, file] : files_) file.committed_extent = file.record.extent;
+  changes_.settled_files.clear();
   changes_.locations.clear();
   changes_.members.clear();
   changes_.relied_on.clear();
@@ -161,11 +170,9 @@ Result<void> Commit::record_fingerprints() {
   if (ended_.empty()) return {};
   BlockIndex::Changes changes;
   for (auto& [record, ending] : std::exchange(ended_, {})) {
-    if (record.fingerprint.empty()) {
-      const auto status = TRY(
-          repo_->file_system().status_of(record.staging.empty() ? record.path : record.staging));
-      if (status) record.fingerprint = {fingerprint_of(*status)};
-    }
+    const auto status =
+        TRY(repo_->file_system().status_of(record.staging.empty() ? record.path : record.staging));
+    if (status) record.fingerprint = {fingerprint_of(*status)};
     (ending == Ending::whole ? changes.settled_files : changes.files).push_back(std::move(record));
   }
   return repo_->index().apply(changes);

@@ -82,6 +82,7 @@ class Commit {
   BlockIndex::Changes changes_;
   boost::unordered_flat_map<ipld::SeenKey, Location, KeyHash> pending_;
   std::uint64_t written_bytes_ = 0;
+  // Those whose fingerprints are taken once their data is durable.
   std::vector<Ended> ended_;
   std::deque<std::future<Result<void>>> background_;
   SyncSet unsynced_;

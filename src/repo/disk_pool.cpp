@@ -1,9 +1,19 @@
 #include "repo/disk_pool.hpp"
 
+#include <algorithm>
+#include <atomic>
 #include <system_error>
 #include <utility>
 
 namespace dagferry::repo {
+namespace {
+
+std::size_t processors_to_use() {
+  static const std::size_t count = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
+  return count;
+}
+
+}  // namespace
 
 DiskPool::Task& DiskPool::Task::operator=(Task&& other) noexcept {
   cancel();
@@ -26,6 +36,23 @@ void DiskPool::Task::wait() {
 void DiskPool::Task::cancel() {
   const std::shared_ptr<Job> job = std::exchange(job_, nullptr);
   if (job && !pool_->withdraw(job)) job->done.wait();
+}
+
+std::size_t DiskPool::tasks_ahead(std::size_t bytes_each) {
+  constexpr std::size_t bytes_to_spare = 8 << 20;
+  return std::clamp(bytes_to_spare / bytes_each, processors_to_use(), 2 * processors_to_use());
+}
+
+void DiskPool::for_each(std::size_t count, const std::function<void(std::size_t)>& work) {
+  std::atomic<std::size_t> next = 0;
+  const auto work_through = [&] {
+    for (std::size_t at = next++; at < count; at = next++) work(at);
+  };
+  std::vector<Task> helpers;
+  while (helpers.size() + 1 < std::min(count, processors_to_use()))
+    helpers.push_back(start(work_through));
+  work_through();
+  for (Task& helper : helpers) helper.wait();
 }
 
 DiskPool::Task DiskPool::start(std::move_only_function<void()> work) {

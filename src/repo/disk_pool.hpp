@@ -48,8 +48,13 @@ class DiskPool {
 
   explicit DiskPool(std::size_t threads_max = threads_default) : threads_max_(threads_max) {}
 
+  // How many tasks that each hold this much to keep under way, for work that the processors bound.
+  static std::size_t tasks_ahead(std::size_t bytes_each);
+
   // The pool must outlive the task.
   [[nodiscard]] Task start(std::move_only_function<void()> work);
+  // Calls `work` with each number below `count`, on all processors, and waits for that.
+  void for_each(std::size_t count, const std::function<void(std::size_t)>& work);
 
  private:
   void serve(const std::stop_token& stop);

@@ -18,16 +18,26 @@ Bytes encode_node(std::vector<Link> links, const Data& data) {
   return ipld::dag_pb::encode({std::move(links), encoded});
 }
 
-Result<ipld::Block> hash_node(const Profile& profile, std::vector<Link> links, const Data& data) {
-  const ipld::Prefix prefix{.version = profile.cid_version, .codec = ipld::codec::dag_pb};
-  return ipld::Block::hash(prefix, SharedBytes(encode_node(std::move(links), data)));
+ipld::Block::Unhashed unhashed_node(const Profile& profile, std::vector<Link> links,
+                                    const Data& data) {
+  return {{.version = profile.cid_version, .codec = ipld::codec::dag_pb},
+          SharedBytes(encode_node(std::move(links), data))};
+}
+
+ipld::Block::Unhashed unhashed_leaf(const Profile& profile, const SharedBytes& chunk,
+                                    const Attributes& attributes) {
+  if (profile.raw_leaves) return {{}, chunk};
+  Data data{.type = Type::file, .file_size = chunk.size(), .attributes = attributes};
+  if (chunk.size() > 0) data.content = chunk.view();
+  return unhashed_node(profile, {}, data);
 }
 
 Result<Built> build_node(const Profile& profile, std::vector<Link> links, const Data& data,
                          const BlockConsumer& consume) {
   std::uint64_t below = 0;
   for (const Link& link : links) below += link.total_size.value_or(0);
-  const ipld::Block block = TRY(hash_node(profile, std::move(links), data));
+  auto [prefix, bytes] = unhashed_node(profile, std::move(links), data);
+  const ipld::Block block = TRY(ipld::Block::hash(prefix, std::move(bytes)));
   TRY(consume(block, std::nullopt));
   return Built{block.cid(), below + block.data().size()};
 }
@@ -84,10 +94,29 @@ Result<Built> build_shard(const Profile& profile, std::span<const HashedEntry> e
 
 Result<Leaf> make_leaf(const Profile& profile, const SharedBytes& chunk,
                        const Attributes& attributes) {
-  if (profile.raw_leaves) return Leaf{TRY(ipld::Block::hash({}, chunk)), chunk.size()};
-  Data data{.type = Type::file, .file_size = chunk.size(), .attributes = attributes};
-  if (chunk.size() > 0) data.content = chunk.view();
-  return Leaf{TRY(hash_node(profile, {}, data)), chunk.size()};
+  auto [prefix, bytes] = unhashed_leaf(profile, chunk, attributes);
+  return Leaf{TRY(ipld::Block::hash(prefix, std::move(bytes))), chunk.size()};
+}
+
+Result<std::vector<Leaf>> make_leaves(const Profile& profile, std::span<const SharedBytes> chunks) {
+  std::vector<ipld::Block::Unhashed> unhashed;
+  unhashed.reserve(chunks.size());
+  for (const SharedBytes& chunk : chunks) unhashed.push_back(unhashed_leaf(profile, chunk, {}));
+  std::vector<Leaf> leaves;
+  leaves.reserve(chunks.size());
+  for (Result<ipld::Block>& block : ipld::Block::hash_each(std::move(unhashed))) {
+    if (!block) return std::unexpected(block.error());
+    leaves.push_back({*std::move(block), chunks[leaves.size()].size()});
+  }
+  return leaves;
+}
+
+std::size_t cut_chunks(const Profile& profile, const SharedBytes& bytes, bool reach_end,
+                       std::vector<SharedBytes>& chunks) {
+  ByteView rest = bytes.view();
+  while (const std::size_t size = first_chunk_size(profile, rest, reach_end))
+    chunks.push_back(bytes.share(take(rest, size)));
+  return bytes.size() - rest.size();
 }
 
 Result<void> FileBuilder::add_chunk(SharedBytes chunk) {
@@ -97,10 +126,14 @@ Result<void> FileBuilder::add_chunk(SharedBytes chunk) {
 }
 
 Result<std::size_t> FileBuilder::add_chunks(const SharedBytes& bytes, bool reach_end) {
-  ByteView rest = bytes.view();
-  while (const std::size_t size = first_chunk_size(profile_, rest, reach_end))
-    TRY(add_chunk(bytes.share(take(rest, size))));
-  return bytes.size() - rest.size();
+  std::vector<SharedBytes> chunks;
+  if (last_chunk_) chunks.push_back(*last_chunk_);
+  const std::size_t used = cut_chunks(profile_, bytes, reach_end, chunks);
+  if (used == 0) return used;
+  last_chunk_ = std::move(chunks.back());
+  chunks.pop_back();
+  for (const Leaf& leaf : TRY(make_leaves(profile_, chunks))) TRY(add_leaf(leaf));
+  return used;
 }
 
 Result<void> FileBuilder::add_leaf(const Leaf& leaf) { return add_part(0, TRY(place(leaf))); }
@@ -112,6 +145,7 @@ Result<Built> FileBuilder::finish() && {
     return TRY(place(TRY(make_leaf(profile_, last, attributes_)))).dag;
   }
   if (last_chunk_ || levels_.empty()) TRY(add_leaf(TRY(make_leaf(profile_, last))));
+  if (levels_.size() == 1 && levels_[0].size() == 1 && !attributes_.any()) return levels_[0][0].dag;
   for (std::size_t level = 0; level + 1 < levels_.size(); ++level) {
     TRY(add_part(level + 1, TRY(build_parent(level, {}))));
   }

@@ -31,9 +31,15 @@ struct Leaf {
   std::size_t file_bytes;
 };
 
-// Attributes are for a file's only chunk. Safe on any thread.
+// Both are safe on any thread. Attributes are for a file's only chunk.
 Result<Leaf> make_leaf(const Profile& profile, const SharedBytes& chunk,
                        const Attributes& attributes = {});
+// Faster than one by one.
+Result<std::vector<Leaf>> make_leaves(const Profile& profile, std::span<const SharedBytes> chunks);
+
+// Appends the whole chunks that `bytes` start with, and returns their size.
+std::size_t cut_chunks(const Profile& profile, const SharedBytes& bytes, bool reach_end,
+                       std::vector<SharedBytes>& chunks);
 
 // The balanced layout, in which all leaves are equally deep. It holds one open node for each level.
 // Of a run of equal leaves, the consumer gets only the first.
@@ -46,7 +52,7 @@ class FileBuilder {
   Result<void> add_chunk(SharedBytes chunk);
   // Adds the whole chunks that `bytes` start with, and returns their size.
   Result<std::size_t> add_chunks(const SharedBytes& bytes, bool reach_end);
-  // Instead, for all the chunks of a file that has several.
+  // Instead, for all the chunks of a file, unless its only leaf is to carry attributes.
   Result<void> add_leaf(const Leaf& leaf);
   Result<Built> finish() &&;
 

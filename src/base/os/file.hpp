@@ -38,6 +38,14 @@ inline std::uint64_t size_of(const FileStatus& status) {
 inline bool is_same_inode(const FileStatus& a, const FileStatus& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
+inline bool is_same_time(timespec a, timespec b) {
+  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+// Of local files: whether their fingerprints are equal.
+inline bool is_same_version(const FileStatus& a, const FileStatus& b) {
+  return a.st_ino == b.st_ino && a.st_size == b.st_size && is_same_time(a.st_mtim, b.st_mtim) &&
+         is_same_time(a.st_ctim, b.st_ctim);
+}
 
 std::string parent_of(const std::string& path);
 

@@ -57,7 +57,7 @@ Result<void> decode_wantlist(ByteView bytes, Message& into) {
   });
 }
 
-Result<void> decode_block(const SharedBytes& bytes, Message& into) {
+Result<ipld::Block::Unhashed> decode_block(const SharedBytes& bytes) {
   ByteView prefix;
   ByteView data;
   TRY(protobuf::for_each_field(bytes.view(), [&](protobuf::Reader& field) -> Result<void> {
@@ -70,9 +70,7 @@ Result<void> decode_block(const SharedBytes& bytes, Message& into) {
     }
     return {};
   }));
-  if (auto block = ipld::Block::hash(TRY(ipld::Prefix::decode(prefix)), bytes.share(data)))
-    into.blocks.push_back(*std::move(block));
-  return {};
+  return ipld::Block::Unhashed{TRY(ipld::Prefix::decode(prefix)), bytes.share(data)};
 }
 
 Result<Presence> decode_presence(ByteView bytes) {
@@ -118,14 +116,14 @@ Frame with_length(Frame body) {
 Result<Message> decode_message(const SharedBytes& frame, bool with_blocks) {
   Message message{.wire_bytes = frame.size()};
   std::size_t blocks_left = with_blocks ? Message::items_max : 0;
+  std::vector<ipld::Block::Unhashed> unhashed;
   const auto read_field = [&](protobuf::Reader& field) -> Result<void> {
     if (field.tag() == message_wantlist)
       return decode_wantlist(protobuf::get_bytes(field), message);
     if (field.tag() == message_block && blocks_left > 0) {
       --blocks_left;
-      return decode_block(frame.share(protobuf::get_bytes(field)), message);
-    }
-    if (field.tag() == message_presence && message.presences.size() < Message::items_max) {
+      unhashed.push_back(TRY(decode_block(frame.share(protobuf::get_bytes(field)))));
+    } else if (field.tag() == message_presence && message.presences.size() < Message::items_max) {
       message.presences.push_back(TRY(decode_presence(protobuf::get_bytes(field))));
     } else {
       field.skip();
@@ -134,6 +132,9 @@ Result<Message> decode_message(const SharedBytes& frame, bool with_blocks) {
   };
   if (const auto read = protobuf::for_each_field(frame.view(), read_field); !read)
     return fail(ErrorCode::protocol, "a Bitswap message is malformed: {}", read.error().message);
+  for (Result<ipld::Block>& block : ipld::Block::hash_each(std::move(unhashed))) {
+    if (block) message.blocks.push_back(*std::move(block));
+  }
   return message;
 }
 

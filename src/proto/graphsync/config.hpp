@@ -21,6 +21,8 @@ struct Config {
   JobQueue run;
   // Walks that may be on workers at once.
   std::size_t uploads_at_once = 4;
+  // As ipld::large_blocks_per_hashing(). A simulation must not depend on the processor.
+  std::size_t large_blocks_per_hashing = 2;
   EventSink* events = nullptr;
   // May be null.
   std::shared_ptr<Policy> policy;

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "proto/graphsync/compression.hpp"
+#include "proto/graphsync/go_limits.hpp"
 
 namespace dagferry::graphsync {
 namespace {
@@ -15,12 +16,22 @@ constexpr std::size_t unpacked_bytes_target = 1 << 20;
 // So that a flood of tiny frames is charged what it costs.
 constexpr std::size_t frame_overhead_bytes = 128;
 
+// A block of the default profile.
+constexpr std::size_t large_frame_bytes = 1 << 20;
+// A large block waits this long for others, but not on a link that has gone quiet.
+constexpr Duration gathering_time_max = std::chrono::milliseconds(25);
+constexpr Duration gathering_quiet_max = std::chrono::milliseconds(4);
+
+// Only a single block makes such a message.
+bool is_large(const SharedBytes& frame) { return frame.size() > go::message_bytes_target * 3 / 2; }
+
 }  // namespace
 
 void Inbox::Batch::decode(bool awaits_responses) {
+  if (messages.empty()) messages = decode_messages(frames);
   std::size_t unpacked_bytes = 0;
-  for (const SharedBytes& frame : frames) {
-    Result<Message>& message = messages.emplace_back(decode_message(frame));
+  for (Result<Message>& message : messages) {
+    ++unpacked;
     if (!message || !is_compressed(*message)) continue;
     had_compressed = true;
     message = awaits_responses ? decompress_message(*message) : Message();
@@ -28,6 +39,21 @@ void Inbox::Batch::decode(bool awaits_responses) {
     for (const Response& response : message->responses) unpacked_bytes += response.plain_bytes;
     if (unpacked_bytes >= unpacked_bytes_target) break;
   }
+}
+
+Inbox::Inbox(net::Host& host, net::RateLimiter& limiter, net::ConnectionId connection,
+             std::size_t large_blocks_per_hashing)
+    : host_(&host),
+      limiter_(&limiter),
+      connection_(connection),
+      large_frames_wanted_(large_blocks_per_hashing),
+      bytes_max_(std::max(held_bytes_max, (large_blocks_per_hashing + 1) * large_frame_bytes)) {}
+
+bool Inbox::has_room(const Batch& batch) const {
+  if (batch.state != Batch::State::waiting || !batch.messages.empty()) return false;
+  if (batch.large_frames == 0) return batch.bytes < batch_bytes_target;
+  return batch.large_frames < large_frames_wanted_ &&
+         batch.bytes < large_frames_wanted_ * large_frame_bytes;
 }
 
 bool Inbox::open(net::StreamRef stream) {
@@ -45,14 +71,14 @@ Result<void> Inbox::handle_data(net::StreamRef stream, ByteView data, std::size_
   found->second.frames.set_limit(frame_bytes_max);
   const std::size_t size = data.size();
   while (auto frame = TRY(found->second.frames.read(data))) {
-    if (batches_.empty() || batches_.back()->state != Batch::State::waiting ||
-        batches_.back()->bytes >= batch_bytes_target) {
-      batches_.push_back(std::make_shared<Batch>());
-    }
+    if (batches_.empty() || !has_room(*batches_.back()))
+      batches_.push_back(std::make_shared<Batch>(Batch{.since = now}));
+    if (is_large(*frame)) ++batches_.back()->large_frames;
     batches_.back()->bytes += frame->size() + frame_overhead_bytes;
     batched_bytes_ += frame->size() + frame_overhead_bytes;
     batches_.back()->frames.push_back(*std::move(frame));
   }
+  quiet_since_ = now;
   meter_.handle_data(size, found->second.frames.in_frame(), now);
   return {};
 }
@@ -68,11 +94,20 @@ bool Inbox::close(net::StreamRef stream) {
   return !closed.empty() && closed.mapped().frames.in_frame();
 }
 
-std::shared_ptr<Inbox::Batch> Inbox::start_batch() {
+Instant Inbox::gathers_until() const {
+  if (batches_.empty() || !has_room(*batches_.back()) || !is_large(batches_.back()->frames.back()))
+    return never;
+  return std::min(batches_.back()->since + gathering_time_max, quiet_since_ + gathering_quiet_max);
+}
+
+std::shared_ptr<Inbox::Batch> Inbox::start_batch(Instant now) {
+  if (is_full()) quiet_since_ = now;
+  const bool is_gathering = gathers_until() != never && now < gathers_until();
   // Credit bounds what is on its way, but not what that unpacks to.
-  if (has_met_compression_ && held_->used > held_bytes_max) return nullptr;
+  if (has_met_compression_ && held_->used > bytes_max_) return nullptr;
   for (const std::shared_ptr<Batch>& batch : batches_ | std::views::take(batches_at_once)) {
-    if (batch->state != Batch::State::waiting) continue;
+    if (batch->state != Batch::State::waiting || (is_gathering && batch == batches_.back()))
+      continue;
     batch->state = Batch::State::decoding;
     return batch;
   }
@@ -83,7 +118,10 @@ std::optional<std::vector<Result<Message>>> Inbox::take_decoded() {
   if (batches_.empty() || batches_.front()->state != Batch::State::decoded) return std::nullopt;
   Batch& batch = *batches_.front();
   has_met_compression_ = has_met_compression_ || batch.had_compressed;
-  std::vector<Result<Message>> messages = std::exchange(batch.messages, {});
+  const auto end =
+      batch.messages.begin() + static_cast<std::ptrdiff_t>(std::exchange(batch.unpacked, 0));
+  std::vector messages(std::move_iterator(batch.messages.begin()), std::move_iterator(end));
+  batch.messages.erase(batch.messages.begin(), end);
   for (const SharedBytes& frame : std::span(batch.frames).first(messages.size())) {
     batch.bytes -= frame.size() + frame_overhead_bytes;
     batched_bytes_ -= frame.size() + frame_overhead_bytes;

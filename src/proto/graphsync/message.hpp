@@ -70,6 +70,8 @@ struct Message {
 
 // Hashes the blocks, and gives each to the entries that name it. The others are dropped.
 Result<Message> decode_message(const SharedBytes& frame);
+// The same for each, with the blocks of all hashed together.
+std::vector<Result<Message>> decode_messages(std::span<const SharedBytes> frames);
 
 // A message with its length in front, in pieces, so that large blocks are not copied.
 struct Frame {

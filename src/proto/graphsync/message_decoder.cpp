@@ -21,7 +21,9 @@ std::unexpected<Error> unknown(std::string_view what, std::string_view text) {
 
 class Decoder {
  public:
-  explicit Decoder(const SharedBytes& frame) : frame_(&frame), reader_(frame.view()) {}
+  // The message's blocks are appended to `blocks`.
+  Decoder(const SharedBytes& frame, std::vector<ipld::Block::Unhashed>& blocks)
+      : frame_(&frame), reader_(frame.view()), blocks_(&blocks) {}
 
   Result<Message> decode() && {
     if (TRY(reader_.expect(Kind::map)).number != 1 || TRY(reader_.text()) != "gs2") {
@@ -34,7 +36,6 @@ class Decoder {
       return unknown("field", key);
     }));
     TRY(reader_.finish());
-    attach_blocks();
     return std::move(message_);
   }
 
@@ -73,11 +74,7 @@ class Decoder {
     TRY(read_pair());
     const auto prefix = TRY(ipld::Prefix::decode(TRY(reader_.expect(Kind::bytes)).payload));
     const ByteView data = TRY(reader_.expect(Kind::bytes)).payload;
-    // A block that we cannot hash counts as not sent. Only a walk that needs it then fails.
-    if (auto block = ipld::Block::hash(prefix, frame_->share(data))) {
-      auto shared = std::make_shared<const ipld::Block>(*std::move(block));
-      blocks_.emplace(shared->cid(), shared);
-    }
+    blocks_->push_back({prefix, frame_->share(data)});
     return {};
   }
 
@@ -166,37 +163,65 @@ class Decoder {
     return to_bytes(start.first(start.size() - reader_.rest().size()));
   }
 
-  void attach_blocks() {
-    std::size_t block_bytes = 0;
-    for (Response& response : message_.responses) {
-      for (Entry& entry : response.entries) {
-        const auto found = blocks_.find(entry.cid);
-        if (entry.action != Action::present || found == blocks_.end()) continue;
-        if (found->second.use_count() == 1) response.wire_bytes += found->second->data().size();
-        entry.block = found->second;
-      }
-      block_bytes += response.wire_bytes;
-    }
-    for (Response& response : message_.responses) {
-      response.wire_bytes += (frame_->size() - block_bytes) / message_.responses.size();
-      response.plain_bytes = response.wire_bytes;
-    }
-  }
-
   const SharedBytes* frame_;
   ipld::cbor::Reader reader_;
+  std::vector<ipld::Block::Unhashed>* blocks_;
   std::size_t items_left_ = limits::value_items;
-  boost::unordered_flat_map<Cid, std::shared_ptr<const ipld::Block>, std::hash<Cid>> blocks_;
   Message message_;
 };
 
+void attach_blocks(Message& message, std::size_t frame_bytes,
+                   std::span<Result<ipld::Block>> blocks) {
+  boost::unordered_flat_map<Cid, std::shared_ptr<const ipld::Block>, std::hash<Cid>> by_cid(
+      blocks.size());
+  for (Result<ipld::Block>& block : blocks) {
+    // A block that we cannot hash counts as not sent. Only a walk that needs it then fails.
+    if (!block) continue;
+    auto shared = std::make_shared<const ipld::Block>(*std::move(block));
+    by_cid.emplace(shared->cid(), shared);
+  }
+  std::size_t block_bytes = 0;
+  for (Response& response : message.responses) {
+    for (Entry& entry : response.entries) {
+      const auto found = by_cid.find(entry.cid);
+      if (entry.action != Action::present || found == by_cid.end()) continue;
+      if (found->second.use_count() == 1) response.wire_bytes += found->second->data().size();
+      entry.block = found->second;
+    }
+    block_bytes += response.wire_bytes;
+  }
+  for (Response& response : message.responses) {
+    response.wire_bytes += (frame_bytes - block_bytes) / message.responses.size();
+    response.plain_bytes = response.wire_bytes;
+  }
+}
+
 }  // namespace
 
+std::vector<Result<Message>> decode_messages(std::span<const SharedBytes> frames) {
+  std::vector<Result<Message>> messages;
+  std::vector<ipld::Block::Unhashed> unhashed;
+  std::vector<std::size_t> ends{0};
+  for (const SharedBytes& frame : frames) {
+    Result<Message>& message = messages.emplace_back(Decoder(frame, unhashed).decode());
+    if (!message) {
+      unhashed.resize(ends.back());
+      message = fail(ErrorCode::protocol, "the peer sent a malformed GraphSync message: {}",
+                     message.error().message);
+    }
+    ends.push_back(unhashed.size());
+  }
+  std::vector<Result<ipld::Block>> blocks = ipld::Block::hash_each(std::move(unhashed));
+  for (std::size_t at = 0; at < frames.size(); ++at) {
+    if (!messages[at]) continue;
+    attach_blocks(*messages[at], frames[at].size(),
+                  std::span(blocks).subspan(ends[at], ends[at + 1] - ends[at]));
+  }
+  return messages;
+}
+
 Result<Message> decode_message(const SharedBytes& frame) {
-  auto message = Decoder(frame).decode();
-  if (message) return message;
-  return fail(ErrorCode::protocol, "the peer sent a malformed GraphSync message: {}",
-              message.error().message);
+  return std::move(decode_messages({&frame, 1}).front());
 }
 
 }  // namespace dagferry::graphsync

@@ -33,9 +33,10 @@ const net::PeerId* Wire::attach(net::ConnectionId connection) {
   const net::Connection* open = host_->connection(connection);
   if (open == nullptr) return nullptr;
   if (!connections_.contains(connection)) {
-    connections_.emplace(connection,
-                         ConnectionState{open->peer(), Inbox(*host_, *receiving_, connection),
-                                         Outbox(*host_, *this, *sending_, connection)});
+    connections_.emplace(connection, ConnectionState{open->peer(),
+                                                     Inbox(*host_, *receiving_, connection,
+                                                           config_->large_blocks_per_hashing),
+                                                     Outbox(*host_, *this, *sending_, connection)});
     sending_->add(connection, open->peer());
     receiving_->add(connection, open->peer());
     connections_of_[open->peer()].insert(connection);
@@ -148,7 +149,7 @@ void Wire::dispatch(Instant now) {
   for (const net::ConnectionId connection : std::exchange(pending_, {})) {
     ConnectionState* state = find(connection);
     if (state == nullptr) continue;
-    while (const std::shared_ptr<Inbox::Batch> batch = state->inbox.start_batch()) {
+    while (const std::shared_ptr<Inbox::Batch> batch = state->inbox.start_batch(now)) {
       const bool awaits_responses = listener_->expects_responses(state->peer);
       Job job{[batch, awaits_responses] { batch->decode(awaits_responses); },
               [this, connection, batch](Instant done_at) {
@@ -160,7 +161,11 @@ void Wire::dispatch(Instant now) {
       config_->run(std::move(job));
     }
     if (state->outbox.awaits_credit()) state->outbox.feed(now);
-    if (state->inbox.return_credit(now) || state->outbox.awaits_credit())
+    // A batch that is due, and was not started, follows the one whose job is running.
+    const Instant due = state->inbox.gathers_until();
+    const bool is_gathering = due != never && now < due;
+    if (is_gathering) wake_at_ = std::min(wake_at_, due);
+    if (state->inbox.return_credit(now) || state->outbox.awaits_credit() || is_gathering)
       pending_.insert(connection);
   }
 }

@@ -187,7 +187,8 @@ class ImportJob {
       visible.insert(result_.share.id);
       options.only = std::make_shared<const Shares>(std::move(visible));
     }
-    Reader reader(*repo_, options);
+    Reader stored(*repo_, options);
+    OneBlockFiles reader(*repo_, tree_.one_block_files, stored);
     for (RootRecord& root : result_.share.roots) {
       if (root.complete && !doubts_packs_) continue;
       const Result<void> measured = measure_dag(root, reader);
@@ -213,7 +214,7 @@ class ImportJob {
     return batch_.commit_is_due() ? batch_.commit() : Result<void>();
   }
 
-  Result<void> measure_dag(RootRecord& root, Reader& reader) {
+  Result<void> measure_dag(RootRecord& root, storage::BlockSource& reader) {
     const DagStats found =
         TRY(measurer_.measure_dag(root.cid, reader, std::bind_front(&ImportJob::add_member, this)));
     root = {root.cid, found.bytes, found.complete};

@@ -9,7 +9,6 @@
 namespace dagferry::repo {
 namespace {
 
-// Timestamps advance in ticks, so a write just after an earlier one can leave them unchanged.
 constexpr std::chrono::milliseconds timestamp_tick{10};
 
 // No profile has larger chunks.
@@ -27,14 +26,6 @@ std::chrono::nanoseconds time_since_change(const FileStatus& status) {
   return std::chrono::system_clock::now().time_since_epoch() - changed;
 }
 
-// The wall clock only dates the change. The wait is relative, and at most one tick.
-void wait_for_next_tick(const FileStatus& status) {
-  const auto age = time_since_change(status);
-  if (age >= decltype(age)::zero() && age < timestamp_tick) {
-    std::this_thread::sleep_for(timestamp_tick - age);
-  }
-}
-
 // Wraps an error that concerns one file, and not the whole import.
 template <typename T>
 Result<FileResult<T>> unreadable(FileError error) {
@@ -46,6 +37,14 @@ FileError change_of_kind(const std::string& path) {
 }
 
 }  // namespace
+
+// The wall clock only dates the change. The wait is relative, and at most one tick.
+void wait_for_next_tick(const FileStatus& status) {
+  const auto age = time_since_change(status);
+  if (age >= decltype(age)::zero() && age < timestamp_tick) {
+    std::this_thread::sleep_for(timestamp_tick - age);
+  }
+}
 
 unixfs::Attributes attributes_of_status(const FileStatus& status) {
   unixfs::Attributes attributes{
@@ -66,11 +65,8 @@ car::ReadFunction read_in_sequence(const File& file) {
 Result<FileResult<HashedFile>> Importer::add_file(const std::string& path,
                                                   const FileStatus& scanned,
                                                   const std::function<bool()>& is_busy) {
-  if (const auto known = TRY(find_known(path, scanned))) {
-    // Nothing was hashed, so it does not count as work.
-    if (progress_.total_bytes) *progress_.total_bytes -= size_of(scanned);
-    return HashedFile{*known, scanned};
-  }
+  if (const auto known = find_known(TRY(repo().index().files_at(path)), scanned))
+    return skip_known(*known, scanned);
   const bool will_change = is_busy();
   for (int tries = 0; tries < file_tries_max; ++tries) {
     const auto hashed = TRY(try_file(path, will_change));
@@ -81,12 +77,44 @@ Result<FileResult<HashedFile>> Importer::add_file(const std::string& path,
       ErrorCode::source_changed, "{} keeps changing while it is being read", quote(path))});
 }
 
-Result<std::optional<unixfs::Built>> Importer::find_known(const std::string& path,
-                                                          const FileStatus& status) {
+HashedFile Importer::skip_known(const unixfs::Built& known, const FileStatus& status) {
+  // Nothing was hashed, so it does not count as work.
+  if (progress_.total_bytes) *progress_.total_bytes -= size_of(status);
+  return {known, status};
+}
+
+Result<HashedFile> Importer::add_leaves(std::string path, const FileStatus& status,
+                                        std::span<const unixfs::Leaf> leaves) {
+  TrackedFile& file = batch_->track(
+      {.path = std::move(path), .import_method = file_import_method(settings_.copy)}, {});
+  unixfs::FileBuilder builder(settings_.profile, preserved_attributes(status),
+                              [&](const ipld::Block& block, std::optional<std::uint64_t> offset) {
+                                return place(block, &file, offset);
+                              });
+  for (const unixfs::Leaf& leaf : leaves) TRY(builder.add_leaf(leaf));
+  const unixfs::Built built = TRY(std::move(builder).finish());
+  TRY(end_file(file, status, &built));
+  TRY(advance(size_of(status)));
+  return HashedFile{built, status};
+}
+
+Result<void> Importer::end_file(TrackedFile& file, const FileStatus& status,
+                                const unixfs::Built* whole) {
+  const bool is_stored = whole != nullptr && !settings_.only_hash;
+  if (is_stored) {
+    file.record.content = whole->cid;
+    file.record.content_total_size = whole->total_size;
+  }
+  file.record.fingerprint = {fingerprint_of(status)};
+  return batch_->end(file, is_stored ? WriteBatch::Ending::whole : WriteBatch::Ending::unfinished);
+}
+
+std::optional<unixfs::Built> Importer::find_known(std::span<const FileRecord> records,
+                                                  const FileStatus& status) const {
   const bool may_go_soon = remedy_ == Remedy::copy_recent_files && copies_as_remedy(status) &&
                            time_since_change(status) < recent_file_age_max;
   if (remedy_ == Remedy::read_every_file || may_go_soon) return std::nullopt;
-  for (const FileRecord& known : TRY(batch_->repo().index().files_at(path))) {
+  for (const FileRecord& known : records) {
     if (known.import_method == file_import_method(settings_.copy) &&
         known.fingerprint.vouches_for(fingerprint_of(status)) && !known.content.empty())
       return unixfs::Built{known.content, known.content_total_size};
@@ -133,13 +161,7 @@ Result<FileResult<std::optional<HashedFile>>> Importer::try_file(const std::stri
     is_intact = after && fingerprint_of(*after) == fingerprint_of(status);
     if (!*is_intact) is_intact = TRY(still_starts_with(path, {*built, status}));
   }
-  const bool is_stored = is_intact.value_or(false) && !settings_.only_hash;
-  if (is_stored) {
-    file.record.content = built->cid;
-    file.record.content_total_size = built->total_size;
-  }
-  file.record.fingerprint = {fingerprint_of(status)};
-  TRY(batch_->end(file, is_stored ? WriteBatch::Ending::whole : WriteBatch::Ending::unfinished));
+  TRY(end_file(file, status, is_intact.value_or(false) ? &*built : nullptr));
   if (!built || !is_intact) return unreadable<Tried>(built ? is_intact.error() : built.error());
   return *is_intact ? Tried({*built, status}) : std::nullopt;
 }
@@ -152,9 +174,7 @@ Result<FileResult<bool>> Importer::still_starts_with(const std::string& path,
   const auto& [file, status] = *opened;
   const std::uint64_t size = size_of(hashed.status);
   // One that was written, and did not grow, gets another try, so that its date is right too.
-  const timespec& mtime = hashed.status.st_mtim;
-  const bool has_same_mtime =
-      status.st_mtim.tv_sec == mtime.tv_sec && status.st_mtim.tv_nsec == mtime.tv_nsec;
+  const bool has_same_mtime = is_same_time(status.st_mtim, hashed.status.st_mtim);
   if (size == 0 || size_of(status) < size || (size_of(status) == size && !has_same_mtime))
     return FileResult<bool>(false);
   if (progress_.total_bytes) *progress_.total_bytes += size;
@@ -269,8 +289,10 @@ Result<void> Importer::place(const ipld::Block& block, TrackedFile* file,
 }
 
 std::string Importer::file_import_method(bool copy) const {
-  return fmt::format("{}{}{}", settings_.profile.name, copy ? " copy" : "",
-                     settings_.preserve ? " preserve" : "");
+  std::string method(settings_.profile.name);
+  if (copy) method += " copy";
+  if (settings_.preserve) method += " preserve";
+  return method;
 }
 
 unixfs::Attributes Importer::preserved_attributes(const FileStatus& status) const {

@@ -26,6 +26,10 @@ inline std::string_view car_import_method(const ImportSettings& settings) {
 
 unixfs::Attributes attributes_of_status(const FileStatus& status);
 
+// Comes before a file is read. Timestamps advance in ticks, so a write just after the last one
+// could leave its fingerprint unchanged.
+void wait_for_next_tick(const FileStatus& status);
+
 // `file` must outlive it.
 car::ReadFunction read_in_sequence(const File& file);
 
@@ -68,13 +72,24 @@ class Importer {
   // before a peer has it, so a small one is copied, and of a large one the last chunk.
   Result<FileResult<HashedFile>> add_file(const std::string& path, const FileStatus& scanned,
                                           const std::function<bool()>& is_busy);
+  // The same in parts, for a caller that looks files up and reads them by itself.
+  [[nodiscard]] bool may_read_ahead() const {
+    return remedy_ == Remedy::none && (settings_.profile.raw_leaves || !settings_.preserve);
+  }
+  // Among the index's records of the file's path. Safe on any thread.
+  [[nodiscard]] std::optional<unixfs::Built> find_known(std::span<const FileRecord> records,
+                                                        const FileStatus& status) const;
+  HashedFile skip_known(const unixfs::Built& known, const FileStatus& status);
+  Result<HashedFile> add_leaves(std::string path, const FileStatus& status,
+                                std::span<const unixfs::Leaf> leaves);
+
   // For a block that is no part of a file.
   Result<void> add_block(const ipld::Block& block) { return place(block, nullptr, std::nullopt); }
   // The attributes that go into the DAG itself.
   [[nodiscard]] unixfs::Attributes preserved_attributes(const FileStatus& status) const;
   [[nodiscard]] const unixfs::Profile& profile() const { return settings_.profile; }
   [[nodiscard]] const ImportSettings& settings() const { return settings_; }
-  [[nodiscard]] const Repo& repo() const { return batch_->repo(); }
+  [[nodiscard]] Repo& repo() const { return batch_->repo(); }
   [[nodiscard]] const Watch& watch() const { return *watch_; }
   Result<unixfs::Built> add_stream(const car::ReadFunction& read);
   // Both make each block a member of the share, unless that is zero, and return the roots.
@@ -82,8 +97,8 @@ class Importer {
   Result<std::vector<Cid>> add_car_stream(car::ReadFunction read, ShareId share);
 
  private:
-  Result<std::optional<unixfs::Built>> find_known(const std::string& path,
-                                                  const FileStatus& status);
+  // `whole` is null if the file could not be read, or has changed.
+  Result<void> end_file(TrackedFile& file, const FileStatus& status, const unixfs::Built* whole);
   [[nodiscard]] bool copies_as_remedy(const FileStatus& status) const;
   // Nothing if the file changed meanwhile.
   Result<FileResult<std::optional<HashedFile>>> try_file(const std::string& path, bool is_busy);

@@ -3,9 +3,8 @@
 namespace dagferry::repo {
 namespace {
 
-constexpr std::size_t bytes_ahead_max = 8 << 20;
-// Long enough that few chunks are read twice.
-constexpr std::size_t content_defined_stretch_bytes = 2 << 20;
+// Long enough that few content-defined chunks are read twice.
+constexpr std::size_t stretch_bytes_min = 2 << 20;
 // Bounds the time between two looks at the caller's stop token.
 constexpr int short_holes_max = 4096;
 
@@ -54,9 +53,9 @@ void LeafReader::find_data() {
 
 void LeafReader::read_ahead() {
   const std::size_t stretch_bytes =
-      profile_->is_content_defined ? content_defined_stretch_bytes : profile_->chunk_bytes;
+      std::max(stretch_bytes_min, profile_->chunk_bytes * ipld::large_blocks_per_hashing());
   ahead_end_ = std::max(ahead_end_, offset_);
-  while (ahead_.size() < bytes_ahead_max / stretch_bytes && ahead_end_ < data_end_) {
+  while (ahead_.size() < DiskPool::tasks_ahead(stretch_bytes) && ahead_end_ < data_end_) {
     const std::size_t size =
         std::min<std::uint64_t>(stretch_bytes, data_end_ - ahead_end_ + profile_->chunk_bytes);
     Stretch& stretch = ahead_.emplace_back(ahead_end_);
@@ -71,13 +70,11 @@ Result<std::deque<unixfs::Leaf>> LeafReader::read_leaves(std::uint64_t offset, s
   const SharedBytes bytes =
       TRY(file_->read_at(offset, std::min<std::uint64_t>(size, size_ - offset)));
   const bool reach_end = bytes.size() < size || offset + size == size_;
-  std::deque<unixfs::Leaf> leaves;
-  for (ByteView rest = bytes.view(); leaves.size() < count_max;) {
-    const ByteView chunk = take(rest, unixfs::first_chunk_size(*profile_, rest, reach_end));
-    if (chunk.empty()) break;
-    leaves.push_back(TRY(unixfs::make_leaf(*profile_, bytes.share(chunk))));
-  }
-  return leaves;
+  std::vector<SharedBytes> chunks;
+  unixfs::cut_chunks(*profile_, bytes, reach_end, chunks);
+  chunks.resize(std::min(chunks.size(), count_max));
+  const std::vector<unixfs::Leaf> leaves = TRY(unixfs::make_leaves(*profile_, chunks));
+  return std::deque(leaves.begin(), leaves.end());
 }
 
 }  // namespace dagferry::repo

@@ -13,7 +13,8 @@ namespace dagferry::repo {
 namespace {
 
 // Empty unless both blocks can be read, and have named links.
-std::vector<Cid> match_former_links(Reader& reader, const Cid& former, ByteView block) {
+std::vector<Cid> match_former_links(storage::BlockSource& reader, const Cid& former,
+                                    ByteView block) {
   if (former.empty() || former.codec() != ipld::codec::dag_pb) return {};
   const Result<storage::Found> former_block = reader.load(former);
   if (!former_block) return {};
@@ -34,9 +35,11 @@ std::vector<Cid> match_former_links(Reader& reader, const Cid& former, ByteView 
 
 }  // namespace
 
-Result<void> MemberLister::add_dag(const Cid& root, const Cid& former) {
+Result<void> MemberLister::add_dag(const Cid& root, const Cid& former,
+                                   const OneBlockFiles::Blocks& one_block_files) {
   Repo& repo = batch_->repo();
-  Reader reader(repo, {.always_verify = false, .packs_only = options_.needs_copies});
+  Reader stored(repo, {.always_verify = false, .packs_only = options_.needs_copies});
+  OneBlockFiles reader(repo, one_block_files, stored);
   const Shares share{options_.share};
   // A rebuilt index has no members for a version with gaps.
   const bool trusts_former = options_.trusts_members && !former.empty() &&

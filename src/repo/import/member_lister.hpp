@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "repo/import/one_block_files.hpp"
 #include "repo/write_batch.hpp"
 
 namespace dagferry::repo {
@@ -26,7 +27,8 @@ class MemberLister {
 
   // Holds back each missing block, and all that lie above it. `former` may be the root of the last
   // version, whose entries then need no look-up.
-  Result<void> add_dag(const Cid& root, const Cid& former = {});
+  Result<void> add_dag(const Cid& root, const Cid& former = {},
+                       const OneBlockFiles::Blocks& one_block_files = {});
   // For a version that is saved although it has gaps.
   Result<void> add_held_back();
 

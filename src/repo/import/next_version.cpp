@@ -65,7 +65,7 @@ Result<Missing> NextVersion::propose(const HashedTree& tree, WriteBatch& batch,
                             .needs_copies = share_.is_copied},
       stop_);
   const RootRecord* newest = newest_version(share_);
-  TRY(members_->add_dag(tree.cid, newest != nullptr ? newest->cid : Cid()));
+  TRY(members_->add_dag(tree.cid, newest != nullptr ? newest->cid : Cid(), tree.one_block_files));
   if (!tree.attributes.empty()) TRY(members_->add_dag(tree.attributes));
   proposed_ = {.cid = tree.cid,
                .bytes = tree.bytes,

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "base/os/file_system.hpp"
-#include "dagferry/progress.hpp"
 #include "repo/exclusions.hpp"
 #include "repo/import/tree_cache.hpp"
+#include "repo/repo.hpp"
 
 namespace dagferry::repo {
 
@@ -14,11 +13,14 @@ struct ScannedEntry {
   std::vector<ScannedEntry> children;
   // The children are only those of the entries that the cache has as changed.
   bool is_partial = false;
+  // For the import, once it knows the file to be this one block, which lies nowhere else.
+  std::optional<ipld::SeenKey> only_block;
 };
 
 struct Scan {
   ScannedEntry top;
   std::uint64_t file_bytes = 0;
+  std::size_t files = 0;
 };
 
 // The entries of a tree that its import goes on without.
@@ -41,11 +43,10 @@ class Omissions {
   std::vector<std::string> paths_;
 };
 
-// Does not follow symlinks. Leaves out, with a notice, the folder `repo_folder`, which holds a
+// Does not follow symlinks. Leaves out, with a notice, the repo's folder, which holds a
 // private key, and whatever is not a file, a folder or a symlink. With a cache, it looks only at
 // what that has as changed.
-Result<Scan> scan(FileSystem& file_system, const std::string& path, const std::string& repo_folder,
-                  Exclusions& exclusions, Omissions& omissions, const Watch& watch,
-                  TreeCache* cache = nullptr);
+Result<Scan> scan(Repo& repo, const std::string& path, Exclusions& exclusions, Omissions& omissions,
+                  const Watch& watch, TreeCache* cache = nullptr);
 
 }  // namespace dagferry::repo

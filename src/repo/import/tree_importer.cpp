@@ -3,7 +3,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
-#include "repo/import/scan.hpp"
+#include "repo/import/file_read_ahead.hpp"
 #include "unixfs/attribute_dag.hpp"
 
 namespace dagferry::repo {
@@ -16,20 +16,30 @@ class TreeImporter {
     unixfs::EntryAttributes attributes;
   };
 
-  TreeImporter(FileSystem& file_system, Importer& importer, Omissions& omissions, TreeCache* cache)
+  TreeImporter(FileSystem& file_system, Importer& importer, Omissions& omissions, TreeCache* cache,
+               FileReadAhead* ahead)
       : file_system_(&file_system),
         importer_(&importer),
         omissions_(&omissions),
         cache_(cache),
+        ahead_(ahead),
         to_pack_(
             [&importer](const ipld::Block& block, auto) { return importer.add_block(block); }) {}
 
   // Nothing if it is left out. `built` is for a folder. With `has_changed`, the entry was named to
   // the cache, and not only found by a scan.
-  Result<std::optional<Hashed>> add(const std::string& path, const ScannedEntry& entry,
+  Result<std::optional<Hashed>> add(const std::string& path, ScannedEntry& entry,
                                     CachedFolder& built, bool has_changed) {
     if (S_ISDIR(entry.status.st_mode)) return TRY(add_folder(path, entry, built));
     if (S_ISLNK(entry.status.st_mode)) return add_symlink(path, entry.status);
+    const auto [known, leaves] = ahead_ != nullptr ? ahead_->next() : FileReadAhead::Prepared();
+    if (known || !leaves.empty()) {
+      const HashedFile file = known ? importer_->skip_known(*known, entry.status)
+                                    : TRY(importer_->add_leaves(path, entry.status, leaves));
+      if (file.dag.cid.codec() == ipld::codec::raw && !importer_->settings().copy)
+        entry.only_block = Leases::key_of(file.dag.cid.multihash());
+      return Hashed{file.dag, {attributes_of_status(file.status)}};
+    }
     const auto is_busy = [&] {
       has_read_file_ = true;
       return has_changed && cache_->is_busy(path, std::chrono::steady_clock::now());
@@ -41,8 +51,7 @@ class TreeImporter {
   }
 
  private:
-  Result<Hashed> add_folder(const std::string& path, const ScannedEntry& folder,
-                            CachedFolder& built) {
+  Result<Hashed> add_folder(const std::string& path, ScannedEntry& folder, CachedFolder& built) {
     if (!folder.is_partial) built = {.inode = folder.status.st_ino, .mode = folder.status.st_mode};
     // The changed entries that are still there are put back below.
     decltype(built.folders) former;
@@ -50,7 +59,7 @@ class TreeImporter {
       built.entries.erase(name);
       former.insert(built.folders.extract(name));
     }
-    for (const ScannedEntry& child : folder.children) {
+    for (ScannedEntry& child : folder.children) {
       if (child.status.st_dev == object_device && std::exchange(has_read_file_, false))
         expect_objects(path,
                        std::span(folder.children)
@@ -97,6 +106,8 @@ class TreeImporter {
   Importer* importer_;
   Omissions* omissions_;
   TreeCache* cache_;
+  // May be null.
+  FileReadAhead* ahead_;
   unixfs::BlockConsumer to_pack_;
   // The last file was new or had changed, and so the next ones likely have too.
   bool has_read_file_ = false;
@@ -105,29 +116,36 @@ class TreeImporter {
 }  // namespace
 
 Result<HashedTree> import_tree(Importer& importer, const std::string& path, TreeCache* cache) {
-  const Repo& repo = importer.repo();
+  Repo& repo = importer.repo();
   FileSystem& file_system = repo.file_system();
   Omissions omissions(path, importer.watch());
   const ImportSettings& settings = importer.settings();
   Exclusions exclusions(file_system, path, TRY(IgnoreRules::of(settings.exclude)),
                         settings.obeys_gitignore);
-  const Scan scanned =
-      TRY(scan(file_system, path, repo.folder(), exclusions, omissions, importer.watch(), cache));
+  Scan scanned = TRY(scan(repo, path, exclusions, omissions, importer.watch(), cache));
   importer.expect_bytes(scanned.file_bytes);
   CachedFolder uncached;
   CachedFolder& top = cache != nullptr ? cache->top() : uncached;
   if (!scanned.top.is_partial) top = {};
+  OneBlockFiles::Blocks one_block_files{repo.relocations()};
+  std::optional<FileReadAhead> ahead;
+  if (scanned.files >= FileReadAhead::files_min && !scanned.top.is_partial &&
+      !is_object_url(path) && importer.may_read_ahead())
+    ahead.emplace(repo, importer, path, scanned.top);
   // The top is never left out.
-  const auto [dag, entry] = TRY(TreeImporter(file_system, importer, omissions, cache)
-                                    .add(path, scanned.top, top, cache != nullptr))
-                                .value_or(TreeImporter::Hashed());
+  const auto [dag, entry] =
+      TRY(TreeImporter(file_system, importer, omissions, cache, ahead ? &*ahead : nullptr)
+              .add(path, scanned.top, top, cache != nullptr))
+          .value_or(TreeImporter::Hashed());
   const ipld::Block attributes = TRY(unixfs::AttributeRoot{dag.cid, {}, entry}.to_block());
   TRY(importer.add_block(attributes));
   // No event tells when they can be read again.
   for (const std::string& skipped : omissions.paths()) {
     if (cache != nullptr) cache->note_change(skipped, true);
   }
-  return HashedTree{dag.cid, attributes.cid(), std::move(omissions.skipped()), dag.total_size};
+  if (ahead) one_block_files.sizes = OneBlockFiles::find_unchanged(repo, path, scanned.top);
+  return HashedTree{dag.cid, attributes.cid(), std::move(omissions.skipped()), dag.total_size,
+                    std::move(one_block_files)};
 }
 
 }  // namespace dagferry::repo

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "repo/import/importer.hpp"
-#include "repo/import/tree_cache.hpp"
+#include "repo/import/one_block_files.hpp"
 
 namespace dagferry::repo {
 
@@ -12,6 +12,7 @@ struct HashedTree {
   Skipped skipped;
   // Of its blocks, with a repeated subtree counted at each place.
   std::uint64_t bytes = 0;
+  OneBlockFiles::Blocks one_block_files;
 };
 
 // Builds a tree and its attribute DAG side by side, from a file or a folder. Entries that vanish or

@@ -82,9 +82,6 @@ Result<void> unless_unsupported(const FileResult<void>& set);
 Result<void> try_set_mode(FileSystem& file_system, const std::string& path,
                           const FileStatus& status, mode_t mode);
 
-inline bool is_same_time(timespec a, timespec b) {
-  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
 inline std::uint64_t disk_bytes_of(const FileStatus& status) {
   return static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE;
 }
