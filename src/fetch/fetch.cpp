@@ -164,7 +164,7 @@ Result<bool> Fetch::advance(const Input& input) {
 
   if (!looked_locally_) {
     why_not_local_.clear();
-    if (const auto found = TRY(find_if_intact(store(), *step, &why_not_local_))) {
+    if (const auto found = TRY(walk_.find_here(why_not_local_))) {
       TRY(supply(*step, *found, nullptr));
       return true;
     }
@@ -193,6 +193,7 @@ Result<bool> Fetch::advance_without_block(const ipld::Step& step, bool paused) {
     parts_ = std::make_unique<PartVerifier>(store(), walk_.destination().make_set(), *missing_,
                                             actions_, walk_.destination().is_planning());
     if (walk_.destination().is_incremental()) parts_->wants().trust_held_blocks();
+    if (walk_.expects_holes()) parts_->wants().doubt_held_blocks();
     parts_->begin_slice(now_);
   }
   if (TRY(parts_->work_towards(walk_.walker()))) return true;

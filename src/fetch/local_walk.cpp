@@ -85,6 +85,12 @@ Result<const ipld::Step*> LocalWalk::step() {
   }
 }
 
+Result<std::optional<storage::Found>> LocalWalk::find_here(std::string& why_absent) {
+  const ipld::Step& step = *walker_->step();
+  if (const auto size = sink_->size_in_place(step)) return storage::Found{*size};
+  return find_if_intact(destination_->store(), step, &why_absent);
+}
+
 Result<void> LocalWalk::supply(const storage::Found& found, const ipld::Block* fresh) {
   const ipld::Step& step = *walker_->step();
   if (step.filter && step.filter->excludes(found.view())) {

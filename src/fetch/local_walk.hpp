@@ -37,6 +37,8 @@ class LocalWalk {
   // The block needed next, past any repeats that the destination does not want. Null at the end of
   // a walk: then call next_walk().
   Result<const ipld::Step*> step();
+  // The step's block, if it is here.
+  Result<std::optional<storage::Found>> find_here(std::string& why_absent);
   // Both answer the step. `fresh` is set if the block has just arrived.
   Result<void> supply(const storage::Found& found, const ipld::Block* fresh);
   Result<void> skip_missing(std::string reason, ErrorCode code);

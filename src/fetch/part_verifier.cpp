@@ -45,6 +45,7 @@ Result<bool> PartVerifier::work_towards(const ipld::Walker& walker) {
   awaited_ = walker.step()->cid;
   if (TRY(wants_.explore())) return true;
   WantList::Want* want = wants_.find(awaited_);
+  if (want == nullptr && is_seeded_ && wants_.doubt_held_blocks()) return true;
   if (want == nullptr) {
     // The block may be one that was here when the want list looked, or that it had no room for.
     const bool only_step = wants_.size() > 0 && is_seeded_;

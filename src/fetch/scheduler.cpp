@@ -21,8 +21,6 @@ constexpr std::size_t probes_max = 6;
 constexpr std::size_t blocks_per_probe = 4;
 // What a first fetch may get twice, because a stream follows the probes.
 constexpr std::size_t probed_bytes_max = 256 << 10;
-// With less than this here, it is quicker to fetch it again.
-constexpr std::uint64_t overlap_bytes_min = 32 << 10;
 
 // What may be in the reorder buffer or on its way.
 constexpr std::uint64_t window_bytes = ReorderBuffer::bytes_max / 4 * 3;
@@ -235,7 +233,7 @@ bool Scheduler::may_have(SourceId source, const Want& want) const {
 
 void Scheduler::probe() {
   WantList& wants = parts_->wants();
-  if (walk_->held_bytes() + wants.held_bytes() >= overlap_bytes_min) {
+  if (walk_->held_bytes() + wants.held_bytes() >= WantList::overlap_bytes_min) {
     overlap_ = Overlap::some;
     return;
   }

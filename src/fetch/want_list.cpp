@@ -48,6 +48,16 @@ Result<void> WantList::seed(const ipld::Walker& walker, bool only_step) {
   return {};
 }
 
+bool WantList::is_exploring() const {
+  const bool rests = !doubts_held_blocks_ && held_bytes_ >= overlap_bytes_min &&
+                     unexplored_.size() < links_soft_max;
+  return !unexplored_.empty() && !is_full() && !rests;
+}
+
+bool WantList::doubt_held_blocks() {
+  return !std::exchange(doubts_held_blocks_, true) && is_exploring();
+}
+
 Result<bool> WantList::explore() {
   if (!is_exploring()) return false;
   Link link = std::move(unexplored_.back());

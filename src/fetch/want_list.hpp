@@ -58,6 +58,8 @@ class WantList {
   };
 
   static constexpr std::size_t path_length_max = 32;
+  // With less than this here, it is quicker to fetch it again.
+  static constexpr std::uint64_t overlap_bytes_min = 32 << 10;
 
   // All must outlive it.
   WantList(storage::BlockSource& held, ipld::SeenSet& seen, MissingBlocks& missing,
@@ -79,7 +81,7 @@ class WantList {
   // No more should be asked for than the walk is waiting on.
   [[nodiscard]] bool is_full() const;
   // There is more for explore() to do.
-  [[nodiscard]] bool is_exploring() const { return !unexplored_.empty() && !is_full(); }
+  [[nodiscard]] bool is_exploring() const;
   // Of the blocks that were found to be here.
   [[nodiscard]] std::uint64_t held_bytes() const { return held_bytes_; }
 
@@ -94,6 +96,9 @@ class WantList {
   void limit_probing() { probing_is_limited_ = true; }
   // From now on, a gap under a block that we hold is left for the walk to find.
   void trust_held_blocks() { trusts_held_blocks_ = true; }
+  // An earlier version is mostly whole, and searching it costs as much as walking it. So once one
+  // is found, explore() rests until this is called. Returns whether that gives it more to do.
+  bool doubt_held_blocks();
 
  private:
   Result<void> expand(const Link& link, ByteView block);
@@ -115,6 +120,7 @@ class WantList {
   std::uint64_t held_bytes_ = 0;
   bool probing_is_limited_ = false;
   bool trusts_held_blocks_ = false;
+  bool doubts_held_blocks_ = false;
 };
 
 }  // namespace dagferry::fetch

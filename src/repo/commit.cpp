@@ -54,6 +54,33 @@ Result<void> Commit::end(TrackedFile& file, Ending ending) {
   return {};
 }
 
+void Commit::write_later(FileRecord record, SmallFileWriter::NewFile file) {
+  written_bytes_ += file.content.size();
+  const Location at{record.id, 0, file.content.size()};
+  pending_[Leases::key_of(file.block.multihash())] = at;
+  changes_.locations.emplace_back(file.block, at);
+  changes_.files.push_back(std::move(record));
+  small_files_.write(std::move(file));
+}
+
+void Commit::await_small_files() {
+  std::set<FileId> failed;
+  for (SmallFileWriter::NewFile& file : small_files_.finish()) {
+    failed.insert(file.id);
+    pending_.erase(Leases::key_of(file.block.multihash()));
+    unwritten_.push_back(std::move(file));
+  }
+  if (failed.empty()) return;
+  std::erase_if(changes_.locations,
+                [&](const auto& one) { return failed.contains(one.second.file); });
+  std::erase_if(changes_.files, [&](const FileRecord& one) { return failed.contains(one.id); });
+}
+
+std::vector<SmallFileWriter::NewFile> Commit::take_unwritten() {
+  await_small_files();
+  return std::exchange(unwritten_, {});
+}
+
 const Location* Commit::find(const Cid& cid) const {
   const auto found = pending_.find(Leases::key_of(cid.multihash()));
   return found == pending_.end() ? nullptr : &found->second;
@@ -70,6 +97,7 @@ const FileRecord& Commit::record_of(const Location& at) const {
 Result<SharedBytes> Commit::read(const Location& at) {
   const auto open = files_.find(at.file);
   if (open != files_.end() && open->second.file().is_open()) return open->second.read(at);
+  if (auto content = small_files_.content_of(at.file)) return *std::move(content);
   const FileRecord& record = record_of(at);
   const File again = TRY(
       repo_->file_system().open(record.staging.empty() ? record.path : record.staging, O_RDONLY));
@@ -103,6 +131,7 @@ Result<void> Commit::flush() {
 }
 
 Result<void> Commit::sync() {
+  await_small_files();
   TRY(await_background(0));
   for (auto& [id, file] : files_) {
     if (file.take_unsynced()) TRY(remember_failure(file.file().sync()));

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "repo/repo.hpp"
+#include "repo/small_file_writer.hpp"
 #include "repo/sync_set.hpp"
 #include "repo/tracked_file.hpp"
 
@@ -24,7 +25,10 @@ class Commit {
     handed_over,
   };
 
-  explicit Commit(Repo& repo) : repo_(&repo), unsynced_(repo.file_system(), repo.disk_pool()) {}
+  explicit Commit(Repo& repo)
+      : repo_(&repo),
+        unsynced_(repo.file_system(), repo.disk_pool()),
+        small_files_(repo.file_system(), repo.disk_pool()) {}
 
   // The file stays valid until it is ended or untracked. A record without an ID gets a new one.
   TrackedFile& track(FileRecord record, File file);
@@ -37,6 +41,13 @@ class Commit {
   void rely_on(FileId file) { changes_.relied_on.insert(file); }
   // A fingerprint that the record already has is kept.
   Result<void> end(TrackedFile& file, Ending ending);
+  // In place of all the above, for a part of one block that is handed over. It is written in the
+  // background, which is possible if may_write_later() has just said so.
+  bool may_write_later(dev_t device) { return unsynced_.defer_on(device); }
+  void write_later(FileRecord record, SmallFileWriter::NewFile file);
+  // Waits for those parts. Nothing is recorded of the ones that it gives.
+  std::vector<SmallFileWriter::NewFile> take_unwritten();
+  void note_dropped_blocks() { has_dropped_blocks_ = true; }
   void note_changed(const std::string& path) { unsynced_.add(path); }
 
   // The block's latest location since the last commit, or null.
@@ -71,6 +82,7 @@ class Commit {
     Ending ending;
   };
 
+  void await_small_files();
   Result<void> remember_failure(Result<void> synced);
   Result<void> await_background(std::size_t may_remain);
   Result<void> record_blocks();
@@ -86,6 +98,8 @@ class Commit {
   std::vector<Ended> ended_;
   std::deque<std::future<Result<void>>> background_;
   SyncSet unsynced_;
+  SmallFileWriter small_files_;
+  std::vector<SmallFileWriter::NewFile> unwritten_;
   // Linux reports a failed write-back once, and a later sync succeeds although pages are lost.
   std::optional<Error> sync_failure_;
   bool has_dropped_blocks_ = false;

@@ -29,6 +29,14 @@ Result<void> SyncSet::add(File file, std::optional<dev_t> device) {
   return {};
 }
 
+// The file that is due to start a write-back has to come through add().
+bool SyncSet::defer_on(dev_t device) {
+  if (!file_systems_.contains(device) || (deferred_files_ + 1) % files_per_write_back == 0)
+    return false;
+  ++deferred_files_;
+  return true;
+}
+
 // Takes the file if it is the first on its file system.
 bool SyncSet::defer_to_file_system(File& file) {
   const auto status = file.status();

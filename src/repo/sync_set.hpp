@@ -16,6 +16,8 @@ class SyncSet {
 
   // A file that is written no further. It may be synced and closed at once.
   Result<void> add(File file, std::optional<dev_t> device);
+  // Whether the next sync() covers a file that someone else writes to this device before that.
+  bool defer_on(dev_t device);
   // A folder whose names have changed, or an entry whose attributes have.
   void add(const std::string& path) {
     if (paths_.empty() || *paths_.rbegin() != path) paths_.insert(path);

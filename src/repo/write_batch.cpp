@@ -72,6 +72,13 @@ void WriteBatch::record(TrackedFile& file, const Cid& cid, std::uint64_t offset,
   add_member(cid, share_);
 }
 
+Result<void> WriteBatch::write_later(FileRecord record, SmallFileWriter::NewFile file) {
+  TRY(output_space_.spend(file.path, SpaceGuard::entry_bytes + file.content.size()));
+  add_member(file.block, share_);
+  commit_.write_later(std::move(record), std::move(file));
+  return {};
+}
+
 Result<void> WriteBatch::commit() {
   const Result<void> flushed = commit_.flush();
   TRY(commit_.sync());

@@ -73,6 +73,11 @@ class WriteBatch final : public storage::BlockKeeper {
   void record(TrackedFile& file, const Cid& cid, std::uint64_t offset, std::size_t size);
   // A fingerprint that the record already has is kept.
   Result<void> end(TrackedFile& file, Ending ending) { return commit_.end(file, ending); }
+  // These are as in Commit. The caller must take the unwritten parts before each commit().
+  bool may_write_later(dev_t device) { return commit_.may_write_later(device); }
+  Result<void> write_later(FileRecord record, SmallFileWriter::NewFile file);
+  std::vector<SmallFileWriter::NewFile> take_unwritten() { return commit_.take_unwritten(); }
+  void note_dropped_blocks() { commit_.note_dropped_blocks(); }
   // The next commit also makes this folder's names durable, or this entry's attributes.
   void note_changed(const std::string& path) { commit_.note_changed(path); }
   void add_member(const Cid& cid, ShareId share) { commit_.add_member(cid, share); }

@@ -24,6 +24,11 @@ class WalkSink {
 
   // Whether the output has all under this link already, so that the walk leaves it out.
   virtual Result<bool> passes_over(const ipld::Step& /*step*/) { return false; }
+  // The block's size, if the output is known to have it in its place already. on_block() must then
+  // follow, and needs no look at the store.
+  virtual std::optional<std::uint64_t> size_in_place(const ipld::Step& /*step*/) {
+    return std::nullopt;
+  }
   // Meets a subtree that the walk has finished before, and says whether to walk it again.
   virtual Result<bool> on_repeat(const ipld::Step& /*step*/) { return false; }
   // Whether a walk can only be taken up again with all the blocks above its position.

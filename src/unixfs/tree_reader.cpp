@@ -118,6 +118,16 @@ Result<bool> TreeReader::passes_over(const ipld::Step& step) {
   return handler_->passes_over(open_.back().names.at(step.link_index), step.cid);
 }
 
+std::optional<std::uint64_t> TreeReader::size_in_place(const ipld::Step& step) {
+  if (open_.empty() || step.replayed || step.filter || step.cid.codec() != ipld::codec::raw ||
+      ipld::needs_block(step))
+    return std::nullopt;
+  const Open& parent = open_.back();
+  if (!parent.is_file) return handler_->size_if_right(parent.names.at(step.link_index), step.cid);
+  if (!handler_->is_file_right()) return std::nullopt;
+  return parent.offsets.at(step.link_index + 1) - parent.offsets.at(step.link_index);
+}
+
 Result<bool> TreeReader::on_repeat(const ipld::Step& step) {
   if (open_.empty() || !open_.back().is_file || target_.bytes) return true;
   const auto zeros = zero_subtrees_.find(step.cid);

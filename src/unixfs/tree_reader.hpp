@@ -19,6 +19,13 @@ class TreeHandler {
   // The current directory links to this entry, or for an empty name to this inner shard. Returns
   // whether the walk is to leave it out.
   virtual Result<bool> passes_over(std::string_view /*name*/, const Cid& /*cid*/) { return false; }
+  // The size of this file of the current directory, if it is there with this content already.
+  virtual std::optional<std::uint64_t> size_if_right(std::string_view /*name*/,
+                                                     const Cid& /*content*/) {
+    return std::nullopt;
+  }
+  // The same for the file that has begun, which then needs none of its leaves.
+  [[nodiscard]] virtual bool is_file_right() const { return false; }
   virtual Result<void> begin_directory(std::string_view name, const Attributes& attributes) = 0;
   // `whole` is false if a block under it was missing.
   virtual Result<void> end_directory(bool whole) = 0;
@@ -59,6 +66,7 @@ class TreeReader final : public storage::WalkSink {
         guard_(target.expansion_flag) {}
 
   Result<bool> passes_over(const ipld::Step& step) override;
+  std::optional<std::uint64_t> size_in_place(const ipld::Step& step) override;
   Result<bool> on_repeat(const ipld::Step& step) override;
   [[nodiscard]] bool needs_ancestors() const override { return true; }
   Result<void> on_block(const storage::Visit& visit) override;

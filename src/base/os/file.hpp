@@ -27,6 +27,9 @@ using FileResult = std::expected<T, FileError>;
 [[gnu::cold]] std::unexpected<FileError> fail_on_path(std::string_view verb, std::string_view path,
                                                       int error_number);
 
+// Permissions and the sticky bit. We never set, and never compare, the set-ID bits.
+inline constexpr mode_t mode_mask = 01777;
+
 // The device of objects in a bucket. Their inode stands for their ETag.
 inline constexpr dev_t object_device = ~dev_t{0};
 

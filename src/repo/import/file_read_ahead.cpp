@@ -6,7 +6,8 @@
 namespace dagferry::repo {
 namespace {
 
-constexpr std::size_t group_files_max = 256;
+constexpr std::size_t files_read_together_max = 256;
+constexpr std::size_t groups_max = 16;
 // One query for a folder costs about as much as two for single files.
 constexpr std::size_t folder_entries_min = 3;
 // A record takes about 400 bytes.
@@ -36,6 +37,7 @@ FileReadAhead::FileReadAhead(Repo& repo, const Importer& importer, std::string p
       group_bytes_(
           std::max<std::size_t>(LeafReader::file_bytes_min,
                                 importer.profile().chunk_bytes * ipld::large_blocks_per_hashing())),
+      has_records_(repo.index().has_files_under(path).value_or(true)),
       open_{std::make_shared<Folder>(std::move(path), &top)} {}
 
 FileReadAhead::Prepared FileReadAhead::next() {
@@ -48,18 +50,22 @@ FileReadAhead::Prepared FileReadAhead::next() {
 }
 
 void FileReadAhead::start_groups() {
-  // One more, for the group that is being taken.
-  while (groups_.size() <= DiskPool::tasks_ahead(group_bytes_) && !open_.empty()) {
-    std::vector<Item> items = gather();
-    if (items.empty()) return;
-    Group& group = groups_.emplace_back(std::move(items));
-    group.task = repo_->disk_pool().start([this, &group] { prepare(group.items); });
+  // Groups of small files are short, so more are needed to keep the pool busy during a commit.
+  const auto has_room = [this] {
+    std::size_t bytes = 0;
+    for (const Group& group : groups_) bytes += group.bytes;
+    return groups_.size() < groups_max &&
+           bytes < DiskPool::tasks_ahead(group_bytes_) * group_bytes_;
+  };
+  while (!open_.empty() && has_room()) {
+    Group& group = groups_.emplace_back();
+    gather(group);
+    group.task = repo_->disk_pool().start([this, &group] { prepare(group); });
   }
 }
 
-std::vector<FileReadAhead::Item> FileReadAhead::gather() {
-  std::vector<Item> items;
-  for (std::size_t bytes = 0; !open_.empty() && items.size() < group_files_max;) {
+void FileReadAhead::gather(Group& group) {
+  while (!open_.empty() && group.items.size() < files_read_together_max) {
     Folder& folder = *open_.back();
     if (folder.next == folder.entry->children.size()) {
       open_.pop_back();
@@ -67,26 +73,26 @@ std::vector<FileReadAhead::Item> FileReadAhead::gather() {
     }
     const ScannedEntry& child = folder.entry->children[folder.next];
     if (S_ISREG(child.status.st_mode)) {
-      bytes += bytes_to_read(child.status);
-      if (bytes > group_bytes_) break;
-      items.push_back({open_.back(), &child});
+      if (group.bytes + bytes_to_read(child.status) > group_bytes_) return;
+      group.bytes += bytes_to_read(child.status);
+      group.items.push_back({open_.back(), &child});
     }
     ++folder.next;
     if (S_ISDIR(child.status.st_mode))
       open_.push_back(std::make_shared<Folder>(folder.path + "/" + child.name, &child));
   }
-  return items;
 }
 
-void FileReadAhead::prepare(std::span<Item> items) const {
-  Buffer buffer(group_bytes_);
+void FileReadAhead::prepare(Group& group) const {
+  // In few sizes, so that the buffers are used again.
+  Buffer buffer(std::bit_ceil(group.bytes));
   MutableBytes room = buffer.span();
   const SharedBytes content = std::move(buffer).freeze();
   LastFolder calls(repo_->file_system());
   std::vector<SharedBytes> chunks;
   // For each chunk.
   std::vector<Item*> owners;
-  for (Item& item : items) {
+  for (Item& item : group.items) {
     const std::string path = item.folder->path + "/" + item.entry->name;
     const auto known = look_up(item, path);
     if (known) item.prepared.known = *known;
@@ -104,6 +110,7 @@ void FileReadAhead::prepare(std::span<Item> items) const {
 
 Result<std::optional<unixfs::Built>> FileReadAhead::look_up(const Item& item,
                                                             const std::string& path) const {
+  if (!has_records_) return std::nullopt;
   Folder& folder = *item.folder;
   std::call_once(folder.has_looked_up, [&] {
     if (folder.entry->children.size() < folder_entries_min) return;

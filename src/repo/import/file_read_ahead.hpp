@@ -46,20 +46,23 @@ class FileReadAhead {
 
   struct Group {
     std::vector<Item> items;
+    std::size_t bytes = 0;
     std::size_t taken = 0;
     // Last, so that it ends first.
     DiskPool::Task task;
   };
 
   void start_groups();
-  [[nodiscard]] std::vector<Item> gather();
-  void prepare(std::span<Item> items) const;
+  void gather(Group& group);
+  void prepare(Group& group) const;
   [[nodiscard]] Result<std::optional<unixfs::Built>> look_up(const Item& item,
                                                              const std::string& path) const;
 
   Repo* repo_;
   const Importer* importer_;
   std::size_t group_bytes_;
+  // False if the index knew no file of the tree at the start.
+  bool has_records_;
   // From the top down to the walk's place.
   std::vector<std::shared_ptr<Folder>> open_;
   std::deque<Group> groups_;

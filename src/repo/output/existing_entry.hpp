@@ -6,9 +6,6 @@
 
 namespace dagferry::repo {
 
-// Permissions and the sticky bit. We never set, and never compare, the set-ID bits.
-inline constexpr mode_t mode_mask = 01777;
-
 // What a destination has at one path now, beside what the manifest says that we wrote there.
 class ExistingEntry {
  public:

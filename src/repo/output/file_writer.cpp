@@ -32,6 +32,10 @@ ByteView find_hole(std::uint64_t offset, ByteView bytes) {
 
 }  // namespace
 
+bool FileWriter::has_hole(ByteView content) {
+  return content.size() >= hole_bytes_min && !find_hole(0, content).empty();
+}
+
 void FileWriter::begin_comparing(File present, const FileStatus& status) {
   status_ = status;
   durable_bytes_ = size_;

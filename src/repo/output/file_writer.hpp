@@ -27,6 +27,9 @@ class FileWriter {
     bool exists = false;
   };
 
+  // Whether a file with this content would have a hole.
+  static bool has_hole(ByteView content);
+
   // The batch must outlive the writer, which must be finished or suspended.
   FileWriter(WriteBatch& batch, std::string path, std::uint64_t size)
       : batch_(&batch), path_(std::move(path)), size_(size) {}
@@ -35,6 +38,7 @@ class FileWriter {
   // Takes over the bytes that have compared equal. The inner error is that of opening the part,
   // after which nothing has changed.
   Result<FileResult<void>> begin_writing(Part part, Folder& folder);
+  [[nodiscard]] bool has_begun() const { return file_ != nullptr; }
   [[nodiscard]] bool is_comparing() const { return is_comparing_; }
 
   // While it is comparing, each returns false for bytes that differ. It must then be told to begin

@@ -22,6 +22,15 @@ Result<std::optional<FolderRecords>> FolderRecords::load(Repo& repo, const std::
   return records;
 }
 
+const FileRecord* FolderRecords::find(std::string_view name, const Cid& content) const {
+  const auto found = by_name_.find(std::string(name));
+  if (found == by_name_.end()) return nullptr;
+  for (const FileRecord& file : found->second.files) {
+    if (file.staging.empty() && file.content == content) return &file;
+  }
+  return nullptr;
+}
+
 PathRecords FolderRecords::take(const std::string& name) {
   const auto found = by_name_.find(name);
   return found == by_name_.end() ? PathRecords() : std::move(found->second);

@@ -21,6 +21,8 @@ class FolderRecords {
                                                    std::size_t count_max);
 
   [[nodiscard]] std::size_t size() const { return by_name_.size(); }
+  // The newest record of a whole file that has this name and content, or null.
+  [[nodiscard]] const FileRecord* find(std::string_view name, const Cid& content) const;
   // Only once for each name.
   PathRecords take(const std::string& name);
 

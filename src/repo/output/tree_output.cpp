@@ -109,6 +109,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::optional<FileWriter> writer;
     std::optional<EntryPlanner::Decision> decision;
     bool is_skipped = false;
+    bool is_written_later = false;
   };
 
   Result<bool> has_old_version() {
@@ -235,6 +236,16 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     return deltas_.back()->is_unchanged(name, cid);
   }
 
+  // A block that is to be shared has to pass through the batch, which makes it a member.
+  std::optional<std::uint64_t> size_if_right(std::string_view name, const Cid& content) override {
+    if (skipped_folders_ > 0 || spec().sharing) return std::nullopt;
+    return planner_->size_if_right(name, content);
+  }
+
+  [[nodiscard]] bool is_file_right() const override {
+    return skipped_folders_ == 0 && !spec().sharing && record_of_right_file() != nullptr;
+  }
+
   Result<void> begin_directory(std::string_view name, const unixfs::Attributes& own) override {
     folder_ = {LastFolder(file_system())};
     Cid inner;
@@ -276,6 +287,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     file_.entry = *std::move(entry);
     if (plan_.is_dry_run || record_of_right_file() != nullptr) return {};
     file_.writer.emplace(batch(), file_.entry.path, size);
+    // Its only block decides how it is written.
+    if (is_small_and_new()) return {};
     if (!may_have_right_bytes()) return begin_part();
     FileResult<File> present = file_system().open(file_.entry.path, O_RDONLY | O_NOFOLLOW);
     if (!present && present.error().number == EACCES) return begin_part();
@@ -291,6 +304,66 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   [[nodiscard]] bool may_have_right_bytes() const {
     const std::optional<ExistingEntry>& old = file_.entry.existing;
     return old && old->kind() == Content::Kind::file && size_of(old->status()) == file_.size;
+  }
+
+  [[nodiscard]] bool is_small_and_new() const {
+    const Cid& content = file_.entry.content.cid;
+    return file_.size <= SmallFileWriter::file_bytes_max && !content.empty() &&
+           content.codec() == ipld::codec::raw && !ipld::is_identity(content) &&
+           planner_->device_of_new_folder();
+  }
+
+  // False if the file is to be written here and now.
+  Result<bool> write_later(const storage::Visit& visit) {
+    const PlannedEntry& entry = file_.entry;
+    // Without a mode, it gets what the last such file has got.
+    if (!entry.mode && folder_.asked_mode != DEFFILEMODE) return false;
+    const storage::Found block =
+        visit.found.data ? visit.found : TRY(batch().load(entry.content.cid));
+    if (FileWriter::has_hole(block.view()) ||
+        !batch().may_write_later(*planner_->device_of_new_folder()))
+      return false;
+    EntryPlanner::Decision decision = TRY(planner_->begin_file(entry));
+    const mode_t mode = entry.mode.value_or(folder_.mode & mode_mask);
+    decision.record.mode = mode;
+    const FileRecord record{.id = batch().repo().index().new_file_id(),
+                            .path = entry.path,
+                            .staging = staging_path(entry.path),
+                            .extent = block.size,
+                            .content = entry.content.cid};
+    TRY(batch().write_later(record, {record.id, record.staging, mode, entry.mtime, record.content,
+                                     block.data.value_or(SharedBytes())}));
+    decision.step.record = std::make_unique<FileRecord>(record);
+    file_.writer.reset();
+    file_.is_written_later = true;
+    TRY(planner_->end_file(entry, std::move(decision)));
+    return true;
+  }
+
+  // Takes back the steps of the parts that could not be written after all.
+  Result<void> drop_unwritten() {
+    Result<void> result;
+    for (const SmallFileWriter::NewFile& file : batch().take_unwritten()) {
+      const auto step = std::ranges::find_if(plan_.next_steps, [&file](const Step& one) {
+        return one.record && one.record->id == file.id;
+      });
+      if (step == plan_.next_steps.end()) continue;
+      const Result<void> skipped = skip_unwritten(*step, file);
+      if (!skipped) batch().note_dropped_blocks();
+      if (result) result = skipped;
+      plan_.next_steps.erase(step);
+    }
+    return result;
+  }
+
+  Result<void> skip_unwritten(const Step& step, const SmallFileWriter::NewFile& file) {
+    const int cause = file.error->number;
+    if (!concerns_only_entry(*file.error)) return std::unexpected(*file.error);
+    log_.skip(step.name, cause == EEXIST
+                             ? "another entry has taken its name"
+                             : fail_on_path("create", step.path, cause).error().message);
+    TRY(batch().keep(TRY(ipld::Block::verify(file.block, file.content))));
+    return {};
   }
 
   Result<void> begin_part() {
@@ -310,7 +383,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   // `write` gives the writer some bytes, and says whether it took them. A block that goes into no
   // file is kept in the repo, so that it need not be fetched again.
   Result<void> put(const storage::Visit* block, const auto& write) {
-    if (file_.writer && !TRY(write())) {
+    if (file_.writer && !(file_.writer->has_begun() && TRY(write()))) {
       TRY(begin_part());
       if (file_.writer) TRY(write());
     }
@@ -321,6 +394,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> file_block(std::uint64_t offset, const storage::Visit& visit) override {
+    if (file_.writer && !file_.writer->has_begun() && TRY(write_later(visit))) return {};
     return put(&visit, [&] { return file_.writer->put_block(offset, visit); });
   }
 
@@ -339,7 +413,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> end_file(bool whole) override {
-    if (!whole || file_.is_skipped) return suspend_file();
+    if (!whole || file_.is_skipped || file_.is_written_later) return suspend_file();
     const PlannedEntry& entry = file_.entry;
     if (const FileRecord* record = record_of_right_file())
       return planner_->keep_file(entry, *record);
@@ -379,6 +453,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   // The manifest is in another database than the index, so the two can be written side by side.
   Result<void> commit_batch() override {
+    const Result<void> written = drop_unwritten();
     const Result<void> installed = installer_.finish(batch());
     Result<void> saved;
     DiskPool::Task saving;
@@ -386,6 +461,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
       saving = batch().repo().disk_pool().start([&] { saved = save_records(); });
     const Result<void> committed = batch().commit();
     saving.wait();
+    TRY(written);
     TRY(installed);
     TRY(committed);
     return saved;

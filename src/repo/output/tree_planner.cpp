@@ -41,6 +41,23 @@ TreePlanner::TreePlanner(WriteBatch& batch, const OutputSpec& spec, UpdatePlan& 
       extraneous_(batch, spec, plan, std::move(earlier_requests)),
       has_sibling_(std::move(has_sibling)) {}
 
+std::optional<std::uint64_t> TreePlanner::size_if_right(std::string_view name, const Cid& content) {
+  const Folder& folder = folders_.back();
+  const FileRecord* record = folder.records ? folder.records->find(name, content) : nullptr;
+  if (record == nullptr || !folder.listing->has(name)) return std::nullopt;
+  const auto status = calls_.status_of(record->path).value_or(std::nullopt);
+  if (!status || !S_ISREG(status->st_mode) ||
+      !record->fingerprint.vouches_for(fingerprint_of(*status)))
+    return std::nullopt;
+  next_status_ = status;
+  return size_of(*status);
+}
+
+std::optional<dev_t> TreePlanner::device_of_new_folder() const {
+  if (folders_.empty() || !folders_.back().is_new()) return std::nullopt;
+  return folders_.back().status.st_dev;
+}
+
 Result<bool> TreePlanner::locate(std::string_view name, PlannedEntry& entry) {
   respelled_path_.clear();
   if (folders_.empty()) return locate_top(entry);
@@ -75,7 +92,8 @@ Result<bool> TreePlanner::locate_top(PlannedEntry& entry) {
 
 Result<bool> TreePlanner::locate_in_listing(std::string_view name, PlannedEntry& entry) {
   Folder& folder = folders_.back();
-  const auto status = file_system_->status_of(entry.path);
+  const FileResult<std::optional<FileStatus>> status =
+      next_status_ ? std::exchange(next_status_, std::nullopt) : calls_.status_of(entry.path);
   if (!status) {
     folder.listing->use(name);
     TRY(skip(entry, status.error()));
@@ -226,6 +244,7 @@ Result<bool> TreePlanner::make_folder(const PlannedEntry& entry, Folder& folder)
 Result<void> TreePlanner::leave_folder(bool whole) {
   Folder folder = std::move(folders_.back());
   folders_.pop_back();
+  calls_.close();
   if (folder.records) held_records_ -= folder.records->size();
   const Result<void> planned = [&]() -> Result<void> {
     if (folder.is_new()) return {};
@@ -375,6 +394,7 @@ std::deque<Step> TreePlanner::abandon() {
   for (Folder& folder : std::views::reverse(folders_))
     steps.push_back(std::move(folder.decision.step));
   folders_.clear();
+  calls_.close();
   held_records_ = 0;
   return steps;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/os/last_folder.hpp"
 #include "repo/output/entry_planner.hpp"
 #include "repo/output/folder_listing.hpp"
 #include "unixfs/folder_delta.hpp"
@@ -17,6 +18,12 @@ class TreePlanner {
   // The references must outlive the planner.
   TreePlanner(WriteBatch& batch, const OutputSpec& spec, UpdatePlan& plan, ChangeLog& log,
               mode_t umask, std::vector<std::string> earlier_requests, HasSibling has_sibling);
+
+  // The size of the file of this name in the current folder, if it is known to have this content.
+  // locate() must then follow.
+  std::optional<std::uint64_t> size_if_right(std::string_view name, const Cid& content);
+  // The current folder's device, if the walk has made it, so that nothing can be in the way.
+  [[nodiscard]] std::optional<dev_t> device_of_new_folder() const;
 
   // Finds the entry's place in the current folder, and what is there. The top entry's name is
   // empty. Returns false if the entry is skipped.
@@ -94,6 +101,9 @@ class TreePlanner {
   std::size_t held_records_ = 0;
   // The DAG's path for the entry that was located last, if the disk spells it in another way.
   std::string respelled_path_;
+  LastFolder calls_{*file_system_};
+  // Of the file that size_if_right() has just found.
+  std::optional<FileStatus> next_status_;
 };
 
 }  // namespace dagferry::repo

@@ -36,18 +36,6 @@ Result<void> UpdatePlan::unlock_folder(Repo& repo, Written record, const FileSta
   return try_set_mode(repo.file_system(), path, status, mode | S_IRWXU);
 }
 
-bool concerns_only_entry(const FileError& error) {
-  constexpr std::array causes{EACCES,  EPERM,   ENAMETOOLONG, EINVAL,    EILSEQ,
-                              ENOTSUP, ENOSYS,  EEXIST,       EMLINK,    ELOOP,
-                              EISDIR,  ENOTDIR, EBUSY,        ENOTEMPTY, ENOENT};
-  return std::ranges::count(causes, error.number) > 0;
-}
-
-Result<void> unless_unsupported(const FileResult<void>& set) {
-  if (set || concerns_only_entry(set.error())) return {};
-  return set;
-}
-
 Result<void> try_set_mode(FileSystem& file_system, const std::string& path,
                           const FileStatus& status, mode_t mode) {
   const mode_t inherited = S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0;

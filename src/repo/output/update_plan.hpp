@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 
+#include "repo/entry_errors.hpp"
 #include "repo/output/existing_entry.hpp"
 
 namespace dagferry::repo {
@@ -71,13 +72,6 @@ struct UpdatePlan {
   Result<void> unlock_folder(Repo& repo, Written record, const FileStatus& status, mode_t mode);
 };
 
-// Whether the failure concerns one entry alone, such as a name or a kind that the file system
-// refuses, so that the other entries can go on.
-bool concerns_only_entry(const FileError& error);
-
-// For the setting of a mode or a time. It is no error if the file system has none, or if the entry
-// is another user's.
-Result<void> unless_unsupported(const FileResult<void>& set);
 // Keeps a folder's set-group-ID bit, which it has from its parent.
 Result<void> try_set_mode(FileSystem& file_system, const std::string& path,
                           const FileStatus& status, mode_t mode);
