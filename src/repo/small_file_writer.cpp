@@ -29,17 +29,25 @@ FileResult<void> fill(File file, const SmallFileWriter::NewFile& wanted, mode_t&
 
 }  // namespace
 
+SmallFileWriter::Group::Group() {
+  Buffer buffer(group_bytes_max);
+  room = buffer.span();
+  content = std::move(buffer).freeze();
+}
+
 void SmallFileWriter::write(NewFile file) {
   if (groups_.empty()) groups_.emplace_back();
   const Group& newest = groups_.back();
-  if (newest.bytes >= group_bytes_max || newest.files.size() == group_files_max ||
+  if (file.content.size() > newest.room.size() || newest.files.size() == group_files_max ||
       (newest.files.size() >= group_files_min &&
        folder_part_of(newest.files.back().path) != folder_part_of(file.path)))
     start_newest();
   // The block may lie in a far larger message, which would stay in memory with it.
-  file.content = SharedBytes(to_bytes(file.content.view()));
-  groups_.back().bytes += file.content.size();
-  groups_.back().files.push_back(std::move(file));
+  Group& group = groups_.back();
+  copy_bytes(file.content.view(), group.room);
+  file.content = group.content.share(group.room.first(file.content.size()));
+  group.room = group.room.subspan(file.content.size());
+  group.files.push_back(std::move(file));
 }
 
 void SmallFileWriter::start_newest() {

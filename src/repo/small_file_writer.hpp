@@ -38,8 +38,12 @@ class SmallFileWriter {
 
  private:
   struct Group {
+    Group();
+
     std::vector<NewFile> files;
-    std::size_t bytes = 0;
+    SharedBytes content;
+    // What the files have left of it.
+    MutableBytes room;
     // Last, so that it ends first.
     DiskPool::Task task;
   };
