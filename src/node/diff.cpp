@@ -4,7 +4,7 @@
 #include "node/imports.hpp"
 #include "node/remote_listing.hpp"
 #include "node/versions/fetching.hpp"
-#include "repo/spilling_set.hpp"
+#include "repo/output/transient_output.hpp"
 #include "unixfs/tree_diff.hpp"
 
 namespace dagferry {
@@ -87,23 +87,12 @@ class WantedFilter final : public ipld::LinkFilter,
 };
 
 // Puts a walk's blocks into the store, and notes the one that its path leads to.
-class DiffOutput final : public storage::Destination, private storage::WalkSink {
+class DiffOutput final : public repo::TransientOutput {
  public:
   DiffOutput(repo::Repo& repo, DiffStore& store, std::size_t path_segments, Cid& top)
-      : repo_(&repo), store_(&store), path_segments_(path_segments), top_(&top) {}
+      : TransientOutput(repo), store_(&store), path_segments_(path_segments), top_(&top) {}
 
-  Result<storage::Earlier> open() override { return storage::Earlier{}; }
   storage::BlockKeeper& store() override { return *store_; }
-  std::unique_ptr<ipld::SeenSet> make_set() override {
-    return std::make_unique<repo::SpillingSet>(*repo_);
-  }
-  Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,
-                                        ipld::SeenSet& /*seen*/) override {
-    return static_cast<storage::WalkSink*>(this);
-  }
-  [[nodiscard]] bool save_is_due() const override { return false; }
-  Result<void> save(ByteView /*checkpoint*/) override { return {}; }
-  Result<void> close(ByteView /*checkpoint*/, bool /*walked_to_end*/) override { return {}; }
 
  private:
   Result<void> on_block(const storage::Visit& visit) override {
@@ -116,7 +105,6 @@ class DiffOutput final : public storage::Destination, private storage::WalkSink 
     return fail(ErrorCode::not_found, "block {} was not found", step.cid.to_string());
   }
 
-  repo::Repo* repo_;
   DiffStore* store_;
   std::size_t path_segments_;
   Cid* top_;

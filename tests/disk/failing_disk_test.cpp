@@ -77,6 +77,69 @@ TEST_F(FailingDisk, AWriteThatFailsOnlyWhenItsFileIsClosedFailsTheFetch) {
   EXPECT_EQ(without_attributes(read_tree(files, "/copy")), tree);
 }
 
+// After the first few, small files are written in the background, so the walk hears of a fault
+// late.
+TEST_F(FailingDisk, ASmallFileThatFailsInTheBackgroundFailsTheFetchAndIsNeverInstalled) {
+  const FileTree tree = small_files(700, 100);
+  const Cid root = source.add(tree);
+  for (const Operation operation :
+       {Operation::create, Operation::write, Operation::set_mtime, Operation::close}) {
+    for (const int error_number : {EIO, ENOSPC}) {
+      MemoryFileSystem disk;
+      disk.fail_if(
+          [operation](const MemoryFileSystem::Call& call) {
+            return call.operation == operation && call.path.starts_with("/copy/300.");
+          },
+          error_number);
+      const auto fetch = [&]() -> Result<void> {
+        Node node = TRY(detail::Core::open_node(disk, "/repo"));
+        return source.get(node, root, {Destination::Kind::files, "/copy"});
+      };
+      EXPECT_THAT(error_of(fetch()).message, testing::HasSubstr(std::strerror(error_number)));
+      EXPECT_FALSE(must(disk.status_of("/copy/300")));
+      EXPECT_TRUE(must(disk.status_of("/copy/299")));
+      must(fetch());
+      disk.reboot();
+      EXPECT_EQ(without_attributes(read_tree(disk, "/copy")), tree);
+    }
+  }
+}
+
+TEST_F(FailingDisk, ASmallFileThatTheDiskRefusesInTheBackgroundIsSkippedAndItsTwinArrives) {
+  files.set_traits({.forbidden_characters = "?"});
+  FileTree tree = small_files(700, 100);
+  tree["300?"] = tree["301 twin"] = tree["twin"] = FileEntry::file("the same");
+  for (auto& [name, entry] : tree) {
+    entry.mode = name.ends_with('7') ? 0400 : 0755;
+    entry.mtime_nanoseconds = 1;
+  }
+  const Outcome outcome = Version(tree).fetch(*must(repo::Repo::open("/repo", {}, files)),
+                                              {Destination::Kind::files, "/copy"});
+  ASSERT_EQ(outcome.skipped.count, 1U);
+  EXPECT_EQ(outcome.skipped.entries.at(0).path, "300?");
+  tree.erase("300?");
+  files.reboot();
+  EXPECT_EQ(read_tree(files, "/copy"), tree);
+}
+
+TEST_F(FailingDisk, AnUpdateLooksAtAnUnchangedFileOnceAndDoesNotOpenIt) {
+  FileTree tree;
+  for (int i = 0; i < 2000; ++i) {
+    tree[fmt::format("{}", i / 100)] = FileEntry::folder();
+    tree[fmt::format("{}/{}", i / 100, i)] = FileEntry::file(noise(i, 2000));
+  }
+  must(get(source.add(tree)));
+  tree["0/0"] = FileEntry::file("new");
+  std::atomic<int> calls = 0;
+  files.observe([&](const auto& call) { calls += call.path == "/copy/9/950" ? 1 : 0; });
+  Node node = must(detail::Core::open_node(files, "/repo"));
+  must(source.get(node, source.add(tree),
+                  {.kind = Destination::Kind::files, .path = "/copy", .update = true}));
+  files.observe({});
+  EXPECT_EQ(calls, 1);
+  EXPECT_EQ(without_attributes(read_tree(files, "/copy")), tree);
+}
+
 // With this many files to a commit, they are installed while the walk goes on. Later files repeat
 // earlier ones, so the walk also reads from files that are being renamed.
 TEST(InstallingBesideTheWalk, ReportsAFailureAndLeavesNoWrongFileAfterAPowerCut) {

@@ -64,6 +64,28 @@ TEST(Parts, RoundTripsGrowWithTheDepthAndNotWithTheChanges) {
   }
 }
 
+TEST(Parts, GapsUnderBlocksThatAreHereCostOneRoundTripMoreAndNotOneEach) {
+  Simulation simulation({.delay = 1s});
+  Peer& client = simulation.add<Peer>();
+  Peer& server = simulation.add<Peer>();
+  Dag old;
+  add_version(old, 0);
+  std::vector<Cid> held = old.cids();
+  std::size_t leaves = 0;
+  std::erase_if(
+      held, [&](const Cid& cid) { return cid.codec() == ipld::codec::raw && ++leaves % 50 == 0; });
+  ASSERT_EQ(leaves, 4096U);
+  const Cid root = add_version(server.dag(), 4096);
+  const FetchOptions options{.disk = disk_with(old, held), .protocol = Protocol::automatic};
+  simulation.connect(client, server);
+
+  const Instant start = simulation.now();
+  const Fetch& fetch = client.fetch(server, root, options);
+  EXPECT_EQ(finish(simulation, fetch), "completed");
+  EXPECT_LT(fetch.ended_at - start, 9 * 4s);
+  EXPECT_EQ(options.disk->written, walk(server.dag(), root).cids);
+}
+
 class Update : public testing::Test {
  protected:
   Update() {

@@ -28,7 +28,7 @@ TEST(Transfer, ALongLinkIsKeptFull) {
   const Fetch& fetch = simulation.add<Peer>().fetch(server, root);
   ASSERT_EQ(finish(simulation, fetch), "completed");
   const std::chrono::duration<double> taken = fetch.ended_at - start;
-  EXPECT_GE(fetch.progress.bytes / taken.count(), 0.8 * rate);
+  EXPECT_GE(fetch.progress.bytes / taken.count(), 0.88 * rate);
 }
 
 TEST(Transfer, DeliversExactlyWhatTheSelectorReachesInAnyWeather) {

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include <cerrno>
+#include <thread>
 
 namespace dagferry::test {
 namespace {
@@ -155,7 +156,11 @@ SqliteVfs::SqliteVfs(FileSystem& files)
   vfs_->xDelete = vfs_delete;
   vfs_->xAccess = vfs_access;
   vfs_->xFullPathname = vfs_full_path;
-  vfs_->xSleep = [](sqlite3_vfs*, int microseconds) { return microseconds; };
+  // Long enough for another thread to go on, and short of a wait for a lock that never ends.
+  vfs_->xSleep = [](sqlite3_vfs*, int microseconds) {
+    std::this_thread::sleep_for(std::chrono::microseconds(std::min(microseconds, 5000)));
+    return microseconds;
+  };
   sqlite3_vfs_register(vfs_.get(), 0);
 }
 

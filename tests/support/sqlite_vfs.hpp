@@ -7,8 +7,8 @@ struct sqlite3_vfs;
 namespace dagferry::test {
 
 // Lets SQLite reach its files through a FileSystem, for as long as this lives. It syncs folders and
-// overlooks errors where SQLite's own VFS for Unix does. It has no shared memory, which a
-// write-ahead log does without in exclusive locking mode.
+// overlooks errors where SQLite's own VFS for Unix does. It has no shared memory, because the
+// repo's own VFS keeps the index of a write-ahead log.
 class SqliteVfs {
  public:
   explicit SqliteVfs(FileSystem& files);

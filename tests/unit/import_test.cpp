@@ -44,6 +44,72 @@ class ChangingImport : public testing::Test {
   std::vector<std::string> notices;
 };
 
+// With this many files, other threads list the folders and read the files ahead.
+class ChangingLargeImport : public ChangingImport {
+ protected:
+  ChangingLargeImport() {
+    for (int number = 0; number < 6000; ++number) {
+      if (number % 100 == 0) std::filesystem::create_directory(folder_of(number));
+      write_file(path_of(number), fmt::format("file {}", number));
+    }
+  }
+
+  std::string folder_of(int number) { return folder / fmt::format("data/d{:02}", number / 100); }
+  std::string path_of(int number) { return fmt::format("{}/{:04}", folder_of(number), number); }
+};
+
+TEST_F(ChangingLargeImport, FilesThatChangeBeforeOrAfterTheyAreReadLeaveAWholeRoot) {
+  const auto imported = import_while([this](int reading) {
+    if (reading != 10) return;
+    for (const int number : {0, 200, 5990}) {
+      write_file(path_of(number), fmt::format("FILE {}", number));
+      std::filesystem::remove(path_of(number + 1));
+    }
+  });
+  expect_whole_root_of_present_folder(imported);
+  EXPECT_EQ(imported.skipped.count, 0U);
+}
+
+TEST_F(ChangingLargeImport, TheNextImportReadsOnlyWhatHasChangedAndSeesAChangeOnItsWay) {
+  import_while([](int) {});
+  write_file(path_of(5000), "new");
+  int readings = 0;
+  const auto imported = import_while([&](int reading) {
+    readings = reading;
+    if (reading == 1) write_file(path_of(0), "FILE 0");
+  });
+  EXPECT_EQ(readings, 2);
+  EXPECT_TRUE(imported.share.roots.at(0).complete);
+  EXPECT_EQ(imported.share.roots.at(0).cid, present_root());
+}
+
+TEST_F(ChangingImport, AFileHasTheSameCidAloneAndAmongFilesThatAreReadAhead) {
+  for (int number = 0; number < 40; ++number)
+    write_file(folder / fmt::format("data/{}", number), std::to_string(number));
+  std::vector<std::string> names;
+  for (const std::size_t size :
+       {0, 1, 256 << 10, (256 << 10) + 1, 1 << 20, (2 << 20) + 1, 4 << 20}) {
+    std::string content(size, '\0');
+    for (std::size_t at = 0; at < size; at += 7) content[at] = static_cast<char>(at * at >> 9U);
+    write_file(folder / names.emplace_back(fmt::format("data/size {}", size)), content);
+  }
+  for (const auto& profile : {unixfs::profile_v1, unixfs::profile_v0, unixfs::profile_sync}) {
+    for (const bool preserve : {false, true}) {
+      const repo::ImportSettings settings{.profile = profile, .preserve = preserve};
+      const auto among =
+          must(repo::import(*repo, {.path = folder / "data", .settings = settings}, {}));
+      const auto other = must(repo::Repo::open(folder / "other repo"));
+      for (const std::string& name : names) {
+        const auto alone =
+            must(repo::import(*other, {.path = folder / name, .settings = settings}, {}));
+        EXPECT_TRUE(must(
+            repo->index().is_shared(alone.share.roots.at(0).cid.multihash(), {among.share.id})))
+            << name << ", " << profile.name << ", " << preserve;
+      }
+    }
+  }
+}
+
 TEST_F(ChangingImport, AFileThatVanishesBeforeItIsReadIsLeftOutWithANotice) {
   const auto imported = import_while([this](int) { std::filesystem::remove(folder / "data/c"); });
   expect_whole_root_of_present_folder(imported);

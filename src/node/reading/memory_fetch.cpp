@@ -2,29 +2,18 @@
 
 #include "base/text.hpp"
 #include "node/versions/fetching.hpp"
+#include "repo/output/transient_output.hpp"
 #include "repo/reader.hpp"
-#include "repo/spilling_set.hpp"
 
 namespace dagferry::detail {
 
 // Its store is the fetch's own blocks, the cache and the repo.
-class MemoryFetch::Output final : public storage::Destination,
-                                  private storage::BlockKeeper,
-                                  private storage::WalkSink {
+class MemoryFetch::Output final : public repo::TransientOutput, private storage::BlockKeeper {
  public:
-  Output(MemoryFetch& fetch, repo::Repo& repo) : fetch_(&fetch), repo_(&repo), reader_(repo, {}) {}
+  Output(MemoryFetch& fetch, repo::Repo& repo)
+      : TransientOutput(repo), fetch_(&fetch), reader_(repo, {}) {}
 
-  Result<storage::Earlier> open() override { return storage::Earlier{}; }
   storage::BlockKeeper& store() override { return *this; }
-  std::unique_ptr<ipld::SeenSet> make_set() override {
-    return std::make_unique<repo::SpillingSet>(*repo_);
-  }
-  Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,
-                                        ipld::SeenSet& /*seen*/) override {
-    return static_cast<storage::WalkSink*>(this);
-  }
-  [[nodiscard]] bool save_is_due() const override { return false; }
-  Result<void> save(ByteView /*checkpoint*/) override { return {}; }
   Result<void> close(ByteView /*checkpoint*/, bool /*walked_to_end*/) override {
     fetch_->end_walk();
     return {};
@@ -79,7 +68,6 @@ class MemoryFetch::Output final : public storage::Destination,
   }
 
   MemoryFetch* fetch_;
-  repo::Repo* repo_;
   repo::Reader reader_;
 };
 

@@ -51,9 +51,8 @@ Result<void> SqliteConnection::connect(const char* vfs) {
                       SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, vfs);
   connection_.reset(connection);
   if (status != SQLITE_OK) return last_error();
-  // The repo has one owner, so SQLite's own locking would only cost system calls. An owner that is
-  // exiting may hold its files for a moment longer than the repo's lock.
-  return run_script("PRAGMA busy_timeout = 5000; PRAGMA locking_mode = EXCLUSIVE;");
+  // An owner that is exiting may hold its files for a moment longer than the repo's lock.
+  return run_script("PRAGMA busy_timeout = 5000;");
 }
 
 Result<SqliteConnection> SqliteConnection::open(FileSystem& file_system, const std::string& path,
@@ -61,6 +60,7 @@ Result<SqliteConnection> SqliteConnection::open(FileSystem& file_system, const s
   SqliteConnection opened(file_system, path);
   if (checksums == Checksums::off) {
     TRY(opened.connect(file_system.sqlite_vfs()));
+    TRY(opened.run_script("PRAGMA locking_mode = EXCLUSIVE;"));
     return opened;
   }
   opened.checksums_ = std::make_unique<PageChecksums>(file_system.sqlite_vfs());
@@ -68,6 +68,18 @@ Result<SqliteConnection> SqliteConnection::open(FileSystem& file_system, const s
   int reserved = PageChecksums::reserved_bytes;
   sqlite3_file_control(opened.get(), nullptr, SQLITE_FCNTL_RESERVE_BYTES, &reserved);
   return opened;
+}
+
+Result<SqliteConnection> SqliteConnection::open_reader() const {
+  SqliteConnection reader(*file_system_, path_);
+  reader.marks_damage_ = marks_damage_;
+  reader.checksums_ = std::make_unique<PageChecksums>(file_system_->sqlite_vfs(), checksums_.get());
+  TRY(reader.connect(reader.checksums_->vfs_name()));
+  // The read opens the log now, while there are descriptors for it.
+  TRY(reader.run_script(
+      "PRAGMA query_only = ON; PRAGMA cache_size = -4096; PRAGMA temp_store = MEMORY; "
+      "SELECT count(*) FROM sqlite_schema;"));
+  return reader;
 }
 
 Result<std::int64_t> SqliteConnection::select_number(const char* sql) {

@@ -46,6 +46,8 @@ class SqliteConnection {
 
   static Result<SqliteConnection> open(FileSystem& file_system, const std::string& path,
                                        Checksums checksums);
+  // Only with Checksums::on, and in WAL mode. The reader must be closed first.
+  [[nodiscard]] Result<SqliteConnection> open_reader() const;
 
   SqliteConnection(SqliteConnection&&) noexcept = default;
   // Assignment would destroy the VFS before the connection that uses it.

@@ -93,6 +93,14 @@ Result<Database> Database::open_scratch(FileSystem& file_system, const std::stri
   return Database(std::move(connection));
 }
 
+Result<Database> Database::open_reader() const { return Database(TRY(connection_.open_reader())); }
+
+unsigned Database::version_seen() const {
+  unsigned version = 0;
+  sqlite3_file_control(connection_.get(), nullptr, SQLITE_FCNTL_DATA_VERSION, &version);
+  return version;
+}
+
 Result<void> Database::execute(const char* sql, Parameters parameters) {
   return execute_with(sql, parameters);
 }

@@ -29,6 +29,12 @@ class Database {
   static Result<Database> open_scratch(FileSystem& file_system, const std::string& path,
                                        const char* schema);
 
+  // A second connection to a file, for queries that wait for no commit. Each query sees all that
+  // was committed before it began. It must be destroyed first.
+  [[nodiscard]] Result<Database> open_reader() const;
+  // Changes when a query of a reader is the first to see a commit.
+  [[nodiscard]] unsigned version_seen() const;
+
   // `sql` must be static: its statement is prepared once, and found again by its address.
   Result<void> execute(const char* sql, Parameters parameters = {});
   Result<void> execute_with(const char* sql, std::span<const Parameter> parameters);

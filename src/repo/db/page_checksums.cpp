@@ -6,9 +6,9 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <vector>
+#include <optional>
 
-#include "base/bytes.hpp"
+#include "repo/db/shared_log.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -95,12 +95,44 @@ struct PageChecksums::Vfs : sqlite3_vfs {
     Methods& methods = is_wal ? self.wal_methods : self.main_methods;
     methods = {*file->pMethods, file->pMethods, &self};
     // Later versions could map the file into memory, and so pass us by.
-    methods.iVersion = std::min(methods.iVersion, 2);
+    methods.iVersion = 2;
+    methods.xLock = lock;
+    methods.xUnlock = [](sqlite3_file*, int) { return SQLITE_OK; };
+    methods.xShmMap = map_log_index;
+    methods.xShmLock = lock_log_index;
+    methods.xShmBarrier = [](sqlite3_file* of) { methods_of(of).owner->log->synchronise(); };
+    methods.xShmUnmap = [](sqlite3_file*, int) { return SQLITE_OK; };
     methods.xRead = is_wal ? read_wal : read_main;
     methods.xWrite = is_wal ? write_wal : write_main;
     file->pMethods = &methods;
-    if (is_wal) self.frame_sums.clear();
+    if (is_wal && !self.is_reader) self.log->forget_sums();
     return is_wal ? SQLITE_OK : self.look_for_checksums(file);
+  }
+
+  // A reader that got more than a shared lock would delete the log when it is closed.
+  static int lock(sqlite3_file* file, int level) {
+    const Methods& methods = methods_of(file);
+    if (methods.owner->is_reader) return level == SQLITE_LOCK_SHARED ? SQLITE_OK : SQLITE_BUSY;
+    int status = methods.base->xLock(file, SQLITE_LOCK_SHARED);
+    if (status == SQLITE_OK) status = methods.base->xLock(file, SQLITE_LOCK_EXCLUSIVE);
+    if (status == SQLITE_BUSY) methods.base->xUnlock(file, SQLITE_LOCK_NONE);
+    return status;
+  }
+
+  static int map_log_index(sqlite3_file* file, int region, int bytes, int extend,
+                           void volatile** memory) {
+    *memory = methods_of(file).owner->log->map(static_cast<std::size_t>(region),
+                                               static_cast<std::size_t>(bytes), extend != 0);
+    return SQLITE_OK;
+  }
+
+  static int lock_log_index(sqlite3_file* file, int first, int count, int flags) {
+    Vfs& self = *methods_of(file).owner;
+    const unsigned locks = ((1U << count) - 1) << first;
+    SharedLog::Locks wanted{self.locks.shared & ~locks, self.locks.exclusive & ~locks};
+    if ((flags & SQLITE_SHM_LOCK) != 0)
+      ((flags & SQLITE_SHM_SHARED) != 0 ? wanted.shared : wanted.exclusive) |= locks;
+    return self.log->relock(self.locks, wanted) ? SQLITE_OK : SQLITE_BUSY;
   }
 
   // A disk's error counts as damage only if it comes twice.
@@ -134,8 +166,8 @@ struct PageChecksums::Vfs : sqlite3_vfs {
       return false;
     }
     corrected = true;
-    // If this fails, the next reader corrects the bit again.
-    methods_of(file).base->xWrite(file, page.data(), database_page_bytes, offset);
+    // If this fails, the next read corrects the bit again.
+    if (!is_reader) methods_of(file).base->xWrite(file, page.data(), database_page_bytes, offset);
     return true;
   }
 
@@ -170,24 +202,23 @@ struct PageChecksums::Vfs : sqlite3_vfs {
     return methods.base->xWrite(file, page.data(), size, offset);
   }
 
-  // The checksum of the frame whose page this offset lies in. Zero stands for none.
-  std::uint64_t* frame_sum_at(std::int64_t offset) {
+  // The frame whose page this offset lies in.
+  static std::optional<std::size_t> frame_at(std::int64_t offset) {
     const std::int64_t at = offset - wal_header_bytes;
-    if (at % frame_bytes < frame_header_bytes) return nullptr;
-    const auto frame = static_cast<std::size_t>(at / frame_bytes);
-    if (frame >= frame_sums.size()) frame_sums.resize(frame + 1);
-    return &frame_sums[frame];
+    if (at % frame_bytes < frame_header_bytes) return std::nullopt;
+    return static_cast<std::size_t>(at / frame_bytes);
   }
 
   static int read_wal(sqlite3_file* file, void* out, int size, sqlite3_int64 offset) {
     const Methods& methods = methods_of(file);
-    const std::uint64_t* sum = methods.owner->frame_sum_at(offset);
-    if (sum == nullptr || *sum == 0 || size != database_page_bytes)
+    const auto frame = frame_at(offset);
+    const std::uint64_t sum = frame ? methods.owner->log->sum_of(*frame) : 0;
+    if (sum == 0 || size != database_page_bytes)
       return methods.base->xRead(file, out, size, offset);
     DatabasePage page;
     const int status = read_page(file, page, offset);
     if (status != SQLITE_OK) return status == SQLITE_IOERR_SHORT_READ ? SQLITE_IOERR_DATA : status;
-    if (!methods.owner->check_or_correct(file, page, offset, *sum)) return SQLITE_IOERR_DATA;
+    if (!methods.owner->check_or_correct(file, page, offset, sum)) return SQLITE_IOERR_DATA;
     std::memcpy(out, page.data(), database_page_bytes);
     return SQLITE_OK;
   }
@@ -195,13 +226,15 @@ struct PageChecksums::Vfs : sqlite3_vfs {
   static int write_wal(sqlite3_file* file, const void* bytes, int size, sqlite3_int64 offset) {
     const Methods& methods = methods_of(file);
     const int status = methods.base->xWrite(file, bytes, size, offset);
-    std::uint64_t* sum = methods.owner->frame_sum_at(offset);
-    if (sum == nullptr) return status;
-    *sum = 0;
-    if (status != SQLITE_OK || size != database_page_bytes) return status;
-    DatabasePage page;
-    std::memcpy(page.data(), bytes, database_page_bytes);
-    *sum = page.sum(offset);
+    const auto frame = frame_at(offset);
+    if (!frame) return status;
+    std::uint64_t sum = 0;
+    if (status == SQLITE_OK && size == database_page_bytes) {
+      DatabasePage page;
+      std::memcpy(page.data(), bytes, database_page_bytes);
+      sum = page.sum(offset);
+    }
+    methods.owner->log->set_sum(*frame, sum);
     return status;
   }
 
@@ -209,14 +242,18 @@ struct PageChecksums::Vfs : sqlite3_vfs {
   std::string name;
   Methods main_methods{};
   Methods wal_methods{};
-  // SQLite checks the log only when it opens it, so we remember what we have written there since.
-  std::vector<std::uint64_t> frame_sums;
+  std::shared_ptr<SharedLog> log;
+  SharedLog::Locks locks;
+  bool is_reader = false;
   bool are_present = true;
   bool is_first_page_bad = false;
   bool corrected = false;
 };
 
-PageChecksums::PageChecksums(const char* base) : vfs_(std::make_unique<Vfs>()) {
+PageChecksums::PageChecksums(const char* base, const PageChecksums* writer)
+    : vfs_(std::make_unique<Vfs>()) {
+  vfs_->is_reader = writer != nullptr;
+  vfs_->log = writer != nullptr ? writer->vfs_->log : std::make_shared<SharedLog>();
   vfs_->base = sqlite3_vfs_find(base);
   ensure(vfs_->base != nullptr, "a file system's VFS is registered");
   // Field by field, because another thread may be changing the link to the next VFS.

@@ -12,13 +12,17 @@ namespace dagferry::repo {
 //
 // A page with one flipped bit is corrected. Reading any other bad page fails with
 // SQLITE_IOERR_DATA. A file that was written without checksums is passed through as it is.
+//
+// A second connection can read beside the first, through a SharedLog. The first then keeps other
+// processes out for as long as it is open.
 class PageChecksums {
  public:
   // A new database must reserve this much of each page.
   static constexpr int reserved_bytes = 8;
 
   // Lies on top of the VFS of this name, or of the default one for null.
-  explicit PageChecksums(const char* base);
+  // `writer` is that of the first connection, if this one is the second.
+  explicit PageChecksums(const char* base, const PageChecksums* writer = nullptr);
   PageChecksums(const PageChecksums&) = delete;
   PageChecksums& operator=(const PageChecksums&) = delete;
   // The connection must have been closed.

@@ -45,17 +45,25 @@ std::uint64_t last_page_id_of(std::uint64_t run) { return ((run + 1) << page_bit
 
 }  // namespace
 
-Result<void> RunTable::load() {
-  if (!nodes_.empty()) return {};
+Result<void> RunTable::load() { return nodes_.empty() ? reload() : Result<void>(); }
+
+// No ID is used twice while the database is open, and a run changes only by losing records.
+Result<void> RunTable::reload() {
+  std::map<NodeId, Runs> before = std::exchange(nodes_, {});
   std::map<NodeId, Runs> nodes{{root_node, {}}};
-  last_run_ = records_ = filter_bytes_ = copied_records_ = 0;
+  records_ = filter_bytes_ = copied_records_ = 0;
   bool is_sound = true;
   TRY(database_->query("SELECT id, node, records FROM runs ORDER BY id", {}, [&](const Row& row) {
-    const Run run{row.count(0), row.count(1), row.count(2)};
+    Run run{row.count(0), row.count(1), row.count(2)};
     is_sound = is_sound && run.node != 0 && bits_of(run.node) <= node_bits_max;
-    nodes[run.node].push_back(run);
-    last_run_ = run.id;
+    Runs& known = before[run.node];
+    const auto same = std::ranges::find(known, run.id, &Run::id);
+    if (same != known.end() && same->records == run.records) run = std::move(*same);
+    last_run_ = std::max(last_run_, run.id);
     records_ += run.records;
+    filter_bytes_ += run.filter.encoded().size();
+    copied_records_ += run.copy.size();
+    nodes[run.node].push_back(std::move(run));
   }));
   if (!is_sound) return database_->fail_malformed();
   nodes_ = std::move(nodes);

@@ -43,6 +43,8 @@ class RunTable {
   // Makes the merges that are due, as many as the additions have paid for.
   Result<void> tidy();
 
+  // For a table that another connection has changed. What is known of unchanged runs stays.
+  Result<void> reload();
   // Newer runs come first, and may outdate a record of an older one.
   Result<void> find(std::uint64_t hash, const Visit& visit);
   // In order, and with none that is outdated.

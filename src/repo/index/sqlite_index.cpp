@@ -32,8 +32,10 @@ Result<std::unique_ptr<SqliteIndex>> SqliteIndex::open(FileSystem& file_system,
                                                        const std::string& path,
                                                        const Notify& notify) {
   const std::string format_1 = std::string(FileTable::schema) + secret_schema + RunTable::schema;
-  auto index = std::make_unique<SqliteIndex>(
-      TRY(Database::open(file_system, path, {format_1.c_str(), index_format_2}, notify)));
+  Database writer =
+      TRY(Database::open(file_system, path, {format_1.c_str(), index_format_2}, notify));
+  Database reader = TRY(writer.open_reader());
+  auto index = std::make_unique<SqliteIndex>(std::move(writer), std::move(reader));
   index->last_id_ = TRY(index->files_.last_id());
   Bytes secret;
   TRY(index->database_.lock()->query("SELECT bytes FROM secret", {}, [&secret](const Row& row) {
@@ -80,7 +82,7 @@ Result<void> SqliteIndex::apply(const Changes& changes) {
   const auto database = database_.lock();
   ShareId last_share = last_share_;
   for (const auto& [cid, share] : changes.members) last_share = std::max(last_share, share);
-  TRY(blocks_.transaction([&]() -> Result<void> {
+  TRY(change_blocks([&]() -> Result<void> {
     TRY(files_.apply(changes));
     if (last_share > last_share_ || !is_last_share_recorded_)
       TRY(record_last_share(*database, last_share));
@@ -93,8 +95,29 @@ Result<void> SqliteIndex::apply(const Changes& changes) {
   return {};
 }
 
+Result<void> SqliteIndex::change_blocks(const std::function<Result<void>()>& change) {
+  TRY(blocks_.transaction(change));
+  has_new_runs_ = true;
+  return {};
+}
+
+// A search that has seen a later commit than its list of runs has may have missed a run that was
+// merged, and is made again.
 Result<BlockIndex::Places> SqliteIndex::find(ByteView multihash, FileId before,
                                              const Shares& shares) {
+  const auto reader = reader_.lock();
+  while (true) {
+    if (has_new_runs_.exchange(false) || reader->version_seen() != version_of_runs_) {
+      TRY(blocks_to_read_.reload());
+      version_of_runs_ = reader->version_seen();
+    }
+    Result<Places> places = search(multihash, before, shares);
+    if (!places || reader->version_seen() == version_of_runs_) return places;
+  }
+}
+
+Result<BlockIndex::Places> SqliteIndex::search(ByteView multihash, FileId before,
+                                               const Shares& shares) {
   const std::size_t wanted = before == any_file ? first_locations_max : later_locations_max;
   Places places;
   std::vector<Location>& found = places.locations;
@@ -115,9 +138,7 @@ Result<BlockIndex::Places> SqliteIndex::find(ByteView multihash, FileId before,
     if (found.size() > wanted) found.pop_back();
     return true;
   };
-  const std::uint64_t hash = hash_of(multihash);
-  const auto database = database_.lock();
-  TRY(blocks_.find(hash, std::cref(collect)));
+  TRY(blocks_to_read_.find(hash_of(multihash), std::cref(collect)));
   if (found.size() == wanted) places.more_before = found.back().file;
   return places;
 }
@@ -141,7 +162,7 @@ Result<void> SqliteIndex::change_each_range(
     const std::function<Result<void>(RunTable::Range)>& change) {
   return for_each_range([&](RunTable::Range range) {
     const auto database = database_.lock();
-    const auto attempt = [&] { return blocks_.transaction([&] { return change(range); }); };
+    const auto attempt = [&] { return change_blocks([&] { return change(range); }); };
     const Result<void> changed = attempt();
     const bool is_full = !changed && changed.error().code == ErrorCode::disk_full;
     return is_full && database->checkpoint() ? attempt() : changed;
@@ -194,7 +215,10 @@ Result<void> SqliteIndex::remove_shares(const Shares& shares) {
   if (shares.empty()) return {};
   {
     const auto database = database_.lock();
-    withdrawn_.insert(shares.begin(), shares.end());
+    {
+      const auto reader = reader_.lock();
+      withdrawn_.insert(shares.begin(), shares.end());
+    }
     for (const ShareId share : shares) TRY(files_.clear_whole_share(share));
   }
   const auto is_member = [&](const Record& one) {
@@ -202,6 +226,7 @@ Result<void> SqliteIndex::remove_shares(const Shares& shares) {
   };
   TRY(change_each_range([&](RunTable::Range range) { return blocks_.erase_if(range, is_member); }));
   const auto database = database_.lock();
+  const auto reader = reader_.lock();
   for (const ShareId share : shares) withdrawn_.erase(share);
   return {};
 }
@@ -213,7 +238,7 @@ Result<void> SqliteIndex::remove_location(ByteView multihash, FileId file) {
     return fact.at.file == file && equal(fact.multihash, multihash);
   };
   const auto database = database_.lock();
-  return blocks_.transaction([&] { return blocks_.erase_if({hash, hash}, is_it); });
+  return change_blocks([&] { return blocks_.erase_if({hash, hash}, is_it); });
 }
 
 Result<void> SqliteIndex::restrict_share(ShareId share, ShareId other) {
@@ -256,24 +281,24 @@ Result<void> SqliteIndex::drop_dangling_locations(const std::map<FileId, std::ui
 }
 
 Result<std::vector<FileRecord>> SqliteIndex::files_from(FileId first, std::size_t count) {
-  const auto database = database_.lock();
-  return files_.files_from(first, count);
+  const auto reader = reader_.lock();
+  return files_to_read_.files_from(first, count);
 }
 
 Result<std::vector<FileRecord>> SqliteIndex::files_at(std::string_view path) {
-  const auto database = database_.lock();
-  return files_.files_at(path);
+  const auto reader = reader_.lock();
+  return files_to_read_.files_at(path);
 }
 
 Result<std::vector<FileRecord>> SqliteIndex::files_in(const std::string& folder,
                                                       std::size_t count) {
-  const auto database = database_.lock();
-  return files_.files_in(folder, count);
+  const auto reader = reader_.lock();
+  return files_to_read_.files_in(folder, count);
 }
 
 Result<std::vector<FileRecord>> SqliteIndex::packs_smaller_than(std::uint64_t bytes) {
-  const auto database = database_.lock();
-  return files_.packs_smaller_than(bytes);
+  const auto reader = reader_.lock();
+  return files_to_read_.packs_smaller_than(bytes);
 }
 
 Result<void> SqliteIndex::set_fingerprint(FileId file, const Fingerprint& fingerprint) {
@@ -292,13 +317,13 @@ void SqliteIndex::forget(FileId file) {
 }
 
 Result<std::vector<FileRecord>> SqliteIndex::files_under(const std::string& path) {
-  const auto database = database_.lock();
-  return files_.files_under(path, SIZE_MAX);
+  const auto reader = reader_.lock();
+  return files_to_read_.files_under(path, SIZE_MAX);
 }
 
 Result<bool> SqliteIndex::has_files_under(const std::string& path) {
-  const auto database = database_.lock();
-  return !TRY(files_.files_under(path, 1)).empty();
+  const auto reader = reader_.lock();
+  return !TRY(files_to_read_.files_under(path, 1)).empty();
 }
 
 Result<void> SqliteIndex::remove_files_under(const std::vector<std::string>& paths) {

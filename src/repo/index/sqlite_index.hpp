@@ -7,13 +7,15 @@
 
 namespace dagferry::repo {
 
-// Keeps BlockFacts in a RunTable, beside a FileTable. Work on a whole table takes the lock for one
-// range of hashes at a time, so that transfers go on meanwhile.
+// Keeps BlockFacts in a RunTable, beside a FileTable. Look-ups have a connection of their own, and
+// never wait for a commit. Work on a whole table takes the writer's lock for one range of hashes at
+// a time, so that transfers go on meanwhile.
 class SqliteIndex final : public BlockIndex {
  public:
   static Result<std::unique_ptr<SqliteIndex>> open(FileSystem& file_system, const std::string& path,
                                                    const Notify& notify = {});
-  explicit SqliteIndex(Database database) : database_(std::move(database)) {}
+  SqliteIndex(Database writer, Database reader)
+      : database_(std::move(writer)), reader_(std::move(reader)) {}
 
   SharedDatabase& database() { return database_; }
 
@@ -51,18 +53,32 @@ class SqliteIndex final : public BlockIndex {
   [[nodiscard]] std::uint64_t hash_of(ByteView multihash) const;
   // `visit` is called without the lock.
   Result<void> for_each_range(const std::function<Result<void>(RunTable::Range)>& visit);
+  // Changes the blocks in a transaction, with the lock held.
+  Result<void> change_blocks(const std::function<Result<void>()>& change);
+  // With the reader's lock held.
+  Result<Places> search(ByteView multihash, FileId before, const Shares& shares);
   Result<Records> read_range(RunTable::Range range);
   // `change` is called with the lock, in a transaction.
   Result<void> change_each_range(const std::function<Result<void>(RunTable::Range)>& change);
 
   SharedDatabase database_;
+  // Its lock is taken after that of `database_`.
+  SharedDatabase reader_;
   // Keys the hashes, so that no peer can choose blocks that crowd one part of the table.
   std::array<std::uint8_t, 16> secret_{};
   std::atomic<FileId> last_id_ = 0;
 
-  // The database's lock guards these.
-  // Shares that were removed, and whose members are still recorded.
+  std::atomic<bool> has_new_runs_ = true;
+  // Shares that were removed, and whose members are still recorded. Changed under both locks.
   Shares withdrawn_;
+
+  // The reader's lock guards these.
+  FileTable files_to_read_{*reader_.lock(), withdrawn_};
+  RunTable blocks_to_read_{*reader_.lock()};
+  // The reader's version when it loaded the runs.
+  unsigned version_of_runs_ = 0;
+
+  // The lock of `database_` guards these.
   FileTable files_{*database_.lock(), withdrawn_};
   RunTable blocks_{*database_.lock()};
   ShareId last_share_ = 0;

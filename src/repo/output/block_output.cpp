@@ -1,5 +1,5 @@
 #include "repo/output/repo_output.hpp"
-#include "repo/spilling_set.hpp"
+#include "repo/output/transient_output.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -30,23 +30,12 @@ class BlockOutput final : public RepoOutput, private storage::WalkSink {
 };
 
 // We cannot know that the store is the one of an earlier run, so no checkpoint is kept.
-class ApplicationOutput final : public storage::Destination, private storage::WalkSink {
+class ApplicationOutput final : public TransientOutput {
  public:
   ApplicationOutput(Repo& repo, std::shared_ptr<BlockStore> store)
-      : repo_(&repo), store_(std::move(store)) {}
+      : TransientOutput(repo), store_(std::move(store)) {}
 
-  Result<storage::Earlier> open() override { return storage::Earlier{}; }
   storage::BlockKeeper& store() override { return store_; }
-  std::unique_ptr<ipld::SeenSet> make_set() override {
-    return std::make_unique<SpillingSet>(*repo_);
-  }
-  Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,
-                                        ipld::SeenSet& /*seen*/) override {
-    return static_cast<storage::WalkSink*>(this);
-  }
-  [[nodiscard]] bool save_is_due() const override { return false; }
-  Result<void> save(ByteView /*checkpoint*/) override { return {}; }
-  Result<void> close(ByteView /*checkpoint*/, bool /*walked_to_end*/) override { return {}; }
 
  private:
   Result<void> on_block(const storage::Visit& visit) override {
@@ -54,7 +43,6 @@ class ApplicationOutput final : public storage::Destination, private storage::Wa
     return {};
   }
 
-  Repo* repo_;
   storage::ApplicationStore store_;
 };
 

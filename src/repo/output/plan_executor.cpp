@@ -233,8 +233,7 @@ Result<void> PlanExecutor::record_steps() {
 PlanExecutor::Taken PlanExecutor::skip_unless(const FileResult<void>& done, const Step& step) {
   if (done) return true;
   if (step.path == top_ || !concerns_only_entry(done.error())) return std::unexpected(done.error());
-  const bool is_taken = done.error().number == EEXIST;
-  log_->skip(step.name, is_taken ? "another entry has taken its name" : done.error().message);
+  log_->skip(step.name, done.error());
   return false;
 }
 

@@ -4,6 +4,7 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "repo/output/background_installer.hpp"
+#include "repo/output/deferred_parts.hpp"
 #include "repo/output/file_writer.hpp"
 #include "repo/output/plan_executor.hpp"
 #include "repo/output/repo_output.hpp"
@@ -109,7 +110,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     std::optional<FileWriter> writer;
     std::optional<EntryPlanner::Decision> decision;
     bool is_skipped = false;
-    bool is_written_later = false;
+    bool is_deferred = false;
   };
 
   Result<bool> has_old_version() {
@@ -288,7 +289,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
     if (plan_.is_dry_run || record_of_right_file() != nullptr) return {};
     file_.writer.emplace(batch(), file_.entry.path, size);
     // Its only block decides how it is written.
-    if (is_small_and_new()) return {};
+    if (DeferredParts::may_take(*planner_, file_.entry, size)) return {};
     if (!may_have_right_bytes()) return begin_part();
     FileResult<File> present = file_system().open(file_.entry.path, O_RDONLY | O_NOFOLLOW);
     if (!present && present.error().number == EACCES) return begin_part();
@@ -304,66 +305,6 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   [[nodiscard]] bool may_have_right_bytes() const {
     const std::optional<ExistingEntry>& old = file_.entry.existing;
     return old && old->kind() == Content::Kind::file && size_of(old->status()) == file_.size;
-  }
-
-  [[nodiscard]] bool is_small_and_new() const {
-    const Cid& content = file_.entry.content.cid;
-    return file_.size <= SmallFileWriter::file_bytes_max && !content.empty() &&
-           content.codec() == ipld::codec::raw && !ipld::is_identity(content) &&
-           planner_->device_of_new_folder();
-  }
-
-  // False if the file is to be written here and now.
-  Result<bool> write_later(const storage::Visit& visit) {
-    const PlannedEntry& entry = file_.entry;
-    // Without a mode, it gets what the last such file has got.
-    if (!entry.mode && folder_.asked_mode != DEFFILEMODE) return false;
-    const storage::Found block =
-        visit.found.data ? visit.found : TRY(batch().load(entry.content.cid));
-    if (FileWriter::has_hole(block.view()) ||
-        !batch().may_write_later(*planner_->device_of_new_folder()))
-      return false;
-    EntryPlanner::Decision decision = TRY(planner_->begin_file(entry));
-    const mode_t mode = entry.mode.value_or(folder_.mode & mode_mask);
-    decision.record.mode = mode;
-    const FileRecord record{.id = batch().repo().index().new_file_id(),
-                            .path = entry.path,
-                            .staging = staging_path(entry.path),
-                            .extent = block.size,
-                            .content = entry.content.cid};
-    TRY(batch().write_later(record, {record.id, record.staging, mode, entry.mtime, record.content,
-                                     block.data.value_or(SharedBytes())}));
-    decision.step.record = std::make_unique<FileRecord>(record);
-    file_.writer.reset();
-    file_.is_written_later = true;
-    TRY(planner_->end_file(entry, std::move(decision)));
-    return true;
-  }
-
-  // Takes back the steps of the parts that could not be written after all.
-  Result<void> drop_unwritten() {
-    Result<void> result;
-    for (const SmallFileWriter::NewFile& file : batch().take_unwritten()) {
-      const auto step = std::ranges::find_if(plan_.next_steps, [&file](const Step& one) {
-        return one.record && one.record->id == file.id;
-      });
-      if (step == plan_.next_steps.end()) continue;
-      const Result<void> skipped = skip_unwritten(*step, file);
-      if (!skipped) batch().note_dropped_blocks();
-      if (result) result = skipped;
-      plan_.next_steps.erase(step);
-    }
-    return result;
-  }
-
-  Result<void> skip_unwritten(const Step& step, const SmallFileWriter::NewFile& file) {
-    const int cause = file.error->number;
-    if (!concerns_only_entry(*file.error)) return std::unexpected(*file.error);
-    log_.skip(step.name, cause == EEXIST
-                             ? "another entry has taken its name"
-                             : fail_on_path("create", step.path, cause).error().message);
-    TRY(batch().keep(TRY(ipld::Block::verify(file.block, file.content))));
-    return {};
   }
 
   Result<void> begin_part() {
@@ -394,7 +335,11 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> file_block(std::uint64_t offset, const storage::Visit& visit) override {
-    if (file_.writer && !file_.writer->has_begun() && TRY(write_later(visit))) return {};
+    if (file_.writer && !file_.writer->has_begun()) {
+      file_.is_deferred = TRY(
+          deferred_.take(*planner_, file_.entry, staging_path(file_.entry.path), folder_, visit));
+      if (file_.is_deferred) file_.writer.reset();
+    }
     return put(&visit, [&] { return file_.writer->put_block(offset, visit); });
   }
 
@@ -413,7 +358,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   }
 
   Result<void> end_file(bool whole) override {
-    if (!whole || file_.is_skipped || file_.is_written_later) return suspend_file();
+    if (!whole || file_.is_skipped || file_.is_deferred) return suspend_file();
     const PlannedEntry& entry = file_.entry;
     if (const FileRecord* record = record_of_right_file())
       return planner_->keep_file(entry, *record);
@@ -453,7 +398,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   // The manifest is in another database than the index, so the two can be written side by side.
   Result<void> commit_batch() override {
-    const Result<void> written = drop_unwritten();
+    const Result<void> written = deferred_.drop_unwritten();
     const Result<void> installed = installer_.finish(batch());
     Result<void> saved;
     DiskPool::Task saving;
@@ -541,6 +486,7 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
   // The one that the walk is in.
   FileWriter::Folder folder_{LastFolder(file_system())};
 
+  DeferredParts deferred_{batch(), plan_, log_};
   BackgroundInstaller installer_;
 };
 

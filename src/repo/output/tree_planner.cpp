@@ -380,7 +380,7 @@ Result<void> TreePlanner::unlock_current() {
 
 Result<void> TreePlanner::skip(const PlannedEntry& entry, const FileError& error) {
   if (folders_.empty() || !concerns_only_entry(error)) return std::unexpected(error);
-  skip(entry, error.number == EEXIST ? "another entry has taken its name" : error.message);
+  log_->skip(entry.name, error);
   return {};
 }
 

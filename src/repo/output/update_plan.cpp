@@ -75,6 +75,10 @@ void ChangeLog::add(Change::Kind kind, const std::string& name, std::string kept
   if (++count_for(kind) <= listed_max_) changes.list.push_back({kind, name, std::move(kept_as)});
 }
 
+void ChangeLog::skip(const std::string& name, const FileError& error) {
+  skip(name, error.number == EEXIST ? "another entry has taken its name" : error.message);
+}
+
 void ChangeLog::skip(const std::string& name, std::string reason) {
   const std::scoped_lock lock(mutex_);
   if (++skipped.count <= limits::missing_links_listed)

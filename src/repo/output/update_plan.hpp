@@ -92,6 +92,7 @@ class ChangeLog {
 
   void add(Change::Kind kind, const std::string& name, std::string kept_as = {});
   void skip(const std::string& name, std::string reason);
+  void skip(const std::string& name, const FileError& error);
 
   Changes changes;
   Skipped skipped;
