@@ -11,7 +11,7 @@ constexpr std::size_t shared_batch_bytes = (1 << 20) + (4 << 10);
 // Selectors and extensions that one peer may have us hold.
 constexpr std::size_t request_bytes_max = 4 * limits::message_bytes;
 // A peer's paused requests may hold this many times its send budget.
-constexpr std::size_t held_budgets_per_peer = 8;
+constexpr std::size_t held_budgets_per_peer = 4;
 
 bool has_slot(SendScheduler::State state) { return state >= SendScheduler::State::ready; }
 

@@ -128,8 +128,9 @@ TEST_F(FailingDisk, AnUpdateLooksAtAnUnchangedFileOnceAndDoesNotOpenIt) {
     tree[fmt::format("{}", i / 100)] = FileEntry::folder();
     tree[fmt::format("{}/{}", i / 100, i)] = FileEntry::file(noise(i, 2000));
   }
+  for (auto& [path, entry] : tree) entry.mtime_nanoseconds = 1;
   must(get(source.add(tree)));
-  tree["0/0"] = FileEntry::file("new");
+  tree["0/0"].content = "new";
   std::atomic<int> calls = 0;
   files.observe([&](const auto& call) { calls += call.path == "/copy/9/950" ? 1 : 0; });
   Node node = must(detail::Core::open_node(files, "/repo"));
@@ -137,7 +138,7 @@ TEST_F(FailingDisk, AnUpdateLooksAtAnUnchangedFileOnceAndDoesNotOpenIt) {
                   {.kind = Destination::Kind::files, .path = "/copy", .update = true}));
   files.observe({});
   EXPECT_EQ(calls, 1);
-  EXPECT_EQ(without_attributes(read_tree(files, "/copy")), tree);
+  EXPECT_EQ(without_attributes(read_tree(files, "/copy")), without_attributes(tree));
 }
 
 // With this many files to a commit, they are installed while the walk goes on. Later files repeat

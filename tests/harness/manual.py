@@ -1,6 +1,7 @@
 """Runs a manual's examples as they stand, on a network of their own."""
 
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,15 @@ STAGE = f"""
     start other serve ~/photos --listen {LOOPBACK} --gateway 127.0.0.1:5000
     OTHER_ADDRESS=$ADDRESS
 """
+# A delegated router, whose only answer is a file.
+ROUTER = f"""
+    mkdir -p routing/v1/providers
+    printf '{{"Schema":"peer","ID":"%s","Addrs":["%s"]}}' "${{OTHER_ADDRESS##*/}}" \\
+        "${{OTHER_ADDRESS%/p2p/*}}" >routing/v1/providers/$CID
+    exec {{router}}< <({sys.executable} -u -m http.server --bind 127.0.0.1 5001)
+    read -r <&$router
+    export DAGFERRY_ROUTER=http://127.0.0.1:5001
+"""
 WITHOUT_A_SERVER = f"start far serve --listen {LOOPBACK} --admin 127.0.0.1:4011\n"
 
 
@@ -66,6 +76,8 @@ def check_commands(in_namespace: Callable[[str], object], text: str) -> None:
     lines = re.sub(r"'(\S*\$\S*)'", r'"\1"', lines).replace("[--delete]", "--delete")
     if re.search(r"^dagferry ls \$TICKET", lines, re.MULTILINE):
         lines = "dagferry send ~/photos\n" + lines
+    if re.search(r"^dagferry get \$CID -o", lines, re.MULTILINE):
+        lines = ROUTER + lines
     in_namespace(STAGE + ("" if "dagferry serve" in lines else WITHOUT_A_SERVER) + lines)
     if "-o photos" in lines or "makes ./photos" in lines:
         assert_same_tree(photos, Path("photos"))

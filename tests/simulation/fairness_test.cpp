@@ -28,7 +28,7 @@ TEST(Budget, AFarEndThatStopsReadingFillsItAndAResetReportsEveryBlockOnce) {
   EXPECT_LE(sent, net::stream_window_bytes_initial);
   EXPECT_EQ(stats.traffic.backlog_bytes, stats.traffic.queued_bytes - sent);
   EXPECT_THAT(stats.reserved_bytes,
-              testing::AllOf(testing::Gt(14 * mebibyte), testing::Le(16 * mebibyte)));
+              testing::AllOf(testing::Gt(6 * mebibyte), testing::Le(8 * mebibyte)));
   const RequestStats& request = stats.incoming.at(0);
   EXPECT_EQ(request.request.root, root);
   EXPECT_EQ(request.request.extensions, (Extensions{{"test/note", {}}}));
@@ -209,8 +209,7 @@ TEST(Budget, FourGibibytesToASlowReaderWithAnUnreadSubscriptionStayBounded) {
     return fetch.done() && server.is_at_rest();
   });
   EXPECT_EQ(fetch.result(), "completed");
-  EXPECT_THAT(most_reserved,
-              testing::AllOf(testing::Gt(14 * mebibyte), testing::Le(16 * mebibyte)));
+  EXPECT_THAT(most_reserved, testing::AllOf(testing::Gt(6 * mebibyte), testing::Le(8 * mebibyte)));
   EXPECT_LE(most_unconsumed,
             graphsync::Inbox::held_bytes_max + net::stream_window_bytes_max + (2 * mebibyte));
 

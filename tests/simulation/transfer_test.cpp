@@ -31,6 +31,21 @@ TEST(Transfer, ALongLinkIsKeptFull) {
   EXPECT_GE(fetch.progress.bytes / taken.count(), 0.88 * rate);
 }
 
+TEST(Transfer, ALargeBlockWaitsOnlyAMomentForOthersToBeHashedWith) {
+  for (const std::size_t rate : {mebibyte, 1024 * mebibyte}) {
+    Simulation simulation({.delay = 0ms, .bytes_per_second = rate});
+    Peer& server = simulation.add<Peer>(Limits{.compress = false});
+    Peer& client = simulation.add<Peer>();
+    const Fetch& fetch = client.fetch(server, server.dag().add_tree(3, mebibyte));
+    simulation.run_until(
+        [&] { return client.stack.totals().traffic.received_bytes > mebibyte + 4096; });
+    const Instant arrived = simulation.now();
+    simulation.run_until([&] { return fetch.progress.bytes > mebibyte; });
+    EXPECT_LT(simulation.now() - arrived, 200ms);
+    EXPECT_EQ(finish(simulation, fetch), "completed");
+  }
+}
+
 TEST(Transfer, DeliversExactlyWhatTheSelectorReachesInAnyWeather) {
   for (std::uint64_t seed = 0; seed < rounds(150); ++seed) {
     SCOPED_TRACE(seed);

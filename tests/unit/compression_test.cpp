@@ -127,10 +127,11 @@ TEST_F(Compression, AJobUnpacksLittleAndNothingForAStranger) {
   graphsync::Inbox::Batch awaited{.frames = std::vector(1000, small)};
   graphsync::Inbox::Batch unasked = awaited;
   awaited.decode(true);
-  ASSERT_EQ(awaited.messages.size(), 1U);
+  ASSERT_EQ(awaited.unpacked, 1U);
+  EXPECT_TRUE(graphsync::is_compressed(must(awaited.messages[1])));
   EXPECT_EQ(must(awaited.messages[0]).responses.size(), 1U);
   unasked.decode(false);
-  ASSERT_EQ(unasked.messages.size(), 1000U);
+  ASSERT_EQ(unasked.unpacked, 1000U);
   EXPECT_TRUE(must(unasked.messages[0]).responses.empty());
 }
 

@@ -137,11 +137,10 @@ Result<void> RepoOutput::close(ByteView checkpoint, bool walked_to_end) {
     return suspended ? committed : suspended;
   };
   Result<void> closed = attempt(walked_to_end);
-  if (!closed && closed.error().code == ErrorCode::disk_full) {
-    batch_.repo().release_spare_space();
-    // The first error stands: a file may have been left without its name.
-    std::ignore = attempt(false);
-  }
+  const bool is_full = !closed && closed.error().code == ErrorCode::disk_full;
+  if (is_full) batch_.repo().release_spare_space();
+  // The first error stands: a file may have been left without its name.
+  if (is_full || (!closed && batch_.has_dropped_blocks())) std::ignore = attempt(false);
   leave();
   claim_ = nullptr;
   lock_ = {};
