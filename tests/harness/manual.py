@@ -42,7 +42,9 @@ ROUTER = f"""
     mkdir -p routing/v1/providers
     printf '{{"Schema":"peer","ID":"%s","Addrs":["%s"]}}' "${{OTHER_ADDRESS##*/}}" \\
         "${{OTHER_ADDRESS%/p2p/*}}" >routing/v1/providers/$CID
-    exec {{router}}< <({sys.executable} -u -m http.server --bind 127.0.0.1 5001)
+    exec {{router}}< <({sys.executable} -uc 'import http.server as web
+web.SimpleHTTPRequestHandler.extensions_map[""] = "application/x-ndjson"
+web.test(web.SimpleHTTPRequestHandler, bind="127.0.0.1", port=5001)')
     read -r <&$router
     export DAGFERRY_ROUTER=http://127.0.0.1:5001
 """
