@@ -40,13 +40,6 @@ std::size_t SeenTable::probe(const SeenKey& key) const {
   return at;
 }
 
-// A search for an absent key mostly goes on into the next cache line.
-void SeenTable::prefetch(const SeenKey& key) const {
-  if (slots_.empty()) return;
-  for (const std::size_t ahead : {0U, 2U})
-    __builtin_prefetch(&slots_[(key.low + ahead) & (slots_.size() - 1)]);
-}
-
 std::optional<Extent> SeenTable::find(const SeenKey& key) const {
   if (slots_.empty()) return std::nullopt;
   const Slot& slot = slots_[probe(key)];

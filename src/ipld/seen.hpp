@@ -36,9 +36,6 @@ class SeenSet {
   virtual Result<std::optional<Extent>> find(const SeenKey& key) = 0;
   virtual Result<void> insert(const SeenKey& key, const Extent& extent) = 0;
 
-  // A hint that the key will soon be looked for.
-  virtual void prefetch(const SeenKey& /*key*/) const {}
-
   // Inserts the key, and says whether it was new.
   Result<bool> add(const SeenKey& key);
 };
@@ -53,7 +50,6 @@ class SeenTable {
 
   [[nodiscard]] std::optional<Extent> find(const SeenKey& key) const;
   void insert(const SeenKey& key, const Extent& extent);
-  void prefetch(const SeenKey& key) const;
   [[nodiscard]] std::size_t size() const { return size_; }
   // Empties the table.
   std::vector<Slot> drain();
@@ -72,10 +68,6 @@ class SeenCache final : public SeenSet {
 
   Result<std::optional<Extent>> find(const SeenKey& key) override;
   Result<void> insert(const SeenKey& key, const Extent& extent) override;
-  void prefetch(const SeenKey& key) const override {
-    recent_.prefetch(key);
-    older_.prefetch(key);
-  }
 
  private:
   std::size_t capacity_;

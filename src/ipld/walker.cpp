@@ -10,11 +10,6 @@ namespace {
 
 // Past this, a path is no longer of use to a person, and each level would add to it.
 constexpr std::size_t path_bytes_max = 4096;
-constexpr std::size_t links_prefetched_max = 32;
-
-SeenKey key_of(const Edge& edge) {
-  return SeenKey::of(edge.selector->fingerprint(), edge.cid.bytes());
-}
 
 std::size_t memory_of(const Edge& edge) {
   const std::size_t links = edge.selector ? links_worth(*edge.selector) : 1;
@@ -170,12 +165,6 @@ void Walker::descend(std::vector<Edge> edges, std::size_t passed, Level level) {
   level.edges_taken = static_cast<std::uint32_t>(passed);
   level.edges_left = static_cast<std::uint32_t>(edges.size() - passed);
   levels_.push_back(level);
-  // A large set lies outside the processor's cache, and this way its misses overlap.
-  if (options_.seen != nullptr && edges.size() <= links_prefetched_max) {
-    for (const Edge& edge : edges) {
-      if (edge.selector) options_.seen->prefetch(key_of(edge));
-    }
-  }
   if (!edges.empty()) extend_path(path_, step_.label);
   for (std::size_t at = edges.size(); at > passed; --at) {
     pending_bytes_ += memory_of(edges[at - 1]);
@@ -226,7 +215,9 @@ void Walker::prepare_step(Edge edge) {
   step_.repeat.reset();
   step_.replayed = guide_ != nullptr;
   reach_ = std::max(reach_, step_.path_segments);
-  if (options_.seen != nullptr && step_.selector) step_key_ = key_of(step_);
+  if (options_.seen != nullptr && step_.selector) {
+    step_key_ = SeenKey::of(step_.selector->fingerprint(), step_.cid.bytes());
+  }
 }
 
 }  // namespace dagferry::ipld

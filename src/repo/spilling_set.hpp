@@ -17,7 +17,6 @@ class SpillingSet final : public ipld::SeenSet {
 
   Result<std::optional<ipld::Extent>> find(const ipld::SeenKey& key) override;
   Result<void> insert(const ipld::SeenKey& key, const ipld::Extent& extent) override;
-  void prefetch(const ipld::SeenKey& key) const override { recent_.prefetch(key); }
 
  private:
   Result<void> spill();
