@@ -119,12 +119,6 @@ std::size_t cut_chunks(const Profile& profile, const SharedBytes& bytes, bool re
   return bytes.size() - rest.size();
 }
 
-Result<void> FileBuilder::add_chunk(SharedBytes chunk) {
-  if (last_chunk_) TRY(add_leaf(TRY(make_leaf(profile_, *last_chunk_))));
-  last_chunk_ = std::move(chunk);
-  return {};
-}
-
 Result<std::size_t> FileBuilder::add_chunks(const SharedBytes& bytes, bool reach_end) {
   std::vector<SharedBytes> chunks;
   if (last_chunk_) chunks.push_back(*last_chunk_);

@@ -48,8 +48,6 @@ class FileBuilder {
   FileBuilder(const Profile& profile, Attributes attributes, BlockConsumer consume)
       : profile_(profile), attributes_(attributes), consume_(std::move(consume)) {}
 
-  // The chunks must be cut as first_chunk_size() says.
-  Result<void> add_chunk(SharedBytes chunk);
   // Adds the whole chunks that `bytes` start with, and returns their size.
   Result<std::size_t> add_chunks(const SharedBytes& bytes, bool reach_end);
   // Instead, for all the chunks of a file, unless its only leaf is to carry attributes.

@@ -17,7 +17,8 @@ struct VersionBuilder {
   unixfs::Built build_file(std::string_view bytes) const {
     unixfs::FileBuilder builder(tiny_chunks, {}, to_blocks);
     for (std::size_t at = 0; at < bytes.size(); at += tiny_chunks.chunk_bytes)
-      must(builder.add_chunk(Buffer::copy_of(as_bytes(bytes.substr(at, tiny_chunks.chunk_bytes)))));
+      must(builder.add_chunks(Buffer::copy_of(as_bytes(bytes.substr(at, tiny_chunks.chunk_bytes))),
+                              true));
     return must(std::move(builder).finish());
   }
 

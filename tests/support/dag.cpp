@@ -93,7 +93,7 @@ unixfs::Built Dag::add_file(std::string_view content, std::size_t chunk_bytes, s
                             bool raw_leaves) {
   unixfs::FileBuilder builder({"test", 1, chunk_bytes, fanout, raw_leaves, true}, {}, consumer());
   for (ByteView rest = as_bytes(content); !rest.empty();) {
-    builder.add_chunk(SharedBytes(to_bytes(take(rest, chunk_bytes)))).value();
+    builder.add_chunks(SharedBytes(to_bytes(take(rest, chunk_bytes))), true).value();
   }
   return std::move(builder).finish().value();
 }

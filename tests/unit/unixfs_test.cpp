@@ -42,9 +42,10 @@ TEST(Ipip499Fixtures, EveryFileGetsItsCid) {
       SeededBytes source(file.value("seed", ""));
       for (std::size_t left = file["size"]; left > 0;) {
         const std::size_t size = std::min(left, profile.chunk_bytes);
-        must(builder.add_chunk(file.contains("text")
-                                   ? SharedBytes(to_bytes(as_bytes(file.value("text", ""))))
-                                   : source.next(size)));
+        must(builder.add_chunks(file.contains("text")
+                                    ? SharedBytes(to_bytes(as_bytes(file.value("text", ""))))
+                                    : source.next(size),
+                                true));
         left -= size;
       }
       EXPECT_EQ(file["cid"], must(std::move(builder).finish()).cid.to_string());
