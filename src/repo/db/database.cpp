@@ -147,7 +147,8 @@ Result<void> Database::query_folder(const char* sql, int path_column, const std:
 }
 
 Result<void> Database::transaction(const std::function<Result<void>()>& work) {
-  TRY(query("BEGIN", {}, {}));
+  // A reader may hold the log's lock for a moment, and SQLite waits for that only at the start.
+  TRY(query("BEGIN IMMEDIATE", {}, {}));
   const std::int64_t changes_before = sqlite3_total_changes64(connection_.get());
   Result<void> result = work();
   if (result)
