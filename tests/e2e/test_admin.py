@@ -72,7 +72,9 @@ def test_every_operation_answers_as_described(admin, daemon, server, receiver):
         (peer,) = admin.get("peers")["peers"]
         (request,) = admin.get(f"peers/{peer['peer'][-8:]}")["outgoing"]
         assert (request["root"], request["transfer"]) == (server.root, admin.get(transfer)["id"])
-        assert admin.post(f"{transfer}/pause")["condition"] == "paused"
+        # It shows as waiting for as long as the peer's answer is being written to the journal.
+        assert admin.post(f"{transfer}/pause")["initiator_paused"]
+        admin.until(transfer, lambda one: one["condition"] == "paused")
         assert (
             "resume it instead" in admin.post(f"{transfer}/restart", expect=409)["error"]["message"]
         )
