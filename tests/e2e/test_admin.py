@@ -73,7 +73,7 @@ def test_every_operation_answers_as_described(admin, daemon, server, receiver):
         (request,) = admin.get(f"peers/{peer['peer'][-8:]}")["outgoing"]
         assert (request["root"], request["transfer"]) == (server.root, admin.get(transfer)["id"])
         # It shows as waiting for as long as the peer's answer is being written to the journal.
-        assert admin.post(f"{transfer}/pause")["initiator_paused"]
+        assert admin.post(f"{transfer}/pause")["condition"] in ("paused", "waiting")
         admin.until(transfer, lambda one: one["condition"] == "paused")
         assert (
             "resume it instead" in admin.post(f"{transfer}/restart", expect=409)["error"]["message"]
