@@ -122,6 +122,8 @@ Bytes Prefix::encode() const {
 }
 
 Result<Cid> Prefix::with_digest(ByteView digest) const {
+  // Version 18 with codec 32 would be read back as version 0, with the rest for its digest.
+  if (version > 1) return fail(ErrorCode::corrupt, "the CID's version is unknown");
   const bool fits_v0 = codec == codec::dag_pb && hash == hash::sha2_256 && digest_size == 32;
   if (version == 0 && !fits_v0) {
     return fail(ErrorCode::corrupt, "a CID of version 0 must be DAG-PB with sha2-256");

@@ -91,6 +91,12 @@ TEST(Block, IsMadeOnlyFromBytesThatMatchAHashWeHave) {
   EXPECT_EQ(error_of(ipld::Block::hash({.digest_size = 65}, text)).code, ErrorCode::unsupported);
 }
 
+TEST(Block, CannotChooseItsCidThroughAPrefixThatSpellsVersion0) {
+  const ipld::Prefix prefix{.version = 0x12, .codec = 32, .hash = ipld::hash::identity};
+  EXPECT_THAT(error_of(ipld::Block::hash(prefix, SharedBytes(Bytes(30, 7)))),
+              is_error(ErrorCode::corrupt, "version is unknown"));
+}
+
 TEST(Target, ReadsThePastedForms) {
   const std::string cid = hello;
   EXPECT_THAT(must(Target::parse(cid + "//a%20b/c/")).path, ElementsAre("a%20b", "c"));
