@@ -67,26 +67,31 @@ std::string error_code_in(const std::string& body) {
 
 Result<ListingPage> parse_listing(const std::string& body) {
   constexpr std::string_view top = "/ListBucketResult";
+  // No field that is read has a longer path, and those of a deep nest would take quadratic memory.
+  constexpr std::size_t field_path_bytes_max = 64;
   ListingPage page;
   std::map<std::string, std::string, std::less<>> fields;
-  bool has_sizes = true;
+  const auto take_field = [&fields](const char* path) { return std::exchange(fields[path], {}); };
+  bool are_objects_whole = true;
   const bool is_xml = read_xml(body, [&](std::string_view path, const std::string& text) {
-    if (!path.starts_with(top)) return;
+    if (!path.starts_with(top) || path.size() > field_path_bytes_max) return;
     path.remove_prefix(top.size());
     fields[std::string(path)] = text;
     if (path == "/CommonPrefixes/Prefix") page.prefixes.push_back(text);
     if (path != "/Contents") return;
-    const auto size = parse_number<std::uint64_t>(std::exchange(fields["/Contents/Size"], {}));
-    has_sizes = has_sizes && size;
+    std::string key = take_field("/Contents/Key");
+    const auto size = parse_number<std::uint64_t>(take_field("/Contents/Size"));
+    are_objects_whole = are_objects_whole && size && !key.empty();
     page.objects.emplace_back(
-        fields["/Contents/Key"],
-        ObjectStatus{without_quotes(fields["/Contents/ETag"]), size.value_or(0),
-                     parse_timestamp(fields["/Contents/LastModified"]).value_or(Time())});
+        std::move(key),
+        ObjectStatus{without_quotes(take_field("/Contents/ETag")), size.value_or(0),
+                     parse_timestamp(take_field("/Contents/LastModified")).value_or(Time())});
   });
   // A listing that is taken for whole, and is not, would leave objects out without a word.
   const bool is_truncated = fields["/IsTruncated"] == "true";
   if (is_truncated) page.continuation = fields["/NextContinuationToken"];
-  if (!is_xml || !fields.contains("") || !has_sizes || (is_truncated && page.continuation.empty()))
+  if (!is_xml || !fields.contains("") || !are_objects_whole ||
+      (is_truncated && page.continuation.empty()))
     return fail(ErrorCode::unavailable, "the S3 server's answer is no listing of version 2");
   if (fields["/EncodingType"] != "url") return page;
   for (auto& [key, status] : page.objects) decode_key(key);
