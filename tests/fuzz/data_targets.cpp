@@ -1,4 +1,4 @@
-// Blocks, archives, and what users type.
+// Blocks, archives, the answers of S3 servers, and what users type.
 #include <unordered_map>
 
 #include "base/text.hpp"
@@ -10,6 +10,7 @@
 #include "ipld/dag_json.hpp"
 #include "net/address.hpp"
 #include "proto/gateway/server.hpp"
+#include "s3/xml.hpp"
 #include "unixfs/selectors.hpp"
 #include "unixfs/tree_reader.hpp"
 #include "unixfs/views.hpp"
@@ -163,6 +164,18 @@ void run_car(ByteView input) {
   }
 }
 
+void run_s3(ByteView input) {
+  const std::string body(as_text(input));
+  const std::string code = s3::error_code_in(body);
+  const auto page = s3::parse_listing(body);
+  if (!page) return;
+  ensure(code.empty(), "an error is no listing");
+  for (const auto& [key, status] : page->objects) {
+    ensure(!key.empty(), "an object has a key");
+    ensure(!status.etag.contains('"'), "an ETag can be quoted");
+  }
+}
+
 void run_multiaddr(ByteView input) {
   for (const auto& address :
        {net::Multiaddr::parse(as_text(input)), net::Multiaddr::decode(input)}) {
@@ -213,6 +226,14 @@ std::vector<Target> data_targets() {
             R"({"f":{"f>":{"a":{"r":{"^":0,"$":2,">":{"i":{"i":0,">":{"~":{"as":"unixfs",">":{".":{}}}}}}}}}}})"),
         seed(R"({"R":{"l":{"none":{}},":>":{"a":{">":{"@":{}}}},"!":{"/":{"/":")" + cid +
              R"("}}}})")}},
+      {"s3",
+       run_s3,
+       {seed(R"(<?xml version="1.0" encoding="UTF-8"?><Error><Code>NoSuchBucket</Code></Error>)"),
+        seed("<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>true</IsTruncated>"
+             "<NextContinuationToken>next</NextContinuationToken>"
+             "<Contents><Key>a/b+c%2B</Key><ETag>&quot;1f&quot;</ETag><Size>5</Size>"
+             "<LastModified>2026-01-31T12:00:00.000+01:00</LastModified></Contents>"
+             "<CommonPrefixes><Prefix>a/d/</Prefix></CommonPrefixes></ListBucketResult>")}},
       {"multiaddr",
        run_multiaddr,
        {seed("/ip6/::1/tcp/1/p2p/" + peer),
