@@ -1,6 +1,6 @@
 #include "base/os/fork_guard.hpp"
 
-// For ipld/block.cpp, which may follow in the same unit: OpenSSL reads this only once.
+// For ipld/sha256_kernels.cpp, which may follow in the same unit: OpenSSL reads this only once.
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
 #include <pthread.h>
