@@ -35,16 +35,11 @@ class EdgeCollector final : public SelectionVisitor {
   }
 
   Result<void> on_link(Path path, const Cid& link, SelectorPtr selector) override {
-    // A union can name one link many times over.
-    links_ += links_worth(*selector);
-    if (links_ > limits::selected_links) {
-      return fail(ErrorCode::limit, "the selector follows too many links in one block");
-    }
-    Edge& edge = expansion_.edges.emplace_back(edge_at(path, link, std::move(selector)));
+    Edge edge = edge_at(path, link, std::move(selector));
     if (index_segment_ < path.size()) {
       edge.link_index = static_cast<std::uint32_t>(path[index_segment_].position);
     }
-    return {};
+    return expansion_.add_selected(std::move(edge));
   }
 
   Result<void> check_view(std::string_view name) override {
@@ -56,7 +51,6 @@ class EdgeCollector final : public SelectionVisitor {
  private:
   const Views* views_;
   std::size_t index_segment_;
-  std::size_t links_ = 0;
   Expansion expansion_;
 };
 
@@ -151,6 +145,16 @@ std::size_t links_worth(const Selector& selector) {
   constexpr std::size_t clauses_per_link = 4;
   return selector.is_whole_dag() ? 1
                                  : (selector.weight() + clauses_per_link - 1) / clauses_per_link;
+}
+
+// A union can name one link many times over.
+Result<void> Expansion::add_selected(Edge edge) {
+  selected_links += links_worth(*edge.selector);
+  if (selected_links > limits::selected_links) {
+    return fail(ErrorCode::limit, "the selector follows too many links in one block");
+  }
+  edges.push_back(std::move(edge));
+  return {};
 }
 
 bool needs_block(const Edge& edge) {

@@ -40,6 +40,11 @@ struct Expansion {
   std::size_t reach = 0;
   // Beyond what it takes to read the block.
   std::size_t selector_steps = 0;
+  // What add_selected() has charged against limits::selected_links.
+  std::size_t selected_links = 0;
+
+  // Adds an edge that a selector has chosen. Fails with `limit` if that has chosen too many.
+  Result<void> add_selected(Edge edge);
 };
 
 // The work on a block that lies inside a view, such as a file's chunk or a directory's shard.

@@ -113,12 +113,7 @@ class Selection {
     return {};
   }
 
-  Result<void> charge(std::size_t steps) {
-    steps_ += steps;
-    if (steps_ <= limits::selector_steps) return {};
-    return fail(ErrorCode::limit, "the selector takes more than {} steps in one block",
-                limits::selector_steps);
-  }
+  Result<void> charge(std::size_t steps) { return check_selector_steps(steps_ += steps); }
 
   SelectionVisitor* visitor_;
   std::vector<Segment> path_;
@@ -126,6 +121,12 @@ class Selection {
 };
 
 }  // namespace
+
+Result<void> check_selector_steps(std::size_t steps) {
+  if (steps <= limits::selector_steps) return {};
+  return fail(ErrorCode::limit, "the selector takes more than {} steps in one block",
+              limits::selector_steps);
+}
 
 std::string format_path(Path path) {
   std::string text;

@@ -17,6 +17,9 @@ using Path = std::span<const Segment>;
 // "a/0/b", cut short if it is very long.
 std::string format_path(Path path);
 
+// Fails with `limit` if a selector may not take this many in one block.
+Result<void> check_selector_steps(std::size_t steps);
+
 class SelectionVisitor {
  public:
   virtual ~SelectionVisitor() = default;

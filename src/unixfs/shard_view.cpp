@@ -16,15 +16,15 @@ Result<void> explore_entry(const Node& node, std::size_t at, std::string_view na
                            const ipld::SelectorPtr& selector, ipld::Expansion& out) {
   const Cid& link = node.links[at].cid;
   out.selector_steps += selector->weight();
+  TRY(ipld::check_selector_steps(out.selector_steps));
   ipld::SelectorPtr next = TRY(ipld::Selector::explore(selector, {.name = name, .link = &link}));
   if (!next) return {};
   const ipld::Segment segment{name};
-  out.edges.push_back({.cid = link,
-                       .selector = std::move(next),
-                       .label = ipld::format_path({&segment, 1}),
-                       .link_index = static_cast<std::uint32_t>(at),
-                       .segments = 1});
-  return {};
+  return out.add_selected({.cid = link,
+                           .selector = std::move(next),
+                           .label = ipld::format_path({&segment, 1}),
+                           .link_index = static_cast<std::uint32_t>(at),
+                           .segments = 1});
 }
 
 class ShardTask : public ipld::ViewTask, public std::enable_shared_from_this<ShardTask> {

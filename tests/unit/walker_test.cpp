@@ -2,6 +2,7 @@
 #include "support/random_dag.hpp"
 #include "support/rounds.hpp"
 #include "unixfs/path_guide.hpp"
+#include "unixfs/shard.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::test {
@@ -96,6 +97,24 @@ TEST(Walker, FollowsUnsortedKeysInTheirStoredOrderAndRefusesRepeatedOnes) {
   };
   EXPECT_EQ(walk(dag, block("b", "a")).cids, (std::vector{block("b", "a"), b, a}));
   EXPECT_TRUE(walk(dag, block("a", "a")).failed);
+}
+
+TEST(Walker, KeepsToASelectorsLimitsInAShard) {
+  Dag dag;
+  const Bytes data = unixfs::encode(
+      {.type = unixfs::Type::shard, .hash_type = unixfs::murmur3_code, .fanout = 256});
+  const ipld::dag_pb::Link link{dag.add_leaf(1, 8), "00a"};
+  const Bytes shard = ipld::dag_pb::encode({std::vector(5000, link), data});
+  const Cid root = dag.add(shard, ipld::codec::dag_pb);
+  const auto error_under = [&](const std::string& member) {
+    std::string members = R"({"a":{">":{".":{}}}})";
+    for (int count = 0; count < 2000; ++count) members += "," + member;
+    const ipld::Query query =
+        must(ipld::Query::from_json(R"({"~":{"as":"unixfs",">":{"|":[)" + members + "]}}}"));
+    return error_of(Walker(root, query.selector, unixfs::views()).supply(shard));
+  };
+  EXPECT_THAT(error_under(R"({"a":{">":{".":{}}}})"), is_error(ErrorCode::limit, "too many links"));
+  EXPECT_THAT(error_under(R"({".":{}})"), is_error(ErrorCode::limit, "steps in one block"));
 }
 
 TEST(Walker, NeedsAnUnknownCodecOnlyToLookInside) {
