@@ -60,6 +60,7 @@ class LinkScanner {
   LinkScanner(ByteView block, const SelectorPtr& selector) : reader_(block), selector_(&selector) {}
 
   // Returns nothing for a block with unsorted keys: only a full decode can rule out repeats there.
+  // The same if the labels grow too large, since a full decode limits the number of links.
   Result<std::optional<Expansion>> scan() && {
     if (!TRY(scan_value())) return std::nullopt;
     TRY(reader_.finish());
@@ -67,12 +68,18 @@ class LinkScanner {
   }
 
  private:
+  // Each link's label repeats the keys above it, so labels can be a hundred times the block's size.
+  static constexpr std::size_t label_bytes_max = limits::walk_bytes / 4;
+
   Result<bool> scan_value() {
     const cbor::Item item = TRY(reader_.next());
     if (item.kind == cbor::Kind::link) {
       Cid link = TRY(Cid::from_bytes(item.payload));
       // A block that is nothing but a link has no children.
-      if (!path_.empty()) expansion_.edges.push_back(edge_at(path_, std::move(link), *selector_));
+      if (path_.empty()) return true;
+      expansion_.edges.push_back(edge_at(path_, std::move(link), *selector_));
+      label_bytes_ += expansion_.edges.back().label.size();
+      return label_bytes_ <= label_bytes_max;
     }
     if (item.kind != cbor::Kind::list && item.kind != cbor::Kind::map) return true;
     if (path_.size() >= limits::value_nesting) return false;
@@ -94,6 +101,7 @@ class LinkScanner {
   cbor::Reader reader_;
   const SelectorPtr* selector_;
   std::vector<Segment> path_;
+  std::size_t label_bytes_ = 0;
   Expansion expansion_;
 };
 

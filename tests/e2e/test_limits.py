@@ -95,6 +95,14 @@ def test_a_dag_that_is_too_deep_and_wide(sender):
     assert "too deep and wide" in refusal(sender, "add", dag.car(Path("in.car"), root))
 
 
+def test_many_links_under_long_keys(sender):
+    dag = Dag()
+    keys = b"".join(b"\xa1" + cbor("k" * size) for size in (511, 512))
+    links = b"\x9a" + (520_000).to_bytes(4) + cbor(Cid(b"\1\x55\0\0")) * 520_000
+    root = dag.add(keys + links, DAG_CBOR)
+    assert "too many links" in refusal(sender, "add", dag.car(Path("in.car"), root))
+
+
 def test_a_chain_a_million_deep(sender, receiver):
     dag = Dag()
     root = dag.value(0)
