@@ -95,6 +95,12 @@ EVP_PKEY* read_private(const Envelope& key) {
 
 std::unexpected<Error> malformed_key() { return fail(ErrorCode::corrupt, "the key is malformed"); }
 
+// OpenSSL reads the point at infinity as a key, but cannot write it or sign with it.
+bool has_valid_point(EVP_PKEY* key) {
+  const openssl::KeyContext context(EVP_PKEY_CTX_new_from_pkey(nullptr, key, nullptr));
+  return context && EVP_PKEY_public_check_quick(context.get()) == 1;
+}
+
 // The seed, then the public key.
 Bytes expand_seed(ByteView seed) {
   start_sodium();
@@ -108,9 +114,11 @@ Bytes expand_seed(ByteView seed) {
 
 Result<PublicKey> PublicKey::adopt(KeyType type, EVP_PKEY* key) {
   openssl::Key owned(key);
+  const bool is_usable =
+      key != nullptr && EVP_PKEY_is_a(key, type == KeyType::rsa ? "RSA" : "EC") == 1 &&
+      (type == KeyType::rsa || has_valid_point(key)) && i2d_PUBKEY(key, nullptr) > 0;
   ERR_clear_error();
-  if (key == nullptr || EVP_PKEY_is_a(key, type == KeyType::rsa ? "RSA" : "EC") != 1)
-    return malformed_key();
+  if (!is_usable) return malformed_key();
   const int bits = EVP_PKEY_get_bits(key);
   if (type == KeyType::rsa && (bits < rsa_bits_min || bits > rsa_bits_max)) {
     return fail(ErrorCode::unsupported, "an RSA key of {} bits is outside {} to {}", bits,

@@ -34,6 +34,17 @@ TEST(PeerIdFixtures, KeysOfAllFourTypes) {
   for (const std::string text : cases["peer_id_strings"]) EXPECT_TRUE(PeerId::parse(text)) << text;
 }
 
+TEST(Keys, ThePointAtInfinityIsMalformed) {
+  const Bytes ecdsa_public = from_hex(
+      "0803121b"
+      "3019301306072a8648ce3d020106082a8648ce3d030107"
+      "03020000");
+  EXPECT_THAT(error_of(PublicKey::decode(ecdsa_public)), is_error(ErrorCode::corrupt, "malformed"));
+  const Bytes secp256k1_zero = from_hex("08021220" + std::string(64, '0'));
+  EXPECT_THAT(error_of(PrivateKey::decode(secp256k1_zero)),
+              is_error(ErrorCode::corrupt, "malformed"));
+}
+
 TEST(TlsFixtures, CertificatesNameTheirPeers) {
   REQUIRE_FIXTURES();
   const json cases = json::parse(read_file(fixtures() / "libp2p-specs/tls-certificates.json"));
