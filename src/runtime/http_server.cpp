@@ -34,6 +34,8 @@ using TlsContext = std::shared_ptr<asio::ssl::context>;
 constexpr std::size_t pool_threads = 8;
 constexpr std::uint32_t head_bytes_max = 16 << 10;
 constexpr std::size_t body_bytes_max = 64 << 10;
+// Beast throws at a field of about 64 KiB.
+constexpr std::size_t field_bytes_max = 60 << 10;
 // Otherwise the kernel would hold megabytes for each client that does not read.
 constexpr int unsent_bytes_max = 128 << 10;
 // For a TLS handshake, and from the end of one response to the end of the next request.
@@ -246,6 +248,11 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   }
 
   void respond(Response response) {
+    // A route may repeat parts of the URL in its headers, and escaping makes them longer.
+    for (const auto& [name, value] : response.headers) {
+      if (value.size() > field_bytes_max)
+        return refuse(413, make_error(ErrorCode::limit, "the URL is too long for {}", name));
+    }
     response_ = std::move(response);
     message_ = {};
     message_.result(static_cast<unsigned>(response_.status));
@@ -322,7 +329,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   Request origin_;
   asio::steady_timer timer_{context_->io};
   std::uint64_t timer_serial_ = 0;
-  boost::beast::flat_buffer input_{head_bytes_max + body_bytes_max};
+  // Its size is all that bounds the trailer of a chunked request. A body passes through in parts.
+  boost::beast::flat_buffer input_{head_bytes_max};
   std::optional<http::request_parser<http::string_body>> parser_;
   Response response_;
   http::response<http::buffer_body> message_;
@@ -400,8 +408,7 @@ class HttpLoop {
       token_safety_ =
           fail(ErrorCode::invalid_argument,
                "tokens would reach the {0} port at {1} unencrypted; give --{0}-cert and --{0}-key, "
-               "listen "
-               "on 127.0.0.1, or give '--behind-proxy {0}' if a proxy with TLS is in front",
+               "listen on 127.0.0.1, or give '--behind-proxy {0}' if a proxy with TLS is in front",
                context_.routes.name, escape(address_.to_string()));
     }
     if (context_.routes.needs_tokens) TRY(token_safety_);

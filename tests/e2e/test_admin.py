@@ -298,6 +298,11 @@ def test_idle_clients_and_nonsense_do_not_shut_the_port(admin, cleanup):
             )
 
 
+def test_a_long_trailer_is_refused(admin):
+    start = b"POST /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nLong: "
+    assert exchange(admin, start + b"a" * 70_000 + b"\r\n\r\n").startswith(b"HTTP/1.1 413")
+
+
 def test_a_port_that_is_taken_is_named(admin, new_repo):
     taken = urlsplit(admin.url).netloc
     finished = new_repo().run("serve", "--listen", LOOPBACK, "--admin", taken, expect=1)

@@ -96,6 +96,11 @@ def test_mistakes_get_their_status(gateway, dag):
     assert ask(gateway, f"{at}?format=car", "DELETE").status == 405
 
 
+def test_a_filename_that_no_header_can_hold_is_refused(gateway, dag):
+    reply = ask(gateway, f"/ipfs/{dag.leaf}?format=raw&filename={'!' * 12_000}")
+    assert (reply.status, reply.body) == (413, b"the URL is too long for Content-Disposition\n")
+
+
 def test_a_page_of_another_site_may_send_a_token_and_read_a_refusal(sender):
     Path("token").write_text("0123456789abcdef0123\n")
     gateway = sender.serve("--token-file", "token", *GATEWAY).ready["gateway"]
