@@ -96,7 +96,8 @@ void Splicer::end(StreamRef stream, bool is_clean) {
   const std::shared_ptr<Circuit> circuit = flows_.at(stream).circuit;
   for (const StreamRef side : {stream, flows_.at(stream).to}) {
     const Flow flow = std::move(flows_.extract(side).mapped());
-    is_clean&& side == stream ? flow.from.protocol->close(side) : flow.from.protocol->reset(side);
+    const bool can_close = is_clean && side == stream;
+    can_close ? flow.from.protocol->close(side) : flow.from.protocol->reset(side);
     rates_.refund(circuit->account, flow.booking.bytes);
     grown_bytes_ -= growth_of(flow.window);
     timers_.set(side, never);
