@@ -28,8 +28,12 @@ class QuicSession final : public Session {
   [[nodiscard]] Instant heard_at() const override { return streams_->heard_at(); }
 
   Result<void> handle_timeout(Instant now) override;
-  [[nodiscard]] Instant poll_timeout() const override;
-  void shorten_keepalive(Duration patience, Instant until) override;
+  [[nodiscard]] Instant poll_timeout() const override {
+    return streams_->keepalive().poll_timeout();
+  }
+  void shorten_keepalive(Duration patience, Instant until) override {
+    streams_->keepalive().shorten(patience, until);
+  }
   void allow_extra_streams(std::size_t count) override { sending().allow_extra(count); }
   void go_away() override { carrier_->on_go_away(tag_); }
 
@@ -53,9 +57,6 @@ class QuicSession final : public Session {
   quic::Tag tag_;
   Carrier* carrier_;
   std::shared_ptr<quic::Streams> streams_;
-  Duration short_keepalive_{};
-  Instant short_keepalive_until_ = Instant::min();
-  Instant pinged_at_;
 };
 
 }  // namespace dagferry::net

@@ -29,8 +29,7 @@ Result<void> Streams::read(const Path& path, ByteView datagram, Instant now,
   listener_ = &listener;
   now_ = now;
   if (!TRY(connection_->read(path, datagram, now))) return {};
-  heard_at_ = now;
-  is_probing_ = false;
+  keepalive_.handle_sign_of_life(now);
   const bool follows_data = data_at_ != Instant() && now < data_at_ + ping_after_data;
   connection_->set_ping_interval(follows_data ? ping_after_data : Duration());
   if (reset_count_ > unanswered_resets_max) {
@@ -41,11 +40,6 @@ Result<void> Streams::read(const Path& path, ByteView datagram, Instant now,
   }
   open_waiting();
   return {};
-}
-
-void Streams::probe(Duration interval) {
-  is_probing_ = true;
-  connection_->set_ping_interval(interval);
 }
 
 void Streams::on_opened(WireId id) {

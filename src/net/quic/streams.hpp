@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "net/keepalive.hpp"
 #include "net/quic/library.hpp"
 #include "net/receive_window.hpp"
 #include "net/session.hpp"
@@ -40,11 +41,9 @@ class Streams final : public Connection::Events {
   [[nodiscard]] std::size_t send_credit(StreamId id) const;
   void allow_extra(std::size_t count);
   [[nodiscard]] const LinkStats& stats() const { return stats_; }
-  [[nodiscard]] Instant heard_at() const { return heard_at_; }
+  [[nodiscard]] Instant heard_at() const { return keepalive_.heard_at(); }
+  Keepalive& keepalive() { return keepalive_; }
 
-  // Pings at this interval until the peer is heard.
-  void probe(Duration interval);
-  [[nodiscard]] bool is_probing() const { return is_probing_; }
   // Whether the peer has all that it lets us send.
   [[nodiscard]] bool is_delivered() const;
 
@@ -114,9 +113,8 @@ class Streams final : public Connection::Events {
   std::size_t inbound_granted_;
 
   LinkStats stats_;
-  Instant heard_at_;
+  Keepalive keepalive_;
   Instant data_at_;
-  bool is_probing_ = false;
   // These two are for the duration of read().
   Session::Listener* listener_ = nullptr;
   Instant now_;

@@ -1,7 +1,5 @@
 #include "net/yamux/yamux.hpp"
 
-#include "base/text.hpp"
-
 namespace dagferry::net {
 namespace {
 
@@ -32,7 +30,7 @@ void Yamux::Header::append_to(Bytes& out) const {
 Yamux::Yamux(Side side, std::size_t inbound_streams_max, Instant now)
     : inbound_streams_max_(inbound_streams_max),
       next_id_(side == Side::dialer ? 1 : 2),
-      heard_at_(now) {
+      keepalive_(now) {
   send_ping(now);
 }
 
@@ -130,27 +128,9 @@ void Yamux::end_frame(Listener& listener) {
   }
 }
 
-void Yamux::handle_sign_of_life(Instant now) {
-  heard_at_ = now;
-  probing_ = false;
-}
-
 Result<void> Yamux::handle_timeout(Instant now) {
-  if (now < poll_timeout()) return {};
-  if (probing_) {
-    return fail(ErrorCode::disconnected, "the peer was silent for {}, and did not answer a ping",
-                format_duration(now - heard_at_));
-  }
-  probing_ = true;
-  send_ping(now);
+  if (TRY(keepalive_.handle_timeout(now))) send_ping(now);
   return {};
-}
-
-// Counted from the ping, so that a process that was suspended does not blame the peer.
-Instant Yamux::poll_timeout() const {
-  const Instant since = probing_ ? pinged_at_ : heard_at_;
-  const bool is_shortened = since + short_keepalive_ <= short_keepalive_until_;
-  return since + (is_shortened ? short_keepalive_ : keepalive_interval);
 }
 
 void Yamux::send_ping(Instant now) {
@@ -208,7 +188,7 @@ std::size_t Yamux::transmit_frame(StreamId id, Stream& stream, Output& out) {
 
 StreamId Yamux::open() {
   const StreamId id = std::exchange(next_id_, next_id_ + 2);
-  streams_[id].window = ReceiveWindow(heard_at_);
+  streams_[id].window = ReceiveWindow(heard_at());
   Header{type_window, flag_syn, id, 0}.append_to(control_);
   return id;
 }
@@ -223,8 +203,8 @@ void Yamux::close(StreamId id) {
   if (const auto found = streams_.find(id); found != streams_.end()) found->second.closing = true;
 }
 
-void Yamux::reset(StreamId id, std::uint32_t code) {
-  if (streams_.erase(id) > 0) Header{type_window, flag_rst, id, code}.append_to(control_);
+void Yamux::reset(StreamId id) {
+  if (streams_.erase(id) > 0) Header{type_window, flag_rst, id, 0}.append_to(control_);
 }
 
 void Yamux::release_credit(StreamId id, std::size_t bytes, Instant now) {

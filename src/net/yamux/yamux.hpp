@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "net/keepalive.hpp"
 #include "net/receive_window.hpp"
 
 namespace dagferry::net {
@@ -30,16 +31,13 @@ class Yamux {
     return {frame_.id, payload_left_};
   }
   // Any byte from the peer shows that it is alive, also half a record.
-  void handle_sign_of_life(Instant now);
+  void handle_sign_of_life(Instant now) { keepalive_.handle_sign_of_life(now); }
   Result<void> handle_timeout(Instant now);
   // Frames for about `bytes_max` of data. Pongs and credit go ahead of it.
   Output poll_transmit(std::size_t bytes_max);
-  [[nodiscard]] Instant poll_timeout() const;
+  [[nodiscard]] Instant poll_timeout() const { return keepalive_.poll_timeout(); }
   // See Session::shorten_keepalive().
-  void shorten_keepalive(Duration patience, Instant until) {
-    short_keepalive_ = std::min(patience / 2, keepalive_interval);
-    short_keepalive_until_ = until;
-  }
+  void shorten_keepalive(Duration patience, Instant until) { keepalive_.shorten(patience, until); }
   void allow_extra_streams(std::size_t count) { extra_streams_ = count; }
 
   // All of these ignore a stream that is gone.
@@ -48,7 +46,7 @@ class Yamux {
   void write(StreamId id, SharedBytes data);
   // Ends our direction, after what was written.
   void close(StreamId id);
-  void reset(StreamId id, std::uint32_t code = 0);
+  void reset(StreamId id);
   void release_credit(StreamId id, std::size_t bytes, Instant now);
   // See Session::fix_window().
   void fix_window(StreamId id, std::uint32_t bytes);
@@ -58,7 +56,7 @@ class Yamux {
   // On all streams together, also on those that we have closed.
   [[nodiscard]] std::uint64_t credit_granted() const { return credit_granted_; }
 
-  [[nodiscard]] Instant heard_at() const { return heard_at_; }
+  [[nodiscard]] Instant heard_at() const { return keepalive_.heard_at(); }
   void go_away();
 
  private:
@@ -113,10 +111,7 @@ class Yamux {
   Header frame_;
   std::uint32_t payload_left_ = 0;
 
-  Instant heard_at_;
-  Duration short_keepalive_{};
-  Instant short_keepalive_until_ = Instant::min();
-  bool probing_ = false;
+  Keepalive keepalive_;
   std::uint32_t ping_id_ = 0;
   std::uint32_t pongs_ = 0;
   Instant pinged_at_;
