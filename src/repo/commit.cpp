@@ -1,6 +1,7 @@
 #include "repo/commit.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <ranges>
 
 namespace dagferry::repo {
@@ -11,6 +12,19 @@ constexpr std::size_t commit_records = 1 << 15;
 constexpr std::size_t commit_files = 4096;
 // PostgreSQL takes twice as long for a small block's row as we take to read and hash the block.
 constexpr std::size_t background_commits_max = 2;
+
+// A part that is whole has its final mode, which may not let even its owner read it.
+FileResult<File> open_part(FileSystem& file_system, const std::string& path) {
+  FileResult<File> part = file_system.open(path, O_RDONLY);
+  if (part || part.error().number != EACCES) return part;
+  const auto status = TRY(file_system.status_of(path));
+  if (!status || !S_ISREG(status->st_mode)) return part;
+  const mode_t mode = status->st_mode & mode_mask;
+  TRY(file_system.set_mode(path, mode | S_IRUSR));
+  part = file_system.open(path, O_RDONLY);
+  TRY(file_system.set_mode(path, mode));
+  return part;
+}
 
 }  // namespace
 
@@ -99,8 +113,9 @@ Result<SharedBytes> Commit::read(const Location& at) {
   if (open != files_.end() && open->second.file().is_open()) return open->second.read(at);
   if (auto content = small_files_.content_of(at.file)) return *std::move(content);
   const FileRecord& record = record_of(at);
-  const File again = TRY(
-      repo_->file_system().open(record.staging.empty() ? record.path : record.staging, O_RDONLY));
+  FileSystem& file_system = repo_->file_system();
+  const File again = TRY(record.staging.empty() ? file_system.open(record.path, O_RDONLY)
+                                                : open_part(file_system, record.staging));
   return again.read_at(at.offset, at.size);
 }
 

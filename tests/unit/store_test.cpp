@@ -9,6 +9,7 @@
 #include "repo/write_batch.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
+#include "support/memory_file_system.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -155,6 +156,22 @@ TEST_F(Store, AFileThatCanNoLongerBeOpenedCountsAsChanged) {
   EXPECT_THAT(error_of(batch->load(block_of("same").cid())),
               is_error(ErrorCode::source_changed, "symbolic links"));
   EXPECT_TRUE(must(batch->keep(block_of("same"))));
+}
+
+TEST(PendingBlock, IsReadFromAPartWhoseModeShutsOutItsOwner) {
+  MemoryFileSystem disk(DiskTraits{.plain_user = true});
+  const auto repo = must(Repo::open("/repo", {}, disk));
+  WriteBatch batch(*repo);
+  const ipld::Block block = block_of("secret");
+  TrackedFile& part = batch.track({.path = "/shadow", .staging = "/shadow.part"},
+                                  must(disk.open("/shadow.part", O_RDWR | O_CREAT, 0600)));
+  must(batch.write(part, 0, block.data().view()));
+  batch.record(part, block.cid(), 0, block.data().size());
+  must(part.file().set_mode(0));
+  must(batch.end(part, WriteBatch::Ending::handed_over));
+
+  EXPECT_EQ(as_text(must(batch.load(block.cid())).view()), "secret");
+  EXPECT_EQ(must(must(disk.status_of("/shadow.part"))).st_mode & mode_mask, 0U);
 }
 
 TEST_F(Store, StillReadsAFileThatWasOnlyTouched) {
