@@ -89,6 +89,8 @@ Result<void> share_as_tree(Repo& repo, const Cid& root, const std::stop_token& s
   }
   visible.merge(TRY(repo.catalog().published_shares()));
   const auto only = std::make_shared<const Shares>(std::move(visible));
+  // As for an import, the collector then leaves the unsaved share alone.
+  const Leases::Lease lease(repo.leases(), Cid());
   if (tree.id == 0) tree.id = TRY(repo.catalog().begin_share());
   WriteBatch batch(repo, std::nullopt, WriteBatch::Floor::ignored);
   Reader reader(repo, {.only = only});

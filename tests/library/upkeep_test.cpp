@@ -7,16 +7,25 @@
 #include "dagferry/node.hpp"
 #include "dagferry/upkeep.hpp"
 #include "repo/maintenance/maintenance.hpp"
+#include "repo/private_roots.hpp"
 #include "repo/write_batch.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
+#include "support/memory_file_system.hpp"
 
 namespace dagferry::test {
 namespace {
 
 ipld::Block raw_block(std::string_view content) {
   return must(ipld::Block::hash({}, SharedBytes(to_bytes(as_bytes(content)))));
+}
+
+// An integer inside this many DAG-CBOR lists.
+ipld::Block nested_block(std::size_t depth) {
+  Bytes bytes(depth, 0x81);
+  bytes.push_back(0);
+  return must(ipld::Block::hash({.codec = ipld::codec::dag_cbor}, SharedBytes(std::move(bytes))));
 }
 
 class Collecting : public testing::Test {
@@ -86,6 +95,16 @@ TEST_F(Collecting, ABlockThatWasDroppedIsNotFoundThroughAFileThatIsStillOpen) {
   EXPECT_TRUE(must(download.keep(junk)));
 }
 
+TEST_F(Collecting, GoesOnPastABlockThatIsNestedTooDeepToDecode) {
+  const ipld::Block deep = nested_block(5000);
+  must(download.pack(deep));
+  must(download.commit());
+  download.take_lease(deep.cid());
+  collect();
+  EXPECT_TRUE(has(deep));
+  EXPECT_FALSE(has(junk));
+}
+
 TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
   repo::Leases::Turn earlier = must(repo->leases().keep_collector_out({}));
   std::latch is_waiting(1);
@@ -99,6 +118,29 @@ TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
   earlier = nullptr;
   const repo::Leases::Turn later = must(repo->leases().keep_collector_out({}));
   EXPECT_FALSE(has(junk));
+}
+
+TEST(Upkeep, CollectsBesideAGrantAndKeepsTheShareThatItIsMaking) {
+  MemoryFileSystem disk;
+  const auto repo = must(repo::Repo::open("/repo", {}, disk));
+  const ipld::Block root = nested_block(1);
+  repo::ShareRecord car{.id = must(repo->catalog().begin_share()), .roots = {{root.cid()}}};
+  car.key = repo::ShareKey::stream(car.id);
+  repo::WriteBatch batch(*repo);
+  must(batch.pack(root));
+  batch.add_member(root.cid(), car.id);
+  must(batch.commit());
+  must(repo->catalog().save_share(car));
+
+  bool has_collected = false;
+  disk.observe([&](const MemoryFileSystem::Call& call) {
+    if (call.path.starts_with("/repo/packs/") && !std::exchange(has_collected, true))
+      must(repo::collect_garbage(*repo, [] { return repo::LiveRoots(); }, {}));
+  });
+  must(repo::share_as_tree(*repo, root.cid(), {}));
+  disk.observe({});
+  EXPECT_TRUE(has_collected);
+  EXPECT_TRUE(must(repo->catalog().find_share(repo::ShareKey::tree(root.cid(), ""))));
 }
 
 TEST(Upkeep, CollectsBesideAnImportAndKeepsWhatThatHasRead) {

@@ -2,7 +2,9 @@
 
 #include <unordered_set>
 
+#include "base/limits.hpp"
 #include "base/os/pipe.hpp"
+#include "ipld/codecs.hpp"
 #include "ipld/selector_syntax.hpp"
 #include "repo/reader.hpp"
 #include "repo/spilling_set.hpp"
@@ -10,6 +12,15 @@
 
 namespace dagferry::repo {
 namespace {
+
+// No fetch can have followed the links of such a block. One with a narrow selector may have got
+// past any other limit, so what lies there must not look like garbage.
+bool is_undecodable(const ipld::Walker& walker, const Cid& cid, ByteView block,
+                    const Error& error) {
+  if (error.code == ErrorCode::limit)
+    return walker.memory() <= limits::walk_bytes && !ipld::decode(cid.codec(), block);
+  return error.code == ErrorCode::corrupt || error.code == ErrorCode::unsupported;
+}
 
 class Marker {
  public:
@@ -36,9 +47,8 @@ class Marker {
       if (!found) {
         TRY(walker.skip_repeat());
       } else if (const auto supplied = walker.supply(found->view(), found->size); !supplied) {
-        const ErrorCode code = supplied.error().code;
-        if (code != ErrorCode::corrupt && code != ErrorCode::unsupported)
-          return std::unexpected(supplied.error());
+        if (!is_undecodable(walker, cid, found->view(), supplied.error()))
+          return fail("cannot tell what the root " + root.to_string() + " needs", supplied.error());
         opaque_.insert(cid);
         return false;
       }
