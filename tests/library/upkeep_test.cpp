@@ -120,6 +120,28 @@ TEST_F(Collecting, AWaitingCollectionComesBeforeChecksThatBeginLater) {
   EXPECT_FALSE(has(junk));
 }
 
+TEST(Upkeep, ARepairOfAttributesKeepsAVersionThatCameMeanwhile) {
+  const TempFolder folder;
+  const auto repo = must(repo::Repo::open(folder / "repo"));
+  const Cid lost = raw_block("lost").cid();
+  repo::ShareRecord first{.key = repo::ShareKey::name("first"),
+                          .roots = {{.cid = raw_block("old").cid(), .sequence = 1}},
+                          .attributes = lost};
+  repo::ShareRecord second = first;
+  second.key = repo::ShareKey::name("second");
+  must(repo->catalog().save_share(first));
+  must(repo->catalog().save_share(second));
+
+  second.roots = {{.cid = raw_block("new").cid(), .sequence = 2}};
+  second.attributes = Cid();
+  const auto publish = [&, once = true](std::string_view) mutable {
+    if (std::exchange(once, false)) must(repo->catalog().save_share(second));
+  };
+  must(repo::forget_lost_attributes(*repo, {.on_notice = publish}));
+  EXPECT_TRUE(must(must(repo->catalog().find_share(first.key))).attributes.empty());
+  EXPECT_EQ(must(must(repo->catalog().find_share(second.key))).roots.at(0).sequence, 2U);
+}
+
 TEST(Upkeep, CollectsBesideAGrantAndKeepsTheShareThatItIsMaking) {
   MemoryFileSystem disk;
   const auto repo = must(repo::Repo::open("/repo", {}, disk));

@@ -14,6 +14,7 @@
 #include "repo/maintenance/shortfall.hpp"
 #include "repo/output/repo_output.hpp"
 #include "repo/spilling_set.hpp"
+#include "repo/versions.hpp"
 
 namespace dagferry::repo {
 namespace {
@@ -44,6 +45,19 @@ Result<bool> has_attributes(Repo& repo, const Cid& attributes, const std::stop_t
   Reader reader(repo, {});
   const auto found = TRY(DagMeasurer(repo, stop).measure_if_walkable(attributes, reader));
   return found && found->complete;
+}
+
+// Returns whether there were any. It does not save the share.
+Result<bool> clear_lost_attributes(Repo& repo, ShareRecord& share, const std::stop_token& stop) {
+  std::vector<Cid*> links{&share.attributes};
+  for (RootRecord& root : share.roots) links.push_back(&root.attributes);
+  bool has_lost = false;
+  for (Cid* link : links) {
+    if (TRY(has_attributes(repo, *link, stop))) continue;
+    *link = Cid();
+    has_lost = true;
+  }
+  return has_lost;
 }
 
 class Verifier {
@@ -317,16 +331,15 @@ Result<Verified> inspect(Repo& repo, const Shares& shares, const Watch& watch) {
 
 Result<void> forget_lost_attributes(Repo& repo, const Watch& watch) {
   for (ShareRecord& share : TRY(repo.catalog().shares())) {
-    if (share.is_unfinished_push()) continue;
-    std::vector<Cid*> links{&share.attributes};
-    for (RootRecord& root : share.roots) links.push_back(&root.attributes);
-    bool has_lost = false;
-    for (Cid* link : links) {
-      if (TRY(has_attributes(repo, *link, watch.stop))) continue;
-      *link = Cid();
-      has_lost = true;
+    if (share.is_unfinished_push() || !TRY(clear_lost_attributes(repo, share, watch.stop)))
+      continue;
+    const auto claim =
+        share.name().empty() ? nullptr : TRY(claim_name(repo, share.name(), watch.stop));
+    if (claim) {
+      // It may have got a new version, or been removed, before the claim.
+      share = TRY(repo.catalog().find_share(share.key)).value_or(ShareRecord());
+      if (!TRY(clear_lost_attributes(repo, share, watch.stop))) continue;
     }
-    if (!has_lost) continue;
     TRY(repo.catalog().save_share(share));
     if (!watch.on_notice || share.roots.empty()) continue;
     watch.on_notice(fmt::format("{} is now served without its modes and dates",
