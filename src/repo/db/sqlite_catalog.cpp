@@ -332,8 +332,7 @@ Result<std::vector<GrantRecord>> SqliteCatalog::grants() {
   const auto database = database_.lock();
   TRY(database->query("SELECT * FROM grants ORDER BY label", {}, [&grants](const Row& row) {
     const auto time_at = [&row](int column) { return Time(Time::duration(row.integer(column))); };
-    grants.push_back({row.text(0), Cid::from_bytes(row.bytes(1)).value_or(Cid()), row.text(2),
-                      row.text(3), time_at(4),
+    grants.push_back({row.text(0), cid_in(row, 1), row.text(2), row.text(3), time_at(4),
                       row.integer(5) == never_expires ? std::nullopt : std::optional(time_at(5)),
                       row.integer(6) != 0, row.text(7)});
   }));
@@ -347,7 +346,7 @@ Result<void> SqliteCatalog::add_grant(const GrantRecord& grant) {
       {grant.label, grant.root.bytes(), grant.peer, grant.secret,
        grant.created.time_since_epoch().count(),
        grant.expires ? grant.expires->time_since_epoch().count() : never_expires,
-       std::int64_t{grant.is_of_send ? 1 : 0}, grant.name});
+       flag(grant.is_of_send), grant.name});
 }
 
 Result<void> SqliteCatalog::remove_grant(std::string_view label) {

@@ -250,7 +250,7 @@ Result<std::vector<Cid>> Importer::add_car_file(File file, ShareId share) {
   }
   if (!settings_.copy) source.record.whole_share = share;
   source.record.fingerprint = {fingerprint_of(status)};
-  TRY(batch_->end(source, {}));
+  TRY(batch_->end(source, WriteBatch::Ending::whole));
   return roots;
 }
 

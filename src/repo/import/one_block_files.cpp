@@ -5,7 +5,7 @@
 namespace dagferry::repo {
 namespace {
 
-constexpr std::size_t entries_per_share = 512;
+constexpr std::size_t siblings_max = 512;
 
 // Some of the entries of one folder.
 struct Siblings {
@@ -16,7 +16,7 @@ struct Siblings {
 void list_siblings(const std::string& path, ScannedEntry& folder, std::vector<Siblings>& all) {
   for (std::span rest(folder.children); !rest.empty();
        rest = rest.subspan(all.back().entries.size()))
-    all.push_back({path, rest.first(std::min(rest.size(), entries_per_share))});
+    all.push_back({path, rest.first(std::min(rest.size(), siblings_max))});
   for (ScannedEntry& child : folder.children) {
     if (!child.children.empty()) list_siblings(path + "/" + child.name, child, all);
   }

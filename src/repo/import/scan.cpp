@@ -56,7 +56,8 @@ struct Scanner {
   // False if the entry is left out. The longest path that the system accepts bounds the depth.
   Result<bool> descend(const std::string& path, ScannedEntry& entry, const CachedFolder* cached,
                        Listing* listed_ahead = nullptr) {
-    if (!S_ISDIR(entry.status.st_mode)) return count(entry);
+    count(entry);
+    if (!S_ISDIR(entry.status.st_mode)) return true;
     if (watch->stop.stop_requested()) return fail_interrupted();
     entry.is_partial = cached != nullptr && cached->is_for(entry.status);
     if (entry.is_partial) {
@@ -75,12 +76,10 @@ struct Scanner {
     return true;
   }
 
-  bool count(const ScannedEntry& entry) {
-    if (S_ISREG(entry.status.st_mode)) {
-      file_bytes += size_of(entry.status);
-      ++files;
-    }
-    return true;
+  void count(const ScannedEntry& entry) {
+    if (!S_ISREG(entry.status.st_mode)) return;
+    file_bytes += size_of(entry.status);
+    ++files;
   }
 
   void announce(const std::string& folder) const {

@@ -6,6 +6,7 @@
 #include "repo/maintenance/abandoned.hpp"
 #include "repo/maintenance/maintenance.hpp"
 #include "repo/output/repo_output.hpp"
+#include "repo/private_roots.hpp"
 #include "repo/versions.hpp"
 
 namespace dagferry::repo {
@@ -56,9 +57,7 @@ Result<std::vector<ShareRecord>> shares_known_by(Repo& repo, const Cid& root) {
   std::vector<ShareRecord> named;
   for (ShareRecord& share : TRY(repo.catalog().shares())) {
     if (!share.name().empty()) continue;
-    const bool is_root = std::ranges::any_of(
-        share.roots, [&](const RootRecord& one) { return names_same_block(one.cid, root); });
-    if (is_root ||
+    if (has_root(share, root) ||
         (share.roots.empty() && TRY(repo.index().is_shared(root.multihash(), {share.id}))))
       named.push_back(std::move(share));
   }
