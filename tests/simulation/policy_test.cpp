@@ -111,6 +111,23 @@ TEST_F(Policies, MeterDataWithUpdatesInBothDirections) {
                                         "paid", "14 thanks"));
 }
 
+TEST_F(Policies, ThatAreSlowLetNoFloodOfUpdatesPileUp) {
+  Mock& mock = simulation.add<Mock>();
+  simulation.connect(mock, server);
+  // Delays the policy's job alone, which starts right after this event.
+  server.on_event = [&](const Event& event) {
+    if (event.kind == Event::Kind::request_queued) server.disk_delay = 2min;
+  };
+  const graphsync::WireId id = mock.request(server, root);
+  simulation.run_for(1s);
+  server.disk_delay = 0s;
+  for (int update = 0; update < 8; ++update)
+    mock.update(server, id, note(std::string(mebibyte, 'u')));
+  simulation.run_for(3min);
+  EXPECT_THAT(mock.statuses(id), ElementsAre(Status::failed_busy));
+  EXPECT_TRUE(server.is_at_rest());
+}
+
 TEST_F(Policies, EndAtABlockOnEitherSide) {
   hooks->queued = [](const RequestInfo& info, const BlockInfo& block) {
     return info.priority == 1 && block.index == 20 ? Verdict{Action::end, {}, "enough"} : Verdict{};

@@ -194,14 +194,8 @@ std::optional<RequestStatus> Responder::dismiss(RequestId id, Status status, con
                                                 Extensions extensions, Instant now) {
   Response* response = find(id);
   if (response == nullptr) return std::nullopt;
-  if (!response->is_abandoned()) {
-    abandon(*response, Event::Kind::response_failed, {ErrorCode::interrupted, reason.message});
-    send_refusal(response->queue.connection(), response->queue.wire_id(), status, reason, now,
-                 std::move(extensions));
-  }
-  const RequestStatus last = status_of(*response);
-  remove_if_done(*response);
-  return last;
+  return abort(*response, {ErrorCode::interrupted, reason.message}, status, reason, now,
+               std::move(extensions));
 }
 
 void Responder::revoke(const RequestTest& test, Instant now) {
@@ -253,13 +247,9 @@ void Responder::handle_update(Response& response, Extensions extensions, Instant
     response.update_bytes += memory_of(extensions);
     response.updates.push_back(std::move(extensions));
   }
-  if (response.update_bytes > limits::message_bytes) {
-    const Error why{ErrorCode::limit, "updates come faster than they are handled"};
-    abandon(response, Event::Kind::response_failed, why);
-    send_refusal(response.queue.connection(), response.queue.wire_id(), Status::failed_busy,
-                 Reason::of(why), now);
-  }
-  reconcile(response, now);
+  if (response.update_bytes <= limits::message_bytes) return reconcile(response, now);
+  const Error why{ErrorCode::limit, "updates come faster than they are handled"};
+  abort(response, why, Status::failed_busy, Reason::of(why), now);
 }
 
 void Responder::ask_policy_about_update(Response& response) {
@@ -475,16 +465,11 @@ void Responder::handle_send_failed(net::ConnectionId connection, const net::Peer
   }
   const auto known = peers_.find(peer);
   if (known == peers_.end()) return;
+  const Error why{error.code, "the stream that carried the response failed: " + error.message};
   for (const RequestId id : std::set(known->second.all)) {
     Response& response = responses_.at(id);
-    if (response.queue.connection() != connection) continue;
-    if (!response.is_abandoned()) {
-      abandon(response, Event::Kind::response_failed, error);
-      const Error why{error.code, "the stream that carried the response failed: " + error.message};
-      send_refusal(connection, response.queue.wire_id(), Status::failed_unknown, Reason::of(why),
-                   now);
-    }
-    remove_if_done(response);
+    if (response.queue.connection() == connection)
+      abort(response, error, Status::failed_unknown, Reason::of(why), now);
   }
 }
 
@@ -509,6 +494,18 @@ void Responder::abandon(Response& response, Event::Kind kind, const Error& error
   stop(response, std::move(ending));
   response.queue.drop_all(error);
   if (response.claimed) notices_->changed(response.id());
+}
+
+RequestStatus Responder::abort(Response& response, const Error& error, Status status,
+                               const Reason& reason, Instant now, Extensions extensions) {
+  if (!response.is_abandoned()) {
+    abandon(response, Event::Kind::response_failed, error);
+    send_refusal(response.queue.connection(), response.queue.wire_id(), status, reason, now,
+                 std::move(extensions));
+  }
+  const RequestStatus last = status_of(response);
+  remove_if_done(response);
+  return last;
 }
 
 void Responder::stop(Response& response, Event ending) {

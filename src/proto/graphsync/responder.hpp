@@ -188,6 +188,9 @@ class Responder {
   void abandon(Response& response, Event::Kind kind, const Error& error);
   void stop(Response& response, Event ending);
   void remove_if_done(Response& response);
+  // Abandons the request for `error`, and tells the peer. It may be gone afterwards.
+  RequestStatus abort(Response& response, const Error& error, Status status, const Reason& reason,
+                      Instant now, Extensions extensions = {});
 
   [[nodiscard]] std::pair<RequestState, WaitingOn> state_of(const Response& response) const;
   [[nodiscard]] RequestStatus status_of(const Response& response) const;
