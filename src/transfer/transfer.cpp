@@ -67,6 +67,7 @@ void Transfer::continue_with(const Record& asked, Instant now) {
     record_.wire_scope.clear();
     info.protocol = asked.info.protocol;
     info.vouchers = asked.info.vouchers;
+    record_.vouchers_owed = 0;
     supervisor_.restart(now);
   }
   record_.addresses = asked.addresses;

@@ -1,5 +1,6 @@
 // The data-transfer protocol between two dagferry peers.
 #include "proto/datatransfer/inbound_channel.hpp"
+#include "proto/datatransfer/outbound_channel.hpp"
 #include "simulation/channels.hpp"
 
 namespace dagferry::test {
@@ -271,6 +272,19 @@ TEST_P(Metered, FinalizationSurvivesALostConnectionAndHasItsDeadline) {
   EXPECT_THAT(settle_down(simulation, *initiator),
               StartsWith(is_pull() ? "Completed" : "Failed (timeout)"));
   EXPECT_LT(simulation.now() - start, 10min + 1s);
+}
+
+TEST_P(Metered, ATransferThatIsContinuedWithAnotherVoucherOwesNoEarlierOne) {
+  willing_to_pay = 0;
+  const TransferId id = open().transfer;
+  simulation.act(*initiator, [&] {
+    dynamic_cast<datatransfer::OutboundChannel&>(*initiator->transfers.find(id)->channel())
+        .send_voucher(amount(7), {}, simulation.now());
+  });
+  options.voucher = amount(2 * mebibyte);
+  ASSERT_EQ(open().transfer, id);
+  simulation.run_for(1min);
+  EXPECT_THAT(latest(*responder).vouchers, ElementsAre(amount(2 * mebibyte)));
 }
 
 TEST_P(Metered, TheApplicationCanDecideLaterAndChangeItsMind) {

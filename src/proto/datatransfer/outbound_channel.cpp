@@ -297,7 +297,8 @@ void OutboundChannel::exchange_vouchers() {
          while_alive([this, opening = openings_](const Result<void>& delivered, Instant now) {
            is_sending_voucher_ = false;
            if (delivered) {
-             --record_.vouchers_owed;
+             // The transfer may have been continued with another voucher meanwhile.
+             if (record_.vouchers_owed > 0) --record_.vouchers_owed;
              transfer_->save();
            } else if (opening == openings_) {
              fail_attempt(fail("cannot send a voucher", delivered.error()).error(), true, now);
