@@ -2,8 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <memory>
-#include <set>
 
 #include "dagferry/limits.hpp"
 #include "net/peer_id.hpp"

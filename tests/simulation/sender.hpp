@@ -93,7 +93,7 @@ class Sender final : public Endpoint, private graphsync::Wire::Listener, private
     if (request.type == graphsync::Request::Type::start) ++last_id_;
     responder.handle_request(last_id_, connection, peer, std::move(request), now);
   }
-  void on_sent(graphsync::OutgoingMessage message, Instant /*now*/) override {
+  void on_sent(graphsync::OutgoingMessage message) override {
     responder.handle_sent(std::move(message));
   }
   void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
@@ -107,8 +107,8 @@ class Sender final : public Endpoint, private graphsync::Wire::Listener, private
                          Instant /*now*/) override {
     ADD_FAILURE() << error;
   }
-  void on_disconnected(net::ConnectionId /*connection*/, const net::PeerId& /*peer*/,
-                       const Error& /*error*/, Instant /*now*/) override {}
+  void on_disconnected(net::ConnectionId /*connection*/, const Error& /*error*/,
+                       Instant /*now*/) override {}
   [[nodiscard]] bool expects_responses(const net::PeerId& /*peer*/) const override { return false; }
   [[nodiscard]] bool wants_blocks() const override { return true; }
   void publish(const Event& event) override { ++counts_[event.kind]; }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "proto/datatransfer/channel.hpp"
-#include "transfer/addresses.hpp"
 
 namespace dagferry::datatransfer {
 

@@ -2,7 +2,6 @@
 
 #include "ipld/dag_cbor.hpp"
 #include "proto/datatransfer/vouchers.hpp"
-#include "transfer/errors.hpp"
 
 namespace dagferry::datatransfer {
 

@@ -52,8 +52,7 @@ void SendingChannel::admit(RequestId request, graphsync::Responder::Terms terms,
 }
 
 void SendingChannel::apply_limits(Instant now) {
-  if (rate_group_->rate != record_.rate_limit)
-    responder().limit_rate(*rate_group_, record_.rate_limit, now);
+  responder().limit_rate(*rate_group_, record_.rate_limit, now);
   if (root_ != 0) responder().allow(root_, record_.allowance(transferred_before_root_), now);
 }
 

@@ -3,7 +3,6 @@
 #include "base/timers.hpp"
 #include "net/host.hpp"
 #include "net/rate_limiter.hpp"
-#include "proto/graphsync/attribute_upload.hpp"
 #include "proto/graphsync/config.hpp"
 
 namespace dagferry::graphsync {

@@ -71,7 +71,7 @@ void Engine::on_response(const net::PeerId& peer, Response response, Reservation
   client_.handle_response(peer, std::move(response), std::move(held), now);
 }
 
-void Engine::on_sent(OutgoingMessage message, Instant /*now*/) {
+void Engine::on_sent(OutgoingMessage message) {
   if (is_outgoing(message.owner)) return client_.handle_sent(message);
   responder_.handle_sent(std::move(message));
 }
@@ -88,8 +88,7 @@ void Engine::on_receive_failed(const net::PeerId& peer, const Error& error, Inst
   client_.handle_receive_failed(peer, error, now);
 }
 
-void Engine::on_disconnected(net::ConnectionId connection, const net::PeerId& /*peer*/,
-                             const Error& error, Instant now) {
+void Engine::on_disconnected(net::ConnectionId connection, const Error& error, Instant now) {
   client_.handle_disconnected(connection, error, now);
 }
 

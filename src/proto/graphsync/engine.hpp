@@ -36,11 +36,8 @@ class Engine final : private Wire::Listener {
   // Only the incoming requests, their budget and how long they have been blocked.
   [[nodiscard]] PeerStats peer_stats(const net::PeerId& peer, Instant now) const;
   [[nodiscard]] NodeStats totals() const;
-  // It is connected, and has used GraphSync.
-  [[nodiscard]] bool knows(const net::PeerId& peer) const {
-    const Traffic traffic = wire_.traffic(peer);
-    return traffic.queued_bytes + traffic.received_bytes > 0;
-  }
+  // Whether totals() counts the peer.
+  [[nodiscard]] bool knows(const net::PeerId& peer) const { return wire_.knows(peer); }
   [[nodiscard]] std::vector<std::string> check() const;
 
  private:
@@ -48,13 +45,12 @@ class Engine final : private Wire::Listener {
                   Instant now) override;
   void on_response(const net::PeerId& peer, Response response, Reservation held,
                    Instant now) override;
-  void on_sent(OutgoingMessage message, Instant now) override;
+  void on_sent(OutgoingMessage message) override;
   void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                       std::vector<OutgoingMessage> unsent, const Error& error,
                       Instant now) override;
   void on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) override;
-  void on_disconnected(net::ConnectionId connection, const net::PeerId& peer, const Error& error,
-                       Instant now) override;
+  void on_disconnected(net::ConnectionId connection, const Error& error, Instant now) override;
   [[nodiscard]] bool expects_responses(const net::PeerId& peer) const override;
 
   Config config_;

@@ -30,8 +30,8 @@ DagCbor encode_value(const T& value) {
   return ipld::dag_cbor::encode(ipld::to_value(value));
 }
 
-// Both give nothing if the extension is absent or of another type. A rate is in bytes a second, and
-// zero is no limit.
+// These give nothing if the extension is absent or of another type. A rate is in bytes a second,
+// and zero is no limit.
 std::optional<bool> find_flag(const Extensions& extensions, std::string_view name);
 std::optional<std::uint64_t> find_rate(const Extensions& extensions);
 // What a requester that takes compressed messages says of its link. Zero if it does not know yet.

@@ -24,7 +24,6 @@ class Throttle {
 
   // Comes before the first acquire().
   void join(std::shared_ptr<RateGroup> group) { group_ = std::move(group); }
-  [[nodiscard]] RateGroup* group() const { return group_.get(); }
 
   void set_peer_rate(std::uint64_t rate) {
     if (std::exchange(peer_rate_, rate) != rate) peer_bucket_ = {};

@@ -123,9 +123,8 @@ void Wire::on_sent(net::StreamRef stream, std::size_t bytes, Instant now) {
   ConnectionState& state = *find(stream.connection);
   state.traffic.sent_bytes += bytes;
   total_.sent_bytes += bytes;
-  for (OutgoingMessage& message : state.outbox.handle_sent(bytes, now)) {
-    listener_->on_sent(std::move(message), now);
-  }
+  for (OutgoingMessage& message : state.outbox.handle_sent(bytes, now))
+    listener_->on_sent(std::move(message));
   if (state.outbox.awaits_credit()) pending_.insert(stream.connection);
   wake_at_ = std::min(wake_at_, deadline_of(state));
 }
@@ -189,7 +188,7 @@ void Wire::deliver(net::ConnectionId connection, Instant now) {
   connections_.erase(connection);
   connections_of_[peer].erase(connection);
   if (connections_of_[peer].empty()) connections_of_.erase(peer);
-  listener_->on_disconnected(connection, peer, error, now);
+  listener_->on_disconnected(connection, error, now);
 }
 
 void Wire::deliver(net::ConnectionId connection, ConnectionState& state, Message message,
@@ -250,17 +249,6 @@ Wire::ConnectionStatus Wire::status(net::ConnectionId connection) const {
                           state.inbox.link_rate()};
   status.traffic.backlog_bytes = state.outbox.backlog_bytes();
   return status;
-}
-
-Traffic Wire::traffic(const net::PeerId& peer) const {
-  Traffic sum;
-  for (const ConnectionState* state : states_of(peer)) {
-    sum.queued_bytes += state->traffic.queued_bytes;
-    sum.sent_bytes += state->traffic.sent_bytes;
-    sum.received_bytes += state->traffic.received_bytes;
-    sum.backlog_bytes += state->outbox.backlog_bytes();
-  }
-  return sum;
 }
 
 Duration Wire::blocked_for(const net::PeerId& peer, Instant now) const {

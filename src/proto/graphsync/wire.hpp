@@ -21,15 +21,14 @@ class Wire final : public net::Protocol {
     // with a slow consumer can replace it by a reservation in a bounded account of its own.
     virtual void on_response(const net::PeerId& peer, Response response, Reservation held,
                              Instant now) = 0;
-    virtual void on_sent(OutgoingMessage message, Instant now) = 0;
+    virtual void on_sent(OutgoingMessage message) = 0;
     // Our stream or the connection is gone. What was sent last may not have arrived either.
     virtual void on_send_failed(net::ConnectionId connection, const net::PeerId& peer,
                                 std::vector<OutgoingMessage> unsent, const Error& error,
                                 Instant now) = 0;
     virtual void on_receive_failed(const net::PeerId& peer, const Error& error, Instant now) = 0;
     // Comes after the last message that arrived on the connection.
-    virtual void on_disconnected(net::ConnectionId connection, const net::PeerId& peer,
-                                 const Error& error, Instant now) = 0;
+    virtual void on_disconnected(net::ConnectionId connection, const Error& error, Instant now) = 0;
     [[nodiscard]] virtual bool expects_responses(const net::PeerId& peer) const = 0;
   };
 
@@ -81,11 +80,11 @@ class Wire final : public net::Protocol {
   [[nodiscard]] bool is_send_limited(net::ConnectionId connection) const {
     return sending_->is_waiting(connection);
   }
-  [[nodiscard]] Traffic traffic(const net::PeerId& peer) const;
   // How long the peer's backlog has not moved.
   [[nodiscard]] Duration blocked_for(const net::PeerId& peer, Instant now) const;
   [[nodiscard]] Traffic total_traffic() const;
   [[nodiscard]] std::size_t peer_count() const { return connections_of_.size(); }
+  [[nodiscard]] bool knows(const net::PeerId& peer) const { return connections_of_.contains(peer); }
   [[nodiscard]] std::size_t count_reserved_bytes(const net::PeerId& peer) const;
 
   [[nodiscard]] std::string_view name() const override { return protocol_name; }
