@@ -1,7 +1,6 @@
 #pragma once
 
-#include <set>
-
+#include "base/timers.hpp"
 #include "transfer/journal_writer.hpp"
 #include "transfer/slots.hpp"
 
@@ -17,7 +16,7 @@ struct Context {
   // Gives a transfer the channels and the sources that its record calls for.
   std::function<Result<void>(Transfer&)> add_remotes;
 
-  std::set<std::pair<Instant, TransferId>> timers;
+  Timers<TransferId> timers;
   // Those that something has happened to, in that order.
   std::vector<TransferId> changed;
   // The running fetches. They have the odd IDs, and peers' requests the even ones.

@@ -133,13 +133,11 @@ void Manager::commit(Instant now) {
 }
 
 void Manager::handle_timeout(Instant now) {
-  while (!context_.timers.empty() && context_.timers.begin()->first <= now)
-    transfers_.at(context_.timers.begin()->second)->handle_timer();
+  while (const auto id = context_.timers.pop_due(now)) transfers_.at(*id)->touch();
 }
 
 Instant Manager::poll_timeout() const {
-  return std::min(context_.journal.poll_timeout(),
-                  context_.timers.empty() ? never : context_.timers.begin()->first);
+  return std::min(context_.journal.poll_timeout(), context_.timers.next());
 }
 
 std::set<TransferId> Manager::in_condition(const std::vector<Condition>& conditions) const {

@@ -30,7 +30,7 @@ Transfer::Transfer(Context& context, Record record, net::PeerId peer, bool is_jo
 
 Transfer::~Transfer() {
   if (driver_) context_->fetches.erase(driver_->info().id);
-  context_->timers.erase({timer_, id()});
+  context_->timers.set(id(), never);
 }
 
 void Transfer::open(TransferSpec spec, bool continues, Instant now) {
@@ -217,11 +217,6 @@ void Transfer::handle_saved(const Result<void>& result, Instant now) {
   if (record_.is_ending()) return;
   for (const auto& channel : channels_) channel->handle_save_failed(error, now);
   fail_with(error, now);
-}
-
-void Transfer::handle_timer() {
-  context_->timers.erase({std::exchange(timer_, never), id()});
-  touch();
 }
 
 void Transfer::touch() {
@@ -586,10 +581,7 @@ void Transfer::set_timer(Instant now) {
     const Instant expiry = deadline();
     if (expiry > now) due = std::min(due, expiry);
   }
-  if (due >= timer_) return;
-  context_->timers.erase({timer_, id()});
-  timer_ = due;
-  context_->timers.emplace(timer_, id());
+  if (due < context_->timers.get(id())) context_->timers.set(id(), due);
 }
 
 Channel* Transfer::channel() const {
@@ -705,7 +697,8 @@ void Transfer::audit(std::vector<std::string>& faults) const {
     report("has something to do, and nothing will wake it");
   if (record_.is_ending() || record_.user_paused) return;
   if (!record_.info.deadline) return report("has no deadline");
-  if (is_awake_ && !will_advance && timer_ > deadline()) report("would sleep past its deadline");
+  if (is_awake_ && !will_advance && context_->timers.get(id()) > deadline())
+    report("would sleep past its deadline");
 }
 
 }  // namespace dagferry::transfer

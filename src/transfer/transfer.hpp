@@ -65,7 +65,6 @@ class Transfer {
   // The node closes. A transfer that needs no caller stays as it is, for the next run.
   void sleep(Instant now);
   void handle_saved(const Result<void>& result, Instant now);
-  void handle_timer();
   void advance(Instant now);
 
   // From its channels.
@@ -196,7 +195,6 @@ class Transfer {
   Changes changes_;
   std::vector<SourceShare> shares_;
 
-  Instant timer_ = never;
   bool is_touched_ = false;
   bool is_gone_ = false;
 };
