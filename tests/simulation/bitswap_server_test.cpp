@@ -137,6 +137,26 @@ TEST_F(BitswapServer, BoundsAFloodOfWants) {
   EXPECT_EQ(waiting(), 0U);
 }
 
+TEST_F(BitswapServer, LoadsNoEmptyBatchesWhileAPresenceDoesNotFit) {
+  Peer& server = add_server({.send_rate = 4096});
+  const auto batches = std::make_shared<std::size_t>();
+  server.machine->gate = [batches](const auto&, const auto&) {
+    ++*batches;
+    return Result<void>();
+  };
+  std::vector<Want> wants;
+  for (std::uint8_t fill = 0; fill < 8; ++fill) {
+    // A raw block with a digest of 2,040 bytes.
+    Bytes cid = from_hex("015519f80f");
+    cid.resize(cid.size() + 2040, fill);
+    wants.push_back({.cid = must(Cid::from_bytes(cid)), .send_dont_have = true});
+  }
+  asker.want(server, wants);
+  simulation.run_for(20s);
+  EXPECT_EQ(asker.presences.size(), 8U);
+  EXPECT_LT(*batches, 20U);
+}
+
 TEST_F(BitswapServer, SharesItsRateEquallyWithGraphSync) {
   Peer& server = add_server({.send_rate = 256 << 10});
   const Cid root = server.dag().add_tree(512, 16 << 10);

@@ -44,7 +44,10 @@ struct Server::Batch {
   bool answer(const Want& want, AnswerWriter& writer) {
     const std::size_t overhead = AnswerWriter::overhead_bytes + want.cid.bytes().size();
     const std::size_t room = std::exchange(may_exceed, false) ? SIZE_MAX : bytes_left;
-    if (room < overhead) return false;
+    if (room < overhead) {
+      wanted_bytes = overhead;
+      return false;
+    }
     const bool is_have = want.is_have && has_presences;
     const std::size_t read_up_to =
         std::min(room - overhead, is_have ? go::small_block_bytes_max : storage::read_always);

@@ -42,7 +42,7 @@ class Server final : private Wire::Listener {
     // The rules have shut the peer out since its running batch began.
     bool is_revoked = false;
     bool is_disconnected = false;
-    // What the next block needs, if it did not fit into the last batch.
+    // What the next answer needs, if it did not fit into the last batch.
     std::size_t wanted_bytes = 0;
     std::uint64_t sent_blocks = 0;
   };
