@@ -25,7 +25,6 @@ void AttributeFetch::dispatch(bool has_root) {
     if (!states[id].is_up() || !states[id].capabilities.attributes || source.request != 0 ||
         source.answer == Answer::none || (source.answer == Answer::refused_so_far && !has_root))
       continue;
-    source.asked = request_;
     source.refusal_is_final = has_root;
     source.request = actions_->request(id, {.root = tree_, .shape = request_});
   }
@@ -38,8 +37,7 @@ Result<std::optional<Cid>> AttributeFetch::take(const AttributeBytes& event) {
     source->request = 0;
     cancel();
     source->request = event.request;
-    download_.emplace(tree_, source->asked, destination_->store(), destination_->make_set(),
-                      bytes_max_);
+    download_.emplace(tree_, request_, destination_->store(), destination_->make_set(), bytes_max_);
     if (destination_->is_incremental()) download_->trust_held_blocks();
     were_found_ = true;
     // If this answer breaks off, it leaves blocks that need not come again.

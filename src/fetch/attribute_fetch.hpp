@@ -36,11 +36,11 @@ class AttributeFetch {
     Answer answer = Answer::unknown;
     // Zero while none is open.
     RequestId request = 0;
-    Attributes asked;
     bool refusal_is_final = false;
   };
 
   Cid tree_;
+  // It changes only when a download begins, which cancels the other requests.
   Attributes request_;
   storage::Destination* destination_;
   std::uint64_t bytes_max_;

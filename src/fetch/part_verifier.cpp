@@ -160,7 +160,7 @@ Result<void> PartVerifier::give_up_if_lacked(WantList::Want& want) {
     if (!want.is_lacked_by(id) && !sources[id].is_gone()) return {};
   }
   const Cid cid = want.link.edge.cid;
-  wants_.give_up(cid);
+  wants_.remove(cid);
   return missing_->add(cid);
 }
 

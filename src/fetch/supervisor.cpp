@@ -10,9 +10,8 @@ constexpr Duration::rep jitter_steps = 1024;
 
 }  // namespace
 
-Supervisor::Id Supervisor::add(Remote& remote, std::uint32_t attempts) {
+void Supervisor::add(Remote& remote, std::uint32_t attempts) {
   remotes_.push_back({&remote, StallDetector(options.receives), attempts});
-  return remotes_.size() - 1;
 }
 
 void Supervisor::handle_connected(Id id, Instant now) {

@@ -44,7 +44,7 @@ class Supervisor {
   Options options;
 
   // `remote` must outlive it, or the next clear(). It has failed `attempts` times already.
-  Id add(Remote& remote, std::uint32_t attempts = 0);
+  void add(Remote& remote, std::uint32_t attempts);
   // Another remote starts afresh in its place.
   void replace(Id id, Remote& remote) { remotes_[id] = {&remote, StallDetector(options.receives)}; }
   // Until it has made progress, its first failure is final, and is not worth a notice.

@@ -78,8 +78,6 @@ Result<void> WantList::arrive(const ipld::Block& block, RequestId request) {
   return {};
 }
 
-void WantList::give_up(const Cid& cid) { remove(cid); }
-
 Result<void> WantList::expand(const Link& link, ByteView block) {
   // Our own walk reports a block that cannot be walked.
   auto expansion = ipld::expand(link.edge, block, unixfs::views());

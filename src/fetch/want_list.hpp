@@ -72,7 +72,7 @@ class WantList {
   Result<bool> explore();
   // The block must be wanted. Its links are then wanted too, from `request` if that is open.
   Result<void> arrive(const ipld::Block& block, RequestId request);
-  void give_up(const Cid& cid);
+  Want remove(const Cid& cid);
 
   // Null unless it is wanted.
   Want* find(const Cid& cid);
@@ -104,7 +104,6 @@ class WantList {
   Result<void> expand(const Link& link, ByteView block);
   Result<void> examine(std::vector<Link> links, std::uint8_t parent_depth);
   void add(Link link);
-  Want remove(const Cid& cid);
 
   storage::BlockSource* held_;
   ipld::SeenSet* seen_;
