@@ -10,11 +10,11 @@ namespace {
 // Takes back the protocols for which it has no address.
 void fit_protocols_to_addresses(Provider& provider) {
   const auto http_count = std::ranges::count_if(provider.addresses, &net::Multiaddr::is_http);
-  const bool has_tcp = http_count < std::ssize(provider.addresses);
-  if (!provider.names_a_protocol() && has_tcp) return;
-  provider.gateway = http_count > 0 && (provider.gateway || !has_tcp);
-  provider.bitswap &= has_tcp;
-  provider.filecoin &= has_tcp;
+  const bool has_libp2p = http_count < std::ssize(provider.addresses);
+  if (!provider.names_a_protocol() && has_libp2p) return;
+  provider.gateway = http_count > 0 && (provider.gateway || !has_libp2p);
+  provider.bitswap &= has_libp2p;
+  provider.filecoin &= has_libp2p;
 }
 
 }  // namespace
