@@ -10,7 +10,7 @@ namespace dagferry {
 struct Finding {
   enum class Severity : std::uint8_t {
     warning,  // The node works as it should, and someone may want to act.
-    fault,    // Data is damaged or at risk, or the node's own books do not add up.
+    fault,    // Data is damaged or at risk, or the node's own state is inconsistent.
   };
 
   Severity severity = Severity::fault;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/result.hpp"
+#include "node/start_thread.hpp"
 
 namespace dagferry::api {
 namespace {
@@ -23,15 +24,13 @@ Result<Imports::State> Imports::start(AddRequest request) {
   if (imports_.size() >= remembered_imports_max)
     imports_.erase(std::ranges::find_if(imports_, has_ended));
   Import& import = imports_.emplace_back(Import{{++last_number_, request.path}});
-  try {
-    import.thread =
-        std::jthread([this, &import, request = std::move(request)](const std::stop_token& stop) {
-          run(import.state, request, stop);
-        });
-  } catch (const std::system_error& error) {
+  auto thread = detail::start_thread(
+      std::bind_front(&Imports::run, this, std::ref(import.state), std::move(request)));
+  if (!thread) {
     imports_.pop_back();
-    return fail_system("cannot start a thread", error.code().value());
+    return std::unexpected(thread.error());
   }
+  import.thread = *std::move(thread);
   return import.state;
 }
 

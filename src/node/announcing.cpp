@@ -1,5 +1,7 @@
 #include "node/announcing.hpp"
 
+#include "node/start_thread.hpp"
+
 namespace dagferry::detail {
 namespace {
 
@@ -33,11 +35,7 @@ Result<std::unique_ptr<Announcing>> Announcing::start(
               .on_report = std::bind_front(&Announcing::report, &self)}));
     }
   });
-  try {
-    self.thread_ = std::jthread(std::bind_front(&Announcing::run, &self));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  self.thread_ = TRY(start_thread(std::bind_front(&Announcing::run, &self)));
   return started;
 }
 

@@ -73,7 +73,7 @@ class Core {
   // Of the calls of serve() that have any. The oldest take the place of the node's own.
   std::map<ServedSet::Id, RoutingOptions> serving_routing;
 
-  const Time opened_at = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  const Time opened_at = calendar_time();
   std::atomic<std::uint64_t> gateway_sent_bytes = 0;
 
  private:

@@ -82,8 +82,7 @@ graphsync::Config Network::with_runtime(graphsync::Config config) {
 }
 
 datatransfer::Config Network::with_runtime(datatransfer::Config config) {
-  config.calendar = {std::chrono::steady_clock::now(),
-                     std::chrono::floor<Time::duration>(std::chrono::system_clock::now())};
+  config.calendar = {std::chrono::steady_clock::now(), calendar_time()};
   std::array<std::uint8_t, sizeof config.seed> seed{};
   random_bytes(seed);
   config.seed = read_big_endian(seed);

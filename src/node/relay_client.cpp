@@ -5,6 +5,7 @@
 #include "ipld/block.hpp"
 #include "net/address.hpp"
 #include "net/public_address.hpp"
+#include "node/start_thread.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -60,11 +61,7 @@ Result<std::unique_ptr<RelayClient>> RelayClient::start(Core& core, Config confi
     for (const net::Multiaddr& relay : self.config_.relays)
       self.reservations_.push_back(parts.nat.reservations().reserve(relay, false, wake));
   });
-  try {
-    self.thread_ = std::jthread(std::bind_front(&RelayClient::run, &self));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  self.thread_ = TRY(start_thread(std::bind_front(&RelayClient::run, &self)));
   return started;
 }
 

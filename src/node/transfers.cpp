@@ -21,8 +21,8 @@ Result<std::vector<TransferId>> choose(detail::Core& core, const TransferFilter&
   for (const TransferStatus status : filter.statuses)
     stored.statuses |= 1ULL << (std::to_underlying(status) % 64U);
   if (filter.older_than) {
-    const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
-    stored.until = (now - bounded(*filter.older_than)).time_since_epoch().count();
+    stored.until =
+        (detail::calendar_time() - bounded(*filter.older_than)).time_since_epoch().count();
   }
   std::vector<TransferId> ids = TRY(core.repo().journal().select(stored));
   if (filter.conditions.empty()) return ids;

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "node/start_thread.hpp"
 #include "repo/private_roots.hpp"
 
 namespace dagferry::detail {
@@ -184,11 +185,7 @@ Result<void> GrantKeeper::start_timer() {
   const std::scoped_lock lock(mutex_);
   const auto expires = [](const repo::GrantRecord& grant) { return grant.expires.has_value(); };
   if (timer_.joinable() || std::ranges::none_of(grants_, expires)) return {};
-  try {
-    timer_ = std::jthread(std::bind_front(&GrantKeeper::expire_until, this));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  timer_ = TRY(start_thread(std::bind_front(&GrantKeeper::expire_until, this)));
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include "base/backoff.hpp"
 #include "node/core.hpp"
 #include "node/fleet/foreign_transfers.hpp"
+#include "node/start_thread.hpp"
 #include "node/steering.hpp"
 
 namespace dagferry::detail {
@@ -19,15 +20,9 @@ FleetAgent::FleetAgent(Core& core) : core_(&core), roster_(*core.repo().fleet())
 
 Result<std::unique_ptr<FleetAgent>> FleetAgent::start(Core& core, std::int64_t loaded_revision) {
   auto agent = std::make_unique<FleetAgent>(core);
-  try {
-    agent->following_ =
-        std::jthread([self = agent.get(), loaded_revision](const std::stop_token& stop) {
-          self->follow_until(loaded_revision, stop);
-        });
-    agent->reporting_ = std::jthread(std::bind_front(&FleetAgent::report_until, agent.get()));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  agent->following_ =
+      TRY(start_thread(std::bind_front(&FleetAgent::follow_until, agent.get(), loaded_revision)));
+  agent->reporting_ = TRY(start_thread(std::bind_front(&FleetAgent::report_until, agent.get())));
   return agent;
 }
 

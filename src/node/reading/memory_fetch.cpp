@@ -1,6 +1,7 @@
 #include "node/reading/memory_fetch.hpp"
 
 #include "base/text.hpp"
+#include "node/start_thread.hpp"
 #include "node/versions/fetching.hpp"
 #include "repo/output/transient_output.hpp"
 #include "repo/reader.hpp"
@@ -72,18 +73,14 @@ class MemoryFetch::Output final : public repo::TransientOutput, private storage:
 };
 
 Result<void> MemoryFetch::start(Core& core, GetRequest request) {
-  const auto run = [this, &core](const std::stop_token& stop, const GetRequest& wanted) {
+  auto run = [this, &core, wanted = std::move(request)](const std::stop_token& stop) {
     const Outcome outcome =
         run_fetch(core, wanted, {}, {.stop = stop}, std::make_unique<Output>(*this, core.repo()));
     const std::scoped_lock lock(mutex_);
     result_ = outcome.error ? std::unexpected(*outcome.error) : Result<void>();
     changed_.notify_all();
   };
-  try {
-    thread_ = std::jthread(run, std::move(request));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  thread_ = TRY(start_thread(std::move(run)));
   return {};
 }
 

@@ -1,7 +1,6 @@
 #include "node/versions/following.hpp"
 
-#include <condition_variable>
-
+#include "base/backoff.hpp"
 #include "node/versions/asking.hpp"
 #include "node/versions/auto_collector.hpp"
 #include "node/versions/fetching.hpp"
@@ -35,7 +34,7 @@ class Follower {
         if (*heard && (is_check_due || is_news(**heard))) {
           TRY(update(**heard, is_check_due));
         } else {
-          sleep(pause_);
+          sleep_unless_stopped(pause_, watch_->stop);
         }
       }
     }
@@ -105,13 +104,8 @@ class Follower {
     if (watch_->stop.stop_requested()) return;
     if (std::exchange(trouble_, trouble) != trouble && watch_->on_notice)
       watch_->on_notice(trouble + "; waiting");
-    sleep(std::exchange(pause_, std::min(2 * pause_, question_pause_max)));
-  }
-
-  void sleep(Duration time) const {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, watch_->stop, time, [] { return false; });
+    sleep_unless_stopped(std::exchange(pause_, std::min(2 * pause_, question_pause_max)),
+                         watch_->stop);
   }
 
   Core* core_;

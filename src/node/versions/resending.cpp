@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "node/serving.hpp"
+#include "node/start_thread.hpp"
 #include "repo/versions.hpp"
 
 namespace dagferry::detail {
@@ -33,11 +34,7 @@ Result<std::unique_ptr<Resending>> Resending::start(
   started->version_.sequence = 1;
   started->on_notice_ = std::move(on_notice);
   started->offer();
-  try {
-    started->thread_ = std::jthread(std::bind_front(&Resending::run, started.get()));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  started->thread_ = TRY(start_thread(std::bind_front(&Resending::run, started.get())));
   return started;
 }
 

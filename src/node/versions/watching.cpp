@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "node/imports.hpp"
 #include "node/serving.hpp"
+#include "node/start_thread.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -64,11 +65,7 @@ Result<repo::Import> Watching::read_first(const Watch& watch) {
 }
 
 Result<void> Watching::start() {
-  try {
-    thread_ = std::jthread(std::bind_front(&Watching::run, this));
-  } catch (const std::system_error& error) {
-    return fail_system("cannot start a thread", error.code().value());
-  }
+  thread_ = TRY(start_thread(std::bind_front(&Watching::run, this)));
   return {};
 }
 
