@@ -105,6 +105,16 @@ def test_one_name_stands_for_all_nodes(fleet, new_repo, proxy):
 
 
 @isolated
+def test_the_name_of_all_nodes_can_be_asked_for_versions(sender, receiver):
+    sender.run("add", write_set(), "--name", "survey")
+    server = sender.serve()
+    NameServer({"_dnsaddr.fleet.example": [f"dnsaddr={server.address}"]})
+    assert "survey" in receiver.run("ls", "--from", "/dnsaddr/fleet.example").text
+    receiver.get("@survey", "/dnsaddr/fleet.example", "-o", "copy")
+    assert_same_tree(Path("set"), Path("copy"))
+
+
+@isolated
 def test_names_grants_and_removals_hold_on_every_node(fleet, new_repo, proxy):
     here, there = fleet.new_node(), fleet.new_node()
     server = there.serve()

@@ -3,8 +3,8 @@
 #include <condition_variable>
 
 #include "base/text.hpp"
-#include "dagferry/address.hpp"
 #include "net/proof.hpp"
+#include "node/addresses.hpp"
 
 namespace dagferry::detail {
 namespace {
@@ -16,7 +16,7 @@ using AddressesByPeer = std::map<std::string, std::vector<net::Multiaddr>>;
 
 Result<AddressesByPeer> peers_among(Core& core, const GetRequest& request) {
   AddressesByPeer peers;
-  for (const std::string& source : request.sources) {
+  for (const std::string& source : TRY(expand_fleet_names(request.sources))) {
     if (is_gateway(source)) continue;
     net::Multiaddr address = TRY(parse_source(source));
     const net::PeerId peer = address.peer.value_or(net::PeerId());
@@ -117,7 +117,10 @@ Result<NameVersion> newest_among(const NameAnswers& answers, std::string_view na
 }  // namespace
 
 Result<bool> has_peer_sources(Core& core, const GetRequest& request) {
-  return !TRY(peers_among(core, request)).empty();
+  const Result<AddressesByPeer> peers = peers_among(core, request);
+  // A follower must wait for a fleet whose DNS name does not resolve at this moment.
+  if (!peers && peers.error().code == ErrorCode::unreachable) return true;
+  return !TRY(peers).empty();
 }
 
 Result<std::vector<NameVersion>> ask_for_versions(Core& core, const GetRequest& request,
