@@ -19,7 +19,11 @@ Result<std::vector<T>> parse_each(const Request& request, const std::string& nam
                                   Result<T> (*parse)(std::string_view)) {
   std::vector<T> values;
   for (auto [next, end] = request.query.equal_range(name); next != end; ++next) {
-    for (const std::string_view word : split(next->second, ",")) values.push_back(TRY(parse(word)));
+    const std::vector<std::string_view> words = split(next->second, ",");
+    // Without values, the filter would choose everything.
+    if (words.empty())
+      return fail(ErrorCode::invalid_argument, "the parameter {} is empty", quote(name));
+    for (const std::string_view word : words) values.push_back(TRY(parse(word)));
   }
   return values;
 }

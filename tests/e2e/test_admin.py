@@ -183,6 +183,7 @@ def test_mistakes_are_named_and_change_nothing(admin, server):
     for method, route, body, status, message in [
         ("POST", "transfers/prune?statu=Failed", None, 400, "did you mean 'status'"),
         ("POST", "transfers/prune?status=", None, 400, "is empty"),
+        ("POST", "transfers/prune?status=,", None, 400, "is empty"),
         ("POST", "transfers/prune", {"status": "Failed"}, 400, "in the query"),
         ("GET", "transfers?limit=1001", None, 400, "up to 1000"),
         ("GET", "transfers?status=Done", None, 400, "no status 'Done'"),
