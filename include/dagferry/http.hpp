@@ -66,7 +66,7 @@ class GatewayServer : public HttpServer {
   // It answers 503 until start(), so it can be opened before Node::serve() hashes.
   static Result<GatewayServer> open(Node& node, const HttpOptions& options);
   // Keeps `serving`, and so its access rules, in force until the port closes. Fails if they ask for
-  // a token that would not be safe.
+  // a token that would not be safe, and with `busy` if it has been started.
   [[nodiscard]] Result<void> start(const Serving& serving) const;
 
  private:

@@ -53,7 +53,7 @@ class detail::Gateway {
   Result<void> start(const Serving& serving, const Result<void>& token_safety) {
     if (!exporter_.authorize("")) TRY(token_safety);
     const std::scoped_lock lock(mutex_);
-    ensure(!serving_, "a gateway is started once");
+    if (serving_) return fail(ErrorCode::busy, "the gateway has been started already");
     token_safety_ = token_safety;
     serving_ = serving;
     return {};

@@ -54,6 +54,7 @@ TEST_F(HttpPorts, AGatewayServesFromItsStartAndKeepsTheRulesInForce) {
     const Serving serving = serve({token});
     path = "/ipfs/" + serving.roots().front().cid.to_string() + "?format=raw";
     must(gateway.start(serving));
+    EXPECT_THAT(error_of(gateway.start(serving)), is_error(ErrorCode::busy, "started already"));
   }
   EXPECT_THAT(get(gateway, path), has_status(401));
   EXPECT_THAT(get(gateway, path, token), testing::EndsWith("\r\n\r\nits content"));
