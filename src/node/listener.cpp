@@ -71,17 +71,18 @@ Result<Addresses> open_ports(Network& network,
 Result<Addresses> listen_by_default(Network& network, repo::Catalog& catalog, bool with_quic,
                                     const Watch& watch) {
   const auto remembered = TRY(catalog.setting(port_setting));
-  auto port = remembered ? static_cast<std::uint16_t>(*remembered) : random_port();
-  const auto attempt = [&](net::Host& host) { return listen_everywhere(host, port, with_quic); };
-  Result<Addresses> bound = open_ports(network, attempt);
-  if (!bound && remembered && watch.on_notice) {
-    watch.on_notice(bound.error().message + "; using another port this time");
+  Result<Addresses> bound;
+  for (int attempt = 0; attempt < default_port_attempts; ++attempt) {
+    const bool is_own = remembered && attempt == 0;
+    const auto port = is_own ? static_cast<std::uint16_t>(*remembered) : random_port();
+    // First, so that an error leaves no port open.
+    if (!remembered) TRY(catalog.set_setting(port_setting, port));
+    bound = open_ports(network,
+                       [&](net::Host& host) { return listen_everywhere(host, port, with_quic); });
+    if (bound) break;
+    if (is_own && watch.on_notice)
+      watch.on_notice(bound.error().message + "; using another port this time");
   }
-  for (int attempts = 1; !bound && attempts < default_port_attempts; ++attempts) {
-    port = random_port();
-    bound = open_ports(network, attempt);
-  }
-  if (bound && !remembered) TRY(catalog.set_setting(port_setting, port));
   return bound;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/os/file_system.hpp"
 #include "dagferry/diagnostics.hpp"
+#include "node/core.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
@@ -226,6 +227,17 @@ TEST_F(Nodes, AStoresErrorEndsTheFetchAndAnInvalidRequestNeverStarts) {
   EXPECT_THAT(error_of(client->start(reserved)),
               is_error(ErrorCode::invalid_argument, "is reserved"));
   EXPECT_EQ(error_of(client->start({})).code, ErrorCode::invalid_argument);
+}
+
+TEST_F(Nodes, AServeThatCannotRememberItsPortLeavesNoneOpen) {
+  must(detail::Core::of(*client).repo().catalog_database().lock()->execute(
+      "CREATE TRIGGER refuse BEFORE INSERT ON settings WHEN CAST(NEW.name AS TEXT) = 'port' "
+      "BEGIN SELECT RAISE(ABORT, 'refused'); END"));
+  EXPECT_THAT(error_of(client->serve({})), is_error(ErrorCode::io, "refused"));
+  EXPECT_THAT(must(detail::Core::of(*client).network())->call([](auto& parts, Instant) {
+    return parts.identify.listen_addresses();
+  }),
+              IsEmpty());
 }
 
 }  // namespace
