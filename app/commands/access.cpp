@@ -67,11 +67,10 @@ Result<void> revoke_access(const Context& context) {
 
 }  // namespace
 
-int run_access(const Context& context) {
+Result<int> run_access(const Context& context) {
   constexpr std::array actions{list_grants, grant_access, revoke_access};
-  const Result<void> done =
-      actions.at(std::to_underlying(context.arguments.access_action))(context);
-  return done ? exit_ok : context.fail_with(done.error());
+  TRY(actions.at(std::to_underlying(context.arguments.access_action))(context));
+  return exit_ok;
 }
 
 }  // namespace dagferry::app

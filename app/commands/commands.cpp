@@ -1,5 +1,6 @@
 #include "commands/commands.hpp"
 
+#include "commands/transfer_report.hpp"
 #include "dagferry/address.hpp"
 #include "dagferry/text.hpp"
 #include "support/strings.hpp"
@@ -37,11 +38,6 @@ Result<std::string> Caller::read_file(const std::string& path, std::size_t bytes
               format_size(bytes_max));
 }
 
-int Context::fail_with(const Error& error) const {
-  if (error.code == ErrorCode::interrupted && caller.is_handed_back()) return exit_interrupted;
-  return console.report(error);
-}
-
 AddRequest Context::add_request(const std::string& path) const {
   AddRequest request{.options = arguments.import,
                      .free_space_floor = arguments.limits.free_space_floor,
@@ -67,23 +63,24 @@ Result<Added> Context::add(const AddRequest& request) const {
 }
 
 int run_command(Service& service, const Arguments& arguments, const Caller& caller) {
-  const std::map<Command, int (*)(const Context&)> commands{{Command::serve, run_serve},
-                                                            {Command::send, run_send},
-                                                            {Command::relay, run_relay},
-                                                            {Command::access, run_access},
-                                                            {Command::get, run_get},
-                                                            {Command::push, run_push},
-                                                            {Command::add, run_add},
-                                                            {Command::export_dag, run_get},
-                                                            {Command::ls, run_ls},
-                                                            {Command::diff, run_diff},
-                                                            {Command::rm, run_rm},
-                                                            {Command::gc, run_gc},
-                                                            {Command::verify, run_verify},
-                                                            {Command::id, run_id},
-                                                            {Command::transfers, run_transfers},
-                                                            {Command::peers, run_peers},
-                                                            {Command::doctor, run_doctor}};
+  const std::map<Command, Result<int> (*)(const Context&)> commands{
+      {Command::serve, run_serve},
+      {Command::send, run_send},
+      {Command::relay, run_relay},
+      {Command::access, run_access},
+      {Command::get, run_get},
+      {Command::push, run_push},
+      {Command::add, run_add},
+      {Command::export_dag, run_get},
+      {Command::ls, run_ls},
+      {Command::diff, run_diff},
+      {Command::rm, run_rm},
+      {Command::gc, run_gc},
+      {Command::verify, run_verify},
+      {Command::id, run_id},
+      {Command::transfers, run_transfers},
+      {Command::peers, run_peers},
+      {Command::doctor, run_doctor}};
   Console console(caller.output, caller.error, arguments.json, caller.stop);
   // A closed pipe stops a command, but not a daemon, whose output only announces it.
   const std::stop_source stop;
@@ -97,12 +94,33 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
   const Context context{service, service.node(), arguments, stoppable, console};
   const Result<int> code = catching([&]() -> Result<int> {
     TRY(service.check_storage(arguments.storage));
-    return commands.at(arguments.command)(context);
+    const int returned = TRY(commands.at(arguments.command)(context));
+    const std::optional<Error>& lost = console.output_error();
+    if (lost && is_result(arguments.command, returned)) return std::unexpected(*lost);
+    return returned;
   });
-  if (!code) return console.finish(report_failure(arguments, console, code.error()));
-  const std::optional<Error>& lost = console.output_error();
-  if (*code != exit_ok || !lost) return console.finish(*code);
-  return context.fail_with(*lost);
+  if (code) return console.finish(*code);
+  if (code.error().code == ErrorCode::interrupted && caller.is_handed_back())
+    return exit_interrupted;
+  return console.finish(report_failure(arguments, console, code.error()));
+}
+
+bool is_result(Command command, int exit_code) {
+  return exit_code == exit_ok || exit_code == exit_partial ||
+         (command == Command::diff && exit_code == exit_different);
+}
+
+int report_failure(const Arguments& arguments, Console& console, const Error& error) {
+  const Command command = arguments.command;
+  if (arguments.json &&
+      (command == Command::get || command == Command::export_dag || command == Command::push)) {
+    const bool stopped = error.code == ErrorCode::interrupted;
+    print_done(console, arguments.target.value_or(Target()).root,
+               {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
+                .error = error});
+  }
+  const int code = console.report(error);
+  return command == Command::diff && code == exit_failed ? exit_trouble : code;
 }
 
 int give_reply(const Reply& reply, const Caller& caller) {

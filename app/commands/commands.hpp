@@ -54,8 +54,6 @@ struct Context {
   const Caller& caller;
   Console& console;
 
-  // Reports the error, unless the command is being handed back.
-  [[nodiscard]] int fail_with(const Error& error) const;
   [[nodiscard]] AddRequest add_request(const std::string& path) const;
   // Node::add(), under a progress bar.
   [[nodiscard]] Result<Added> add(const AddRequest& request) const;
@@ -69,24 +67,26 @@ struct Context {
   }
 };
 
-// Each returns its exit code.
+// Returns the exit code. It reports the command's error, unless the command is being handed back.
 int run_command(Service& service, const Arguments& arguments, const Caller& caller);
-int run_serve(const Context& context);
-int run_send(const Context& context);
-int run_relay(const Context& context);
-int run_access(const Context& context);
-int run_get(const Context& context);
-int run_push(const Context& context);
-int run_transfers(const Context& context);
-int run_add(const Context& context);
-int run_ls(const Context& context);
-int run_diff(const Context& context);
-int run_id(const Context& context);
-int run_peers(const Context& context);
-int run_doctor(const Context& context);
-int run_rm(const Context& context);
-int run_gc(const Context& context);
-int run_verify(const Context& context);
+
+// Each returns its exit code, or an error that is still to be reported.
+Result<int> run_serve(const Context& context);
+Result<int> run_send(const Context& context);
+Result<int> run_relay(const Context& context);
+Result<int> run_access(const Context& context);
+Result<int> run_get(const Context& context);
+Result<int> run_push(const Context& context);
+Result<int> run_transfers(const Context& context);
+Result<int> run_add(const Context& context);
+Result<int> run_ls(const Context& context);
+Result<int> run_diff(const Context& context);
+Result<int> run_id(const Context& context);
+Result<int> run_peers(const Context& context);
+Result<int> run_doctor(const Context& context);
+Result<int> run_rm(const Context& context);
+Result<int> run_gc(const Context& context);
+Result<int> run_verify(const Context& context);
 
 // Prints the help, or the complaint about a command line.
 int give_reply(const Reply& reply, const Caller& caller);
@@ -94,7 +94,10 @@ int give_reply(const Reply& reply, const Caller& caller);
 // Turns an exception into its error.
 Result<int> catching(const std::function<Result<int>()>& work);
 
-// For a command that failed before it could run.
+// Whether the exit code says that the command has run to its end, and printed all of its result.
+bool is_result(Command command, int exit_code);
+
+// Tells of the error that ends a command, and returns the exit code.
 int report_failure(const Arguments& arguments, Console& console, const Error& error);
 
 }  // namespace dagferry::app

@@ -6,10 +6,6 @@
 namespace dagferry::app {
 namespace {
 
-// As in diff(1).
-constexpr int exit_different = 1;
-constexpr int exit_trouble = 2;
-
 Result<DiffSide> side_of(const Context& context, const Operand& operand) {
   if (!operand.target) return context.caller.resolve(operand.path);
   Arguments arguments = context.arguments;
@@ -29,13 +25,8 @@ Result<std::vector<Change>> compare_operands(const Context& context) {
 
 }  // namespace
 
-int run_diff(const Context& context) {
-  Result<std::vector<Change>> found = compare_operands(context);
-  if (!found) {
-    const int code = context.fail_with(found.error());
-    return code == exit_interrupted ? code : exit_trouble;
-  }
-  const Changes changes{.list = *std::move(found)};
+Result<int> run_diff(const Context& context) {
+  const Changes changes{.list = TRY(compare_operands(context))};
   if (context.arguments.json) {
     for (const Json& change : changes_as_json(changes)) context.console.print_json(change);
   } else {

@@ -76,12 +76,6 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   return request;
 }
 
-void print_get_done(const Arguments& arguments, Console& console, const Outcome& outcome) {
-  if (!arguments.json) return;
-  const Cid root = outcome.root.empty() ? arguments.target.value_or(Target()).root : outcome.root;
-  print_done(console, root.empty() ? std::nullopt : std::optional(root), outcome);
-}
-
 void tell_sources(Console& console, const std::vector<SourceShare>& sources) {
   if (sources.size() < 2) return;
   for (const SourceShare& one : sources) {
@@ -179,7 +173,7 @@ void tell_update(const Context& context, const std::string& name, const NameVers
   tell_gaps(console, outcome, place);
 }
 
-int follow(const Context& context, const GetRequest& request, const std::string& name) {
+Result<int> follow(const Context& context, const GetRequest& request, const std::string& name) {
   // Each update has a bar of its own.
   std::optional<ProgressBar> bar;
   const Watch watch{.on_progress =
@@ -193,9 +187,7 @@ int follow(const Context& context, const GetRequest& request, const std::string&
     bar.reset();
     tell_update(context, name, version, outcome);
   };
-  const Result<void> followed = Names(context.node).follow(request, {on_update}, watch);
-  bar.reset();
-  if (!followed) return report_failure(context.arguments, context.console, followed.error());
+  TRY(Names(context.node).follow(request, {on_update}, watch));
   return context.caller.is_handed_back() ? exit_interrupted : exit_ok;
 }
 
@@ -208,40 +200,30 @@ Result<void> detach_get(const Context& context, const GetRequest& request) {
 
 }  // namespace
 
-int report_failure(const Arguments& arguments, Console& console, const Error& error) {
-  const bool stopped = error.code == ErrorCode::interrupted;
-  if (arguments.command == Command::get || arguments.command == Command::export_dag ||
-      arguments.command == Command::push) {
-    print_get_done(arguments, console,
-                   {.status = stopped ? Outcome::Status::interrupted : Outcome::Status::failed,
-                    .error = error});
-  }
-  return console.report(error);
-}
-
-int run_get(const Context& context) {
+Result<int> run_get(const Context& context) {
   const Arguments& arguments = context.arguments;
-  const auto name = destination_name(context, arguments.target.value_or(Target()));
-  const auto request = name ? make_request(context, *name) : std::unexpected(name.error());
-  if (!request) return report_failure(arguments, context.console, request.error());
+  const Target target = arguments.target.value_or(Target());
+  const std::string name = TRY(destination_name(context, target));
+  const GetRequest request = TRY(make_request(context, name));
   warn_if_not_served(context);
-  if (arguments.follow) return follow(context, *request, *name);
-  if (request->detached) {
-    const Result<void> left = detach_get(context, *request);
-    return left ? exit_ok : report_failure(arguments, context.console, left.error());
+  if (arguments.follow) return follow(context, request, name);
+  if (request.detached) {
+    TRY(detach_get(context, request));
+    return exit_ok;
   }
 
   const auto started = std::chrono::steady_clock::now();
   Outcome outcome = context.with_progress(
-      arguments.json, [&](const Watch& watch) { return context.node.get(*request, watch); });
+      arguments.json, [&](const Watch& watch) { return context.node.get(request, watch); });
   if (outcome.status == Outcome::Status::interrupted && context.caller.is_handed_back()) {
     return exit_interrupted;
   }
-  send_receipt_if_whole(context, *request, outcome);
+  send_receipt_if_whole(context, request, outcome);
   if (arguments.ticket && outcome.error)
     outcome.error->message += advice_on_ticket(*arguments.ticket, outcome.error->code);
-  print_get_done(arguments, context.console, outcome);
-  return summarise(context, outcome, *name, std::chrono::steady_clock::now() - started);
+  if (arguments.json)
+    print_done(context.console, outcome.root.empty() ? target.root : outcome.root, outcome);
+  return summarise(context, outcome, name, std::chrono::steady_clock::now() - started);
 }
 
 }  // namespace dagferry::app

@@ -46,10 +46,10 @@ Result<void> print_peer(const Context& context, const std::string& address) {
 
 }  // namespace
 
-int run_id(const Context& context) {
+Result<int> run_id(const Context& context) {
   const auto& address = context.arguments.address;
-  const Result<void> printed = address ? print_peer(context, *address) : print_own_id(context);
-  return printed ? exit_ok : context.fail_with(printed.error());
+  TRY(address ? print_peer(context, *address) : print_own_id(context));
+  return exit_ok;
 }
 
 }  // namespace dagferry::app

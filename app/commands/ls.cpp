@@ -90,9 +90,9 @@ Result<void> list(const Context& context) {
 
 }  // namespace
 
-int run_ls(const Context& context) {
-  const Result<void> listed = list(context);
-  return listed ? exit_ok : context.fail_with(listed.error());
+Result<int> run_ls(const Context& context) {
+  TRY(list(context));
+  return exit_ok;
 }
 
 }  // namespace dagferry::app

@@ -117,10 +117,9 @@ Result<void> show_peer(const Context& context) {
 
 }  // namespace
 
-int run_peers(const Context& context) {
-  const Result<void> done =
-      context.arguments.filter.peer.empty() ? list_peers(context) : show_peer(context);
-  return done ? exit_ok : context.fail_with(done.error());
+Result<int> run_peers(const Context& context) {
+  TRY(context.arguments.filter.peer.empty() ? list_peers(context) : show_peer(context));
+  return exit_ok;
 }
 
 }  // namespace dagferry::app

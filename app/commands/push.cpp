@@ -49,29 +49,22 @@ Result<void> find_source(const Context& context, PushRequest& request, Skipped& 
   return {};
 }
 
-Result<void> prepare_push(const Context& context, PushRequest& request, Skipped& skipped) {
-  if (request.detached) TRY(require_daemon(context));
-  TRY(add_tokens(context, request));
-  TRY(find_source(context, request, skipped));
-  if (request.detached) TRY(leave_with_daemon(context, TRY(context.node.start_push(request))));
-  return {};
-}
-
 }  // namespace
 
-int run_push(const Context& context) {
+Result<int> run_push(const Context& context) {
   const Arguments& arguments = context.arguments;
   PushRequest request{.addresses = arguments.request.sources,
                       .rate_limit = arguments.rates.both,
                       .monitor = arguments.monitor,
                       .detached = arguments.detach};
+  if (request.detached) TRY(require_daemon(context));
+  TRY(add_tokens(context, request));
   Skipped skipped;
-  if (const auto prepared = prepare_push(context, request, skipped); !prepared) {
-    if (prepared.error().code == ErrorCode::interrupted && context.caller.is_handed_back())
-      return exit_interrupted;
-    return report_failure(arguments, context.console, prepared.error());
+  TRY(find_source(context, request, skipped));
+  if (request.detached) {
+    TRY(leave_with_daemon(context, TRY(context.node.start_push(request))));
+    return skipped.count > 0 ? exit_partial : exit_ok;
   }
-  if (request.detached) return skipped.count > 0 ? exit_partial : exit_ok;
 
   const auto started = std::chrono::steady_clock::now();
   Outcome outcome = context.with_progress(

@@ -30,7 +30,9 @@ Result<void> announce_relay(const Context& context, const Relay& relay, const Ad
   return {};
 }
 
-Result<void> relay_until_stopped(const Context& context) {
+}  // namespace
+
+Result<int> run_relay(const Context& context) {
   const Arguments& arguments = context.arguments;
   const Caller& caller = context.caller;
   Log log(context.node, caller.error, arguments);
@@ -48,16 +50,9 @@ Result<void> relay_until_stopped(const Context& context) {
   log.write(LogLevel::info, "relaying", {{"version", version()}});
   while (caller.reload->wait(caller.stop))
     log.write(LogLevel::warn, "a relay takes new settings only by a restart");
-  if (!caller.is_handed_back()) log.write(LogLevel::info, "stopping");
-  return {};
-}
-
-}  // namespace
-
-int run_relay(const Context& context) {
-  const Result<void> relayed = relay_until_stopped(context);
-  if (!relayed) return context.fail_with(relayed.error());
-  return context.caller.is_handed_back() ? exit_interrupted : exit_ok;
+  if (caller.is_handed_back()) return exit_interrupted;
+  log.write(LogLevel::info, "stopping");
+  return exit_ok;
 }
 
 }  // namespace dagferry::app

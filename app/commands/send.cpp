@@ -60,7 +60,9 @@ Result<std::vector<std::string>> await_receipts(const Context& context, const Se
   return std::vector<std::string>();
 }
 
-Result<int> send_path(const Context& context) {
+}  // namespace
+
+Result<int> run_send(const Context& context) {
   const Arguments& arguments = context.arguments;
   const std::vector<std::string>& was_listening = context.caller.was_listening.peers;
   const auto warn = [&context](std::string_view notice) { context.console.warn(notice); };
@@ -94,13 +96,6 @@ Result<int> send_path(const Context& context) {
                                 {"skipped_count", sending.skipped().count}});
   }
   return is_partial ? exit_partial : exit_ok;
-}
-
-}  // namespace
-
-int run_send(const Context& context) {
-  const Result<int> code = send_path(context);
-  return code ? *code : context.fail_with(code.error());
 }
 
 }  // namespace dagferry::app

@@ -244,9 +244,8 @@ class Daemon {
 
 }  // namespace
 
-int run_serve(const Context& context) {
-  const Result<void> served = Daemon(context).run();
-  if (!served) return context.fail_with(served.error());
+Result<int> run_serve(const Context& context) {
+  TRY(Daemon(context).run());
   return context.caller.is_handed_back() ? exit_interrupted : exit_ok;
 }
 

@@ -16,8 +16,7 @@ constexpr std::chrono::milliseconds start_poll_interval{5};
 
 }  // namespace
 
-void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome,
-                std::string_view event) {
+void print_done(Console& console, const Cid& root, const Outcome& outcome, std::string_view event) {
   Json sources = Json::array();
   for (const SourceShare& one : outcome.sources)
     sources.push_back({{"source", one.source},
@@ -26,7 +25,7 @@ void print_done(Console& console, const std::optional<Cid>& root, const Outcome&
                        {"error", error_as_json(one.error)}});
   console.print_json({{"event", event},
                       {"status", to_string(outcome.status)},
-                      {"root", root ? Json(root->to_string()) : Json()},
+                      {"root", root.empty() ? Json() : Json(root.to_string())},
                       {"sequence", outcome.sequence == 0 ? Json() : Json(outcome.sequence)},
                       {"blocks", outcome.progress.blocks},
                       {"bytes", outcome.progress.bytes},

@@ -5,8 +5,8 @@
 
 namespace dagferry::app {
 
-// The last line of --json. The root is absent if a push did not get as far as hashing.
-void print_done(Console& console, const std::optional<Cid>& root, const Outcome& outcome,
+// The last line of --json. The root is empty if the command failed before it knew that.
+void print_done(Console& console, const Cid& root, const Outcome& outcome,
                 std::string_view event = "done");
 
 // "5.0 MiB in 6 blocks"

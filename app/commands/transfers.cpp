@@ -138,9 +138,9 @@ Result<void> act_on_transfers(const Context& context) {
 
 }  // namespace
 
-int run_transfers(const Context& context) {
-  const Result<void> done = act_on_transfers(context);
-  return done ? exit_ok : context.fail_with(done.error());
+Result<int> run_transfers(const Context& context) {
+  TRY(act_on_transfers(context));
+  return exit_ok;
 }
 
 }  // namespace dagferry::app

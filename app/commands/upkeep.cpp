@@ -38,7 +38,7 @@ Json error_for(std::uint64_t faults) {
 }  // namespace
 
 // As with rm(1), one that fails does not spare the others.
-int run_rm(const Context& context) {
+Result<int> run_rm(const Context& context) {
   std::optional<Error> failure;
   for (const Target& target : context.arguments.targets) {
     const std::string_view name = target.peer_name();
@@ -56,67 +56,65 @@ int run_rm(const Context& context) {
         fmt::format("Forgot {}. Your files stay, and 'dagferry gc' gives the repo's space back.",
                     subject));
   }
-  return failure ? context.fail_with(*failure) : exit_ok;
-}
-
-int run_gc(const Context& context) {
-  const Result<Collected> collected = context.with_progress(
-      false, [&](const Watch& watch) { return Upkeep(context.node).collect(watch); });
-  if (!collected) return context.fail_with(collected.error());
-  if (collected->skipped_packs > 0) {
-    context.console.warn(
-        fmt::format("left alone {} that is being written, or has a block for which the disk has no "
-                    "room; run gc again later",
-                    count_of(collected->skipped_packs, "pack")));
-  }
-  print_result(
-      context,
-      {{"blocks", collected->blocks},
-       {"bytes", collected->bytes},
-       {"pushes", collected->pushes},
-       {"skipped_packs", collected->skipped_packs}},
-      fmt::format("Gave back {}: {} that nothing needs{}.", format_size(collected->bytes),
-                  count_of(collected->blocks, "block"),
-                  collected->pushes == 0 ? ""
-                                         : fmt::format(", and what unfinished pushes had left ({})",
-                                                       collected->pushes)));
+  if (failure) return std::unexpected(*failure);
   return exit_ok;
 }
 
-int run_verify(const Context& context) {
+Result<int> run_gc(const Context& context) {
+  const Collected collected = TRY(context.with_progress(
+      false, [&](const Watch& watch) { return Upkeep(context.node).collect(watch); }));
+  if (collected.skipped_packs > 0) {
+    context.console.warn(
+        fmt::format("left alone {} that is being written, or has a block for which the disk has no "
+                    "room; run gc again later",
+                    count_of(collected.skipped_packs, "pack")));
+  }
+  print_result(
+      context,
+      {{"blocks", collected.blocks},
+       {"bytes", collected.bytes},
+       {"pushes", collected.pushes},
+       {"skipped_packs", collected.skipped_packs}},
+      fmt::format("Gave back {}: {} that nothing needs{}.", format_size(collected.bytes),
+                  count_of(collected.blocks, "block"),
+                  collected.pushes == 0 ? ""
+                                        : fmt::format(", and what unfinished pushes had left ({})",
+                                                      collected.pushes)));
+  return exit_ok;
+}
+
+Result<int> run_verify(const Context& context) {
   const std::optional<Target>& target = context.arguments.target;
-  const Result<Verified> verified =
-      context.with_progress(false, [&](const Watch& watch) -> Result<Verified> {
-        std::optional<Cid> root;
-        if (target) root = TRY(context.node.resolve_name({.target = *target}, watch)).root;
-        return Upkeep(context.node).verify(root, watch);
-      });
-  if (!verified) return context.fail_with(verified.error());
-  print_findings(context, verified->faults);
-  const std::uint64_t faults = verified->fault_count;
+  const auto verify = [&](const Watch& watch) -> Result<Verified> {
+    std::optional<Cid> root;
+    if (target) root = TRY(context.node.resolve_name({.target = *target}, watch)).root;
+    return Upkeep(context.node).verify(root, watch);
+  };
+  const Verified verified = TRY(context.with_progress(false, verify));
+  print_findings(context, verified.faults);
+  const std::uint64_t faults = verified.fault_count;
   print_result(context,
-               {{"blocks", verified->blocks},
-                {"bytes", verified->bytes},
+               {{"blocks", verified.blocks},
+                {"bytes", verified.bytes},
                 {"faults", faults},
                 {"error", error_for(faults)}},
-               fmt::format("Checked {} in {}: {}.", format_size(verified->bytes),
-                           count_of(verified->blocks, "block"),
+               fmt::format("Checked {} in {}: {}.", format_size(verified.bytes),
+                           count_of(verified.blocks, "block"),
                            faults == 0 ? "all are sound" : count_of(faults, "fault")));
   return faults == 0 ? exit_ok : exit_failed;
 }
 
-int run_doctor(const Context& context) {
+Result<int> run_doctor(const Context& context) {
   const Diagnostics diagnostics(context.node);
-  const auto findings =
-      context.with_progress(false, [&](const Watch& watch) -> Result<std::vector<Finding>> {
-        if (context.arguments.repair) TRY(Upkeep(context.node).repair(watch));
-        return diagnostics.examine(watch);
-      });
-  if (!findings) return context.fail_with(findings.error());
-  print_findings(context, *findings);
+  const auto examine = [&](const Watch& watch) -> Result<std::vector<Finding>> {
+    if (context.arguments.repair) TRY(Upkeep(context.node).repair(watch));
+    return diagnostics.examine(watch);
+  };
+  const std::vector<Finding> findings = TRY(context.with_progress(false, examine));
+  print_findings(context, findings);
   const auto faults = static_cast<std::uint64_t>(
-      std::ranges::count(*findings, Finding::Severity::fault, &Finding::severity));
-  const std::uint64_t warnings = findings->size() - faults;
+      std::ranges::count(findings, Finding::Severity::fault, &Finding::severity));
+  const std::uint64_t warnings = findings.size() - faults;
   const NodeStats stats = diagnostics.totals();
   print_result(
       context, {{"faults", faults}, {"warnings", warnings}, {"error", error_for(faults)}},
@@ -124,8 +122,8 @@ int run_doctor(const Context& context) {
           "Compared {}, {}, {} of reservations and the store: {}.",
           count_of(stats.transfers, "live transfer"),
           count_of(stats.incoming + stats.outgoing, "request"), format_size(stats.reserved_bytes),
-          findings->empty() ? "all is well"
-                            : count_of(faults, "fault") + " and " + count_of(warnings, "warning")));
+          findings.empty() ? "all is well"
+                           : count_of(faults, "fault") + " and " + count_of(warnings, "warning")));
   return faults == 0 ? exit_ok : exit_failed;
 }
 

@@ -31,7 +31,8 @@ bool is_stream(const std::string& path) {
 
 // Other commands print too little to be held up by their reader, or print events, which may repeat.
 bool prints_listing(const Arguments& arguments) {
-  return arguments.command == Command::ls ||
+  return arguments.command == Command::ls || arguments.command == Command::diff ||
+         (arguments.request.destination.dry_run && !arguments.json) ||
          (arguments.command == Command::transfers &&
           (arguments.action == Action::list || arguments.action == Action::show));
 }
@@ -142,7 +143,7 @@ Result<std::optional<int>> Streams::with_run(const Run& run) {
   caller_->output = standard_output_;
   const std::optional<int> code = TRY(result);
   // The run has told of its own failure. The relay's failure looks like a closed pipe to it.
-  if (code && *code != exit_ok && *code != exit_partial && (*code != exit_broken_pipe || relayed))
+  if (code && !is_result(arguments_->command, *code) && (*code != exit_broken_pipe || relayed))
     return code;
   TRY(relayed);
   if (code) TRY(relay_->check_caught_up());

@@ -103,3 +103,16 @@ def test_trouble_exits_2_and_shares_nothing(sender, receiver, versions):
     root = receiver.run("add", "before", "--only-hash").text
     server = sender.serve()
     assert receiver.get(root, server.address, "-o", "leak", expect=1)["blocks"] == 0
+
+
+def test_a_repo_that_cannot_be_opened_is_trouble_and_no_difference(sender):
+    sender.path.write_text("a file")
+    sender.run("diff", "before", "after", expect=2)
+
+
+@pytest.mark.parametrize("through_owner", [False, True])
+def test_a_listing_that_cannot_be_written_is_trouble(sender, versions, through_owner):
+    if through_owner:
+        sender.serve()
+    words = sender.words("diff", "before", "after")
+    assert "No space left" in run("sh", "-c", '"$@" >/dev/full', "sh", *words, expect=2).stderr

@@ -137,18 +137,27 @@ def test_an_output_that_would_go_on_with_other_bytes_fails(sender, receiver, sta
     assert b"other bytes than before" in client.stderr.read()
 
 
-def test_a_long_listing_has_each_line_once_when_the_owner_leaves(sender, start, start_owner):
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [("ls ROOT", 0), ("diff empty ROOT", 1), ("export ROOT -o empty --update --dry-run", 0)],
+)
+def test_a_long_listing_has_each_line_once_when_the_owner_leaves(
+    sender, start, start_owner, line, code
+):
+    Path("empty").mkdir()
     Path("many").mkdir()
     for number in range(5000):
         Path("many", f"{number:0250}").touch()
     root = sender.run("add", "many").text
-    whole = sender.run("ls", root).stdout
+    words = line.replace("ROOT", root).split()
+    whole = sender.run(*words, expect=code)
     owner = start_owner("add", "-", stdin=PIPE)
-    client = start("ls", root)
+    client = start(*words)
     first = client.stdout.readline()
     end_owner(owner, "finishes")
-    assert first + output_of(client) == whole
-    assert client.stderr.read() == b""
+    assert first + client.stdout.read() == whole.stdout
+    assert client.wait(PATIENCE_SECONDS) == code
+    assert b"dagferry:" not in client.stderr.read()
 
 
 @pytest.mark.parametrize("first", ["writer", "reader"])
