@@ -83,8 +83,7 @@ class Grammar {
     // CLI11 would read a path like "[a,b]" as the two paths "a" and "b".
     for (std::size_t at = 1; at < words.size(); ++at) {
       const bool looks_like_a_list = words[at].starts_with('[') && words[at].ends_with(']');
-      if (looks_like_a_list && words[at - 1] != "--selector" && words[at - 1] != "--exclude")
-        words[at].insert(0, "./");
+      if (looks_like_a_list && !takes_value(words[at - 1])) words[at].insert(0, "./");
     }
     std::ranges::reverse(words);
     try {
@@ -113,6 +112,14 @@ class Grammar {
   }
 
  private:
+  [[nodiscard]] bool takes_value(const std::string& word) const {
+    const auto has_such_flag = [&word](const CLI::App* command) {
+      const CLI::Option* option = command->get_option_no_throw(word);
+      return option != nullptr && option->get_expected_max() > 0;
+    };
+    return word.starts_with('-') && !app_.get_subcommands(has_such_flag).empty();
+  }
+
   // The parser may have stopped before it came to --json.
   [[nodiscard]] Reply refuse(const Invocation& invocation, std::string complaint,
                              std::string hint) const {

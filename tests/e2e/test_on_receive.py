@@ -108,3 +108,9 @@ def test_each_command_ends_once_although_the_server_is_killed(sender, receiver, 
         Path("gate").write_text("\n")
     push_last(sender, server)
     assert [note[0] for note in notes()][:-1] == roots
+
+
+def test_a_command_in_brackets_is_run_as_it_was_typed(sender, receiver):
+    server = receiver.serve(*INBOX, "--on-receive", '[ -f "$DAGFERRY_RECEIVED_PATH" ]')
+    push_last(sender, server)
+    assert "--on-receive has run" in server.logged
