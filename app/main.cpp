@@ -123,6 +123,8 @@ int run(const std::vector<std::string>& words) {
   sqlite3_config(SQLITE_CONFIG_PAGECACHE, nullptr, 0, 0);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  // If our parent left it ignored, the exit code of --on-receive would be lost.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
   Caller caller{.invocation = {words, read_environment()}};
   const auto parsed = parse_arguments(caller.invocation);
   if (const auto* reply = std::get_if<Reply>(&parsed)) return give_reply(*reply, caller);

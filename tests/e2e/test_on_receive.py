@@ -114,3 +114,12 @@ def test_a_command_in_brackets_is_run_as_it_was_typed(sender, receiver):
     server = receiver.serve(*INBOX, "--on-receive", '[ -f "$DAGFERRY_RECEIVED_PATH" ]')
     push_last(sender, server)
     assert "--on-receive has run" in server.logged
+
+
+def test_a_failure_is_logged_although_the_parent_ignores_sigchld(sender, receiver):
+    def ignore():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    server = receiver.serve(*INBOX, "--on-receive", "exit 7", preexec_fn=ignore)
+    push_last(sender, server)
+    assert "exit_code=7" in server.logged
