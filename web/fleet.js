@@ -1,11 +1,5 @@
 // The nodes that share this node's catalog.
 
-/** @param {FleetNode} node */
-function unfinishedOf({transfers}) {
-  const counts = Object.entries(transfers).map(([name, count]) => `${formatCount(count)} ${name}`);
-  return counts.join(', ') || 'none';
-}
-
 /** @type {Column<FleetNode>[]} */
 const fleetColumns = [
   {
@@ -18,7 +12,7 @@ const fleetColumns = [
     style: 'state',
     cell: ({live}) => [live ? badge('moving', 'live') : badge('stalled', 'silent')]
   },
-  {title: 'Unfinished transfers', style: 'fact', cell: one => [unfinishedOf(one)]},
+  {title: 'Unfinished transfers', style: 'fact', cell: one => [transferCounts(one)]},
   {title: 'Last heard', style: 'fact', cell: one => [one.live ? 'now' : formatAge(one.last_heard)]},
   {title: 'Version', style: 'fact', cell: one => [one.version]},
 ];

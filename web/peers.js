@@ -7,7 +7,7 @@ function sourceText(source, text = tailOf(source)) {
   return element('a', {class: 'mono', href: `#/peers/${source}`, title: source}, text);
 }
 
-/** @param {Peer} peer */
+/** @param {Peer|FleetNode} one */
 function transferCounts({transfers}) {
   const counts = Object.entries(transfers).map(([name, count]) => `${formatCount(count)} ${name}`);
   return counts.join(', ') || 'none';

@@ -11,12 +11,6 @@ std::string subject_of(const GrantInfo& grant) {
   return grant.name.empty() ? grant.root.to_string() : "@" + grant.name;
 }
 
-void print_grant_done(Console& console, const Json& fields) {
-  Json line{{"event", "done"}};
-  line.update(fields);
-  console.print_json(line);
-}
-
 Result<void> grant_access(const Context& context) {
   const Granted granted = TRY(context.with_progress(false, [&](const Watch& watch) {
     return Access(context.node).grant(context.arguments.grant, watch);
@@ -27,7 +21,7 @@ Result<void> grant_access(const Context& context) {
         "paths, or with this root's");
   }
   if (context.arguments.json) {
-    print_grant_done(context.console, TRY(api::granted_as_json(granted)));
+    context.console.print_event("done", TRY(api::granted_as_json(granted)));
     return {};
   }
   const std::string& peer = granted.grant.peer;
@@ -57,7 +51,7 @@ Result<void> list_grants(const Context& context) {
 Result<void> revoke_access(const Context& context) {
   const GrantInfo grant = TRY(Access(context.node).revoke(context.arguments.grant.label));
   if (context.arguments.json) {
-    print_grant_done(context.console, api::grant_as_json(grant));
+    context.console.print_event("done", api::grant_as_json(grant));
   } else {
     context.console.print(
         fmt::format("Revoked {}. {} stays private.", grant.label, subject_of(grant)));

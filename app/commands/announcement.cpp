@@ -19,7 +19,6 @@ std::string address_to_paste(const Serving& serving, const AccessRules& rules) {
 void announce_roots(const Context& context, const Serving& serving, const AccessRules& rules) {
   Console& console = context.console;
   const std::vector<Root>& roots = serving.roots();
-  const std::vector<std::string>& addresses = serving.addresses();
   const std::string address = address_to_paste(serving, rules);
   for (const Root& root : std::span(roots).first(std::min(roots.size(), commands_shown_max))) {
     const std::string subject = root.name.empty() ? root.cid.to_string() : "@" + root.name;
@@ -47,10 +46,7 @@ void announce_roots(const Context& context, const Serving& serving, const Access
                     "  dagferry get CID --from {}\n",
                     address));
   }
-  for (std::size_t at = 1; at < addresses.size(); ++at) {
-    console.print(
-        fmt::format("{}  {}", at == 1 ? "Other addresses of this machine:\n" : "", addresses[at]));
-  }
+  announce_other_addresses(console, serving.addresses());
 }
 
 void announce_access(const Context& context, const Serving& serving, const AccessRules& rules) {
@@ -98,6 +94,11 @@ Result<void> announce_as_json(const Context& context, const Serving& serving,
 }
 
 }  // namespace
+
+void announce_other_addresses(Console& console, const std::vector<std::string>& addresses) {
+  if (addresses.size() > 1) console.print("Other addresses of this machine:");
+  for (std::size_t at = 1; at < addresses.size(); ++at) console.print("  " + addresses[at]);
+}
 
 std::string who_may_fetch(const AccessRules& rules) {
   if (rules.is_open()) return "anyone who can reach this machine and has the CID";

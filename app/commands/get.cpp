@@ -42,11 +42,6 @@ Result<std::string> destination_name(const Context& context, const Target& targe
   return name == "-" ? "./-" : name;
 }
 
-bool writes_to_standard_output(const Arguments& arguments) {
-  const std::string name = arguments.car.value_or(arguments.output.value_or(""));
-  return name == "-" || name == "/dev/stdout";
-}
-
 Result<GetRequest> make_request(const Context& context, const std::string& name) {
   const Arguments& arguments = context.arguments;
   GetRequest request = arguments.request;
@@ -66,7 +61,7 @@ Result<GetRequest> make_request(const Context& context, const std::string& name)
   request.destination.kind = is_car ? Destination::Kind::car : Destination::Kind::files;
   request.destination.overwrite = arguments.force;
   request.destination.free_space_floor = arguments.limits.free_space_floor;
-  if (!writes_to_standard_output(arguments)) {
+  if (!is_standard_output(destination_in(arguments))) {
     request.destination.path = context.caller.resolve(name);
   } else if (arguments.json) {
     return fail(ErrorCode::invalid_argument, "--json and the data cannot share standard output");

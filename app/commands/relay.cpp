@@ -1,5 +1,6 @@
 #include "dagferry/relay.hpp"
 
+#include "commands/announcement.hpp"
 #include "commands/ports.hpp"
 #include "daemon/log.hpp"
 
@@ -21,10 +22,7 @@ Result<void> announce_relay(const Context& context, const Relay& relay, const Ad
       std::ranges::count(context.arguments.relay.allow, "any") > 0 ? "anyone"
                                                                    : "the peers that you named",
       addresses.empty() ? "ADDRESS" : addresses.front()));
-  for (std::size_t at = 1; at < addresses.size(); ++at) {
-    console.print(
-        fmt::format("{}  {}", at == 1 ? "Other addresses of this machine:\n" : "", addresses[at]));
-  }
+  announce_other_addresses(console, addresses);
   if (admin != nullptr) announce_admin(context, *admin);
   console.print("Ctrl-C stops.");
   return {};

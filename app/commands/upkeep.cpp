@@ -13,9 +13,7 @@ namespace {
 void print_findings(const Context& context, const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
     if (context.arguments.json) {
-      Json line{{"event", "finding"}};
-      line.update(api::finding_as_json(finding));
-      context.console.print_json(line);
+      context.console.print_event("finding", api::finding_as_json(finding));
     } else {
       context.console.print(fmt::format("{:<8} {}\n{:<8} To do: {}", to_string(finding.severity),
                                         finding.message, "", finding.remedy));
@@ -24,10 +22,8 @@ void print_findings(const Context& context, const std::vector<Finding>& findings
 }
 
 void print_result(const Context& context, const Json& fields, const std::string& text) {
-  if (!context.arguments.json) return context.console.print(text);
-  Json line{{"event", "done"}};
-  line.update(fields);
-  context.console.print_json(line);
+  context.arguments.json ? context.console.print_event("done", fields)
+                         : context.console.print(text);
 }
 
 Json error_for(std::uint64_t faults) {

@@ -131,7 +131,7 @@ class Grammar {
   }
 
   [[nodiscard]] Synopsis synopsis() const {
-    Synopsis synopsis{app_.get_description(), options_of(app_, nullptr)};
+    Synopsis synopsis{options_of(app_, nullptr)};
     for (const CLI::App* command :
          app_.get_subcommands([](const CLI::App* one) { return !one->get_group().empty(); }))
       synopsis.commands.push_back(

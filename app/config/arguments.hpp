@@ -171,6 +171,15 @@ struct Arguments {
   std::optional<std::string> address;
 };
 
+// What -o or --car gives, if either does.
+inline std::string destination_in(const Arguments& arguments) {
+  return arguments.car.value_or(arguments.output.value_or(""));
+}
+
+inline bool is_standard_output(std::string_view path) {
+  return path == "-" || path == "/dev/stdout";
+}
+
 // A command line that asks for help or the like, or is wrong.
 struct Reply {
   std::string text;

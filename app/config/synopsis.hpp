@@ -22,7 +22,6 @@ struct Synopsis {
     std::vector<Option> options;
   };
 
-  std::string help;
   // Those of every command.
   std::vector<Option> common;
   std::vector<Entry> commands;

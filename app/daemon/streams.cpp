@@ -16,12 +16,6 @@ constexpr std::size_t spool_buffer_bytes = 1 << 20;
 // The largest key or file of tokens.
 constexpr std::size_t secret_bytes_max = 1 << 20;
 
-std::string destination_in(const Arguments& arguments) {
-  return arguments.car.value_or(arguments.output.value_or(""));
-}
-
-bool is_standard_output(const std::string& path) { return path == "-" || path == "/dev/stdout"; }
-
 // A stream is what cannot be read again from its start: a pipe, a socket or a terminal.
 bool is_stream(const std::string& path) {
   std::error_code absent;

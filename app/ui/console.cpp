@@ -33,6 +33,12 @@ void Console::print_json(const Json& object) {
   print(api::dump(object));
 }
 
+void Console::print_event(std::string_view event, const Json& fields) {
+  Json line{{"event", event}};
+  line.update(fields);
+  print_json(line);
+}
+
 void Console::tell(std::string_view line) {
   const std::scoped_lock lock(mutex_);
   clear_status();

@@ -26,6 +26,8 @@ class Console {
   // A line on standard output. Bytes in JSON that are not UTF-8 become U+FFFD.
   void print(std::string_view line);
   void print_json(const Json& object);
+  // The same, with "event" before the other fields.
+  void print_event(std::string_view event, const Json& fields);
   // A line on standard error, in place of the status line.
   void tell(std::string_view line);
   void warn(std::string_view message) { tell(fmt::format("{}{}", program_prefix, message)); }
