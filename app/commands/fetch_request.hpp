@@ -4,7 +4,7 @@
 
 namespace dagferry::app {
 
-// What to fetch and from whom, for `get` and `ls`. With no source, it asks for a search.
+// What to fetch and from whom, for `get`, `ls` and `diff`. With no source, it asks for a search.
 Result<GetRequest> make_fetch_request(const Context& context);
 
 }  // namespace dagferry::app

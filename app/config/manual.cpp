@@ -8,13 +8,13 @@ namespace {
 
 constexpr std::string_view manual_description = R"(.SH DESCRIPTION
 .B dagferry
-moves files, folders, CAR archives and any other IPLD DAG between peers, over GraphSync and Filecoin
-data-transfer.
+moves files, folders, CAR archives and any other IPLD DAG between peers, over GraphSync, Filecoin
+data-transfer, Bitswap and HTTP gateways.
 Every block is verified, a broken transfer continues where it stopped, and every transfer finishes
 or fails with its cause, by a deadline.
 .PP
 To move a folder, run
-.B dagferry serve
+.B dagferry send
 .I FOLDER
 on one machine, and the command that it prints on the other.
 Running an unfinished command again continues it.
