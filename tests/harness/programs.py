@@ -29,6 +29,9 @@ Word = str | Path | int
 Line = dict[str, Any]
 
 os.environ["DAGFERRY_NETWORK"] = "none"
+# After a script's `&`, SIGINT is ignored. Children would inherit that, but they inherit no handler.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def release_folder() -> Path:
