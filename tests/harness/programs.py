@@ -98,7 +98,9 @@ class Background:
         self._seen: set[object] = set()
         self._stderr = b""
         self._stderr_grew = threading.Condition()
-        self._readers = [threading.Thread(target=job) for job in (self._read, self._read_errors)]
+        # A grandchild that keeps a pipe open must not hold up our exit.
+        jobs = (self._read, self._read_errors)
+        self._readers = [threading.Thread(target=job, daemon=True) for job in jobs]
         for reader in self._readers:
             reader.start()
 
@@ -133,12 +135,18 @@ class Background:
 
     def expect(self, event: str, wanted: Callable[[Line], bool] = lambda _: True) -> Line:
         """The next line of this event, passing over others."""
-        while text := self._lines.get(timeout=PATIENCE_SECONDS):
+        while text := self._next_line(event):
             line: Line = json.loads(text)
             self._seen.add(line.get("event"))
             if line.get("event") == event and wanted(line):
                 return line
         raise AssertionError(f"ended before '{event}': {self._stderr.decode()}")
+
+    def _next_line(self, event: str) -> bytes:
+        try:
+            return self._lines.get(timeout=PATIENCE_SECONDS)
+        except queue.Empty:
+            raise TimeoutError(f"fell silent before '{event}': {self.logged}") from None
 
     def expect_ever(self, event: str) -> None:
         """For events that come in any order."""
