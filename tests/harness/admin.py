@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import yaml
 from jsonschema import Draft202012Validator
 
-from harness.programs import PATIENCE_SECONDS, ROOT, Background, Line
+from harness.programs import PATIENCE_SECONDS, ROOT, Background, Line, until
 
 DESCRIPTION = ROOT / "docs/openapi.yaml"
 SPEC = yaml.safe_load(DESCRIPTION.read_text())
@@ -125,11 +125,7 @@ class Admin:
         return self.call("POST", f"/api/v1/{route}", body, expect).json
 
     def until(self, route: str, wanted: Callable[[Any], object]) -> Any:
-        """Asks again and again, until the answer is as wanted."""
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
-        while not wanted(answer := self.get(route)):
-            assert time.monotonic() < give_up_at, answer
-        return answer
+        return until(lambda: self.get(route), wanted, pause=0)
 
     @contextmanager
     def events(self, query: str = "") -> Iterator[Iterator[tuple[str, Line]]]:

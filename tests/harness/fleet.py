@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.programs import Background, Repo, Word
+from harness.programs import Background, Repo, Word, until
 from harness.s3_proxy import S3Proxy
-from harness.services import Postgres, S3Server, until, use_s3_at
+from harness.services import Postgres, S3Server, use_s3_at
 
 STORE = "s3://packs/fleet"
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARIES = Path(os.environ.get("DAGFERRY_BUILD", ROOT / "build/release")) / "bin"
@@ -27,6 +27,7 @@ PATIENCE_SECONDS = 300
 
 Word = str | Path | int
 Line = dict[str, Any]
+T = TypeVar("T")
 
 os.environ["DAGFERRY_NETWORK"] = "none"
 # After a script's `&`, SIGINT is ignored. Children would inherit that, but they inherit no handler.
@@ -46,6 +47,15 @@ def release_program() -> Path:
 def offline(options: dict[str, Any]) -> dict[str, Any]:
     """A child that gets an environment of its own must not reach the network either."""
     return options | {"env": {"DAGFERRY_NETWORK": "none", **options.get("env", os.environ)}}
+
+
+def until(ask: Callable[[], T], wanted: Callable[[T], object] = bool, pause: float = 0.05) -> T:
+    """Asks again and again, until the answer is as wanted."""
+    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    while not wanted(answer := ask()):
+        assert time.monotonic() < give_up_at, answer
+        time.sleep(pause)
+    return answer
 
 
 @dataclass
@@ -231,11 +241,8 @@ class Repo:
         return self.run("transfers", "list", "--json", *filters).lines
 
     def until_transfer(self, wanted: Callable[[Line], object]) -> Line:
-        """Asks again and again, until the latest transfer is as wanted."""
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
-        while not ((listed := self.transfers()) and wanted(listed[-1])):
-            assert time.monotonic() < give_up_at, listed
-        return listed[-1]
+        """Waits until the latest transfer is as wanted."""
+        return until(self.transfers, lambda listed: listed and wanted(listed[-1]), pause=0)[-1]
 
     def disk_bytes(self) -> int:
         """Without the reserve, which holds no data and has a fixed size."""

@@ -6,8 +6,6 @@ import os
 import signal
 import socket
 import subprocess
-import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -15,21 +13,13 @@ from minio import Minio, S3Error
 from minio.error import ServerError
 from urllib3 import PoolManager
 
-from harness.programs import PATIENCE_SECONDS, Word, run
+from harness.programs import Word, run, until
 
 KEY_ID, SECRET_KEY = "dummy-key", "dummy-secret-of-s3"
 PASSWORD = "dummy-secret-of-postgres"
 S3_PORT = 9000
 # PostgreSQL refuses to run as root, which is who we are in the namespace.
 AS_USER = ("unshare", "--map-user=1", "--map-group=1")
-
-
-def until(is_so: Callable[[], object]) -> None:
-    """For what another program gives no event of."""
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
-    while not is_so():
-        assert time.monotonic() < give_up_at
-        time.sleep(0.05)
 
 
 def is_listening(port: int) -> bool:
