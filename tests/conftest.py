@@ -10,6 +10,7 @@ from harness.browser import DESKTOP_WIDTH, PHONE_WIDTH, open_browser
 from harness.fleet import Bucket, Fleet
 from harness.gateway import MockGateway
 from harness.kubo import Kubo
+from harness.namespace import UNSHARE
 from harness.programs import ROOT, GoPeer, Repo, run
 from harness.proxy import Proxy
 
@@ -157,10 +158,9 @@ def promtool():
 @pytest.fixture
 def in_namespace(cleanup):
     """Runs a shell script with mounts and a network of its own, which has only loopback."""
-    words = ["unshare", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc"]
-    if run(*words, "ip", "link", "set", "lo", "up", expect=None).code != 0:
+    if run(*UNSHARE, "ip", "link", "set", "lo", "up", expect=None).code != 0:
         pytest.skip("this system allows no namespaces")
-    return lambda script: run(*words, "bash", "-euc", "ip link set lo up\n" + script)
+    return lambda script: run(*UNSHARE, "bash", "-euc", "ip link set lo up\n" + script)
 
 
 def pytest_terminal_summary(terminalreporter):
