@@ -81,7 +81,6 @@ class Machine:
         self._name = f"machine{number}"
         self._router = self._name if kind == "public" else f"router{number}"
         self.prefix = enter(self._name)
-        self.outer_ip = f"12.{number}.0.2"
         for name in {self._name, self._router}:
             run("ip", "netns", "add", name)
         if delay:
@@ -129,7 +128,6 @@ class Machine:
 
     def move(self) -> None:
         """Gives it other addresses, inside and outside, as when a laptop joins another network."""
-        self.outer_ip = f"12.{self._number}.0.3"
         self._on(self._router, self._connect("outside", f"12.{self._number}.0", 3))
         self._on(self._name, self._connect("wire", f"192.168.{self._number}", 3))
         self.forget_mappings()

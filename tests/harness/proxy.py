@@ -93,9 +93,11 @@ class Proxy:
     def _carry(self, source: socket.socket, sink: socket.socket, is_data: bool) -> None:
         with suppress(OSError):
             while data := source.recv(PACED_BYTES if self._bytes_per_second else 1 << 20):
+                if source in self._muted:
+                    continue
                 if is_data:
                     self._carry_data(data, sink)
-                elif source not in self._muted:
+                else:
                     self.other_bytes += len(data)
                     sink.sendall(data)
         with suppress(OSError):
@@ -103,8 +105,6 @@ class Proxy:
                 sink.shutdown(socket.SHUT_RDWR)
 
     def _carry_data(self, data: bytes, sink: socket.socket) -> None:
-        if self._sockets[self._sockets.index(sink) ^ 1] in self._muted:
-            return
         if self._bytes_per_second:
             time.sleep(len(data) / self._bytes_per_second)
         self.data_bytes += len(data)

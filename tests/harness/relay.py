@@ -1,7 +1,6 @@
 """`dagferry relay` on loopback."""
 
-import urllib.request
-
+from harness.gateway import ask
 from harness.programs import LOOPBACK, Background, Repo, Word
 
 PREFIX = "dagferry_relay_"
@@ -13,8 +12,7 @@ def start_relay(repo: Repo, *words: Word, allow: str = "any", listen: str = LOOP
 
 def relay_metrics(relay: Background) -> dict[str, float]:
     admin = relay.ready["admin"]
-    headers = {"Authorization": f"Bearer {admin['token']}"}
-    request = urllib.request.Request(f"{admin['url']}/metrics", headers=headers)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as page:
-        rows = [row.split() for row in page.read().decode().splitlines() if row.startswith(PREFIX)]
+    page = ask(admin["url"], "/metrics", authorization=f"Bearer {admin['token']}")
+    assert page.status == 200, page.body
+    rows = [row.split() for row in page.body.decode().splitlines() if row.startswith(PREFIX)]
     return {name.removeprefix(PREFIX): float(value) for name, value in rows}
