@@ -157,7 +157,10 @@ def promtool():
 
 @pytest.fixture
 def in_namespace(cleanup):
-    """Runs a shell script with mounts and a network of its own, which has only loopback."""
+    """Runs a shell script with mounts and a network of its own, which has only loopback.
+
+    A command that fails ends the script, unless `&&` or `|` follows it.
+    """
     if run(*UNSHARE, "ip", "link", "set", "lo", "up", expect=None).code != 0:
         pytest.skip("this system allows no namespaces")
     return lambda script: run(*UNSHARE, "bash", "-euc", "ip link set lo up\n" + script)

@@ -15,12 +15,12 @@ def test_a_stored_repo_opens_whole_and_its_transfer_goes_on(in_namespace, number
     archive = Path(__file__).with_name(f"{number}.tar.xz")
     finished = in_namespace(f"""
         exec 4< {archive} 5< {DAGFERRY}
-        mount -t tmpfs none /mnt && cd /mnt && tar -xJ <&4
+        mount -t tmpfs none /mnt; cd /mnt; tar -xJ <&4
         receiver() {{ /proc/self/fd/5 --repo receiver "$@"; }}
         receiver transfers list --json
         mv copied original
-        receiver export $(<copied.cid) -o copied.out && diff -r original copied.out
-        receiver export $(<finished.cid) -o finished.again && diff -r finished finished.again
+        receiver export $(<copied.cid) -o copied.out; diff -r original copied.out
+        receiver export $(<finished.cid) -o finished.again; diff -r finished finished.again
 
         # So that the bytes on the wire tell how much was fetched again.
         export DAGFERRY_COMPRESSION=off
@@ -29,7 +29,7 @@ def test_a_stored_repo_opens_whole_and_its_transfer_goes_on(in_namespace, number
         address=/ip4/127.0.0.1/tcp/4010/p2p/$(/proc/self/fd/5 --repo sender id)
         receiver get $(<unfinished.cid) --from $address -o unfinished.out --json | tail -1
         diff -r unfinished unfinished.out
-        receiver verify >&2 && receiver doctor >&2
+        receiver verify >&2; receiver doctor >&2
     """)
     first, second, continued = finished.lines
     assert (first["status"], second["finished"]) == ("Completed", None)

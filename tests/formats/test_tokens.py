@@ -7,9 +7,9 @@ from harness.programs import DAGFERRY
 ARCHIVE = Path(__file__).with_name("1-with-tokens.tar.xz")
 UNPACK = f"""
     exec 4< {ARCHIVE} 5< {DAGFERRY}
-    mount -t tmpfs none /mnt && cd /mnt && tar -xJ <&4
+    mount -t tmpfs none /mnt; cd /mnt; tar -xJ <&4
     dagferry() {{ /proc/self/fd/5 --json --repo "$@"; }}
-    grep -rqFf token server && grep -rqFf token client
+    grep -rqFf token server; grep -rqFf token client
 """
 
 
@@ -24,7 +24,7 @@ def test_stored_transfers_go_on_and_their_tokens_leave_the_repos(in_namespace):
         read -r _ <&6
         while dagferry client transfers list | grep -q '"finished":null'; do sleep 0.1; done
         dagferry client transfers list
-        diff -r pulled pulled.out && diff -r relayed relayed.out && diff -r pushed inbox/pushed
+        diff -r pulled pulled.out; diff -r relayed relayed.out; diff -r pushed inbox/pushed
         test "$(ls inbox | xargs)" = "pushed uploaded"
         if grep -rlFf token server >&2; then exit 1; fi
 
