@@ -1,12 +1,11 @@
 // Several nodes do everything at once, while links, disks and machines fail. `scripts/soak` runs
 // many seeds.
-#include <cstdlib>
 #include <deque>
 
-#include "base/numbers.hpp"
 #include "chaos/storage.hpp"
 #include "simulation/channels.hpp"
 #include "support/file_tree.hpp"
+#include "support/rounds.hpp"
 #include "support/stored_dag.hpp"
 
 namespace dagferry::test {
@@ -16,11 +15,6 @@ constexpr std::size_t chaos_steps = 40;
 constexpr Duration chaos_deadline = 20min;
 constexpr MonitorOptions chaos_monitor{.accept_timeout = 20min, .idle_timeout = 20min};
 constexpr Limits chaos_limits{.send_budget_per_peer = 32 << 10, .send_budget = 64 << 10};
-
-std::uint64_t number_from_environment(const char* name, std::uint64_t otherwise) {
-  const char* text = ::secure_getenv(name);
-  return text != nullptr ? parse_number<std::uint64_t>(text).value() : otherwise;
-}
 
 class Chaos {
  public:
@@ -278,9 +272,8 @@ class Chaos {
 };
 
 TEST(Chaos, EveryTransferEndsOnceAndNoPassingFaultFailsOne) {
-  const std::uint64_t first = number_from_environment("DAGFERRY_FIRST_SEED", 0);
-  const std::uint64_t count = number_from_environment("DAGFERRY_SEEDS", 200);
-  for (std::uint64_t seed = first; seed < first + count && !HasFailure(); ++seed) {
+  for (const std::uint64_t seed : soak_seeds()) {
+    if (HasFailure()) break;
     SCOPED_TRACE(fmt::format("To replay: scripts/soak --only chaos 1 {}", seed));
     EXPECT_NO_THROW(Chaos(seed).run());
   }

@@ -328,11 +328,6 @@ void MemoryFileSystem::cut_power_after(std::uint64_t count) {
   last_call_with_power_ = calls_ + count;
 }
 
-bool MemoryFileSystem::has_power() const {
-  const std::scoped_lock lock(mutex_);
-  return calls_ < last_call_with_power_;
-}
-
 void MemoryFileSystem::reboot(std::optional<std::uint64_t> seed) {
   const std::scoped_lock lock(mutex_);
   disk_.cut_power(seed);

@@ -106,7 +106,6 @@ class MemoryFileSystem final : public FileSystem {
 
   // After `count` more calls, all calls fail with EIO until the reboot.
   void cut_power_after(std::uint64_t count);
-  [[nodiscard]] bool has_power() const;
   // Cuts the power if it is still on, and brings it back. Bytes, attributes and names that were not
   // synced are lost: all of them, or those that `seed` chooses. Files that are open stay dead.
   void reboot(std::optional<std::uint64_t> seed = std::nullopt);

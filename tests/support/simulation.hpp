@@ -66,7 +66,6 @@ class Cable {
  public:
   [[nodiscard]] net::ConnectionId dialer_end() const { return ends_[0].connection; }
   [[nodiscard]] net::ConnectionId listener_end() const { return ends_[1].connection; }
-  [[nodiscard]] std::uint64_t bytes_from_dialer() const { return ends_[0].sent_bytes; }
   [[nodiscard]] std::uint64_t bytes_from_listener() const { return ends_[1].sent_bytes; }
   // From now on nothing arrives, and nobody is told.
   void silence() { silent_ = true; }
