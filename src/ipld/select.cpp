@@ -14,8 +14,10 @@ std::optional<std::uint64_t> length_of(const Value& node) {
   return std::nullopt;
 }
 
-// As Go's strconv reads it.
+// As Go's strconv reads it, but for a long run of leading zeros, which would be read at each list.
 std::optional<std::int64_t> parse_index(std::string_view name) {
+  constexpr std::size_t index_bytes_max = 32;
+  if (name.size() > index_bytes_max) return std::nullopt;
   return parse_number<std::int64_t>(name.starts_with('+') ? name.substr(1) : name);
 }
 
@@ -106,6 +108,9 @@ class Selection {
     child.link = node.as<Cid>();
     SelectorPtr next = TRY(Selector::explore(selector, child));
     if (!next) return {};
+    // A visit consults all of the child's clauses, even if it goes no further.
+    if (child.link == nullptr && next->weight() > selector->weight())
+      TRY(charge(next->weight() - selector->weight()));
     path_.push_back(segment);
     TRY(child.link != nullptr ? visitor_->on_link(path_, *child.link, std::move(next))
                               : visit(node, std::move(next), false));

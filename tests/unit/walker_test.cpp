@@ -117,6 +117,17 @@ TEST(Walker, KeepsToASelectorsLimitsInAShard) {
   EXPECT_THAT(error_under(R"({".":{}})"), is_error(ErrorCode::limit, "steps in one block"));
 }
 
+TEST(Walker, CountsTheClausesThatItConsultsAtALeaf) {
+  Dag dag;
+  const Cid root = dag.add(ipld::Value(ipld::List(5000, ipld::Value(ipld::List()))));
+  std::string members = R"({".":{}})";
+  for (int count = 0; count < 2000; ++count) members += R"(,{".":{}})";
+  const ipld::Query query = must(ipld::Query::from_json(R"({"a":{">":{"|":[)" + members + "]}}}"));
+  EXPECT_THAT(
+      error_of(Walker(root, query.selector, unixfs::views()).supply(must(must(dag.get(root))))),
+      is_error(ErrorCode::limit, "steps in one block"));
+}
+
 TEST(Walker, NeedsAnUnknownCodecOnlyToLookInside) {
   Dag dag;
   const Cid git = dag.add(Bytes{1, 2, 3}, 0x78);
