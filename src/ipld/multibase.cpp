@@ -63,11 +63,17 @@ unsigned bits_per_digit(const Base& base) {
 }
 
 // Rewrites a big-endian number in another radix, keeping its leading zeros one for one.
-Bytes convert_radix(ByteView digits, std::size_t from, std::size_t to) {
+// A DAG-JSON block can hold a thousand long numbers, so each pass takes as many digits as fit in a
+// word, and `to` may be a constant, which spares the division.
+Bytes convert_radix(ByteView digits, std::uint64_t from, auto to) {
   Bytes reversed;
-  for (std::size_t carry : digits) {
+  for (ByteView rest = digits; !rest.empty();) {
+    std::uint64_t carry = 0;
+    std::uint64_t scale = 1;
+    for (; !rest.empty() && scale <= UINT64_MAX / 256 / from; scale *= from)
+      carry = carry * from + take(rest, 1).front();
     for (std::uint8_t& digit : reversed) {
-      carry += digit * from;
+      carry += digit * scale;
       digit = static_cast<std::uint8_t>(carry % to);
       carry /= to;
     }
@@ -153,7 +159,8 @@ Result<Bytes> decode_bare(char base, std::string_view text) {
   const Bytes digits = TRY(to_digits(*found, text));
   if (found->form == Form::number) {
     if (digits.size() > number_digits_max) return fail(ErrorCode::corrupt, "it is too long");
-    return convert_radix(digits, found->alphabet.size(), 256);
+    return convert_radix(digits, found->alphabet.size(),
+                         std::integral_constant<std::uint64_t, 256>());
   }
   Regrouped bits = regroup_bits(digits, bits_per_digit(*found), 8);
   if (bits.spare_bits >= bits_per_digit(*found) || bits.spare != 0) {

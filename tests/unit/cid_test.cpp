@@ -42,6 +42,13 @@ TEST(MultibaseFixtures, EncodeAndDecode) {
   EXPECT_EQ(rows, (3U * 22) + 12);
 }
 
+TEST(Multibase, KeepsTheLargestNumberOfEachLength) {
+  for (const char base : {'9', 'k', 'z'}) {
+    for (Bytes bytes{0}; bytes.size() < 40; bytes.push_back(0xFF))
+      EXPECT_EQ(must(multibase::decode(multibase::encode(base, bytes))), bytes);
+  }
+}
+
 TEST(UnixfsFixtures, WellKnownBlocksAndTheIdentityLimit) {
   REQUIRE_FIXTURES();
   const auto known =
