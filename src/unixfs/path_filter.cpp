@@ -32,7 +32,8 @@ class PathFilter final : public ipld::LinkFilter {
     const auto node = ipld::dag_pb::decode(block);
     const auto names = node ? link_names(*node) : std::unexpected(node.error());
     // No longer path can be written.
-    if (!names || cid.codec() != ipld::codec::dag_pb || prefix_->size() > PATH_MAX) return;
+    if (!names || cid.codec() != ipld::codec::dag_pb || prefix_->size() + name_.size() > PATH_MAX)
+      return;
     const auto prefix =
         name_.empty() ? prefix_ : std::make_shared<const std::string>(*prefix_ + name_ + "/");
     for (ipld::Edge& link : links) {
