@@ -146,6 +146,11 @@ std::string to_utf8(std::string_view file) {
   return unread == 0 ? text.substr(0, text.size() - room) : input;
 }
 
+bool is_file_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." && !name.contains('/') &&
+         !name.contains('\0');
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {

@@ -17,6 +17,9 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 // A text file as UTF-8, without its byte order mark, which may also say that it is UTF-16.
 std::string to_utf8(std::string_view file);
 
+// Whether it can name an entry of a folder, and nothing outside that.
+bool is_file_name(std::string_view name);
+
 // Of ASCII letters.
 std::string lower_case(std::string_view text);
 // Escapes every byte but letters, digits and `kept`.

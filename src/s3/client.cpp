@@ -82,8 +82,7 @@ Result<void> Client::put(const Url& url, const File& content, bool is_new) {
   if (is_new) request.headers.emplace_back("If-None-Match: *");
   const Response response = TRY(session_.send(request));
   if (is_new && response.status == 501) return put(url, content, false);
-  if (response.is_success() || (is_new && (response.status == 412 || response.status == 409)))
-    return {};
+  if (response.is_success() || (is_new && response.status == 412)) return {};
   return session_.fail_with(request, response);
 }
 

@@ -1,6 +1,7 @@
 #include "s3/object_file_system.hpp"
 
 #include <cerrno>
+#include <set>
 
 #include "base/random.hpp"
 #include "base/text.hpp"
@@ -8,6 +9,11 @@
 
 namespace dagferry::s3 {
 namespace {
+
+// Room for about ten million entries.
+constexpr std::size_t listing_bytes_max = std::size_t{2} << 30;
+// A page may be empty, so their number needs a bound too.
+constexpr std::size_t listing_pages_max = 100'000;
 
 template <typename T>
 FileResult<T> as_file_result(Result<T> result) {
@@ -28,7 +34,7 @@ Result<void> check_names(const std::string& folder, const std::vector<FolderEntr
                   "{} is both an object and a prefix, which no folder can hold",
                   quote(fmt::format("{}/{}", folder, name)));
     }
-    if (name.empty() || name == "." || name == ".." || name.contains('/') || name.contains('\0'))
+    if (!is_file_name(name))
       return fail(ErrorCode::unsafe_name, "{} has keys with {} in them, which is no file's name",
                   quote(folder), quote(fmt::format("/{}/", name)));
   }
@@ -97,7 +103,10 @@ Result<std::vector<FolderEntry>> ObjectFileSystem::list_prefix(const std::string
   const Url url = TRY(Url::parse(path));
   const std::string prefix = url.prefix();
   std::vector<FolderEntry> entries;
+  std::set<std::string> tokens;
+  std::size_t bytes = 0;
   for (ListingPage page = TRY(client_.list(url));;) {
+    const std::size_t earlier = entries.size();
     for (const auto& [key, object] : page.objects) {
       // Consoles make an empty object for each folder.
       if (!key.starts_with(prefix) || key == prefix) continue;
@@ -110,11 +119,17 @@ Result<std::vector<FolderEntry>> ObjectFileSystem::list_prefix(const std::string
             {inner.substr(prefix.size(), inner.size() - prefix.size() - 1), status_of_prefix()});
     }
     if (page.continuation.empty()) break;
-    const std::string token = page.continuation;
-    page = TRY(client_.list(url, {{"continuation-token", token}}));
-    if (page.continuation == token)
+    if (!tokens.insert(page.continuation).second)
       return fail(ErrorCode::unavailable, "the S3 server's listing of {} does not advance",
                   quote(path));
+    bytes += page.continuation.size();
+    for (const FolderEntry& entry : std::span(entries).subspan(earlier))
+      bytes += sizeof(entry) + entry.name.size();
+    if (bytes > listing_bytes_max || tokens.size() >= listing_pages_max)
+      return fail(ErrorCode::unavailable,
+                  "the S3 server's listing of {} has not ended after {} entries on {} pages",
+                  quote(path), entries.size(), tokens.size());
+    page = TRY(client_.list(url, {{"continuation-token", page.continuation}}));
   }
   std::ranges::sort(entries, {}, &FolderEntry::name);
   TRY(check_names(path, entries));

@@ -135,9 +135,11 @@ struct Exchange {
   bool is_cut_short = false;
 };
 
+// 409 means that another write of the key is under way, which may yet fail.
 bool is_temporary(const Response& response) {
   return (response.status >= 500 && response.status != 501) || response.status == 429 ||
-         response.status == 408 || response.body.contains("<Code>RequestTimeout<");
+         response.status == 408 || response.status == 409 ||
+         response.body.contains("<Code>RequestTimeout<");
 }
 
 }  // namespace
@@ -148,15 +150,16 @@ Session::~Session() {
 
 Result<Profile> Session::profile_for(const std::string& bucket) {
   const std::scoped_lock lock(mutex_);
-  const Instant now = std::chrono::steady_clock::now();
-  if (!profile_ || now >= reload_at_) {
+  if (!profile_ || std::chrono::steady_clock::now() >= reload_at_) {
     Result<Profile> loaded = Profile::load();
     // Other codes would make the objects count as gone.
     if (!loaded && !profile_) return fail(ErrorCode::unavailable, "{}", loaded.error().message);
+    reload_error_ = loaded ? "" : loaded.error().message;
     if (loaded) profile_ = *std::move(loaded);
     const auto lifetime = profile_->expires.value_or(Time::max()) -
                           std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
-    reload_at_ = now + std::clamp<Duration>(bounded(lifetime) / 2, 1s, profile_age_max);
+    reload_at_ = std::chrono::steady_clock::now() +
+                 std::clamp<Duration>(bounded(lifetime) / 2, 1s, profile_age_max);
   }
   Profile profile = *profile_;
   if (regions_.contains(bucket)) profile.region = regions_.at(bucket);
@@ -231,6 +234,9 @@ std::unexpected<Error> Session::fail_with(const Request& request, const Response
                  ? "; no credentials were found in the AWS_* variables or in ~/.aws"
                  : "; check the credentials and their rights";
   }
+  // An expired token gets 400.
+  if (const std::scoped_lock lock(mutex_); response.status / 100 == 4 && !reload_error_.empty())
+    advice = "; the credentials could not be renewed: " + reload_error_;
   return fail(ErrorCode::unavailable, "S3 answered {} of {} with {}{}{}{}", request.method,
               quote(request.url.to_string()), response.status, code.empty() ? "" : " ",
               escape(code), advice);

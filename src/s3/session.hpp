@@ -43,8 +43,8 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  // Repeats the request after throttling, a server's error or a broken connection, for up to 30 s.
-  // Gives any other response as it is.
+  // Repeats the request after throttling, a conflict, a server's error or a broken connection, for
+  // up to 30 s. Gives any other response as it is.
   Result<Response> send(const Request& request);
   // `unavailable`, in words that name the cause and no secret.
   std::unexpected<Error> fail_with(const Request& request, const Response& response);
@@ -59,6 +59,8 @@ class Session {
   std::mutex mutex_;
   std::optional<Profile> profile_;
   Instant reload_at_ = Instant::min();
+  // Set while the old credentials stay in use because the last reload failed.
+  std::string reload_error_;
   std::map<std::string, std::string> regions_;
   // Of libcurl. Each keeps a connection.
   std::vector<void*> idle_handles_;

@@ -28,11 +28,6 @@ std::unexpected<Error> scope_too_small() {
               "(--car), or with the scope 'all'");
 }
 
-bool is_safe_name(std::string_view name) {
-  return !name.empty() && name != "." && name != ".." && !name.contains('/') &&
-         !name.contains('\0');
-}
-
 ipld::SeenKey key_of_name(std::uint64_t directory_serial, std::string_view name) {
   Bytes key;
   append_varint(key, directory_serial);
@@ -254,7 +249,7 @@ Result<void> TreeReader::read_directory(const Parsed& block, std::uint64_t seria
 }
 
 Result<void> TreeReader::claim_name(const Open& directory, const std::string& name) {
-  if (!is_safe_name(name)) {
+  if (!is_file_name(name)) {
     return fail(ErrorCode::unsafe_name, "refused the unsafe name {} in the DAG", quote(name));
   }
   // A second entry of one name could be written through the first, if that is a symlink.

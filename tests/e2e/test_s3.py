@@ -4,6 +4,9 @@ import itertools
 import json
 import os
 import shutil
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 from harness.dags import MEBIBYTE, Dag, car_cids, write_noise
@@ -119,3 +122,63 @@ def test_credentials_come_from_profiles_as_editors_save_them(bucket, new_repo):
     ):
         Path("profiles").write_bytes(content)
         assert new_repo().run("add", url, env=variables | {variable: "profiles"}).text == root
+
+
+def error_of_adding(repo, answer, **variables) -> str:
+    """Adds a prefix from a server that has no objects. `answer` gives a GET's status and body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(404)
+
+        def do_GET(self):
+            status, body = answer()
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        variables = {
+            **{name: value for name, value in os.environ.items() if not name.startswith("AWS_")},
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            **variables,
+        }
+        finished = repo.run("add", "s3://data/set", "--json", env=variables, expect=1)
+        server.shutdown()
+    return finished.done["error"]["message"]
+
+
+def listing_page(token: str) -> tuple[int, str]:
+    return 200, (
+        "<ListBucketResult><CommonPrefixes><Prefix>set/a/</Prefix></CommonPrefixes>"
+        f"<IsTruncated>true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"
+        "</ListBucketResult>"
+    )
+
+
+@isolated
+def test_a_listing_whose_pages_repeat_fails(new_repo):
+    pages = map(listing_page, itertools.cycle("abc"))
+    keys = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
+    assert "does not advance" in error_of_adding(new_repo(), lambda: next(pages), **keys)
+
+
+@isolated
+def test_a_refusal_says_why_the_credentials_were_not_renewed(new_repo):
+    keys = {"AccessKeyId": KEY_ID, "SecretAccessKey": SECRET_KEY}
+    Path("keys.json").write_text(json.dumps(keys | {"Expiration": "2020-01-01T00:00:00Z"}))
+    Path("config").write_text(f"[default]\ncredential_process = {shutil.which('cat')} keys.json\n")
+
+    def answer():
+        if not Path("keys.json").exists():
+            return 400, "<Error><Code>ExpiredToken</Code></Error>"
+        Path("keys.json").unlink()
+        # Expired credentials are loaded again after a second.
+        time.sleep(1.1)
+        return listing_page("a")
+
+    error = error_of_adding(new_repo(), answer, AWS_CONFIG_FILE="config")
+    assert "ExpiredToken; the credentials could not be renewed: the credential_process" in error

@@ -19,6 +19,7 @@ PIECE_BYTES = 1 << 20
 class Fault(Enum):
     THROTTLE = b"503 SlowDown"
     ERROR = b"500 InternalError"
+    CONFLICT = b"409 ConditionalRequestConflict"
     REQUEST_LOST = b"request"
     # The server has done what was asked.
     ANSWER_LOST = b"answer"
@@ -73,7 +74,7 @@ class S3Proxy:
             fault = self.choose_fault(method)
             self.faults += fault is not None
             time.sleep(self.delay_seconds)
-            if fault in (Fault.THROTTLE, Fault.ERROR):
+            if fault in (Fault.THROTTLE, Fault.ERROR, Fault.CONFLICT):
                 return self._refuse(client, fault)
             if fault == Fault.REQUEST_LOST:
                 return None
