@@ -33,26 +33,6 @@ Result<Link> decode_link(ByteView bytes) {
   return link;
 }
 
-Result<Link> link_from_value(const Value& value) {
-  const auto* fields = value.as<Map>();
-  if (fields == nullptr) return invalid("a link is not a map");
-  Link link;
-  for (const auto& [key, field] : *fields) {
-    const auto* size = field.as<Integer>();
-    if (key == "Hash" && field.as<Cid>() != nullptr) {
-      link.cid = *field.as<Cid>();
-    } else if (key == "Name" && field.as<std::string>() != nullptr) {
-      link.name = *field.as<std::string>();
-    } else if (key == "Tsize" && size != nullptr && !size->negative) {
-      link.total_size = size->argument;
-    } else {
-      return invalid("a link has an unknown field, or one of the wrong kind");
-    }
-  }
-  if (link.cid.empty()) return invalid("a link has no hash");
-  return link;
-}
-
 }  // namespace
 
 Result<Node> decode(ByteView bytes) {
@@ -97,22 +77,6 @@ Value to_value(const Node& node) {
   fields.push_back({"Links", Value(std::move(links))});
   if (node.data) fields.push_back({"Data", Value(to_bytes(*node.data))});
   return Value(std::move(fields));
-}
-
-Result<Node> from_value(const Value& value) {
-  const Value* links = value.find("Links");
-  if (links == nullptr || links->as<List>() == nullptr) return invalid("Links must be a list");
-  Node node;
-  if (const Value* data = value.find("Data"); data != nullptr && data->as<Bytes>() != nullptr) {
-    node.data = *data->as<Bytes>();
-  }
-  if (value.as<Map>()->size() != (node.data ? 2 : 1)) {
-    return invalid("a node has an unknown field, or one of the wrong kind");
-  }
-  for (const Value& link : *links->as<List>()) node.links.push_back(TRY(link_from_value(link)));
-  const auto name = [](const Link& link) { return link.name.value_or(""); };
-  if (!std::ranges::is_sorted(node.links, {}, name)) return invalid("links are not sorted by name");
-  return node;
 }
 
 }  // namespace dagferry::ipld::dag_pb

@@ -11,7 +11,7 @@ struct Link {
   std::optional<std::uint64_t> total_size;
 };
 
-// Names and data point into the bytes or the Value that the node was read from.
+// Names and data point into the bytes that the node was read from.
 struct Node {
   std::vector<Link> links;
   std::optional<ByteView> data;
@@ -22,7 +22,5 @@ Result<Node> decode(ByteView bytes);
 Bytes encode(const Node& node);
 
 Value to_value(const Node& node);
-// Fails unless the value has exactly DAG-PB's form, with its links sorted by name.
-Result<Node> from_value(const Value& value);
 
 }  // namespace dagferry::ipld::dag_pb

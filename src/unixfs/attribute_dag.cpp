@@ -175,16 +175,6 @@ Result<std::vector<Cid>> attribute_links(ByteView block) {
   return TRY(FolderAttributes::Node::decode({nullptr, block})).links;
 }
 
-Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
-                                    const BlockConsumer& consume) {
-  std::vector<HashedAttributes> hashed;
-  hashed.reserve(entries.size());
-  for (const auto& [name, entry] : entries) hashed.push_back({hash_name(name), &name, &entry});
-  std::ranges::sort(hashed, {}, &HashedAttributes::hash);
-  ShardMemo<Cid> memo;
-  return build_folder_attributes(hashed, profile_v1, consume, memo);
-}
-
 Result<Cid> build_folder_attributes(std::span<const HashedAttributes> entries,
                                     const Profile& profile, const BlockConsumer& consume,
                                     ShardMemo<Cid>& memo) {

@@ -18,11 +18,6 @@ struct EntryAttributes {
   Cid entries;
 };
 
-struct NamedAttributes {
-  std::string name;
-  EntryAttributes entry;
-};
-
 // The root block of an attribute DAG. It says which entry of which tree it describes.
 struct AttributeRoot {
   Cid tree;
@@ -36,18 +31,15 @@ struct AttributeRoot {
 // Checks any block but the root, and returns its links in order.
 Result<std::vector<Cid>> attribute_links(ByteView block);
 
-// Returns a folder's `entries`, which is empty if it has none. Names must differ.
-Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
-                                    const BlockConsumer& consume);
-
 struct HashedAttributes {
   std::uint64_t hash;
   const std::string* name;
   const EntryAttributes* entry;
 };
 
-// The same for entries that are sorted by hash. A profile with small directories gets small lists.
-// An inner block that `memo` has is not built again.
+// Returns a folder's `entries`, which is empty if it has none. They must be sorted by hash, and
+// their names must differ. A profile with small directories gets small lists. An inner block that
+// `memo` has is not built again.
 Result<Cid> build_folder_attributes(std::span<const HashedAttributes> entries,
                                     const Profile& profile, const BlockConsumer& consume,
                                     ShardMemo<Cid>& memo);

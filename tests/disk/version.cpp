@@ -2,7 +2,7 @@
 
 #include "node/fetch_plan.hpp"
 #include "support/check.hpp"
-#include "unixfs/attribute_dag.hpp"
+#include "support/dag.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -25,7 +25,7 @@ struct VersionBuilder {
   // Returns the folder, and the attributes of its entries.
   std::pair<unixfs::Built, Cid> build_folder(const std::string& prefix) const {
     std::vector<unixfs::Entry> entries;
-    std::vector<unixfs::NamedAttributes> attributes;
+    std::vector<NamedAttributes> attributes;
     for (const auto& [path, entry] : *tree) {
       if (!path.starts_with(prefix) || path.find('/', prefix.size()) != std::string::npos) continue;
       const std::int64_t time = entry.mtime_nanoseconds.value();
@@ -42,7 +42,7 @@ struct VersionBuilder {
       attributes.push_back({path.substr(prefix.size()), own});
     }
     return {must(unixfs::build_directory(tiny_chunks, std::move(entries), {}, to_blocks)),
-            must(unixfs::build_folder_attributes(attributes, to_attributes))};
+            must(build_folder_attributes(attributes, to_attributes))};
   }
 };
 

@@ -257,7 +257,12 @@ std::vector<Bytes> attribute_seeds(const Cid& tree) {
     return Result<void>();
   };
   unixfs::EntryAttributes entry{{0644, {{1, 2}}}};
-  entry.entries = unixfs::build_folder_attributes({{"a", entry}, {"b"}}, keep).value();
+  const std::array<std::string, 2> names{"a", "b"};
+  const unixfs::EntryAttributes bare;
+  const std::array<unixfs::HashedAttributes, 2> entries{
+      {{0, &names.front(), &entry}, {1, &names.back(), &bare}}};
+  unixfs::ShardMemo<Cid> memo;
+  entry.entries = unixfs::build_folder_attributes(entries, unixfs::profile_v1, keep, memo).value();
   std::ignore = keep(unixfs::AttributeRoot{tree, {"a"}, entry}.to_block().value(), 0);
   return seeds;
 }

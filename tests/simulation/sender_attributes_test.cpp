@@ -49,10 +49,10 @@ class SenderAttributes : public SenderTest {
   static constexpr std::size_t rate = 10'000;
 
   SenderAttributes() : SenderTest({}, {.send_rate = rate}) {
-    std::vector<unixfs::NamedAttributes> entries(3000);
+    std::vector<NamedAttributes> entries(3000);
     for (std::size_t at = 0; at < entries.size(); ++at)
       entries[at].name = fmt::format("{:030}", at);
-    const Cid folder = must(unixfs::build_folder_attributes(entries, blocks->consumer()));
+    const Cid folder = must(build_folder_attributes(entries, blocks->consumer()));
     sender.config.find_attributes = [this, folder](const std::string&,
                                                    const graphsync::AttributeRequest& request)
         -> Result<std::optional<graphsync::StoredAttributes>> {

@@ -8,6 +8,7 @@
 #include "car/reader.hpp"
 #include "car/writer.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "unixfs/shard.hpp"
 #include "unixfs/views.hpp"
 
 namespace dagferry::test {
@@ -172,6 +173,61 @@ std::vector<Cid> first_occurrences(std::span<const Cid> cids) {
   std::ranges::copy_if(cids, std::back_inserter(firsts),
                        [&](const Cid& cid) { return seen.insert(cid).second; });
   return firsts;
+}
+
+namespace {
+
+Result<ipld::dag_pb::Link> link_from_value(const ipld::Value& value) {
+  const auto* fields = value.as<ipld::Map>();
+  if (fields == nullptr) return fail(ErrorCode::corrupt, "a link is not a map");
+  ipld::dag_pb::Link link;
+  for (const auto& [key, field] : *fields) {
+    const auto* size = field.as<ipld::Integer>();
+    if (key == "Hash" && field.as<Cid>() != nullptr) {
+      link.cid = *field.as<Cid>();
+    } else if (key == "Name" && field.as<std::string>() != nullptr) {
+      link.name = *field.as<std::string>();
+    } else if (key == "Tsize" && size != nullptr && !size->negative) {
+      link.total_size = size->argument;
+    } else {
+      return fail(ErrorCode::corrupt, "a link has an unknown field, or one of the wrong kind");
+    }
+  }
+  if (link.cid.empty()) return fail(ErrorCode::corrupt, "a link has no hash");
+  return link;
+}
+
+}  // namespace
+
+Result<Bytes> encode_dag_pb(const ipld::Value& value) {
+  const ipld::Value* links = value.find("Links");
+  if (links == nullptr || links->as<ipld::List>() == nullptr)
+    return fail(ErrorCode::corrupt, "Links must be a list");
+  ipld::dag_pb::Node node;
+  if (const ipld::Value* data = value.find("Data");
+      data != nullptr && data->as<Bytes>() != nullptr) {
+    node.data = *data->as<Bytes>();
+  }
+  if (value.as<ipld::Map>()->size() != (node.data ? 2 : 1)) {
+    return fail(ErrorCode::corrupt, "a node has an unknown field, or one of the wrong kind");
+  }
+  for (const ipld::Value& link : *links->as<ipld::List>())
+    node.links.push_back(TRY(link_from_value(link)));
+  const auto name = [](const auto& link) { return link.name.value_or(""); };
+  if (!std::ranges::is_sorted(node.links, {}, name))
+    return fail(ErrorCode::corrupt, "links are not sorted by name");
+  return ipld::dag_pb::encode(node);
+}
+
+Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
+                                    const unixfs::BlockConsumer& consume) {
+  std::vector<unixfs::HashedAttributes> hashed;
+  hashed.reserve(entries.size());
+  for (const auto& [name, entry] : entries)
+    hashed.push_back({unixfs::hash_name(name), &name, &entry});
+  std::ranges::sort(hashed, {}, &unixfs::HashedAttributes::hash);
+  unixfs::ShardMemo<Cid> memo;
+  return unixfs::build_folder_attributes(hashed, unixfs::profile_v1, consume, memo);
 }
 
 Result<CarContent> read_car(ByteView bytes, Dag* into) {

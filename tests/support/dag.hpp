@@ -7,6 +7,7 @@
 
 #include "ipld/selector_syntax.hpp"
 #include "storage/block_source.hpp"
+#include "unixfs/attribute_dag.hpp"
 #include "unixfs/builder.hpp"
 
 namespace dagferry::test {
@@ -56,6 +57,17 @@ Loads walk(Dag& dag, const Cid& root, const ipld::Query& query = ipld::Query::wh
            std::size_t loads_max = SIZE_MAX);
 
 std::vector<Cid> first_occurrences(std::span<const Cid> cids);
+
+// Fails unless the value has exactly DAG-PB's form, with its links sorted by name.
+Result<Bytes> encode_dag_pb(const ipld::Value& value);
+
+struct NamedAttributes {
+  std::string name;
+  unixfs::EntryAttributes entry;
+};
+// The entries may come in any order.
+Result<Cid> build_folder_attributes(const std::vector<NamedAttributes>& entries,
+                                    const unixfs::BlockConsumer& consume);
 
 struct CarContent {
   std::vector<Cid> roots;

@@ -17,20 +17,20 @@ class AttributeDag : public testing::Test {
  protected:
   // The entry with the number `touched` has another date than usual.
   Cid add_folder(int files, int seed = 0, int touched = -1) {
-    std::vector<unixfs::NamedAttributes> entries;
+    std::vector<NamedAttributes> entries;
     entries.reserve(files);
     for (int at = 0; at < files; ++at)
       entries.push_back({fmt::format("file {}", at), dated(at == touched ? -1 : seed + at)});
-    return must(unixfs::build_folder_attributes(entries, sender->consumer()));
+    return must(build_folder_attributes(entries, sender->consumer()));
   }
 
   unixfs::AttributeRoot add_tree(int touched_folder = -1) {
-    std::vector<unixfs::NamedAttributes> entries;
+    std::vector<NamedAttributes> entries;
     entries.reserve(30);
     for (int at = 0; at < 30; ++at)
       entries.push_back({fmt::format("{}", at),
                          dated(0, add_folder(20, 100 * at, at == touched_folder ? 0 : -1))});
-    return {tree, {}, dated(0, must(unixfs::build_folder_attributes(entries, sender->consumer())))};
+    return {tree, {}, dated(0, must(build_folder_attributes(entries, sender->consumer())))};
   }
 
   struct Exchange {

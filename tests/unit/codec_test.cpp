@@ -20,7 +20,7 @@ std::uint64_t codec_named(std::string_view name) {
 Result<Bytes> encode_as(std::uint64_t code, const Value& value) {
   if (code == codec::dag_cbor) return dag_cbor::encode(value);
   if (code == codec::dag_json) return to_bytes(as_bytes(TRY(dag_json::encode(value))));
-  return dag_pb::encode(TRY(dag_pb::from_value(value)));
+  return encode_dag_pb(value);
 }
 
 std::string cid_as(std::uint64_t code, const Value& value) {

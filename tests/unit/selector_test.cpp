@@ -65,7 +65,7 @@ TEST(SelectorFixtures, ASliceOfAFileLoadsTheChunksThatHoldIt) {
   Dag dag;
   must(read_car(as_bytes(read_file(folder / "selector-fixtures-adl.car")), &dag));
   const Value file = must(dag_json::decode(hunks.at("adl-interpreted/root")));
-  const Cid root = dag.add(dag_pb::encode(must(dag_pb::from_value(file))), codec::dag_pb);
+  const Cid root = dag.add(must(encode_dag_pb(file)), codec::dag_pb);
 
   const Loads loads = walk(dag, root, must(Query::from_json(hunks.at("adl-interpreted/selector"))));
   Bytes read;
