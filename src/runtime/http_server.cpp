@@ -150,6 +150,11 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
         position_(context.connections.insert(context.connections.end(), this)),
         stream_{std::move(socket)},
         origin_(std::move(origin)) {}
+  HttpConnection(const HttpConnection&) = delete;
+  HttpConnection& operator=(const HttpConnection&) = delete;
+  ~HttpConnection() {
+    if (stream_.socket.is_open()) context_->connections.erase(position_);
+  }
 
   void start(const TlsContext& tls) {
     if (!tls) return read_request();
@@ -173,10 +178,19 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
  private:
   using Step = void (HttpConnection::*)(SystemError);
 
-  // A completion handler that keeps the connection alive, and does nothing once it is closed.
+  // Does nothing once the connection is closed, and closes it if the step throws.
+  void run_step(auto step, auto&&... arguments) {
+    try {
+      if (stream_.socket.is_open()) (this->*step)(std::forward<decltype(arguments)>(arguments)...);
+    } catch (const std::exception&) {
+      close();
+    }
+  }
+
+  // A completion handler that keeps the connection alive.
   struct Continuation {
     void operator()(SystemError error, std::size_t /*bytes*/ = 0) const {
-      if (self->stream_.socket.is_open()) (*self.*step)(error);
+      self->run_step(step, error);
     }
     std::shared_ptr<HttpConnection> self;
     Step step;
@@ -188,25 +202,29 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     timer_.async_wait(
         [self = shared_from_this(), action, serial = ++timer_serial_](SystemError error) {
           // A timer that has already fired cannot be cancelled.
-          if (!error && serial == self->timer_serial_ && self->stream_.socket.is_open())
-            (*self.*action)();
+          if (!error && serial == self->timer_serial_) self->run_step(action);
         });
   }
   void close_after(Duration timeout) {
     set_timer(std::chrono::steady_clock::now() + timeout, &HttpConnection::close);
   }
 
-  // Runs `job` on the pool, and hands its result to `done` on the I/O thread.
+  // Runs `job` on the pool, and hands its result or its exception to `done` on the I/O thread.
   template <typename T>
-  void run_on_pool(auto job, void (HttpConnection::*done)(T)) {
+  void run_on_pool(auto job, void (HttpConnection::*done)(Result<T>)) {
     is_with_pool_ = true;
     close_after(route_timeout);
     post(context_->pool, [self = shared_from_this(), job = std::move(job), done]() mutable {
       asio::io_context& io = self->context_->io;
-      T result = job();
+      Result<T> result;
+      try {
+        result = job();
+      } catch (const std::exception& error) {
+        result = fail(ErrorCode::io, "the server failed: {}", escape(error.what()));
+      }
       post(io, [self = std::move(self), result = std::move(result), done]() mutable {
         self->is_with_pool_ = false;
-        if (self->stream_.socket.is_open()) (*self.*done)(std::move(result));
+        self->run_step(done, std::move(result));
       });
     });
   }
@@ -239,7 +257,11 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     Result<Request> request = to_request(parser_->release(), origin_);
     if (!request) return refuse(400, request.error());
     run_on_pool([this, request = *std::move(request)] { return context_->routes.answer(request); },
-                &HttpConnection::respond);
+                &HttpConnection::on_answer);
+  }
+
+  void on_answer(Result<Response> response) {
+    response ? respond(*std::move(response)) : refuse(500, response.error());
   }
 
   void refuse(int status, const Error& error) {
@@ -388,7 +410,15 @@ class HttpLoop {
   friend class dagferry::HttpServer;
 
   void start_thread(asio::io_context& context) {
-    threads_.emplace_back([&context, work = make_work_guard(context)] { context.run(); });
+    threads_.emplace_back([&context, work = make_work_guard(context)] {
+      while (!context.stopped()) {
+        try {
+          context.run();
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+          // From Beast's own handlers. The connection that it served ends at its deadline.
+        }
+      }
+    });
   }
 
   Result<void> listen(const HttpOptions& options, const std::string& action) {
@@ -428,13 +458,13 @@ class HttpLoop {
         retry_timer_.expires_after(accept_retry_delay);
         return retry_timer_.async_wait([this](SystemError) { accept(); });
       }
+      accept();
       std::ignore = socket.set_option(tcp::no_delay(true), error);
       ::setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent_bytes_max,
                    sizeof unsent_bytes_max);
       Request origin{.local_host = name_of(socket.local_endpoint(error).address(), false),
                      .client = name_of(socket.remote_endpoint(error).address(), true)};
       admit(std::move(socket), std::move(origin));
-      accept();
     });
   }
 

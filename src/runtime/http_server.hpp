@@ -15,7 +15,7 @@ struct HttpRoutes {
   bool needs_tokens = false;
   // Runs on the pool, as the response's stream does, and may block.
   std::function<net::http::Response(const net::http::Request&)> answer;
-  // Words the refusal of a request that is malformed or too large.
+  // Words the refusal of a request that is malformed or too large, or whose route threw.
   std::function<net::http::Response(int status, const Error&)> refuse;
 };
 

@@ -1,9 +1,11 @@
 // The loop and its pools, when threads cannot be started or do not come back.
 #include <pthread.h>
+#include <sys/socket.h>
 
 #include <future>
 #include <latch>
 
+#include "runtime/http_server.hpp"
 #include "runtime/resolver_pool.hpp"
 #include "support/check.hpp"
 
@@ -110,6 +112,44 @@ TEST_F(Threads, ALookUpThatHangsHoldsUpNeitherOthersNorTheEnd) {
     loop.stop();
   }
   released->count_down();
+}
+
+// All that the server sends until it closes the connection.
+std::string http_answer_to(detail::HttpLoop& server, std::string_view path) {
+  std::array<int, 2> ends{};
+  EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  const Descriptor client(ends[0]);
+  runtime::adopt_socket(server, Descriptor(ends[1]));
+  const std::string request = fmt::format("GET {} HTTP/1.0\r\n\r\n", path);
+  EXPECT_EQ(::send(client.get(), request.data(), request.size(), 0), std::ssize(request));
+  std::string answer;
+  for (char next = 0; ::recv(client.get(), &next, 1, 0) == 1;) answer += next;
+  return answer;
+}
+
+TEST(HttpLoop, AnExceptionCostsOnlyItsConnection) {
+  const auto answer = [](const net::http::Request& request) {
+    if (request.path == "/route") throw std::runtime_error("no luck");
+    net::http::Response response{.body = "fine"};
+    // Beast throws at so long a name.
+    if (request.path == "/header") response.headers.emplace_back(std::string(70'000, 'a'), "");
+    if (request.path == "/stream") {
+      response.stream = []() -> Result<std::optional<net::http::Slice>> {
+        throw std::runtime_error("no luck");
+      };
+      response.body.clear();
+    }
+    return response;
+  };
+  const auto refuse = [](int status, const Error& error) {
+    return net::http::Response{.status = status, .body = error.message};
+  };
+  const auto server = must(runtime::start_http_loop({.answer = answer, .refuse = refuse}));
+  EXPECT_THAT(http_answer_to(*server, "/route"),
+              testing::AllOf(testing::StartsWith("HTTP/1.1 500"), testing::EndsWith("no luck")));
+  EXPECT_EQ(http_answer_to(*server, "/header"), "");
+  EXPECT_THAT(http_answer_to(*server, "/stream"), testing::EndsWith("\r\n\r\n"));
+  EXPECT_THAT(http_answer_to(*server, "/"), testing::EndsWith("fine"));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ using namespace net;
 class TlsRecords : public testing::TestWithParam<std::tuple<const char*, Side>> {
  protected:
   void SetUp() override {
-    const Certificate certificate = make_certificate(PrivateKey::generate());
+    const net::Certificate certificate = make_certificate(PrivateKey::generate());
     SSL_set_ciphersuites(ssl(), std::get<0>(GetParam()));
     SSL_use_certificate(ssl(), certificate.x509.get());
     SSL_use_PrivateKey(ssl(), certificate.key.get());
