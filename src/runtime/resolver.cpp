@@ -57,13 +57,19 @@ struct Resolution {
   const TextLookup* lookup;
   Addresses found;
   std::size_t lookups = 0;
+  // The first failure of a listed name.
+  Result<void> listed_names;
 
   Result<void> add(const Multiaddr& address, std::size_t depth) {
     if (address.is_ip()) {
       found.push_back(address);
       return {};
     }
-    if (++lookups > lookups_max || depth > dnsaddr_depth_max) return {};
+    if (++lookups > lookups_max || depth > dnsaddr_depth_max) {
+      return fail(ErrorCode::unreachable,
+                  "{} is beyond the limit of {} look-ups or {} nested lists", address.host(),
+                  lookups_max, dnsaddr_depth_max);
+    }
     if (!address.starts_with(Multiaddr::Code::dnsaddr)) return resolve_host(address, found);
 
     constexpr std::string_view prefix = "dnsaddr=";
@@ -73,7 +79,7 @@ struct Resolution {
       auto listed = net::parse_address(std::string_view(record).substr(prefix.size()));
       if (!listed || (address.peer && listed->peer && listed->peer != address.peer)) continue;
       if (address.peer) listed->peer = address.peer;
-      std::ignore = add(*listed, depth + 1);
+      if (auto added = add(*listed, depth + 1); listed_names) listed_names = std::move(added);
     }
     return {};
   }
@@ -106,7 +112,9 @@ Result<Addresses> resolve(const Multiaddr& address, const TextLookup& lookup) {
   Resolution resolution{&lookup};
   TRY(resolution.add(address, 0));
   if (!resolution.found.empty()) return std::move(resolution.found);
-  return fail(ErrorCode::unreachable, "{} lists no usable address for this peer", address.host());
+  const std::string none = fmt::format("{} lists no usable address for this peer", address.host());
+  if (!resolution.listed_names) return fail(none, resolution.listed_names.error());
+  return fail(ErrorCode::unreachable, "{}", none);
 }
 
 Addresses dialable_addresses(const Addresses& listening) {

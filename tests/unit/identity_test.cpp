@@ -52,7 +52,7 @@ TEST(TlsFixtures, CertificatesNameTheirPeers) {
   for (const json& one : cases["certificates"]) {
     const Bytes der = bytes_of(one["certificate_der_hex"]);
     const unsigned char* in = der.data();
-    const decltype(Certificate::x509) certificate(d2i_X509(nullptr, &in, std::ssize(der)));
+    const decltype(net::Certificate::x509) certificate(d2i_X509(nullptr, &in, std::ssize(der)));
     const auto peer = verify_certificate(certificate.get(), year_2026);
     EXPECT_EQ(peer ? json(peer->to_string()) : json(), one["peer_id"]) << one["name"];
     EXPECT_THAT(error_of(verify_certificate(certificate.get(), 0)),
@@ -110,6 +110,18 @@ TEST(Resolver, FollowsDnsaddrListsForTheWantedPeerOnly) {
   EXPECT_EQ(
       error_of(runtime::resolve(must(Multiaddr::parse("/dnsaddr/loop" + suffix)), lookup)).code,
       ErrorCode::unreachable);
+}
+
+TEST(Resolver, SaysWhyAListedNameGaveNoAddress) {
+  const auto lookup = [](const std::string& name) -> Result<std::vector<std::string>> {
+    if (name == "_dnsaddr.inner") return fail(ErrorCode::unreachable, "the server is down");
+    return std::vector<std::string>{name == "_dnsaddr.top" ? "dnsaddr=/dnsaddr/inner"
+                                                           : "dnsaddr=/dnsaddr/loop"};
+  };
+  EXPECT_THAT(error_of(runtime::resolve(must(Multiaddr::parse("/dnsaddr/top")), lookup)),
+              is_error(ErrorCode::unreachable, "the server is down"));
+  EXPECT_THAT(error_of(runtime::resolve(must(Multiaddr::parse("/dnsaddr/loop")), lookup)),
+              is_error(ErrorCode::unreachable, "4 nested lists"));
 }
 
 }  // namespace
