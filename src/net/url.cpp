@@ -10,11 +10,15 @@
 namespace dagferry::net {
 namespace {
 
-bool may_have_public_host(CURLU* url) {
+std::string host_of_url(CURLU* url) {
   char* text = nullptr;
-  if (curl_url_get(url, CURLUPART_HOST, &text, 0) != CURLUE_OK) return false;
-  const std::string host = text;
+  if (curl_url_get(url, CURLUPART_HOST, &text, 0) != CURLUE_OK) return "";
+  std::string host = lower_case(text);
   curl_free(text);
+  return host;
+}
+
+bool may_be_public_host(const std::string& host) {
   const bool is_ip6 = host.starts_with('[');
   const auto ip =
       Multiaddr::parse(is_ip6 ? "/ip6/" + host.substr(1, host.size() - 2) : "/ip4/" + host);
@@ -40,7 +44,8 @@ Result<Url> Url::parse(const std::string& text) {
   if (!is_https && !printable.starts_with("http://"))
     return fail(ErrorCode::invalid_argument, "the URL must start with http:// or https://");
   if (printable.ends_with('/')) printable.pop_back();
-  return Url{is_https, std::move(printable), may_have_public_host(url.get())};
+  const std::string host = host_of_url(url.get());
+  return Url{is_https, std::move(printable), may_be_public_host(host), host};
 }
 
 }  // namespace dagferry::net

@@ -16,6 +16,8 @@ struct Url {
   std::string printable;
   // As net::may_be_public() judges its host.
   bool may_be_public = false;
+  // In lower case. An IPv6 address has its brackets.
+  std::string host;
 };
 
 }  // namespace dagferry::net

@@ -24,27 +24,43 @@ constexpr long idle_connections_max = 64;
 constexpr long curl_buffer_bytes = 256 << 10;
 constexpr curl_off_t retry_seconds_max = curl_off_t{24} * 3600;
 
-std::string ca_file_of(const net::HttpRequest& request) {
-  if (!request.ca_file.empty()) return request.ca_file;
-  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    if (const char* file = ::secure_getenv(name); file != nullptr && *file != '\0') return file;
+std::string first_set_variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = ::secure_getenv(name); value != nullptr && *value != '\0') return value;
   }
   return "";
 }
 
-// Of the proxy that the environment names for such URLs, as libcurl reads it.
-std::optional<int> proxy_port(bool is_https) {
+std::string ca_file_of(const net::HttpRequest& request) {
+  if (!request.ca_file.empty()) return request.ca_file;
+  return first_set_variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+}
+
+// For names: an IP address is judged alike with a proxy and without.
+bool may_match_no_proxy(std::string_view host) {
+  // libcurl may compare the ASCII form of such a name, which we do not know.
+  const bool is_international =
+      std::ranges::any_of(host, [](char c) { return static_cast<std::uint8_t>(c) >= 0x80; });
+  const std::vector<std::string_view> labels = split(host, ".");
+  const std::string list = lower_case(first_set_variable({"no_proxy", "NO_PROXY"}));
+  return list == "*" || std::ranges::any_of(split(list, ", \t"), [&](std::string_view entry) {
+           const std::vector<std::string_view> domain = split(entry, ".");
+           return is_international || (domain.size() <= labels.size() &&
+                                       std::equal(domain.rbegin(), domain.rend(), labels.rbegin()));
+         });
+}
+
+// Of the proxy that the environment names for the URL, as libcurl reads it. Before 8.7, libcurl
+// does not tell whether it uses one.
+std::optional<int> proxy_port(const net::Url& url) {
   constexpr int default_port = 1080;
-  for (const char* name : {is_https ? "https_proxy" : "http_proxy",
-                           is_https ? "HTTPS_PROXY" : "http_proxy", "all_proxy", "ALL_PROXY"}) {
-    const char* value = ::secure_getenv(name);
-    if (value == nullptr || *value == '\0') continue;
-    const std::string_view proxy = value;
-    const std::vector<std::string_view> parts = split(proxy, ":/");
-    return parse_number<int>(parts.empty() ? "" : parts.back())
-        .value_or(proxy.starts_with("https:") ? 443 : default_port);
-  }
-  return std::nullopt;
+  const std::string proxy =
+      url.is_https ? first_set_variable({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
+                   : first_set_variable({"http_proxy", "all_proxy", "ALL_PROXY"});
+  if (proxy.empty() || may_match_no_proxy(url.host)) return std::nullopt;
+  const std::vector<std::string_view> parts = split(proxy, ":/");
+  return parse_number<int>(parts.empty() ? "" : parts.back())
+      .value_or(proxy.starts_with("https:") ? 443 : default_port);
 }
 
 Error curl_error(CURLcode code, std::string_view detail) {
@@ -154,7 +170,8 @@ class CurlResponse final : public net::HttpResponse {
     if (!request.token.empty()) {
       // After a redirect, libcurl sends this header only to the same scheme, host and port.
       headers_ = curl_slist_append(headers_, ("Authorization: Bearer " + request.token).c_str());
-      if (!url->is_https) set(CURLOPT_PROXY, "");
+      may_use_proxy_ = url->is_https;
+      if (!may_use_proxy_) set(CURLOPT_PROXY, "");
     }
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_HTTPHEADER, headers_);
@@ -243,7 +260,7 @@ class CurlResponse final : public net::HttpResponse {
     const char* current = nullptr;
     curl_easy_getinfo(handle_, CURLINFO_EFFECTIVE_URL, &current);
     const Result<net::Url> url = net::Url::parse(current != nullptr ? current : "");
-    if (url && port && port == proxy_port(url->is_https))
+    if (may_use_proxy_ && url && port && port == proxy_port(*url))
       return url->may_be_public ? std::nullopt : std::optional(url->printable);
     const auto address = net::Multiaddr::parse((ip.contains(':') ? "/ip6/" : "/ip4/") + ip);
     return address && net::may_be_public(*address) ? std::nullopt : std::optional(ip);
@@ -277,6 +294,7 @@ class CurlResponse final : public net::HttpResponse {
   Bytes unread_;
   bool is_paused_ = false;
   bool public_only_ = false;
+  bool may_use_proxy_ = true;
   std::optional<std::string> refused_;
   std::optional<Result<void>> end_;
 };

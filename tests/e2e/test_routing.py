@@ -144,3 +144,14 @@ def test_a_private_proxy_is_used_but_not_for_private_addresses(receiver, mock_ga
     failed = receiver.run("get", CID, "--from", "http://a.example", env=environment, expect=1)
     assert "it leads to http://10.0.0.1, which is not a public address" in failed.stderr
     assert {url.split("/")[2] for url in proxy.paths} == set(hops)
+
+
+@isolated
+def test_a_direct_connection_to_the_port_of_a_proxy_is_not_taken_for_it(receiver, mock_gateway):
+    NameServer({"in.b.example": "127.0.0.1"})
+    proxy = mock_gateway(lambda _: Reply(302, headers={"location": inside}))
+    inside = proxy.url.replace("127.0.0.1", "in.b.example")
+    environment = os.environ | {"http_proxy": proxy.url, "no_proxy": "c.example, .B.example"}
+    failed = receiver.run("get", CID, "--from", "http://a.example", env=environment, expect=1)
+    assert "it leads to 127.0.0.1, which is not a public address" in failed.stderr
+    assert all(url.startswith("http://a.example/") for url in proxy.paths)
