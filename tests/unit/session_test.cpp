@@ -123,6 +123,15 @@ TEST_F(YamuxSession, SkipsFramesForForgottenStreamsAndEndsAfterThePayload) {
   EXPECT_EQ(received, 2U);
 }
 
+TEST_F(YamuxSession, TakesNoPayloadBeyondItsCredit) {
+  must(give("00 00 0000 00000002 00040001"));
+  EXPECT_EQ(session.open(), 2U);
+  must(session.handle_bytes(Bytes(0x40001), now, *this));
+  EXPECT_EQ(received, 0U);
+  EXPECT_THAT(error_of(give("00 00 0008 00000002 00040001")),
+              is_error(ErrorCode::protocol, "more than its credit"));
+}
+
 TEST_F(YamuxSession, BoundsStreamsAndUnreadAnswers) {
   for (int id = 1; id < 2000; id += 2) must(give(fmt::format("00 01 0001 {:08x} 00000000", id)));
   EXPECT_EQ(std::ranges::count(log, ';'), Limits().streams);

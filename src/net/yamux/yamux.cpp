@@ -77,10 +77,14 @@ Result<void> Yamux::begin_frame(Instant now, Listener& listener) {
   if (frame_.type == type_window && !frame_.has(flag_rst)) credit_granted_ += frame_.length;
 
   const auto found = streams_.find(frame_.id);
-  if (found == streams_.end() || frame_.has(flag_rst)) return {};
+  if (found == streams_.end()) {
+    // The payload has passed no check of credit, so it must not reach a stream that we open later.
+    frame_ = {};
+    return {};
+  }
   Stream& stream = found->second;
   if (frame_.type == type_window) {
-    stream.send_credit += frame_.length;
+    if (!frame_.has(flag_rst)) stream.send_credit += frame_.length;
   } else if (frame_.length > stream.receive_credit) {
     return violation("it sent more than its credit");
   } else {
