@@ -25,6 +25,9 @@ struct JournalRow {
   std::int64_t status = 0;
   std::int64_t created = 0;
   std::optional<std::int64_t> deadline;
+
+  // An earlier body held a secret, of which the journal's files must keep no copy. Not stored.
+  bool drops_secret = false;
 };
 
 // A field that is left empty matches every row.

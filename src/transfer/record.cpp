@@ -4,6 +4,7 @@
 
 #include "ipld/dag_cbor.hpp"
 #include "ipld/fields.hpp"
+#include "transfer/addresses.hpp"
 
 namespace dagferry {
 
@@ -127,6 +128,11 @@ std::string Record::credential_for(std::string_view source) const {
   return found == credentials.end() ? "" : found->value;
 }
 
+bool Record::ever_had_gateway_token() const {
+  return replaced_gateway_token ||
+         std::ranges::any_of(credentials, is_gateway_url, &Credential::source);
+}
+
 std::uint64_t Record::allowance(std::uint64_t transferred_before) const {
   if (force_pause) return 0;
   if (info.data_limit == 0) return UINT64_MAX;
@@ -174,7 +180,8 @@ storage::JournalRow Record::to_row() const {
           info.peer,
           std::to_underlying(info.status),
           info.created.time_since_epoch().count(),
-          info.deadline ? std::optional(info.deadline->time_since_epoch().count()) : std::nullopt};
+          info.deadline ? std::optional(info.deadline->time_since_epoch().count()) : std::nullopt,
+          info.finished.has_value() && ever_had_gateway_token()};
 }
 
 Result<Record> Record::from_row(const storage::JournalRow& row) {

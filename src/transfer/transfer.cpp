@@ -72,6 +72,7 @@ void Transfer::continue_with(const Record& asked, Instant now) {
   }
   record_.addresses = asked.addresses;
   record_.search = asked.search;
+  record_.replaced_gateway_token = record_.ever_had_gateway_token();
   record_.credentials = asked.credentials;
   record_.ca_file = asked.ca_file;
   record_.name_key = asked.name_key;

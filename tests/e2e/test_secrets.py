@@ -111,8 +111,13 @@ def test_a_gateway_that_wants_a_token_is_explained(origin, mock_gateway, receive
     assert "put a line 'URL TOKEN' in the token file" in done["error"]["message"]
 
 
-def test_a_finished_transfer_leaves_no_bearer_token_in_the_repo(origin, mirror, receiver):
+@pytest.mark.parametrize("in_daemon", [False, True], ids=["alone", "in a daemon"])
+def test_a_finished_transfer_leaves_no_bearer_token_in_the_repo(
+    origin, mirror, receiver, in_daemon
+):
     gateway = mirror()
+    if in_daemon:
+        receiver.serve()
     receiver.get(origin.root, gateway.url, "--token-file", "token")
     assert (gateway.authorizations, files_that_hold(receiver.path, TOKEN)) == ({BEARER}, [])
 

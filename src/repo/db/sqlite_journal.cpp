@@ -71,6 +71,9 @@ Result<void> SqliteJournal::write(const std::vector<storage::JournalRow>& rows) 
     }
     return {};
   });
+  // The log still holds the earlier bodies. If this fails, the next opening or closing empties it.
+  if (written && std::ranges::any_of(rows, &storage::JournalRow::drops_secret))
+    std::ignore = database->checkpoint();
   if (written || written.error().code != ErrorCode::disk_full || reserve_ == nullptr)
     return written;
   const auto has_ended = [](const storage::JournalRow& row) { return row.finished.has_value(); };
