@@ -73,6 +73,23 @@ class RunTables : public testing::Test {
   Model model;
 };
 
+TEST_F(RunTables, AnExceptionUndoesATransactionAndLeavesTheTableUsable) {
+  const auto add = [this](Model& into) -> Result<void> {
+    for (int batch = 0; batch < 5; ++batch) TRY(table.add(make_batch(into)));
+    return {};
+  };
+  must(table.transaction([&] { return add(model); }));
+  const auto run_out_of_memory = [&]() -> Result<void> {
+    Model undone;
+    TRY(add(undone));
+    TRY(table.erase_if({0, UINT64_MAX / 2}, [](const Record&) { return true; }));
+    return table.erase_if({0, UINT64_MAX}, [](const Record&) -> bool { throw std::bad_alloc(); });
+  };
+  EXPECT_THROW(std::ignore = table.transaction(run_out_of_memory), std::bad_alloc);
+  must(table.transaction([&] { return add(model); }));
+  EXPECT_TRUE(read_all() == model);
+}
+
 TEST_F(RunTables, AgreeWithAMapThroughMergesErasuresAndRollbacks) {
   for (int step = 1; step <= 800; ++step) {
     const bool fails = random() % 10 == 0;

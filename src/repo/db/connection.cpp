@@ -11,6 +11,10 @@ namespace {
 
 constexpr std::uint64_t sqlite_page_bytes = 4096;
 
+struct ResetStatement {
+  void operator()(sqlite3_stmt* statement) const { sqlite3_reset(statement); }
+};
+
 struct Binder {
   sqlite3_stmt* statement;
   int position;
@@ -112,6 +116,8 @@ Result<sqlite3_stmt*> SqliteConnection::prepare(const char* sql) {
 Result<void> SqliteConnection::run(const char* sql, std::span<const Parameter> parameters,
                                    const OnRow& on_row) {
   sqlite3_stmt* statement = TRY(prepare(sql));
+  // Also if `on_row` throws: a statement that is under way holds a lock, and cannot be bound again.
+  const std::unique_ptr<sqlite3_stmt, ResetStatement> reset(statement);
   int position = 0;
   for (const Parameter& parameter : parameters) {
     if (std::visit(Binder{statement, ++position}, parameter) != SQLITE_OK) return last_error();
@@ -123,7 +129,6 @@ Result<void> SqliteConnection::run(const char* sql, std::span<const Parameter> p
     if (status == SQLITE_DONE) break;
     going = status == SQLITE_ROW ? on_row(Row(statement)) : last_error();
   }
-  sqlite3_reset(statement);
   return going ? Result<void>() : std::unexpected(going.error());
 }
 

@@ -11,6 +11,13 @@ namespace {
 // Reading this many takes about a millisecond, and spares a command that meets the damage later.
 constexpr std::int64_t pages_checked_at_open_max = 256;
 
+struct RollBackIfOpen {
+  void operator()(sqlite3* connection) const {
+    if (sqlite3_get_autocommit(connection) == 0)
+      sqlite3_exec(connection, "ROLLBACK", nullptr, nullptr, nullptr);
+  }
+};
+
 }  // namespace
 
 Result<Database> Database::open_as_it_is(FileSystem& file_system, const std::string& path,
@@ -149,14 +156,11 @@ Result<void> Database::query_folder(const char* sql, int path_column, const std:
 Result<void> Database::transaction(const std::function<Result<void>()>& work) {
   // A reader may hold the log's lock for a moment, and SQLite waits for that only at the start.
   TRY(query("BEGIN IMMEDIATE", {}, {}));
+  // Also after an exception, or later changes would join a transaction that nothing commits.
+  const std::unique_ptr<sqlite3, RollBackIfOpen> roll_back(connection_.get());
   const std::int64_t changes_before = sqlite3_total_changes64(connection_.get());
-  Result<void> result = work();
-  if (result)
-    result =
-        commits_.commit(connection_, sqlite3_total_changes64(connection_.get()) != changes_before);
-  // After some errors SQLite has rolled back by itself, and this fails harmlessly.
-  if (!result) sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
-  return result;
+  TRY(work());
+  return commits_.commit(connection_, sqlite3_total_changes64(connection_.get()) != changes_before);
 }
 
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }

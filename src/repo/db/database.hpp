@@ -47,7 +47,7 @@ class Database {
   // from ?1 to before ?2, in their order.
   Result<void> query_folder(const char* sql, int path_column, const std::string& folder,
                             std::size_t count, const std::function<void(const Row&)>& on_row);
-  // Rolls back if `work` fails.
+  // Rolls back if `work` fails or throws.
   Result<void> transaction(const std::function<Result<void>()>& work);
   [[nodiscard]] std::int64_t last_row_id() const;
   // Reads every page from the disk. Fails with `corrupt` on damage, and notifies of a flipped bit,

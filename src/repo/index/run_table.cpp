@@ -72,9 +72,14 @@ Result<void> RunTable::reload() {
 
 Result<void> RunTable::transaction(const std::function<Result<void>()>& work) {
   TRY(load());
-  Result<void> result = database_->transaction(work);
-  if (!result) nodes_.clear();
-  return result;
+  try {
+    Result<void> result = database_->transaction(work);
+    if (!result) nodes_.clear();
+    return result;
+  } catch (...) {
+    nodes_.clear();
+    throw;
+  }
 }
 
 Result<void> RunTable::read_filter(Run& run) {
