@@ -49,3 +49,11 @@ def test_neither_adding_nor_serving_reads_the_holes(sender, receiver, profile):
     with Path("copy").open("rb") as file:
         file.seek(size // 3 - 1)
         assert file.read(5002) == b"\0" + random.Random(size // 3).randbytes(5000) + b"\0"
+
+
+def test_data_after_a_short_hole_is_read_once(sender):
+    with Path("data").open("wb") as file:
+        file.write(os.urandom(MEBIBYTE // 2))
+        file.seek(MEBIBYTE + 8192, os.SEEK_CUR)
+        file.write(os.urandom(32 * MEBIBYTE))
+    assert sender.serve("data").status("rchar") < 40 * MEBIBYTE

@@ -56,8 +56,9 @@ void LeafReader::read_ahead() {
       std::max(stretch_bytes_min, profile_->chunk_bytes * ipld::large_blocks_per_hashing());
   ahead_end_ = std::max(ahead_end_, offset_);
   while (ahead_.size() < DiskPool::tasks_ahead(stretch_bytes) && ahead_end_ < data_end_) {
-    const std::size_t size =
-        std::min<std::uint64_t>(stretch_bytes, data_end_ - ahead_end_ + profile_->chunk_bytes);
+    // Whole chunks, so that a stretch which follows a short hole is in step too.
+    const std::uint64_t chunks = (data_end_ - ahead_end_) / profile_->chunk_bytes + 1;
+    const std::size_t size = std::min<std::uint64_t>(stretch_bytes, chunks * profile_->chunk_bytes);
     Stretch& stretch = ahead_.emplace_back(ahead_end_);
     stretch.task = pool_->start(
         [this, &stretch, size] { stretch.leaves = read_leaves(stretch.offset, size, SIZE_MAX); });
