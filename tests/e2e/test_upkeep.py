@@ -123,6 +123,23 @@ def test_gc_keeps_what_lies_beside_a_block_that_does_not_decode(sender, receiver
     assert receiver.get(f"{root}/b", server.address, "--car", "again.car")["wire_bytes"] == 0
 
 
+def test_gc_is_quick_among_many_blocks_that_do_not_decode(sender):
+    dag = Dag()
+    root = dag.value([dag.add(b"\xff %d" % number, 0x71) for number in range(10_000)])
+    sender.run("add", "--copy", dag.car(Path("odd.car"), root), expect=1)
+    before = pack_bytes(sender)
+    sender.run("gc")
+    assert pack_bytes(sender) == before > 0
+
+
+def test_a_root_can_go_from_a_car_whose_other_roots_do_not_decode(sender):
+    dag = Dag()
+    first, second = (dag.add(b"\xff %d" % number, 0x71) for number in range(2))
+    sender.run("add", dag.car(Path("odd.car"), first, second), expect=1)
+    sender.run("rm", str(first))
+    assert [one["cid"] for one in sender.run("ls", "--json").lines] == [str(second)]
+
+
 @pytest.mark.parametrize("push", [False, True], ids=["get", "push"])
 def test_gc_beside_a_running_transfer(sender, receiver, proxy, push):
     data = write_random(Path("data"), 24 * MEBIBYTE)

@@ -1,7 +1,5 @@
 #include "repo/maintenance/marker.hpp"
 
-#include <unordered_set>
-
 #include "base/limits.hpp"
 #include "base/os/pipe.hpp"
 #include "ipld/codecs.hpp"
@@ -15,11 +13,14 @@ namespace {
 
 // No fetch can have followed the links of such a block. One with a narrow selector may have got
 // past any other limit, so what lies there must not look like garbage.
-bool is_undecodable(const ipld::Walker& walker, const Cid& cid, ByteView block,
-                    const Error& error) {
-  if (error.code == ErrorCode::limit)
+bool is_undecodable(const Cid& cid, ByteView block) {
+  ipld::Walker walker(cid, ipld::Query::whole_dag().selector, unixfs::views());
+  const Result<void> supplied = walker.supply(block);
+  if (supplied) return false;
+  const ErrorCode code = supplied.error().code;
+  if (code == ErrorCode::limit)
     return walker.memory() <= limits::walk_bytes && !ipld::decode(cid.codec(), block);
-  return error.code == ErrorCode::corrupt || error.code == ErrorCode::unsupported;
+  return code == ErrorCode::corrupt || code == ErrorCode::unsupported;
 }
 
 class Marker {
@@ -31,7 +32,7 @@ class Marker {
         stop_(std::move(stop)),
         on_gap_(std::move(on_gap)) {}
 
-  // False if the walk met a block that does not decode, and has to be made again around that.
+  // False if the walk has to be made again, which happens at most once for all roots.
   Result<bool> walk(const Cid& root) {
     ipld::Walker walker(root, ipld::Query::whole_dag().selector, unixfs::views(), {&walked_, true});
     while (const ipld::Step* step = walker.step()) {
@@ -39,17 +40,16 @@ class Marker {
       const Cid cid = step->cid;
       TRY(marks_->insert(Leases::key_of(cid.multihash()), {}));
       std::optional<storage::Found> found;
-      if (!step->repeat && ipld::needs_block(*step) && !opaque_.contains(cid)) {
+      if (!step->repeat && ipld::needs_block(*step)) {
         std::string why_absent;
         found = TRY(storage::find_if_intact(reader_, *step, &why_absent));
         if (!found && on_gap_) TRY(on_gap_(root, cid, !why_absent.empty()));
       }
-      if (!found) {
+      if (!found || (tries_blocks_first_ && is_undecodable(cid, found->view()))) {
         TRY(walker.skip_repeat());
       } else if (const auto supplied = walker.supply(found->view(), found->size); !supplied) {
-        if (!is_undecodable(walker, cid, found->view(), supplied.error()))
+        if (std::exchange(tries_blocks_first_, true))
           return fail("cannot tell what the root " + root.to_string() + " needs", supplied.error());
-        opaque_.insert(cid);
         return false;
       }
     }
@@ -59,7 +59,9 @@ class Marker {
  private:
   Reader reader_;
   SpillingSet walked_;
-  std::unordered_set<Cid> opaque_;
+  // A walker cannot go on after a block that does not decode. Trying each block on another walker
+  // doubles the work, so it begins only after one such failure.
+  bool tries_blocks_first_ = false;
   ipld::SeenSet* marks_;
   std::stop_token stop_;
   OnGap on_gap_;

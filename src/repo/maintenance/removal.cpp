@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
-#include "repo/dag_stats.hpp"
 #include "repo/maintenance/abandoned.hpp"
+#include "repo/maintenance/blocks_by_file.hpp"
 #include "repo/maintenance/maintenance.hpp"
+#include "repo/maintenance/marker.hpp"
 #include "repo/output/repo_output.hpp"
 #include "repo/private_roots.hpp"
+#include "repo/spilling_set.hpp"
 #include "repo/versions.hpp"
 
 namespace dagferry::repo {
@@ -18,17 +20,21 @@ Result<void> remove_from_share(Repo& repo, ShareRecord share, const Cid& root) {
                 [&](const RootRecord& one) { return names_same_block(one.cid, root); });
   if (share.roots.empty()) return repo.remove_shares({share.id});
 
+  std::vector<Cid> kept;
+  for (const RootRecord& one : share.roots) kept.push_back(one.cid);
+  SpillingSet needed(repo);
+  TRY(mark_dags(repo, kept, needed, {}));
+
   const ShareId old_id = share.id;
   share.id = TRY(repo.catalog().begin_share());
   share.key = ShareKey::remainder(share.id);
   WriteBatch batch(repo, std::nullopt, WriteBatch::Floor::ignored);
-  Reader reader(repo, {.only = std::make_shared<const Shares>(Shares{old_id})});
-  const auto add_member = [&](const Cid& cid) -> Result<void> {
-    if (TRY(repo.index().is_shared(cid.multihash(), {old_id}))) batch.add_member(cid, share.id);
+  TRY(repo.index().for_each_member(old_id, [&](ByteView multihash) -> Result<void> {
+    if (!TRY(needed.find(Leases::key_of(multihash)))) return {};
+    batch.add_member(TRY(BlocksByFile::Entry{std::string(as_text(multihash))}.as_raw_cid()),
+                     share.id);
     return batch.commit_is_due() ? batch.commit() : Result<void>();
-  };
-  for (const RootRecord& kept : share.roots)
-    TRY(DagMeasurer(repo, {}).measure_dag(kept.cid, reader, add_member));
+  }));
   TRY(batch.commit());
   // Under its old ID, so that it stays on offer.
   const ShareId new_members = std::exchange(share.id, old_id);
