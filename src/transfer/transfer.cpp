@@ -78,6 +78,7 @@ void Transfer::continue_with(const Record& asked, Instant now) {
   record_.name_key = asked.name_key;
   record_.monitor = asked.monitor;
   record_.rate_limit = asked.rate_limit;
+  record_.priority = asked.priority;
   record_.plan = asked.plan;
   record_.total_blocks = asked.total_blocks;
   info.name = asked.info.name;

@@ -209,6 +209,28 @@ TEST_F(Search, TakesUpANewProviderWhileItsOnlyOneIsDown) {
   EXPECT_EQ(finish(simulation, fetch, 5min), "completed");
 }
 
+TEST_F(Search, MayComeBetweenTwoRunsThatNameOnePeer) {
+  Peer& peer = simulation.add<Peer>();
+  peer.dag().copy_from(dag, cids);
+  const auto interrupt = [&](const Fetch& fetch) {
+    simulation.act(client,
+                   [&] { client.transfers.find(fetch.transfer)->interrupt(simulation.now()); });
+    ASSERT_TRUE(simulation.run_until([&] { return fetch.done(); }));
+  };
+  FetchOptions options{.protocol = Protocol::automatic, .monitor = {}};
+  const Fetch& first = client.fetch(peer, root, options);
+  interrupt(first);
+  interrupt(search(options.disk));
+
+  options.priority = 5;
+  const Fetch& last = client.fetch(peer, root, options);
+  ASSERT_EQ(last.transfer, first.transfer);
+  const transfer::Record& record = client.transfers.find(last.transfer)->record();
+  ASSERT_EQ(record.info.vouchers.size(), 1U);
+  EXPECT_EQ(record.priority, 5);
+  EXPECT_EQ(finish(simulation, last), "completed");
+}
+
 TEST_F(Search, AsksNobodyForWhatIsHere) {
   const auto disk = std::make_shared<Disk>();
   disk->dag().copy_from(dag, cids);

@@ -23,8 +23,20 @@ std::string scope_of(const Cid& root, const DagCbor& selector) {
 }  // namespace
 
 OutboundChannel::OutboundChannel() {
-  if (private_record_ || record_.info.wire_id == 0)
+  if (!private_record_ && record_.info.vouchers.empty()) {
+    // The transfer is new, or its last run had no channel, as in a search.
+    start_afresh();
+  } else if (private_record_ || record_.info.wire_id == 0) {
     renew_wire(record_.info.root, record_.info.selector, record_.info.wire_id);
+  }
+}
+
+void OutboundChannel::start_afresh() {
+  if (record_.wanted_protocol == Protocol::automatic)
+    record_.info.protocol = Protocol::data_transfer;
+  record_.started = false;
+  wire_is_fresh_ = true;
+  renew_wire(record_.info.root, record_.info.selector);
 }
 
 void OutboundChannel::dial() {
@@ -45,14 +57,10 @@ void OutboundChannel::handle_dialed(const Result<net::ConnectionId>& connection,
   if (!connection) return fail_attempt(connection.error(), true, now);
   const net::Connection* open = context_->host.connection(*connection);
   if (open != nullptr && open->peer() != peer_) {
-    // The addresses are of several peers, and which protocols this one speaks has yet to show.
+    // The addresses are of several peers.
     set_wire(open->peer(), record_.info.wire_id);
     transfer_->set_peer(peer_);
-    if (record_.wanted_protocol == Protocol::automatic)
-      record_.info.protocol = Protocol::data_transfer;
-    record_.started = false;
-    wire_is_fresh_ = true;
-    renew_wire(record_.info.root, record_.info.selector);
+    start_afresh();
   }
   if (open != nullptr) set_connection(*connection);
   if (open == nullptr || !on_connected(now))

@@ -63,6 +63,8 @@ class OutboundChannel : public virtual Channel {
   bool is_accepted_ = false;
 
  private:
+  // Takes a new wire ID, for a peer whose protocols have yet to show.
+  void start_afresh();
   void handle_dialed(const Result<net::ConnectionId>& connection, Instant now);
   void handle_verdict(const Message& message, Instant now);
   void handle_refusal(const Message& message, Instant now);
