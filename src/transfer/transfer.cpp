@@ -108,8 +108,11 @@ void Transfer::add_remotes(Instant now) {
 
 Result<void> Transfer::add_source(std::shared_ptr<fetch::Source> source,
                                   fetch::SourceSet::Options options) {
-  supervisor_.options.names_remotes = !sources_.is_empty() || channels_.empty();
-  return sources_.add(std::move(source), std::move(options), driver_ ? 0 : record_.info.attempts);
+  auto its_channel = std::dynamic_pointer_cast<Channel>(source);
+  supervisor_.options.names_remotes = !sources_.is_empty() || !its_channel;
+  TRY(sources_.add(std::move(source), std::move(options), driver_ ? 0 : record_.info.attempts));
+  if (its_channel) add_channel(std::move(its_channel));
+  return {};
 }
 
 bool Transfer::poll_sources(Instant now) {

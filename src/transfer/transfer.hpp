@@ -70,7 +70,7 @@ class Transfer {
   // From its channels.
 
   void add_channel(std::shared_ptr<Channel> channel) { channels_.push_back(std::move(channel)); }
-  // A source may also join a running fetch.
+  // A source may also join a running fetch. If it is a Channel too, it is added as both.
   Result<void> add_source(std::shared_ptr<fetch::Source> source,
                           fetch::SourceSet::Options options = {});
   [[nodiscard]] const fetch::SourceSet& sources() const { return sources_; }

@@ -28,10 +28,10 @@ Result<void> check_opening(const Message& opening) {
 template <typename Kind>
 Result<void> add_to(transfer::Transfer& transfer, const std::shared_ptr<Kind>& channel,
                     [[maybe_unused]] const fetch::SourceSet::Options& options = {}) {
-  transfer.add_channel(channel);
   if constexpr (std::derived_from<Kind, fetch::Source>) {
     return transfer.add_source(channel, options);
   } else {
+    transfer.add_channel(channel);
     transfer.supervisor().add(*channel, transfer.record().info.attempts);
     return {};
   }
