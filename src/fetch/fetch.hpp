@@ -5,8 +5,6 @@
 
 namespace dagferry::fetch {
 
-inline constexpr std::uint64_t no_allowance_limit = UINT64_MAX;
-
 // Feeds our own walk: from the store while it can, and otherwise from what the Scheduler requests.
 // It runs on a worker, a slice at a time, and the Driver carries its requests and their answers.
 //
@@ -39,7 +37,7 @@ class Fetch {
     std::vector<Event> events;
     Instant now;
     // Once this many bytes of blocks have been newly stored, requests end and the walk rests.
-    std::uint64_t allowance = no_allowance_limit;
+    std::uint64_t allowance = UINT64_MAX;
     // Uses up what has arrived, and does no more.
     bool paused = false;
     bool save = false;

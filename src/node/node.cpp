@@ -112,7 +112,7 @@ void Node::decide(RequestId id, Admission admission) {
   const auto network = core_->running_network();
   if (!network) return;
   network->post([id, admission = std::move(admission)](auto& parts, Instant now) mutable {
-    parts.engine.decide(id, std::move(admission), now);
+    parts.engine.responder().decide(id, std::move(admission), now);
   });
 }
 

@@ -20,10 +20,6 @@ void Engine::set_limits(const Limits& limits, Instant now) {
   receive_limiter_.set_rates(limits.receive_rate, limits.receive_rate_per_peer, now);
 }
 
-void Engine::decide(RequestId id, Admission admission, Instant now) {
-  responder_.decide(id, std::move(admission), now);
-}
-
 void Engine::settle(Instant now) {
   wire_.dispatch(now);
   responder_.dispatch(now);

@@ -27,7 +27,6 @@ class Engine final : private Wire::Listener {
   net::RateLimiter& receive_limiter() { return receive_limiter_; }
   void set_limits(const Limits& limits, Instant now);
   std::optional<Notice> poll_notice() { return notices_.poll(); }
-  void decide(RequestId id, Admission admission, Instant now);
 
   void settle(Instant now);
   void handle_timeout(Instant now);

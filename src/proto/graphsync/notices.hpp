@@ -13,8 +13,6 @@
 
 namespace dagferry::graphsync {
 
-inline constexpr std::uint64_t no_allowance_limit = UINT64_MAX;
-
 // Where the response to a peer's request stands.
 struct RequestStatus {
   // By what is in the socket.

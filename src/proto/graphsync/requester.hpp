@@ -14,6 +14,7 @@ class Requester : public fetch::Source {
   explicit Requester(Client& client) : client_(&client) {}
   Requester(const Requester&) = delete;
   Requester& operator=(const Requester&) = delete;
+  // Requests are still open only if the whole node goes, so no timeout reads the time.
   ~Requester() override { detach({}); }
 
   [[nodiscard]] fetch::Capabilities capabilities() const override { return capabilities_; }

@@ -24,7 +24,7 @@ class Responder {
     std::string proof;
     bool root_only = true;
     bool paused = false;
-    std::uint64_t allowance = no_allowance_limit;
+    std::uint64_t allowance = UINT64_MAX;
     // If null, the response gets a group of its own.
     std::shared_ptr<RateGroup> rate_group;
   };
@@ -97,7 +97,7 @@ class Responder {
     bool claimed = false;
     // The policy's answer, while the owner's is awaited.
     std::optional<Admission> admission;
-    std::uint64_t allowance = no_allowance_limit;
+    std::uint64_t allowance = UINT64_MAX;
     // Null until the request is accepted, and once its walk has ended.
     std::shared_ptr<Upload> upload;
     // As the peer last told it, if it takes compressed messages.
