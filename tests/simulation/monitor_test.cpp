@@ -28,7 +28,8 @@ TEST_P(Monitor, AFrozenLinkIsNoticedWithinAnIntervalAndACheckWhateverTheBudget) 
     Instant moved_at = simulation.now();
     for (std::uint64_t last = written(); transfer.progress.phase != Phase::stalled;
          simulation.run_for(10ms)) {
-      if (std::exchange(last, written()) + 100 < last) moved_at = simulation.now();
+      const std::uint64_t before = std::exchange(last, written());
+      if (before + 100 < last) moved_at = simulation.now();
       ASSERT_LE(simulation.now() - moved_at, 11s + 100ms);
     }
     EXPECT_GE(simulation.now() - moved_at, 9s);

@@ -95,7 +95,7 @@ TEST_F(Pause, FromABlockCallbackHoldsUntilResumed) {
 }
 
 // The resume is given while the job that will report the pause is still running.
-TEST(Scenario3, PausingAndAtOnceResumingNeverLeavesARequestPaused) {
+TEST(Pausing, AndAtOnceResumingNeverLeavesARequestPaused) {
   for (std::uint64_t seed = 0; seed < 5; ++seed) {
     Simulation simulation({.seed = seed, .job_time = 4ms});
     const auto hooks = std::make_shared<Hooks>();
