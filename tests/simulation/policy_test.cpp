@@ -60,7 +60,8 @@ TEST_F(Policies, DecideLaterAndHoldUpNobodyMeanwhile) {
   const RequestStats waiting = server.stats(client).incoming.at(0);
   EXPECT_EQ(waiting.waiting_on, WaitingOn::decision);
 
-  simulation.act(server, [&] { server.engine.responder().decide(waiting.request.id, {}, simulation.now()); });
+  simulation.act(
+      server, [&] { server.engine.responder().decide(waiting.request.id, {}, simulation.now()); });
   EXPECT_EQ(finish(simulation, undecided), "completed");
 }
 
