@@ -35,7 +35,6 @@ void OutboundChannel::start_afresh() {
   if (record_.wanted_protocol == Protocol::automatic)
     record_.info.protocol = Protocol::data_transfer;
   record_.started = false;
-  wire_is_fresh_ = true;
   renew_wire(record_.info.root, record_.info.selector);
 }
 
@@ -60,6 +59,7 @@ void OutboundChannel::handle_dialed(const Result<net::ConnectionId>& connection,
     // The addresses are of several peers.
     set_wire(open->peer(), record_.info.wire_id);
     transfer_->set_peer(peer_);
+    wire_is_fresh_ = true;
     start_afresh();
   }
   if (open != nullptr) set_connection(*connection);
