@@ -228,7 +228,7 @@ Result<bool> Fetch::read_stream(const ipld::Step& step, StreamVerifier& stream) 
   }
   if (std::holds_alternative<StreamVerifier::Starved>(next)) return false;
   if (const auto* withheld = std::get_if<StreamVerifier::Withheld>(&next)) {
-    TRY(note_withheld(stream, withheld->cid, withheld->index));
+    TRY(note_withheld(step, stream, {withheld->cid}, withheld->index));
   } else if (const auto* ended = std::get_if<Ended>(&next)) {
     TRY(note_early_end(stream, *ended));
   } else if (const auto* fault = std::get_if<Error>(&next)) {
@@ -260,7 +260,7 @@ Result<void> Fetch::use(const ipld::Step& step, StreamVerifier& stream, const En
     }
   } else if (is_awaited) {
     if (const auto found = TRY(find_if_intact(store(), step))) return supply(step, *found, nullptr);
-    TRY(note_withheld(stream, entry.cid, index));
+    TRY(note_withheld(step, stream, entry, index));
     end_stream();
     return {};
   }
@@ -268,15 +268,29 @@ Result<void> Fetch::use(const ipld::Step& step, StreamVerifier& stream, const En
   return {};
 }
 
-Result<void> Fetch::note_withheld(const StreamVerifier& stream, const Cid& cid,
-                                  std::uint64_t index) {
-  TRY(ipld::check_hash_supported(cid));
+Result<void> Fetch::note_withheld(const ipld::Step& step, const StreamVerifier& stream,
+                                  const Entry& entry, std::uint64_t index) {
+  TRY(ipld::check_hash_supported(entry.cid));
   if (stream.was_skipped(index)) {
     scheduler_.on_skipped_too_much(index);
+  } else if (was_here(step, entry.cid)) {
+    scheduler_.on_block_lost();
+  } else if (entry.kind == Entry::Kind::repeat) {
+    actions_.report_fault(
+        stream.plan().source,
+        make_error(ErrorCode::protocol, "the peer skipped {} as a repeat, but never sent it",
+                   entry.cid.to_string()));
   } else {
-    actions_.report_fault(stream.plan().source, bad_block_error(cid));
+    actions_.report_fault(stream.plan().source, bad_block_error(entry.cid));
   }
   return {};
+}
+
+// A source sends each block once, but the file that took it may be unreadable, changed or gone.
+bool Fetch::was_here(const ipld::Step& step, const Cid& cid) {
+  if (step.cid == cid && step.repeat) return true;
+  const auto found = store().find(cid, storage::read_never);
+  return !found && found.error().code == ErrorCode::source_changed;
 }
 
 Result<void> Fetch::note_early_end(const StreamVerifier& stream, const Ended& ended) {

@@ -95,7 +95,9 @@ class Fetch {
 
   Result<void> use(const ipld::Step& step, StreamVerifier& stream, const Entry& entry,
                    std::uint64_t index);
-  Result<void> note_withheld(const StreamVerifier& stream, const Cid& cid, std::uint64_t index);
+  Result<void> note_withheld(const ipld::Step& step, const StreamVerifier& stream,
+                             const Entry& entry, std::uint64_t index);
+  bool was_here(const ipld::Step& step, const Cid& cid);
   Result<void> note_early_end(const StreamVerifier& stream, const Ended& ended);
   Result<void> supply(const ipld::Step& step, const storage::Found& found,
                       const ipld::Block* fresh);

@@ -34,6 +34,9 @@ class Scheduler {
   void on_start_ignored() { sends_cursors_ = false; }
   // The source left out a block that we had asked it to skip, and that we need after all.
   void on_skipped_too_much(std::uint64_t index);
+  // The source left out a block that it had sent before, and that we can no longer read. Parts
+  // follow, since another stream might leave it out again.
+  void on_block_lost() { has_streamed_ = true; }
   // A stream's entry brought nothing new. False if the stream is no longer worth following.
   bool on_idle_entry();
   void on_progress() { idle_entries_ = fruitless_streams_ = 0; }

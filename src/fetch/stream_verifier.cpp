@@ -66,13 +66,6 @@ Result<StreamVerifier::Next> StreamVerifier::verify(Entry entry) {
     walk_failed_ = !walk.skip_missing();
   } else if (entry.kind == Entry::Kind::repeat) {
     // Our own walk decides what is complete, so a false claim about the blocks below does no harm.
-    const auto held = store_->find(step.cid, storage::read_never);
-    if (!held && held.error().code != ErrorCode::source_changed)
-      return std::unexpected(held.error());
-    if (held && !*held) {
-      return make_error(ErrorCode::protocol, "the peer skipped {} as a repeat, but never sent it",
-                        step.cid.to_string());
-    }
     TRY(walk.skip_repeat());
   } else if (entry.block) {
     // A block that cannot be walked is verified all the same, and our own walk reports it.

@@ -50,6 +50,20 @@ def test_serve_warns_of_what_it_cannot_read_and_goes_on(sender, receiver, partly
     assert_same_tree(Path("readable"), Path("copy"))
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="the sender must read files of mode 000")
+@pytest.mark.parametrize("protocol", ["auto", "data-transfer", "graphsync"])
+@pytest.mark.parametrize("size", [100, 2 * MEBIBYTE])
+def test_a_repeat_of_a_file_that_cannot_be_read_is_fetched_again(sender, receiver, protocol, size):
+    for name in ("data/a", "data/c"):
+        write_noise(Path(name), size).chmod(0)
+    # The first copy has its final mode before the second comes up.
+    write_noise(Path("data/b"), 40 * MEBIBYTE, seed=1)
+    server = sender.serve("data")
+    words = receiver.words("get", server.root, "--from", server.address, "-o", "copy")
+    run(*PLAIN_USER, *words, "--protocol", protocol)
+    assert_same_tree(Path("data"), Path("copy"))
+
+
 def test_a_file_that_has_grown_is_served_at_the_length_that_it_had(sender, receiver):
     log = write_noise(Path("log"), MEBIBYTE + 100)
     before = log.read_bytes()
