@@ -23,9 +23,7 @@ ipld::SeenKey gap_key(const Cid& link) {
 }  // namespace
 
 Result<std::optional<storage::Found>> HeldAttributes::find(const Cid& link) {
-  auto found = store_->find(link, unixfs::attribute_block_bytes_max);
-  if (!found && found.error().code == ErrorCode::source_changed) return std::nullopt;
-  return found;
+  return find_if_intact(*store_, link, unixfs::attribute_block_bytes_max);
 }
 
 Result<LinkChoice> HeldAttributes::choice_for(const Cid& link) {

@@ -38,9 +38,7 @@ Result<std::optional<storage::Found>> ReorderBuffer::find_stored(const Cid& cid,
                                                                  std::size_t read_up_to) {
   if (const auto found = blocks_.find(cid); found != blocks_.end())
     return storage::Found::of(found->second);
-  auto found = store_->find(cid, read_up_to);
-  if (!found && found.error().code == ErrorCode::source_changed) return std::nullopt;
-  return found;
+  return find_if_intact(*store_, cid, read_up_to);
 }
 
 }  // namespace dagferry::fetch

@@ -2,9 +2,9 @@
 
 namespace dagferry::storage {
 
-Result<std::optional<Found>> find_if_intact(BlockSource& store, const ipld::Step& step,
-                                            std::string* why_absent) {
-  auto found = store.find(step);
+Result<std::optional<Found>> find_if_intact(BlockSource& store, const Cid& cid,
+                                            std::size_t read_up_to, std::string* why_absent) {
+  auto found = store.find(cid, read_up_to);
   if (found || found.error().code != ErrorCode::source_changed) return found;
   if (why_absent != nullptr) *why_absent = found.error().message;
   return std::nullopt;

@@ -59,8 +59,14 @@ Result<void> unless_unavailable(const std::expected<T, E>& result) {
 }
 
 // Like find(), with a source file that has changed counting as absent.
-Result<std::optional<Found>> find_if_intact(BlockSource& store, const ipld::Step& step,
+Result<std::optional<Found>> find_if_intact(BlockSource& store, const Cid& cid,
+                                            std::size_t read_up_to,
                                             std::string* why_absent = nullptr);
+inline Result<std::optional<Found>> find_if_intact(BlockSource& store, const ipld::Step& step,
+                                                   std::string* why_absent = nullptr) {
+  return find_if_intact(store, step.cid, ipld::needs_block(step) ? read_always : read_never,
+                        why_absent);
+}
 
 class BlockKeeper : public BlockSource {
  public:
