@@ -34,12 +34,12 @@ void SearchSource::request(const fetch::Request& request, Instant /*now*/) {
 
 // Most providers announce only roots.
 void SearchSource::search_for_root(Instant now) {
+  root_search_due_ = now + root_search_interval;
   const RoutingOptions options = transfer_->record().search.value_or(RoutingOptions());
   if (!finder_->can_search(options)) return;
   if (const std::string notice = finder_->public_notice(options); !root_search_ && !notice.empty())
     transfer_->notify(notice);
   root_search_ = search_for(transfer_->record().info.root, now);
-  root_search_due_ = now + root_search_interval;
 }
 
 void SearchSource::cancel(RequestId request, Instant /*now*/) {

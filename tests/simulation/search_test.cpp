@@ -231,6 +231,20 @@ TEST_F(Search, MayComeBetweenTwoRunsThatNameOnePeer) {
   EXPECT_EQ(finish(simulation, last), "completed");
 }
 
+TEST_F(Search, WaitsWhileRoutingIsTurnedOff) {
+  BitswapPeer& peer = add_provider(cids);
+  peer.answer_time = 10ms;
+  list(root, peer);
+  const Fetch& fetch = search();
+  run_to_block(simulation, fetch, 50);
+  simulation.kill(peer);
+  finder.has_routers = false;
+  simulation.run_for(150s);
+  finder.has_routers = true;
+  list(root, add_provider(cids));
+  EXPECT_EQ(finish(simulation, fetch, 5min), "completed");
+}
+
 TEST_F(Search, AsksNobodyForWhatIsHere) {
   const auto disk = std::make_shared<Disk>();
   disk->dag().copy_from(dag, cids);
