@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::size_t refusal_bytes_shown = 256;
 
+Duration time_to_answer(const Question& question) {
+  return message_timeout + (question.after ? hold_time : Duration());
+}
+
 Result<std::vector<NameVersion>> versions_in(ByteView frame, const Question& question) {
   Answer answer = TRY(Answer::decode(frame));
   if (answer.refusal) {
@@ -42,7 +46,7 @@ void Client::send(Id id, const Result<net::ConnectionId>& connection, Instant no
   if (!stream) return finish(id, fail(ErrorCode::disconnected, "the connection is gone"));
   exchange.stream = stream;
   streams_[*stream] = id;
-  deadlines_.set(id, now + message_timeout + (exchange.question.after ? hold_time : Duration()));
+  deadlines_.set(id, now + time_to_answer(exchange.question));
   host_->write(*stream, SharedBytes(exchange.question.encode()));
 }
 
@@ -74,7 +78,7 @@ void Client::on_failed(net::StreamRef stream, const Error& error, Instant /*now*
 void Client::handle_timeout(Instant now) {
   while (const std::optional<Id> id = deadlines_.pop_due(now)) {
     finish(*id, fail(ErrorCode::timeout, "the peer did not answer within {}",
-                     format_duration(message_timeout)));
+                     format_duration(time_to_answer(exchanges_.at(*id).question))));
   }
 }
 
