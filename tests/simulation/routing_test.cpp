@@ -370,6 +370,22 @@ TEST_F(Routing, LookUpsTakeNoDialFromATransferAndLeaveItsConnectionOpen) {
   EXPECT_EQ(seeker.host.connection_count(), 2U);
 }
 
+TEST_F(Routing, APeerWhoseRequestNeverLeftTheQueueIsNotForgotten) {
+  build_dht(1);
+  Alarm::Queue never_run;
+  routing::DhtMessenger stuck(seeker.host, never_run, routing::Dht::public_protocol);
+  const auto dht =
+      std::make_shared<routing::Dht>(seeker.host, seeker.router.dhts(options).at(0)->alarms(),
+                                     stuck, true, std::vector<Provider>());
+  dht->remember(holder);
+  std::unique_ptr<routing::Query> query;
+  simulation.act(seeker, [&] {
+    query = dht->ask({routing::Question::Kind::providers, root}, [] {}, simulation.now());
+  });
+  ASSERT_TRUE(simulation.run_until([&] { return query->is_done(); }, 45s));
+  EXPECT_EQ(dht->known_peers().size(), 1U);
+}
+
 TEST_F(Routing, RoutersThatFloodStallOrPointAtPrivateAddressesHideNothing) {
   std::string flood;
   for (std::size_t at = 1; at < 2000; ++at)

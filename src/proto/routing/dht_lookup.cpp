@@ -170,7 +170,9 @@ Instant DhtLookup::ask_closest(Instant now) {
 
 void DhtLookup::finish() {
   for (Candidate& candidate : std::views::values(candidates_)) {
-    if (std::exchange(candidate.exchange, nullptr)) dht_->forget(candidate.peer.peer);
+    // A request that never left the queue says nothing about its peer.
+    const auto unanswered = std::exchange(candidate.exchange, nullptr);
+    if (unanswered && unanswered->started_at != never) dht_->forget(candidate.peer.peer);
   }
   end_.emplace();
   if (reply_count_ > 0) return;
