@@ -15,6 +15,13 @@ inline void append_varint(Bytes& out, std::uint64_t value) {
   out.push_back(static_cast<std::uint8_t>(value));
 }
 
+inline Bytes length_prefixed(ByteView message) {
+  Bytes frame;
+  append_varint(frame, message.size());
+  append(frame, message);
+  return frame;
+}
+
 inline std::optional<std::uint64_t> read_long_varint(ByteView& input) {
   std::uint64_t value = 0;
   for (std::size_t i = 0; i < std::min(input.size(), varint_bytes_max); ++i) {

@@ -89,11 +89,7 @@ void Identify::describe_self(StreamRef stream) {
   fields.add_bytes(field_protocol_version, as_bytes("ipfs/0.1.0"));
   fields.add_bytes(field_agent, as_bytes(agent_));
 
-  const Bytes message = fields.finish();
-  Bytes framed;
-  append_varint(framed, message.size());
-  append(framed, message);
-  host_->write(stream, SharedBytes(std::move(framed)));
+  host_->write(stream, SharedBytes(length_prefixed(fields.finish())));
   host_->close_stream(stream);
 }
 

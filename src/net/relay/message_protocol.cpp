@@ -17,9 +17,7 @@ std::optional<StreamRef> MessageProtocol::open(ConnectionId connection, const By
 }
 
 void MessageProtocol::send(StreamRef stream, const Bytes& message) {
-  Bytes framed;
-  append_varint(framed, message.size());
-  append(framed, message);
+  Bytes framed = length_prefixed(message);
   streams_[stream].unsent += framed.size();
   host_->write(stream, SharedBytes(std::move(framed)));
 }

@@ -56,11 +56,7 @@ bool is_sound(const NameVersion& version) {
 }
 
 Bytes frame_of(const ipld::Value& message) {
-  const Bytes body = ipld::dag_cbor::encode(message);
-  Bytes frame;
-  append_varint(frame, body.size());
-  append(frame, body);
-  return frame;
+  return length_prefixed(ipld::dag_cbor::encode(message));
 }
 
 template <typename Message>

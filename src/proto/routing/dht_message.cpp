@@ -98,11 +98,7 @@ Bytes DhtMessage::encode() const {
   }
   for (const Provider& peer : closer) fields.add_bytes(dht_closer, encode_dht_peer(peer));
   for (const Provider& peer : providers) fields.add_bytes(dht_provider, encode_dht_peer(peer));
-  const Bytes message = fields.finish();
-  Bytes framed;
-  append_varint(framed, message.size());
-  append(framed, message);
-  return framed;
+  return length_prefixed(fields.finish());
 }
 
 }  // namespace dagferry::routing
