@@ -23,8 +23,8 @@ struct PacedBody {
       unsent = buffer;
     }
     // The rules may have been reloaded.
-    if (const auto grant = exporter.authorize(token); !grant) {
-      has_more = std::unexpected(grant.error());
+    if (const auto readable = exporter.authorize(token); !readable) {
+      has_more = std::unexpected(readable.error());
       unsent = {&gateway::truncation_mark, car ? 1U : 0U};
     }
     const auto [size, due] = exporter.book(client, unsent.size());
@@ -68,9 +68,9 @@ class detail::Gateway {
       return refusal(405, "only GET, HEAD and OPTIONS are allowed");
     // The rules can come to ask for a token after the start.
     const std::string token = token_safety_ ? request.bearer_token() : "";
-    const Result<Grant> grant = exporter_.admit(request.client, token);
-    if (!grant && !token_safety_) return refusal(403, token_safety_.error().message);
-    if (!grant) return refusal(401, grant.error().message);
+    const Result<ReadScope> readable = exporter_.admit(request.client, token);
+    if (!readable && !token_safety_) return refusal(403, token_safety_.error().message);
+    if (!readable) return refusal(401, readable.error().message);
     if (request.path.starts_with("/ipns/")) return refusal(501, "this gateway has no IPNS");
     if (!request.path.starts_with("/ipfs/"))
       return refusal(404, "this is a trustless gateway; ask for /ipfs/CID?format=car");
@@ -84,7 +84,7 @@ class detail::Gateway {
     if (!permit) return refusal(429, "too many requests are running");
 
     auto response =
-        serve(request, *query, *grant, {exporter_, std::move(permit), request.client, token});
+        serve(request, *query, *readable, {exporter_, std::move(permit), request.client, token});
     if (response) return *std::move(response);
     const auto& [code, message] = response.error();
     if (code != ErrorCode::not_found)
@@ -94,14 +94,14 @@ class detail::Gateway {
 
  private:
   Result<net::http::Response> serve(const net::http::Request& request, const gateway::Query& query,
-                                    const Grant& grant, PacedBody body) const {
-    const Cid last = TRY(exporter_.resolve(grant, query.target));
-    auto response = gateway::response_head(request, query, last, exporter_.is_public(grant));
+                                    const ReadScope& readable, PacedBody body) const {
+    const Cid last = TRY(exporter_.resolve(readable, query.target));
+    auto response = gateway::response_head(request, query, last, exporter_.is_public(readable));
     if (response.status != 200) return response;
     if (query.format == gateway::Query::Format::car) {
-      body.car = TRY(exporter_.export_car(grant, query, last));
+      body.car = TRY(exporter_.export_car(readable, query, last));
     } else {
-      body.unsent = body.buffer = to_bytes(TRY(exporter_.read_block(grant, last)).view());
+      body.unsent = body.buffer = to_bytes(TRY(exporter_.read_block(readable, last)).view());
       body.has_more = false;
       response.stream_bytes = body.buffer.size();
     }

@@ -52,8 +52,8 @@ class RetrievalValidator final : public Validator {
     TRY(filecoin::check_proposal(transfer.vouchers.front(), transfer.root, transfer.selector));
     // A policy may serve it from a store that we cannot see.
     if (has_policy_ || ipld::is_identity(transfer.root)) return {};
-    const Grant grant = TRY(served_->authorize(transfer.peer, ""));
-    if (repo_->index().is_shared(transfer.root.multihash(), *grant.shares).value_or(true))
+    const ReadScope readable = TRY(served_->authorize(transfer.peer, ""));
+    if (repo_->index().is_shared(transfer.root.multihash(), *readable.shares).value_or(true))
       return {};
     return fail(ErrorCode::rejected, "the root is not here, or is not shared");
   }

@@ -164,11 +164,11 @@ void Core::disconnect_holders(const repo::GrantRecord& grant) {
 
 Result<void> Core::check_root(const std::string& peer, const std::string& proof, const Cid& root,
                               const repo::Shares& private_shares) const {
-  const Grant grant = TRY(served_.authorize(peer, proof));
+  const ReadScope readable = TRY(served_.authorize(peer, proof));
   const auto is_in = [&](const repo::Shares& shares) {
     return repo_->index().is_shared(root.multihash(), shares).value_or(false);
   };
-  if (private_shares.empty() || !is_in(private_shares) || is_in(*grant.shares)) return {};
+  if (private_shares.empty() || !is_in(private_shares) || is_in(*readable.shares)) return {};
   return fail(ErrorCode::rejected, "access denied: {} has no grant for this root any more", peer);
 }
 
@@ -203,8 +203,8 @@ graphsync::Config Core::graphsync_config() {
       .limits = options_.limits, .events = &events_, .policy = options_.policy};
   config.make_source = [this](const std::string& peer, const std::string& proof) {
     // If the rules have changed since the gate was passed, the request is about to be revoked.
-    return std::make_unique<GrantedSource>(*repo_, served_,
-                                           served_.authorize(peer, proof).value_or(Grant()), false);
+    return std::make_unique<GrantedSource>(
+        *repo_, served_, served_.authorize(peer, proof).value_or(ReadScope()), false);
   };
   config.gate = [this](const std::string& peer, const std::string& proof) {
     return count_if_refused(peer, check_request(peer, proof));
@@ -233,8 +233,8 @@ datatransfer::Config Core::transfer_config() {
   };
   config.describe_pull = [this](const TransferInfo& pull) {
     const std::string proof = datatransfer::proof_in(pull.vouchers.front());
-    const Grant grant = served_.authorize(pull.peer, proof).value_or(Grant());
-    repo::Reader blocks(*repo_, {.only = grant.shares, .always_verify = false});
+    const ReadScope readable = served_.authorize(pull.peer, proof).value_or(ReadScope());
+    repo::Reader blocks(*repo_, {.only = readable.shares, .always_verify = false});
     return describe_pull(pull, *repo_, blocks);
   };
   config.make_push_source = [this] { return read_everything(); };

@@ -72,34 +72,35 @@ Result<void> CarExport::append_block(const ipld::Step& step, Bytes& out) {
   return walker_.supply(block.view());
 }
 
-Result<Grant> Exporter::authorize(const std::string& token) const {
+Result<ReadScope> Exporter::authorize(const std::string& token) const {
   const std::string self = TRY(core_->network())->peer_id().to_string();
   return core_->served().authorize("", net::prove(token, "", self));
 }
 
-Result<Grant> Exporter::admit(const std::string& client, const std::string& token) const {
-  Result<Grant> grant = authorize(token);
-  if (!grant) TRY(core_->count_if_refused(client, std::unexpected(grant.error())));
-  return grant;
+Result<ReadScope> Exporter::admit(const std::string& client, const std::string& token) const {
+  Result<ReadScope> readable = authorize(token);
+  if (!readable) TRY(core_->count_if_refused(client, std::unexpected(readable.error())));
+  return readable;
 }
 
-bool Exporter::is_public(const Grant& grant) const {
-  const Result<Grant> anyones = authorize("");
-  return anyones && (anyones->shares == grant.shares ||
-                     std::ranges::includes(*anyones->shares, *grant.shares));
+bool Exporter::is_public(const ReadScope& readable) const {
+  const Result<ReadScope> anyones = authorize("");
+  return anyones && (anyones->shares == readable.shares ||
+                     std::ranges::includes(*anyones->shares, *readable.shares));
 }
 
 // Caches keep what a gateway sends, so it is hashed here too.
-std::unique_ptr<storage::BlockSource> Exporter::read_shared(const Grant& grant) const {
-  return std::make_unique<GrantedSource>(core_->repo(), core_->served(), grant, true);
+std::unique_ptr<storage::BlockSource> Exporter::read_shared(const ReadScope& readable) const {
+  return std::make_unique<GrantedSource>(core_->repo(), core_->served(), readable, true);
 }
 
-Result<SharedBytes> Exporter::read_block(const Grant& grant, const Cid& cid) const {
-  return TRY(load_shared(*read_shared(grant), cid, core_->served())).data.value_or(SharedBytes());
+Result<SharedBytes> Exporter::read_block(const ReadScope& readable, const Cid& cid) const {
+  return TRY(load_shared(*read_shared(readable), cid, core_->served()))
+      .data.value_or(SharedBytes());
 }
 
-Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
-  const auto source = read_shared(grant);
+Result<Cid> Exporter::resolve(const ReadScope& readable, const Target& target) const {
+  const auto source = read_shared(readable);
   ipld::Walker walker(target.root, TRY(selector_for(target, Scope::block, {})), unixfs::views());
   Cid last;
   while (const ipld::Step* step = walker.step()) {
@@ -111,11 +112,12 @@ Result<Cid> Exporter::resolve(const Grant& grant, const Target& target) const {
               quote(target.path[walker.reach()]));
 }
 
-Result<std::unique_ptr<CarExport>> Exporter::export_car(const Grant& grant,
+Result<std::unique_ptr<CarExport>> Exporter::export_car(const ReadScope& readable,
                                                         const gateway::Query& query,
                                                         const Cid& root) const {
   ipld::SelectorPtr selector = TRY(selector_for(query.target, query.scope, query.bytes));
-  return std::make_unique<CarExport>(*core_, read_shared(grant), query, std::move(selector), root);
+  return std::make_unique<CarExport>(*core_, read_shared(readable), query, std::move(selector),
+                                     root);
 }
 
 std::pair<std::size_t, Instant> Exporter::book(const std::string& client, std::size_t bytes) const {

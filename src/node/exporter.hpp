@@ -36,18 +36,18 @@ class Exporter {
 
   // For a client with this bearer token. Fails with `rejected`; the second also counts and logs
   // that.
-  [[nodiscard]] Result<Grant> authorize(const std::string& token) const;
-  [[nodiscard]] Result<Grant> admit(const std::string& client, const std::string& token) const;
+  [[nodiscard]] Result<ReadScope> authorize(const std::string& token) const;
+  [[nodiscard]] Result<ReadScope> admit(const std::string& client, const std::string& token) const;
   // A client without a token may read all of it too.
-  [[nodiscard]] bool is_public(const Grant& grant) const;
+  [[nodiscard]] bool is_public(const ReadScope& readable) const;
   [[nodiscard]] Limits limits() const { return core_->limits(); }
 
   // All three fail with `not_found` for what is absent or not granted.
-  [[nodiscard]] Result<SharedBytes> read_block(const Grant& grant, const Cid& cid) const;
+  [[nodiscard]] Result<SharedBytes> read_block(const ReadScope& readable, const Cid& cid) const;
   // The block in which the path ends.
-  [[nodiscard]] Result<Cid> resolve(const Grant& grant, const Target& target) const;
+  [[nodiscard]] Result<Cid> resolve(const ReadScope& readable, const Target& target) const;
   // With `root` in its header.
-  [[nodiscard]] Result<std::unique_ptr<CarExport>> export_car(const Grant& grant,
+  [[nodiscard]] Result<std::unique_ptr<CarExport>> export_car(const ReadScope& readable,
                                                               const gateway::Query& query,
                                                               const Cid& root) const;
 
@@ -57,7 +57,7 @@ class Exporter {
   void count_sent(std::size_t bytes) const { core_->gateway_sent_bytes += bytes; }
 
  private:
-  [[nodiscard]] std::unique_ptr<storage::BlockSource> read_shared(const Grant& grant) const;
+  [[nodiscard]] std::unique_ptr<storage::BlockSource> read_shared(const ReadScope& readable) const;
 
   Core* core_;
 };

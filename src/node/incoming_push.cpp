@@ -59,7 +59,7 @@ class PushOutput final : public storage::Destination {
     // Only what the peer may fetch, or has itself pushed, counts as held. Otherwise it could learn
     // what we hold, and have it unpacked or served, by pushing a link to it.
     repo::Shares visible = TRY(repo_->catalog().shares_pushed_by(peer_));
-    visible.merge(repo::Shares(*served_->authorize(peer_, proof_).value_or(Grant()).shares));
+    visible.merge(repo::Shares(*served_->authorize(peer_, proof_).value_or(ReadScope()).shares));
     repo::OutputSpec spec{
         .root = root_,
         .request = request(),

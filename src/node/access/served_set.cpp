@@ -180,11 +180,11 @@ void ServedSet::sum_up() {
   rules_ = std::make_shared<const ServeRules>(std::move(rules));
 }
 
-Result<Grant> ServedSet::authorize(const std::string& peer, const std::string& proof) const {
+Result<ReadScope> ServedSet::authorize(const std::string& peer, const std::string& proof) const {
   const std::scoped_lock lock(mutex_);
   // Read before the clock is, so that narrow() notices an expiry that comes in between.
   const std::uint64_t revision = revision_;
-  const Result<Grant> open = authorize_open(peer, proof);
+  const Result<ReadScope> open = authorize_open(peer, proof);
   std::optional<repo::Shares> granted;
   for (const GrantRule& rule : grants_) {
     if (!is_for(rule.grant, peer, proof, self_) || !is_offered(rule)) continue;
@@ -192,15 +192,16 @@ Result<Grant> ServedSet::authorize(const std::string& peer, const std::string& p
       if (rule.grant.secret.empty()) continue;
       return fail(ErrorCode::rejected, "access denied: the ticket has expired");
     }
-    if (!granted) granted = *open.value_or(Grant()).shares;
+    if (!granted) granted = *open.value_or(ReadScope()).shares;
     granted->insert(rule.shares.begin(), rule.shares.end());
     for (const auto& [id, send] : sends_) {
       if (send.label == rule.grant.label) granted->merge(repo::Shares(send.later_versions));
     }
   }
   if (granted)
-    return Grant{std::make_shared<const repo::Shares>(*std::move(granted)), peer, proof, revision};
-  return Grant{TRY(open).shares, peer, proof, revision};
+    return ReadScope{std::make_shared<const repo::Shares>(*std::move(granted)), peer, proof,
+                     revision};
+  return ReadScope{TRY(open).shares, peer, proof, revision};
 }
 
 bool ServedSet::is_offered(const GrantRule& rule) const {
@@ -213,17 +214,17 @@ bool ServedSet::is_offered(const GrantRule& rule) const {
 }
 
 // Open shares are left alone: a serve that stops must not make its blocks look missing.
-bool ServedSet::narrow(Grant& grant) const {
+bool ServedSet::narrow(ReadScope& readable) const {
   const std::uint64_t revision = revision_;
-  if (std::exchange(grant.revision, revision) == revision) return false;
-  const auto now = authorize(grant.peer, grant.proof).value_or(Grant()).shares;
-  repo::Shares kept = *grant.shares;
+  if (std::exchange(readable.revision, revision) == revision) return false;
+  const auto now = authorize(readable.peer, readable.proof).value_or(ReadScope()).shares;
+  repo::Shares kept = *readable.shares;
   const std::scoped_lock lock(mutex_);
   const auto is_lost = [&](repo::ShareId id) {
     return private_.contains(id) && !now->contains(id);
   };
   if (std::erase_if(kept, is_lost) == 0) return false;
-  grant.shares = std::make_shared<const repo::Shares>(std::move(kept));
+  readable.shares = std::make_shared<const repo::Shares>(std::move(kept));
   return true;
 }
 
@@ -245,7 +246,8 @@ repo::Shares ServedSet::private_shares() const {
   return private_;
 }
 
-Result<Grant> ServedSet::authorize_open(const std::string& peer, const std::string& proof) const {
+Result<ReadScope> ServedSet::authorize_open(const std::string& peer,
+                                            const std::string& proof) const {
   if (offers_.empty() && !sends_.empty())
     return fail(ErrorCode::rejected, "access denied: {} presented no ticket that is valid", peer);
   std::vector<const Offer*> admitting;
@@ -255,11 +257,11 @@ Result<Grant> ServedSet::authorize_open(const std::string& peer, const std::stri
     if (admitted) admitting.push_back(&offer);
     if (!admitted && !refusal) refusal = admitted.error();
   }
-  if (!refusal) return Grant{shares_};
+  if (!refusal) return ReadScope{shares_};
   if (admitting.empty()) return std::unexpected(*refusal);
   repo::Shares some;
   for (const Offer* offer : admitting) add_shares(*offer, some);
-  return Grant{std::make_shared<const repo::Shares>(std::move(some))};
+  return ReadScope{std::make_shared<const repo::Shares>(std::move(some))};
 }
 
 Result<void> ServedSet::check_channel(const TransferInfo& transfer) const {

@@ -10,7 +10,7 @@
 namespace dagferry::detail {
 
 // What one caller may read.
-struct Grant {
+struct ReadScope {
   std::shared_ptr<const repo::Shares> shares = std::make_shared<const repo::Shares>();
   // For ServedSet::narrow().
   std::string peer;
@@ -67,13 +67,14 @@ class ServedSet {
 
   // The one place that decides who may read what. Fails with `rejected`, in words for the caller,
   // if every offer refuses it and it has no grant. `peer` is empty for a client of the gateway.
-  [[nodiscard]] Result<Grant> authorize(const std::string& peer, const std::string& proof) const;
+  [[nodiscard]] Result<ReadScope> authorize(const std::string& peer,
+                                            const std::string& proof) const;
   // The same for a channel that a peer opens, whatever its voucher.
   [[nodiscard]] Result<void> check_channel(const TransferInfo& transfer) const;
 
-  // Takes the private shares out of `grant` that its caller can no longer read. Returns false, at
-  // almost no cost, if nothing has changed.
-  bool narrow(Grant& grant) const;
+  // Takes the private shares out of `readable` that its caller can no longer read. Returns false,
+  // at almost no cost, if nothing has changed.
+  bool narrow(ReadScope& readable) const;
   // Whether the grant is for this caller, in force or not.
   [[nodiscard]] bool is_holder(const repo::GrantRecord& grant, const std::string& peer,
                                const std::string& proof) const;
@@ -123,8 +124,8 @@ class ServedSet {
     repo::Shares later_versions;
   };
 
-  [[nodiscard]] Result<Grant> authorize_open(const std::string& peer,
-                                             const std::string& proof) const;
+  [[nodiscard]] Result<ReadScope> authorize_open(const std::string& peer,
+                                                 const std::string& proof) const;
   [[nodiscard]] bool is_offered(const GrantRule& rule) const;
   [[nodiscard]] Result<void> check_agrees(const ServeRules& rules) const;
   void add_shares(const Offer& offer, repo::Shares& to) const;

@@ -54,7 +54,7 @@ void NameTable::remove_sent(const std::string& label) {
 
 Result<std::vector<NameVersion>> NameTable::look_up(const std::string& peer,
                                                     const names::Question& question) const {
-  const Grant grant = TRY(served_->authorize(peer, question.proof));
+  const ReadScope readable = TRY(served_->authorize(peer, question.proof));
   const repo::Shares private_shares = served_->private_shares();
   const std::scoped_lock lock(mutex_);
   for (const auto& [label, sent] : sends_) {
@@ -70,7 +70,7 @@ Result<std::vector<NameVersion>> NameTable::look_up(const std::string& peer,
       wants_all ? std::pair(names_.begin(), names_.end()) : names_.equal_range(question.name);
   std::vector<const Name*> readable;
   for (const auto& [text, name] : std::ranges::subrange(first, end)) {
-    if (grant.shares->contains(name.share)) readable.push_back(&name);
+    if (readable.shares->contains(name.share)) readable.push_back(&name);
   }
   // Where the list is cut, every name keeps its newest versions.
   const std::size_t each_max =
