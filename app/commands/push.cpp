@@ -62,7 +62,8 @@ Result<int> run_push(const Context& context) {
   Skipped skipped;
   TRY(find_source(context, request, skipped));
   if (request.detached) {
-    TRY(leave_with_daemon(context, TRY(context.node.start_push(request))));
+    const Watch watch{.stop = context.caller.stop};
+    TRY(leave_with_daemon(context, TRY(context.node.start_push(request, watch))));
     return skipped.count > 0 ? exit_partial : exit_ok;
   }
 

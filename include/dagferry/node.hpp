@@ -271,7 +271,7 @@ class Node {
   // transfer cannot be stored. A push first checks what it has to send.
   // `watch` is only for what comes before the start, such as resolving a name.
   Result<Transfer> start(const GetRequest& request, const Watch& watch = {});
-  Result<Transfer> start_push(const PushRequest& request);
+  Result<Transfer> start_push(const PushRequest& request, const Watch& watch = {});
   // Blocks until it knows the root that the target's name stands for, and verifies IPNS records.
   // Gateways among the sources are asked too. get() and start() do this themselves, but keep the
   // root of a fetch that they continue. A target without a name is returned as it is. For a

@@ -111,7 +111,7 @@ Result<Transfer> start_push(const Call& call, const Body& body, const MonitorOpt
     return fail(ErrorCode::invalid_argument, "a push takes a CID, without a path");
   request.root = target.root;
   request.name = TRY(body.text("name"));
-  return call.node.start_push(request);
+  return call.node.start_push(request, {.stop = call.request.stop});
 }
 
 }  // namespace

@@ -235,8 +235,8 @@ Result<Transfer> Node::start(const GetRequest& request, const Watch& watch) {
   return Transfer(TRY(detail::TransferState::start(*core_, pinned, terms, false, watch)));
 }
 
-Result<Transfer> Node::start_push(const PushRequest& request) {
-  return Transfer(TRY(detail::TransferState::start(*core_, request, {})));
+Result<Transfer> Node::start_push(const PushRequest& request, const Watch& watch) {
+  return Transfer(TRY(detail::TransferState::start(*core_, request, watch)));
 }
 
 // A detached transfer must not depend on its caller's thread.
