@@ -152,15 +152,17 @@ Result<repo::GrantRecord> GrantKeeper::revoke(std::string_view label) {
                 quote(label));
   }
   repo::GrantRecord grant = *found;
+  Result<void> flushed;
   {
     // A full disk must not keep a grant alive.
     const repo::Reserve::Loan loan = repo_->reserve().borrow();
     TRY(repo_->catalog().remove_grant(label));
     TRY(reload());
-    TRY(flush_log());
+    flushed = flush_log();
   }
   lock.unlock();
   enforce_({grant});
+  if (!flushed) return fail("the grant is revoked, but that may not be durable", flushed.error());
   return grant;
 }
 
