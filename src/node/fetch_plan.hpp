@@ -18,6 +18,8 @@ struct FetchTerms {
   std::optional<repo::WriteBatch::Sharing> sharing;
   // For a fetch that is not stored.
   std::shared_ptr<const ipld::LinkFilter> filter;
+  // From name_key_of(), if the caller has already put a root in the place of an IPNS name.
+  std::string name_key;
 };
 
 // A GetRequest, checked and with its path resolved, in a form that the journal can keep.

@@ -29,7 +29,8 @@ class detail::TransferState : public std::enable_shared_from_this<TransferState>
     state->sequence_ = terms.sequence;
     transfer::TransferSpec spec =
         TRY(plan_get(resolved, terms, core, watch, state->stop_.get_token()));
-    if (!spec.record.plan.empty()) spec.record.name_key = name_key_of(request);
+    if (!spec.record.plan.empty())
+      spec.record.name_key = terms.name_key.empty() ? name_key_of(request) : terms.name_key;
     if (output && spec.fetch) {
       spec.fetch->fetch.destination = std::move(output);
       spec.fetch->has_reader = true;

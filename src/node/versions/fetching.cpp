@@ -62,6 +62,7 @@ Result<Outcome> try_version(Core& core, GetRequest request,
   if (!request.share) return run_fetch(core, request, terms, watch);
 
   request = TRY(normalize_sources(std::move(request)));
+  terms.name_key = name_key_of(request);
   request.target = TRY(target_of_fetch(core, request, watch));
   const Place place = TRY(Place::of(core.repo(), request));
   TRY(check_can_share(request, place));
