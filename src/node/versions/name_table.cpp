@@ -68,15 +68,15 @@ Result<std::vector<NameVersion>> NameTable::look_up(const std::string& peer,
   const bool wants_all = question.name.empty();
   const auto [first, end] =
       wants_all ? std::pair(names_.begin(), names_.end()) : names_.equal_range(question.name);
-  std::vector<const Name*> readable;
+  std::vector<const Name*> chosen;
   for (const auto& [text, name] : std::ranges::subrange(first, end)) {
-    if (readable.shares->contains(name.share)) readable.push_back(&name);
+    if (readable.shares->contains(name.share)) chosen.push_back(&name);
   }
   // Where the list is cut, every name keeps its newest versions.
   const std::size_t each_max =
-      wants_all ? names::versions_listed_max / std::max(readable.size(), 1UZ) : 1;
+      wants_all ? names::versions_listed_max / std::max(chosen.size(), 1UZ) : 1;
   std::vector<NameVersion> found;
-  for (const Name* name : readable) {
+  for (const Name* name : chosen) {
     for (const NameVersion& version : name->versions | std::views::take(each_max))
       found.emplace_back(version).is_private = private_shares.contains(name->share);
   }
