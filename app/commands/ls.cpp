@@ -22,10 +22,15 @@ std::string format_version(std::string_view name, std::uint64_t sequence) {
   return name.empty() ? "" : fmt::format("@{} version {}", name, sequence);
 }
 
+Watch listing_watch(const Context& context) {
+  return {.on_notice = [&context](std::string_view notice) { context.console.warn(notice); },
+          .stop = context.caller.stop};
+}
+
 Result<void> list_versions(const Context& context) {
   const GetRequest request = TRY(make_fetch_request(context));
   const std::vector<NameVersion> versions =
-      TRY(Names(context.node).list_remote(request, {.stop = context.caller.stop}));
+      TRY(Names(context.node).list_remote(request, listing_watch(context)));
   for (const NameVersion& one : versions) {
     if (context.arguments.json) {
       context.console.print_json(api::version_as_json(one));
@@ -77,10 +82,7 @@ Result<void> list_entries(const Context& context) {
     const Result<void> listed = context.node.list(request.target, print);
     if (listed || has_printed || listed.error().code != ErrorCode::not_found) return listed;
   }
-  return context.node.list_remote(
-      request, print,
-      {.on_notice = [&](std::string_view notice) { context.console.warn(notice); },
-       .stop = context.caller.stop});
+  return context.node.list_remote(request, print, listing_watch(context));
 }
 
 Result<void> list(const Context& context) {

@@ -24,7 +24,8 @@ class Names {
 
   // The versions that the repo retains, by name and then newest first.
   [[nodiscard]] Result<std::vector<NameVersion>> list() const;
-  // The same from the peers among the request's sources, as far as they let us read them.
+  // The same from the peers among the request's sources, as far as they let us read them. A
+  // peer's failure is only a notice if others list some.
   [[nodiscard]] Result<std::vector<NameVersion>> list_remote(const GetRequest& request,
                                                              const Watch& watch = {}) const;
   // The newest version of the target's name that any peer among the sources has. Without sources,

@@ -108,8 +108,11 @@ def test_one_name_stands_for_all_nodes(fleet, new_repo, proxy):
 def test_the_name_of_all_nodes_can_be_asked_for_versions(sender, receiver):
     sender.run("add", write_set(), "--name", "survey")
     server = sender.serve()
-    NameServer({"_dnsaddr.fleet.example": [f"dnsaddr={server.address}"]})
-    assert "survey" in receiver.run("ls", "--from", "/dnsaddr/fleet.example").text
+    dead = "/ip4/127.0.0.1/tcp/1/p2p/12D3KooWD3eckifWpRn9wQpMG9R9hX3sD158z7EqHWmweQAJU5SA"
+    NameServer({"_dnsaddr.fleet.example": [f"dnsaddr={server.address}", f"dnsaddr={dead}"]})
+    listed = receiver.run("ls", "--from", "/dnsaddr/fleet.example")
+    assert "survey" in listed.text
+    assert "lacks a source's answer" in listed.stderr
     receiver.get("@survey", "/dnsaddr/fleet.example", "-o", "copy")
     assert_same_tree(Path("set"), Path("copy"))
 

@@ -124,12 +124,16 @@ Result<bool> has_peer_sources(Core& core, const GetRequest& request) {
 }
 
 Result<std::vector<NameVersion>> ask_for_versions(Core& core, const GetRequest& request,
-                                                  const std::stop_token& stop) {
+                                                  const Watch& watch) {
   const AddressesByPeer peers = TRY(peers_among(core, request));
   NameInquiry inquiry(TRY(core.network()));
   TRY(inquiry.ask(peers, request.token, {}));
-  NameAnswers answers = TRY(inquiry.wait(UINT64_MAX, never, stop));
-  if (answers.error) return fail("cannot list the names", *answers.error);
+  NameAnswers answers = TRY(inquiry.wait(UINT64_MAX, never, watch.stop));
+  // An empty list would say that there are no names, yet the peer that failed may have some.
+  if (answers.error && answers.versions.empty())
+    return fail("cannot list the names", *answers.error);
+  if (answers.error && watch.on_notice)
+    watch.on_notice("the list lacks a source's answer: " + answers.error->message);
   return std::move(answers.versions);
 }
 

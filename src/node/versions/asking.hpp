@@ -8,9 +8,9 @@ namespace dagferry::detail {
 // Fails with `invalid_argument` if an address is malformed.
 Result<bool> has_peer_sources(Core& core, const GetRequest& request);
 
-// All versions that they let us read. Fails unless every peer answers.
+// All versions that they let us read. A peer's failure is only a notice if others list some.
 Result<std::vector<NameVersion>> ask_for_versions(Core& core, const GetRequest& request,
-                                                  const std::stop_token& stop);
+                                                  const Watch& watch);
 
 // The newest version that any of them has, or that the repo has if the request has no other source.
 Result<NameVersion> ask_for_newest(Core& core, const GetRequest& request, std::string_view name,

@@ -31,7 +31,7 @@ Result<std::vector<NameVersion>> Names::list_remote(const GetRequest& request,
                                                     const Watch& watch) const {
   detail::Core& core = detail::Core::of(*node_);
   if (!TRY(detail::has_peer_sources(core, request))) return list();
-  return in_listing_order(TRY(detail::ask_for_versions(core, request, watch.stop)));
+  return in_listing_order(TRY(detail::ask_for_versions(core, request, watch)));
 }
 
 Result<NameVersion> Names::resolve(const GetRequest& request, const Watch& watch) const {
