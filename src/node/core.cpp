@@ -60,6 +60,7 @@ Result<void> Core::load_shares() {
   const repo::Shares published = TRY(repo_->catalog().published_shares());
   TRY(grants_.follow_catalog());
   TRY(names_.load());
+  TRY(served_.forget_removed(repo_->catalog()));
   served_.add_to_repo(published);
   wake_followers();
   return served_.empty() ? Result<void>() : grants_.start_timer();

@@ -74,6 +74,8 @@ Result<Added> Node::add(const AddRequest& request, const Watch& watch) {
   if (!request.is_private) TRY(detail::note_import(*core_, imported.share, request.share, watch));
   if (request.share) core_->served().add_to_repo({imported.share.id});
   TRY(core_->note_name(imported.share.name()));
+  // An import removes the shares that the path had before it changed.
+  TRY(core_->served().forget_removed(core_->repo().catalog()));
   if (imported.unwalkable) {
     return fail("the blocks were added, but the DAG cannot be checked", *imported.unwalkable);
   }

@@ -48,6 +48,7 @@ Result<void> Upkeep::remove(const Cid& root) const {
   repo::Repo& repo = node_->core_->repo();
   const Result<void> removed = repo::remove_root(repo, root, detail::live_roots_in(repo));
   TRY(node_->core_->names().load());
+  TRY(node_->core_->served().forget_removed(repo.catalog()));
   return removed;
 }
 

@@ -2,8 +2,11 @@
 
 #include <fstream>
 
+#include "dagferry/upkeep.hpp"
+#include "node/core.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
+#include "support/memory_file_system.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -25,6 +28,20 @@ TEST(Grants, LetTheHolderOfATicketFetchUntilTheyAreRevoked) {
   EXPECT_EQ(must(Access(server).revoke("reader")).root, root);
   EXPECT_TRUE(Access(server).list().empty());
   EXPECT_EQ(must(Node::open(folder / "late")).get(request).status, Outcome::Status::failed);
+}
+
+TEST(ServedShares, LoseThoseThatAreRemoved) {
+  const TempFolder folder;
+  Node node = must(Node::open(folder / "repo"));
+  const Serving serving = must(node.serve({.listen = {"/ip4/127.0.0.1/tcp/0"}}));
+  std::ofstream(folder / "kept") << "one";
+  std::ofstream(folder / "removed") << "two";
+  must(node.add({.path = folder / "kept"}));
+  const detail::ServedSet& served = detail::Core::of(node).served();
+  const repo::Shares kept = *served.shares();
+  ASSERT_EQ(kept.size(), 1U);
+  must(Upkeep(node).remove(must(node.add({.path = folder / "removed"})).roots.at(0).cid));
+  EXPECT_EQ(*served.shares(), kept);
 }
 
 }  // namespace

@@ -94,6 +94,20 @@ void ServedSet::add_to_repo(const repo::Shares& added) {
   sum_up();
 }
 
+Result<void> ServedSet::forget_removed(storage::Catalog& catalog) {
+  std::unique_lock lock(mutex_);
+  // Copied before the catalog is read, so that a share which is added meanwhile stays.
+  repo::Shares removed = added_;
+  lock.unlock();
+  if (removed.empty()) return {};
+  for (const repo::ShareId share : TRY(catalog.published_shares())) removed.erase(share);
+  if (removed.empty()) return {};
+  lock.lock();
+  for (const repo::ShareId share : removed) added_.erase(share);
+  sum_up();
+  return {};
+}
+
 void ServedSet::replace_share(repo::ShareId old, repo::ShareId share) {
   if (old == share) return;
   const std::scoped_lock lock(mutex_);

@@ -44,6 +44,7 @@ Result<void> Names::remove(std::string_view name, const Watch& watch) const {
   const std::string checked = TRY(parse_peer_name(name));
   const Result<void> removed = repo::remove_name(core.repo(), checked, watch.stop);
   TRY(core.note_name(checked));
+  TRY(core.served().forget_removed(core.repo().catalog()));
   return removed;
 }
 
