@@ -61,6 +61,21 @@ def test_a_continued_fetch_keeps_the_root_of_its_name(sender, receiver, proxy):
     assert [(entry["name"], entry["size"]) for entry in listed] == [("data", 1000)]
 
 
+@isolated
+def test_a_continued_fetch_that_is_shared_keeps_its_root_too(sender, receiver, proxy):
+    write_noise(Path("old/data"), 24 * MEBIBYTE)
+    write_noise(Path("new/data"), 1000, seed=1)
+    server = sender.serve("old", "new")
+    old, new = (root["cid"] for root in server.ready["roots"])
+    dns = NameServer({"_dnslink.a.example": f"dnslink=/ipfs/{old}"})
+    held = proxy(server.address, 12 * MEBIBYTE)
+    running = receiver.start("get", "ipns://a.example", "--from", held.address, "--share")
+    held.until_holding()
+    running.stop(signal.SIGKILL)
+    dns.records["_dnslink.a.example"] = f"dnslink=/ipfs/{new}"
+    assert receiver.get("ipns://a.example", server.address)["root"] == old
+
+
 def gateway_record(address):
     protocols = ["transport-ipfs-gateway-http"]
     return {"Schema": "peer", "ID": PEER, "Addrs": [address], "Protocols": protocols}

@@ -30,6 +30,26 @@ TEST(Grants, LetTheHolderOfATicketFetchUntilTheyAreRevoked) {
   EXPECT_EQ(must(Node::open(folder / "late")).get(request).status, Outcome::Status::failed);
 }
 
+TEST(Grants, EndAtOnceAlthoughTheCheckpointOfTheirRevocationFails) {
+  MemoryFileSystem files;
+  const auto opened = must(repo::Repo::open("/repo", {}, files));
+  must(opened->catalog().add_grant(
+      {.label = "reader", .root = Dag().add_leaf(1, 100), .secret = "secret"}));
+  detail::ServedSet served;
+  std::size_t ended = 0;
+  detail::GrantKeeper keeper(*opened, served,
+                             [&ended](const auto& grants) { ended += grants.size(); });
+  must(keeper.load());
+  files.fail_if(
+      [](const MemoryFileSystem::Call& call) {
+        return call.operation == MemoryFileSystem::Operation::write &&
+               call.path == "/repo/catalog.db";
+      },
+      EIO);
+  EXPECT_THAT(error_of(keeper.revoke("reader")).message, testing::HasSubstr("is revoked, but"));
+  EXPECT_EQ(ended, 1U);
+}
+
 TEST(ServedShares, LoseThoseThatAreRemoved) {
   const TempFolder folder;
   Node node = must(Node::open(folder / "repo"));

@@ -85,6 +85,10 @@ TEST_F(Journal, OnlyTheLatestFinishedTransfersAreKept) {
   open_client({.journal_length = 100});
   run_tiny_transfers(1500);
   EXPECT_LT(listed(*client).size(), 1000U);
+  EXPECT_GE(listed(*client).size(), 100U);
+  const Transfer latest = must(client->start(request({.store = std::make_shared<Dag>()})));
+  ASSERT_EQ(describe(latest.wait()), "completed");
+  EXPECT_EQ(must(Transfers(*client).find(latest.id())).status, TransferStatus::completed);
 }
 
 TEST_F(Journal, ADetachedFetchWaitsForResumeStoredAndThenEnds) {
@@ -106,6 +110,15 @@ TEST_F(Journal, ADetachedFetchWaitsForResumeStoredAndThenEnds) {
   EXPECT_EQ(await(served, TransferEvent::cleanup_complete).transfer, theirs);
   EXPECT_THAT(must(read_car(as_bytes(read_file(folder / "out.car")))).cids,
               testing::ElementsAre(root));
+}
+
+TEST_F(Journal, APushThatIsStoppedDuringItsCheckLeavesNoRecord) {
+  std::stop_source stop;
+  stop.request_stop();
+  const PushRequest push{.root = root, .addresses = serving.addresses(), .store = dag};
+  EXPECT_EQ(error_of(client->start_push(push, {.stop = stop.get_token()})).code,
+            ErrorCode::interrupted);
+  EXPECT_THAT(listed(*client), testing::IsEmpty());
 }
 
 TEST_F(Journal, ADamagedRecordIsReportedAndHoldsUpNothing) {
