@@ -73,7 +73,7 @@ def test_a_continued_fetch_that_is_shared_keeps_its_root_too(sender, receiver, p
     held.until_holding()
     running.stop(signal.SIGKILL)
     dns.records["_dnslink.a.example"] = f"dnslink=/ipfs/{new}"
-    assert receiver.get("ipns://a.example", server.address)["root"] == old
+    assert receiver.get("ipns://a.example", server.address, "--share")["root"] == old
 
 
 def gateway_record(address):

@@ -43,7 +43,7 @@ TEST(Grants, EndAtOnceAlthoughTheCheckpointOfTheirRevocationFails) {
   files.fail_if(
       [](const MemoryFileSystem::Call& call) {
         return call.operation == MemoryFileSystem::Operation::write &&
-               call.path == "/repo/catalog.db";
+               call.path == "/repo/repo.db";
       },
       EIO);
   EXPECT_THAT(error_of(keeper.revoke("reader")).message, testing::HasSubstr("is revoked, but"));

@@ -94,7 +94,7 @@ void ServedSet::add_to_repo(const repo::Shares& added) {
   sum_up();
 }
 
-Result<void> ServedSet::forget_removed(storage::Catalog& catalog) {
+Result<void> ServedSet::forget_removed(repo::Catalog& catalog) {
   std::unique_lock lock(mutex_);
   // Copied before the catalog is read, so that a share which is added meanwhile stays.
   repo::Shares removed = added_;

@@ -6,7 +6,6 @@
 
 #include "node/access/serve_rules.hpp"
 #include "repo/storage_types.hpp"
-#include "storage/catalog.hpp"
 
 namespace dagferry::detail {
 
@@ -54,7 +53,7 @@ class ServedSet {
   void remove(Id id);
   void add_to_repo(const repo::Shares& added);
   // Forgets those of them that the catalog no longer publishes.
-  Result<void> forget_removed(storage::Catalog& catalog);
+  Result<void> forget_removed(repo::Catalog& catalog);
   // In each offer that has the old one.
   void replace_share(repo::ShareId old, repo::ShareId share);
   void set_private(repo::Shares shares, std::vector<GrantRule> rules);
