@@ -1,5 +1,7 @@
 #include "node/listing.hpp"
 
+#include <unordered_set>
+
 #include "base/text.hpp"
 #include "node/entries.hpp"
 #include "unixfs/selectors.hpp"
@@ -43,10 +45,16 @@ Result<std::size_t> detail::list_entries(repo::Repo& repo, const Target& target,
     return 1;
   }
   std::size_t count = 0;
+  // A few shards that each link to the next many times would take for ever.
+  std::unordered_set<Cid> shards;
   while (const ipld::Step* step = walker.step()) {
     // In a folder, a link without a name leads to more of its entries.
     if (step->depth == 0 || (top.type == Entry::Type::folder && step->label.empty())) {
-      TRY(walker.supply(TRY(reader.load(step->cid)).view()));
+      if (shards.insert(step->cid).second) {
+        TRY(walker.supply(TRY(reader.load(step->cid)).view()));
+      } else {
+        TRY(walker.skip_repeat());
+      }
       continue;
     }
     if (count >= offset && count - offset < limit)

@@ -1,6 +1,7 @@
 #include "node/remote_listing.hpp"
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "node/entries.hpp"
@@ -62,7 +63,9 @@ class Listing final : public storage::Destination, private storage::WalkSink {
   }
   Result<storage::WalkSink*> begin_walk(bool /*from_checkpoint*/,
                                         ipld::SeenSet& /*seen*/) override {
-    visited_ = 0;
+    visited_ = repeated_shards_ = 0;
+    is_in_folder_ = false;
+    shards_.clear();
     return static_cast<storage::WalkSink*>(this);
   }
   [[nodiscard]] bool is_planning() const override { return is_planning_; }
@@ -74,12 +77,18 @@ class Listing final : public storage::Destination, private storage::WalkSink {
  private:
   // Blocks that were used are kept up to this much, for entries that have the same content.
   static constexpr std::size_t used_bytes_max = 16 << 20;
+  // Only an empty shard can rightly occur twice. A few that each link to the next many times would
+  // take for ever.
+  static constexpr std::uint64_t repeated_shards_max = 1024;
 
   Result<bool> on_repeat(const ipld::Step& /*step*/) override { return true; }
 
   Result<void> on_block(const storage::Visit& visit) override {
     const ipld::Step& step = *visit.step;
     if (visit.fresh != nullptr && store_.bytes() < used_bytes_max) TRY(store_.keep(*visit.fresh));
+    if (step.task && is_in_folder_ && !shards_.insert(step.cid).second &&
+        ++repeated_shards_ > repeated_shards_max)
+      return fail(ErrorCode::limit, "the folder repeats its shards too often");
     if (step.task || step.path_segments < path_.size()) return {};
     const bool lacks_data = !visit.found.data && step.cid.codec() == ipld::codec::dag_pb;
     const storage::Found block = lacks_data ? TRY(store_.load(step.cid)) : visit.found;
@@ -94,6 +103,7 @@ class Listing final : public storage::Destination, private storage::WalkSink {
                   "{} is not a file or a folder; to list its links, fetch it as a CAR first",
                   step.cid.to_string());
     }
+    is_in_folder_ = top.type == Entry::Type::folder;
     if (top.type == Entry::Type::file || top.type == Entry::Type::symlink) emit(top);
     return {};
   }
@@ -117,6 +127,9 @@ class Listing final : public storage::Destination, private storage::WalkSink {
   std::vector<std::string> path_;
   std::function<void(const Entry&)> on_entry_;
   bool is_planning_ = true;
+  bool is_in_folder_ = false;
+  std::unordered_set<Cid> shards_;
+  std::uint64_t repeated_shards_ = 0;
   std::uint64_t visited_ = 0;
   std::uint64_t emitted_ = 0;
 };

@@ -42,8 +42,7 @@ TEST(Grants, EndAtOnceAlthoughTheCheckpointOfTheirRevocationFails) {
   must(keeper.load());
   files.fail_if(
       [](const MemoryFileSystem::Call& call) {
-        return call.operation == MemoryFileSystem::Operation::write &&
-               call.path == "/repo/repo.db";
+        return call.operation == MemoryFileSystem::Operation::write && call.path == "/repo/repo.db";
       },
       EIO);
   EXPECT_THAT(error_of(keeper.revoke("reader")).message, testing::HasSubstr("is revoked, but"));

@@ -11,6 +11,7 @@
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
+#include "unixfs/node.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -227,6 +228,28 @@ TEST_F(Nodes, AStoresErrorEndsTheFetchAndAnInvalidRequestNeverStarts) {
   EXPECT_THAT(error_of(client->start(reserved)),
               is_error(ErrorCode::invalid_argument, "is reserved"));
   EXPECT_EQ(error_of(client->start({})).code, ErrorCode::invalid_argument);
+}
+
+TEST_F(Nodes, ListingAFolderThatRepeatsItsShardsEnds) {
+  Dag shards;
+  Cid top;
+  const std::array<std::string_view, 8> slots{"00", "01", "02", "03", "04", "05", "06", "07"};
+  for (int level = 0; level < 8; ++level) {
+    const Bytes taken(level == 0 ? 0 : 1, 0xFF);
+    const Bytes data = unixfs::encode(
+        {.type = unixfs::Type::shard, .content = taken, .hash_type = 0x22, .fanout = 256});
+    ipld::dag_pb::Node node{.data = data};
+    if (level > 0) {
+      for (const std::string_view slot : slots) node.links.push_back({top, slot, 1});
+    }
+    top = shards.add(ipld::dag_pb::encode(node), ipld::codec::dag_pb);
+  }
+  shards.write_car(folder / "shards.car", top);
+  must(client->add({.path = folder / "shards.car"}));
+  const auto no_entry = [](const Entry& entry) { ADD_FAILURE() << entry.name; };
+  must(client->list({top}, no_entry));
+  EXPECT_THAT(error_of(client->list_remote({.target = {top}}, no_entry)),
+              is_error(ErrorCode::limit, "repeats its shards"));
 }
 
 TEST_F(Nodes, AServeThatCannotRememberItsPortLeavesNoneOpen) {
