@@ -96,7 +96,8 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
     TRY(service.check_storage(arguments.storage));
     const int returned = TRY(commands.at(arguments.command)(context));
     const std::optional<Error>& lost = console.output_error();
-    if (lost && is_result(arguments.command, returned)) return std::unexpected(*lost);
+    if (lost && (is_result(arguments.command, returned) || caller.is_handed_back()))
+      return std::unexpected(*lost);
     return returned;
   });
   if (code) return console.finish(*code);
@@ -107,7 +108,8 @@ int run_command(Service& service, const Arguments& arguments, const Caller& call
 
 bool is_result(Command command, int exit_code) {
   return exit_code == exit_ok || exit_code == exit_partial ||
-         (command == Command::diff && exit_code == exit_different);
+         (command == Command::diff && exit_code == exit_different) ||
+         ((command == Command::verify || command == Command::doctor) && exit_code == exit_failed);
 }
 
 int report_failure(const Arguments& arguments, Console& console, const Error& error) {

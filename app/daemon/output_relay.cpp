@@ -12,9 +12,14 @@ constexpr int end_check_milliseconds = 20;
 
 }  // namespace
 
-OutputRelay::OutputRelay(int descriptor, std::string name, const std::stop_token& stop,
-                         std::chrono::milliseconds patience)
-    : name_(std::move(name)), output_(descriptor, name_, stop, patience) {
+OutputRelay::OutputRelay(Content content, int descriptor, std::string name,
+                         const std::stop_token& stop)
+    : content_(content),
+      name_(std::move(name)),
+      // The line that tells of an interruption must still get through.
+      output_(
+          descriptor, name_, stop,
+          content == Content::data ? std::chrono::milliseconds() : Stream::last_lines_patience) {
   crypto_onetimeauth_keygen(key_.data());
 }
 
@@ -23,7 +28,8 @@ Result<int> OutputRelay::begin_run() {
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_system("cannot make a pipe", errno);
   reading_end_ = Descriptor(ends[0]);
   writing_end_ = Descriptor(ends[1]);
-  ::fcntl(writing_end_.get(), F_SETPIPE_SZ, relay_buffer_bytes);
+  // Large pipes count against a limit of the user's, and many transfers may run at once.
+  if (content_ != Content::events) ::fcntl(writing_end_.get(), F_SETPIPE_SZ, relay_buffer_bytes);
   crypto_onetimeauth_init(&run_state_, key_.data());
   run_bytes_ = 0;
   has_run_ended_ = false;
@@ -54,6 +60,7 @@ Result<void> OutputRelay::check_caught_up() const {
 
 Result<void> OutputRelay::relay_run() {
   std::vector<char> buffer(relay_buffer_bytes);
+  std::string unfinished_line;
   while (true) {
     // An owner that is suspended keeps its end open, so the end of the file may never come.
     const bool is_draining = has_run_ended_;
@@ -65,11 +72,21 @@ Result<void> OutputRelay::relay_run() {
     const ssize_t size = ::read(reading_end_.get(), buffer.data(), buffer.size());
     if (size == 0) return {};
     if (size < 0) return fail_system("cannot read the command's output", errno);
-    TRY(pass_on({buffer.data(), static_cast<std::size_t>(size)}));
+    std::string_view bytes(buffer.data(), static_cast<std::size_t>(size));
+    if (content_ == Content::data) {
+      TRY(pass_on(bytes));
+      continue;
+    }
+    if (const std::size_t last = bytes.rfind('\n'); last != std::string_view::npos) {
+      TRY(pass_on(std::exchange(unfinished_line, {}).append(bytes.substr(0, last + 1))));
+      bytes.remove_prefix(last + 1);
+    }
+    unfinished_line += bytes;
   }
 }
 
 Result<void> OutputRelay::pass_on(std::string_view bytes) {
+  if (content_ == Content::events) return output_.write(bytes);
   const auto count = [this](std::string_view part) {
     crypto_onetimeauth_update(&run_state_, reinterpret_cast<const std::uint8_t*>(part.data()),
                               part.size());

@@ -14,9 +14,11 @@ namespace dagferry::app {
 // from the start, so the relay drops what the reader already has, and checks that it is the same.
 class OutputRelay {
  public:
-  // `stop` and `patience` are as for a Stream.
-  OutputRelay(int descriptor, std::string name, const std::stop_token& stop,
-              std::chrono::milliseconds patience = {});
+  // Of a listing and of events, only whole lines are passed on. Events differ from run to run, so
+  // the reader gets those of every run.
+  enum class Content : std::uint8_t { data, listing, events };
+
+  OutputRelay(Content content, int descriptor, std::string name, const std::stop_token& stop);
   ~OutputRelay() { has_run_ended_ = true; }
 
   // Returns the descriptor for the run to write to. It is open until end_run().
@@ -42,6 +44,7 @@ class OutputRelay {
   Checksum delivered_checksum_{};
   std::uint64_t delivered_bytes_ = 0;
 
+  Content content_;
   std::string name_;
   Stream output_;
   Descriptor reading_end_;

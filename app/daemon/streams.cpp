@@ -23,12 +23,34 @@ bool is_stream(const std::string& path) {
   return path == "-" || (is_other(status) && !is_block_file(status) && path != "/dev/null");
 }
 
-// Other commands print too little to be held up by their reader, or print events, which may repeat.
+// A command that only reads prints a listing. One that changes something prints events.
 bool prints_listing(const Arguments& arguments) {
-  return arguments.command == Command::ls || arguments.command == Command::diff ||
-         (arguments.request.destination.dry_run && !arguments.json) ||
-         (arguments.command == Command::transfers &&
-          (arguments.action == Action::list || arguments.action == Action::show));
+  switch (arguments.command) {
+    case Command::ls:
+    case Command::diff:
+    case Command::verify:
+    case Command::doctor:
+    case Command::peers:
+    case Command::id:
+      return true;
+    case Command::get:
+    case Command::export_dag:
+      // With --json, the plan is a part of the last event.
+      return arguments.request.destination.dry_run && !arguments.json;
+    case Command::transfers:
+      return arguments.action == Action::list || arguments.action == Action::show;
+    case Command::access:
+      return arguments.access_action == AccessAction::list;
+    case Command::serve:
+    case Command::relay:
+    case Command::send:
+    case Command::push:
+    case Command::add:
+    case Command::rm:
+    case Command::gc:
+      break;
+  }
+  return false;
 }
 
 Result<Descriptor> make_unnamed_file(const std::string& folder) {
@@ -61,13 +83,16 @@ Result<void> Streams::open_output() {
 
 Result<void> Streams::prepare_for_handover() {
   if (std::exchange(is_prepared_, true)) return {};
+  using enum OutputRelay::Content;
   if (output_) {
-    relay_.emplace(output_.get(), quote(output_path_), caller_->stop);
+    relay_.emplace(data, output_.get(), quote(output_path_), caller_->stop);
   } else if (is_standard_output(destination_in(*arguments_)) && !arguments_->json) {
-    relay_.emplace(standard_output_, "the output", caller_->stop);
+    relay_.emplace(data, standard_output_, "the output", caller_->stop);
   } else if (prints_listing(*arguments_)) {
-    // The line that tells of an interruption must still get through.
-    relay_.emplace(standard_output_, "standard output", caller_->stop, Stream::last_lines_patience);
+    relay_.emplace(listing, standard_output_, "standard output", caller_->stop);
+  } else if (arguments_->json && !is_daemon(arguments_->command)) {
+    // As text, an event is short enough for a pipe to take it whole or not at all.
+    relay_.emplace(events, standard_output_, "standard output", caller_->stop);
   }
   return find_inputs();
 }

@@ -1,5 +1,6 @@
 """Pipes between commands on one repo, whichever of them owns it, and pipes that close."""
 
+import json
 import os
 import shlex
 import signal
@@ -158,6 +159,23 @@ def test_a_long_listing_has_each_line_once_when_the_owner_leaves(
     assert first + client.stdout.read() == whole.stdout
     assert client.wait(PATIENCE_SECONDS) == code
     assert b"dagferry:" not in client.stderr.read()
+
+
+def test_a_long_event_is_whole_when_the_owner_leaves(sender, start, start_owner):
+    Path("empty").mkdir()
+    Path("many").mkdir()
+    for number in range(5000):
+        Path("many", f"{number:0250}").touch()
+    root = sender.run("add", "many").text
+    owner = start_owner("add", "-", stdin=PIPE)
+    client = start("export", root, "-o", "empty", "--update", "--dry-run", "--json")
+    first = b""
+    while b'"changes"' not in first:
+        first += (piece := client.stdout.read1())
+        assert piece
+    end_owner(owner, "finishes")
+    events = [json.loads(line) for line in (first + output_of(client)).splitlines()]
+    assert [len(one["changes"]) for one in events if one["event"] == "done"] == [5000]
 
 
 @pytest.mark.parametrize("first", ["writer", "reader"])
