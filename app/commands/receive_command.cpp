@@ -37,6 +37,14 @@ bool has_ended(const Descriptor& lock, const TransferId& transfer) {
          written.starts_with(transfer);
 }
 
+// If no thread can be started, the child stays a zombie until this process ends.
+void reap_later(int child) {
+  std::ignore = catching([child] {
+    std::thread([child] { ::waitpid(child, nullptr, 0); }).detach();
+    return 0;
+  });
+}
+
 }  // namespace
 
 void ReceiveCommand::set(std::string command) {
@@ -94,7 +102,12 @@ Result<bool> ReceiveCommand::run_next(const Serving& serving, const std::string&
       return fail_system("cannot write the repo's on-receive", errno);
     const int child = TRY(spawn(command, *delivery, lock.get()));
     int status = 0;
-    while (::waitpid(child, &status, WNOHANG) == 0) TRY(sleep(command_check_interval, stop));
+    while (::waitpid(child, &status, WNOHANG) == 0) {
+      if (sleep(command_check_interval, stop)) continue;
+      // The process of a serve that was handed over lives on.
+      if (context_->caller.process) reap_later(child);
+      return fail_interrupted();
+    }
     if (WIFSIGNALED(status)) TRY(sleep(wait_for_own_signal, stop));
     Json fields{{"transfer", delivery->transfer}, {"root", delivery->root.to_string()}};
     if (WIFSIGNALED(status)) fields["signal"] = WTERMSIG(status);

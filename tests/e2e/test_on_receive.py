@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.dags import MEBIBYTE, Dag, write_noise
-from harness.programs import assert_same_tree
+from harness.programs import assert_same_tree, until
 
 INBOX = ("--accept-push", "any", "--inbox", "inbox")
 NOTE = 'echo "$DAGFERRY_RECEIVED_ROOT $DAGFERRY_RECEIVED_FROM $DAGFERRY_RECEIVED_PATH" >> notes'
@@ -108,6 +108,20 @@ def test_each_command_ends_once_although_the_server_is_killed(sender, receiver, 
         Path("gate").write_text("\n")
     push_last(sender, server)
     assert [note[0] for note in notes()][:-1] == roots
+
+
+def test_a_command_that_outlives_a_handed_over_serve_leaves_no_zombie(sender, receiver):
+    os.mkfifo("gate")
+    receiver.start("add", "-")
+    until((receiver.path / "control.sock").exists)
+    server = receiver.serve(*INBOX, "--on-receive", 'echo "began $PPID." >&2; read -r _ < gate')
+    sender.push("-", server.address, input=b"one")
+    server.until_logged(r"began \d+\.")
+    shell = Path("/proc", server.logged.split("began ")[1].split(".")[0])
+    server.process.terminate()
+    server.process.wait()
+    Path("gate").write_text("\n")
+    until(lambda: not shell.exists())
 
 
 def test_a_command_in_brackets_is_run_as_it_was_typed(sender, receiver):
