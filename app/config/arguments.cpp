@@ -1,5 +1,7 @@
 #include "config/arguments.hpp"
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 
 #include "api/values.hpp"
@@ -95,12 +97,16 @@ class Grammar {
     } catch (const CLI::Error& error) {
       const auto commands = app_.get_subcommands();
       const std::string name = commands.empty() ? "" : commands.front()->get_name() + " ";
-      const std::string_view what = error.what();
+      std::string what = error.what();
+      // CLI11 lists them backwards.
+      if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr)
+        what = fmt::format("{}: {}", what.substr(0, what.find(':')),
+                           fmt::join(app_.remaining(true), " "));
       const bool escaped = dynamic_cast<const CLI::ValidationError*>(&error) != nullptr;
       // CLI11 repeats the words that it did not expect, and a ticket has a secret.
       if (!escaped && std::ranges::any_of(split(what, " "), may_have_secret))
         return refuse(invocation, "a ticket goes right after 'dagferry get' or 'dagferry ls'", "");
-      return refuse(invocation, escaped ? std::string(what) : escape(what),
+      return refuse(invocation, escaped ? what : escape(what),
                     fmt::format("See 'dagferry {}--help'.", name));
     }
     if (app_.get_subcommands().empty()) return refuse(invocation, "give a command", app_.help());

@@ -43,6 +43,7 @@ def complaint(finished):
         (["add", "x", "--profile", "v2"], "no profile 'v2'"),
         (["serve", "--listen", "/dns/localhost/tcp/0"], "give an IP address"),
         (["fetch"], "not expected"),
+        (["get", CID, "--timeout", "2s"], "not expected: --timeout 2s"),
     ],
 )
 def test_wrong_usage(receiver, words, message):
