@@ -120,8 +120,9 @@ class Node:
     ) -> Outcome:
         """Fetches a file or a folder to the path `to`, and verifies every block.
 
-        By default the copy is named after `what`, in the working folder. If the call is stopped or
-        its process is killed, the same call moves only the rest.
+        By default the copy is named after `what`, in the working folder, and a CAR that was sent
+        by a ticket stays a CAR. If the call is stopped or its process is killed, the same call
+        moves only the rest.
 
         `update` brings an older copy up to date, and keeps your own edits as conflicts. With it,
         `delete` removes what the new version lacks, and `dry_run` only lists the changes.
@@ -132,7 +133,10 @@ class Node:
         request = _native.request(
             what=what, sources=sources, token=token, rate_limit=rate_limit, timeout=timeout
         )
-        path = _absolute(request.copy_name() + (".car" if car else "") if to is None else to)
+        if to is None:
+            to = request.copy_name() + (".car" if car and not request.is_car() else "")
+            car = car or request.is_car()
+        path = _absolute(to)
         with self._session_to_write(path, None if sources else what) as session:
             return call(
                 session.native.get,

@@ -206,6 +206,7 @@ void define(nb::module_& module) {
   module.def("request", [](const nb::kwargs& options) { return Request::of(options); });
   nb::class_<Request>(module, "Request")
       .def("under", &Request::under)
+      .def("is_car", &Request::is_car)
       .def("copy_name", [](const Request& request) { return to_python(request.copy_name()); });
   nb::class_<Transfer>(module, "Transfer")
       .def("id", [](const Transfer& transfer) { return to_python(transfer.id()); })

@@ -15,6 +15,8 @@ struct Request {
   [[nodiscard]] Request under(nb::handle path) const;
   // What its copy is called if the user does not say.
   [[nodiscard]] std::string copy_name() const;
+  // Whether a copy of that name is a CAR, as its sender's was.
+  [[nodiscard]] bool is_car() const { return ticket && ticket->is_car && get.target.path.empty(); }
 };
 
 // Each raises TypeError with the option's name. None stands for the default.

@@ -67,6 +67,15 @@ def test_get_by_a_ticket_names_the_copy_and_ends_the_send(sender, data):
     assert sending.wait().code == 0
 
 
+@pytest.mark.parametrize("car", [False, True])
+def test_a_car_that_is_sent_by_a_ticket_stays_a_car(sender, data, car):
+    os.mkdir("sent")
+    sender.run("export", sender.run("add", data).text, "--car", "sent/data.car")
+    sending = sender.start("send", "sent/data.car", "--listen", LOOPBACK).until_ready()
+    assert dagferry.get(sending.ready["ticket"], car=car).path.name == "data.car"
+    assert Path("data.car").read_bytes() == Path("sent/data.car").read_bytes()
+
+
 def test_quic_works_and_its_assertions_stay_inside_the_module(sender, data):
     server = sender.serve(data, listen=LOOPBACK_QUIC)
     dagferry.get(server.root, "copy", sources=server.address)
