@@ -16,7 +16,8 @@ import pytest
 from harness.admin import Admin
 from harness.dags import MEBIBYTE, car_cids, write_noise
 from harness.gateway import ask
-from harness.programs import ADMIN, DAGFERRY, GATEWAY, LOOPBACK, PATIENCE_SECONDS, run
+from harness.programs import ADMIN, DAGFERRY, GATEWAY, LOOPBACK, PATIENCE_SECONDS
+from harness.secrets import make_certificate
 
 TOKEN = "0123456789abcdef0123"
 
@@ -43,11 +44,6 @@ def status_from(client):
 
 def threads_of(server):
     return len(list(Path(f"/proc/{server.process.pid}/task").iterdir()))
-
-
-def make_certificate(name):
-    words = f"req -x509 -newkey ed25519 -nodes -keyout {name}.key -out {name}.crt -subj /CN={name}"
-    run("openssl", *words.split(), "-addext", "subjectAltName=IP:127.0.0.1")
 
 
 def tls_flags(port, certificate="tls", key="tls"):

@@ -11,12 +11,10 @@ from pathlib import Path
 import pytest
 
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import DAGFERRY, LOOPBACK, assert_same_tree
+from harness.programs import DAGFERRY, LOOPBACK, assert_same_tree, until
 
 FIRST_SEED = int(os.environ.get("DAGFERRY_FIRST_SEED", "0"))
 ROUNDS = int(os.environ.get("DAGFERRY_MIRROR_ROUNDS", "3"))
-# Only a mirror that has stopped following takes this long.
-CATCH_UP_SECONDS = 120
 PROMPT = ("--restart-backoff", "10ms")
 
 
@@ -51,13 +49,6 @@ def snapshot(top):
     return entries
 
 
-def until(wanted, explain=lambda: None):
-    give_up_at = time.monotonic() + CATCH_UP_SECONDS
-    while not wanted():
-        assert time.monotonic() < give_up_at, explain()
-        time.sleep(0.02)
-
-
 def until_mirrored(mirror="mirror"):
     until(lambda: snapshot(mirror) == snapshot("data"))
 
@@ -69,8 +60,8 @@ class Model:
         self.random = random.Random(seed)
         self.sender, self.receiver = sender, receiver
         self.kills = self.serial = 0
-        # The content of each local edit, and the paths that may differ because of them.
-        self.edits, self.edited_paths = [], set()
+        # The content of each local edit.
+        self.edits = []
         # Long names make a folder, and its modes and dates, sharded.
         Path("data/wide").mkdir()
         for number in range(260):
@@ -137,7 +128,6 @@ class Model:
             path = path.with_name(f"mine{len(self.edits)}")
         self.edits.append(f"local edit {len(self.edits)}".encode())
         path.write_bytes(self.edits[-1])
-        self.edited_paths.add(str(path.relative_to("mirror")))
 
     def is_local(self, content):
         return content in self.edits
@@ -171,10 +161,11 @@ class Model:
         )
 
     def catch_up(self, may_keep_edits=True):
-        until(
-            lambda: not self.differences(may_keep_edits),
-            lambda: (self.differences(may_keep_edits), self.follower.stop().stderr),
-        )
+        try:
+            until(lambda: self.differences(may_keep_edits), lambda paths: not paths)
+        except AssertionError as error:
+            error.add_note(self.follower.stop().stderr)
+            raise
         kept = [one[1] for one in snapshot("mirror").values() if one[0] == "file"]
         assert [edit for edit in self.edits if edit not in kept] == []
 

@@ -13,7 +13,15 @@ from pathlib import Path
 import pytest
 
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import DAGFERRY, GATEWAY, LOOPBACK, PATIENCE_SECONDS, assert_same_tree, run
+from harness.programs import (
+    DAGFERRY,
+    GATEWAY,
+    LOOPBACK,
+    PATIENCE_SECONDS,
+    assert_same_tree,
+    run,
+    until,
+)
 
 STACK_BYTES = 8 * MEBIBYTE
 SHORTAGE = re.compile("cannot start a.* thread|out of memory|Cannot allocate memory")
@@ -133,13 +141,6 @@ def start_into(repo, output, *words):
     repo.cleanup.callback(process.wait)
     repo.cleanup.callback(process.kill)
     return process
-
-
-def until(holds):
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
-    while not holds():
-        assert time.monotonic() < give_up_at
-        time.sleep(0.01)
 
 
 def until_it_owns(repo):

@@ -9,7 +9,7 @@ from harness.admin import Admin
 from harness.dags import MEBIBYTE, write_noise
 from harness.gateway import Reply, ask
 from harness.programs import DAGFERRY, GATEWAY, run
-from harness.secrets import files_that_hold
+from harness.secrets import files_that_hold, make_certificate
 
 TOKEN = "s3cret-t0ken"
 BEARER = f"Bearer {TOKEN}"
@@ -27,14 +27,6 @@ def origin(sender):
 @pytest.fixture
 def mirror(origin, mock_gateway):
     return lambda *more: mock_gateway(lambda path: ask(origin.url, path), *more)
-
-
-def make_certificate(name):
-    words = f"req -x509 -newkey ed25519 -nodes -keyout {name}.key -out {name}.crt -subj /CN={name}"
-    run("openssl", *words.split(), "-addext", "subjectAltName=IP:127.0.0.1")
-    pem = Path(f"{name}.pem")
-    pem.write_text(Path(f"{name}.key").read_text() + Path(f"{name}.crt").read_text())
-    return pem
 
 
 @pytest.mark.parametrize("rules", [[], ["--token-file", "token"]], ids=["open", "closed"])
