@@ -99,7 +99,9 @@ Result<void> Streams::prepare_for_handover() {
 
 Result<void> Streams::find_inputs() {
   for (const std::string& path :
-       {arguments_->key_file.value_or(""), arguments_->token.file, arguments_->admin_token.file}) {
+       {arguments_->key_file.value_or(""), arguments_->token.file, arguments_->admin_token.file,
+        arguments_->gateway.certificate_file, arguments_->gateway.key_file,
+        arguments_->admin.certificate_file, arguments_->admin.key_file}) {
     if (is_stream(path) && !inputs_.contains(path)) TRY(keep_in_memory(path));
   }
   for (const std::string& path : arguments_->paths) {

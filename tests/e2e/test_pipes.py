@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import DAGFERRY, PATIENCE_SECONDS, run
+from harness.programs import DAGFERRY, GATEWAY, PATIENCE_SECONDS, run
+from harness.secrets import make_certificate
 
 PIPE = subprocess.PIPE
 
@@ -243,6 +244,20 @@ def test_a_token_from_a_pipe_outlasts_the_owner(sender, receiver, data, proxy, s
     end_owner(owner, "finishes")
     held.release()
     output_of(client)
+
+
+def test_a_tls_key_from_a_pipe_outlasts_the_owner(sender, start_owner):
+    make_certificate("tls")
+    key, writing_end = os.pipe()
+    os.write(writing_end, Path("tls.key").read_bytes())
+    os.close(writing_end)
+    owner = start_owner("add", "-", stdin=PIPE)
+    tls = ("--gateway-cert", "tls.crt", "--gateway-key", f"/dev/fd/{key}")
+    server = sender.serve(*GATEWAY, *tls, pass_fds=[key])
+    os.close(key)
+    server.until_logged("message=serving")
+    end_owner(owner, "finishes")
+    server.until_logged("(?s)message=serving.*message=serving")
 
 
 @pytest.mark.parametrize("through_owner", [False, True])
