@@ -105,13 +105,14 @@ class Grammar {
       const bool escaped = dynamic_cast<const CLI::ValidationError*>(&error) != nullptr;
       // CLI11 repeats the words that it did not expect, and a ticket has a secret.
       if (!escaped && std::ranges::any_of(split(what, " "), may_have_secret))
-        return refuse(invocation, "a ticket goes right after 'dagferry get' or 'dagferry ls'", "");
+        return refuse_ticket(invocation);
       return refuse(invocation, escaped ? what : escape(what),
                     fmt::format("See 'dagferry {}--help'.", name));
     }
     if (app_.get_subcommands().empty()) return refuse(invocation, "give a command", app_.help());
     if (wants_manual_) return Reply{format_manual(synopsis())};
     if (shell_) return Reply{format_completions(synopsis(), *shell_)};
+    if (has_stray_ticket(invocation.words)) return refuse_ticket(invocation);
     if (const Result<void> applied = apply_settings(flags_, invocation, parsed_); !applied)
       return refuse(invocation, applied.error().message, "");
     return std::move(parsed_);
@@ -124,6 +125,20 @@ class Grammar {
       return option != nullptr && option->get_expected_max() > 0;
     };
     return word.starts_with('-') && !app_.get_subcommands(has_such_flag).empty();
+  }
+
+  // Taken as a path or an address, a ticket would be repeated in an error, with its secret.
+  [[nodiscard]] bool has_stray_ticket(const std::vector<std::string>& words) const {
+    const auto is_ticket = [](const std::string& word) {
+      return may_have_secret(word) && Ticket::parse(word).has_value();
+    };
+    const auto has_ticket = [](const Operand& operand) { return operand.ticket.has_value(); };
+    return std::ranges::count_if(words, is_ticket) >
+           std::ranges::count_if(parsed_.operands, has_ticket) + (parsed_.ticket ? 1 : 0);
+  }
+
+  [[nodiscard]] Reply refuse_ticket(const Invocation& invocation) const {
+    return refuse(invocation, "a ticket goes right after 'dagferry get' or 'dagferry ls'", "");
   }
 
   // The parser may have stopped before it came to --json.

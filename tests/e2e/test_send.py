@@ -143,6 +143,8 @@ def test_a_ticket_survives_an_email_and_a_damaged_one_is_not_repeated(sender, re
         (["get", ticket, "--from", "http://127.0.0.1:1"], "not for a gateway"),
         (["export", ticket, "-o", "x"], "not a ticket"),
         ([ticket], "goes right after"),
+        (["add", ticket], "goes right after"),
+        (["ls", "--from", ticket], "goes right after"),
     ):
         refusal = receiver.run(*words, expect=2).stderr
         assert said in refusal
