@@ -83,6 +83,12 @@ std::optional<Profile> profile_in(const nb::dict& options) {
   refuse("there is no profile " + quote(name) + "; use unixfs-v1-2025, unixfs-v0-2015 or sync");
 }
 
+Cid parse_root(const std::string& text) {
+  const Target target = value_or_raise(Target::parse(text));
+  if (target.path.empty() && target.name.empty()) return target.root;
+  refuse(quote(text) + " is neither a path that exists nor a CID");
+}
+
 }  // namespace
 
 Request Request::of(const nb::dict& options) {
@@ -161,7 +167,7 @@ AddRequest add_request(const nb::dict& options) {
 
 PushRequest push_request(const nb::dict& options) {
   const std::string root = text_in(options, "root");
-  return {.root = root.empty() ? Cid() : value_or_raise(Cid::parse(root)),
+  return {.root = root.empty() ? Cid() : parse_root(root),
           .addresses = texts_in(options, "to"),
           .name = text_in(options, "called"),
           .token = text_in(options, "token"),

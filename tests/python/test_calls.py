@@ -128,7 +128,8 @@ def test_a_node_keeps_its_id_and_pushes_with_it(receiver, data):
     server = receiver.serve("--accept-push", peer_id, "--inbox", "inbox")
     assert failure(dagferry.push, data, server.address).code == "rejected"
     with dagferry.Node("mine") as node:
-        assert node.push(data, to=server.address).root == node.add(data)
+        assert node.push(data, to=server.address).root == (root := node.add(data))
+        assert node.push(f"ipfs://{root}", to=server.address).root == root
     assert_same_tree(data, Path("inbox/data"))
 
 
