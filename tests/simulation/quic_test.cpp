@@ -167,6 +167,18 @@ TEST_F(Quic, AResetFromEitherEndFreesTheStreamsPlace) {
   }
 }
 
+TEST_F(Quic, ForgetsStreamsThatAreResetBeforeTheirFirstByteLeaves) {
+  const net::ConnectionId id = connect();
+  // More than the 4,096 resets that a peer may leave unanswered.
+  for (int round = 0; round < 150; ++round) {
+    simulation.act(client, [&] {
+      for (int count = 0; count < 32; ++count) client.host.reset_stream(client.say(id, Bytes(1)));
+    });
+    simulation.run_for(1s);
+    ASSERT_TRUE(client.losses.empty());
+  }
+}
+
 TEST_F(Quic, RefusesAnotherPeerThanTheOneDialled) {
   const auto id = dial(client, server.location + "/p2p/" + simulation.add<Talker>().id.to_string());
   EXPECT_THAT(await_loss(id, 100ms), HasSubstr("but " + server.id.to_string() + " answers there"));

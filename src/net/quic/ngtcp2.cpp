@@ -190,8 +190,11 @@ class Ngtcp2Connection final : public Connection {
     WireId id = 0;
     return call(ngtcp2_conn_open_bidi_stream, &id, nullptr) == 0;
   }
+  // In this order, STOP_SENDING leaves before RESET_STREAM. ngtcp2 never answers for a stream whose
+  // first frame is a reset, so we would keep that stream for good.
   void reset_stream(WireId id, std::uint64_t code) override {
-    require(call(ngtcp2_conn_shutdown_stream, id, code) != NGTCP2_ERR_NOMEM);
+    require(call(ngtcp2_conn_shutdown_stream_write, id, code) != NGTCP2_ERR_NOMEM);
+    require(call(ngtcp2_conn_shutdown_stream_read, id, code) != NGTCP2_ERR_NOMEM);
   }
   void grant_credit(WireId id, std::size_t bytes) override {
     require(call(ngtcp2_conn_extend_max_stream_offset, id, bytes) != NGTCP2_ERR_NOMEM);
