@@ -5,7 +5,10 @@ namespace {
 
 // docs/internals/fleet.md explains the tables. A format never changes once it is released.
 constexpr const char* fleet_format_1 = R"(
-  CREATE SCHEMA IF NOT EXISTS dagferry;
+  DO $$ BEGIN
+    -- IF NOT EXISTS needs the right to create a schema even if this one is there.
+    IF to_regnamespace('dagferry') IS NULL THEN CREATE SCHEMA dagferry; END IF;
+  END $$;
   CREATE TABLE fleet (
     format bigint NOT NULL, id bigint NOT NULL DEFAULT 0, secret bytea NOT NULL DEFAULT '',
     store bytea NOT NULL DEFAULT '', revision bigint NOT NULL DEFAULT 0);

@@ -273,6 +273,14 @@ def test_an_outage_of_a_service_is_outlasted_or_named(fleet, sender, receiver, p
 
 
 @isolated
+def test_a_user_who_owns_only_the_schema_can_start_a_fleet(fleet, new_repo):
+    fleet.postgres.query(f"CREATE USER plain PASSWORD '{PASSWORD}'")
+    fleet.postgres.query("CREATE SCHEMA dagferry AUTHORIZATION plain")
+    url = fleet.postgres.url.replace("//dagferry:", "//plain:")
+    new_repo().run("ls", "--catalog", url, "--store", STORE)
+
+
+@isolated
 def test_a_catalog_that_cannot_be_used_is_named_at_the_start(fleet, new_repo):
     def error_of(url, store=STORE, expect=1):
         finished = new_repo().run("ls", "--catalog", url, "--store", store, expect=expect)
