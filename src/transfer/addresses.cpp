@@ -14,6 +14,10 @@ bool is_gateway_url(std::string_view source) {
   return start.starts_with("http://") || start.starts_with("https://");
 }
 
+bool has_user_or_password(std::string_view address) {
+  return is_gateway_url(address) && name_of_source(address) != address;
+}
+
 std::string name_of_source(std::string_view address) {
   if (!is_gateway_url(address)) return std::string(address.substr(address.rfind('/') + 1));
   const std::size_t host_at = address.find("//") + 2;

@@ -10,6 +10,7 @@ namespace dagferry::transfer {
 using SourceAddresses = std::vector<std::string>;
 std::vector<SourceAddresses> group_sources(const std::vector<std::string>& addresses);
 bool is_gateway_url(std::string_view source);
+bool has_user_or_password(std::string_view address);
 // The peer's ID, or the gateway's URL without a password. Safe to print.
 std::string name_of_source(std::string_view address);
 

@@ -83,7 +83,7 @@ void list_fields(Credential& credential, auto&& field) {
 void list_fields(Record& record, auto&& field) {
   field("info", record.info);
   field("monitor", record.monitor);
-  field("addresses", record.addresses);
+  if (!record.info.finished) field("addresses", record.addresses);
   field("search", record.search);
   field("wanted_protocol", record.wanted_protocol);
   field("custom_voucher", record.has_custom_voucher);
@@ -128,8 +128,8 @@ std::string Record::credential_for(std::string_view source) const {
   return found == credentials.end() ? "" : found->value;
 }
 
-bool Record::ever_had_gateway_token() const {
-  return replaced_gateway_token ||
+bool Record::ever_had_gateway_secret() const {
+  return replaced_gateway_secret || std::ranges::any_of(addresses, has_user_or_password) ||
          std::ranges::any_of(credentials, is_gateway_url, &Credential::source);
 }
 
@@ -181,7 +181,7 @@ storage::JournalRow Record::to_row() const {
           std::to_underlying(info.status),
           info.created.time_since_epoch().count(),
           info.deadline ? std::optional(info.deadline->time_since_epoch().count()) : std::nullopt,
-          info.finished.has_value() && ever_had_gateway_token()};
+          info.finished.has_value() && ever_had_gateway_secret()};
 }
 
 Result<Record> Record::from_row(const storage::JournalRow& row) {

@@ -18,7 +18,8 @@ struct Record {
   TransferInfo info;
   MonitorOptions monitor;
 
-  // Of the initiator.
+  // Of the initiator. The journal drops them when the transfer has finished, since a gateway's URL
+  // may hold a password.
   std::vector<std::string> addresses;
   // Set if providers are to be looked for.
   std::optional<RoutingOptions> search;
@@ -27,8 +28,8 @@ struct Record {
   bool has_custom_voucher = false;
   // The journal drops them when the transfer has finished.
   std::vector<Credential> credentials;
-  // Of credentials that these have replaced. Not stored.
-  bool replaced_gateway_token = false;
+  // Among the addresses and credentials that these have replaced. Not stored.
+  bool replaced_gateway_secret = false;
   // If set, a gateway's certificate must be signed by one in this file.
   std::string ca_file;
   std::uint64_t rate_limit = 0;
@@ -77,7 +78,8 @@ struct Record {
   [[nodiscard]] std::uint64_t allowance(std::uint64_t transferred_before) const;
   // Empty if there is none.
   [[nodiscard]] std::string credential_for(std::string_view source) const;
-  [[nodiscard]] bool ever_had_gateway_token() const;
+  // A token, or a password in a URL.
+  [[nodiscard]] bool ever_had_gateway_secret() const;
   // Completing, Failing, Cancelling, or finished.
   [[nodiscard]] bool is_ending() const;
   // Brings `info.status` in line with the flags.

@@ -70,9 +70,9 @@ void Transfer::continue_with(const Record& asked, Instant now) {
     record_.vouchers_owed = 0;
     supervisor_.restart(now);
   }
+  record_.replaced_gateway_secret = record_.ever_had_gateway_secret();
   record_.addresses = asked.addresses;
   record_.search = asked.search;
-  record_.replaced_gateway_token = record_.ever_had_gateway_token();
   record_.credentials = asked.credentials;
   record_.ca_file = asked.ca_file;
   record_.name_key = asked.name_key;

@@ -114,6 +114,14 @@ def test_a_finished_transfer_leaves_no_bearer_token_in_the_repo(
     assert (gateway.authorizations, files_that_hold(receiver.path, TOKEN)) == ({BEARER}, [])
 
 
+def test_a_finished_transfer_leaves_no_password_of_a_url_in_the_repo(origin, mirror, receiver):
+    gateway = mirror()
+    receiver.serve()
+    receiver.get(origin.root, gateway.url.replace("//", f"//me:{TOKEN}@"))
+    assert [one.split()[0] for one in gateway.authorizations] == ["Basic"]
+    assert files_that_hold(receiver.path, TOKEN) == []
+
+
 def test_the_admin_api_gives_a_gateway_its_own_token(origin, mirror, receiver):
     gateways = [mirror(), mirror()]
     receiver.serve()
