@@ -24,7 +24,9 @@ Result<void> SourceFactory::add_remotes(transfer::Transfer& transfer) {
 
   record.info.protocol = is_bitswap ? wanted : Protocol::graphsync;
   if (std::cmp_equal(gateways, record.addresses.size())) record.info.protocol = Protocol::http;
+  // What the channel of an earlier run said no longer holds.
   record.info.vouchers.clear();
+  record.peer_complete = record.finalizing = record.peer_paused = false;
   for (const transfer::SourceAddresses& addresses : sources) {
     if (transfer::is_gateway_url(addresses.front())) {
       TRY(add_gateway(transfer, addresses.front(), {}));

@@ -11,6 +11,8 @@ struct Credential {
   // As name_of_source() gives it.
   std::string source;
   std::string value;
+
+  bool operator==(const Credential&) const = default;
 };
 
 // All that the journal keeps of a transfer.

@@ -1,6 +1,7 @@
 #include "transfer/transfer.hpp"
 
 #include "base/text.hpp"
+#include "transfer/addresses.hpp"
 #include "transfer/condition.hpp"
 #include "transfer/deadline.hpp"
 #include "transfer/errors.hpp"
@@ -15,6 +16,13 @@ TransferEvent pause_event(bool by_initiator, bool paused) {
   using enum TransferEvent;
   if (by_initiator) return paused ? pause_initiator : resume_initiator;
   return paused ? pause_responder : resume_responder;
+}
+
+// Whether the sources and the fetch that were made for one record will do for the other.
+bool is_same_fetch(const Record& a, const Record& b) {
+  return a.addresses == b.addresses && a.search == b.search &&
+         a.wanted_protocol == b.wanted_protocol && a.credentials == b.credentials &&
+         a.ca_file == b.ca_file && a.plan == b.plan;
 }
 
 }  // namespace
@@ -34,6 +42,10 @@ Transfer::~Transfer() {
 }
 
 void Transfer::open(TransferSpec spec, bool continues, Instant now) {
+  if (driver_ && !is_same_fetch(record_, spec.record)) {
+    next_fetch_ = std::exchange(spec.fetch, std::nullopt);
+    stop_fetch();
+  }
   if (continues) continue_with(spec.record, now);
   is_awake_ = true;
   has_never_asked_ = !continues;
@@ -56,8 +68,18 @@ void Transfer::open(TransferSpec spec, bool continues, Instant now) {
 void Transfer::continue_with(const Record& asked, Instant now) {
   TransferInfo& info = record_.info;
   const std::string peer = peer_.to_string();
+  const std::string first = asked.addresses.empty() ? "" : name_of_source(asked.addresses.front());
+  // The channel of a push outlives its runs, and changes its peer by itself.
+  const bool has_other_peer = info.is_pull && info.peer != first &&
+                              std::ranges::count(asked.addresses, info.peer, name_of_source) == 0;
+  if (has_other_peer) {
+    set_peer(net::PeerId::parse(first).value_or(net::PeerId()));
+    info.peer = first;
+    record_.started = false;
+  }
   const bool is_same_channel =
-      record_.wanted_protocol == asked.wanted_protocol && info.protocol != Protocol::http &&
+      !has_other_peer && record_.wanted_protocol == asked.wanted_protocol &&
+      info.protocol != Protocol::http &&
       record_.credential_for(peer) == asked.credential_for(peer) &&
       record_.has_custom_voucher == asked.has_custom_voucher &&
       (!asked.has_custom_voucher || info.vouchers.front() == asked.info.vouchers.front());
@@ -230,7 +252,6 @@ void Transfer::touch() {
 
 void Transfer::advance(Instant now) {
   is_touched_ = false;
-  const auto is_running = [this] { return is_awake_ && !record_.is_ending(); };
   sources_.set_rate(record_.rate_limit);
   poll_sources(now);
   if (driver_) observe_fetch(*driver_, now);
@@ -367,8 +388,11 @@ void Transfer::finish_fetch(Outcome outcome, Instant now) {
   changes_ = std::move(outcome.changes);
   shares_ = std::move(outcome.sources);
   const bool was_stopped = std::exchange(is_stopping_fetch_, false);
+  std::optional<fetch::Driver::Setup> next = std::exchange(next_fetch_, std::nullopt);
   if (record_.is_ending()) return;
   if (outcome.status == Outcome::Status::interrupted) {
+    if (next) add_remotes(now);
+    if (next && is_running() && !record_.user_paused) start_fetch(*std::move(next), now);
     if (was_stopped) return;
     // The application ended the request.
     if (!has_caller()) return cancel({}, now);
@@ -577,7 +601,7 @@ void Transfer::release_observers(Outcome::Status status, const std::optional<Err
 // A timer that comes early does no harm, so a deadline that moves on is not filed again.
 void Transfer::set_timer(Instant now) {
   Instant due = std::min(sources_.poll_timeout(), driver_ ? driver_->poll_timeout() : never);
-  if (is_awake_ && !record_.is_ending()) {
+  if (is_running()) {
     due = std::min(due, supervisor_.poll_timeout());
     // What is overdue waits for a job, whose end brings us back.
     for (const auto& channel : channels_) {
@@ -636,6 +660,8 @@ Progress Transfer::progress() const {
   progress.route = supervisor_.route();
   return progress;
 }
+
+bool Transfer::is_running() const { return is_awake_ && !record_.is_ending() && !next_fetch_; }
 
 bool Transfer::is_still() const {
   const Duration still_for = supervisor_.still_for();

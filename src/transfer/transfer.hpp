@@ -162,6 +162,7 @@ class Transfer {
   void set_timer(Instant now);
 
   [[nodiscard]] Channel::Status channel_status() const;
+  [[nodiscard]] bool is_running() const;
   [[nodiscard]] bool is_still() const;
   [[nodiscard]] Time time_of(Instant now) const { return context_->config.calendar.time_of(now); }
   [[nodiscard]] Instant deadline() const;
@@ -184,6 +185,8 @@ class Transfer {
   std::unique_ptr<Slots::Ticket> slot_;
 
   std::unique_ptr<fetch::Driver> driver_;
+  // Of a request that has changed the record. The old sources rest until their fetch has stopped.
+  std::optional<fetch::Driver::Setup> next_fetch_;
   // What the record had when the fetch began, and what it has been told of the fetch since.
   std::uint64_t transferred_before_ = 0;
   std::uint64_t wire_bytes_before_ = 0;

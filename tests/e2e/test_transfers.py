@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.dags import MEBIBYTE, write_noise
-from harness.programs import assert_same_tree
+from harness.programs import GATEWAY, assert_same_tree
 
 
 @pytest.fixture
@@ -89,6 +89,19 @@ def test_a_dead_transfer_can_be_cancelled_and_stays_so(receiver, server, link):
     daemon.stop(signal.SIGKILL)
     receiver.serve()
     assert [one["status"] for one in receiver.transfers()] == ["Cancelled"]
+
+
+@pytest.mark.parametrize("kind", ["peer", "gateway"])
+def test_a_detached_get_goes_on_with_the_source_of_the_command_that_joins_it(
+    kind, receiver, new_repo, server, link
+):
+    other = new_repo().serve("source", *GATEWAY)
+    receiver.serve()
+    receiver.run("get", server.root, "--from", link.address, "-o", "out", "--detach")
+    link.until_holding()
+    receiver.get(server.root, other.address if kind == "peer" else other.ready[kind], "-o", "out")
+    assert_same_tree(Path("source"), Path("out"))
+    assert [one["peer"] for one in receiver.transfers()] == [other.ready[kind]]
 
 
 def test_an_interrupted_command_can_be_handed_to_a_daemon(receiver, link, running):
