@@ -188,6 +188,7 @@ Result<transfer::TransferSpec> plan_get(const GetRequest& request, const FetchTe
   if (plan.update && !is_local) TRY(learn_destination(plan, core.repo(), watch));
   setup.has_reader = !is_local && !plan.can_be_stored && !request.destination.store;
   spec.fetch = std::move(setup);
+  spec.is_shared = terms.sharing.has_value();
   return spec;
 }
 

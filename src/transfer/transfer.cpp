@@ -42,7 +42,7 @@ Transfer::~Transfer() {
 }
 
 void Transfer::open(TransferSpec spec, bool continues, Instant now) {
-  if (driver_ && !is_same_fetch(record_, spec.record)) {
+  if (driver_ && (spec.is_shared || !is_same_fetch(record_, spec.record))) {
     next_fetch_ = std::exchange(spec.fetch, std::nullopt);
     stop_fetch();
   }

@@ -26,6 +26,8 @@ struct TransferSpec {
   net::PeerId peer;
   // Of a pull.
   std::optional<fetch::Driver::Setup> fetch;
+  // The fetch adds what it writes to a share, which the record does not say.
+  bool is_shared = false;
   // Of a push: its source unless that is the repo, and the links that the source lacks.
   std::shared_ptr<BlockStore> store;
   Missing missing;

@@ -104,6 +104,16 @@ def test_a_detached_get_goes_on_with_the_source_of_the_command_that_joins_it(
     assert [one["peer"] for one in receiver.transfers()] == [other.ready[kind]]
 
 
+def test_a_command_that_joins_a_detached_get_can_share_it(receiver, new_repo, server):
+    daemon = receiver.serve()
+    get = ("get", server.root, "--from", server.address, "-o", "out")
+    receiver.run(*get, "--limit-rate", "2MiB", "--detach")
+    receiver.until_transfer(lambda one: one["bytes"] > 0)
+    receiver.run(*get, "--share")
+    new_repo().get(server.root, daemon.address, "-o", "again")
+    assert_same_tree(Path("source"), Path("again"))
+
+
 def test_an_interrupted_command_can_be_handed_to_a_daemon(receiver, link, running):
     running.stop()
     link.release()
