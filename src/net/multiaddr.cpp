@@ -179,8 +179,14 @@ std::string_view Multiaddr::Component::name() const { return protocol_of(code).n
 
 Result<Multiaddr> Multiaddr::parse(std::string_view text) {
   auto address = parse_components(trim(text));
-  if (!address) return fail(fmt::format("cannot use the address {}", quote(text)), address.error());
-  return address;
+  if (address) return address;
+  // A URL that is given by mistake may have a password before its host.
+  const std::size_t user_end =
+      trim(text).starts_with('/') ? std::string_view::npos : text.rfind('@');
+  const std::string shown = user_end == std::string_view::npos
+                                ? std::string(text)
+                                : fmt::format("...{}", text.substr(user_end));
+  return fail(fmt::format("cannot use the address {}", quote(shown)), address.error());
 }
 
 Result<Multiaddr> Multiaddr::decode(ByteView bytes) {

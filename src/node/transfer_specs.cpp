@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ipld/dag_cbor.hpp"
+#include "net/url.hpp"
 #include "node/addresses.hpp"
 #include "node/fetch_plan.hpp"
 #include "proto/datatransfer/vouchers.hpp"
@@ -21,6 +22,8 @@ constexpr std::chrono::milliseconds monitor_time_max = std::chrono::years(10);
 
 // Without a closing slash, or the "/ipfs" that some write there.
 Result<std::string> parse_gateway_url(std::string_view given) {
+  // A password with a slash in it would pass for a host and a path, and be shown as those.
+  if (given.contains('@')) TRY(net::Url::parse(std::string(given)));
   std::string_view url = given;
   while (url.ends_with('/')) url.remove_suffix(1);
   const std::size_t host_at = given.find("//") + 2;

@@ -228,6 +228,8 @@ def test_a_mistaken_url_is_named_without_its_password(origin, receiver):
         url = f"http://me:secret@127.0.0.1:{refusing.getsockname()[1]}"
         said = receiver.run("get", origin.root, "--from", url, expect=1).stderr
     assert "cannot connect" in said
+    for mistaken in (url.replace("secret", "secret/1"), url.replace("http", "htp")):
+        said += receiver.run("get", origin.root, "--from", mistaken, expect=2).stderr
     assert "secret" not in said + str(receiver.transfers())
     for words, message in [
         (["--from", "http://"], "is not a gateway's URL"),
