@@ -22,7 +22,7 @@ TransferEvent pause_event(bool by_initiator, bool paused) {
 bool is_same_fetch(const Record& a, const Record& b) {
   return a.addresses == b.addresses && a.search == b.search &&
          a.wanted_protocol == b.wanted_protocol && a.credentials == b.credentials &&
-         a.ca_file == b.ca_file && a.plan == b.plan;
+         a.has_custom_voucher == b.has_custom_voucher && a.ca_file == b.ca_file && a.plan == b.plan;
 }
 
 }  // namespace
