@@ -50,7 +50,10 @@ Result<void> LocalWalk::begin(const Checkpoint* from) {
   sink_ = TRY(destination_->begin_walk(resumed_, *seen));
   seen_ = std::move(seen);
   walker_ = std::make_unique<ipld::Walker>(wanted_.root, wanted_.query.selector, unixfs::views(),
-                                           ipld::WalkOptions{seen_.get(), true, wanted_.filter});
+                                           ipld::WalkOptions{.seen = seen_.get(),
+                                                             .past_gaps = true,
+                                                             .filter = wanted_.filter,
+                                                             .repeats_in_views = true});
   if (from != nullptr) {
     walker_->start_at(from->cursor);
     blocks_ = from->blocks;

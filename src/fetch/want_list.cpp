@@ -100,10 +100,8 @@ Result<void> WantList::examine(std::vector<Link> links, std::uint8_t parent_dept
     const ipld::Edge& edge = link.edge;
     if (edge.is_excluded || (skips_leaves_ && is_sized_leaf(edge))) continue;
     const bool has_links = ipld::needs_block(edge);
-    if (has_links && edge.selector &&
-        !TRY(seen_->add(ipld::SeenKey::of(edge.selector->fingerprint(), edge.cid.bytes())))) {
-      continue;
-    }
+    const auto key = has_links ? ipld::subtree_key(edge) : std::nullopt;
+    if (key && !TRY(seen_->add(*key))) continue;
     link.place.serial = ++last_serial_;
     const auto found =
         wants_.contains(edge.cid) ? std::nullopt : TRY(held_->find(edge.cid, storage::read_never));

@@ -170,6 +170,13 @@ bool needs_block(const Edge& edge) {
   return edge.task || edge.selector->as<Selector::Matcher>() == nullptr;
 }
 
+std::optional<SeenKey> subtree_key(const Edge& edge) {
+  if (edge.selector) return SeenKey::of(edge.selector->fingerprint(), edge.cid.bytes());
+  const auto fingerprint = needs_block(edge) ? edge.task->fingerprint() : std::nullopt;
+  if (!fingerprint) return std::nullopt;
+  return SeenKey::of(*fingerprint, edge.cid.bytes());
+}
+
 Result<Expansion> expand(const Edge& edge, ByteView block, const Views& views) {
   if (!needs_block(edge)) return Expansion{};
   Expansion expansion = TRY(expand_unfiltered(edge, block, views));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ipld/dag_pb.hpp"
+#include "ipld/seen.hpp"
 #include "ipld/selector.hpp"
 
 namespace dagferry::ipld {
@@ -52,6 +53,8 @@ class ViewTask {
  public:
   virtual ~ViewTask() = default;
   [[nodiscard]] virtual Result<Expansion> expand(const Cid& cid, ByteView block) const = 0;
+  // Equal for tasks that load the same blocks under a link. Empty if repeats are not worth finding.
+  [[nodiscard]] virtual std::optional<std::uint64_t> fingerprint() const { return std::nullopt; }
 };
 
 // Leaves links out of our own walk in ways that no selector can say, and so no peer knows of. It
@@ -81,6 +84,9 @@ std::size_t links_worth(const Selector& selector);
 
 // False if the block's content cannot affect the walk, so that it need not be read.
 bool needs_block(const Edge& edge);
+
+// Equal for edges that lead to the same walk. Not every edge within a view has one.
+std::optional<SeenKey> subtree_key(const Edge& edge);
 
 Result<Expansion> expand(const Edge& edge, ByteView block, const Views& views);
 

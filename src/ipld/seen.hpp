@@ -26,8 +26,8 @@ struct SeenKey {
   auto operator<=>(const SeenKey&) const = default;
 };
 
-// The domains in use, beside those of subtrees, which are selector fingerprints.
-enum SeenDomain : std::uint8_t { seen_block = 1, seen_missing, seen_name };
+// The domains in use, beside the fingerprints of selectors.
+enum SeenDomain : std::uint8_t { seen_block = 1, seen_missing, seen_name, seen_file_part };
 
 class SeenSet {
  public:

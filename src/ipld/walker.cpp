@@ -70,11 +70,11 @@ Result<void> Walker::supply(ByteView block, std::size_t size) {
   selector_steps_ += expansion->selector_steps;
   const std::size_t passed = TRY(follow_guide(block, *expansion));
   descend(std::move(expansion->edges), passed,
-          {.key = step_key_,
+          {.key = step_key_.value_or(SeenKey()),
            .covered_before = covered_,
            .path_size = static_cast<std::uint32_t>(path_.size()),
            .path_segments = static_cast<std::uint32_t>(step_.path_segments),
-           .remember = step_.selector && !step_.repeat && !step_.replayed,
+           .remember = step_key_ && !step_.repeat && !step_.replayed,
            .inside_file_read = step_.on_gap == OnGap::end_file_read});
   if (!step_.replayed && !step_.cached) covered_ = covered_ + Extent{1, size};
   if (memory() > limits::walk_bytes) {
@@ -177,9 +177,7 @@ Result<void> Walker::advance() {
   done_ = levels_.empty();
   if (done_) return {};
   prepare_step(take_edge(levels_.back()));
-  if (options_.seen != nullptr && step_.selector && !step_.replayed) {
-    step_.repeat = TRY(options_.seen->find(step_key_));
-  }
+  if (step_key_ && !step_.replayed) step_.repeat = TRY(options_.seen->find(*step_key_));
   return {};
 }
 
@@ -187,7 +185,7 @@ Result<void> Walker::leave_level() {
   const Level level = levels_.back();
   levels_.pop_back();
   path_.resize(level.path_size);
-  if (options_.seen == nullptr || !level.remember) return {};
+  if (!level.remember) return {};
   return options_.seen->insert(level.key, {covered_.loads - level.covered_before.loads,
                                            covered_.bytes - level.covered_before.bytes});
 }
@@ -215,9 +213,9 @@ void Walker::prepare_step(Edge edge) {
   step_.repeat.reset();
   step_.replayed = guide_ != nullptr;
   reach_ = std::max(reach_, step_.path_segments);
-  if (options_.seen != nullptr && step_.selector) {
-    step_key_ = SeenKey::of(step_.selector->fingerprint(), step_.cid.bytes());
-  }
+  const bool finds_repeat =
+      options_.seen != nullptr && (step_.selector || options_.repeats_in_views);
+  step_key_ = finds_repeat ? subtree_key(step_) : std::nullopt;
 }
 
 }  // namespace dagferry::ipld

@@ -13,7 +13,7 @@ struct Step : Edge {
   std::size_t depth = 0;
   // Data-model path segments from the root to this block.
   std::size_t path_segments = 0;
-  // Set if the walk has already finished this block under the same selector.
+  // Set if the walk has already finished this block under the same selector or task.
   std::optional<Extent> repeat;
   // The block lies on the way to the starting point. It is not counted.
   bool replayed = false;
@@ -34,6 +34,9 @@ struct WalkOptions {
   bool past_gaps = false;
   // The caller passes over the steps that it excludes.
   std::shared_ptr<const LinkFilter> filter;
+  // Also finds the repeated parts of a file or a sharded directory that is read through a view.
+  // A GraphSync response lists those in full.
+  bool repeats_in_views = false;
 };
 
 // Leads a walk to its starting point. Given a block on the way and the links that the walk takes
@@ -123,7 +126,8 @@ class Walker {
   Guide guide_;
   bool rootless_ = false;
   Step step_;
-  SeenKey step_key_;
+  // Set if the step may repeat.
+  std::optional<SeenKey> step_key_;
   bool done_ = false;
   std::vector<Level> levels_;
   // The next to follow is last.

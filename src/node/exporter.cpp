@@ -42,7 +42,7 @@ CarExport::CarExport(Core& core, std::unique_ptr<storage::BlockSource> source,
       header_(car::encode_header({&root, 1})),
       seen_(core.repo()),
       walker_(query.target.root, std::move(selector), unixfs::views(),
-              {.seen = with_repeats_ ? nullptr : &seen_}) {}
+              {.seen = with_repeats_ ? nullptr : &seen_, .repeats_in_views = true}) {}
 
 Result<bool> CarExport::append_to(Bytes& out) {
   append(out, std::exchange(header_, {}));

@@ -24,7 +24,8 @@ Result<void> read_range(const Node& node, const Data& data, ipld::Match range, i
 
 class ReadTask final : public ipld::ViewTask {
  public:
-  ReadTask(ipld::Match range, ipld::OnGap on_gap) : range_(range), on_gap_(on_gap) {}
+  ReadTask(ipld::Match range, std::uint64_t size, ipld::OnGap on_gap)
+      : range_(range), is_whole_(range.from == 0 && range.to >= size), on_gap_(on_gap) {}
 
   [[nodiscard]] Result<ipld::Expansion> expand(const Cid& cid, ByteView block) const override {
     ipld::Expansion out;
@@ -34,8 +35,15 @@ class ReadTask final : public ipld::ViewTask {
     return out;
   }
 
+  // A range cuts at most two of a node's children, so only those that it covers can multiply.
+  [[nodiscard]] std::optional<std::uint64_t> fingerprint() const override {
+    if (!is_whole_) return std::nullopt;
+    return ipld::seen_file_part;
+  }
+
  private:
   ipld::Match range_;
+  bool is_whole_;
   ipld::OnGap on_gap_;
 };
 
@@ -47,7 +55,7 @@ Result<void> read_range(const Node& node, const Data& data, ipld::Match range, i
     if (range.from < end) {
       const ipld::Match within{range.from - std::min(range.from, start), range.to - start};
       out.edges.push_back({.cid = node.links[at].cid,
-                           .task = std::make_shared<ReadTask>(within, on_gap),
+                           .task = std::make_shared<ReadTask>(within, end - start, on_gap),
                            .claimed_bytes = end - start,
                            .link_index = at,
                            .on_gap = on_gap});

@@ -61,6 +61,11 @@ class Iterate final : public ShardTask {
     return {};
   }
 
+  // The offsets keep it clear of the selector's own, and of the small numbers in SeenDomain.
+  [[nodiscard]] std::optional<std::uint64_t> fingerprint() const override {
+    return (selector_ ? selector_->fingerprint() : 0) + (cached_ ? 0x200U : 0x100U);
+  }
+
  private:
   ipld::SelectorPtr selector_;
   bool cached_;

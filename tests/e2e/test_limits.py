@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.dags import DAG_CBOR, MEBIBYTE, Cid, Dag, car_of, cbor, varint
+from harness.dags import DAG_CBOR, MEBIBYTE, Cid, Dag, car_cids, car_of, cbor, field, varint
+from harness.gateway import ask
+from harness.programs import GATEWAY
 
 DAG_JSON = 0x0129
 NOWHERE = Cid(bytes([1, 0x55, 0x12, 32]) + bytes(32))
@@ -81,6 +83,41 @@ def test_a_selector(sender, value, selector, message):
     sender.run("add", dag.car(Path("in.car"), root), expect=None)
     words = ("export", str(root), "--car", "out.car", "--selector", json.dumps(selector))
     assert message in refusal(sender, *words)
+
+
+def repeated_shards(dag):
+    root = None
+    for _ in range(8):
+        links = [(b"%02X" % slot, root) for slot in range(64 if root else 0)]
+        taken = b"\xff" * (len(links) // 8)
+        root = dag.node(field(1, 5) + field(2, taken) + field(5, 0x22) + field(6, 256), links)
+    return root
+
+
+def repeated_chunks(dag):
+    root, size = dag.add(b"x"), 1
+    for _ in range(7):
+        root, size = dag.file(*[(root, size)] * 64), size * 64
+    return dag.file((root, size), (dag.add(b"end"), 3))
+
+
+@pytest.mark.parametrize(
+    ("build", "words", "query"),
+    [
+        (repeated_shards, ("--scope", "entity"), "dag-scope=entity"),
+        (repeated_chunks, ("--scope", "entity"), "dag-scope=entity"),
+        (repeated_chunks, ("--bytes", "1:-2"), "entity-bytes=1:-2"),
+    ],
+    ids=["shards", "chunks", "a range of chunks"],
+)
+def test_an_entity_that_repeats_its_parts(sender, receiver, build, words, query):
+    dag = Dag()
+    server = sender.serve(dag.car(Path("in.car"), build(dag)), *GATEWAY)
+    gateway = server.ready["gateway"]
+    served = ask(gateway, f"/ipfs/{server.root}?format=car&{query}").body
+    assert sorted(car_cids(served)) == sorted(map(str, dag.blocks))
+    receiver.get(server.root, server.address, "--car", "out.car", *words, preexec_fn=capped)
+    assert car_cids(Path("out.car").read_bytes()) == car_cids(served)
 
 
 def test_a_long_path(sender):
