@@ -120,6 +120,12 @@ def test_an_entity_that_repeats_its_parts(sender, receiver, build, words, query)
     assert car_cids(Path("out.car").read_bytes()) == car_cids(served)
 
 
+def test_listing_a_remote_folder_that_repeats_its_shards(sender, receiver):
+    dag = Dag()
+    server = sender.serve(dag.car(Path("in.car"), repeated_shards(dag)))
+    assert "repeats its shards" in refusal(receiver, "ls", server.root, "--from", server.address)
+
+
 def test_a_long_path(sender):
     assert "200" in refusal(sender, "export", f"{NOWHERE}{'/a' * 201}", "--car", "out", expect=2)
 
