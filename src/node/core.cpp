@@ -91,9 +91,11 @@ void Core::apply_rules(const std::vector<repo::GrantRecord>& ended) {
   const auto network = running_network();
   if (!network) return;
   // For what has no one root, and for a push, which may link to any block that its peer may read.
-  const auto check_grants = [&](const std::string& peer, const std::string& proof) -> Result<void> {
+  // What was opened after a grant's expiry owes nothing to that grant.
+  const auto check_grants = [&](const std::string& peer, const std::string& proof,
+                                Time opened = {}) -> Result<void> {
     for (const repo::GrantRecord& grant : ended) {
-      if (served_.is_holder(grant, peer, proof))
+      if (!grant.has_expired(opened) && served_.is_holder(grant, peer, proof))
         return fail(ErrorCode::rejected, "access denied: the grant was revoked, or has expired");
     }
     return {};
@@ -119,7 +121,7 @@ void Core::apply_rules(const std::vector<repo::GrantRecord>& ended) {
           const std::string proof = datatransfer::proof_in(info.vouchers.front());
           if (info.is_pull) return check_root(info.peer, proof, info.root, private_shares);
           TRY(served_.check_channel(info));
-          TRY(check_grants(info.peer, proof));
+          TRY(check_grants(info.peer, proof, info.created));
           return record.has_custom_voucher ? Result<void>() : rules->check_pusher(info.peer);
         },
         now);

@@ -153,6 +153,20 @@ def test_expiry_ends_live_transfers(sender, receiver):
     assert sender.run("access", "--json").done["expired"]
 
 
+def test_a_grant_that_had_expired_before_a_push_does_not_end_it(sender, receiver):
+    root, _ = private_folder(receiver, "data")
+    grant(receiver, root, "old", "--peer", sender.run("id").text, "--expires", "1ms")
+    server = receiver.serve("--accept-push", "any")
+    data = write_noise(Path("pushed"), 4 * MEBIBYTE)
+    words = ["--to", server.address, "--limit-rate", "1MiB", "--restart-backoff", "100ms"]
+    command = sender.start("push", data, *words)
+    command.expect("progress", lambda line: line["bytes"] > 0)
+    server.stop()
+    receiver.serve("--accept-push", "any", listen=server.address.partition("/p2p/")[0])
+    assert command.expect("done")["status"] == "completed"
+    assert [one["error"] for one in receiver.transfers("--status", "Failed")] == []
+
+
 def test_revoking_cuts_a_gateway_response_on_an_open_node(sender):
     root = sender.run("add", "--private", write_noise(Path("data"), 16 * MEBIBYTE)).text
     server = sender.serve(*GATEWAY, "--limit-rate", "1MiB")
