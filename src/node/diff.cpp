@@ -48,8 +48,8 @@ class DiffStore final : public storage::BlockKeeper {
                                                     std::size_t read_up_to) override {
     const auto held = blocks_.find(cid);
     Result<std::optional<storage::Found>> found =
-        held != blocks_.end() ? storage::Found::of(held->second) : reader_.find(cid, read_up_to);
-    if (!found && found.error().code == ErrorCode::source_changed) return std::nullopt;
+        held != blocks_.end() ? storage::Found::of(held->second)
+                              : storage::find_if_intact(reader_, cid, read_up_to);
     if (!found || !*found || read_up_to == storage::read_never || leads_on(cid)) return found;
     const bool has_links =
         cid.codec() == ipld::codec::dag_pb &&
