@@ -1,6 +1,8 @@
 // One transfer: the parts of its row, and its own page.
 
 const rootsMaxAge = 30_000;
+// A peer can ask for a far longer CID, and a page of those would not fit into one URL.
+const rootLengthMax = 256;
 const speedWindow = 10_000;
 
 /**
@@ -27,7 +29,8 @@ async function learnAbout(transfers) {
     knownRoots.clear();
     rootsLearntAt = at;
   }
-  const cids = [...new Set(transfers.map(({root}) => root))].filter(cid => !knownRoots.has(cid));
+  const roots = [...new Set(transfers.map(({root}) => root))];
+  const cids = roots.filter(cid => cid.length <= rootLengthMax && !knownRoots.has(cid));
   if (cids.length === 0) return;
   /** @type {{shares: Share[]}} */
   const {shares} = await ask(`shares?${queryOf({root: cids.join()})}`);

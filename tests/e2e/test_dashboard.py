@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from harness.admin import Admin
 from harness.browser import button, open_view, row_of, sign_in, until_loaded
-from harness.dags import MEBIBYTE, write_noise
+from harness.dags import MEBIBYTE, RAW, SHA2_256, Cid, varint, write_noise
 from harness.programs import ADMIN, BINARIES, GATEWAY, Repo, run
 from harness.scenes import FROZEN_CAUSE, start_trio
 
@@ -117,6 +117,17 @@ def test_a_peer_that_has_left_keeps_its_totals(page, sender, receiver):
     open_view(page, f"/peers/{peer.upper()}")
     expect(page.get_by_label("Summary")).to_contain_text(re.compile(r"heard\d+ s ago.*6\.0 MiB"))
     assert "no; last heard" in sender.run("peers", peer).text
+
+
+def test_a_peer_that_asks_for_long_cids_does_not_hide_the_transfers(page, sender, receiver):
+    server = sender.serve(*ADMIN)
+    for number in range(6):
+        cid = Cid(b"".join(map(varint, (1, RAW, SHA2_256, 2000))) + bytes([number]) * 2000)
+        words = ["--protocol", "data-transfer", "--car", f"{number}.car"]
+        receiver.get(str(cid), server.address, *words, expect=1)
+    admin = Admin(server)
+    sign_in(page, admin.url, admin.token)
+    expect(page.locator("table.transfers tbody tr")).to_have_count(6)
 
 
 def test_what_is_not_there_gets_a_sentence(page, inspect, sender, receiver):
