@@ -187,7 +187,7 @@ class Contents {
     this.pager = new Pager();
     this.shown = '';
     this.trail = element('nav', {class: 'trail', 'aria-label': 'Folders'});
-    /** @type {Column<Entry>[]} */
+    /** @type {Column<Entry & {key: string}>[]} */
     const columns = [
       {title: 'Name', style: 'what', cell: entry => [this.nameCell(entry)]},
       {title: 'Kind', style: 'fact', cell: ({type}) => [type === 'other' ? 'linked data' : type]},
@@ -198,7 +198,8 @@ class Contents {
         ) => [size ?? claimed_bytes].map(bytes => bytes === null ? '–' : formatSize(bytes))
       },
     ];
-    this.table = new LiveTable('entries', columns, nameIn);
+    /** @type {LiveTable<Entry & {key: string}>} */
+    this.table = new LiveTable('entries', columns, ({key}) => key);
     this.node = card('Contents', [this.trail], this.table.node, this.pager.node);
   }
 
@@ -247,7 +248,11 @@ class Contents {
     if (answer instanceof Refusal) return this.table.show([], asSentence(answer.message));
     this.pager.setTotal(answer.total);
     this.table.view = '';
-    await this.table.show(answer.entries, 'It is empty.');
+    // The links of a block need have no names, nor distinct ones.
+    const labels = answer.entries.map(nameIn);
+    const keys = labels.map((label, at) => labels.indexOf(label) < at ? `${label}/${at}` : label);
+    const entries = answer.entries.map((entry, at) => ({...entry, key: keys[at]}));
+    await this.table.show(entries, 'It is empty.');
     this.shown = wanted;
   }
 }

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from harness.admin import Admin
 from harness.browser import button, open_view, row_of, sign_in
-from harness.dags import MEBIBYTE, write_noise
+from harness.dags import MEBIBYTE, Dag, write_noise
 from harness.programs import ADMIN, BINARIES, assert_same_tree, run
 
 FOLDER = "Ada's $(touch owned) photos"
@@ -83,6 +83,16 @@ def test_add_browse_copy_grant_revoke_and_remove(page, inspect, sender):
     submit(page, f"Remove {FOLDER}", "Remove")
     expect(page.get_by_text("Add a path to begin")).to_be_visible()
     assert (sender.run("ls").text, Path(FOLDER, "notes.txt").read_text()) == ("", "hello")
+
+
+def test_links_with_one_name_each_have_a_row(page, sender):
+    dag = Dag()
+    root = dag.node(b"", [(b"", dag.add(data)) for data in (b"a", b"bc")])
+    sender.run("add", dag.car(Path("links.car"), root))
+    admin = Admin(sender.serve(*ADMIN))
+    sign_in(page, admin.url, admin.token)
+    open_view(page, f"/shares/{root}")
+    expect(page.locator("table.entries tbody tr")).to_contain_text(["1 B", "2 B"])
 
 
 def test_names_a_search_a_fetch_and_the_nodes_health(page, inspect, sender, receiver):
