@@ -38,6 +38,13 @@ bool may_have_secret(std::string_view word) {
   return word.size() >= size_with_secret && Ticket::resembles(word);
 }
 
+// Also as a flag's value in the flag's own word, like --from=VALUE or -oVALUE.
+bool is_ticket(std::string_view word) {
+  if (word.starts_with("--")) word.remove_prefix(word.find('=') + 1);
+  if (word.starts_with("-o")) word.remove_prefix(2);
+  return may_have_secret(word) && Ticket::parse(word).has_value();
+}
+
 using TextSetter = std::function<void(const std::string&)>;
 
 CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& type,
@@ -103,8 +110,9 @@ class Grammar {
         what = fmt::format("{}: {}", what.substr(0, what.find(':')),
                            fmt::join(app_.remaining(true), " "));
       const bool escaped = dynamic_cast<const CLI::ValidationError*>(&error) != nullptr;
-      // CLI11 repeats the words that it did not expect, and a ticket has a secret.
-      if (!escaped && std::ranges::any_of(split(what, " "), may_have_secret))
+      // Unexpected words and bad values are repeated, and a ticket has a secret. A bad value that
+      // only resembles one, like a mistyped peer ID, keeps its own message.
+      if (std::ranges::any_of(split(what, " '"), escaped ? is_ticket : may_have_secret))
         return refuse_ticket(invocation);
       return refuse(invocation, escaped ? what : escape(what),
                     fmt::format("See 'dagferry {}--help'.", name));
@@ -129,9 +137,6 @@ class Grammar {
 
   // Taken as a path or an address, a ticket would be repeated in an error, with its secret.
   [[nodiscard]] bool has_stray_ticket(const std::vector<std::string>& words) const {
-    const auto is_ticket = [](const std::string& word) {
-      return may_have_secret(word) && Ticket::parse(word).has_value();
-    };
     const auto has_ticket = [](const Operand& operand) { return operand.ticket.has_value(); };
     return std::ranges::count_if(words, is_ticket) >
            std::ranges::count_if(parsed_.operands, has_ticket) + (parsed_.ticket ? 1 : 0);
