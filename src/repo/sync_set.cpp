@@ -57,8 +57,10 @@ void SyncSet::start_write_back(File any_file) {
 
 Result<void> SyncSet::sync_path(const std::string& path, bool is_one_of_many) {
   if (!file_systems_.empty()) {
-    const auto status = TRY(file_system_->status_of(path));
-    if (!status || file_systems_.contains(status->st_dev)) return {};
+    const auto status = file_system_->status_of(path);
+    // A folder above it may by now have a mode that shuts out its owner.
+    if (!status && status.error().number != EACCES) return std::unexpected(status.error());
+    if (status && (!*status || file_systems_.contains((*status)->st_dev))) return {};
   }
   FileResult<File> file = file_system_->open(path, O_RDONLY | O_NOFOLLOW);
   if (!file) {

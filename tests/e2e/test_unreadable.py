@@ -64,6 +64,19 @@ def test_a_repeat_of_a_file_that_cannot_be_read_is_fetched_again(sender, receive
     assert_same_tree(Path("data"), Path("copy"))
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="the sender must read folders that shut it out")
+@pytest.mark.parametrize("mode", [0, 0o444])
+def test_a_folder_that_shuts_out_its_owner_is_fetched_and_updated(sender, receiver, mode):
+    for version, flags in enumerate(([], ["--update"])):
+        write_noise(Path("data/closed/inner/note"), 100, seed=version)
+        Path("data/closed").chmod(mode)
+        server = sender.serve("data")
+        words = receiver.words("get", server.root, "--from", server.address, "-o", "copy")
+        run(*PLAIN_USER, *words, *flags)
+        assert_same_tree(Path("data"), Path("copy"))
+        server.stop()
+
+
 def test_a_file_that_has_grown_is_served_at_the_length_that_it_had(sender, receiver):
     log = write_noise(Path("log"), MEBIBYTE + 100)
     before = log.read_bytes()
