@@ -46,7 +46,8 @@ Result<void> check_can_share(const GetRequest& request, const Place& place) {
                         place.plan.exclude.empty();
   if (!is_whole || !place.plan.can_be_stored || place.plan.dry_run) {
     return fail(ErrorCode::invalid_argument,
-                "only a whole root that is written to a path or to the repo can be shared");
+                "only a whole root, with nothing excluded, that is written to a path or to the "
+                "repo can be shared");
   }
   if (!place.plan.name_in_folder.empty())
     return fail(ErrorCode::invalid_argument,

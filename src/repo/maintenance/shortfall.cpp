@@ -10,7 +10,7 @@ struct CauseWords {
   const char* what;
 };
 constexpr std::array<CauseWords, 4> cause_words{
-    {{"corrupt_pack", "went bad or is gone"},
+    {{"corrupt_pack", "went bad, is gone or cannot be read"},
      {"corrupt_file", "went bad, although nothing has written to it"},
      {"changed_file", "was changed"},
      {"missing_file", "was moved or removed, or cannot be read"}}};
