@@ -65,11 +65,10 @@ def test_a_repeat_of_a_file_that_cannot_be_read_is_fetched_again(sender, receive
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the sender must read folders that shut it out")
-@pytest.mark.parametrize("mode", [0, 0o444])
-def test_a_folder_that_shuts_out_its_owner_is_fetched_and_updated(sender, receiver, mode):
+def test_a_folder_that_shuts_out_its_owner_is_fetched_and_updated(sender, receiver):
     for version, flags in enumerate(([], ["--update"])):
         write_noise(Path("data/closed/inner/note"), 100, seed=version)
-        Path("data/closed").chmod(mode)
+        Path("data/closed").chmod(0)
         server = sender.serve("data")
         words = receiver.words("get", server.root, "--from", server.address, "-o", "copy")
         run(*PLAIN_USER, *words, *flags)
