@@ -1,5 +1,6 @@
 #include "fetch/stream_verifier.hpp"
 
+#include "base/limits.hpp"
 #include "base/numbers.hpp"
 #include "unixfs/views.hpp"
 
@@ -43,9 +44,11 @@ Result<StreamVerifier::Next> StreamVerifier::next() {
 // The source lists neither the blocks on the way to the start, nor those in a view's cache.
 Result<std::optional<StreamVerifier::Next>> StreamVerifier::pass_unreported() {
   ipld::Walker& walk = walker();
-  while (!is_finished()) {
+  for (std::uint64_t loads = 1; !is_finished(); ++loads) {
     const ipld::Step& step = *walk.step();
     if (!step.replayed && (!step.cached || TRY(missing_->contains(step.cid)))) return std::nullopt;
+    if (loads > limits::repeated_loads)
+      return fail(ErrorCode::limit, "a sharded folder repeats its shards too often to walk");
     const auto found = TRY(find_if_intact(*store_, step));
     if (!found) return StartIgnored{};
     TRY(walk.supply(found->view(), found->size));
