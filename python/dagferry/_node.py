@@ -120,8 +120,8 @@ class Node:
     ) -> Outcome:
         """Fetches a file or a folder to the path `to`, and verifies every block.
 
-        By default the copy is named after `what`, in the working folder, and a CAR that was sent
-        by a ticket stays a CAR. If the call is stopped or its process is killed, the same call
+        By default the copy is named after `what`, in the working folder, and a CAR that a ticket
+        grants stays a CAR. If the call is stopped or its process is killed, the same call
         moves only the rest.
 
         `update` brings an older copy up to date, and keeps your own edits as conflicts. With it,

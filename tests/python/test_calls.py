@@ -68,11 +68,13 @@ def test_get_by_a_ticket_names_the_copy_and_ends_the_send(sender, data):
 
 
 @pytest.mark.parametrize("car", [False, True])
-def test_a_car_that_is_sent_by_a_ticket_stays_a_car(sender, data, car):
+def test_a_car_that_is_granted_by_a_ticket_stays_a_car(sender, data, car):
     os.mkdir("sent")
     sender.run("export", sender.run("add", data).text, "--car", "sent/data.car")
-    sending = sender.start("send", "sent/data.car", "--listen", LOOPBACK).until_ready()
-    assert dagferry.get(sending.ready["ticket"], car=car).path.name == "data.car"
+    root = sender.run("add", "sent/data.car").text
+    sender.serve()
+    granted = sender.run("access", "grant", root, "--label", "ada", "--json").done
+    assert dagferry.get(granted["ticket"], car=car).path.name == "data.car"
     assert Path("data.car").read_bytes() == Path("sent/data.car").read_bytes()
 
 
