@@ -113,7 +113,7 @@ TEST_F(Journal, ADetachedFetchWaitsForResumeStoredAndThenEnds) {
 }
 
 TEST_F(Journal, APushThatIsStoppedDuringItsCheckLeavesNoRecord) {
-  std::stop_source stop;
+  const std::stop_source stop;
   stop.request_stop();
   const PushRequest push{.root = root, .addresses = serving.addresses(), .store = dag};
   EXPECT_EQ(error_of(client->start_push(push, {.stop = stop.get_token()})).code,

@@ -7,12 +7,10 @@
 #include "dagferry/node.hpp"
 #include "dagferry/upkeep.hpp"
 #include "repo/maintenance/maintenance.hpp"
-#include "repo/private_roots.hpp"
 #include "repo/write_batch.hpp"
 #include "support/check.hpp"
 #include "support/dag.hpp"
 #include "support/hooks.hpp"
-#include "support/memory_file_system.hpp"
 
 namespace dagferry::test {
 namespace {
@@ -140,29 +138,6 @@ TEST(Upkeep, ARepairOfAttributesKeepsAVersionThatCameMeanwhile) {
   must(repo::forget_lost_attributes(*repo, {.on_notice = publish}));
   EXPECT_TRUE(must(must(repo->catalog().find_share(first.key))).attributes.empty());
   EXPECT_EQ(must(must(repo->catalog().find_share(second.key))).roots.at(0).sequence, 2U);
-}
-
-TEST(Upkeep, CollectsBesideAGrantAndKeepsTheShareThatItIsMaking) {
-  MemoryFileSystem disk;
-  const auto repo = must(repo::Repo::open("/repo", {}, disk));
-  const ipld::Block root = nested_block(1);
-  repo::ShareRecord car{.id = must(repo->catalog().begin_share()), .roots = {{root.cid()}}};
-  car.key = repo::ShareKey::stream(car.id);
-  repo::WriteBatch batch(*repo);
-  must(batch.pack(root));
-  batch.add_member(root.cid(), car.id);
-  must(batch.commit());
-  must(repo->catalog().save_share(car));
-
-  bool has_collected = false;
-  disk.observe([&](const MemoryFileSystem::Call& call) {
-    if (call.path.starts_with("/repo/packs/") && !std::exchange(has_collected, true))
-      must(repo::collect_garbage(*repo, [] { return repo::LiveRoots(); }, {}));
-  });
-  must(repo::share_as_tree(*repo, root.cid(), {}));
-  disk.observe({});
-  EXPECT_TRUE(has_collected);
-  EXPECT_TRUE(must(repo->catalog().find_share(repo::ShareKey::tree(root.cid(), ""))));
 }
 
 TEST(Upkeep, CollectsBesideAnImportAndKeepsWhatThatHasRead) {

@@ -138,7 +138,7 @@ TEST_F(BitswapServer, BoundsAFloodOfWants) {
 }
 
 TEST_F(BitswapServer, LoadsNoEmptyBatchesWhileAPresenceDoesNotFit) {
-  Peer& server = add_server({.send_rate = 4096});
+  const Peer& server = add_server({.send_rate = 4096});
   const auto batches = std::make_shared<std::size_t>();
   server.machine->gate = [batches](const auto&, const auto&) {
     ++*batches;

@@ -21,7 +21,7 @@ Result<void> remove_from_share(Repo& repo, ShareRecord share, const Cid& root) {
   if (share.roots.empty()) return repo.remove_shares({share.id});
 
   std::vector<Cid> kept;
-  for (const RootRecord& one : share.roots) kept.push_back(one.cid);
+  std::ranges::transform(share.roots, std::back_inserter(kept), &RootRecord::cid);
   SpillingSet needed(repo);
   TRY(mark_dags(repo, kept, needed, {}));
 
