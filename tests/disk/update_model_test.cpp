@@ -428,6 +428,11 @@ class UpdateScenario {
   bool has_crashed_ = false;
 };
 
+// An update is interrupted before it replaces a file, and the next version lacks that file.
+TEST(UpdateScenarios, AFileThatWasNeverReplacedIsStillOurs) {
+  for (const std::uint64_t seed : {4243U, 4810U}) UpdateScenario(seed).run();
+}
+
 TEST(UpdateModel, EveryUpdateGivesWhatThePlainModelSays) {
   for (const std::uint64_t seed : soak_seeds()) {
     if (HasFailure()) break;

@@ -70,6 +70,18 @@ Result<std::vector<Written>> Manifest::find_in(const std::string& folder, std::s
   return found;
 }
 
+Result<std::vector<Written>> Manifest::find_unconfirmed(const std::string& folder,
+                                                        const std::string& after,
+                                                        std::size_t count) {
+  std::vector<Written> found;
+  TRY(database_->lock()->query(
+      "SELECT * FROM written INDEXED BY unconfirmed "
+      "WHERE path > ? AND path < ? AND length(previous_content) > 0 ORDER BY path LIMIT ?",
+      {std::max(after, folder + "/"), folder + "0", count},
+      [&found](const Row& row) { found.push_back(decode_written(row)); }));
+  return found;
+}
+
 Result<void> Manifest::save(std::span<const Written> entries) {
   static const std::string save_one = statement_to_save(1);
   static const std::string save_many = statement_to_save(entries_per_statement);

@@ -40,6 +40,9 @@ class Manifest {
   Result<std::optional<Written>> find(const std::string& path);
   // Up to `count` entries directly in a folder.
   Result<std::vector<Written>> find_in(const std::string& folder, std::size_t count);
+  // Up to `count` entries that have a previous content, under `folder` and after the path `after`.
+  Result<std::vector<Written>> find_unconfirmed(const std::string& folder, const std::string& after,
+                                                std::size_t count);
   // All or none, and durable on return.
   Result<void> save(std::span<const Written> entries);
 

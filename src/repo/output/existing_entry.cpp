@@ -151,4 +151,27 @@ bool ExistingEntry::has_users_mode(mode_t default_mode) const {
   return mode() != written_->mode && mode() != written_->previous_mode;
 }
 
+Result<void> take_back_unmade_records(Repo& repo, storage::BlockSource& store,
+                                      const std::string& folder) {
+  constexpr std::size_t records_at_once = 4096;
+  for (std::string after;;) {
+    const auto records = TRY(repo.manifest().find_unconfirmed(folder, after, records_at_once));
+    if (records.empty()) return {};
+    std::vector<Written> restored;
+    for (const Written& record : records) {
+      const auto status = repo.file_system().status_of(record.path).value_or(std::nullopt);
+      if (!status) continue;
+      const ExistingEntry entry = TRY(ExistingEntry::look_up(repo, store, record.path, *status));
+      if (TRY(entry.our_content()) != record.previous_content) continue;
+      const bool keeps_mode = !record.previous_mode && record.content.kind == entry.kind();
+      restored.push_back({.path = record.path,
+                          .content = record.previous_content,
+                          .mode = keeps_mode ? record.mode : record.previous_mode,
+                          .mode_to_restore = record.mode_to_restore});
+    }
+    TRY(repo.manifest().save(restored));
+    after = records.back().path;
+  }
+}
+
 }  // namespace dagferry::repo

@@ -204,8 +204,8 @@ class TreeOutput final : public RepoOutput, private unixfs::TreeHandler {
 
   Result<void> begin_writing_tree(const PlannedEntry& top) {
     TRY(record_output());
+    if (top.existing) return take_back_unmade_records(batch().repo(), batch(), top.path);
     // What the manifest says of an earlier destination at this path no longer holds.
-    if (top.existing) return {};
     return batch().repo().manifest().remove({&top.path, 1});
   }
 
