@@ -433,6 +433,8 @@ TEST(UpdateScenarios, AFileThatWasNeverReplacedIsStillOurs) {
   for (const std::uint64_t seed : {4243U, 4810U}) UpdateScenario(seed).run();
 }
 
+TEST(UpdateScenarios, APartThatWasLeftUnderAnotherSpellingIsUsed) { UpdateScenario(8202).run(); }
+
 TEST(UpdateModel, EveryUpdateGivesWhatThePlainModelSays) {
   for (const std::uint64_t seed : soak_seeds()) {
     if (HasFailure()) break;

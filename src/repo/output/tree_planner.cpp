@@ -364,7 +364,11 @@ Result<bool> TreePlanner::use_part(const std::string& staging) {
   std::optional<FolderListing>& listing = folders_.back().listing;
   if (!listing) return false;
   const std::string name = last_name_of(staging);
-  return listing->has(name) && listing->use(name);
+  if (listing->has(name)) return listing->use(name);
+  // On a disk that ignores case, an earlier run may have left the part under another spelling.
+  const auto status = calls_.status_of(staging).value_or(std::nullopt);
+  const std::string* listed = status ? listing->listed_name_of(name, *status) : nullptr;
+  return listed != nullptr && listing->use(*listed);
 }
 
 Result<void> TreePlanner::unlock(Folder& folder) {
