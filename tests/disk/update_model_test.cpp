@@ -307,7 +307,14 @@ class UpdateScenario {
       const auto has_it = [&](const FileTree& tree) {
         return tree.contains(path) && tree.at(path).content == entry.content;
       };
-      EXPECT_TRUE(has_it(before) || has_it(version)) << path << " is neither old nor new";
+      // A power cut can undo the move of a conflict, if an earlier run failed before it synced
+      // that.
+      const auto was_it = [&](const auto& one) {
+        return choice == 2 && is_users(entry) && one.second.content == entry.content &&
+               without_conflict_marks(one.first) == path;
+      };
+      EXPECT_TRUE(has_it(before) || has_it(version) || std::ranges::any_of(before, was_it))
+          << path << " is neither old nor new";
     }
     for (const auto& [path, entry] : before) {
       const auto is_it = [&entry](const auto& one) { return one.second.content == entry.content; };
