@@ -307,13 +307,8 @@ class UpdateScenario {
       const auto has_it = [&](const FileTree& tree) {
         return tree.contains(path) && tree.at(path).content == entry.content;
       };
-      // A power cut can undo the move of a conflict, if an earlier run failed before it synced
-      // that.
-      const auto was_it = [&](const auto& one) {
-        return choice == 2 && is_users(entry) && one.second.content == entry.content &&
-               without_conflict_marks(one.first) == path;
-      };
-      EXPECT_TRUE(has_it(before) || has_it(version) || std::ranges::any_of(before, was_it))
+      const bool is_undone = choice == 2 && std::ranges::any_of(before_failures_, has_it);
+      EXPECT_TRUE(has_it(before) || has_it(version) || is_undone)
           << path << " is neither old nor new";
     }
     for (const auto& [path, entry] : before) {
@@ -323,9 +318,12 @@ class UpdateScenario {
       EXPECT_TRUE(choice != 0 || !outcome.error || after.contains(path))
           << path << " was removed before all had arrived";
     }
+    if (choice == 2 || !outcome.error) before_failures_.clear();
+    if (choice == 1 && outcome.error) before_failures_.push_back(before);
   }
 
   void update(const Destination& flags) {
+    before_failures_.clear();
     const FileTree with_parts = read_copy(true);
     const FileTree before = look_before_update();
     std::map<std::string, ino_t> right_files;
@@ -429,6 +427,8 @@ class UpdateScenario {
   bool is_plain_user_;
   std::unique_ptr<repo::Repo> repo_;
   FileTree upstream_;
+  // An update that the disk failed may have left renames unsynced, which a power cut can undo.
+  std::vector<FileTree> before_failures_;
   // Shown after a failure.
   std::string history_;
   int edits_ = 0;
