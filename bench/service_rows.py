@@ -73,14 +73,14 @@ def rate_case(
     source = sources[0]
     limited, watchful = (flag, str(limit)), ("--stall-interval", "2s")
     host, guests = bench.repo(), [bench.repo() for _ in range(peers)]
-    inbox = host.path / "inbox"
+    inbox = bench.scratch / "inbox"
     serving = (source,) if command == "get" else ("--accept-push", "any", "--inbox", inbox)
     server = host.serve(*serving, *watchful, *(limited if on_serve else ()))
     own = (*watchful, *(() if on_serve else limited))
 
     def move(guest: Repo) -> None:
         if command == "get":
-            guest.get(server.root, server.address, "-o", guest.path / "copy", *own)
+            guest.get(server.root, server.address, "-o", bench.scratch / guest.path.name, *own)
         else:
             guest.push(sources[guests.index(guest)], server.address, *own)
 
@@ -92,14 +92,13 @@ def rate_case(
 
     for number, guest in enumerate(guests):
         if command == "get":
-            assert_same_tree(source, guest.path / "copy")
+            assert_same_tree(source, bench.scratch / guest.path.name)
         else:
             assert_same_tree(sources[number], inbox / str(number))
     restarts = sum(one["restarts"] for repo in (host, *guests) for one in repo.transfers())
     label = f"{peers} x {command}, {'serve' if on_serve else command} {flag} {limit // 1024}KiB"
     print(f"  {label:<54} {12 / seconds:.3f} of the limit, {restarts} restarts", flush=True)
-    for repo in (host, *guests):
-        shutil.rmtree(repo.path)
+    bench.empty_scratch()
     return 12 / seconds, restarts
 
 
@@ -114,8 +113,9 @@ def rate(bench: Bench) -> Result:
         rate_case(bench, "get", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False),
         rate_case(bench, "push", "--limit-rate", 10 * MEBIBYTE, peers=1, on_serve=False),
     ]
+    shares, restarts = zip(*cases, strict=True)
     result = Result()
-    result.add("Lowest speed, relative to the limit", min(share for share, _ in cases))
-    result.add("Highest speed, relative to the limit", max(share for share, _ in cases))
-    result.add("Restarts", sum(restarts for _, restarts in cases))
+    result.add("Lowest speed, relative to the limit", min(shares), 0.95)
+    result.add("Highest speed, relative to the limit", max(shares), at_most=1.05)
+    result.add("Restarts", sum(restarts), at_most=0)
     return result

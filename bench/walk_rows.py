@@ -42,9 +42,9 @@ def resume(bench: Bench) -> Result:
     assert_same_tree(bench.folder / "in-one.car", bench.folder / "in-two.car")
     share = ours["rest_wire_bytes"] / (ours["whole_wire_bytes"] / 10)
     result = Result()
-    result.add("Bytes in the request", ours["request_bytes"])
+    result.add("Bytes in the request", ours["request_bytes"], at_most=4096)
     result.add("Blocks that the sender loads before the first new one", ours["path_reads"])
-    result.add("Traffic, relative to a tenth of the whole", share)
+    result.add("Traffic, relative to a tenth of the whole", share, at_most=1.02)
     result.add("Seconds to the first new block", ours["first_new_block_seconds"])
     if go := bench.go:
         server = go.start("serve", bench.folder / "whole.car")
