@@ -121,9 +121,11 @@ class Model:
     def edit_mirror(self):
         """Only while it is at rest: nothing can protect a write in the instant of a swap."""
         self.catch_up()
-        files = self.entries("mirror", lambda path: path.is_file() and not path.is_symlink())
-        files = [path for path in files if not self.is_local(path.read_bytes())]
-        path = self.random.choice(files)
+
+        def is_unedited(path):
+            return path.is_file() and not path.is_symlink() and not self.is_local(path.read_bytes())
+
+        path = self.random.choice(self.entries("mirror", is_unedited))
         if self.random.getrandbits(1):
             path = path.with_name(f"mine{len(self.edits)}")
         self.edits.append(f"local edit {len(self.edits)}".encode())
