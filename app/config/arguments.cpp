@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <cctype>
 
 #include "api/values.hpp"
 #include "config/settings.hpp"
@@ -32,17 +33,25 @@ Result<Action> parse_action(std::string_view text) {
   return static_cast<Action>(std::ranges::find(action_names, name) - action_names.begin());
 }
 
-// A file may be called like the start of a ticket, too.
+// A file may be called like a shorter start of a ticket, too.
+constexpr std::size_t size_with_secret = 40;
+
 bool may_have_secret(std::string_view word) {
-  constexpr std::size_t size_with_secret = 40;
   return word.size() >= size_with_secret && Ticket::resembles(word);
+}
+
+// A ticket that is mistyped or cut short still has its secret.
+bool starts_as_ticket(std::string_view word) {
+  const std::string_view start = word.substr(0, size_with_secret);
+  return may_have_secret(start) &&
+         std::ranges::all_of(start, [](unsigned char c) { return std::isalnum(c) != 0; });
 }
 
 // Also as a flag's value in the flag's own word, like --from=VALUE or -oVALUE.
 bool is_ticket(std::string_view word) {
   if (word.starts_with("--")) word.remove_prefix(word.find('=') + 1);
   if (word.starts_with("-o")) word.remove_prefix(2);
-  return may_have_secret(word) && Ticket::parse(word).has_value();
+  return starts_as_ticket(word) || (may_have_secret(word) && Ticket::parse(word).has_value());
 }
 
 using TextSetter = std::function<void(const std::string&)>;

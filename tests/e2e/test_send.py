@@ -148,6 +148,8 @@ def test_a_ticket_survives_an_email_and_a_damaged_one_is_not_repeated(sender, re
         (["ls", f"--from={ticket}"], "goes right after"),
         (["get", ticket, f"-o{ticket}"], "goes right after"),
         (["transfers", ticket], "goes right after"),
+        (["add", ticket[:-9]], "goes right after"),
+        (["ls", f"--from={mistyped}"], "goes right after"),
     ):
         refusal = receiver.run(*words, expect=2).stderr
         assert said in refusal
