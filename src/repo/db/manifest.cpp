@@ -76,7 +76,9 @@ Result<std::vector<Written>> Manifest::find_unconfirmed(const std::string& folde
   std::vector<Written> found;
   TRY(database_->lock()->query(
       "SELECT * FROM written INDEXED BY unconfirmed "
-      "WHERE path > ? AND path < ? AND length(previous_content) > 0 ORDER BY path LIMIT ?",
+      "WHERE path > ? AND path < ? AND "
+      "(length(previous_content) > 0 OR previous_mode != -1 OR mode_to_restore != -1) "
+      "ORDER BY path LIMIT ?",
       {std::max(after, folder + "/"), folder + "0", count},
       [&found](const Row& row) { found.push_back(decode_written(row)); }));
   return found;

@@ -40,7 +40,7 @@ class Manifest {
   Result<std::optional<Written>> find(const std::string& path);
   // Up to `count` entries directly in a folder.
   Result<std::vector<Written>> find_in(const std::string& folder, std::size_t count);
-  // Up to `count` entries that have a previous content, under `folder` and after the path `after`.
+  // Up to `count` entries that are not confirmed yet, under `folder` and after the path `after`.
   Result<std::vector<Written>> find_unconfirmed(const std::string& folder, const std::string& after,
                                                 std::size_t count);
   // All or none, and durable on return.

@@ -162,6 +162,15 @@ Result<void> take_back_unmade_records(Repo& repo, storage::BlockSource& store,
       const auto status = repo.file_system().status_of(record.path).value_or(std::nullopt);
       if (!status) continue;
       const ExistingEntry entry = TRY(ExistingEntry::look_up(repo, store, record.path, *status));
+      if (record.previous_content.kind == Content::Kind::none) {
+        if (entry.kind() == record.content.kind && entry.mode() == record.previous_mode) {
+          restored.push_back({.path = record.path,
+                              .content = record.content,
+                              .mode = record.previous_mode,
+                              .mode_to_restore = record.mode_to_restore});
+        }
+        continue;
+      }
       if (TRY(entry.our_content()) != record.previous_content) continue;
       const bool keeps_mode = !record.previous_mode && record.content.kind == entry.kind();
       restored.push_back({.path = record.path,

@@ -48,9 +48,9 @@ class ExistingEntry {
   std::vector<FileRecord> records_;
 };
 
-// Takes back the records under `folder` of the replacements that an interrupted fetch never made.
-// A later version may lack those paths, and its fetch would then confirm contents that are not
-// there.
+// Takes back the records under `folder` of the changes that an interrupted fetch never made. A
+// later version may lack those paths, and its fetch would then confirm contents or modes that are
+// not there.
 Result<void> take_back_unmade_records(Repo& repo, storage::BlockSource& store,
                                       const std::string& folder);
 
