@@ -440,7 +440,8 @@ TEST(UpdateScenarios, AFileThatWasNeverReplacedIsStillOurs) {
   for (const std::uint64_t seed : {4243U, 4810U}) UpdateScenario(seed).run();
 }
 
-// The same before it changes a mode. A later version then makes that folder private.
+// An update is interrupted before it changes a folder's mode. The next version lacks that folder,
+// and a later one makes it private.
 TEST(UpdateScenarios, AModeThatWasNeverChangedIsStillOurs) { UpdateScenario(55393).run(); }
 
 TEST(UpdateScenarios, APartThatWasLeftUnderAnotherSpellingIsUsed) { UpdateScenario(8202).run(); }
