@@ -148,7 +148,11 @@ class PushOutput final : public storage::Destination {
     return opened;
   }
 
+  // An earlier channel of the same push may still be running, or closing after its sender has heard
+  // of its end. The sender tries again after `busy`.
   Result<storage::Earlier> open_tree(repo::OutputSpec spec) {
+    claim_ = repo_->claim("tree of push " + scope_);
+    if (!claim_) return fail(ErrorCode::busy, "the same push has not ended yet");
     spec.path = path_ = TRY(find_earlier_tree()).value_or(hidden_path());
     return use(repo::make_tree_output(*repo_, std::move(spec)));
   }
@@ -230,6 +234,8 @@ class PushOutput final : public storage::Destination {
   GrantKeeper* grants_;
   repo::ShareRecord share_;
   std::string path_;
+  // Outlasts the output's own claim, which ends before the tree gets its name.
+  std::unique_ptr<repo::Repo::Claim> claim_;
   std::unique_ptr<storage::Destination> output_;
 };
 

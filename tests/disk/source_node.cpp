@@ -6,8 +6,8 @@ namespace dagferry::test {
 namespace {
 
 constexpr const char* any_loopback_port = "/ip4/127.0.0.1/tcp/0";
-// A connection to the last receiver may not have closed yet, so a first attempt can fail.
-constexpr MonitorOptions impatient{.max_restarts = 5,
+// The last connection or the last push may not have closed yet, so the first attempts can fail.
+constexpr MonitorOptions impatient{.max_restarts = 10,
                                    .restart_backoff = std::chrono::milliseconds(2)};
 
 std::shared_ptr<Hooks> also_serving(const std::shared_ptr<Dag>& dag) {

@@ -107,6 +107,35 @@ def test_several_peers_may_push_the_same_at_once(receiver, new_repo, proxy, phot
         assert_same_tree(photos, copy)
 
 
+def test_a_push_waits_for_the_same_push_of_its_own_peer(sender, receiver, photos):
+    server = receiver.serve("--accept-push", "any", "--inbox", "inbox")
+    sender.serve()
+    words = ["push", photos, "--to", server.address, "--restart-backoff", "50ms"]
+    first = sender.start(*words, "--limit-rate", "4KiB")
+    receiver.until_transfer(lambda _: os.listdir("inbox"))
+    second = sender.start(*words)
+    second.until_logged("the same push has not ended yet")
+    sender.run("transfers", "cancel", sender.transfers()[0]["id"])
+    assert first.expect("done")["status"] == "cancelled"
+    assert second.expect("done")["status"] == "completed"
+    assert os.listdir("inbox") == ["photos"]
+    assert_same_tree(photos, Path("inbox/photos"))
+
+
+def test_a_push_continues_one_whose_cancel_the_receiver_has_missed(sender, receiver, photos):
+    server = receiver.serve("--accept-push", "any", "--inbox", "inbox")
+    first = sender.start("push", photos, "--to", server.address, "--limit-rate", "256KiB")
+    receiver.until_transfer(lambda _: os.listdir("inbox"))
+    assert first.stop().code == 130
+    receiver.until_transfer(lambda one: one["initiator_paused"])
+    sender.run("transfers", "cancel", sender.transfers()[0]["id"])
+
+    done = sender.push(photos, server.address, "--restart-backoff", "50ms", "--max-restarts", "8")
+    assert done["status"] == "completed"
+    assert os.listdir("inbox") == ["photos"]
+    assert_same_tree(photos, Path("inbox/photos"))
+
+
 def test_a_dag_that_is_not_files_lands_as_a_car(sender, receiver):
     dag = Dag()
     car = dag.car(Path("chain.car"), dag.chain(3000))
