@@ -135,3 +135,17 @@ def test_a_mirror_keeps_what_its_source_can_no_longer_read(sender, receiver):
         Path("data/closed").chmod(0o755)
         follower.expect("updated", lambda line: line["removed"] == 1)
         assert_same_tree(Path("data"), Path("mirror"))
+
+
+def test_repair_keeps_the_modes_and_dates_of_a_pack_that_it_cannot_open(sender, receiver):
+    write_noise(Path("data/key"), 100).chmod(0o600)
+    root = sender.run("add", "data").text
+    (pack,) = (sender.path / "packs").iterdir()
+    pack.chmod(0)
+    refusal = run(*PLAIN_USER, *sender.words("doctor", "--repair"), expect=1).stderr
+
+    pack.chmod(0o600)
+    server = sender.serve()
+    receiver.get(root, server.address, "-o", "copy")
+    assert Path("copy/key").stat().st_mode & 0o777 == 0o600
+    assert f"{pack.name}': Permission denied" in refusal

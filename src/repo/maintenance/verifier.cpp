@@ -40,20 +40,40 @@ Result<bool> is_in_unchanged_car(Repo& repo, const ShareRecord& share, const Roo
   });
 }
 
-Result<bool> has_attributes(Repo& repo, const Cid& attributes, const std::stop_token& stop) {
+Result<bool> has_attributes(Repo& repo, const Cid& attributes, const std::stop_token& stop,
+                            DagMeasurer::OnMissing on_missing = {}) {
   if (attributes.empty()) return true;
   Reader reader(repo, {});
-  const auto found = TRY(DagMeasurer(repo, stop).measure_if_walkable(attributes, reader));
+  DagMeasurer measurer(repo, stop);
+  measurer.on_missing(std::move(on_missing));
+  const auto found = TRY(measurer.measure_if_walkable(attributes, reader));
   return found && found->complete;
+}
+
+// A pack that is there but cannot be opened may still hold the block.
+Result<void> check_is_lost(Repo& repo, const Cid& attributes_block) {
+  const BlockIndex::Places places =
+      TRY(repo.index().find(attributes_block.multihash(), BlockIndex::any_file, {}));
+  for (const Location& at : places.locations) {
+    const std::optional<FileRecord> file = TRY(repo.index().file(at.file));
+    if (!file || !file->is_pack) continue;
+    const Result<File> pack = repo.file_system().open(repo.path_of(file->path), O_RDONLY);
+    if (!pack && pack.error().code != ErrorCode::not_found)
+      return fail("cannot tell whether modes and dates are lost", pack.error());
+  }
+  return {};
 }
 
 // Returns whether there were any. It does not save the share.
 Result<bool> clear_lost_attributes(Repo& repo, ShareRecord& share, const std::stop_token& stop) {
   std::vector<Cid*> links{&share.attributes};
   for (RootRecord& root : share.roots) links.push_back(&root.attributes);
+  const auto on_missing = [&](const Cid& cid, const ipld::Walker&) {
+    return check_is_lost(repo, cid);
+  };
   bool has_lost = false;
   for (Cid* link : links) {
-    if (TRY(has_attributes(repo, *link, stop))) continue;
+    if (TRY(has_attributes(repo, *link, stop, on_missing))) continue;
     *link = Cid();
     has_lost = true;
   }
