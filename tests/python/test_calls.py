@@ -14,7 +14,7 @@ import pytest
 
 import dagferry
 from dagferry._values import ErrorCode
-from harness.dags import MEBIBYTE, Dag
+from harness.dags import MEBIBYTE, Dag, write_noise
 from harness.programs import LOOPBACK, LOOPBACK_QUIC, ROOT, assert_same_tree, run
 from harness.python import README_EXAMPLE, check_readme_example, raised
 
@@ -188,7 +188,10 @@ def test_a_transfer_pauses_resumes_and_tells_of_it(node, sender, server, data):
     assert_same_tree(data, Path("copy"))
 
 
-def test_a_cancelled_transfer_tells_its_peer_and_can_be_continued(sender, server, proxy, data):
+def test_a_cancelled_transfer_tells_its_peer_and_can_be_continued(sender, proxy, data):
+    # The sender would complete if the rest fitted into the sockets' buffers.
+    write_noise(data / "2026/large", 64 * MEBIBYTE)
+    server = sender.serve(data)
     link = proxy(server.address, 7 * MEBIBYTE)
     transfer = dagferry.start_get(server.root, "copy", sources=link.address)
     link.until_holding()
@@ -196,7 +199,7 @@ def test_a_cancelled_transfer_tells_its_peer_and_can_be_continued(sender, server
     transfer.cancel()
     assert failure(transfer.wait).code == "cancelled"
     sender.until_transfer(lambda one: one["status"] == "Cancelled")
-    assert dagferry.get(server.root, "copy", sources=server.address).wire_bytes < 12 * MEBIBYTE
+    assert dagferry.get(server.root, "copy", sources=server.address).wire_bytes < 64 * MEBIBYTE
     assert_same_tree(data, Path("copy"))
 
 
