@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <sodium.h>
 #include <sqlite3.h>
 #include <sys/resource.h>
@@ -95,14 +96,32 @@ void end_by_closed_pipe() {
   std::ignore = std::raise(SIGPIPE);
 }
 
+[[noreturn]] void end_out_of_memory() {
+  std::ignore = std::fputs("dagferry: out of memory\n", stderr);
+  std::_Exit(exit_failed);
+}
+
+// After a failed allocation, OpenSSL may crash, or call a good signature bad. So it sees none.
+void guard_openssl_allocations() {
+  constexpr CRYPTO_realloc_fn resize = [](void* memory, std::size_t size, const char*, int) {
+    void* const resized = std::realloc(memory, size);
+    if (resized == nullptr && size > 0) end_out_of_memory();
+    return resized;
+  };
+  constexpr CRYPTO_malloc_fn allocate = [](std::size_t size, const char* file, int line) {
+    return resize(nullptr, size, file, line);
+  };
+  constexpr CRYPTO_free_fn release = [](void* memory, const char*, int) { std::free(memory); };
+  CRYPTO_set_mem_functions(allocate, resize, release);
+}
+
 // For an exception that nothing caught, on any thread. A shortage of memory or threads is reported
 // as an error. Anything else is a fault of ours, and aborts.
 [[noreturn]] void end_by_exception() {
   try {
     if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
   } catch (const std::bad_alloc&) {
-    std::ignore = std::fputs("dagferry: out of memory\n", stderr);
-    std::_Exit(exit_failed);
+    end_out_of_memory();
   } catch (const std::exception& exception) {
     std::ignore = std::fprintf(stderr, "dagferry: %s\n", error_of(exception).message.c_str());
     if (dynamic_cast<const std::system_error*>(&exception) != nullptr) std::_Exit(exit_failed);
@@ -112,6 +131,7 @@ void end_by_closed_pipe() {
 
 int run(const std::vector<std::string>& words) {
   fill_standard_streams();
+  guard_openssl_allocations();
   if (sodium_init() < 0) throw std::runtime_error("cannot start libsodium");
   raise_descriptor_limit();
   // A request's jobs run on any worker. With a heap for each thread, each would keep its own peak.

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import time
+from bisect import bisect_left
 from contextlib import suppress
 from pathlib import Path
 
@@ -75,6 +76,27 @@ def test_a_command_names_what_it_lacks_and_loses_nothing(sender, receiver, sourc
     assert finished.code == 0 and "thread" in errors
     receiver.run("export", server.root, "-o", "copy")
     assert_same_tree(source, Path("copy"))
+
+
+def test_a_shortage_during_the_handshake_is_named(sender, receiver, source, monkeypatch):
+    server = sender.serve(source, "--accept-push", "any")
+    receiver.run("add", source)
+    # The heap then grows page by page, so that each size makes another allocation fail.
+    monkeypatch.setenv("MALLOC_TOP_PAD_", "0")
+
+    def push(size):
+        words = ("push", server.root, "--to", server.address)
+        return receiver.run(*words, preexec_fn=with_address_space(size), expect=None)
+
+    # The peer has the data, so the handshake is the last part that needs much memory.
+    coarse = address_spaces()
+    enough = next(size for size in coarse if push(size).code == 0)
+    fine = range(enough - 2 * coarse.step, enough, 8 * 1024)
+    least = bisect_left(fine, True, key=lambda size: push(size).code == 0)
+    failures = [finished for finished in map(push, fine[:least][-64:]) if finished.code != 0]
+    assert failures
+    for finished in failures:
+        assert_names_shortage(finished)
 
 
 def test_serve_names_what_it_lacks(sender, source):
