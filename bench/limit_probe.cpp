@@ -86,7 +86,8 @@ void copy(int in, int out) {
   const auto sealing = dagferry::net::make_aead(EVP_aes_128_gcm(), key, Aead::Use::sealing);
   const auto opening = dagferry::net::make_aead(EVP_aes_128_gcm(), key, Aead::Use::opening);
   std::array<Aead::Tag, chunk_bytes / record_bytes> tags{};
-  Bytes buffer(chunk_bytes);
+  // AMD's Zen 3 copies several times slower to an address just behind the start of a page.
+  alignas(4096) std::array<std::uint8_t, chunk_bytes> buffer{};
   while (const ssize_t size = ::read(in, buffer.data(), buffer.size())) {
     require(size > 0, "read");
     const MutableBytes chunk = MutableBytes(buffer).first(static_cast<std::size_t>(size));
